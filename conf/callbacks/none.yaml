@@ -1,0 +1,1 @@
+# No evaluation and no periodic checkpoints. The final checkpoint is still written.

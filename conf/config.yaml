@@ -1,0 +1,22 @@
+# Later entries win over earlier ones, and the command line wins over all.
+defaults:
+  - _self_
+  - algo: dqn
+  - env: CartPole-v1
+  - callbacks: default
+  - logger: default
+  - optional preset: ${algo}/${env}
+  - experiment: null
+
+seed: 0
+total_steps: 100_000  # like every count of steps, summed over all envs
+n_envs: 1
+log_every: 1000
+backend: auto         # auto, torch or fast
+device: auto          # auto, cpu, cuda or cuda:N
+threads: auto         # torch's CPU threads; auto is 1 for a small MLP, else every core
+root: runs
+name: null            # null is <algo>_<env>; the run directory is <root>/<name>_<N>
+normalize:
+  obs: false
+  reward: false

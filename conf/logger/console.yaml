@@ -1,0 +1,2 @@
+console:
+  _target_: rlrun.loggers.console.ConsoleLogger

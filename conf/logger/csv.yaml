@@ -1,0 +1,2 @@
+csv:
+  _target_: rlrun.loggers.csv.CsvLogger

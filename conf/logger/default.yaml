@@ -1,0 +1,4 @@
+defaults:
+  - console
+  - csv
+  - tensorboard

@@ -1,0 +1,2 @@
+json:
+  _target_: rlrun.loggers.json.JsonLogger

@@ -1,0 +1,1 @@
+# No metrics. monitor.csv and run.json are still written.

@@ -1,0 +1,1 @@
+"""When to learn, and from what. The maths is in each backend's learner."""

@@ -1,0 +1,1 @@
+"""From a checked config to working objects. Only this package picks a backend."""

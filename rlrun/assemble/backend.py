@@ -1,0 +1,105 @@
+"""Chooses the learner, the device and the kind of collector, and says why."""
+
+import itertools
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from rlrun.algos.base import Algorithm, DeepAlgorithm
+from rlrun.config.schema import RunConfig
+from rlrun.envs.make import EnvInfo
+from rlrun.envs.spaces import Spaces
+from rlrun.errors import ConfigError
+from rlrun.policy import Policy
+from rlrun.targets import locate
+
+# Beyond this many weights, torch's threaded or GPU products win.
+_SMALL_NETWORK = 500_000
+
+_NATIVE_ENVS = ("gymnasium.envs.classic_control.cartpole.CartPoleEnv",)
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    device: str
+    threads: int
+    reason: str
+
+
+def weight_count(algorithm: Algorithm, spaces: Spaces) -> int:
+    """Of one MLP, roughly."""
+    if not isinstance(algorithm, DeepAlgorithm):
+        return 0
+    outputs = sum(spaces.actions.counts) or spaces.actions.size
+    sizes = [spaces.observations.width or 512, *algorithm.hidden, outputs]
+    return sum(inputs * outputs for inputs, outputs in itertools.pairwise(sizes))
+
+
+def choose_backend(config: RunConfig, algorithm: Algorithm, spaces: Spaces) -> Backend:
+    large = _why_large(algorithm, spaces)
+    obstacle = _obstacle(config, algorithm, spaces)
+    if config.backend == "fast" and obstacle:
+        raise ConfigError(f"backend=fast cannot run this: {obstacle}. Use backend=auto.")
+    if config.backend == "fast":
+        return Backend("fast", "cpu", 1, "backend=fast was asked for")
+    if config.backend == "auto" and not (obstacle or large):
+        return Backend("fast", "cpu", 1, "a small MLP on the CPU")
+
+    from rlrun.backends.torch.machine import pick_device
+
+    # On a small network, handing work to other threads takes longer than the work.
+    threads = config.threads if config.threads != "auto" else _cores() if large else 1
+    reason = "backend=torch was asked for" if config.backend == "torch" else obstacle or large
+    return Backend("torch", pick_device(config.device, bool(large)), threads, str(reason))
+
+
+def why_not_native(env: EnvInfo) -> str | None:
+    """A subclass, wrapper or kwarg must never get the stock env's compiled copy."""
+    recipe, stock = env.recipe, env.stock_class
+    if not recipe.native:
+        return "env.native=false"
+    if recipe.kwargs or recipe.wrappers or recipe.workers or env.spaces.observations.stack > 1:
+        return "it has kwargs, wrappers, stacked frames or workers"
+    if not stock or f"{stock.__module__}.{stock.__name__}" not in _NATIVE_ENVS or env.spaces.mask:
+        return "it has no compiled copy"
+    return None
+
+
+def make_policy(
+    config: RunConfig, algorithm: Algorithm, spaces: Spaces, backend: Backend
+) -> Policy:
+    if backend.name == "torch":
+        from rlrun.backends.torch.machine import use_threads
+
+        use_threads(backend.threads)
+    kind: Any = algorithm.learners[backend.name]
+    kind = locate(kind) if isinstance(kind, str) else kind
+    return Policy(
+        spaces, kind(algorithm, spaces, config.seed, backend.device), config.normalize.obs
+    )
+
+
+def _obstacle(config: RunConfig, algorithm: Algorithm, spaces: Spaces) -> str | None:
+    if config.device.startswith("cuda"):
+        return f"device={config.device}"
+    # Inherited learners do not count: a subclass may change what the kernels assume.
+    if "fast" not in vars(type(algorithm)).get("learners", ()):
+        return f"{algorithm.name} has no compiled learner"
+    return _why_not_an_mlp(algorithm, spaces)
+
+
+def _why_not_an_mlp(algorithm: Algorithm, spaces: Spaces) -> str | None:
+    if getattr(algorithm, "network", None):
+        return "algo.network is a torch module"
+    return "images need a CNN" if spaces.observations.images else None
+
+
+def _why_large(algorithm: Algorithm, spaces: Spaces) -> str | None:
+    weights = weight_count(algorithm, spaces)
+    too_wide = f"the MLP has {weights:,} weights" if weights > _SMALL_NETWORK else None
+    return _why_not_an_mlp(algorithm, spaces) or too_wide
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

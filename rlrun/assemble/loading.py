@@ -1,0 +1,93 @@
+"""From a run directory back to a policy, and to its score."""
+
+import dataclasses
+import logging
+import os
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from rlrun.arguments import check_arguments
+from rlrun.assemble.backend import choose_backend, make_policy
+from rlrun.callbacks import Epsilon, Evaluate
+from rlrun.config.schema import RunConfig
+from rlrun.envs.make import inspect_env
+from rlrun.envs.spaces import Spaces
+from rlrun.errors import ConfigError
+from rlrun.experience.evaluation import Evaluation, PythonPlayer, evaluate, step_cap
+from rlrun.policy import Policy
+from rlrun.runs.checkpoint import read_checkpoint
+from rlrun.runs.directory import RunDirectory
+from rlrun.seeding import derive_seed
+from rlrun.targets import arguments_of, build, extend_path
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Saved:
+    config: RunConfig
+    policy: Policy
+    checkpoint: str
+    step: int
+
+
+def load(run: str | os.PathLike[str], checkpoint: Literal["best", "last"] | None = None) -> Policy:
+    """The policy of a run's checkpoint: by default the best, or the last if there is no best."""
+    return load_saved(run, checkpoint).policy
+
+
+def load_saved(run: str | os.PathLike[str], checkpoint: str | None) -> Saved:
+    directory = RunDirectory.existing(run)
+    has_best = directory.checkpoint("best").is_file()
+    if checkpoint == "best" and not has_best:
+        raise ConfigError(f"{run} has no best checkpoint, as it was never evaluated. Use the last.")
+    checkpoint = checkpoint or ("best" if has_best else "last")
+    path = directory.checkpoint(checkpoint)
+    state = read_checkpoint(path, "step", "policy")
+
+    # The run's callbacks and loggers are not needed, so their code is not imported.
+    config = RunConfig(**check_arguments(RunConfig, directory.read_config(), ""))
+    extend_path(config.python_path)
+    algorithm, spaces = build(config.algo), Spaces.from_dict(state["policy"]["spaces"])
+    # The backend that trained it repeats its scores exactly. One observation needs no GPU.
+    trained_on = directory.read_manifest().get("backend")
+    wanted = dataclasses.replace(
+        config, backend="torch" if trained_on == "torch" else "auto", device="cpu"
+    )
+    policy = make_policy(config, algorithm, spaces, choose_backend(wanted, algorithm, spaces))
+    try:
+        policy.load_state_dict(state["policy"])
+    except (KeyError, ValueError, TypeError, RuntimeError):
+        raise ConfigError(f"{path} does not fit the network in that run's config.yaml.") from None
+    return Saved(config, policy, checkpoint, state["step"])
+
+
+def score(saved: Saved, episodes: int | None, seed: int | None) -> Evaluation:
+    """Plays Gymnasium's env by the run's evaluation settings.
+
+    The default episodes are new ones: those that picked the best checkpoint would flatter it.
+    """
+    config = saved.config
+    env = inspect_env(config.env, derive_seed(config.seed, "inspection"))
+    if env.spaces != saved.policy.spaces:
+        raise ConfigError(f"The spaces of {config.env.id} have changed since this run was trained.")
+    settings = Evaluate(**_settings(config, "eval", Evaluate))
+    epsilon = Epsilon(**_settings(config, "epsilon", Epsilon))
+    explores = build(config.algo).epsilon_greedy
+    in_training = epsilon.over(config.total_steps)(saved.step) if explores else 0.0
+    rules = settings.rules(step_cap(env, settings.max_steps), epsilon.eval, in_training)
+    seed = derive_seed(config.seed, "fresh episodes") if seed is None else seed
+
+    player = PythonPlayer(config.env, saved.policy)
+    try:
+        result = evaluate(player, seed, episodes or settings.episodes, rules)
+    finally:
+        player.close()
+    if result.capped:
+        log.warning(result.cap_notice(rules.max_steps))
+    return result
+
+
+def _settings(config: RunConfig, name: str, kind: type) -> dict[str, Any]:
+    known = {field.name for field in dataclasses.fields(kind)}
+    return {k: v for k, v in arguments_of(config.callbacks.get(name, {})).items() if k in known}

@@ -1,0 +1,74 @@
+"""All that can be found out about a run before anything big is allocated."""
+
+import math
+from dataclasses import dataclass
+
+from rlrun.algos.base import Algorithm
+from rlrun.assemble.backend import Backend, choose_backend, weight_count, why_not_native
+from rlrun.config.schema import RunConfig
+from rlrun.envs.make import EnvInfo, inspect_env
+from rlrun.errors import ConfigError
+from rlrun.experience.buffer import Buffer
+from rlrun.memory import check_fits
+from rlrun.seeding import derive_seed
+from rlrun.targets import build
+
+# Up to three networks, each with a target, a gradient and two Adam moments, in float32.
+_BYTES_PER_WEIGHT = 3 * 5 * 4
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: RunConfig
+    algorithm: Algorithm
+    env: EnvInfo
+    backend: Backend
+    buffer_length: int  # in vector steps
+    memory: dict[str, int]  # bytes, by the config key that asks for them
+
+    @property
+    def native(self) -> bool:
+        return self.backend.name == "fast" and not why_not_native(self.env)
+
+    def notices(self) -> list[str]:
+        backend, lines = self.backend, []
+        stepping = ""
+        if backend.name == "fast":
+            obstacle = why_not_native(self.env)
+            stepping = f"; the env runs in Python: {obstacle}" if obstacle else "; compiled env"
+        lines.append(f"Backend: {backend.name} on {backend.device} ({backend.reason}{stepping})")
+        if self.env.spaces.mask:
+            lines.append(f"Masking actions with {self.env.spaces.mask}")
+        lines += [f"Leaving out {entry}, which a network cannot use" for entry in self.env.left_out]
+        if self.config.normalize.obs and not self.env.spaces.observations.real_valued().any():
+            lines.append("normalize.obs has no effect: the observation has no real-valued entry")
+        return lines
+
+
+def make_plan(config: RunConfig) -> Plan:
+    algorithm: Algorithm = build(config.algo)
+    env = inspect_env(config.env, derive_seed(config.seed, "inspection"))
+    if refusal := algorithm.refusal(env.spaces):
+        raise ConfigError(f"{algorithm.name} cannot train on {config.env.id}: {refusal}.")
+    if config.env.workers > config.n_envs:
+        raise ConfigError(
+            f"env.workers={config.env.workers} needs as many envs. Set n_envs={config.env.workers}."
+        )
+
+    cadence = algorithm.cadence(config.n_envs)
+    length = -(-cadence.memory // config.n_envs)
+    memory = {
+        cadence.memory_key: Buffer.bytes_needed(env.spaces, length, config.n_envs),
+        "algo.hidden": weight_count(algorithm, env.spaces) * _BYTES_PER_WEIGHT,
+        "algo.batch_size": _batch_bytes(algorithm, env),
+    }
+    check_fits(memory)
+    backend = choose_backend(config, algorithm, env.spaces)
+    return Plan(config, algorithm, env, backend, length, memory)
+
+
+def _batch_bytes(algorithm: Algorithm, env: EnvInfo) -> int:
+    """A batch, and its activations and their gradients, in float32."""
+    shapes = env.spaces.observations.shapes.values()
+    per_row = sum(map(math.prod, shapes)) + sum(getattr(algorithm, "hidden", ()))
+    return 4 * 4 * per_row * (getattr(algorithm, "batch_size", None) or 1)

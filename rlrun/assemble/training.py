@@ -1,0 +1,109 @@
+"""The assembly function: a config in, a trainer in its run directory out."""
+
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+
+from rlrun.assemble.backend import make_policy
+from rlrun.assemble.plan import Plan, make_plan
+from rlrun.callbacks import Epsilon
+from rlrun.callbacks.shared import Shared
+from rlrun.config.schema import RunConfig
+from rlrun.envs.vector import LocalEnvs, env_seed
+from rlrun.experience.buffer import Buffer
+from rlrun.experience.collector import Collector, PythonCollector
+from rlrun.experience.evaluation import Player, PythonPlayer
+from rlrun.experience.exploration import Exploration
+from rlrun.loggers.recorder import Recorder
+from rlrun.normalization import RewardScaler
+from rlrun.policy import Policy
+from rlrun.runs.directory import RunDirectory, claim_numbered
+from rlrun.runs.provenance import provenance
+from rlrun.schedules import Schedule
+from rlrun.targets import build
+from rlrun.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+_NO_LIMIT = 2**62
+
+
+def assemble(config: RunConfig) -> Trainer:
+    """The directory is claimed last, so a set-up that is refused leaves nothing behind."""
+    plan = make_plan(config)
+    for notice in plan.notices():
+        log.info(notice)
+    trainer = build_trainer(plan, horizon=config.total_steps)
+    facts = {
+        "algo": config.algo["name"],
+        "env": config.env.id,
+        "seed": config.seed,
+        "backend": plan.backend.name,
+        "backend_reason": plan.backend.reason,
+        "native_env": plan.native,
+        "device": plan.backend.device,
+        "threads": plan.backend.threads,
+    }
+    with ExitStack() as on_failure:
+        on_failure.callback(trainer.close)
+        directory = RunDirectory(claim_numbered(Path(config.root).expanduser(), config.name))
+        trainer.open(directory, config.to_dict(), facts | provenance())
+        on_failure.pop_all()
+    return trainer
+
+
+def build_trainer(plan: Plan, horizon: int) -> Trainer:
+    config, algorithm, spaces = plan.config, plan.algorithm, plan.env.spaces
+    callbacks = {name: build(spec) for name, spec in config.callbacks.items()}
+    recorder = Recorder(build(spec) for spec in config.logger.values())
+    policy = make_policy(config, algorithm, spaces, plan.backend)
+
+    gamma = getattr(algorithm, "gamma", 0.0)
+    reward_scaler = RewardScaler(config.n_envs, gamma) if config.normalize.reward else None
+    buffer = Buffer(spaces, plan.buffer_length, config.n_envs, policy.scaler, reward_scaler)
+    algorithm.attach(policy.learner, buffer, config.seed, horizon)
+    epsilon = Epsilon().over(horizon) if algorithm.epsilon_greedy else Schedule(0.0)
+    random_steps = algorithm.cadence(config.n_envs).random_steps
+    exploration = Exploration(spaces.actions, config.n_envs, config.seed, epsilon, random_steps)
+
+    collector = _make_collector(plan, policy, exploration, buffer)
+    shared = Shared(
+        seed=config.seed,
+        total_steps=config.total_steps,
+        horizon=horizon,
+        env=plan.env,
+        policy=policy,
+        buffer=buffer,
+        exploration=exploration,
+        epsilon_greedy=algorithm.epsilon_greedy,
+        collector=collector,
+        make_player=lambda render_mode: _make_player(plan, policy, render_mode),
+        callbacks=callbacks,
+        recorder=recorder,
+    )
+    try:
+        return Trainer(algorithm, shared, config.log_every)
+    except BaseException:
+        collector.close()
+        raise
+
+
+def _make_collector(
+    plan: Plan, policy: Policy, exploration: Exploration, buffer: Buffer
+) -> Collector:
+    config = plan.config
+    if plan.native:
+        from rlrun.backends.fast.collector import NativeCollector
+
+        seeds = [env_seed(config.seed, index) for index in range(config.n_envs)]
+        return NativeCollector(seeds, plan.env.step_limit or _NO_LIMIT, policy, exploration, buffer)
+    envs = LocalEnvs(config.env, plan.env.spaces, config.seed, range(config.n_envs))
+    return PythonCollector(envs, policy, exploration, buffer)
+
+
+def _make_player(plan: Plan, policy: Policy, render_mode: str | None) -> Player:
+    if plan.native and not render_mode:
+        from rlrun.backends.fast.collector import NativePlayer
+
+        return NativePlayer(plan.env.step_limit or _NO_LIMIT, policy)
+    return PythonPlayer(plan.config.env, policy, render_mode)

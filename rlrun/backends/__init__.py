@@ -1,0 +1,1 @@
+"""Learners: `torch` is the reference, and `fast` is compiled for small networks."""

@@ -1,0 +1,1 @@
+"""The compiled CPU backend, for small MLPs. Nothing here imports torch."""

@@ -1,0 +1,104 @@
+"""Compiles kernels with numba, and caches them on disk.
+
+A kernel's annotations are its one signature. It is compiled when its module is imported, so no
+compiling happens inside a training loop, and no size or option ever asks for another version.
+"""
+
+import functools
+import hashlib
+import logging
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
+
+import numba
+import numpy as np
+from numba.core import event
+
+log = logging.getLogger(__name__)
+
+F32 = Annotated[np.ndarray, numba.float32[::1]]
+F32x2 = Annotated[np.ndarray, numba.float32[:, ::1]]
+F64 = Annotated[np.ndarray, numba.float64[::1]]
+F64x2 = Annotated[np.ndarray, numba.float64[:, ::1]]
+F64x3 = Annotated[np.ndarray, numba.float64[:, :, ::1]]
+I64 = Annotated[np.ndarray, numba.int64[::1]]
+I64x2 = Annotated[np.ndarray, numba.int64[:, ::1]]
+U64 = Annotated[np.ndarray, numba.uint64[::1]]
+U64x2 = Annotated[np.ndarray, numba.uint64[:, ::1]]
+Bool = Annotated[np.ndarray, numba.boolean[::1]]
+Boolx2 = Annotated[np.ndarray, numba.boolean[:, ::1]]
+
+_SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Exact arithmetic, in the order written."""
+    return _compile(function, fastmath=False)
+
+
+def vector_kernel(function: Function) -> Function:
+    """May reorder sums and fuse multiplies, which lets reductions vectorise. NaN stays NaN."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """Float32 zeros that start on a cache line."""
+    size = int(np.prod(shape))
+    spare = np.zeros(size + 16, np.float32)
+    start = -spare.ctypes.data % 64 // 4
+    return spare[start : start + size].reshape(shape)
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    said = False
+
+    def on_start(self, _: Any) -> None:
+        if not _Announcer.said:
+            _Announcer.said = True
+            kept = "later runs reuse them" if _cache_folder() else "no cache folder is writable"
+            log.info(f"Compiling the fast backend's kernels ({kept}) ...")
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def _compile(function: Function, fastmath: bool | set[str]) -> Function:
+    hints = get_type_hints(function, include_extras=True)
+    signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+    folder = _cache_folder()
+    # numba reads the folder when a function is decorated; other users of numba keep theirs.
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
+    try:
+        with event.install_listener("numba:compile", _Announcer()):
+            # Without numba's runtime a kernel cannot allocate, and counts no references.
+            return numba.njit(
+                signature, cache=bool(folder), fastmath=fastmath, error_model="numpy", _nrt=False
+            )(function)
+    finally:
+        numba.config.CACHE_DIR = theirs
+
+
+def _numba_type(hint: Any) -> Any:
+    return get_args(hint)[1] if get_origin(hint) is Annotated else _SCALARS[hint]
+
+
+@functools.cache
+def _cache_folder() -> str:
+    """Named after all the kernels' source, because numba misses an edit to a callee in another
+    file. Empty if nothing can be written."""
+    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    try:
+        usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rlrun"
+        folder = Path(os.environ.get("RLRUN_CACHE_DIR") or usual) / digest.hexdigest()[:16]
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except (OSError, RuntimeError):
+        return ""
+    return str(folder.resolve())

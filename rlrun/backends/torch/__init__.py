@@ -1,0 +1,1 @@
+"""The reference backend: any network, any device."""

@@ -1,0 +1,22 @@
+"""Devices and threads."""
+
+import torch
+
+from rlrun.errors import ConfigError
+
+
+def pick_device(wanted: str, worth_a_gpu: bool) -> str:
+    if wanted == "auto":
+        return "cuda" if worth_a_gpu and torch.cuda.is_available() else "cpu"
+    if wanted != "cpu":
+        found = torch.cuda.device_count()
+        if int(wanted.partition(":")[2] or 0) >= found:
+            why = "" if torch.version.cuda else ", because this build of torch has no CUDA"
+            raise ConfigError(
+                f"device={wanted}, but torch finds {found} GPUs{why}. Use device=cpu."
+            )
+    return wanted
+
+
+def use_threads(count: int) -> None:
+    torch.set_num_threads(count)

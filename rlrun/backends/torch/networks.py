@@ -1,0 +1,77 @@
+"""An encoder turns observations into features, and MLPs turn features into outputs."""
+
+import itertools
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rlrun.envs.observations import Observations
+from rlrun.errors import ConfigError
+from rlrun.targets import Spec, build
+
+_NATURE_CNN_SMALLEST = 36
+
+
+class Mlp(nn.ModuleList):
+    def __init__(self, sizes: list[int], activation: str) -> None:
+        layers = [nn.Linear(inputs, outputs) for inputs, outputs in itertools.pairwise(sizes)]
+        super().__init__(layers)
+        self._layers = tuple(layers)
+        self._activation = {"relu": torch.relu, "tanh": torch.tanh}[activation]
+
+    def forward(self, x: Tensor) -> Tensor:
+        for layer in self._layers[:-1]:
+            x = self._activation(functional.linear(x, layer.weight, layer.bias))
+        return functional.linear(x, self._layers[-1].weight, self._layers[-1].bias)
+
+
+class Encoder(nn.Module):
+    """The vector as it is, beside a CNN's features for each image; or the user's own network."""
+
+    def __init__(self, observations: Observations, custom: Spec | None) -> None:
+        super().__init__()
+        shapes = observations.shapes
+        self._brightest = {name: entry.brightest for name, entry in observations.images.items()}
+        self.custom = build(custom, dict(shapes)) if custom else None
+        self.cnns = nn.ModuleDict({} if custom else {n: _cnn(*shapes[n]) for n in self._brightest})
+        self._is_identity = not (custom or self._brightest)
+        if custom and not isinstance(self.custom, nn.Module):
+            raise ConfigError("algo.network must name a torch.nn.Module.")
+        with torch.no_grad():
+            features = self.eval()({name: torch.zeros(2, *shape) for name, shape in shapes.items()})
+        if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 2:
+            raise ConfigError("algo.network must return one tensor of shape (batch, features).")
+        self.width = features.shape[1]
+
+    def forward(self, obs: dict[str, Tensor]) -> Tensor:
+        if self._is_identity:
+            return obs["vector"]
+        obs = obs | {name: obs[name] / brightest for name, brightest in self._brightest.items()}
+        if self.custom is not None:
+            return self.custom(obs)
+        parts = [obs["vector"]] if "vector" in obs else []
+        return torch.cat(parts + [cnn(obs[name]) for name, cnn in self.cnns.items()], dim=1)
+
+
+def _cnn(channels: int, height: int, width: int) -> nn.Sequential:
+    # Each stage is (filters, kernel, stride). The first set is that of Mnih et al. (2015).
+    if min(height, width) >= _NATURE_CNN_SMALLEST:
+        stages, features = [(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512
+    else:
+        stages, features = [(16, 3, 1), (32, 2, 2)], 128
+    layers: list[nn.Module] = []
+    for filters, kernel, stride in stages:
+        layers += [nn.Conv2d(channels, filters, kernel, stride), nn.ReLU()]
+        channels = filters
+        height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
+    flat = channels * height * width
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(flat, features), nn.ReLU())
+
+
+@torch.no_grad()
+def blend(target: nn.Module, source: nn.Module, tau: float) -> None:
+    """Moves `target` the fraction `tau` of the way to `source` (Polyak averaging)."""
+    torch._foreach_lerp_(list(target.parameters()), list(source.parameters()), tau)
+    for kept, new in zip(target.buffers(), source.buffers(), strict=True):
+        kept.copy_(new)

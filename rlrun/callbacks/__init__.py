@@ -1,0 +1,19 @@
+"""The built-in callbacks, and what a callback is given."""
+
+from rlrun.callbacks.base import Callback, Context
+from rlrun.callbacks.checkpoint import Checkpoint
+from rlrun.callbacks.epsilon import Epsilon
+from rlrun.callbacks.evaluate import Evaluate
+from rlrun.callbacks.stopping import StopOnEpisodes, StopOnPlateau, StopOnReward, StopOnTime
+
+__all__ = [
+    "Callback",
+    "Checkpoint",
+    "Context",
+    "Epsilon",
+    "Evaluate",
+    "StopOnEpisodes",
+    "StopOnPlateau",
+    "StopOnReward",
+    "StopOnTime",
+]

@@ -1,0 +1,108 @@
+"""Evaluation during training: `evaluations.npz`, the best checkpoint, and the hooks around them."""
+
+import logging
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from rlrun.arguments import Count, Range
+from rlrun.callbacks.base import Callback, Context
+from rlrun.callbacks.shared import Shared
+from rlrun.experience.evaluation import Evaluation, Player, Rules, evaluate, step_cap
+from rlrun.runs.checkpoint import write_checkpoint
+from rlrun.runs.files import replacing
+from rlrun.state import State
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(kw_only=True)
+class Evaluate(Callback):
+    every: Count = 10_000
+    episodes: Annotated[int, Range(1, 1_000_000)] = 10
+    deterministic: bool = True
+    use_masking: bool = True
+    render: bool = False
+    max_steps: Count | None = None  # null: the env's own limit, or else 10,000
+
+    def __post_init__(self) -> None:
+        self._steps: list[int] = []
+        self._results: list[Evaluation] = []
+        self._best: State | None = None
+        self._player: Player | None = None
+
+    def setup(self, run: Context) -> None:
+        self._player = run._shared.make_player("human" if self.render else None)
+
+    def rules(self, cap: int, eval_epsilon: float | None, training_epsilon: float) -> Rules:
+        if eval_epsilon is None:
+            eval_epsilon = 0.0 if self.deterministic else training_epsilon
+        return Rules(cap, self.deterministic, eval_epsilon, self.use_masking)
+
+    def on_step(self, run: Context) -> None:
+        shared = run._shared
+        for callback in shared.callbacks.values():
+            callback.before_eval(run)
+        with shared.clock.evaluating():
+            result = self._play(shared)
+            self._steps.append(run.step)
+            self._results.append(result)
+            self._write_history(shared)
+            is_best = self._best is None or result.mean_reward > self._best["mean_reward"]
+            if is_best:
+                policy = shared.policy_state()
+                self._best = {"step": run.step, "mean_reward": result.mean_reward, "policy": policy}
+                self._write_best(shared)
+        run.log({f"eval/{name}": value for name, value in result.summary().items()})
+        for callback in shared.callbacks.values() if is_best else ():
+            callback.on_new_best(run, result)
+        for callback in shared.callbacks.values():
+            callback.after_eval(run, result)
+
+    def on_end(self, run: Context) -> None:
+        if run.step not in self._steps[-1:]:
+            self.on_step(run)
+
+    def close(self) -> None:
+        if self._player:
+            self._player.close()
+
+    def state_dict(self) -> State:
+        return {"history": self._history(), "best": self._best}
+
+    def _play(self, shared: Shared) -> Evaluation:
+        assert self._player
+        cap = step_cap(shared.env, self.max_steps)
+        rules = self.rules(cap, shared.eval_epsilon, shared.exploration.epsilon(shared.step))
+        result = evaluate(self._player, shared.seed, self.episodes, rules, shared.poll)
+        if result.capped and not any(earlier.capped for earlier in self._results):
+            log.warning(result.cap_notice(cap))
+        return result
+
+    def _history(self) -> dict[str, np.ndarray]:
+        history = {
+            "timesteps": np.array(self._steps, np.int64),
+            "results": np.array([result.rewards for result in self._results]),
+            "ep_lengths": np.array([result.lengths for result in self._results]),
+        }
+        flags = [result.successes for result in self._results]
+        if any(row is not None for row in flags):
+            failures = np.zeros(self.episodes, bool)
+            history["successes"] = np.array([failures if row is None else row for row in flags])
+        return history
+
+    def _write_history(self, shared: Shared) -> None:
+        with (
+            replacing(shared.directory.path / "evaluations.npz") as draft,
+            draft.open("wb") as file,
+        ):
+            np.savez(file, allow_pickle=False, **self._history())
+
+    def _write_best(self, shared: Shared) -> None:
+        assert self._best
+        write_checkpoint(shared.directory.checkpoint("best"), self._best)
+        shared.best = {
+            "best_mean_reward": self._best["mean_reward"],
+            "best_step": self._best["step"],
+        }

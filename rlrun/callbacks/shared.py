@@ -1,0 +1,95 @@
+"""The parts of a run that the trainer and the built-in callbacks both work on."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rlrun.callbacks.base import Callback
+from rlrun.envs.make import EnvInfo
+from rlrun.errors import Interrupted, RunError
+from rlrun.experience.buffer import Buffer
+from rlrun.experience.collector import Collector
+from rlrun.experience.evaluation import Player
+from rlrun.experience.exploration import Exploration
+from rlrun.loggers.recorder import Recorder
+from rlrun.policy import Policy
+from rlrun.runs.directory import RunDirectory
+from rlrun.state import State, split
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._banked, self._evaluating = 0.0, 0.0
+        self._since: float | None = None
+
+    @property
+    def wall_seconds(self) -> float:
+        return self._banked + (0.0 if self._since is None else time.perf_counter() - self._since)
+
+    @property
+    def train_seconds(self) -> float:
+        return self.wall_seconds - self._evaluating
+
+    def start(self) -> None:
+        self._since = time.perf_counter()
+
+    def stop(self) -> None:
+        self._banked, self._since = self.wall_seconds, None
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self._evaluating += time.perf_counter() - began
+
+    def state_dict(self) -> State:
+        return {"wall_seconds": self.wall_seconds, "evaluating": self._evaluating}
+
+    def load_state_dict(self, state: State) -> None:
+        self._banked, self._evaluating = state["wall_seconds"], state["evaluating"]
+
+
+@dataclass(kw_only=True)
+class Shared:
+    seed: int
+    total_steps: int
+    horizon: int  # of the schedules: `total_steps` as it was when the run began
+    env: EnvInfo
+    policy: Policy
+    buffer: Buffer
+    exploration: Exploration
+    epsilon_greedy: bool
+    collector: Collector
+    make_player: Callable[[str | None], Player]  # from a render mode
+    callbacks: dict[str, Callback]
+    recorder: Recorder
+    clock: Stopwatch = field(default_factory=Stopwatch)
+    directory: RunDirectory = field(init=False)
+
+    eval_epsilon: float | None = None
+    best: dict[str, Any] = field(default_factory=dict)  # for run.json
+    checkpoint_wanted: bool = False
+    stop_reason: str | None = None
+    signal: int | None = None
+
+    @property
+    def step(self) -> int:
+        return self.buffer.time * self.buffer.n_envs
+
+    def poll(self) -> None:
+        if self.signal:
+            raise Interrupted
+
+    def policy_state(self) -> State:
+        """For a checkpoint, which must not replace a good one with a diverged one."""
+        state = self.policy.state_dict()
+        for name, array in split(state["weights"])[1].items():
+            if not np.isfinite(array).all():
+                raise RunError(f"The weights {name} hold NaN or inf. Try a lower algo.lr.")
+        return state

@@ -1,0 +1,54 @@
+"""The text of `rlrun --help`."""
+
+import textwrap
+
+from rlrun.config.compose import Composer
+from rlrun.config.sources import GROUPS
+
+_TEMPLATE = """\
+rlrun trains reinforcement-learning agents from a config.
+
+Examples:
+  rlrun algo=dqn env=CartPole-v1                  train; a bare `rlrun` does the same
+  rlrun env=Acrobot-v1 total_steps=1e5 algo.lr=3e-4 logger=csv
+  rlrun env=./my_env.py:MyEnv env.kwargs.size=5   train on your own env
+  rlrun callbacks.stop_on_reward=true             stop once the env is solved
+  rlrun -m seed=0,1,2                             one run for each value
+  rlrun eval runs/dqn_CartPole-v1_1               score a run's best checkpoint
+
+Groups, chosen with group=choice:
+{groups}
+
+Common keys (--cfg job shows them all):
+  seed  total_steps  n_envs  backend  device  threads  root  name
+  algo.lr  algo.hidden  algo.gamma  normalize.obs  normalize.reward
+  callbacks.eval.every  callbacks.eval.episodes  callbacks.epsilon.decay_steps
+
+Options:
+  -m, --multirun         sweep over comma-separated values
+  -c, --cfg job          print the checked config, and train nothing
+  -p, --package KEY      with --cfg, print only this section
+  -cd, --config-dir DIR  add your own groups; they win over built-in ones
+  -cn, --config-name N   start from DIR/N.yaml instead of config.yaml
+  --version
+  -h, --help             each command has its own: rlrun eval --help"""
+
+_REMARKS = {
+    "env": "or any Gymnasium id, module:Id-v0, module:Class, file.py:Class",
+    "preset": "by default the one named <algo>/<env>, if there is one",
+    "experiment": "or the path of a YAML file",
+}
+
+
+def help_text(composer: Composer) -> str:
+    lines = []
+    for group in GROUPS:
+        text = "; ".join(filter(None, [", ".join(composer.choices(group)), _REMARKS.get(group)]))
+        lines += textwrap.wrap(
+            text,
+            96,
+            initial_indent=f"  {group:<12}",
+            subsequent_indent=" " * 14,
+            break_on_hyphens=False,
+        )
+    return _TEMPLATE.format(groups="\n".join(lines))

@@ -1,0 +1,34 @@
+"""The entry point: picks the verb, and turns errors into exit codes."""
+
+import importlib
+import logging
+import signal
+import sys
+from typing import NoReturn
+
+from rlrun.cli.output import report, show_notices
+from rlrun.errors import ConfigError, nearest
+
+_VERBS = {"eval": "rlrun.cli.evaluate"}
+
+
+def main() -> NoReturn:
+    show_notices(logging.getLogger("rlrun"))
+    try:
+        code = _dispatch(sys.argv[1:])
+    except KeyboardInterrupt:
+        code = 128 + signal.SIGINT
+    except Exception as error:
+        code = report(error)
+    sys.exit(code)
+
+
+def _dispatch(arguments: list[str]) -> int:
+    first = arguments[0] if arguments else ""
+    if first in _VERBS:
+        return importlib.import_module(_VERBS[first]).run(arguments[1:])
+    if first.isalpha():
+        verb = nearest(first, _VERBS)
+        advice = f"Did you mean `rlrun {verb}`?" if verb else "To train, give only key=value pairs."
+        raise ConfigError(f"Unknown command {first!r}. {advice} See `rlrun --help`.")
+    return importlib.import_module("rlrun.cli.train").run(arguments)

@@ -1,0 +1,1 @@
+"""From YAML groups and overrides to a checked config."""

@@ -1,0 +1,112 @@
+"""Composes the config groups with Hydra, without touching Hydra's global instance."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
+from hydra.core.object_type import ObjectType
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobRuntime, setup_globals
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from rlrun.config.sources import BUILT_IN, PRESET_KEY, FallbackSource, FolderSource, find_file
+from rlrun.errors import ConfigError, suggest
+
+
+class Composer:
+    """The user's folders come first, so their files win over built-in ones."""
+
+    def __init__(self, folders: Sequence[str] = (), config_name: str = "config") -> None:
+        self.folders = [Path(folder).expanduser().resolve() for folder in folders]
+        self.config_name = config_name
+        for folder in self.folders:
+            if not folder.is_dir():
+                raise ConfigError(f"The config directory {folder} does not exist.")
+        if not isinstance(version.VersionBase.instance().getbase(), version.Version):
+            version.setbase("1.3")
+        setup_globals()
+        JobRuntime().set("name", "rlrun")
+        Plugins.instance().register(FolderSource)
+        Plugins.instance().register(FallbackSource)
+
+        path = ConfigSearchPathImpl()
+        path.append("hydra", "pkg://hydra.conf")
+        for folder in self.folders:
+            path.append("command-line", f"{FolderSource.scheme()}://{folder}")
+        path.append("main", f"{FolderSource.scheme()}://{BUILT_IN}")
+        path.append("rlrun", f"{FallbackSource.scheme()}://")
+        path.append("schema", "structured://")
+        self.loader = ConfigLoaderImpl(path)
+
+    def compose(self, overrides: list[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+        """Includes the `hydra` node."""
+        with self.explaining():
+            config = self.loader.load_configuration(self.config_name, overrides, mode)
+            choices = config.hydra.runtime.choices
+            if mode == RunMode.RUN and self._preset_is_for_another_algo(choices):
+                return self.compose([*overrides, "preset=none"])
+        preset = choices.get("preset")
+        usual = (None, "none", f"{choices.get('algo')}/{choices.get('env')}")
+        if mode == RunMode.RUN and preset not in usual and PRESET_KEY not in config:
+            # Hydra passes over a missing optional choice in silence.
+            raise ConfigError(
+                f"Unknown preset {preset!r}. {suggest(preset, self.choices('preset'))}"
+            )
+        return config
+
+    def choices(self, group: str) -> list[str]:
+        found = self.loader.get_group_options(group, ObjectType.CONFIG)
+        for child in self.loader.get_group_options(group, ObjectType.GROUP):
+            found += [f"{child}/{choice}" for choice in self.choices(f"{group}/{child}")]
+        return found
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turns Hydra's errors into ours."""
+        try:
+            yield
+        except MissingConfigException as error:
+            missing = error.missing_cfg_file or self.config_name
+            prefix = "hydra/" if missing.startswith("hydra/") else ""
+            group, _, choice = missing.removeprefix(prefix).partition("/")
+            if not choice:
+                raise ConfigError(f"No config file named {missing!r}.") from None
+            advice = suggest(choice, self.choices(prefix + group), f"{prefix}{group}=")
+            raise ConfigError(f"Unknown {prefix}{group} {choice!r}. {advice}") from None
+        except (HydraException, OmegaConfBaseException, ValueError) as error:
+            raise ConfigError(_one_line(error)) from None
+
+    def _preset_is_for_another_algo(self, choices: DictConfig) -> bool:
+        """A built-in preset must not override the user's own file for that algorithm."""
+        algo, preset = choices.get("algo"), choices.get("preset")
+
+        def is_users(config_path: str) -> bool:
+            return any(find_file(folder, config_path) for folder in self.folders)
+
+        automatic = preset == f"{algo}/{choices.get('env')}"
+        return automatic and is_users(f"algo/{algo}") and not is_users(f"preset/{preset}")
+
+
+def to_plain(config: DictConfig) -> dict[str, Any]:
+    """Without the `hydra` node, and with interpolations resolved."""
+    job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    try:
+        return cast(
+            dict[str, Any], OmegaConf.to_container(job, resolve=True, throw_on_missing=True)
+        )
+    except OmegaConfBaseException as error:
+        raise ConfigError(f"{error.full_key}: {_one_line(error)}") from None
+
+
+def _one_line(error: BaseException) -> str:
+    texts = [str(cause) for cause in (error, error.__cause__) if cause and str(cause)]
+    text = ": ".join(re.split(r"\n\s+full_key|\nSee http", text)[0] for text in texts)
+    return " ".join(text.split())

@@ -1,0 +1,78 @@
+"""Rewrites `key=value` arguments so that Hydra reads them as their writer meant them."""
+
+import re
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import OverrideParseException
+
+from rlrun.config.sources import GROUPS
+from rlrun.errors import ConfigError
+
+_TEXT_KEYS = ("name", "root", "env.id", *GROUPS)
+
+
+def normalize(arguments: list[str], multirun: bool) -> list[str]:
+    """A key needs no `+`: whether it exists is for validation to say, with a better message."""
+    has_env = any(re.match(r"\+*env=", argument) for argument in arguments)
+    overrides = []
+    for argument in arguments:
+        written, equals, value = argument.partition("=")
+        key = written.lstrip("+")
+        if key.startswith(("~", "hydra.", "hydra/")):
+            overrides.append(argument)
+            continue
+        if not equals or not re.fullmatch(r"[\w.\-]+", key, re.ASCII):
+            raise ConfigError(f"{argument!r} is not of the form key=value. See `rlrun --help`.")
+        if key == "env.id" and not has_env:
+            key = "env"  # or else the default env's preset would apply
+        if key in GROUPS and not value.startswith("{"):
+            if choice := _choice(key, value, multirun):
+                overrides.append(f"{key}={choice}")
+        else:
+            overrides.append(f"++{key}={_value(key, value, multirun)}")
+    return overrides
+
+
+def _choice(group: str, value: str, multirun: bool) -> str | None:
+    if value in ("null", "none", "None", ""):
+        if group in ("algo", "env"):
+            raise ConfigError(f"{group} needs a value, as in algo=dqn env=CartPole-v1.")
+        return None if group == "experiment" else "none"
+    if group in ("callbacks", "logger") and value.startswith("["):
+        return value
+    if "," in value and not multirun:
+        raise _needs_multirun(group, value)
+    return value if multirun and re.match(r"(glob|choice)\(", value) else _text(value, multirun)
+
+
+def _value(key: str, value: str, multirun: bool) -> str:
+    if key in _TEXT_KEYS and value != "null" and not value.startswith("{"):
+        return _text(value, multirun)
+    try:
+        parsed = OverridesParser.create().parse_override(f"key={value}")
+    except OverrideParseException:
+        if re.match(r"[\[{'\"]|\w+\(", value):
+            raise ConfigError(
+                f"Cannot read {key}={value}. Check its brackets, and put text that has spaces, "
+                "accents or punctuation in quotes."
+            ) from None
+        return _text(value, multirun)
+    if parsed.is_sweep_override() and not multirun:
+        raise _needs_multirun(key, value)
+    return value
+
+
+def _text(value: str, multirun: bool) -> str:
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+        return value
+    # In a sweep, commas outside brackets separate the choices.
+    pieces = re.split(r",(?![^\[(]*[\])])", value) if multirun else [value]
+    return ",".join(QuotedString(piece, Quote.single).with_quotes() for piece in pieces)
+
+
+def _needs_multirun(key: str, value: str) -> ConfigError:
+    return ConfigError(
+        f"{key}={value} has several values. Add -m to sweep over them, write [a,b] for a list, "
+        "or write numbers without commas."
+    )

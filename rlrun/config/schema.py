@@ -1,0 +1,36 @@
+"""The typed config. Defaults, and what each key means, are in conf/config.yaml."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Any, Literal
+
+from rlrun.arguments import Count, Range
+from rlrun.envs.recipe import Recipe
+from rlrun.targets import Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Normalize:
+    obs: bool
+    reward: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig:
+    seed: Annotated[int, Range(0, 2**63 - 1)]
+    total_steps: Count
+    n_envs: Annotated[int, Range(1, 4096)]
+    log_every: Count
+    backend: Literal["auto", "torch", "fast"]
+    device: str
+    threads: Literal["auto"] | Annotated[int, Range(1, 1024)]
+    root: str
+    name: str
+    normalize: Normalize
+    algo: Spec
+    env: Recipe
+    callbacks: dict[str, Spec] = field(default_factory=dict)
+    logger: dict[str, Spec] = field(default_factory=dict)
+    python_path: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)

@@ -1,0 +1,1 @@
+"""Making envs, and turning what they return into checked arrays."""

@@ -1,0 +1,114 @@
+"""Actions as algorithms see them: choices counted from 0, or reals in [-1, 1]."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import spaces
+
+from rlrun.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Actions:
+    """An action space. Every kind but Box is a row of independent choices, called heads."""
+
+    kind: Literal["Discrete", "MultiDiscrete", "MultiBinary", "Box"]
+    shape: list[int]
+    dtype: str
+    low: list[float]
+    high: list[float]  # inclusive
+
+    @property
+    def continuous(self) -> bool:
+        return self.kind == "Box"
+
+    @property
+    def size(self) -> int:
+        """Numbers in one action."""
+        return len(self.low)
+
+    @cached_property
+    def counts(self) -> list[int]:
+        """Choices of each head."""
+        if self.continuous:
+            return []
+        return [int(high - low) + 1 for low, high in zip(self.low, self.high, strict=True)]
+
+    @cached_property
+    def heads(self) -> list[slice]:
+        """Where each head lies in a mask or a row of logits."""
+        edges = [0, *itertools.accumulate(self.counts)]
+        return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+
+    @property
+    def unbounded(self) -> list[int]:
+        """The dimensions that have an infinite bound."""
+        return [i for i in range(self.size) if math.isinf(self.high[i] - self.low[i])]
+
+    def decode(self, action: np.ndarray) -> Any:
+        """A member of the env's space, from an algorithm's action of shape (size,)."""
+        if self.kind == "Discrete":
+            return int(action[0] + self.low[0])
+        low, high, centre, radius = self._bounds
+        if self.continuous:
+            value = np.minimum(np.maximum(centre + radius * action, low), high)
+            value = value if self.dtype.startswith("float") else np.rint(value)
+        else:
+            value = action + low
+        return value.astype(self.dtype).reshape(self.shape)
+
+    def pick(self, weights: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+        """Samples each head in proportion to `weights` (N, sum(counts)), by inverting its
+        distribution at `uniform` (N, size). A weight of zero is never picked."""
+        picked = np.empty(uniform.shape, np.int64)
+        for index, head in enumerate(self.heads):
+            running = weights[:, head].cumsum(axis=1, dtype=np.float64)
+            picked[:, index] = (running <= uniform[:, index, None] * running[:, -1:]).sum(axis=1)
+        return picked
+
+    def best(self, scores: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        """The legal choice with the highest score in each head. Shape (N, size)."""
+        if mask is not None:
+            scores = np.where(mask, scores, -np.inf)
+        if self.size == 1:
+            return scores.argmax(axis=1)[:, None]
+        return np.stack([scores[:, head].argmax(axis=1) for head in self.heads], axis=1)
+
+    def random(self, uniform: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        """Uniformly random legal actions, from `uniform` (N, size) in [0, 1)."""
+        if self.continuous:
+            return (2 * uniform - 1).astype(np.float32)
+        if mask is None:
+            return (uniform * self.counts).astype(np.int64)
+        return self.pick(mask, uniform)
+
+    @cached_property
+    def _bounds(self) -> tuple[np.ndarray, ...]:
+        low, high = np.array(self.low), np.array(self.high)
+        # A dimension with an infinite bound cannot be rescaled, so it is only clipped.
+        finite = np.isfinite(high - low)
+        start, stop = np.where(finite, low, -1.0), np.where(finite, high, 1.0)
+        return low, high, (start + stop) / 2, (stop - start) / 2
+
+
+def describe_actions(space: spaces.Space[Any]) -> Actions:
+    shape, dtype = [int(size) for size in space.shape or ()], str(space.dtype)
+    if isinstance(space, spaces.Discrete):
+        start = int(space.start)
+        return Actions("Discrete", shape, dtype, [start], [start + int(space.n) - 1])
+    if isinstance(space, spaces.MultiDiscrete):
+        low, high = space.start.ravel().tolist(), (space.start + space.nvec - 1).ravel().tolist()
+        return Actions("MultiDiscrete", shape, dtype, low, high)
+    if isinstance(space, spaces.MultiBinary):
+        return Actions("MultiBinary", shape, dtype, [0] * math.prod(shape), [1] * math.prod(shape))
+    if isinstance(space, spaces.Box):
+        low, high = (bound.astype(float).ravel().tolist() for bound in (space.low, space.high))
+        return Actions("Box", shape, dtype, low, high)
+    raise ConfigError(
+        f"No algorithm takes {type(space).__name__} actions. Turn them into Discrete, "
+        "MultiDiscrete, MultiBinary or Box with a wrapper in env.wrappers."
+    )

@@ -1,0 +1,85 @@
+"""One Gymnasium env, with all that it returns copied, checked and encoded."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlrun.envs import atari
+from rlrun.envs.lookup import find_env
+from rlrun.envs.make import make_env, reset_env
+from rlrun.envs.masks import check_mask
+from rlrun.envs.observations import Obs, stack_frames
+from rlrun.envs.recipe import Recipe
+from rlrun.envs.spaces import Spaces
+from rlrun.errors import RunError
+
+
+class Episode(NamedTuple):
+    reward: float
+    length: int
+    success: bool | None = None  # None if the env never gave info["is_success"]
+
+
+class CheckedEnv:
+    """`obs` and `mask` describe the current state. Nothing here resets by itself."""
+
+    obs: Obs
+    mask: np.ndarray | None
+
+    def __init__(self, recipe: Recipe, spaces: Spaces, render_mode: str | None = None) -> None:
+        self.env = make_env(recipe, render_mode)
+        self.spaces = spaces
+        self._is_atari = atari.wants_preprocessing(recipe, find_env(recipe.id))
+
+    @property
+    def episode(self) -> Episode:
+        """The current episode so far, in the env's own rewards."""
+        return Episode(self._return, self._length, self._success)
+
+    def reset(self, seed: int | None = None) -> None:
+        observation, info = reset_env(self.env, seed)
+        self._return, self._length = 0.0, 0
+        self._success: bool | None = None
+        self._lives = info.get("lives", 0)
+        frame = self.spaces.observations.encode(observation)
+        self._show([frame] * self.spaces.observations.stack, observation, info, live=True)
+
+    def step(self, action: np.ndarray) -> tuple[float, bool, bool]:
+        """Returns the reward to learn from, whether the return ends here, and whether the
+        episode does. A time limit ends the episode but not the return."""
+        result = self.env.step(self.spaces.actions.decode(action))
+        if not isinstance(result, tuple) or len(result) != 5:
+            raise RunError("step() must return (observation, reward, terminated, truncated, info)")
+        observation, reward, terminated, truncated, info = result
+        reward, terminated, ended = _scalar(reward), bool(terminated), bool(terminated or truncated)
+        frame = self.spaces.observations.encode(observation)
+        self._show([*self._frames[1:], frame], observation, info, live=not ended)
+        self._return += reward
+        self._length += 1
+        if info.get("is_success") is not None:
+            self._success = bool(info["is_success"])
+        if self._is_atari:
+            reward, lost_life = atari.learning_signal(reward, self._lives, info["lives"])
+            self._lives, terminated = info["lives"], terminated or lost_life
+        return reward, terminated, ended
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _show(self, frames: list[Obs], observation: Any, info: dict[str, Any], live: bool) -> None:
+        self._frames, self.obs, self.mask = frames, stack_frames(frames), None
+        if source := self.spaces.mask:
+            self.mask = check_mask(
+                source.read(self.env, observation, info), self.spaces.actions, live
+            )
+
+
+def _scalar(reward: Any) -> float:
+    try:
+        value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+    except (TypeError, ValueError):
+        raise RunError(f"the reward must be one number, not {reward!r}") from None
+    if not math.isfinite(value):
+        raise RunError(f"the reward is {value}")
+    return value

@@ -1,0 +1,94 @@
+"""From the text after `env=` to something that makes an env."""
+
+import importlib
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from rlrun.errors import ConfigError, missing_extra, nearest, suggest
+from rlrun.targets import import_source, locate, split_target
+
+Factory = Callable[..., gym.Env[Any, Any]]
+
+ATARI_PACKAGES = "ale-py opencv-python-headless"
+
+# Ids that exist only after an import: (pattern, module, extra, packages).
+_FAMILIES = (
+    (r"^ALE/|NoFrameskip-v\d", "ale_py", "atari", ATARI_PACKAGES),
+    (r"^(MiniGrid|BabyAI)-", "minigrid", "minigrid", "minigrid"),
+)
+
+
+def find_env(env_id: str) -> EnvSpec | Factory:
+    if ":" not in env_id:
+        if env_id.endswith(".py"):
+            raise ConfigError(f"Name the class in that file too: env={env_id}:ClassName")
+        _import_family(env_id)
+        return _registered(env_id)
+    where, name = split_target(env_id)
+    module = import_source(where)
+    is_attribute = name.isidentifier() and (hasattr(module, name) or name not in gym.registry)
+    return locate(env_id) if is_attribute else _registered(name)
+
+
+def check_kwargs(source: EnvSpec | Factory, kwargs: dict[str, Any]) -> None:
+    """Refuses kwargs that the env's constructor does not take, or needs and does not get."""
+    preset = source.kwargs if isinstance(source, EnvSpec) else {}
+    parameters = inspect.signature(_constructor(source)).parameters.values()
+    named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+        for name in kwargs:
+            if name not in named:
+                advice = suggest(str(name), named, "env.kwargs.")
+                raise ConfigError(f"The env takes no argument {name!r}. {advice}")
+    for name, parameter in named.items():
+        if parameter.default is parameter.empty and name not in kwargs and name not in preset:
+            raise ConfigError(f"The env needs an argument. Set env.kwargs.{name}=...")
+
+
+def _constructor(source: EnvSpec | Factory) -> Factory:
+    if not isinstance(source, EnvSpec):
+        return source
+    if callable(source.entry_point):
+        return source.entry_point
+    entry_point = str(source.entry_point)
+    try:
+        return load_env_creator(entry_point)
+    except (gym.error.DependencyNotInstalled, ImportError) as error:
+        for family in ("box2d", "mujoco"):
+            if entry_point.startswith(f"gymnasium.envs.{family}"):
+                raise missing_extra(source.id, family, f'"gymnasium[{family}]"') from None
+        if entry_point.startswith("gymnasium."):
+            raise ConfigError(f"{source.id} needs a package that is missing: {error}") from None
+        raise
+
+
+def _import_family(env_id: str) -> None:
+    for pattern, module, extra, packages in _FAMILIES:
+        if re.search(pattern, env_id, re.IGNORECASE):
+            try:
+                importlib.import_module(module)
+            except ImportError:
+                raise missing_extra(env_id, extra, packages) from None
+
+
+def _registered(env_id: str) -> EnvSpec:
+    if env_id in gym.registry:
+        return gym.registry[env_id]
+    newest = {
+        _unversioned(spec.id): spec.id
+        for spec in sorted(gym.registry.values(), key=lambda spec: spec.version or 0)
+    }
+    if match := nearest(_unversioned(env_id), newest):
+        advice = f"Did you mean {newest[match]}?"
+    else:
+        advice = "Give a Gymnasium id, module:Id-v0, module:Class or path/to/file.py:Class."
+    raise ConfigError(f"Unknown env {env_id!r}. {advice}")
+
+
+def _unversioned(env_id: str) -> str:
+    return re.sub(r"[-_]?[vV]\d+$", "", env_id)

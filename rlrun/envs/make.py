@@ -1,0 +1,131 @@
+"""Makes a Gymnasium env from its recipe, and finds out what it is like."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from rlrun.envs import atari
+from rlrun.envs.actions import describe_actions
+from rlrun.envs.lookup import Factory, check_kwargs, find_env
+from rlrun.envs.masks import check_mask, find_mask
+from rlrun.envs.observations import describe_observations
+from rlrun.envs.recipe import Recipe
+from rlrun.envs.spaces import Spaces
+from rlrun.errors import ConfigError, RunError, missing_extra
+from rlrun.targets import build
+
+
+@dataclass(frozen=True)
+class EnvInfo:
+    """What one trial env showed."""
+
+    recipe: Recipe
+    spaces: Spaces
+    reward_threshold: float | None
+    step_limit: int | None
+    left_out: list[str]
+    stock_class: type | None  # the env's class, if nothing but a time limit alters it
+
+
+def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any]:
+    source = find_env(recipe.id)
+    kwargs = recipe.kwargs | ({"render_mode": render_mode} if render_mode else {})
+    check_kwargs(source, kwargs)
+    env = _construct(recipe, source, kwargs)
+    if not isinstance(env, gym.Env):
+        raise ConfigError(
+            f"{recipe.id} gave a {type(env).__name__}. An env must subclass gymnasium.Env."
+        )
+    for wrapper in recipe.wrappers:
+        env = build(wrapper, env)
+    if recipe.max_episode_steps is not None:
+        env = gym.wrappers.TimeLimit(env, recipe.max_episode_steps)
+    return env
+
+
+def inspect_env(recipe: Recipe, seed: int) -> EnvInfo:
+    """Makes and resets one env, so that mistakes show before a run starts."""
+    env = make_env(recipe)
+    try:
+        return _inspect(env, recipe, seed)
+    except RunError as error:
+        raise RunError(f"{recipe.id}, at its first reset (step 0): {error}.") from None
+    finally:
+        env.close()
+
+
+def reset_env(env: gym.Env[Any, Any], seed: int | None) -> tuple[Any, dict[str, Any]]:
+    try:
+        result = env.reset(seed=seed)
+    except gym.error.DependencyNotInstalled as error:
+        if "pygame" in str(error):
+            raise missing_extra("Rendering", "render", "pygame-ce") from None
+        raise
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise RunError("reset() must return (observation, info), as in Gymnasium")
+    return result
+
+
+def _construct(recipe: Recipe, source: EnvSpec | Factory, kwargs: dict[str, Any]) -> Any:
+    if not isinstance(source, EnvSpec):
+        return source(**kwargs)
+    try:
+        if atari.wants_preprocessing(recipe, source):
+            return atari.make_preprocessed(source, kwargs)
+        # -1 drops the registered limit, so that the recipe's may be the longer one.
+        limit = None if recipe.max_episode_steps is None else -1
+        return gym.make(source, max_episode_steps=limit, disable_env_checker=True, **kwargs)
+    except Exception as error:
+        entry_point = getattr(source.entry_point, "__module__", str(source.entry_point))
+        if isinstance(error, ConfigError) or not entry_point.startswith(("gymnasium.", "ale_py")):
+            raise  # the user's own code keeps its traceback
+        given = f" with env.kwargs={kwargs}" if kwargs else ""
+        raise ConfigError(f"Cannot make {recipe.id}{given}: {error!r}") from None
+
+
+def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int) -> EnvInfo:
+    for name in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, name, None), gym.Space):
+            raise ConfigError(f"{recipe.id} must set self.{name} to a Gymnasium space.")
+    actions = describe_actions(env.action_space)
+    observation, info = reset_env(env, seed)
+    mask = find_mask(recipe.mask, env, observation, info)
+    if mask and actions.continuous:
+        raise ConfigError(f"Box actions cannot be masked by {mask}. Set env.mask=none.")
+    if mask:
+        check_mask(mask.read(env, observation, info), actions)
+
+    source = find_env(recipe.id)
+    is_atari = atari.wants_preprocessing(recipe, source)
+    observations, left_out = describe_observations(
+        env.observation_space,
+        stack=recipe.frame_stack or (atari.FRAME_STACK if is_atari else 1),
+        skip=mask.name if mask and mask.place == "obs" else None,
+    )
+    observations.encode(observation)
+
+    spec = source if isinstance(source, EnvSpec) else env.unwrapped.spec
+    is_stock = (
+        isinstance(source, EnvSpec)
+        and isinstance(source.entry_point, str)
+        and not (source.kwargs or source.additional_wrappers or recipe.kwargs or recipe.wrappers)
+    )
+    return EnvInfo(
+        recipe,
+        Spaces(observations, actions, mask),
+        spec.reward_threshold if spec else None,
+        _step_limit(env) or (atari.EPISODE_STEPS if is_atari else None),
+        left_out,
+        type(env.unwrapped) if is_stock else None,
+    )
+
+
+def _step_limit(env: gym.Env[Any, Any]) -> int | None:
+    limits = []
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return min(limits, default=None)

@@ -1,0 +1,202 @@
+"""Any Gymnasium observation as one float32 vector and some channel-first images."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import spaces
+
+from rlrun.errors import ConfigError, RunError
+
+Obs = dict[str, np.ndarray]
+"""Encoded observations: "vector" (..., D) and "image0", "image1", ... (..., C, H, W)."""
+
+Path = list[str | int]
+
+_SMALLEST_IMAGE = 8  # smaller grids, such as MiniGrid's 7x7 codes, suit an MLP
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One leaf of the observation space."""
+
+    path: Path
+    kind: Literal["real", "binary", "one_hot", "image"]
+    shape: list[int]
+    counts: list[int] = field(default_factory=list)  # one_hot: values per element
+    starts: list[int] = field(default_factory=list)
+    dtype: str = "float32"
+    brightest: float = 1.0
+    channels_last: bool = False
+
+    @property
+    def label(self) -> str:
+        return "observation" + "".join(f"[{key!r}]" for key in self.path)
+
+    @property
+    def width(self) -> int:
+        return sum(self.counts) if self.kind == "one_hot" else math.prod(self.shape)
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        if self.channels_last:
+            return (self.shape[2], self.shape[0], self.shape[1])
+        return (1, *self.shape)[-3:]
+
+    def encode(self, observation: Any) -> np.ndarray:
+        value = self._read(observation)
+        if self.kind == "one_hot":
+            return self._one_hot(value)
+        if value.dtype.kind == "f" and not np.isfinite(value).all():
+            raise RunError(f"the {self.label} holds NaN or inf")
+        if self.kind != "image":
+            return value.ravel()
+        value = value.reshape(self.shape)
+        value = value.transpose(2, 0, 1) if self.channels_last else value
+        return np.ascontiguousarray(value).reshape(self.image_shape)
+
+    def _read(self, observation: Any) -> np.ndarray:
+        """A copy of this entry, since envs may reuse their arrays."""
+        try:
+            for key in self.path:
+                observation = observation[key]
+            value = np.array(observation, dtype=self.dtype)
+        except (KeyError, IndexError, TypeError, ValueError, OverflowError):
+            raise RunError(f"the {self.label} is missing or not numeric") from None
+        if value.shape != tuple(self.shape) and value.squeeze().shape != self._squeezed:
+            raise RunError(
+                f"the {self.label} has shape {value.shape}, and its space says {tuple(self.shape)}"
+            )
+        return value
+
+    @property
+    def _squeezed(self) -> tuple[int, ...]:
+        return tuple(size for size in self.shape if size != 1)
+
+    def _one_hot(self, value: np.ndarray) -> np.ndarray:
+        encoded, offset = np.zeros(self.width, np.float32), 0
+        for item, start, count in zip(
+            value.ravel().tolist(), self.starts, self.counts, strict=True
+        ):
+            if not (start <= item < start + count and item.is_integer()):
+                raise RunError(
+                    f"the {self.label} is {item:g}, outside {start}..{start + count - 1}"
+                )
+            encoded[offset + int(item) - start] = 1
+            offset += count
+        return encoded
+
+
+@dataclass(frozen=True)
+class Observations:
+    """How the observations of one space are encoded."""
+
+    entries: list[Entry]
+    stack: int = 1
+
+    @cached_property
+    def flat(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.kind != "image"]
+
+    @cached_property
+    def images(self) -> dict[str, Entry]:
+        found = [entry for entry in self.entries if entry.kind == "image"]
+        return {f"image{index}": entry for index, entry in enumerate(found)}
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each encoded part, with stacked frames along the first axis."""
+        single: dict[str, tuple[int, ...]] = {n: e.image_shape for n, e in self.images.items()}
+        if self.flat:
+            single = {"vector": (sum(entry.width for entry in self.flat),)} | single
+        return {name: (shape[0] * self.stack, *shape[1:]) for name, shape in single.items()}
+
+    @property
+    def width(self) -> int:
+        return self.shapes.get("vector", (0,))[0]
+
+    def real_valued(self) -> np.ndarray:
+        """Which elements of the vector are measurements rather than flags. Shape (D,)."""
+        real = np.array([entry.kind == "real" for entry in self.flat], bool)
+        return np.tile(np.repeat(real, [entry.width for entry in self.flat]), self.stack)
+
+    def encode(self, observation: Any) -> Obs:
+        """One frame, not yet stacked."""
+        encoded = {name: entry.encode(observation) for name, entry in self.images.items()}
+        if len(self.flat) == 1:
+            encoded["vector"] = self.flat[0].encode(observation)
+        elif self.flat:
+            encoded["vector"] = np.concatenate([entry.encode(observation) for entry in self.flat])
+        return encoded
+
+
+def stack_frames(frames: list[Obs]) -> Obs:
+    """Joins frames, oldest first."""
+    if len(frames) == 1:
+        return frames[0]
+    return {name: np.concatenate([frame[name] for frame in frames]) for name in frames[0]}
+
+
+def describe_observations(
+    space: spaces.Space[Any], stack: int = 1, skip: str | None = None
+) -> tuple[Observations, list[str]]:
+    """The encoding of `space` without its top-level key `skip`, and the entries left out."""
+    entries, left_out = [], []
+    for path, leaf in _leaves(space, []):
+        if skip is not None and path[:1] == [skip]:
+            continue
+        if entry := _entry(path, leaf):
+            entries.append(entry)
+        else:
+            left_out.append(f"{Entry(path, 'real', []).label} ({type(leaf).__name__})")
+    if not entries:
+        raise ConfigError(
+            f"Nothing in the observation space {space} can be fed to a network. "
+            "Turn it into numbers with a wrapper in env.wrappers."
+        )
+    return Observations(entries, stack), left_out
+
+
+def _leaves(space: spaces.Space[Any], path: Path) -> Iterator[tuple[Path, spaces.Space[Any]]]:
+    if isinstance(space, spaces.Dict):
+        for key, child in space.spaces.items():
+            yield from _leaves(child, [*path, key])
+    elif isinstance(space, spaces.Tuple):
+        for index, child in enumerate(space.spaces):
+            yield from _leaves(child, [*path, index])
+    else:
+        yield path, space
+
+
+def _entry(path: Path, space: spaces.Space[Any]) -> Entry | None:
+    shape = [int(size) for size in space.shape or ()]
+    if isinstance(space, spaces.Box):
+        return _image(path, space) or Entry(path, "real", shape)
+    if isinstance(space, spaces.MultiBinary):
+        return Entry(path, "binary", shape)
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
+        return Entry(path, "one_hot", shape, counts, np.ravel(space.start).tolist(), "float64")
+    return None
+
+
+def _image(path: Path, space: spaces.Box) -> Entry | None:
+    shape, is_bytes = list(space.shape), space.dtype == np.uint8
+    if len(shape) not in (2, 3) or space.low.any():
+        return None
+    channels_last = len(shape) == 3 and shape[2] < shape[0]
+    sides = shape[:2] if channels_last else shape[-2:]
+    brightest = float(space.high.max())
+    if is_bytes:
+        is_image = brightest == 255 or (len(shape) == 3 and brightest > 0)
+    else:
+        is_image = len(shape) == 3 and brightest in (1, 255) and min(shape[0], shape[2]) <= 4
+    if not is_image or min(sides) < _SMALLEST_IMAGE:
+        return None
+    dtype = "uint8" if is_bytes else "float32"
+    return Entry(
+        path, "image", shape, dtype=dtype, brightest=brightest, channels_last=channels_last
+    )

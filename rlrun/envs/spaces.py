@@ -1,0 +1,27 @@
+"""What a policy must know about an env, in a form that a checkpoint can hold."""
+
+from dataclasses import asdict, dataclass
+
+from rlrun.envs.actions import Actions
+from rlrun.envs.masks import MaskSource
+from rlrun.envs.observations import Entry, Observations
+from rlrun.state import State
+
+
+@dataclass(frozen=True)
+class Spaces:
+    observations: Observations
+    actions: Actions
+    mask: MaskSource | None = None
+
+    def to_dict(self) -> State:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, saved: State) -> "Spaces":
+        entries = [Entry(**entry) for entry in saved["observations"]["entries"]]
+        return cls(
+            Observations(entries, saved["observations"]["stack"]),
+            Actions(**saved["actions"]),
+            MaskSource(**saved["mask"]) if saved["mask"] else None,
+        )

@@ -1,0 +1,35 @@
+"""Errors that are shown to the user as one or two lines, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ConfigError(Exception):
+    """A mistake in the config or the command. Exit code 2."""
+
+
+class RunError(Exception):
+    """A run cannot go on, for a cause that the message names. Exit code 1."""
+
+
+class Interrupted(BaseException):
+    """Abandons work that a resumed run will do again, such as an evaluation."""
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known word that is spelled most like `word`, whatever the letter case."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=cutoff)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:
+    """A sentence that offers the nearest spelling, or else the choices."""
+    choices = list(known)
+    if match := nearest(word, choices):
+        return f"Did you mean {prefix}{match}?"
+    return f"Choose from: {', '.join(choices)}." if choices else "There is nothing to choose."
+
+
+def missing_extra(purpose: str, extra: str, packages: str) -> ConfigError:
+    return ConfigError(f"{purpose} needs rlrun's `{extra}` extra. Run: pip install {packages}")

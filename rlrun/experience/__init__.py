@@ -1,0 +1,1 @@
+"""Gathering transitions, and storing them."""

@@ -1,0 +1,120 @@
+"""Scores a policy on seeded episodes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from rlrun.envs.checked import CheckedEnv, Episode
+from rlrun.envs.make import EnvInfo
+from rlrun.envs.recipe import Recipe
+from rlrun.envs.vector import View
+from rlrun.errors import RunError
+from rlrun.experience.exploration import Exploration
+from rlrun.policy import Policy
+from rlrun.schedules import Schedule
+from rlrun.seeding import derive_seed
+
+DEFAULT_STEP_CAP = 10_000
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One entry per episode."""
+
+    rewards: np.ndarray
+    lengths: np.ndarray
+    successes: np.ndarray | None  # None if the env never gave info["is_success"]
+    capped: int  # episodes that the step cap had to end
+
+    @property
+    def mean_reward(self) -> float:
+        return float(self.rewards.mean())
+
+    def cap_notice(self, cap: int) -> str:
+        return (
+            f"{self.capped} of {len(self.rewards)} evaluation episodes were cut at the cap of "
+            f"{cap:,} steps. Change it with callbacks.eval.max_steps or env.max_episode_steps."
+        )
+
+    def summary(self) -> dict[str, float]:
+        figures = {
+            "mean_reward": self.mean_reward,
+            "std_reward": float(self.rewards.std()),
+            "mean_ep_length": float(self.lengths.mean()),
+            "std_ep_length": float(self.lengths.std()),
+        }
+        if self.successes is not None:
+            figures["success_rate"] = float(self.successes.mean())
+        return figures
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How evaluation episodes are played."""
+
+    max_steps: int
+    deterministic: bool = True
+    epsilon: float = 0.0
+    use_masking: bool = True
+
+
+def step_cap(env: EnvInfo, max_steps: int | None) -> int:
+    return max_steps or env.step_limit or DEFAULT_STEP_CAP
+
+
+class Player(Protocol):
+    policy: Policy
+
+    def play(
+        self, seed: int, exploration: Exploration, rules: Rules, poll: Callable[[], None]
+    ) -> tuple[Episode, bool]:
+        """One episode, and whether it ended by itself. `poll` may raise to abandon it."""
+
+    def close(self) -> None: ...
+
+
+class PythonPlayer:
+    def __init__(self, recipe: Recipe, policy: Policy, render_mode: str | None = None) -> None:
+        self.policy, self._id = policy, recipe.id
+        self._env = CheckedEnv(recipe, policy.spaces, render_mode)
+
+    def play(
+        self, seed: int, exploration: Exploration, rules: Rules, poll: Callable[[], None]
+    ) -> tuple[Episode, bool]:
+        env = self._env
+        try:
+            env.reset(seed)
+            for time in range(rules.max_steps):
+                poll()
+                mask = env.mask[None] if rules.use_masking and env.mask is not None else None
+                view = View({name: part[None] for name, part in env.obs.items()}, mask)
+                actions = exploration.choose(self.policy, view, time, rules.deterministic)
+                _, _, ended = env.step(actions[0])
+                if ended:
+                    return env.episode, True
+        except RunError as error:
+            raise RunError(f"The evaluation env of {self._id}: {error}.") from None
+        return env.episode, False
+
+    def close(self) -> None:
+        self._env.close()
+
+
+def evaluate(
+    player: Player, seed: int, episodes: int, rules: Rules, poll: Callable[[], None] = lambda: None
+) -> Evaluation:
+    """Episode i depends on (seed, i) and the policy alone, not on the episodes before it."""
+    played, capped = [], 0
+    for index in range(episodes):
+        episode_seed = derive_seed(seed, "evaluation", index)
+        actions = player.policy.spaces.actions
+        exploration = Exploration(actions, 1, episode_seed, Schedule(rules.epsilon))
+        episode, ended = player.play(episode_seed, exploration, rules, poll)
+        played.append(episode)
+        capped += not ended
+    rewards, lengths, flags = zip(*played, strict=True)
+    reported = any(flag is not None for flag in flags)
+    successes = np.array([bool(flag) for flag in flags]) if reported else None
+    return Evaluation(np.array(rewards), np.array(lengths), successes, capped)

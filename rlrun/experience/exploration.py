@@ -1,0 +1,67 @@
+"""The random numbers behind actions.
+
+They are a pure function of (seed, time), so there is no generator to save, and it makes no
+difference where collection pauses.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rlrun.envs.actions import Actions
+from rlrun.envs.vector import View
+from rlrun.policy import Policy
+from rlrun.schedules import Schedule
+from rlrun.seeding import stream
+
+_BLOCK = 256  # vector steps drawn at once; changing it changes every seeded run
+
+
+class Draws(NamedTuple):
+    """For a block of K vector steps."""
+
+    explore: np.ndarray  # (K, N) whether to take a random action
+    uniform: np.ndarray  # (K, N, size) which one
+    noise: np.ndarray  # (K, N, size) for the policy's own sampling
+
+
+class Exploration:
+    """Takes a random legal action for the first `random_steps`, then with probability epsilon."""
+
+    def __init__(
+        self, actions: Actions, n_envs: int, seed: int, epsilon: Schedule, random_steps: int = 0
+    ) -> None:
+        self._actions, self._n_envs, self._seed = actions, n_envs, seed
+        self._random_steps = random_steps
+        self.set_epsilon(epsilon)
+
+    def set_epsilon(self, epsilon: Schedule) -> None:
+        self.epsilon = epsilon
+        self._block = -1
+
+    def draws(self, time: int) -> tuple[Draws, int]:
+        """The block that holds vector step `time`, and its row there."""
+        block, row = divmod(time, _BLOCK)
+        if block != self._block:
+            self._block, self._draws = block, self._draw(block)
+        return self._draws, row
+
+    def choose(self, policy: Policy, view: View, time: int, greedy: bool = False) -> np.ndarray:
+        draws, row = self.draws(time)
+        explore = draws.explore[row]
+        n_random = np.count_nonzero(explore)
+        if n_random == len(explore):
+            return self._actions.random(draws.uniform[row], view.mask)
+        chosen = policy.choose(view.obs, view.mask, None if greedy else draws.noise[row])
+        if n_random:
+            chosen[explore] = self._actions.random(draws.uniform[row], view.mask)[explore]
+        return chosen
+
+    def _draw(self, block: int) -> Draws:
+        rng = stream(self._seed, "exploration", block)
+        steps = np.arange(block * _BLOCK, (block + 1) * _BLOCK) * self._n_envs
+        chance = np.where(steps < self._random_steps, 1.0, self.epsilon.at(steps))
+        explore = rng.random((_BLOCK, self._n_envs)) < chance[:, None]
+        uniform = rng.random((_BLOCK, self._n_envs, self._actions.size))
+        noise = rng.standard_normal(uniform.shape) if self._actions.continuous else uniform
+        return Draws(explore, uniform, noise)

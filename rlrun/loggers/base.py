@@ -1,0 +1,26 @@
+"""The interface of a logger."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    directory: Path
+    config: dict[str, Any]
+    total_steps: int
+
+
+class Logger:
+    """Subclass this, and name the class in `logger.<name>._target_`."""
+
+    def start(self, run: RunInfo) -> None:
+        """The run directory now exists."""
+
+    def log(self, step: int, metrics: Mapping[str, float]) -> None:
+        """Called at most once for each step, in rising order."""
+
+    def close(self, status: str) -> None:
+        """The run has ended, however it ended."""

@@ -1,0 +1,56 @@
+"""A progress bar on a terminal, and plain lines anywhere else."""
+
+import contextlib
+import time
+from collections.abc import Mapping
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from rlrun.loggers.base import Logger, RunInfo
+
+_SCORES = {
+    "rollout/ep_rew_mean": "train",
+    "eval/mean_reward": "eval",
+    "eval/success_rate": "success",
+}
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+class ConsoleLogger(Logger):
+    def start(self, run: RunInfo) -> None:
+        self._total, self._printed_at = run.total_steps, time.monotonic()
+        self._latest: dict[str, float] = {}
+        self._bar: Progress | None = None
+        console = Console()
+        if console.is_interactive:
+            self._bar = Progress(
+                BarColumn(bar_width=None),
+                TextColumn("{task.completed:,}/{task.total:,}"),
+                TextColumn("ETA"),
+                TimeRemainingColumn(),
+                TextColumn("{task.description}", markup=False),
+                console=console,
+                refresh_per_second=5,
+            )
+            self._task = self._bar.add_task("", total=run.total_steps)
+            self._bar.start()
+
+    def log(self, step: int, metrics: Mapping[str, float]) -> None:
+        self._latest.update(metrics)
+        rate = [f"{self._latest['time/fps']:,.0f} steps/s"] if "time/fps" in self._latest else []
+        scores = [
+            f"{n} {self._latest[tag]:.5g}" for tag, n in _SCORES.items() if tag in self._latest
+        ]
+        text = "  ".join(rate + scores)
+        waited = time.monotonic() - self._printed_at >= _SECONDS_BETWEEN_LINES
+        if self._bar:
+            self._bar.update(self._task, completed=step, description=text)
+        elif waited or "eval/mean_reward" in metrics or step >= self._total:
+            self._printed_at = time.monotonic()
+            with contextlib.suppress(BrokenPipeError):  # `| head` must not cost a run
+                print(f"step {step:,}/{self._total:,}  {text}", flush=True)
+
+    def close(self, status: str) -> None:
+        if self._bar:
+            self._bar.stop()

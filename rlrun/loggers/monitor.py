@@ -1,0 +1,26 @@
+"""`monitor.csv`: a row for each training episode, in Stable-Baselines3's Monitor format."""
+
+import json
+import time
+from pathlib import Path
+
+from rlrun.envs.checked import Episode
+
+
+class Monitor:
+    def __init__(self, directory: Path, env_id: str) -> None:
+        self._path, self._started = directory / "monitor.csv", time.time()
+        self._lines = [f"#{json.dumps({'t_start': self._started, 'env_id': env_id})}\nr,l,t\n"]
+        self.flush()
+
+    def add(self, episodes: list[Episode]) -> None:
+        seconds = time.time() - self._started
+        self._lines += [f"{round(e.reward, 6)},{e.length},{seconds:.6f}\n" for e in episodes]
+        if len(self._lines) > 1000:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._lines:
+            with self._path.open("a", encoding="utf-8") as file:
+                file.writelines(self._lines)
+            self._lines.clear()

@@ -1,0 +1,79 @@
+"""The one acting path, shared by training, evaluation and loaded checkpoints."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+from rlrun.envs.masks import check_mask
+from rlrun.envs.observations import Obs, stack_frames
+from rlrun.envs.spaces import Spaces
+from rlrun.errors import RunError
+from rlrun.normalization import ObservationScaler
+from rlrun.state import State
+
+
+class Learner(Protocol):
+    """The maths of an algorithm, on one backend. Its `fit` is the algorithm's own affair."""
+
+    def act(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
+        """Actions (N, size). `noise` has that shape too: uniform for choices, standard normal
+        for reals, and None for the greedy action."""
+
+    def weights(self) -> State:
+        """What acting needs."""
+
+    def load_weights(self, weights: State) -> None: ...
+
+    def state_dict(self) -> State:
+        """What else learning needs."""
+
+    def load_state_dict(self, state: State) -> None: ...
+
+
+class Policy:
+    """A trained agent. `act` is its public face."""
+
+    def __init__(self, spaces: Spaces, learner: Learner, normalize: bool) -> None:
+        self.spaces = spaces
+        self.learner = learner
+        real_valued = spaces.observations.real_valued()
+        self.scaler = ObservationScaler(real_valued) if normalize and real_valued.any() else None
+
+    def act(self, obs: Any, mask: Any = None) -> Any:
+        """The greedy action, as a member of the env's space, for one raw observation.
+
+        With `env.frame_stack=k`, `obs` is the last k observations, oldest first. Without a
+        `mask`, one inside the observation is used; otherwise every action counts as legal.
+        """
+        observations, source = self.spaces.observations, self.spaces.mask
+        frames = [obs] if observations.stack == 1 else list(obs)
+        if len(frames) != observations.stack:
+            raise ValueError(f"This policy takes its last {observations.stack} observations.")
+        if mask is None and source and source.place == "obs" and isinstance(frames[-1], Mapping):
+            mask = frames[-1].get(source.name)
+        try:
+            encoded = stack_frames([observations.encode(frame) for frame in frames])
+            legal = None if mask is None else check_mask(mask, self.spaces.actions)[None]
+        except RunError as error:
+            raise ValueError(f"Cannot act: {error}.") from None
+        batch = {name: part[None] for name, part in encoded.items()}
+        return self.spaces.actions.decode(self.choose(batch, legal, None)[0])
+
+    def choose(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
+        return self.learner.act(self.normalized(obs), mask, noise)
+
+    def normalized(self, obs: Obs) -> Obs:
+        return obs | {"vector": self.scaler(obs["vector"])} if self.scaler else obs
+
+    def state_dict(self) -> State:
+        return {
+            "spaces": self.spaces.to_dict(),
+            "weights": self.learner.weights(),
+            "normalizer": self.scaler.state_dict() if self.scaler else None,
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self.learner.load_weights(state["weights"])
+        if self.scaler:
+            self.scaler.load_state_dict(state["normalizer"])

@@ -1,0 +1,48 @@
+"""A state tree in one safetensors file: arrays as tensors, and the rest as JSON metadata."""
+
+import json
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from rlrun.errors import ConfigError, RunError
+from rlrun.runs.files import replacing
+from rlrun.state import State, join, split
+
+FORMAT = 1
+
+
+def write_checkpoint(path: Path, state: State) -> None:
+    tree, arrays = split(state)
+    metadata = {"producer": "rlrun", "format": str(FORMAT), "tree": json.dumps(tree)}
+    path.parent.mkdir(exist_ok=True)
+    with replacing(path) as draft:
+        try:
+            save_file(arrays, draft, metadata)
+        except SafetensorError as error:
+            raise RunError(f"Cannot write {path}: {error}.") from None
+        draft.chmod(path.parent.stat().st_mode & 0o666)  # safetensors makes it private
+
+
+def read_checkpoint(path: Path, *parts: str) -> State:
+    """The named top-level parts, or all. The others' arrays are not read."""
+    if not path.is_file():
+        raise ConfigError(f"There is no checkpoint {path}.")
+    try:
+        with safe_open(path, framework="np") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("producer") != "rlrun":
+                raise ConfigError(f"{path} is a safetensors file, but not an rlrun checkpoint.")
+            check_format(int(metadata["format"]), FORMAT, path)
+            tree = json.loads(metadata["tree"])
+            return {part: join(tree[part], file.get_tensor) for part in parts or tree}
+    except (SafetensorError, OSError, KeyError, ValueError, TypeError) as error:
+        raise ConfigError(f"{path} is damaged or is not a checkpoint ({error}).") from None
+
+
+def check_format(found: int, known: int, path: Path) -> None:
+    if found > known:
+        raise ConfigError(
+            f"{path} has format {found}, and this rlrun reads up to {known}. Upgrade rlrun."
+        )
