@@ -181,7 +181,7 @@ def _describe(hint: Any) -> str:
 
 def _hints(target: Callable[..., Any]) -> dict[str, Any]:
     plain_class = inspect.isclass(target) and not dataclasses.is_dataclass(target)
-    annotated = target.__init__ if plain_class else target  # type: ignore[misc]
+    annotated = target.__init__ if plain_class else target
     module = sys.modules.get(getattr(target, "__module__", ""))
     try:
         return get_type_hints(

@@ -30,7 +30,7 @@ class Composer:
         for folder in self.folders:
             if not folder.is_dir():
                 raise ConfigError(f"The config directory {folder} does not exist.")
-        if not isinstance(version.VersionBase.instance().getbase(), version.Version):
+        if version.getbase() is version._UNSPECIFIED_:  # else a host application has set it
             version.setbase("1.3")
         setup_globals()
         JobRuntime().set("name", "rlrun")

@@ -4,7 +4,7 @@ import re
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import OverrideParseException
+from hydra.errors import HydraException
 
 from rlrun.config.sources import GROUPS
 from rlrun.errors import ConfigError
@@ -51,7 +51,7 @@ def _value(key: str, value: str, multirun: bool) -> str:
         return _text(value, multirun)
     try:
         parsed = OverridesParser.create().parse_override(f"key={value}")
-    except OverrideParseException:
+    except HydraException:
         if re.match(r"[\[{'\"]|\w+\(", value):
             raise ConfigError(
                 f"Cannot read {key}={value}. Check its brackets, and put text that has spaces, "

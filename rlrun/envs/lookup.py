@@ -50,7 +50,7 @@ def check_kwargs(source: EnvSpec | Factory, kwargs: dict[str, Any]) -> None:
             raise ConfigError(f"The env needs an argument. Set env.kwargs.{name}=...")
 
 
-def _constructor(source: EnvSpec | Factory) -> Factory:
+def _constructor(source: EnvSpec | Factory) -> Callable[..., Any]:
     if not isinstance(source, EnvSpec):
         return source
     if callable(source.entry_point):

@@ -1,0 +1,87 @@
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+import rlrun
+from rlrun.runs.checkpoint import read_checkpoint
+from tests.support import (
+    BACKENDS,
+    RLRUN,
+    assert_same_run,
+    logged,
+    manifest,
+    run_process,
+    tiny,
+    train,
+)
+
+
+def test_help_shows_examples_and_groups_without_heavy_imports(tmp_path):
+    done = run_process("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert done.returncode == 0 and not list(tmp_path.iterdir())
+    assert "rlrun algo=dqn env=CartPole-v1" in done.stdout and "dqn/CartPole-v1" in done.stdout
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "hydra" in imported and not imported & {"torch", "numba"}
+
+
+def test_version_and_cfg(cli, tmp_path):
+    assert cli("--version")[:2] == (0, f"rlrun {rlrun.__version__}\n")
+    config = yaml.safe_load(cli("seed=3", "--cfg", "job", "algo.lr=1e-4")[1])
+    assert (config["seed"], config["algo"]["lr"]) == (3, 1e-4)
+    assert config["callbacks"]["eval"]["deterministic"] is True
+    assert cli("--cfg", "job", "-p", "env.id")[1] == "CartPole-v1\n"
+    assert not list(tmp_path.iterdir())
+
+
+def test_each_job_of_a_sweep_equals_that_job_alone(cli, tmp_path):
+    common = "total_steps=1500", "name=a[1, 2]"
+    assert cli(common[0], "-m", "seed=0,1,2", common[1])[0] == 0
+    assert [manifest(f"runs/a[1, 2]_{n}")["seed"] for n in (1, 2, 3)] == [0, 1, 2]
+    assert run_process(*common, "seed=2").returncode == 0
+    assert_same_run("runs/a[1, 2]_3", "runs/a[1, 2]_4")
+    assert [path.name for path in tmp_path.iterdir()] == ["runs"]
+
+
+def test_a_failed_job_does_not_end_the_sweep(cli):
+    settings = "env.kwargs.fault=none,raise,reward,other total_steps=40 name=x callbacks=none"
+    code, out, _ = cli("-m", tiny("Faulty"), *settings.split())
+    statuses = [manifest(f"runs/x_{number}")["status"] for number in (1, 2, 3, 4)]
+    assert code == 1 and statuses == ["finished", "failed", "failed", "finished"]
+    assert "2 of 4 jobs succeeded" in out and "Failed: env.kwargs.fault=raise" in out
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_eval_in_a_new_process_repeats_a_logged_score_only_when_asked_to(cli, backend):
+    run = train(f"backend={backend} seed=5 total_steps=2000 callbacks.eval.every=500").run_dir
+    best = json.loads(run_process("eval", run, "--seed", 5, "--json").stdout)
+    assert best["mean_reward"] == manifest(run)["best_mean_reward"]
+    assert {"std_reward", "mean_ep_length"} <= best.keys() and best["episodes"] == 10
+    last = json.loads(cli("eval", run, "--seed", 5, "--json", "--checkpoint", "last")[1])
+    assert last["std_reward"] == logged(run, "eval/std_reward")[2000]
+    assert json.loads(cli("eval", run, "--json")[1]) != best
+
+
+def test_eval_of_a_run_that_was_never_evaluated(cli):
+    run = train(tiny("Success"), "total_steps=5 callbacks=none").run_dir
+    code, out, _ = cli("eval", run, "--episodes", 8)
+    assert code == 0 and "last checkpoint" in out and "25.0%" in out
+    assert "no best checkpoint" in cli("eval", run, "--checkpoint", "best")[2]
+    assert f"Did you mean {run}?" in cli("eval", "runs")[2]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_exits_with_its_code(number):
+    command = [*RLRUN, "total_steps=1e9", "name=x"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline().startswith("step ")
+        process.send_signal(number)
+        process.communicate(timeout=60)
+    found = manifest("runs/x_1")
+    assert process.returncode == 128 + number and found["status"] == "interrupted"
+    saved = read_checkpoint(Path("runs/x_1/checkpoints/last.safetensors"), "step")
+    assert saved["step"] == found["step"] > 0

@@ -1,0 +1,100 @@
+"""A mistake exits 2 with its cause and its fix, before any directory is made."""
+
+import pytest
+
+from tests.support import tiny
+
+MISTAKES = {
+    "algo.gamma=9.9": "algo.gamma must be a finite number that is at least 0 and at most 1",
+    "algo.lr=nan": "algo.lr must be a finite number",
+    "algo.lr=0": "above 0",
+    "total_steps=-1": "total_steps must be a whole number that is at least 1",
+    "total_steps=1.5": "whole number",
+    "total_steps=100,000": "without commas",
+    "seed=true": "seed must be a whole number",
+    "algo.double=2": "true or false",
+    "algo.hidden=64": "a list",
+    "algo.hidden=[64,0]": "at least 1",
+    "algo.hidden=[64": "brackets",
+    "algo.activation=rleu": "Did you mean relu?",
+    "algo.learning_rate=0.1": "Did you mean algo.lr?",
+    "algo.gama=0.9": "Did you mean algo.gamma?",
+    "algo.lr_schedule=exponential": "algo.lr_final",
+    "algo.lr_final=1e-5": "algo.lr_schedule",
+    "lr=0.1": "Did you mean algo.lr?",
+    "+stepz=1": "Did you mean total_steps?",
+    "normalize.ob=true": "Did you mean normalize.obs?",
+    "normalize=true": "mapping",
+    "env=Cartpole-v1": "Did you mean CartPole-v1?",
+    "env=Taxi-v3": "Did you mean Taxi-v4?",
+    "env=CartPole": "Did you mean CartPole-v1?",
+    "env=123": "Unknown env '123'",
+    "env=": "needs a value",
+    "env=nowhere:Env": "No module named 'nowhere'",
+    "env=./gone.py:Env": "No file",
+    tiny("Countr"): "Did you mean Counter?",
+    tiny("Faulty"): "env.kwargs.fault",
+    "env.kwargs.suton_barto_reward=true": "Did you mean env.kwargs.sutton_barto_reward?",
+    "env=FrozenLake-v1 env.kwargs.map_name=5x5": "Cannot make FrozenLake-v1",
+    "env=Pendulum-v1": "needs Discrete actions",
+    "algo=dqnn": "Did you mean algo=dqn?",
+    "logger=cvs": "Did you mean logger=csv?",
+    "preset=dqn/Cartpole": "Did you mean dqn/CartPole-v1?",
+    "experiment=dqn-smal": "Did you mean experiment=dqn-small?",
+    "backend=fats": "Did you mean fast?",
+    "device=gpu": "auto, cpu, cuda or cuda:N",
+    "device=cuda:99": "device=cpu",
+    "callbacks.evl.every=5": "Did you mean callbacks.eval?",
+    "callbacks.eval.evry=5": "Did you mean callbacks.eval.every?",
+    "callbacks.eval.episodes=0": "at least 1",
+    "callbacks.epsilon.final=2": "at most 1",
+    "callbacks.epsilon={schedule:exponential,final:0}": "callbacks.epsilon.final",
+    "callbacks.stop_on_time=true": "callbacks.stop_on_time.seconds",
+    "callbacks.mine._target_=collections.Counter": "must subclass rlrun.Callback",
+    "callbacks=none callbacks.stop_on_reward=true": "needs evaluations",
+    tiny("Counter") + " callbacks=until_solved": "no reward threshold",
+    "~callbacks.nothing": "does not exist",
+    "algo.buffer_size=1e14": "Lower algo.buffer_size, which takes 4.6 PB",
+    "algo.batch_size=1e13": "Lower algo.batch_size",
+    "n_envs=1e9": "at most 4,096",
+    "name=${nowhere}": "nowhere",
+    "name=" + "x" * 300: "between 1 and 200",
+    "root=/dev/null/runs": "Choose another root",
+    "seed=0,1": "Add -m",
+    "-m seed=0,-1": "In the job seed=-1",
+    "-m env=CartPole-v1,Pendulum-v1": "In the job env=",
+    "--config-dir nowhere": "does not exist",
+    "--multirn": "Did you mean --multirun?",
+    "evl runs": "Did you mean `rlrun eval`?",
+    "seed=1 stray": "key=value",
+    "eval nowhere": "not a run directory",
+    "eval . --episodes 0": "--episodes must be",
+}
+
+
+@pytest.mark.parametrize("command", MISTAKES, ids=lambda command: command[:50])
+def test_mistake(cli, tmp_path, command):
+    code, _, err = cli(*command.split())
+    assert code == 2
+    message = err[err.index("Error: ") :]
+    assert MISTAKES[command] in message and message.count("\n") == 1
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (b"algo:\n\tlr: 1", "line 2"),
+        (b"seed: 1\nseed: 2", "duplicate key seed"),
+        (b"- seed", "not a list"),
+        (b"name: \xe9t\xe9", "UTF-8"),
+        (b"seed: !!python/object/apply:os.getpid []", "Cannot read"),
+        (b"total_step: 5", "Did you mean total_steps?"),
+        (b"algo: dqnn", "Did you mean algo=dqn?"),
+        (b"preset: nowhere", "Unknown preset"),
+    ],
+)
+def test_mistake_in_a_file(cli, tmp_path, content, expected):
+    (tmp_path / "mine.yaml").write_bytes(content)
+    code, _, err = cli("experiment=mine.yaml")
+    assert code == 2 and expected in err and err.count("\n") == 1

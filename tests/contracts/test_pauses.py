@@ -1,0 +1,38 @@
+"""The seed fixes the result, and where the trainer pauses does not change it."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+
+from tests.support import QUICK, assert_same_run, learned, quick, train
+
+BUSY = (
+    "log_every=7 callbacks.checkpoint.every=53 callbacks.stop_on_episodes.episodes=1e6 "
+    "callbacks.eval={every:61,episodes:2,deterministic:false}"
+)
+
+
+@pytest.mark.parametrize("case", QUICK)
+@pytest.mark.parametrize("extra", ["n_envs=1", "n_envs=3 normalize={obs:true,reward:true}"])
+def test_logging_evaluating_and_saving_leave_the_weights_alone(case, extra):
+    common = quick(case), extra, "total_steps=300"
+    quiet = train(*common, "callbacks=none")
+    np.random.seed(1), torch.manual_seed(1), random.seed(1)
+    busy = train(*common, BUSY)
+    assert quiet.manifest["n_updates"] > 0
+    assert_same_run(quiet.run_dir, busy.run_dir)
+
+
+@pytest.mark.parametrize("case", QUICK)
+def test_another_seed_gives_other_weights_and_no_global_generator_moves(case):
+    def global_states():
+        return np.random.get_state()[1].tolist(), torch.get_rng_state().tolist(), random.getstate()
+
+    before = global_states()
+    runs = [train(quick(case), f"seed={seed} total_steps=48 callbacks=none") for seed in (0, 1)]
+    first, second = (learned(run.run_dir) for run in runs)
+    matrices = [name for name in first if name.startswith("policy/") and name.endswith(".weight")]
+    assert matrices and not any(np.array_equal(first[name], second[name]) for name in matrices)
+    assert global_states() == before

@@ -1,0 +1,55 @@
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams import metadata
+
+from tests.support import RLRUN, logged, train
+
+
+def test_csv_json_and_tensorboard_hold_the_same_values():
+    run = train("logger=[csv,json,tensorboard] total_steps=3000 callbacks.eval.every=1300").run_dir
+    rows = [json.loads(line) for line in (run / "progress.jsonl").read_text().splitlines()]
+    events = EventAccumulator(str(run)).Reload()
+    tags = {tag for row in rows for tag in row}
+    assert {"train/loss", "train/eps", "rollout/ep_len_mean", "eval/mean_reward"} <= tags
+    assert set(events.Tags()["scalars"]) == tags
+    for tag in tags:
+        expected = {row["time/total_timesteps"]: row[tag] for row in rows if tag in row}
+        assert logged(run, tag) == expected
+        assert {e.step: e.value for e in events.Scalars(tag)} == pytest.approx(expected)
+    assert (run / "progress.csv").read_text().count("time/total_timesteps") == 1
+
+
+def test_hparams_name_the_run_and_its_settings():
+    run = train("logger=tensorboard total_steps=5 algo.lr=0.25").run_dir
+    content = EventAccumulator(str(run)).Reload().PluginTagToContent("hparams")
+    info = metadata.parse_session_start_info_plugin_data(content[metadata.SESSION_START_INFO_TAG])
+    assert info.group_name == run.name
+    assert info.hparams["algo.lr"].number_value == 0.25
+    assert info.hparams["algo.hidden"].string_value == "[64, 64]"
+
+
+def test_plain_lines_when_the_output_is_not_a_terminal(cli):
+    code, out, _ = cli("total_steps=2000", "name=two words")
+    assert code == 0 and "\x1b" not in out and "\r" not in out
+    assert "step 2,000/2,000" in out and "steps/s" in out and "Best evaluation: " in out
+    assert "rlrun eval 'runs/two words_1'" in out and "tensorboard --logdir runs" in out
+
+
+def test_a_progress_bar_on_a_terminal():
+    ours, theirs = pty.openpty()
+    env = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
+    with subprocess.Popen([*RLRUN, "total_steps=3000"], stdout=theirs, stderr=theirs, env=env):
+        os.close(theirs)
+        screen = b""
+        try:
+            while chunk := os.read(ours, 4096):
+                screen += chunk
+        except OSError:  # how Linux says that the other end has closed
+            pass
+    os.close(ours)
+    assert all(part in screen.decode() for part in ("━", "3,000/3,000", "ETA", "steps/s", "eval "))

@@ -1,0 +1,98 @@
+"""Helpers that many tests share."""
+
+import csv
+import functools
+import json
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from rlrun.assemble.training import assemble
+from rlrun.cli.job import resolve
+from rlrun.config.compose import Composer
+from rlrun.config.overrides import normalize
+from rlrun.runs.checkpoint import read_checkpoint
+from rlrun.state import split
+
+REPOSITORY = Path(__file__).parents[1]
+RLRUN = [sys.executable, "-m", "rlrun"]
+BACKENDS = ["fast", "torch"]
+
+_REPLAY = "algo.learning_starts=20 algo.batch_size=8 algo.buffer_size=150"
+
+# Every algorithm on every backend that it has, set to learn within a few dozen steps.
+QUICK = {
+    "dqn-fast": f"algo=dqn backend=fast {_REPLAY} algo.target_update_interval=7",
+    "dqn-torch": f"algo=dqn backend=torch {_REPLAY} algo.target_update_interval=7",
+}
+CONTINUOUS_ONLY = ("sac", "td3")
+
+
+def quick(case, env=None):
+    """A case's settings, on a tiny env or else a classic one, with actions that it can take."""
+    box = case in CONTINUOUS_ONLY
+    if env is None:
+        where = "env=Pendulum-v1 env.max_episode_steps=20" if box else "env=CartPole-v1"
+    else:
+        where = tiny(env) + (" env.kwargs.box=true" if box else "")
+    return f"{QUICK[case]} algo.hidden=[16] {where}"
+
+
+def tiny(name):
+    return f"env=tests.tiny_envs:{name}"
+
+
+def configure(*settings, folders=()):
+    return resolve(Composer(folders), normalize(" ".join(settings).split(), multirun=False))
+
+
+@functools.cache
+def algo_defaults(name):
+    return configure(f"algo={name} preset=none").algo
+
+
+def build(*settings):
+    return assemble(configure("preset=none logger=csv", *settings))
+
+
+def train(*settings):
+    with closing(build(*settings)) as trainer:
+        trainer.learn()
+    return trainer
+
+
+def run_process(*arguments, **options):
+    command = [*RLRUN, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+
+
+def manifest(run_dir):
+    return json.loads(Path(run_dir, "run.json").read_text())
+
+
+def logged(run_dir, tag):
+    with Path(run_dir, "progress.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row.get(tag)]
+    return {int(row["time/total_timesteps"]): float(row[tag]) for row in rows}
+
+
+def episodes(run_dir):
+    lines = Path(run_dir, "monitor.csv").read_text().splitlines()[1:]
+    return [(float(row["r"]), int(row["l"])) for row in csv.DictReader(lines)]
+
+
+def learned(run_dir):
+    """Every array of the last checkpoint that learning determines."""
+    path = Path(run_dir, "checkpoints", "last.safetensors")
+    return split(read_checkpoint(path, "policy", "learner", "buffer"))[1]
+
+
+def assert_same_run(first, second):
+    ours, theirs = learned(first), learned(second)
+    assert ours.keys() == theirs.keys()
+    for name in ours:
+        np.testing.assert_array_equal(ours[name], theirs[name], err_msg=name)
+    assert episodes(first) == episodes(second)

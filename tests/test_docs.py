@@ -1,0 +1,39 @@
+"""The docs' examples run. A code block whose first line is `# <file name>` is saved as that file."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.support import REPOSITORY
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+FEW_STEPS = ["total_steps=1100", "callbacks.eval.episodes=1"]
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def commands(page):
+    lines = "\n".join(code for language, code in blocks(page) if language == "sh")
+    found = re.findall(r"^rlrun (.*)", lines.replace("\\\n", " "), re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in found]
+
+
+@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+def test_the_commands_on_a_page_succeed(cli, page):
+    for _, code in blocks(page):
+        if name := re.match(r"# (\S+\.(py|yaml))\n", code):
+            Path(name[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(name[1]).write_text(code)
+    for arguments in commands(page):
+        code, _, err = cli(*arguments, *([] if arguments[0].isalpha() else FEW_STEPS))
+        assert code == 0, f"rlrun {shlex.join(arguments)}\n{err}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,31 @@
+"""The package works from outside the checkout."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import REPOSITORY, manifest
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_trains_from_an_empty_folder(tmp_path, source):
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    requirement = f"git+file://{REPOSITORY}"
+    if source == "wheel":
+        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir=dist", REPOSITORY], check=True)
+        (requirement,) = (tmp_path / "dist").glob("*.whl")
+    subprocess.run([*pip, "install", "--no-deps", "--target=site", requirement], check=True)
+
+    (empty := tmp_path / "empty").mkdir()
+    options = {"cwd": empty, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
+    where = "from rlrun.config.sources import BUILT_IN; print(BUILT_IN, end='')"
+    found = subprocess.check_output([sys.executable, "-c", where], text=True, **options)
+    assert found == str(tmp_path / "site/rlrun/conf")
+    subprocess.run(
+        [tmp_path / "site/bin/rlrun", "algo=dqn", "env=CartPole-v1"], check=True, **options
+    )
+    assert manifest(empty / "runs/dqn_CartPole-v1_1")["status"] == "finished"
+    assert [path.name for path in empty.iterdir()] == ["runs"]
