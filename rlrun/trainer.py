@@ -97,6 +97,7 @@ class Trainer:
             "learner": shared.policy.learner.state_dict(),
             "algorithm": self._algorithm.state_dict(),
             "buffer": shared.buffer.state_dict(),
+            "exploration": shared.exploration.state_dict(),
             "callbacks": {name: cb.state_dict() for name, cb in self._callbacks.items()},
             "recorder": shared.recorder.state_dict(),
             "clock": shared.clock.state_dict(),

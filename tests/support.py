@@ -27,8 +27,15 @@ _REPLAY = "algo.learning_starts=20 algo.batch_size=8 algo.buffer_size=150"
 QUICK = {
     "dqn-fast": f"algo=dqn backend=fast {_REPLAY} algo.target_update_interval=7",
     "dqn-torch": f"algo=dqn backend=torch {_REPLAY} algo.target_update_interval=7",
+    "pg": "algo=pg algo.n_steps=8 algo.baseline=true",
+    "a2c": "algo=a2c algo.n_steps=8",
+    "ppo": "algo=ppo algo.n_steps=16 algo.batch_size=15 algo.n_epochs=2",
+    "sac": f"algo=sac {_REPLAY} algo.train_freq=4",
+    "td3": f"algo=td3 {_REPLAY} algo.train_freq=4 algo.noise_type=ornstein-uhlenbeck",
 }
-CONTINUOUS_ONLY = ("sac", "td3")
+ON_POLICY = ["pg", "a2c", "ppo"]
+CONTINUOUS_ONLY = ["sac", "td3"]
+DISCRETE = [case for case in QUICK if case not in CONTINUOUS_ONLY]
 
 
 def quick(case, env=None):

@@ -1,4 +1,4 @@
-"""The docs' examples run. A code block whose first line is `# <file name>` is saved as that file."""
+"""The docs' examples run. A code block whose first line is `# <file name>` becomes that file."""
 
 import re
 import shlex
@@ -22,7 +22,7 @@ def commands(page):
     return [shlex.split(line, comments=True) for line in found]
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_the_commands_on_a_page_succeed(cli, page):
     for _, code in blocks(page):
         if name := re.match(r"# (\S+\.(py|yaml))\n", code):

@@ -16,6 +16,7 @@ from rlrun.arguments import (
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer import Buffer, Transitions
+from rlrun.experience.exploration import OrnsteinUhlenbeck
 from rlrun.schedules import Schedule, Shape, check_ends, crossings
 from rlrun.seeding import stream
 from rlrun.state import State
@@ -52,6 +53,10 @@ class Algorithm(ABC):
     @abstractmethod
     def cadence(self, n_envs: int) -> Cadence: ...
 
+    def noise_process(self, shape: tuple[int, int]) -> OrnsteinUhlenbeck | None:
+        """What correlates the action noise of shape (N, size) over time, if anything does."""
+        return None
+
     def attach(self, learner: Any, buffer: Buffer, seed: int, horizon: int) -> None:
         """Called once, before training. Schedules run over `horizon` env steps."""
         self.learner, self.buffer, self.horizon = learner, buffer, horizon
@@ -84,9 +89,7 @@ class DeepAlgorithm(Algorithm):
     max_grad_norm: Positive | None = None
 
     def __post_init__(self) -> None:
-        check_ends(self.lr_schedule, {"algo.lr_final": self.lr_final})
-        if self.lr_final and self.lr_schedule == "constant":
-            raise ConfigError("algo.lr_final needs a schedule. Add algo.lr_schedule=linear.")
+        check_schedule("algo.lr", self.lr_schedule, self.lr_final)
 
     def attach(self, learner: Any, buffer: Buffer, seed: int, horizon: int) -> None:
         super().attach(learner, buffer, seed, horizon)
@@ -115,3 +118,27 @@ class ReplayAlgorithm(DeepAlgorithm):
     def sample(self) -> Transitions:
         rows = self.buffer.random_rows(self.rng, self.batch_size)
         return self.buffer.transitions(rows, self.gamma, self.n_steps)
+
+
+def averaged(results: list[Metrics]) -> Metrics:
+    """Each tag's mean, over the results that have it."""
+    values: dict[str, list[float]] = {}
+    for result in results:
+        for tag, value in result.items():
+            values.setdefault(tag, []).append(value)
+    return {tag: sum(found) / len(found) for tag, found in values.items()}
+
+
+def check_schedule(key: str, shape: Shape, final: float) -> None:
+    check_ends(shape, {f"{key}_final": final})
+    if final and shape == "constant":
+        raise ConfigError(f"{key}_final needs a schedule. Add {key}_schedule=linear.")
+
+
+def unless_bounded_box(spaces: Spaces) -> str | None:
+    """The refusal of an algorithm that squashes its actions into their bounds."""
+    if not spaces.actions.continuous:
+        return f"it needs Box actions, and these are {spaces.actions.kind}"
+    if unbounded := spaces.actions.unbounded:
+        return f"it needs finite action bounds, and dimension {unbounded[0]} has an infinite one"
+    return None

@@ -7,6 +7,7 @@ from rlrun.algos.base import Algorithm
 from rlrun.assemble.backend import Backend, choose_backend, weight_count, why_not_native
 from rlrun.config.schema import RunConfig
 from rlrun.envs.make import EnvInfo, inspect_env
+from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer import Buffer
 from rlrun.memory import check_fits
@@ -49,7 +50,10 @@ def make_plan(config: RunConfig) -> Plan:
     algorithm: Algorithm = build(config.algo)
     env = inspect_env(config.env, derive_seed(config.seed, "inspection"))
     if refusal := algorithm.refusal(env.spaces):
-        raise ConfigError(f"{algorithm.name} cannot train on {config.env.id}: {refusal}.")
+        raise ConfigError(
+            f"{algorithm.name} cannot train on {config.env.id}: {refusal}. "
+            f"These would do: {_algorithms_for(env.spaces)}."
+        )
     if config.env.workers > config.n_envs:
         raise ConfigError(
             f"env.workers={config.env.workers} needs as many envs. Set n_envs={config.env.workers}."
@@ -65,6 +69,14 @@ def make_plan(config: RunConfig) -> Plan:
     check_fits(memory)
     backend = choose_backend(config, algorithm, env.spaces)
     return Plan(config, algorithm, env, backend, length, memory)
+
+
+def _algorithms_for(spaces: Spaces) -> str:
+    names = ["dqn"] if spaces.actions.kind == "Discrete" else []
+    names += ["pg", "a2c", "ppo"] + (["maskable_ppo"] if spaces.mask else [])
+    if spaces.actions.continuous and not spaces.actions.unbounded:
+        names += ["sac", "td3"]
+    return ", ".join(names)
 
 
 def _batch_bytes(algorithm: Algorithm, env: EnvInfo) -> int:

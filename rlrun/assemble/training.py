@@ -9,7 +9,8 @@ from rlrun.assemble.plan import Plan, make_plan
 from rlrun.callbacks import Epsilon
 from rlrun.callbacks.shared import Shared
 from rlrun.config.schema import RunConfig
-from rlrun.envs.vector import LocalEnvs, env_seed
+from rlrun.envs.vector import Envs, LocalEnvs, env_seed
+from rlrun.envs.workers import WorkerEnvs
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.collector import Collector, PythonCollector
 from rlrun.experience.evaluation import Player, PythonPlayer
@@ -33,7 +34,7 @@ def assemble(config: RunConfig) -> Trainer:
     plan = make_plan(config)
     for notice in plan.notices():
         log.info(notice)
-    trainer = build_trainer(plan, horizon=config.total_steps)
+    trainer = build_trainer(plan)
     facts = {
         "algo": config.algo["name"],
         "env": config.env.id,
@@ -52,7 +53,8 @@ def assemble(config: RunConfig) -> Trainer:
     return trainer
 
 
-def build_trainer(plan: Plan, horizon: int) -> Trainer:
+def build_trainer(plan: Plan) -> Trainer:
+    horizon = plan.config.total_steps
     config, algorithm, spaces = plan.config, plan.algorithm, plan.env.spaces
     callbacks = {name: build(spec) for name, spec in config.callbacks.items()}
     recorder = Recorder(build(spec) for spec in config.logger.values())
@@ -64,7 +66,10 @@ def build_trainer(plan: Plan, horizon: int) -> Trainer:
     algorithm.attach(policy.learner, buffer, config.seed, horizon)
     epsilon = Epsilon().over(horizon) if algorithm.epsilon_greedy else Schedule(0.0)
     random_steps = algorithm.cadence(config.n_envs).random_steps
-    exploration = Exploration(spaces.actions, config.n_envs, config.seed, epsilon, random_steps)
+    process = algorithm.noise_process((config.n_envs, spaces.actions.size))
+    exploration = Exploration(
+        spaces.actions, config.n_envs, config.seed, epsilon, random_steps, process
+    )
 
     collector = _make_collector(plan, policy, exploration, buffer)
     shared = Shared(
@@ -97,7 +102,11 @@ def _make_collector(
 
         seeds = [env_seed(config.seed, index) for index in range(config.n_envs)]
         return NativeCollector(seeds, plan.env.step_limit or _NO_LIMIT, policy, exploration, buffer)
-    envs = LocalEnvs(config.env, plan.env.spaces, config.seed, range(config.n_envs))
+    envs: Envs
+    if config.env.workers:
+        envs = WorkerEnvs(config.env, plan.env.spaces, config.seed, config.n_envs)
+    else:
+        envs = LocalEnvs(config.env, plan.env.spaces, config.seed, range(config.n_envs))
     return PythonCollector(envs, policy, exploration, buffer)
 
 

@@ -49,13 +49,14 @@ class Evaluate(Callback):
             self._steps.append(run.step)
             self._results.append(result)
             self._write_history(shared)
-            is_best = self._best is None or result.mean_reward > self._best["mean_reward"]
-            if is_best:
+            record = self._best["mean_reward"] if self._best else -np.inf
+            # Of two policies with a perfect score, the longer trained fails less on new episodes.
+            if result.mean_reward >= record:
                 policy = shared.policy_state()
                 self._best = {"step": run.step, "mean_reward": result.mean_reward, "policy": policy}
                 self._write_best(shared)
         run.log({f"eval/{name}": value for name, value in result.summary().items()})
-        for callback in shared.callbacks.values() if is_best else ():
+        for callback in shared.callbacks.values() if result.mean_reward > record else ():
             callback.on_new_best(run, result)
         for callback in shared.callbacks.values():
             callback.after_eval(run, result)

@@ -10,10 +10,11 @@ rlrun trains reinforcement-learning agents from a config.
 
 Examples:
   rlrun algo=dqn env=CartPole-v1                  train; a bare `rlrun` does the same
-  rlrun env=Acrobot-v1 total_steps=1e5 algo.lr=3e-4 logger=csv
+  rlrun algo=ppo env=Acrobot-v1 total_steps=1e5 algo.lr=3e-4 logger=csv
   rlrun env=./my_env.py:MyEnv env.kwargs.size=5   train on your own env
+  rlrun check algo=sac env=Pendulum-v1            try a set-up without training
   rlrun callbacks.stop_on_reward=true             stop once the env is solved
-  rlrun -m seed=0,1,2                             one run for each value
+  rlrun -m algo=dqn,ppo seed=0,1,2                one run for each combination
   rlrun eval runs/dqn_CartPole-v1_1               score a run's best checkpoint
 
 Groups, chosen with group=choice:

@@ -70,6 +70,15 @@ class Actions:
             picked[:, index] = (running <= uniform[:, index, None] * running[:, -1:]).sum(axis=1)
         return picked
 
+    def sample(
+        self, logits: np.ndarray, mask: np.ndarray | None, uniform: np.ndarray
+    ) -> np.ndarray:
+        """Samples each head from the softmax over its legal choices."""
+        logits = logits.astype(np.float64) if mask is None else np.where(mask, logits, -np.inf)
+        for head in self.heads:
+            logits[:, head] -= logits[:, head].max(axis=1, keepdims=True)
+        return self.pick(np.exp(logits), uniform)
+
     def best(self, scores: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         """The legal choice with the highest score in each head. Shape (N, size)."""
         if mask is not None:

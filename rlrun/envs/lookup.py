@@ -1,7 +1,9 @@
 """From the text after `env=` to something that makes an env."""
 
+import functools
 import importlib
 import inspect
+import logging
 import re
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +13,8 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rlrun.errors import ConfigError, missing_extra, nearest, suggest
 from rlrun.targets import import_source, locate, split_target
+
+log = logging.getLogger(__name__)
 
 Factory = Callable[..., gym.Env[Any, Any]]
 
@@ -57,7 +61,7 @@ def _constructor(source: EnvSpec | Factory) -> Callable[..., Any]:
         return source.entry_point
     entry_point = str(source.entry_point)
     try:
-        return load_env_creator(entry_point)
+        creator = load_env_creator(entry_point)
     except (gym.error.DependencyNotInstalled, ImportError) as error:
         for family in ("box2d", "mujoco"):
             if entry_point.startswith(f"gymnasium.envs.{family}"):
@@ -65,6 +69,15 @@ def _constructor(source: EnvSpec | Factory) -> Callable[..., Any]:
         if entry_point.startswith("gymnasium."):
             raise ConfigError(f"{source.id} needs a package that is missing: {error}") from None
         raise
+    if entry_point.startswith("gymnasium.envs.mujoco"):
+        # By default its warnings go to a MUJOCO_LOG.TXT in the working directory.
+        importlib.import_module("mujoco").set_mju_user_warning(_warn_once)
+    return creator
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    log.warning(f"MuJoCo: {message}")
 
 
 def _import_family(env_id: str) -> None:

@@ -51,7 +51,7 @@ def inspect_env(recipe: Recipe, seed: int) -> EnvInfo:
     try:
         return _inspect(env, recipe, seed)
     except RunError as error:
-        raise RunError(f"{recipe.id}, at its first reset (step 0): {error}.") from None
+        raise ConfigError(f"{recipe.id}, at its first reset (step 0): {error}.") from None
     finally:
         env.close()
 

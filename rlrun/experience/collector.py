@@ -34,6 +34,7 @@ class PythonCollector:
             actions = self._exploration.choose(self._policy, view, self._buffer.time)
             step = self.envs.step(actions)
             self._buffer.add(view, actions, step)
+            self._exploration.end_episodes(step.ended)
             episodes += step.episodes
             if (until_episode and episodes) or time.perf_counter() > deadline:
                 break

@@ -13,6 +13,7 @@ from rlrun.envs.vector import View
 from rlrun.policy import Policy
 from rlrun.schedules import Schedule
 from rlrun.seeding import stream
+from rlrun.state import State
 
 _BLOCK = 256  # vector steps drawn at once; changing it changes every seeded run
 
@@ -25,14 +26,31 @@ class Draws(NamedTuple):
     noise: np.ndarray  # (K, N, size) for the policy's own sampling
 
 
+class OrnsteinUhlenbeck:
+    """Noise that drifts rather than jitters, and starts from zero in each episode."""
+
+    def __init__(self, shape: tuple[int, int], theta: float, dt: float) -> None:
+        self.value, self._kept, self._kick = np.zeros(shape), 1 - theta * dt, dt**0.5
+
+    def advance(self, normal: np.ndarray) -> np.ndarray:
+        self.value = self._kept * self.value + self._kick * normal
+        return self.value
+
+
 class Exploration:
     """Takes a random legal action for the first `random_steps`, then with probability epsilon."""
 
     def __init__(
-        self, actions: Actions, n_envs: int, seed: int, epsilon: Schedule, random_steps: int = 0
+        self,
+        actions: Actions,
+        n_envs: int,
+        seed: int,
+        epsilon: Schedule,
+        random_steps: int = 0,
+        process: OrnsteinUhlenbeck | None = None,
     ) -> None:
         self._actions, self._n_envs, self._seed = actions, n_envs, seed
-        self._random_steps = random_steps
+        self._random_steps, self._process = random_steps, process
         self.set_epsilon(epsilon)
 
     def set_epsilon(self, epsilon: Schedule) -> None:
@@ -52,10 +70,18 @@ class Exploration:
         n_random = np.count_nonzero(explore)
         if n_random == len(explore):
             return self._actions.random(draws.uniform[row], view.mask)
-        chosen = policy.choose(view.obs, view.mask, None if greedy else draws.noise[row])
+        noise = self._process.advance(draws.noise[row]) if self._process else draws.noise[row]
+        chosen = policy.choose(view.obs, view.mask, None if greedy else noise)
         if n_random:
             chosen[explore] = self._actions.random(draws.uniform[row], view.mask)[explore]
         return chosen
+
+    def end_episodes(self, ended: np.ndarray) -> None:
+        if self._process:
+            self._process.value[ended] = 0
+
+    def state_dict(self) -> State:
+        return {"process": self._process.value if self._process else None}
 
     def _draw(self, block: int) -> Draws:
         rng = stream(self._seed, "exploration", block)

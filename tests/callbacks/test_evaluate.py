@@ -23,7 +23,9 @@ def test_history_logs_manifest_and_best_checkpoint_agree():
         saved["ep_lengths"].std(1)
     )
     best = read_checkpoint(run / "checkpoints/best.safetensors")
-    assert best["step"] == manifest(run)["best_step"] == saved["timesteps"][means.argmax()]
+    assert (
+        best["step"] == manifest(run)["best_step"] == saved["timesteps"][means == means.max()][-1]
+    )
     assert best["mean_reward"] == manifest(run)["best_mean_reward"] == means.max()
 
 

@@ -51,6 +51,7 @@ def test_hooks_fire_in_order():
     assert " ".join(json.loads(Path("calls.json").read_text())) == (
         "start@0 step@30 before@40 best@40 after@40 step@60 before@70 after@70 end@70"
     )
+    assert manifest(run)["best_step"] == 70  # a tie is kept, but is no new best
     assert logged(run, "mine/twice") == {30: 60, 60: 120}
 
 

@@ -106,6 +106,11 @@ class TorchLearner(ABC):
             yield
 
 
+def floats(terms: dict[str, Tensor]) -> dict[str, float]:
+    """Fetches scalars together, so that a GPU is waited for once."""
+    return dict(zip(terms, torch.stack(list(terms.values())).tolist(), strict=True))
+
+
 def _arrays(module: nn.Module) -> State:
     return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
 

@@ -1,0 +1,15 @@
+_target_: rlrun.algos.a2c.A2C
+lr: 7.0e-4
+lr_schedule: constant
+lr_final: 0.0
+gamma: 0.99
+hidden: [64, 64]
+activation: tanh
+max_grad_norm: 0.5
+n_steps: 5                # per env, between updates
+gae_lambda: 1.0
+normalize_advantage: false
+ent_coef: 0.0
+vf_coef: 0.5
+ortho_init: true
+log_std_init: 0.0

@@ -1,0 +1,18 @@
+_target_: rlrun.algos.sac.SAC
+lr: 3.0e-4
+lr_schedule: constant
+lr_final: 0.0
+gamma: 0.99
+hidden: [256, 256]
+activation: relu
+max_grad_norm: null
+buffer_size: 1_000_000
+batch_size: 256
+learning_starts: 100
+train_freq: 1
+gradient_steps: 1
+tau: 0.005
+n_steps: 1                # rewards summed in each target
+ent_coef: auto            # the temperature: learned, or a fixed number
+ent_coef_init: 1.0
+target_entropy: auto      # minus the number of action dimensions

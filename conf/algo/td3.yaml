@@ -1,0 +1,22 @@
+_target_: rlrun.algos.td3.TD3
+lr: 1.0e-3
+lr_schedule: constant
+lr_final: 0.0
+gamma: 0.99
+hidden: [256, 256]
+activation: relu
+max_grad_norm: null
+buffer_size: 1_000_000
+batch_size: 256
+learning_starts: 100
+train_freq: 1
+gradient_steps: 1
+tau: 0.005
+n_steps: 1                # rewards summed in each target
+policy_delay: 2           # critic updates for each update of the actor and the targets
+target_policy_noise: 0.2
+target_noise_clip: 0.5
+noise_type: normal        # or ornstein-uhlenbeck
+noise_std: 0.1            # on actions scaled to [-1, 1]
+noise_theta: 0.15         # Ornstein-Uhlenbeck's pull towards 0 ...
+noise_dt: 0.01            # ... and its time step

@@ -1,0 +1,32 @@
+"""Soft actor-critic, with a learned temperature (Haarnoja et al., 2018)."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from rlrun.algos.base import Metrics, ReplayAlgorithm, averaged, unless_bounded_box
+from rlrun.arguments import NonNegative, Positive
+from rlrun.envs.spaces import Spaces
+
+
+@dataclass(kw_only=True)
+class SAC(ReplayAlgorithm):
+    learners: ClassVar[dict[str, Any]] = {"torch": "rlrun.backends.torch.sac.SACLearner"}
+
+    ent_coef: Literal["auto"] | NonNegative
+    ent_coef_init: Positive
+    target_entropy: Literal["auto"] | float
+
+    def refusal(self, spaces: Spaces) -> str | None:
+        return unless_bounded_box(spaces)
+
+    def update(self, before: int, step: int) -> Metrics:
+        lr, results = self.learning_rate(step), []
+        for _ in range(self.gradient_steps_due(before, step)):
+            batch = self.sample()
+            noise, next_noise = self.rng.standard_normal((2, *batch.action.shape), np.float32)
+            results.append(self.learner.fit(batch, noise, next_noise, lr))
+            self.learner.sync_target(self.tau)
+            self.n_updates += 1
+        return averaged(results) | {"train/learning_rate": lr} if results else {}

@@ -1,0 +1,51 @@
+"""`rlrun check [key=value ...]`: validates the config and tries the env, and trains nothing."""
+
+import logging
+from statistics import fmean
+
+from rlrun.cli.output import Parser, say
+from rlrun.cli.train import add_config_options
+
+log = logging.getLogger(__name__)
+
+
+def run(arguments: list[str]) -> int:
+    parser = Parser(prog="rlrun check", description="Validate a set-up and try its env.")
+    add_config_options(parser)
+    options = parser.parse_intermixed_args(arguments)
+
+    from rich.filesize import decimal
+
+    from rlrun.assemble.plan import make_plan
+    from rlrun.assemble.training import build_trainer
+    from rlrun.cli.job import resolve
+    from rlrun.config.compose import Composer
+    from rlrun.config.overrides import normalize
+    from rlrun.envs.trial import try_env
+    from rlrun.memory import available_bytes
+
+    composer = Composer(options.config_dir, options.config_name)
+    config = resolve(composer, normalize(options.overrides, multirun=False))
+    plan = make_plan(config)
+    trial = try_env(plan.env, config.seed)
+    build_trainer(plan).close()  # networks, callbacks and workers get their say too
+
+    spaces, limit = plan.env.spaces, plan.env.step_limit
+    inputs = ", ".join(f"{name} {shape}" for name, shape in spaces.observations.shapes.items())
+    played = f"{trial.steps:,} steps at {trial.steps / trial.seconds:,.0f} a second"
+    if trial.episodes:
+        reward = fmean(episode.reward for episode in trial.episodes)
+        played += f"; {len(trial.episodes)} episodes, mean reward {reward:.4g}"
+    say(f"Set-up: {config.algo['name']} on {config.env.id}")
+    say(f"Observations: {trial.observation_space}")
+    say(f"Network input: {inputs}")
+    say(f"Actions: {trial.action_space}")
+    say(f"Mask: {spaces.mask or 'none'}")
+    say(f"Step limit: {limit or 'none'}")
+    say("\n".join(plan.notices()))
+    say(f"Memory: {decimal(sum(plan.memory.values()))} of {decimal(available_bytes())}")
+    say(f"Random play: {played}")
+    for warning in trial.warnings:
+        log.warning(warning)
+    say("Ready to train.")
+    return 0

@@ -1,0 +1,18 @@
+"""State trees over a socket, as JSON and safetensors. Nothing is pickled."""
+
+import json
+from multiprocessing.connection import Connection
+
+from safetensors.numpy import load, save
+
+from rlrun.state import State, join, split
+
+
+def send(connection: Connection, message: State) -> None:
+    tree, arrays = split(message)
+    connection.send_bytes(json.dumps(tree).encode() + b"\n" + save(arrays))
+
+
+def receive(connection: Connection) -> State:
+    tree, _, arrays = connection.recv_bytes().partition(b"\n")
+    return join(json.loads(tree), load(arrays).__getitem__)

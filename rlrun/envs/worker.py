@@ -1,0 +1,51 @@
+"""The program of an env worker: it steps its share of the envs, as the trainer asks."""
+
+import contextlib
+import os
+import sys
+import threading
+import time
+import traceback
+from multiprocessing.connection import Connection
+
+from rlrun.envs.channel import receive, send
+from rlrun.envs.recipe import Recipe
+from rlrun.envs.spaces import Spaces
+from rlrun.envs.vector import LocalEnvs
+from rlrun.errors import ConfigError, RunError
+
+
+def serve(connection: Connection) -> None:
+    order = receive(connection)
+    recipe, spaces = Recipe(**order["recipe"]), Spaces.from_dict(order["spaces"])
+    with contextlib.closing(LocalEnvs(recipe, spaces, order["seed"], order["indices"])) as envs:
+        send(connection, {"view": envs.view})
+        while True:
+            try:
+                actions = receive(connection)["actions"]
+            except (EOFError, ConnectionError):  # the trainer is done
+                return
+            step = envs.step(actions)
+            send(connection, {"step": step, "view": envs.view if step.episodes else None})
+
+
+def _exit_with(parent: int) -> None:
+    """A worker that hangs in the env would not notice that the trainer was killed."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def main() -> None:
+    connection, parent = Connection(int(sys.argv[1])), int(sys.argv[2])
+    threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
+    try:
+        serve(connection)
+    except Exception as error:
+        explained = isinstance(error, RunError | ConfigError)
+        with contextlib.suppress(OSError):
+            send(connection, {"error": str(error) if explained else traceback.format_exc().strip()})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+"""N copies of an env, shared out among subprocesses. The results are those of `LocalEnvs`."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import asdict
+from multiprocessing.connection import Connection
+
+import numpy as np
+
+from rlrun.envs.channel import receive, send
+from rlrun.envs.checked import Episode
+from rlrun.envs.recipe import Recipe
+from rlrun.envs.spaces import Spaces
+from rlrun.envs.vector import Step, View
+from rlrun.errors import RunError
+from rlrun.state import State
+
+_LEAST_SECONDS_TO_START = 60.0
+_SECONDS_TO_EXIT = 2.0
+
+
+class _Worker:
+    def __init__(self, number: int, indices: list[int], env_id: str) -> None:
+        self.indices = indices
+        self._name = f"Env worker {number} (envs {', '.join(map(str, indices))} of {env_id})"
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-Pm",
+                    "rlrun.envs.worker",
+                    str(theirs.fileno()),
+                    str(os.getpid()),
+                ],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                start_new_session=True,  # Ctrl-C is for the trainer, which then saves
+            )
+        self.connection = Connection(ours.detach())
+
+    def ask(self, message: State) -> None:
+        with contextlib.suppress(ConnectionError):  # `answer` will say what became of it
+            send(self.connection, message)
+
+    def answer(self, timeout: float) -> State:
+        if not self.connection.poll(timeout):
+            raise RunError(
+                f"{self._name} gave no answer in {timeout:g} s. "
+                "If the env is that slow, raise env.worker_timeout."
+            )
+        try:
+            message = receive(self.connection)
+        except (EOFError, OSError):
+            code = self.end(time.monotonic() + _SECONDS_TO_EXIT)
+            how = f"of signal {-code}" if code < 0 else f"with exit code {code}"
+            raise RunError(f"{self._name} died {how}.") from None
+        if "error" in message:
+            raise RunError(f"{self._name} failed: {message['error']}")
+        return message
+
+    def end(self, deadline: float) -> int:
+        try:
+            return self._process.wait(max(0.0, deadline - time.monotonic()))
+        except subprocess.TimeoutExpired:
+            os.killpg(self._process.pid, signal.SIGKILL)  # with any simulator that it started
+            return self._process.wait()
+
+
+class WorkerEnvs:
+    def __init__(self, recipe: Recipe, spaces: Spaces, seed: int, n_envs: int) -> None:
+        self._timeout = recipe.worker_timeout
+        self._workers: list[_Worker] = []
+        order = {"recipe": asdict(recipe), "spaces": spaces.to_dict(), "seed": seed}
+        try:
+            for number, share in enumerate(np.array_split(range(n_envs), recipe.workers)):
+                self._workers.append(worker := _Worker(number, share.tolist(), recipe.id))
+                worker.ask(order | {"indices": worker.indices})
+            patience = max(self._timeout, _LEAST_SECONDS_TO_START)
+            self.view = _joined([View(*w.answer(patience)["view"]) for w in self._workers])
+        except BaseException:
+            self.close()
+            raise
+
+    def step(self, actions: np.ndarray) -> Step:
+        for worker in self._workers:
+            worker.ask({"actions": actions[worker.indices]})
+        answers = [worker.answer(self._timeout) for worker in self._workers]
+        steps = [Step(*answer["step"]) for answer in answers]
+        self.view = _joined([View(*(answer["view"] or answer["step"][0])) for answer in answers])
+        return Step(
+            _joined([View(*step.successor) for step in steps]),
+            np.concatenate([step.reward for step in steps]),
+            np.concatenate([step.terminated for step in steps]),
+            np.concatenate([step.ended for step in steps]),
+            [Episode(*episode) for step in steps for episode in step.episodes],
+        )
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.connection.close()
+        deadline = time.monotonic() + _SECONDS_TO_EXIT
+        for worker in self._workers:
+            worker.end(deadline)
+
+
+def _joined(views: list[View]) -> View:
+    obs = {name: np.concatenate([view.obs[name] for view in views]) for name in views[0].obs}
+    masks = [view.mask for view in views if view.mask is not None]
+    return View(obs, np.concatenate(masks) if masks else None)

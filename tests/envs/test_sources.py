@@ -1,0 +1,107 @@
+"""Envs from the user's own code, and from the extras."""
+
+import importlib.util
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rlrun.assemble.plan import make_plan
+from tests import tiny_envs
+from tests.support import configure, episodes, logged, run_process, tiny, train
+
+
+def needs(module):
+    return pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"needs {module}")
+
+
+@pytest.mark.parametrize(
+    "env", ["mine:Mine-v0", "mine:Counter", "./mine.py:Counter", "mine.py:make"]
+)
+def test_a_users_env_trains_and_is_found_again_from_another_folder(tmp_path, env):
+    shutil.copy(tiny_envs.__file__, "mine.py")
+    with Path("mine.py").open("a") as file:
+        file.write(
+            "\ngym.register('Mine-v0', Counter, max_episode_steps=2)\n"
+            "make = lambda **k: Counter(**k)"
+        )
+    settings = "env.kwargs={reward:3,length:9} env.max_episode_steps=4 total_steps=8 name=x"
+    assert run_process(f"env={env}", *settings.split()).returncode == 0
+    assert episodes("runs/x_1") == [(12, 4)] * 2
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    scored = run_process("eval", tmp_path / "runs/x_1", "--json", cwd=elsewhere)
+    assert json.loads(scored.stdout)["mean_reward"] == 12
+
+
+@pytest.mark.parametrize(
+    ("env", "module", "command"),
+    [
+        ("ALE/Pong-v5", "ale_py", "pip install ale-py"),
+        ("MiniGrid-Empty-5x5-v0", "minigrid", "pip install minigrid"),
+        ("LunarLander-v3", "gymnasium.envs.box2d.lunar_lander", 'pip install "gymnasium[box2d]"'),
+        ("Hopper-v5", "gymnasium.envs.mujoco.hopper_v5", 'pip install "gymnasium[mujoco]"'),
+    ],
+)
+def test_a_missing_extra_gets_its_install_command(cli, monkeypatch, env, module, command):
+    monkeypatch.setitem(sys.modules, module, None)
+    code, _, err = cli("algo=ppo", f"env={env}")
+    assert code == 2 and command in err
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        pytest.param("algo=ppo algo.n_steps=32 env=LunarLander-v3", marks=needs("Box2D")),
+        pytest.param("algo=ppo algo.n_steps=32 env=MiniGrid-Empty-5x5-v0", marks=needs("minigrid")),
+        pytest.param("algo=sac algo.learning_starts=60 env=HalfCheetah-v5", marks=needs("mujoco")),
+        "algo=maskable_ppo algo.n_steps=32 env=Taxi-v4",
+        "algo=pg algo.n_steps=32 env=Blackjack-v1",
+    ],
+)
+def test_real_envs_train(settings):
+    trainer = train(settings, "total_steps=64 callbacks.eval={episodes:1,max_steps:20}")
+    assert trainer.manifest["n_updates"] > 0 and logged(trainer.run_dir, "eval/mean_reward")
+
+
+@needs("ale_py")
+def test_atari_learns_from_signs_and_lives_and_reports_whole_games():
+    settings = "callbacks=none callbacks.stop_on_episodes.episodes=1 algo.learning_starts=1e6"
+    trainer = train("env=ALE/SpaceInvaders-v5 algo.buffer_size=5000", settings)
+    buffer, ((score, length),) = trainer._shared.buffer, episodes(trainer.run_dir)
+    columns = buffer.columns
+    assert set(columns.reward) == {0, 1} and score >= 5 * columns.reward.sum()
+    assert (columns.terminated.sum(), columns.ended.sum(), length) == (3, 1, buffer.time)
+    frames = buffer.observations(np.array([5]))["image0"]
+    assert frames.shape == (1, 4, 84, 84) and frames.dtype == np.uint8
+
+
+@needs("ale_py")
+def test_a_million_atari_transitions_fit_in_8_gb(monkeypatch):
+    monkeypatch.setattr("rlrun.memory.available_bytes", lambda: 8 * 10**9)
+    plan = make_plan(configure("env=ALE/Pong-v5 algo.buffer_size=1e6"))
+    assert 84 * 84 * 10**6 < plan.memory["algo.buffer_size"] < 7.2e9
+
+
+def test_check_reports_and_trains_nothing(cli, tmp_path):
+    code, out, err = cli("check", "env=Taxi-v4", "algo.buffer_size=1000")
+    assert code == 0 and "Warning" not in err and not list(tmp_path.iterdir())
+    for fact in (
+        "Discrete(500)",
+        "Discrete(6)",
+        'Mask: info["action_mask"]',
+        "Backend: fast",
+        "MB of",
+    ):
+        assert fact in out
+
+
+def test_check_finds_faults(cli, monkeypatch):
+    code, _, err = cli("check", tiny("Faulty"), "env.kwargs.fault=reward")
+    assert code == 1 and "at step 29: the reward is inf" in err
+    assert "no step limit" in cli("check", tiny("Counter"), "env.kwargs.ending=never")[2]
+    monkeypatch.setattr(tiny_envs.Counter, "observe", lambda _: -np.random.rand(1).astype("f"))
+    err = cli("check", tiny("Counter"))[2]
+    assert "runs will not repeat" in err and "outside observation_space" in err
