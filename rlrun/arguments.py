@@ -9,6 +9,7 @@ import math
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from rlrun.errors import ConfigError, suggest
@@ -36,6 +37,7 @@ Fraction = Annotated[float, Range(0, 1)]
 PositiveFraction = Annotated[float, Range(0, 1, exclude_low=True)]
 Positive = Annotated[float, Range(0, exclude_low=True)]
 NonNegative = Annotated[float, Range(0)]
+FileName = Annotated[str, "made absolute, so that the run works from any folder"]
 
 # What other tools call our keys, which no spelling match would find.
 _OTHER_NAMES = {
@@ -112,6 +114,8 @@ def convert(value: Any, hint: Any, key: str) -> Any:
 
 def _convert(value: Any, hint: Any, key: str) -> Any:
     origin, members = get_origin(hint) or hint, get_args(hint)
+    if hint == FileName:
+        return str(Path(_convert(value, str, key)).expanduser().resolve())
     if origin is Annotated:
         value = _convert(value, members[0], key)
         _expect(all(limit.holds(value) for limit in members if isinstance(limit, Range)))

@@ -8,6 +8,7 @@ import numpy as np
 from rlrun.envs.masks import check_mask
 from rlrun.envs.observations import Obs, stack_frames
 from rlrun.envs.spaces import Spaces
+from rlrun.envs.vector import View
 from rlrun.errors import RunError
 from rlrun.normalization import ObservationScaler
 from rlrun.state import State
@@ -18,7 +19,8 @@ class Learner(Protocol):
 
     def act(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
         """Actions (N, size). `noise` has that shape too: uniform for choices, standard normal
-        for reals, and None for the greedy action."""
+        for reals, and None for the greedy action. A learner with an `extra_normals` attribute
+        gets that many more columns."""
 
     def weights(self) -> State:
         """What acting needs."""
@@ -46,19 +48,30 @@ class Policy:
         With `env.frame_stack=k`, `obs` is the last k observations, oldest first. Without a
         `mask`, one inside the observation is used; otherwise every action counts as legal.
         """
-        observations, source = self.spaces.observations, self.spaces.mask
+        return self.spaces.actions.decode(self.choose(*self.view(obs, mask), None)[0])
+
+    @property
+    def arms(self) -> list[str]:
+        """For a policy trained on a table, the label of each action."""
+        if not self.spaces.table:
+            raise AttributeError("Only a policy trained with env=table has named arms.")
+        return list(self.spaces.table.arms)
+
+    def view(self, obs: Any, mask: Any) -> View:
+        """A raw observation and mask as a batch of one."""
+        observations, source, table = self.spaces.observations, self.spaces.mask, self.spaces.table
         frames = [obs] if observations.stack == 1 else list(obs)
         if len(frames) != observations.stack:
             raise ValueError(f"This policy takes its last {observations.stack} observations.")
         if mask is None and source and source.place == "obs" and isinstance(frames[-1], Mapping):
             mask = frames[-1].get(source.name)
         try:
+            frames = [table.encode(f) if table and hasattr(f, "items") else f for f in frames]
             encoded = stack_frames([observations.encode(frame) for frame in frames])
             legal = None if mask is None else check_mask(mask, self.spaces.actions)[None]
         except RunError as error:
-            raise ValueError(f"Cannot act: {error}.") from None
-        batch = {name: part[None] for name, part in encoded.items()}
-        return self.spaces.actions.decode(self.choose(batch, legal, None)[0])
+            raise ValueError(f"Cannot use this observation: {error}.") from None
+        return View({name: part[None] for name, part in encoded.items()}, legal)
 
     def choose(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
         return self.learner.act(self.normalized(obs), mask, noise)

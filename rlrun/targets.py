@@ -1,5 +1,6 @@
 """Finds and builds what a config names: `module.Name`, `module:Name` or `file.py:Name`."""
 
+import copy
 import hashlib
 import importlib
 import importlib.util
@@ -16,7 +17,7 @@ Spec = dict[str, Any]
 
 
 def build(spec: Mapping[str, Any], *leading: Any) -> Any:
-    return locate(spec["_target_"])(*leading, **arguments_of(spec))
+    return locate(spec["_target_"])(*leading, **copy.deepcopy(arguments_of(spec)))
 
 
 def arguments_of(spec: Mapping[str, Any]) -> dict[str, Any]:

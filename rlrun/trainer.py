@@ -201,6 +201,10 @@ class Trainer:
             metrics["train/n_updates"] = self._algorithm.n_updates
             if shared.epsilon_greedy:
                 metrics["train/eps"] = shared.exploration.epsilon(step)
+            if shared.collector.envs and (regrets := shared.collector.envs.regrets()):
+                metrics["rollout/cumulative_regret"] = sum(regrets)
+            if shared.env.replays_log:
+                metrics["rollout/rows_counted"] = shared.recorder.n_episodes
             metrics["time/episodes"] = shared.recorder.n_episodes
             metrics["time/fps"] = round(step / shared.clock.train_seconds, 1)
             shared.recorder.add(metrics)
@@ -228,6 +232,7 @@ class Trainer:
             "step": shared.step,
             "total_steps": shared.total_steps,
             "episodes": shared.recorder.n_episodes,
+            **({"rows_counted": shared.recorder.n_episodes} if shared.env.replays_log else {}),
             "n_updates": self._algorithm.n_updates,
             "train_seconds": round(shared.clock.train_seconds, 4),
             "wall_seconds": round(shared.clock.wall_seconds, 4),

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,13 +26,18 @@ def commands(page):
 
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_the_commands_on_a_page_succeed(cli, page):
-    for _, code in blocks(page):
+    for language, code in blocks(page):
+        if language == "csv":
+            Path("data.csv").write_text(code)
         if name := re.match(r"# (\S+\.(py|yaml))\n", code):
             Path(name[1]).parent.mkdir(parents=True, exist_ok=True)
             Path(name[1]).write_text(code)
     for arguments in commands(page):
         code, _, err = cli(*arguments, *([] if arguments[0].isalpha() else FEW_STEPS))
         assert code == 0, f"rlrun {shlex.join(arguments)}\n{err}"
+    for language, code in blocks(page):
+        if language == "python" and not code.startswith("#"):
+            subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

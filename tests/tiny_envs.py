@@ -241,6 +241,7 @@ class Masked(gym.Env):
             setattr(self, "action_masks" if where == "method" else where, self.mask)
 
     def mask(self):
+        assert not (self.fault == "raises_at_end" and self.t == 4)
         mask = np.concatenate(self.heads)
         if self.t == {"dead_end": 2, "none_at_end": 4}.get(self.fault):
             mask[:] = False
@@ -251,9 +252,9 @@ class Masked(gym.Env):
         self.heads = [self.np_random.random(count) < 0.3 for count in self.counts]
         for head in self.heads:
             head[self.np_random.integers(len(head) - 1)], head[-1] = True, False
-        x = self.np_random.random(2, np.float32)
+        x, late = self.np_random.random(2, np.float32), self.where == "late" and self.t > 0
         obs = {"x": x, "action_mask": self.mask()} if self.where == "obs" else x
-        return obs, {"action_mask": self.mask()} if self.where == "info" else {}
+        return obs, {"action_mask": self.mask()} if self.where == "info" or late else {}
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -261,7 +262,8 @@ class Masked(gym.Env):
         return self.observe()
 
     def step(self, action):
-        if not all(head[a] for head, a in zip(self.heads, np.ravel(action), strict=True)):
+        legal = all(head[a] for head, a in zip(self.heads, np.ravel(action), strict=True))
+        if not legal and self.where != "late":
             raise ValueError(f"illegal action {action}")
         self.t += 1
         obs, info = self.observe()

@@ -44,6 +44,9 @@ class Algorithm(ABC):
 
     epsilon_greedy: ClassVar[bool] = False
 
+    is_bandit: ClassVar[bool] = False
+    """A bandit gets its data in float64, never normalised, and can learn from a replayed log."""
+
     name: str
 
     def refusal(self, spaces: Spaces) -> str | None:

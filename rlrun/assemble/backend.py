@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlrun.algos.base import Algorithm, DeepAlgorithm
+from rlrun.backends.numpy.policy import BanditPolicy
+from rlrun.backends.numpy.ridge import RidgeLearner
 from rlrun.config.schema import RunConfig
 from rlrun.envs.make import EnvInfo
 from rlrun.envs.spaces import Spaces
@@ -37,6 +39,12 @@ def weight_count(algorithm: Algorithm, spaces: Spaces) -> int:
 
 
 def choose_backend(config: RunConfig, algorithm: Algorithm, spaces: Spaces) -> Backend:
+    if "numpy" in algorithm.learners:
+        if config.device.startswith("cuda"):
+            raise ConfigError(f"{algorithm.name} runs on the CPU only. Use device=auto.")
+        return Backend(
+            "numpy", "cpu", 1, f"the one learner of {algorithm.name}, whatever the backend"
+        )
     large = _why_large(algorithm, spaces)
     obstacle = _obstacle(config, algorithm, spaces)
     if config.backend == "fast" and obstacle:
@@ -75,9 +83,10 @@ def make_policy(
         use_threads(backend.threads)
     kind: Any = algorithm.learners[backend.name]
     kind = locate(kind) if isinstance(kind, str) else kind
-    return Policy(
-        spaces, kind(algorithm, spaces, config.seed, backend.device), config.normalize.obs
-    )
+    learner = kind(algorithm, spaces, config.seed, backend.device)
+    if isinstance(learner, RidgeLearner):
+        return BanditPolicy(spaces, learner, config.seed)
+    return Policy(spaces, learner, config.normalize.obs)
 
 
 def _obstacle(config: RunConfig, algorithm: Algorithm, spaces: Spaces) -> str | None:

@@ -4,10 +4,12 @@ import dataclasses
 import logging
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from rlrun.arguments import check_arguments
 from rlrun.assemble.backend import choose_backend, make_policy
+from rlrun.backends.numpy.policy import BanditPolicy
 from rlrun.callbacks import Epsilon, Evaluate
 from rlrun.config.schema import RunConfig
 from rlrun.envs.make import inspect_env
@@ -32,7 +34,12 @@ class Saved:
 
 
 def load(run: str | os.PathLike[str], checkpoint: Literal["best", "last"] | None = None) -> Policy:
-    """The policy of a run's checkpoint: by default the best, or the last if there is no best."""
+    """The policy of a run's checkpoint: by default the best, or the last if there is no best.
+
+    `run` may also be a file that a bandit policy's `save` wrote.
+    """
+    if (path := Path(run).expanduser()).is_file() and path.parent.name != "checkpoints":
+        return BanditPolicy.from_file(path)
     return load_saved(run, checkpoint).policy
 
 
@@ -68,9 +75,13 @@ def score(saved: Saved, episodes: int | None, seed: int | None) -> Evaluation:
     The default episodes are new ones: those that picked the best checkpoint would flatter it.
     """
     config = saved.config
-    env = inspect_env(config.env, derive_seed(config.seed, "inspection"))
+    env = inspect_env(
+        config.env, derive_seed(config.seed, "inspection"), saved.policy.spaces.observations.dtype
+    )
     if env.spaces != saved.policy.spaces:
-        raise ConfigError(f"The spaces of {config.env.id} have changed since this run was trained.")
+        raise ConfigError(
+            f"The spaces or the data of {config.env.id} have changed since this run was trained."
+        )
     settings = Evaluate(**_settings(config, "eval", Evaluate))
     epsilon = Epsilon(**_settings(config, "epsilon", Epsilon))
     explores = build(config.algo).epsilon_greedy

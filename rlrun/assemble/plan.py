@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from rlrun.algos.base import Algorithm
+from rlrun.algos.linear import LinearBandit
 from rlrun.assemble.backend import Backend, choose_backend, weight_count, why_not_native
 from rlrun.config.schema import RunConfig
 from rlrun.envs.make import EnvInfo, inspect_env
@@ -48,11 +49,24 @@ class Plan:
 
 def make_plan(config: RunConfig) -> Plan:
     algorithm: Algorithm = build(config.algo)
-    env = inspect_env(config.env, derive_seed(config.seed, "inspection"))
+    env = inspect_env(
+        config.env,
+        derive_seed(config.seed, "inspection"),
+        "float64" if algorithm.is_bandit else "float32",
+    )
     if refusal := algorithm.refusal(env.spaces):
         raise ConfigError(
             f"{algorithm.name} cannot train on {config.env.id}: {refusal}. "
             f"These would do: {_algorithms_for(env.spaces)}."
+        )
+    if env.replays_log and not algorithm.is_bandit:
+        raise ConfigError(
+            f"{algorithm.name} cannot learn from a log. Use algo=linucb or algo=lints."
+        )
+    if algorithm.is_bandit and (config.normalize.obs or config.normalize.reward):
+        raise ConfigError(
+            f"{algorithm.name} cannot use normalize: its regression needs a fixed scale. "
+            "Scale the data with a wrapper in env.wrappers."
         )
     if config.env.workers > config.n_envs:
         raise ConfigError(
@@ -64,8 +78,11 @@ def make_plan(config: RunConfig) -> Plan:
     memory = {
         cadence.memory_key: Buffer.bytes_needed(env.spaces, length, config.n_envs),
         "algo.hidden": weight_count(algorithm, env.spaces) * _BYTES_PER_WEIGHT,
-        "algo.batch_size": _batch_bytes(algorithm, env),
     }
+    memory["algo.batch_size"] = memory.get("algo.batch_size", 0) + _batch_bytes(algorithm, env)
+    if isinstance(algorithm, LinearBandit):
+        models, size = algorithm.model_shape(env.spaces)
+        memory["the observation's size"] = 3 * 8 * models * size**2  # with the saved copies
     check_fits(memory)
     backend = choose_backend(config, algorithm, env.spaces)
     return Plan(config, algorithm, env, backend, length, memory)
@@ -76,7 +93,7 @@ def _algorithms_for(spaces: Spaces) -> str:
     names += ["pg", "a2c", "ppo"] + (["maskable_ppo"] if spaces.mask else [])
     if spaces.actions.continuous and not spaces.actions.unbounded:
         names += ["sac", "td3"]
-    return ", ".join(names)
+    return ", ".join(names + (["linucb", "lints"] if "dqn" in names else []))
 
 
 def _batch_bytes(algorithm: Algorithm, env: EnvInfo) -> int:

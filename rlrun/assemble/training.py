@@ -67,9 +67,7 @@ def build_trainer(plan: Plan) -> Trainer:
     epsilon = Epsilon().over(horizon) if algorithm.epsilon_greedy else Schedule(0.0)
     random_steps = algorithm.cadence(config.n_envs).random_steps
     process = algorithm.noise_process((config.n_envs, spaces.actions.size))
-    exploration = Exploration(
-        spaces.actions, config.n_envs, config.seed, epsilon, random_steps, process
-    )
+    exploration = Exploration(policy, config.n_envs, config.seed, epsilon, random_steps, process)
 
     collector = _make_collector(plan, policy, exploration, buffer)
     shared = Shared(
@@ -107,7 +105,7 @@ def _make_collector(
         envs = WorkerEnvs(config.env, plan.env.spaces, config.seed, config.n_envs)
     else:
         envs = LocalEnvs(config.env, plan.env.spaces, config.seed, range(config.n_envs))
-    return PythonCollector(envs, policy, exploration, buffer)
+    return PythonCollector(envs, exploration, buffer)
 
 
 def _make_player(plan: Plan, policy: Policy, render_mode: str | None) -> Player:

@@ -52,7 +52,7 @@ class Context:
     @property
     def envs(self) -> list[gym.Env[Any, Any]]:
         """The Gymnasium envs that are being trained on."""
-        envs = getattr(self._shared.collector, "envs", None)
+        envs = self._shared.collector.envs
         if not isinstance(envs, LocalEnvs):
             raise ConfigError(
                 "A callback asked for the envs, which are compiled or in workers. "

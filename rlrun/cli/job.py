@@ -29,7 +29,7 @@ def resolve(composer: Composer, overrides: list[str], quiet: bool = False) -> Ru
     composed = composer.compose(overrides)
     values = to_plain(composed)
     config = validate(values, composed.hydra.runtime.choices, [Path.cwd(), *composer.folders])
-    if PRESET_KEY in values and not quiet:
+    if "name" in values.get(PRESET_KEY, {}) and not quiet:
         log.info(f"Preset: {values[PRESET_KEY]['name']} (preset=none turns it off)")
     return config
 
@@ -78,6 +78,8 @@ def _summary(trainer: Trainer, config: RunConfig) -> str:
     why = f": {run['stop_reason']}" if run["stop_reason"] else ""
     when = f"at step {run['step']:,} after {run['wall_seconds']:.1f} s"
     lines = [f"{run['status'].capitalize()} {when}{why}."]
+    if "rows_counted" in run:
+        lines.append(f"{run['rows_counted']:,} of the {run['step']:,} rows shown counted.")
     if run["best_mean_reward"] is not None:
         lines.append(
             f"Best evaluation: {run['best_mean_reward']:.5g} at step {run['best_step']:,}."

@@ -46,20 +46,14 @@ class Composer:
         path.append("schema", "structured://")
         self.loader = ConfigLoaderImpl(path)
 
-    def compose(self, overrides: list[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+    def compose(self, overrides: list[str]) -> DictConfig:
         """Includes the `hydra` node."""
         with self.explaining():
-            config = self.loader.load_configuration(self.config_name, overrides, mode)
+            config = self.loader.load_configuration(self.config_name, overrides, RunMode.RUN)
             choices = config.hydra.runtime.choices
-            if mode == RunMode.RUN and self._preset_is_for_another_algo(choices):
+            if self._preset_is_for_another_algo(choices):
                 return self.compose([*overrides, "preset=none"])
-        preset = choices.get("preset")
-        usual = (None, "none", f"{choices.get('algo')}/{choices.get('env')}")
-        if mode == RunMode.RUN and preset not in usual and PRESET_KEY not in config:
-            # Hydra passes over a missing optional choice in silence.
-            raise ConfigError(
-                f"Unknown preset {preset!r}. {suggest(preset, self.choices('preset'))}"
-            )
+        self._check_choices_took_effect(config, overrides)
         return config
 
     def choices(self, group: str) -> list[str]:
@@ -79,10 +73,26 @@ class Composer:
             group, _, choice = missing.removeprefix(prefix).partition("/")
             if not choice:
                 raise ConfigError(f"No config file named {missing!r}.") from None
+            if group == "experiment" and "." in choice:
+                raise ConfigError(f"There is no YAML file {choice}.") from None
             advice = suggest(choice, self.choices(prefix + group), f"{prefix}{group}=")
             raise ConfigError(f"Unknown {prefix}{group} {choice!r}. {advice}") from None
         except (HydraException, OmegaConfBaseException, ValueError) as error:
             raise ConfigError(_one_line(error)) from None
+
+    def _check_choices_took_effect(self, config: DictConfig, overrides: list[str]) -> None:
+        choices, notes = config.hydra.runtime.choices, config.get(PRESET_KEY, {})
+        for group in ("algo", "callbacks", "logger") if "complete" in notes else ():
+            if any(override.startswith(f"{group}=") for override in overrides):
+                raise ConfigError(
+                    f"A run's config.yaml would hide {group}=. Set single keys, or drop it."
+                )
+        # Hydra passes over a missing optional choice in silence.
+        preset, automatic = choices.get("preset"), f"{choices.get('algo')}/{choices.get('env')}"
+        if preset not in (None, "none", automatic) and "name" not in notes:
+            raise ConfigError(
+                f"Unknown preset {preset!r}. {suggest(preset, self.choices('preset'))}"
+            )
 
     def _preset_is_for_another_algo(self, choices: DictConfig) -> bool:
         """A built-in preset must not override the user's own file for that algorithm."""

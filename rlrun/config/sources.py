@@ -17,8 +17,9 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 GROUPS = ("algo", "env", "callbacks", "logger", "preset", "experiment")
-PRESET_KEY = "_preset_"
+PRESET_KEY = "_preset_"  # where files leave notes for the steps after composition
 
+_DEFAULT_CALLBACKS = ("epsilon", "eval", "checkpoint")
 _ENDINGS = (".yaml", ".yml")
 
 
@@ -73,7 +74,7 @@ class FallbackSource(ConfigSource):
 
     def is_config(self, config_path: str) -> bool:
         group, _, choice = config_path.partition("/")
-        is_file = choice.endswith(_ENDINGS) and Path(choice).expanduser().is_file()
+        is_file = choice.lower().endswith(_ENDINGS) and Path(choice).expanduser().is_file()
         return bool(choice) and (group == "env" or (group == "experiment" and is_file))
 
     def load_config(self, config_path: str) -> ConfigResult:
@@ -106,9 +107,13 @@ def _load(path: Path, config_path: str, source: ConfigSource) -> ConfigResult:
     group, _, choice = config_path.partition("/")
     if group in ("preset", "experiment"):
         header["package"] = header.get("package") or "_global_"
+    if group in ("algo", "env", "preset") and header.get("package") == "_global_":
+        _set_callbacks_aside(content)
     if group == "preset" and choice != "none":
-        _set_callbacks_aside(content, choice)
+        content[PRESET_KEY]["name"] = choice
     if group == "experiment":
+        if not content:
+            raise ConfigError(f"The experiment {path} is empty.")
         _lift_choices(content)
     return ConfigResult(source.provider, source.full_path(), OmegaConf.create(content), header)
 
@@ -123,6 +128,7 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         advice = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
+        advice += " It has no-break spaces; retype them." if "\xa0" in text else ""
         raise ConfigError(f"Cannot read {path}{line}: {error.problem}.{advice}") from None
     except (OSError, yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
         reason = str(error).partition("\n")[0] or "it must hold `key: value` lines"
@@ -132,9 +138,15 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
     return text, {str(key): value for key, value in content.items()}
 
 
-def _set_callbacks_aside(content: dict[str, Any], name: str) -> None:
-    """A preset tunes the callbacks that are on. Merged as usual, it would turn them on."""
-    content[PRESET_KEY] = {"name": name, "callbacks": content.pop("callbacks", None) or {}}
+def _set_callbacks_aside(content: dict[str, Any]) -> None:
+    """These files tune the default callbacks. Merged as usual, they would undo `callbacks=none`."""
+    given = content.get("callbacks")
+    names = [
+        name
+        for name in _DEFAULT_CALLBACKS
+        if isinstance(given, dict) and isinstance(given.get(name), dict)
+    ]
+    content[PRESET_KEY] = {"callbacks": {name: content["callbacks"].pop(name) for name in names}}
 
 
 def _lift_choices(content: dict[str, Any]) -> None:
@@ -145,6 +157,7 @@ def _lift_choices(content: dict[str, Any]) -> None:
     if isinstance(algo, dict) and "_target_" in algo and {"callbacks", "logger"} <= set(content):
         # A run's own config.yaml is complete, and nothing may be added beneath it.
         choices = {"algo": None, "preset": "none", "callbacks": "none", "logger": "none"}
+        content[PRESET_KEY] = {"complete": True}
     if (
         isinstance(env, dict)
         and isinstance(env.get("id"), str)

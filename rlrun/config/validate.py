@@ -65,7 +65,9 @@ def validate(
             for index, wrapper in enumerate(config.env.wrappers)
         ],
     )
-    find_env(env.id)
+    source = find_env(env.id)
+    if env.id.startswith("rlrun.") and callable(source):
+        env = dataclasses.replace(env, kwargs=check_arguments(source, env.kwargs, "env.kwargs"))
     return dataclasses.replace(
         config,
         algo=algo,
@@ -159,8 +161,9 @@ def _callbacks(
 ) -> dict[str, Spec]:
     checked = {}
     for name, given in _switched_on(section, "callbacks", BUILT_IN_CALLBACKS).items():
-        is_built_in = given.get("_target_") == BUILT_IN_CALLBACKS.get(name)
-        beneath = (tuned.get(name) or {}) if is_built_in or name not in BUILT_IN_CALLBACKS else {}
+        beneath = (
+            tuned.get(name, {}) if given.get("_target_") == BUILT_IN_CALLBACKS.get(name) else {}
+        )
         spec = code.check(beneath | given, f"callbacks.{name}", base=Callback)
         kind = locate(spec["_target_"])
         if issubclass(kind, Epsilon) and not locate(algo["_target_"]).epsilon_greedy:
@@ -170,6 +173,10 @@ def _callbacks(
                 )
             continue
         if kind is Epsilon:
+            if spec["schedule"] == "constant" and "final" in given and "start" not in given:
+                raise ConfigError(
+                    f"A constant epsilon stays at its start. Set callbacks.{name}.start."
+                )
             build(spec)
         checked[name] = spec
     for kind in (Evaluate, Epsilon):

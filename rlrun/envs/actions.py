@@ -115,7 +115,9 @@ def describe_actions(space: spaces.Space[Any]) -> Actions:
     if isinstance(space, spaces.MultiBinary):
         return Actions("MultiBinary", shape, dtype, [0] * math.prod(shape), [1] * math.prod(shape))
     if isinstance(space, spaces.Box):
-        low, high = (bound.astype(float).ravel().tolist() for bound in (space.low, space.high))
+        bounds = np.array([space.low.ravel(), space.high.ravel()], float)
+        # Envs also write "no bound" as the largest float.
+        low, high = np.where(np.abs(bounds) > 1e30, np.copysign(np.inf, bounds), bounds).tolist()
         return Actions("Box", shape, dtype, low, high)
     raise ConfigError(
         f"No algorithm takes {type(space).__name__} actions. Turn them into Discrete, "

@@ -12,7 +12,10 @@ from rlrun.envs.masks import check_mask
 from rlrun.envs.observations import Obs, stack_frames
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
+from rlrun.envs.table.env import REJECTED
 from rlrun.errors import RunError
+
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class Episode(NamedTuple):
@@ -31,6 +34,8 @@ class CheckedEnv:
         self.env = make_env(recipe, render_mode)
         self.spaces = spaces
         self._is_atari = atari.wants_preprocessing(recipe, find_env(recipe.id))
+        self._expects_masks = recipe.mask == "auto"
+        self.regret: float | None = None  # summed over all episodes, if the env reports it
 
     @property
     def episode(self) -> Episode:
@@ -43,22 +48,35 @@ class CheckedEnv:
         self._success: bool | None = None
         self._lives = info.get("lives", 0)
         frame = self.spaces.observations.encode(observation)
-        self._show([frame] * self.spaces.observations.stack, observation, info, live=True)
+        self._show([frame] * self.spaces.observations.stack, observation, info)
 
     def step(self, action: np.ndarray) -> tuple[float, bool, bool]:
         """Returns the reward to learn from, whether the return ends here, and whether the
-        episode does. A time limit ends the episode but not the return."""
+        episode does. A time limit ends the episode but not the return.
+
+        The reward is NaN for a round that the replay of a log rejects.
+        """
         result = self.env.step(self.spaces.actions.decode(action))
-        if not isinstance(result, tuple) or len(result) != 5:
-            raise RunError("step() must return (observation, reward, terminated, truncated, info)")
+        if not isinstance(result, tuple) or len(result) != 5 or not isinstance(result[4], dict):
+            raise RunError(
+                "step() must return (observation, reward, terminated, truncated, info dict)"
+            )
         observation, reward, terminated, truncated, info = result
-        reward, terminated, ended = _scalar(reward), bool(terminated), bool(terminated or truncated)
+        reward, terminated, ended = (
+            _scalar(reward, "reward"),
+            bool(terminated),
+            bool(terminated or truncated),
+        )
         frame = self.spaces.observations.encode(observation)
-        self._show([*self._frames[1:], frame], observation, info, live=not ended)
+        self._show([*self._frames[1:], frame], observation, info, terminated, ended)
         self._return += reward
         self._length += 1
         if info.get("is_success") is not None:
             self._success = bool(info["is_success"])
+        if info.get("regret") is not None:
+            self.regret = (self.regret or 0.0) + _scalar(info["regret"], 'info["regret"]')
+        if REJECTED in info:
+            return math.nan, terminated, ended
         if self._is_atari:
             reward, lost_life = atari.learning_signal(reward, self._lives, info["lives"])
             self._lives, terminated = info["lives"], terminated or lost_life
@@ -67,19 +85,31 @@ class CheckedEnv:
     def close(self) -> None:
         self.env.close()
 
-    def _show(self, frames: list[Obs], observation: Any, info: dict[str, Any], live: bool) -> None:
+    def _show(
+        self,
+        frames: list[Obs],
+        observation: Any,
+        info: dict[str, Any],
+        terminated: bool = False,
+        ended: bool = False,
+    ) -> None:
         self._frames, self.obs, self.mask = frames, stack_frames(frames), None
         if source := self.spaces.mask:
-            self.mask = check_mask(
-                source.read(self.env, observation, info), self.spaces.actions, live
+            # Nothing follows a terminal state, and many envs cannot work out a mask for one.
+            given = None if terminated else source.read(self.env, observation, info)
+            self.mask = check_mask(given, self.spaces.actions, live=not ended)
+        elif self._expects_masks and "action_mask" in info:
+            raise RunError(
+                'step() gave info["action_mask"], but the first reset() did not. '
+                "Return it there too, or set env.mask=none"
             )
 
 
-def _scalar(reward: Any) -> float:
+def _scalar(given: Any, field: str) -> float:
     try:
-        value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+        value = float(given.item() if isinstance(given, np.ndarray) else given)
     except (TypeError, ValueError):
-        raise RunError(f"the reward must be one number, not {reward!r}") from None
-    if not math.isfinite(value):
-        raise RunError(f"the reward is {value}")
+        raise RunError(f"the {field} must be one number, not {given!r}") from None
+    if not abs(value) <= _LARGEST_FLOAT32:
+        raise RunError(f"the {field} is {value}")
     return value

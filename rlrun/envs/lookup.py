@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from rlrun.arguments import convert
 from rlrun.errors import ConfigError, missing_extra, nearest, suggest
 from rlrun.targets import import_source, locate, split_target
 
@@ -42,14 +43,21 @@ def find_env(env_id: str) -> EnvSpec | Factory:
 def check_kwargs(source: EnvSpec | Factory, kwargs: dict[str, Any]) -> None:
     """Refuses kwargs that the env's constructor does not take, or needs and does not get."""
     preset = source.kwargs if isinstance(source, EnvSpec) else {}
-    parameters = inspect.signature(_constructor(source)).parameters.values()
+    constructor = _constructor(source)
+    parameters = inspect.signature(constructor).parameters.values()
     named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
     if not any(p.kind is p.VAR_KEYWORD for p in parameters):
         for name in kwargs:
             if name not in named:
                 advice = suggest(str(name), named, "env.kwargs.")
                 raise ConfigError(f"The env takes no argument {name!r}. {advice}")
+    is_gymnasiums = getattr(constructor, "__module__", "").startswith("gymnasium.")
     for name, parameter in named.items():
+        kind = type(parameter.default)
+        if isinstance(kwargs.get(name), str) and (
+            kind is bool or (is_gymnasiums and kind in (int, float))
+        ):
+            convert(kwargs[name], kind, f"env.kwargs.{name}")  # the text `no` would count as true
         if parameter.default is parameter.empty and name not in kwargs and name not in preset:
             raise ConfigError(f"The env needs an argument. Set env.kwargs.{name}=...")
 

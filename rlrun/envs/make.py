@@ -1,5 +1,8 @@
 """Makes a Gymnasium env from its recipe, and finds out what it is like."""
 
+import copy
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +16,14 @@ from rlrun.envs.masks import check_mask, find_mask
 from rlrun.envs.observations import describe_observations
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
+from rlrun.envs.table.env import Table
 from rlrun.errors import ConfigError, RunError, missing_extra
 from rlrun.targets import build
+
+_RUNNING_STATISTICS: dict[type, str] = {
+    gym.wrappers.NormalizeObservation: "normalize.obs",
+    gym.wrappers.NormalizeReward: "normalize.reward",
+}
 
 
 @dataclass(frozen=True)
@@ -27,29 +36,40 @@ class EnvInfo:
     step_limit: int | None
     left_out: list[str]
     stock_class: type | None  # the env's class, if nothing but a time limit alters it
+    replays_log: bool
 
 
 def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any]:
     source = find_env(recipe.id)
-    kwargs = recipe.kwargs | ({"render_mode": render_mode} if render_mode else {})
+    kwargs = copy.deepcopy(recipe.kwargs) | ({"render_mode": render_mode} if render_mode else {})
     check_kwargs(source, kwargs)
     env = _construct(recipe, source, kwargs)
     if not isinstance(env, gym.Env):
         raise ConfigError(
             f"{recipe.id} gave a {type(env).__name__}. An env must subclass gymnasium.Env."
         )
+    for layer in _wrappers(env) if recipe.max_episode_steps else ():
+        if isinstance(layer, gym.wrappers.TimeLimit):
+            layer._max_episode_steps = sys.maxsize  # the recipe's limit may be the longer one
     for wrapper in recipe.wrappers:
-        env = build(wrapper, env)
+        try:
+            env = build(wrapper, env)
+        except Exception as error:
+            if not wrapper["_target_"].startswith("gymnasium."):
+                raise
+            raise ConfigError(
+                f"Cannot wrap {recipe.id} in {wrapper['_target_']}: {error!r}"
+            ) from None
     if recipe.max_episode_steps is not None:
         env = gym.wrappers.TimeLimit(env, recipe.max_episode_steps)
     return env
 
 
-def inspect_env(recipe: Recipe, seed: int) -> EnvInfo:
+def inspect_env(recipe: Recipe, seed: int, dtype: str) -> EnvInfo:
     """Makes and resets one env, so that mistakes show before a run starts."""
     env = make_env(recipe)
     try:
-        return _inspect(env, recipe, seed)
+        return _inspect(env, recipe, seed, dtype)
     except RunError as error:
         raise ConfigError(f"{recipe.id}, at its first reset (step 0): {error}.") from None
     finally:
@@ -74,9 +94,7 @@ def _construct(recipe: Recipe, source: EnvSpec | Factory, kwargs: dict[str, Any]
     try:
         if atari.wants_preprocessing(recipe, source):
             return atari.make_preprocessed(source, kwargs)
-        # -1 drops the registered limit, so that the recipe's may be the longer one.
-        limit = None if recipe.max_episode_steps is None else -1
-        return gym.make(source, max_episode_steps=limit, disable_env_checker=True, **kwargs)
+        return gym.make(source, disable_env_checker=True, **kwargs)
     except Exception as error:
         entry_point = getattr(source.entry_point, "__module__", str(source.entry_point))
         if isinstance(error, ConfigError) or not entry_point.startswith(("gymnasium.", "ale_py")):
@@ -85,10 +103,16 @@ def _construct(recipe: Recipe, source: EnvSpec | Factory, kwargs: dict[str, Any]
         raise ConfigError(f"Cannot make {recipe.id}{given}: {error!r}") from None
 
 
-def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int) -> EnvInfo:
+def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> EnvInfo:
     for name in ("observation_space", "action_space"):
         if not isinstance(getattr(env, name, None), gym.Space):
             raise ConfigError(f"{recipe.id} must set self.{name} to a Gymnasium space.")
+    for layer in _wrappers(env):
+        if key := _RUNNING_STATISTICS.get(type(layer)):
+            raise ConfigError(
+                f"{type(layer).__name__} keeps statistics that no checkpoint holds, so scores "
+                f"would not repeat. Remove it, and set {key}=true."
+            )
     actions = describe_actions(env.action_space)
     observation, info = reset_env(env, seed)
     mask = find_mask(recipe.mask, env, observation, info)
@@ -103,10 +127,12 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int) -> EnvInfo:
         env.observation_space,
         stack=recipe.frame_stack or (atari.FRAME_STACK if is_atari else 1),
         skip=mask.name if mask and mask.place == "obs" else None,
+        dtype=dtype,
     )
     observations.encode(observation)
 
     spec = source if isinstance(source, EnvSpec) else env.unwrapped.spec
+    table = env.unwrapped if isinstance(env.unwrapped, Table) else None
     is_stock = (
         isinstance(source, EnvSpec)
         and isinstance(source.entry_point, str)
@@ -114,18 +140,21 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int) -> EnvInfo:
     )
     return EnvInfo(
         recipe,
-        Spaces(observations, actions, mask),
+        Spaces(observations, actions, mask, table.encoding if table else None),
         spec.reward_threshold if spec else None,
         _step_limit(env) or (atari.EPISODE_STEPS if is_atari else None),
         left_out,
         type(env.unwrapped) if is_stock else None,
+        bool(table and table.replays_log),
     )
 
 
 def _step_limit(env: gym.Env[Any, Any]) -> int | None:
-    limits = []
+    limits = (layer for layer in _wrappers(env) if isinstance(layer, gym.wrappers.TimeLimit))
+    return min((layer._max_episode_steps for layer in limits), default=None)
+
+
+def _wrappers(env: gym.Env[Any, Any]) -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
     while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
+        yield env
         env = env.env
-    return min(limits, default=None)

@@ -1,4 +1,4 @@
-"""Any Gymnasium observation as one float32 vector and some channel-first images."""
+"""Any Gymnasium observation as one float vector and some channel-first images."""
 
 import math
 from collections.abc import Iterator
@@ -42,20 +42,19 @@ class Entry:
 
     @property
     def image_shape(self) -> tuple[int, ...]:
-        if self.channels_last:
-            return (self.shape[2], self.shape[0], self.shape[1])
-        return (1, *self.shape)[-3:]
+        height, width = self.shape[-3:-1] if self.channels_last else self.shape[-2:]
+        return (math.prod(self.shape) // (height * width), height, width)
 
     def encode(self, observation: Any) -> np.ndarray:
         value = self._read(observation)
         if self.kind == "one_hot":
             return self._one_hot(value)
-        if value.dtype.kind == "f" and not np.isfinite(value).all():
+        if value.dtype.kind == "f" and np.count_nonzero(np.isfinite(value)) < value.size:
             raise RunError(f"the {self.label} holds NaN or inf")
         if self.kind != "image":
             return value.ravel()
         value = value.reshape(self.shape)
-        value = value.transpose(2, 0, 1) if self.channels_last else value
+        value = np.moveaxis(value, -1, -3) if self.channels_last else value
         return np.ascontiguousarray(value).reshape(self.image_shape)
 
     def _read(self, observation: Any) -> np.ndarray:
@@ -96,6 +95,7 @@ class Observations:
 
     entries: list[Entry]
     stack: int = 1
+    dtype: str = "float32"  # of the vector
 
     @cached_property
     def flat(self) -> list[Entry]:
@@ -141,14 +141,14 @@ def stack_frames(frames: list[Obs]) -> Obs:
 
 
 def describe_observations(
-    space: spaces.Space[Any], stack: int = 1, skip: str | None = None
+    space: spaces.Space[Any], stack: int = 1, skip: str | None = None, dtype: str = "float32"
 ) -> tuple[Observations, list[str]]:
     """The encoding of `space` without its top-level key `skip`, and the entries left out."""
     entries, left_out = [], []
     for path, leaf in _leaves(space, []):
         if skip is not None and path[:1] == [skip]:
             continue
-        if entry := _entry(path, leaf):
+        if entry := _entry(path, leaf, dtype):
             entries.append(entry)
         else:
             left_out.append(f"{Entry(path, 'real', []).label} ({type(leaf).__name__})")
@@ -157,7 +157,7 @@ def describe_observations(
             f"Nothing in the observation space {space} can be fed to a network. "
             "Turn it into numbers with a wrapper in env.wrappers."
         )
-    return Observations(entries, stack), left_out
+    return Observations(entries, stack, dtype), left_out
 
 
 def _leaves(space: spaces.Space[Any], path: Path) -> Iterator[tuple[Path, spaces.Space[Any]]]:
@@ -171,10 +171,10 @@ def _leaves(space: spaces.Space[Any], path: Path) -> Iterator[tuple[Path, spaces
         yield path, space
 
 
-def _entry(path: Path, space: spaces.Space[Any]) -> Entry | None:
+def _entry(path: Path, space: spaces.Space[Any], dtype: str) -> Entry | None:
     shape = [int(size) for size in space.shape or ()]
     if isinstance(space, spaces.Box):
-        return _image(path, space) or Entry(path, "real", shape)
+        return _image(path, space) or Entry(path, "real", shape, dtype=dtype)
     if isinstance(space, spaces.MultiBinary):
         return Entry(path, "binary", shape)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
@@ -185,13 +185,13 @@ def _entry(path: Path, space: spaces.Space[Any]) -> Entry | None:
 
 def _image(path: Path, space: spaces.Box) -> Entry | None:
     shape, is_bytes = list(space.shape), space.dtype == np.uint8
-    if len(shape) not in (2, 3) or space.low.any():
+    if len(shape) not in (2, 3, 4) or space.low.any():
         return None
-    channels_last = len(shape) == 3 and shape[2] < shape[0]
-    sides = shape[:2] if channels_last else shape[-2:]
+    channels_last = len(shape) > 2 and _ends_in_channels(*shape[-3:])
+    sides = shape[-3:-1] if channels_last else shape[-2:]
     brightest = float(space.high.max())
     if is_bytes:
-        is_image = brightest == 255 or (len(shape) == 3 and brightest > 0)
+        is_image = brightest == 255 or (len(shape) > 2 and brightest > 0)
     else:
         is_image = len(shape) == 3 and brightest in (1, 255) and min(shape[0], shape[2]) <= 4
     if not is_image or min(sides) < _SMALLEST_IMAGE:
@@ -200,3 +200,8 @@ def _image(path: Path, space: spaces.Box) -> Entry | None:
     return Entry(
         path, "image", shape, dtype=dtype, brightest=brightest, channels_last=channels_last
     )
+
+
+def _ends_in_channels(first: int, middle: int, last: int) -> bool:
+    """Two equal neighbours are the sides of a square. Otherwise the channels are the fewer."""
+    return middle != last and (first == middle or last < first)

@@ -1,6 +1,6 @@
 """The `env` section of the config."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 from rlrun.arguments import Count, Positive, Range
@@ -12,6 +12,7 @@ class Recipe:
 
     id: str
     kwargs: dict[str, Any] = field(default_factory=dict)
+    eval_kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: list[Any] = field(default_factory=list)
     max_episode_steps: Count | None = None
     frame_stack: Annotated[int, Range(1, 256)] | None = None
@@ -20,3 +21,6 @@ class Recipe:
     native: bool = True
     workers: Annotated[int, Range(0, 1024)] = 0
     worker_timeout: Positive = 60.0
+
+    def for_evaluation(self) -> "Recipe":
+        return replace(self, kwargs=self.kwargs | self.eval_kwargs)

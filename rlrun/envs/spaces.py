@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from rlrun.envs.actions import Actions
 from rlrun.envs.masks import MaskSource
 from rlrun.envs.observations import Entry, Observations
+from rlrun.envs.table.encoding import TableEncoding
 from rlrun.state import State
 
 
@@ -13,6 +14,7 @@ class Spaces:
     observations: Observations
     actions: Actions
     mask: MaskSource | None = None
+    table: TableEncoding | None = None
 
     def to_dict(self) -> State:
         return asdict(self)
@@ -21,7 +23,8 @@ class Spaces:
     def from_dict(cls, saved: State) -> "Spaces":
         entries = [Entry(**entry) for entry in saved["observations"]["entries"]]
         return cls(
-            Observations(entries, saved["observations"]["stack"]),
+            Observations(**saved["observations"] | {"entries": entries}),
             Actions(**saved["actions"]),
             MaskSource(**saved["mask"]) if saved["mask"] else None,
+            TableEncoding(**saved["table"]) if saved["table"] else None,
         )

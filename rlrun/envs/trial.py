@@ -66,10 +66,10 @@ def _play(info: EnvInfo, seed: int, steps: int) -> Trial:
                 mask = None if env.mask is None else env.mask[None]
                 result = env.step(actions.random(rng.random((1, actions.size)), mask)[0])
                 trial.fingerprints.append(
-                    hash((result, *map(np.ndarray.tobytes, env.obs.values())))
+                    hash((str(result), *map(np.ndarray.tobytes, env.obs.values())))
                 )
                 if result[2]:
-                    trial.episodes.append(env.episode)
+                    trial.episodes += [] if np.isnan(result[0]) else [env.episode]
                     env.reset()
                 trial.steps, trial.seconds = trial.steps + 1, time.perf_counter() - began
         except RunError as error:

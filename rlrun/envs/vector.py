@@ -1,5 +1,6 @@
 """N copies of an env, stepped together in this process."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
@@ -32,6 +33,10 @@ class Envs(Protocol):
     view: View
 
     def step(self, actions: np.ndarray) -> Step: ...
+
+    def regrets(self) -> list[float]:
+        """The total so far of each env that reports `info["regret"]`."""
+
     def close(self) -> None: ...
 
 
@@ -59,15 +64,18 @@ class LocalEnvs:
                 results.append(result := env.step(action))
                 successors.append(View(env.obs, env.mask))
                 if result[2]:
-                    episodes.append(env.episode)
+                    episodes += [] if math.isnan(result[0]) else [env.episode]
                     env.reset()
             except RunError as error:
                 raise self._blame(index, error) from None
         self.view = successor = _gather(successors)
-        if episodes:
+        reward, terminated, ended = zip(*results, strict=True)
+        if any(ended):
             self.view = _gather([View(env.obs, env.mask) for env in self.members.values()])
-        reward, terminated, ended = map(np.array, zip(*results, strict=True))
-        return Step(successor, reward, terminated, ended, episodes)
+        return Step(successor, np.array(reward), np.array(terminated), np.array(ended), episodes)
+
+    def regrets(self) -> list[float]:
+        return [env.regret for env in self.members.values() if env.regret is not None]
 
     def close(self) -> None:
         for env in self.members.values():

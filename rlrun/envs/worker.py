@@ -26,7 +26,14 @@ def serve(connection: Connection) -> None:
             except (EOFError, ConnectionError):  # the trainer is done
                 return
             step = envs.step(actions)
-            send(connection, {"step": step, "view": envs.view if step.episodes else None})
+            send(
+                connection,
+                {
+                    "step": step,
+                    "view": envs.view if step.ended.any() else None,
+                    "regrets": envs.regrets(),
+                },
+            )
 
 
 def _exit_with(parent: int) -> None:

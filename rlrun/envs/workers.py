@@ -77,6 +77,7 @@ class WorkerEnvs:
     def __init__(self, recipe: Recipe, spaces: Spaces, seed: int, n_envs: int) -> None:
         self._timeout = recipe.worker_timeout
         self._workers: list[_Worker] = []
+        self._regrets: list[float] = []
         order = {"recipe": asdict(recipe), "spaces": spaces.to_dict(), "seed": seed}
         try:
             for number, share in enumerate(np.array_split(range(n_envs), recipe.workers)):
@@ -92,6 +93,7 @@ class WorkerEnvs:
         for worker in self._workers:
             worker.ask({"actions": actions[worker.indices]})
         answers = [worker.answer(self._timeout) for worker in self._workers]
+        self._regrets = [regret for answer in answers for regret in answer["regrets"]]
         steps = [Step(*answer["step"]) for answer in answers]
         self.view = _joined([View(*(answer["view"] or answer["step"][0])) for answer in answers])
         return Step(
@@ -101,6 +103,9 @@ class WorkerEnvs:
             np.concatenate([step.ended for step in steps]),
             [Episode(*episode) for step in steps for episode in step.episodes],
         )
+
+    def regrets(self) -> list[float]:
+        return self._regrets
 
     def close(self) -> None:
         for worker in self._workers:

@@ -46,12 +46,12 @@ def _columns(spaces: Spaces, rows: int) -> Columns:
     actions = spaces.actions
     mask_width = sum(actions.counts) if spaces.mask else 0
     return Columns(
-        vector=np.zeros((rows, spaces.observations.width), np.float32),
-        next_vector=np.zeros((rows, spaces.observations.width), np.float32),
+        vector=np.zeros((rows, spaces.observations.width), spaces.observations.dtype),
+        next_vector=np.zeros((rows, spaces.observations.width), spaces.observations.dtype),
         mask=np.zeros((rows, mask_width), bool),
         next_mask=np.zeros((rows, mask_width), bool),
         action=np.zeros((rows, actions.size), np.float32 if actions.continuous else np.int64),
-        reward=np.zeros(rows, np.float32),
+        reward=np.zeros(rows, spaces.observations.dtype),
         terminated=np.zeros(rows, bool),
         ended=np.zeros(rows, bool),
     )
@@ -109,8 +109,9 @@ class Buffer:
 
     def latest(self, vector_steps: int) -> np.ndarray:
         """The rows of the last vector steps, oldest first. Shape (T, N)."""
-        times = np.arange(self.time - min(vector_steps, self.time, self.length), self.time)
-        return times[:, None] % self.length * self.n_envs + np.arange(self.n_envs)
+        first = self.time - min(vector_steps, self.time, self.length)
+        counted = np.arange(first * self.n_envs, self.time * self.n_envs)
+        return (counted % (self.length * self.n_envs)).reshape(-1, self.n_envs)
 
     def random_rows(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return (rng.random(count) * len(self)).astype(np.int64)

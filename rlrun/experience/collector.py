@@ -7,12 +7,15 @@ from rlrun.envs.checked import Episode
 from rlrun.envs.vector import Envs
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.exploration import Exploration
-from rlrun.policy import Policy
 
 _LONGEST_CALL = 0.1  # seconds; keeps signals and time limits prompt when an env is slow
 
 
 class Collector(Protocol):
+    @property
+    def envs(self) -> Envs | None:
+        """None if they are compiled."""
+
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
         """Takes at least one vector step and at most `vector_steps`; `buffer.time` tells how
         many. With `until_episode` it returns as soon as an episode ends."""
@@ -21,17 +24,15 @@ class Collector(Protocol):
 
 
 class PythonCollector:
-    def __init__(
-        self, envs: Envs, policy: Policy, exploration: Exploration, buffer: Buffer
-    ) -> None:
-        self.envs, self._policy, self._exploration, self._buffer = envs, policy, exploration, buffer
+    def __init__(self, envs: Envs, exploration: Exploration, buffer: Buffer) -> None:
+        self.envs, self._exploration, self._buffer = envs, exploration, buffer
 
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
         episodes: list[Episode] = []
         deadline = time.perf_counter() + _LONGEST_CALL
         for _ in range(vector_steps):
             view = self.envs.view
-            actions = self._exploration.choose(self._policy, view, self._buffer.time)
+            actions = self._exploration.choose(view, self._buffer.time)
             step = self.envs.step(actions)
             self._buffer.add(view, actions, step)
             self._exploration.end_episodes(step.ended)

@@ -1,5 +1,6 @@
 """Scores a policy on seeded episodes."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -78,7 +79,7 @@ class Player(Protocol):
 class PythonPlayer:
     def __init__(self, recipe: Recipe, policy: Policy, render_mode: str | None = None) -> None:
         self.policy, self._id = policy, recipe.id
-        self._env = CheckedEnv(recipe, policy.spaces, render_mode)
+        self._env = CheckedEnv(recipe.for_evaluation(), policy.spaces, render_mode)
 
     def play(
         self, seed: int, exploration: Exploration, rules: Rules, poll: Callable[[], None]
@@ -90,9 +91,11 @@ class PythonPlayer:
                 poll()
                 mask = env.mask[None] if rules.use_masking and env.mask is not None else None
                 view = View({name: part[None] for name, part in env.obs.items()}, mask)
-                actions = exploration.choose(self.policy, view, time, rules.deterministic)
-                _, _, ended = env.step(actions[0])
-                if ended:
+                actions = exploration.choose(view, time, rules.deterministic)
+                reward, _, ended = env.step(actions[0])
+                if math.isnan(reward):  # a logged row that does not count, so draw another
+                    env.reset()
+                elif ended:
                     return env.episode, True
         except RunError as error:
             raise RunError(f"The evaluation env of {self._id}: {error}.") from None
@@ -109,8 +112,7 @@ def evaluate(
     played, capped = [], 0
     for index in range(episodes):
         episode_seed = derive_seed(seed, "evaluation", index)
-        actions = player.policy.spaces.actions
-        exploration = Exploration(actions, 1, episode_seed, Schedule(rules.epsilon))
+        exploration = Exploration(player.policy, 1, episode_seed, Schedule(rules.epsilon))
         episode, ended = player.play(episode_seed, exploration, rules, poll)
         played.append(episode)
         capped += not ended

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrun.envs.actions import Actions
 from rlrun.envs.vector import View
 from rlrun.policy import Policy
 from rlrun.schedules import Schedule
@@ -42,14 +41,15 @@ class Exploration:
 
     def __init__(
         self,
-        actions: Actions,
+        policy: Policy,
         n_envs: int,
         seed: int,
         epsilon: Schedule,
         random_steps: int = 0,
         process: OrnsteinUhlenbeck | None = None,
     ) -> None:
-        self._actions, self._n_envs, self._seed = actions, n_envs, seed
+        self._policy, self._actions = policy, policy.spaces.actions
+        self._n_envs, self._seed = n_envs, seed
         self._random_steps, self._process = random_steps, process
         self.set_epsilon(epsilon)
 
@@ -64,14 +64,14 @@ class Exploration:
             self._block, self._draws = block, self._draw(block)
         return self._draws, row
 
-    def choose(self, policy: Policy, view: View, time: int, greedy: bool = False) -> np.ndarray:
+    def choose(self, view: View, time: int, greedy: bool = False) -> np.ndarray:
         draws, row = self.draws(time)
         explore = draws.explore[row]
         n_random = np.count_nonzero(explore)
         if n_random == len(explore):
             return self._actions.random(draws.uniform[row], view.mask)
         noise = self._process.advance(draws.noise[row]) if self._process else draws.noise[row]
-        chosen = policy.choose(view.obs, view.mask, None if greedy else noise)
+        chosen = self._policy.choose(view.obs, view.mask, None if greedy else noise)
         if n_random:
             chosen[explore] = self._actions.random(draws.uniform[row], view.mask)[explore]
         return chosen
@@ -90,4 +90,6 @@ class Exploration:
         explore = rng.random((_BLOCK, self._n_envs)) < chance[:, None]
         uniform = rng.random((_BLOCK, self._n_envs, self._actions.size))
         noise = rng.standard_normal(uniform.shape) if self._actions.continuous else uniform
+        if extra := getattr(self._policy.learner, "extra_normals", 0):
+            noise = np.concatenate([noise, rng.standard_normal((*explore.shape, extra))], axis=2)
         return Draws(explore, uniform, noise)

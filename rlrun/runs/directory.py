@@ -22,7 +22,13 @@ def folder_name(name: str) -> str:
     """`name` as one visible folder: no separators, control characters or leading dots."""
     safe = re.sub(r"[/\\:\x00-\x1f\x7f-\x9f]", "-", name)
     safe = re.sub(r"^\.+", lambda dots: "_" * len(dots[0]), safe)
-    if not 0 < len(os.fsencode(safe)) <= _LONGEST_NAME:
+    try:
+        size = len(os.fsencode(safe))
+    except UnicodeError:
+        raise ConfigError(
+            f"This locale cannot spell the name {name!r}. Set LANG=C.UTF-8."
+        ) from None
+    if not 0 < size <= _LONGEST_NAME:
         raise ConfigError(f"name must have between 1 and {_LONGEST_NAME} bytes.")
     return safe
 

@@ -88,6 +88,7 @@ def test_a_runs_config_repeats_it(cli, how):
     assert_same_run("runs/1e5_1", "runs/1e5_2")
     first, second = (yaml.safe_load(Path(f"runs/1e5_{n}/config.yaml").read_text()) for n in (1, 2))
     assert first == second
+    assert cli(*how.split(), "algo=a2c")[0] == 2
 
 
 @pytest.mark.parametrize("choice", Composer().choices("experiment"))

@@ -61,6 +61,7 @@ def test_masking_is_announced_and_can_be_turned_off(cli):
     ("fault", "code", "message"),
     [
         ("none_at_end", 0, ""),
+        ("raises_at_end", 0, ""),
         (
             "dead_end",
             1,
@@ -72,3 +73,8 @@ def test_masking_is_announced_and_can_be_turned_off(cli):
 def test_faulty_masks(cli, fault, code, message):
     found, _, err = cli(*f"{quick('dqn-fast', 'Masked')} {SHORT} env.kwargs.fault={fault}".split())
     assert found == code and message in err and "Traceback" not in err
+
+
+def test_a_mask_that_reset_does_not_give_is_not_ignored(cli):
+    code, _, err = cli("check", tiny("Masked"), "env.kwargs.where=late")
+    assert code == 1 and "the first reset() did not" in err

@@ -105,3 +105,14 @@ def test_check_finds_faults(cli, monkeypatch):
     monkeypatch.setattr(tiny_envs.Counter, "observe", lambda _: -np.random.rand(1).astype("f"))
     err = cli("check", tiny("Counter"))[2]
     assert "runs will not repeat" in err and "outside observation_space" in err
+
+
+def test_a_factorys_own_limit_is_replaced_and_each_env_has_its_own_kwargs():
+    Path("mine.py").write_text(
+        "import gymnasium as gym\n"
+        "def make(items):\n"
+        "    assert items.pop() == 1\n"
+        "    return gym.make('MountainCar-v0')\n"
+    )
+    settings = "env=mine.py:make env.kwargs.items=[1] env.max_episode_steps=210 callbacks=none"
+    assert episodes(train(settings, "n_envs=2 total_steps=420").run_dir) == [(-210, 210)] * 2

@@ -42,6 +42,12 @@ def test_actions_are_shifted_and_rescaled_by_dimension():
     assert decode("open", [0, 40]).tolist() == [0.5, 40] and decode("open", [0, -4])[1] == 0
 
 
+def test_the_largest_float_is_no_bound():
+    largest = np.finfo(np.float32).max
+    actions = describe_actions(spaces.Box(-largest, largest, (1,)))
+    assert actions.unbounded == [0] and actions.decode(np.array([0.5])) == 0.5
+
+
 def test_a_nested_observation_by_hand():
     encoding, left_out = describe_observations(Strict.OBSERVATIONS["nested"])
     image = np.arange(8 * 9 * 3, dtype=np.uint8).reshape(8, 9, 3)
@@ -62,6 +68,8 @@ def test_a_nested_observation_by_hand():
         (spaces.Box(0, 255, (20, 30, 3), np.uint8), {"image0": (3, 20, 30)}),
         (spaces.Box(0, 255, (4, 20, 30), np.uint8), {"image0": (4, 20, 30)}),
         (spaces.Box(0, 255, (20, 30), np.uint8), {"image0": (1, 20, 30)}),
+        (spaces.Box(0, 255, (4, 20, 30, 3), np.uint8), {"image0": (12, 20, 30)}),
+        (spaces.Box(0, 1, (8, 8, 12), np.uint8), {"image0": (12, 8, 8)}),
         (spaces.Box(0, 1, (20, 30, 1)), {"image0": (1, 20, 30)}),
         (spaces.Box(0, 255, (7, 7, 3), np.uint8), {"vector": (147,)}),
         (spaces.Box(-1, 1, (20, 30, 3)), {"vector": (1800,)}),

@@ -98,6 +98,8 @@ def _collect(
 class NativeCollector:
     """Gives the same transitions as the Python collector on Gymnasium's env."""
 
+    envs = None
+
     def __init__(
         self,
         seeds: list[int],

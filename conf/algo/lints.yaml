@@ -1,0 +1,9 @@
+# @package _global_
+total_steps: 10_000
+log_every: 100
+algo:
+  _target_: rlrun.algos.linear.LinTS
+  alpha: 0.25  # the sample's deviation, as a multiple of the posterior's
+  l2: 1.0  # the ridge penalty
+  intercept: true
+  batch_size: 1  # rounds between updates

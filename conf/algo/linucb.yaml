@@ -1,0 +1,9 @@
+# @package _global_
+total_steps: 10_000
+log_every: 100
+algo:
+  _target_: rlrun.algos.linear.LinUCB
+  alpha: 1.0  # standard deviations of optimism
+  l2: 1.0  # the ridge penalty
+  intercept: true
+  batch_size: 1  # rounds between updates

@@ -1,0 +1,7 @@
+# @package _global_
+env:
+  id: rlrun.envs.bandits:Simple
+callbacks:
+  eval:
+    every: 2500
+    episodes: 500  # each is one round

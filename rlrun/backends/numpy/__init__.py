@@ -1,0 +1,1 @@
+"""The linear bandits, which need neither torch nor a compiler."""

@@ -1,0 +1,63 @@
+"""A bandit policy that can go on learning inside an application."""
+
+import dataclasses
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlrun.algos.linear import LinTS, LinUCB
+from rlrun.backends.numpy.ridge import RidgeLearner
+from rlrun.envs.spaces import Spaces
+from rlrun.policy import Policy
+from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
+from rlrun.seeding import stream
+
+
+class BanditPolicy(Policy):
+    learner: RidgeLearner
+
+    def __init__(self, spaces: Spaces, learner: RidgeLearner, seed: int) -> None:
+        super().__init__(spaces, learner, normalize=False)
+        self._rng = stream(seed, "application")
+
+    def act(self, obs: Any, mask: Any = None, explore: bool = False) -> Any:
+        """With `explore`, it chooses as it did in training instead of greedily."""
+        noise = None
+        if explore:
+            normals = self._rng.standard_normal(self.learner.extra_normals)
+            noise = np.append(self._rng.random(), normals)[None]
+        return self.spaces.actions.decode(self.choose(*self.view(obs, mask), noise)[0])
+
+    def update(self, obs: Any, action: int, reward: float) -> None:
+        """Learns from one round. `action` is as `act` returns it."""
+        first, last = self.spaces.actions.low[0], self.spaces.actions.high[0]
+        if not (isinstance(action, int | np.integer) and first <= action <= last):
+            raise ValueError(f"The action must be a whole number from {first} to {last}.")
+        if not math.isfinite(reward):
+            raise ValueError(f"The reward is {reward}.")
+        context = self.learner.contexts(self.view(obs, None).obs)[0]
+        self.learner.fit(context, int(action - first), float(reward))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one file, atomically, that `rlrun.load` reads without the run directory."""
+        algo = self.learner.algo
+        settings = {f.name: getattr(algo, f.name) for f in dataclasses.fields(LinUCB)}
+        bandit = {
+            "samples": algo.samples,
+            "settings": settings,
+            "rng": self._rng.bit_generator.state,
+        }
+        write_checkpoint(Path(path).expanduser(), {"policy": self.state_dict(), "bandit": bandit})
+
+    @classmethod
+    def from_file(cls, path: Path) -> "BanditPolicy":
+        state = read_checkpoint(path, "policy", "bandit")
+        spaces, bandit = Spaces.from_dict(state["policy"]["spaces"]), state["bandit"]
+        algo = (LinTS if bandit["samples"] else LinUCB)(**bandit["settings"])
+        policy = cls(spaces, RidgeLearner(algo, spaces, 0, "cpu"), seed=0)
+        policy.load_state_dict(state["policy"])
+        policy._rng.bit_generator.state = bandit["rng"]
+        return policy

@@ -1,0 +1,101 @@
+"""Online ridge regression in float64, at O(d^2) a round.
+
+With A = l2 * I + sum(x x'), a model keeps theta = A^-1 sum(r x) and a root S with S S' = A^-1.
+Sherman-Morrison on A^-1 itself loses accuracy, and even definiteness, when features are badly
+conditioned. The root has only the square root of that condition number. Its update is Potter's:
+
+    f = S' x,   s = 1 + f' f,   S <- S - (S f) f' / (s + sqrt(s))
+"""
+
+import math
+
+import numpy as np
+
+from rlrun.algos.linear import LinearBandit, item_entry
+from rlrun.envs.observations import Obs
+from rlrun.envs.spaces import Spaces
+from rlrun.state import State
+
+
+class RidgeLearner:
+    """One model for each arm, or one for all if the observation has per-arm features."""
+
+    def __init__(self, algo: LinearBandit, spaces: Spaces, seed: int, device: str) -> None:
+        self.algo, self._spaces = algo, spaces
+        models, size = algo.model_shape(spaces)
+        self._theta = np.zeros((models, size))
+        self._root = np.tile(np.eye(size) / math.sqrt(algo.l2), (models, 1, 1))
+        self._items: slice | None = None
+        if item := item_entry(spaces):
+            entries = spaces.observations.flat
+            start = sum(entry.width for entry in entries[: entries.index(item)])
+            self._items = slice(start, start + item.width)
+        # Separate models are independent, so one normal for each arm samples them all.
+        self.extra_normals = (size if item else models) if algo.samples else 0
+
+    def contexts(self, obs: Obs) -> np.ndarray:
+        """Shape (N, d), or (N, arms, d) for a shared model."""
+        parts = [obs["vector"]] if "vector" in obs else []
+        for name, entry in self._spaces.observations.images.items():
+            parts.append(obs[name].reshape(len(obs[name]), -1) / entry.brightest)
+        if self._items:
+            parts = self._per_arm(np.concatenate(parts, axis=1), self._items)
+        features = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+        contexts = np.empty((*features.shape[:-1], self._theta.shape[1]))
+        contexts[..., -1] = 1  # the intercept, unless the features fill this column too
+        contexts[..., : features.shape[-1]] = features
+        return contexts
+
+    def scores(self, context: np.ndarray, normals: np.ndarray | None) -> np.ndarray:
+        """Each arm's estimated reward; with `normals`, its bound or its sample."""
+        means = context @ self._theta[0] if self._items else self._theta @ context
+        if normals is None:
+            return means
+        roots = context @ (self._root[0] if self._items else self._root)  # S' x, for each arm
+        if self._items and self.algo.samples:
+            return means + self.algo.alpha * (roots @ normals)
+        spread = self.algo.alpha * np.sqrt(np.vecdot(roots, roots))
+        return means + (spread * normals if self.algo.samples else spread)
+
+    def act(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
+        """A row of `noise` is one uniform, which breaks ties, and then the normals."""
+        contexts = self.contexts(obs)
+        chosen = np.empty((len(contexts), 1), np.int64)
+        for env, context in enumerate(contexts):
+            scores = self.scores(context, None if noise is None else noise[env, 1:])
+            if mask is not None:
+                scores[~mask[env]] = -np.inf
+            chosen[env] = best = scores.argmax()
+            if noise is not None and len(tied := (scores == scores[best]).nonzero()[0]) > 1:
+                chosen[env] = tied[int(noise[env, 0] * len(tied))]
+        return chosen
+
+    def fit(self, context: np.ndarray, arm: int, reward: float) -> float:
+        """Learns from one round. Returns the error of the estimate before it."""
+        model, x = (0, context[arm]) if self._items else (arm, context)
+        theta, root = self._theta[model], self._root[model]
+        f = x @ root
+        gain, s, error = root @ f, 1 + float(f @ f), reward - float(x @ theta)
+        theta += gain * (error / s)
+        root -= np.dot(gain[:, None], f[None] / (s + math.sqrt(s)))  # BLAS beats broadcasting
+        return error
+
+    def weights(self) -> State:
+        return {"theta": self._theta.copy(), "root": self._root.copy()}
+
+    def load_weights(self, weights: State) -> None:
+        self._theta[...] = weights["theta"].reshape(self._theta.shape)
+        self._root[...] = weights["root"].reshape(self._root.shape)
+
+    def state_dict(self) -> State:
+        return {}
+
+    def load_state_dict(self, state: State) -> None:
+        pass
+
+    def _per_arm(self, flat: np.ndarray, where: slice) -> list[np.ndarray]:
+        """The user's features alone would add the same to every arm. Their products with the
+        item's are what lets the ranking depend on the user."""
+        items = flat[:, where].reshape(len(flat), self._spaces.actions.counts[0], -1)
+        user = np.delete(flat, where, axis=1)[:, None, :].repeat(items.shape[1], axis=1)
+        return [items, (items[..., None] * user[:, :, None, :]).reshape(*items.shape[:2], -1), user]

@@ -1,0 +1,1 @@
+"""A user's CSV file as a contextual bandit."""

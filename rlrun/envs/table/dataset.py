@@ -1,0 +1,177 @@
+"""A CSV file as encoded contexts, arms and rewards, split into training and held-out rows."""
+
+import functools
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rlrun.envs.table.encoding import TableEncoding
+from rlrun.envs.table.numbers import decimal_mark, is_numeric, read_numbers
+from rlrun.envs.table.reading import Sheet, fold, read_sheet, tidy
+from rlrun.errors import ConfigError
+
+log = logging.getLogger(__name__)
+
+MOST_ARMS, MOST_CATEGORIES = 1000, 200
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    arm: str  # the column of labels, or of logged actions
+    reward: str | None
+    propensity: str | None
+    drop: tuple[str, ...]
+    categorical: tuple[str, ...]
+    holdout: float
+    decimal: str | None
+    encoding: str | None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    encoding: TableEncoding
+    numbers: np.ndarray  # (rows, numeric columns), scaled
+    hot: np.ndarray  # (rows, categorical columns): where each one's 1 is in the context
+    arm: np.ndarray
+    reward: np.ndarray | None
+    acceptance: np.ndarray | None  # the chance that a matching row counts
+    training: np.ndarray
+    held_out: np.ndarray
+
+
+def load_dataset(request: Request) -> Dataset:
+    """Every copy of the env shares one reading of the file."""
+    status = request.path.stat() if request.path.is_file() else None
+    return _load(request, status and (status.st_mtime_ns, status.st_size))
+
+
+@functools.lru_cache(maxsize=1)
+def _load(request: Request, file_version: object) -> Dataset:
+    required = list(filter(None, (request.arm, request.reward, request.propensity)))
+    sheet = read_sheet(request.path, required, request.encoding)
+    outcomes = [sheet.name(name) for name in required]
+    sheet = _complete_rows(sheet, outcomes)
+    numeric, categorical = _feature_columns(sheet, request, outcomes)
+    mark = request.decimal or decimal_mark(sheet, numeric + outcomes[1:])
+    arms, arm = _codes(sheet, outcomes[0], MOST_ARMS, "Choose a column of choices")
+    if len(arms) < 2:
+        raise ConfigError(
+            f"{sheet.path}: column {outcomes[0]!r} needs two or more different values."
+        )
+
+    # The split does not depend on the run's seed, so all runs are scored on the same rows.
+    order = np.random.default_rng(0).permutation(len(arm))
+    held_out, training = np.split(
+        order, [min(max(1, round(request.holdout * len(arm))), len(arm) - 1)]
+    )
+    numbers, scales = _scaled(sheet, numeric, mark, training)
+    values, hot, offset = {}, np.empty((len(arm), len(categorical)), np.int32), len(numeric)
+    for index, name in enumerate(categorical):
+        advice = f"If it is an id or free text, add it to env.kwargs.drop=[{name}]"
+        values[name], codes = _codes(sheet, name, MOST_CATEGORIES, advice)
+        hot[:, index], offset = offset + codes, offset + len(values[name])
+
+    reward = _outcome(sheet, outcomes[1], mark) if request.reward else None
+    acceptance = _acceptance(sheet, outcomes[2], mark) if request.propensity else None
+    if request.reward and not request.propensity:
+        _warn_unless_uniform(sheet, arm)
+    log.info(
+        f"{sheet.path.name}: {len(training):,} training and {len(held_out):,} held-out rows; "
+        f"{len(arms)} arms; {len(numeric)} numeric and {len(categorical)} categorical columns"
+    )
+    encoding = TableEncoding(scales, values, mark, arms)
+    return Dataset(encoding, numbers, hot, arm, reward, acceptance, training, held_out)
+
+
+def _complete_rows(sheet: Sheet, outcomes: list[str]) -> Sheet:
+    for name in outcomes:
+        if (empty := sheet.columns[name] == "").any():
+            _warn_of_gaps(sheet, name, empty, "leaving those rows out")
+            sheet = sheet.rows(~empty)
+    return sheet
+
+
+def _feature_columns(
+    sheet: Sheet, request: Request, outcomes: list[str]
+) -> tuple[list[str], list[str]]:
+    """In the order of their names, so that the file's order of columns does not matter."""
+    unused = {*outcomes, *map(sheet.name, request.drop)}
+    forced = set(map(sheet.name, request.categorical))
+    names = sorted(
+        (n for n, c in sheet.columns.items() if n not in unused and (c != "").any()), key=fold
+    )
+    numeric = [name for name in names if name not in forced and is_numeric(sheet.columns[name])]
+    if not names:
+        raise ConfigError(f"{sheet.path} has no filled column left to use as the context.")
+    return numeric, [name for name in names if name not in numeric]
+
+
+def _codes(sheet: Sheet, name: str, most: int, advice: str) -> tuple[list[str], np.ndarray]:
+    cells = sheet.columns[name].tolist()
+    tidied = {cell: tidy(cell) for cell in set(cells)}
+    values = sorted(set(tidied.values()), key=lambda v: (len(v) if v.isdigit() else np.inf, v))
+    if len(values) > most:
+        raise ConfigError(
+            f"{sheet.path}: column {name!r} has {len(values):,} different values, "
+            f"and the limit is {most:,}. {advice}."
+        )
+    if len(set(map(fold, values))) < len(values):
+        log.warning(
+            f"{sheet.path.name}: column {name!r} has values that differ only in letter case. "
+            f"They are kept apart."
+        )
+    position = {value: code for code, value in enumerate(values)}
+    code_of = {cell: position[value] for cell, value in tidied.items()}
+    return values, np.array(list(map(code_of.__getitem__, cells)))
+
+
+def _scaled(
+    sheet: Sheet, names: list[str], mark: str, training: np.ndarray
+) -> tuple[np.ndarray, dict[str, list[float]]]:
+    """Centred on the training rows' mean, and divided by their range."""
+    numbers, scales = np.empty((len(sheet.lines), len(names))), {}
+    for index, name in enumerate(names):
+        values = read_numbers(
+            sheet, name, mark, f". Correct it, or set env.kwargs.categorical=[{name}]"
+        )
+        if (gaps := np.isnan(values)).any():
+            _warn_of_gaps(sheet, name, gaps, "using the column's mean there")
+        known = values[training][~gaps[training]]
+        centre, scale = (known.mean(), np.ptp(known) or 1.0) if len(known) else (0.0, 1.0)
+        numbers[:, index] = np.where(gaps, 0, (values - centre) / scale)
+        scales[name] = [float(centre), float(scale)]
+    return numbers, scales
+
+
+def _outcome(sheet: Sheet, name: str, mark: str) -> np.ndarray:
+    values = read_numbers(sheet, name, mark)
+    if (gaps := np.isnan(values)).any():
+        raise sheet.fault(
+            name, int(gaps.argmax()), "is not a number. Correct it, or empty the cell"
+        )
+    return values
+
+
+def _acceptance(sheet: Sheet, name: str, mark: str) -> np.ndarray:
+    """Thins the logged actions until each is as likely as any other (Dudik et al., 2012)."""
+    propensity = _outcome(sheet, name, mark)
+    if (wrong := (propensity <= 0) | (propensity > 1)).any():
+        raise sheet.fault(name, int(wrong.argmax()), "is not a probability above 0")
+    return propensity.min() / propensity
+
+
+def _warn_unless_uniform(sheet: Sheet, arm: np.ndarray) -> None:
+    counts = np.bincount(arm)
+    if np.abs(counts - counts.mean()).max() > 4 * np.sqrt(counts.mean()):
+        log.warning(
+            f"{sheet.path.name}: the logged actions are not uniform ({counts.min():,} to "
+            f"{counts.max():,} rows each), so scores will be biased. Set env.kwargs.propensity."
+        )
+
+
+def _warn_of_gaps(sheet: Sheet, name: str, gaps: np.ndarray, remedy: str) -> None:
+    where = f"{gaps.sum():,} of {len(gaps):,} rows, from line {sheet.lines[gaps.argmax()]}"
+    log.warning(f"{sheet.path.name}: column {name!r} is empty in {where}; {remedy}.")

@@ -1,0 +1,47 @@
+"""How a table's rows become contexts. A policy carries this, so that it can take raw rows."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rlrun.envs.table.numbers import parse
+from rlrun.envs.table.reading import fold, tidy
+from rlrun.errors import RunError
+
+
+@dataclass(frozen=True)
+class TableEncoding:
+    """The context is the scaled numbers, then a one-hot block for each categorical column."""
+
+    numeric: dict[str, list[float]]  # each column's centre and scale
+    categorical: dict[str, list[str]]  # each column's values
+    decimal: str
+    arms: list[str]
+
+    @property
+    def width(self) -> int:
+        return len(self.numeric) + sum(map(len, self.categorical.values()))
+
+    def encode(self, row: Mapping[str, Any]) -> np.ndarray:
+        """A missing number counts as the mean, and an unknown category as none of the known."""
+        cells = {fold(str(name)): value for name, value in row.items()}
+
+        def cell(name: str) -> Any:
+            if fold(name) not in cells:
+                raise RunError(f"the row has no column {name!r}")
+            return row.get(name, cells[fold(name)])
+
+        context = []
+        for name, (centre, scale) in self.numeric.items():
+            value = cell(name)
+            number = (
+                parse(value or "", self.decimal) if isinstance(value, str | None) else float(value)
+            )
+            context.append(0.0 if math.isnan(number) else (number - centre) / scale)
+        for name, known in self.categorical.items():
+            text = "" if cell(name) is None else tidy(str(cell(name)))
+            context += [float(text == value) for value in known]
+        return np.array(context)

@@ -1,0 +1,87 @@
+"""Reads a column of text as numbers, and never guesses at an ambiguous one."""
+
+import re
+
+import numpy as np
+
+from rlrun.envs.table.reading import Sheet
+
+MISSING = ("", "-", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None")
+
+_SAMPLE = 5000  # cells that decide what a column is; every cell is checked afterwards
+_NUMBER_LIKE = re.compile(r"[-+\u2212(]?[$€£]?\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)]?")
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+]?([1-9]\d{{0,2}}([{other}'\s]\d{{3}})+|\d*)([{mark}]\d*)?([eE][-+]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+def is_missing(cells: np.ndarray) -> np.ndarray:
+    return np.logical_or.reduce([cells == token for token in MISSING])
+
+
+def is_numeric(cells: np.ndarray) -> bool:
+    sample = _sample(cells)
+    return 2 * sum(bool(_NUMBER_LIKE.fullmatch(cell)) for cell in sample) > len(sample)
+
+
+def decimal_mark(sheet: Sheet, names: list[str]) -> str:
+    """A cell that reads in only one way settles it. `1,234` reads in both."""
+    ambiguous = None
+    for name in names:
+        for cell in _sample(sheet.columns[name]):
+            marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
+            if len(marks) == 1:
+                return marks[0]
+            if marks and "," in cell:
+                ambiguous = ambiguous or (name, int((sheet.columns[name] == cell).argmax()))
+    if ambiguous:
+        raise sheet.fault(*ambiguous, "is ambiguous. Set env.kwargs.decimal=comma or point")
+    return "."
+
+
+def parse(cell: str, mark: str) -> float:
+    """NaN for a missing cell. Raises ValueError for anything else that is not a number."""
+    cell = cell.strip().replace("\u2212", "-")
+    if cell in MISSING:
+        return np.nan
+    if not _NUMBER[mark].fullmatch(cell):
+        raise ValueError(f"{cell!r} is not a number")
+    return float(re.sub(r"[^-+\deE" + mark + "]", "", cell).replace(",", "."))
+
+
+def read_numbers(sheet: Sheet, name: str, mark: str, advice: str = "") -> np.ndarray:
+    cells = sheet.columns[name]
+    values = _plain_numbers(cells, mark)
+    if values is None:
+        values = np.empty(len(cells))
+        for row, cell in enumerate(cells.tolist()):
+            try:
+                values[row] = parse(cell, mark)
+            except ValueError:
+                problem = f"is not a number with {mark!r} as its decimal mark{advice}"
+                raise sheet.fault(name, row, problem) from None
+    if (huge := np.abs(values) > 1e100).any():
+        raise sheet.fault(name, int(huge.argmax()), "is too large")
+    return values
+
+
+def _plain_numbers(cells: np.ndarray, mark: str) -> np.ndarray | None:
+    """The quick way, for a column without digit grouping."""
+    if mark == ",":
+        if (np.strings.find(cells, ".") >= 0).any():
+            return None
+        cells = np.strings.replace(cells, ",", ".")
+    for fill_gaps in (False, True):
+        try:
+            return (np.where(is_missing(cells), "nan", cells) if fill_gaps else cells).astype(float)
+        except ValueError:
+            continue
+    return None
+
+
+def _sample(cells: np.ndarray) -> list[str]:
+    spread = cells[:: max(1, len(cells) // _SAMPLE)].tolist()
+    return [cell for cell in spread if cell not in MISSING]

@@ -1,0 +1,177 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rlrun
+from rlrun.envs.table.env import REJECTED, Table
+from rlrun.errors import ConfigError
+from tests.support import episodes, logged, manifest, train
+
+CLEAN = "age,city,plan\n1250.5,Zürich,b\n-3.25,Oslo,a\n40,Oslo,b\n7,Zürich,a\n9.5,Oslo,a\n"
+
+
+def table(content=CLEAN, **kwargs):
+    Path("data.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Table(Path("data.csv").resolve(), **(kwargs or {"label": "plan"}))
+
+
+def rounds(env, count=4):
+    return [(env.reset(seed=None if n else 0)[0].tolist(), env.step(0)[1]) for n in range(count)]
+
+
+def test_the_encoding_by_hand():
+    env = table("x,same,kind,y\n0,7,u,10\n4,7,v,9\n0,7,u,10\n4,7,v,9\n2,7,w,9\n", label="y")
+    assert env.encoding.arms == ["9", "10"] and env.encoding.numeric["x"] == [
+        2.5,
+        4,
+    ]  # less a held-out 0
+    assert env.encoding.encode({"X": "6.5", "same": 7, "kind": "v"}).tolist() == [0, 1, 0, 1, 0]
+    assert env.encoding.encode({"x": None, "same": 7, "kind": "new"}).tolist() == [0] * 5
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1.250"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace("1250.5", '"1,250.5"').replace("\n", ",,\n"),
+        CLEAN.replace("age,city,plan", "Customers,,\n\nAge , City,PLAN").replace(
+            "40,", ",,\n\n40,"
+        ),
+        "sep=;\n" + CLEAN.replace(",", " ; ").replace("ü", "u\u0308", 1),
+        CLEAN + "age,city,plan\n",
+    ],
+)
+def test_files_as_spreadsheets_save_them_give_the_clean_result(content):
+    expected = rounds(table())
+    assert rounds(table(content)) == expected
+
+
+def test_a_windows_encoding_is_named_and_then_read():
+    expected = table().encoding
+    with pytest.raises(ConfigError, match="encoding=cp1252"):
+        table(CLEAN.encode("cp1252"))
+    assert table(CLEAN.encode("cp1252"), label="plan", encoding="cp1252").encoding == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no header"),
+        ("age,plan\n", "no rows"),
+        (b"PK\x03\x04", "workbook"),
+        (CLEAN.replace("plan", "plans"), "Did you mean plans"),
+        (CLEAN.replace("city", "age"), "two columns named 'age'"),
+        (CLEAN.replace("40", "4O"), "line 4, column 'age': '4O' is not a number"),
+        (CLEAN.replace("40", "inf"), "too large"),
+        (CLEAN.replace("40", '"4,5"'), "line 4"),
+        (CLEAN + "Exported today\n", "line 7 has 1 cells"),
+        (CLEAN.replace("Oslo", '"Oslo', 1), "quotes"),
+        ("x;plan\n1,234;a\n5;b\n", "env.kwargs.decimal"),
+        ("x,plan\n$1,a\n$2,b\n", "not a number"),
+        ("x,plan\n1,a\n2,a\n", "two or more"),
+        ("id,plan\n" + "".join(f"u{n},{n % 2}\n" for n in range(300)), r"env.kwargs.drop=\[id\]"),
+    ],
+)
+def test_a_file_that_cannot_be_trusted_names_the_cause(content, message):
+    with pytest.raises(ConfigError, match=message):
+        table(content)
+
+
+def test_gaps_are_announced(cli):
+    Path("data.csv").write_text(CLEAN.replace("40", "NA") + "5,Oslo,\n")
+    code, _, err = cli("check", "algo=linucb", "env=table", "env.kwargs={path:data.csv,label:plan}")
+    assert (
+        code == 0
+        and "from line 4; using the column's mean" in err
+        and "from line 7; leaving" in err
+    )
+
+
+def test_the_size_limit(monkeypatch):
+    monkeypatch.setattr("rlrun.envs.table.reading.MOST_CELLS", 10)
+    with pytest.raises(ConfigError, match="over the limit of 10 cells"):
+        table()
+
+
+def test_training_passes_over_its_rows_and_never_sees_a_held_out_one():
+    training = table("x,plan\n" + "".join(f"{n},{n % 2}\n" for n in range(50)))
+    held_out = Table(Path("data.csv").resolve(), label="plan", held_out=True)
+    seen, scored = ([x for (x,), _ in rounds(env, 200)] for env in (training, held_out))
+    assert len(set(seen[:40])) == len(set(seen)) == 40 and len(set(scored)) == 10
+    assert not set(seen) & set(scored) and np.mean(seen) == pytest.approx(0)
+
+
+@pytest.mark.parametrize("algo", ["linucb", "lints"])
+def test_from_a_csv_to_a_policy_that_takes_raw_rows(cli, tmp_path, monkeypatch, algo):
+    people = [(age, city) for age in range(20, 70) for city in ("Oslo", "Lima")]
+    table(
+        "age,city,plan\n"
+        + "".join(f"{a},{c},{'sun' if c == 'Lima' else 'snow'}\n" for a, c in people)
+    )
+    run = train(
+        f"algo={algo} env=table env.kwargs={{path:data.csv,label:Plan}} total_steps=200"
+    ).run_dir.resolve()
+    monkeypatch.chdir(tmp_path / "runs")
+    assert json.loads(cli("eval", run, "--json", "--episodes", 50)[1])["mean_reward"] == 1
+    (tmp_path / "data.csv").write_text(CLEAN)
+    assert "have changed" in cli("eval", run)[2]
+    (tmp_path / "data.csv").unlink()
+    policy = rlrun.load(run)
+    assert policy.arms[policy.act({"age": 31, "city": "Lima"})] == "sun"
+    with pytest.raises(ValueError, match="no column 'city'"):
+        policy.act({"age": 31})
+
+
+def biased_log(rows=6000):
+    """`a` pays x, and `b` pays 0.4. The logger mostly showed `a` when x was 1."""
+    rng = np.random.default_rng(0)
+    x, usual = rng.integers(2, size=rows), rng.random(rows) < 0.8
+    shown_a = usual == x
+    lines = (
+        f"{v},{'a' if a else 'b'},{v if a else 0.4},{0.8 if u else 0.2}\n"
+        for v, a, u in zip(x, shown_a, usual, strict=True)
+    )
+    return "x,shown,paid,p\n" + "".join(lines)
+
+
+@pytest.mark.parametrize(("propensity", "value", "share"), [("p", 0.5, 0.2), (None, 0.8, 0.5)])
+def test_propensities_remove_the_loggers_bias(propensity, value, share):
+    env = table(
+        biased_log(),
+        action="shown",
+        reward="paid",
+        propensity=propensity,
+        drop=[] if propensity else ["p"],
+    )
+    steps = [env.reset(seed=None if n else 0) and env.step(0) for n in range(4800)]
+    counted = [reward for _, reward, _, _, info in steps if REJECTED not in info]
+    assert (np.mean(counted), len(counted) / 4800) == pytest.approx((value, share), abs=0.04)
+
+
+def test_a_replayed_log_learns_from_and_reports_only_the_rows_that_count(cli):
+    Path("log.csv").write_text(biased_log())
+    env = "env=table", "env.kwargs={path:log.csv,action:shown,reward:paid,propensity:p}"
+    code, out, _ = cli(
+        "algo=linucb", *env, "total_steps=2000", "name=x", "callbacks.eval.episodes=300"
+    )
+    run, counted = manifest("runs/x_1"), len(episodes("runs/x_1"))
+    assert code == 0 and f"{counted} of the 2,000 rows shown counted" in out
+    assert run["rows_counted"] == run["n_updates"] == counted == pytest.approx(400, abs=60)
+    assert logged("runs/x_1", "rollout/rows_counted")[2000] == counted
+    assert run["best_mean_reward"] == pytest.approx(0.7, abs=0.06)
+    assert "cannot learn from a log" in cli("algo=dqn", *env)[2]
+
+
+@pytest.mark.parametrize("algo", ["linucb", "lints"])
+def test_digits(algo):
+    pixels, digits = pytest.importorskip("sklearn.datasets").load_digits(return_X_y=True)
+    header = ",".join([*(f"p{index}" for index in range(64)), "digit"])
+    np.savetxt(
+        "d.csv", np.column_stack([pixels / 16, digits]), "%g", ",", header=header, comments=""
+    )
+    settings = f"algo={algo} env=table env.kwargs={{path:d.csv,label:digit}} total_steps=5000"
+    assert np.mean(episodes(train(settings, "callbacks=none").run_dir)[-1000:], axis=0)[0] >= 0.93
