@@ -6,17 +6,21 @@ matters.
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rlrun.algos.base import Algorithm, Cadence, Metrics
 from rlrun.arguments import Count, NonNegative, Positive
 from rlrun.envs.observations import Entry
 from rlrun.envs.spaces import Spaces
 
+_LEARNERS = {
+    "numpy": "rlrun.backends.numpy.ridge.RidgeLearner",
+    "fast": "rlrun.backends.fast.ridge.RidgeLearner",
+}
+
 
 @dataclass(kw_only=True)
 class LinearBandit(Algorithm):
-    learners: ClassVar[dict[str, Any]] = {"numpy": "rlrun.backends.numpy.ridge.RidgeLearner"}
     is_bandit: ClassVar[bool] = True
     samples: ClassVar[bool]  # whether it draws from the posterior, rather than bounding it
 
@@ -50,10 +54,10 @@ class LinearBandit(Algorithm):
         buffer, errors = self.buffer, []
         rows = buffer.latest((step - before) // buffer.n_envs).ravel()
         contexts = self.learner.contexts(buffer.observations(rows))
-        for row, context in zip(rows.tolist(), contexts, strict=True):
-            reward = float(buffer.columns.reward[row])
+        for index, row in enumerate(rows.tolist()):
+            reward, arm = buffer.columns.reward.item(row), buffer.columns.action.item(row)
             if not math.isnan(reward):  # NaN marks a row that the replay of a log rejected
-                errors.append(self.learner.fit(context, buffer.columns.action[row, 0], reward))
+                errors.append(self.learner.fit(contexts[index], arm, reward))
         self.n_updates += len(errors)
         return {"train/loss": sum(e * e for e in errors) / len(errors)} if errors else {}
 
@@ -61,13 +65,13 @@ class LinearBandit(Algorithm):
 class LinUCB(LinearBandit):
     """Picks the highest `x' theta + alpha * sqrt(x' A^-1 x)`."""
 
-    samples = False
+    learners, samples = _LEARNERS, False
 
 
 class LinTS(LinearBandit):
     """Picks the highest `x' w`, with w drawn from N(theta, alpha^2 A^-1)."""
 
-    samples = True
+    learners, samples = _LEARNERS, True
 
 
 def item_entry(spaces: Spaces) -> Entry | None:

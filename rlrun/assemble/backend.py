@@ -39,12 +39,6 @@ def weight_count(algorithm: Algorithm, spaces: Spaces) -> int:
 
 
 def choose_backend(config: RunConfig, algorithm: Algorithm, spaces: Spaces) -> Backend:
-    if "numpy" in algorithm.learners:
-        if config.device.startswith("cuda"):
-            raise ConfigError(f"{algorithm.name} runs on the CPU only. Use device=auto.")
-        return Backend(
-            "numpy", "cpu", 1, f"the one learner of {algorithm.name}, whatever the backend"
-        )
     large = _why_large(algorithm, spaces)
     obstacle = _obstacle(config, algorithm, spaces)
     if config.backend == "fast" and obstacle:
@@ -52,7 +46,11 @@ def choose_backend(config: RunConfig, algorithm: Algorithm, spaces: Spaces) -> B
     if config.backend == "fast":
         return Backend("fast", "cpu", 1, "backend=fast was asked for")
     if config.backend == "auto" and not (obstacle or large):
-        return Backend("fast", "cpu", 1, "a small MLP on the CPU")
+        return Backend("fast", "cpu", 1, "a small model on the CPU")
+    if "numpy" in algorithm.learners:
+        if config.device.startswith("cuda"):
+            raise ConfigError(f"{algorithm.name} runs on the CPU only. Use device=auto.")
+        return Backend("numpy", "cpu", 1, f"the reference learner of {algorithm.name}")
 
     from rlrun.backends.torch.machine import pick_device
 
@@ -62,7 +60,7 @@ def choose_backend(config: RunConfig, algorithm: Algorithm, spaces: Spaces) -> B
     return Backend("torch", pick_device(config.device, bool(large)), threads, str(reason))
 
 
-def why_not_native(env: EnvInfo) -> str | None:
+def why_not_native(algorithm: Algorithm, env: EnvInfo) -> str | None:
     """A subclass, wrapper or kwarg must never get the stock env's compiled copy."""
     recipe, stock = env.recipe, env.stock_class
     if not recipe.native:
@@ -71,7 +69,7 @@ def why_not_native(env: EnvInfo) -> str | None:
         return "it has kwargs, wrappers, stacked frames or workers"
     if not stock or f"{stock.__module__}.{stock.__name__}" not in _NATIVE_ENVS or env.spaces.mask:
         return "it has no compiled copy"
-    return None
+    return "a bandit has no compiled collector" if algorithm.is_bandit else None
 
 
 def make_policy(
@@ -95,10 +93,12 @@ def _obstacle(config: RunConfig, algorithm: Algorithm, spaces: Spaces) -> str | 
     # Inherited learners do not count: a subclass may change what the kernels assume.
     if "fast" not in vars(type(algorithm)).get("learners", ()):
         return f"{algorithm.name} has no compiled learner"
-    return _why_not_an_mlp(algorithm, spaces)
+    return _why_only_torch(algorithm, spaces)
 
 
-def _why_not_an_mlp(algorithm: Algorithm, spaces: Spaces) -> str | None:
+def _why_only_torch(algorithm: Algorithm, spaces: Spaces) -> str | None:
+    if algorithm.is_bandit:
+        return None
     if getattr(algorithm, "network", None):
         return "algo.network is a torch module"
     return "images need a CNN" if spaces.observations.images else None
@@ -107,7 +107,7 @@ def _why_not_an_mlp(algorithm: Algorithm, spaces: Spaces) -> str | None:
 def _why_large(algorithm: Algorithm, spaces: Spaces) -> str | None:
     weights = weight_count(algorithm, spaces)
     too_wide = f"the MLP has {weights:,} weights" if weights > _SMALL_NETWORK else None
-    return _why_not_an_mlp(algorithm, spaces) or too_wide
+    return _why_only_torch(algorithm, spaces) or too_wide
 
 
 def _cores() -> int:

@@ -59,7 +59,7 @@ def load_saved(run: str | os.PathLike[str], checkpoint: str | None) -> Saved:
     # The backend that trained it repeats its scores exactly. One observation needs no GPU.
     trained_on = directory.read_manifest().get("backend")
     wanted = dataclasses.replace(
-        config, backend="torch" if trained_on == "torch" else "auto", device="cpu"
+        config, backend="auto" if trained_on == "fast" else "torch", device="cpu"
     )
     policy = make_policy(config, algorithm, spaces, choose_backend(wanted, algorithm, spaces))
     try:

@@ -30,13 +30,13 @@ class Plan:
 
     @property
     def native(self) -> bool:
-        return self.backend.name == "fast" and not why_not_native(self.env)
+        return self.backend.name == "fast" and not why_not_native(self.algorithm, self.env)
 
     def notices(self) -> list[str]:
         backend, lines = self.backend, []
         stepping = ""
         if backend.name == "fast":
-            obstacle = why_not_native(self.env)
+            obstacle = why_not_native(self.algorithm, self.env)
             stepping = f"; the env runs in Python: {obstacle}" if obstacle else "; compiled env"
         lines.append(f"Backend: {backend.name} on {backend.device} ({backend.reason}{stepping})")
         if self.env.spaces.mask:

@@ -125,10 +125,10 @@ class Observations:
 
     def encode(self, observation: Any) -> Obs:
         """One frame, not yet stacked."""
+        if len(self.entries) == 1:
+            return {"vector" if self.flat else "image0": self.entries[0].encode(observation)}
         encoded = {name: entry.encode(observation) for name, entry in self.images.items()}
-        if len(self.flat) == 1:
-            encoded["vector"] = self.flat[0].encode(observation)
-        elif self.flat:
+        if self.flat:
             encoded["vector"] = np.concatenate([entry.encode(observation) for entry in self.flat])
         return encoded
 

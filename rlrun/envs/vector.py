@@ -55,24 +55,25 @@ class LocalEnvs:
                 env.reset(env_seed(seed, index))
             except RunError as error:
                 raise self._blame(index, error) from None
-        self.view = _gather([View(env.obs, env.mask) for env in self.members.values()])
+        self.view = self._current_view()
 
     def step(self, actions: np.ndarray) -> Step:
-        successors, results, episodes = [], [], []
-        for (index, env), action in zip(self.members.items(), actions, strict=True):
+        size, successors, episodes, any_reset = len(actions), [], [], False
+        rewards, terminated, ended = np.empty(size), np.empty(size, bool), np.empty(size, bool)
+        for row, (index, env) in enumerate(self.members.items()):
             try:
-                results.append(result := env.step(action))
-                successors.append(View(env.obs, env.mask))
-                if result[2]:
-                    episodes += [] if math.isnan(result[0]) else [env.episode]
+                rewards[row], terminated[row], ended[row] = reward, _, over = env.step(actions[row])
+                successors.append((env.obs, env.mask))
+                if over:
+                    if not math.isnan(reward):  # or else the replay of a log rejected it
+                        episodes.append(env.episode)
                     env.reset()
+                    any_reset = True
             except RunError as error:
                 raise self._blame(index, error) from None
-        self.view = successor = _gather(successors)
-        reward, terminated, ended = zip(*results, strict=True)
-        if any(ended):
-            self.view = _gather([View(env.obs, env.mask) for env in self.members.values()])
-        return Step(successor, np.array(reward), np.array(terminated), np.array(ended), episodes)
+        successor = _gather(successors)
+        self.view = self._current_view() if any_reset else successor
+        return Step(successor, rewards, terminated, ended, episodes)
 
     def regrets(self) -> list[float]:
         return [env.regret for env in self.members.values() if env.regret is not None]
@@ -81,10 +82,17 @@ class LocalEnvs:
         for env in self.members.values():
             env.close()
 
+    def _current_view(self) -> View:
+        return _gather([(env.obs, env.mask) for env in self.members.values()])
+
     def _blame(self, index: int, error: RunError) -> RunError:
         return RunError(f"Env {index} of {self._id}: {error}.")
 
 
-def _gather(views: list[View]) -> View:
-    obs = {name: np.array([view.obs[name] for view in views]) for name in views[0].obs}
-    return View(obs, None if views[0].mask is None else np.array([view.mask for view in views]))
+def _gather(seen: list[tuple[Obs, np.ndarray | None]]) -> View:
+    first, mask = seen[0]
+    if len(seen) == 1:  # the usual case, in which a copy would show in the step rate
+        obs = {name: part[None] for name, part in first.items()}
+    else:
+        obs = {name: np.array([each[name] for each, _ in seen]) for name in first}
+    return View(obs, None if mask is None else np.array([each for _, each in seen]))

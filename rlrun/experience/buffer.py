@@ -110,8 +110,10 @@ class Buffer:
     def latest(self, vector_steps: int) -> np.ndarray:
         """The rows of the last vector steps, oldest first. Shape (T, N)."""
         first = self.time - min(vector_steps, self.time, self.length)
-        counted = np.arange(first * self.n_envs, self.time * self.n_envs)
-        return (counted % (self.length * self.n_envs)).reshape(-1, self.n_envs)
+        start, capacity = first % self.length * self.n_envs, self.length * self.n_envs
+        stop = start + (self.time - first) * self.n_envs
+        rows = np.arange(start, stop)
+        return (rows if stop <= capacity else rows % capacity).reshape(-1, self.n_envs)
 
     def random_rows(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return (rng.random(count) * len(self)).astype(np.int64)

@@ -15,7 +15,8 @@ class Monitor:
 
     def add(self, episodes: list[Episode]) -> None:
         seconds = time.time() - self._started
-        self._lines += [f"{round(e.reward, 6)},{e.length},{seconds:.6f}\n" for e in episodes]
+        for reward, length, _ in episodes:
+            self._lines.append(f"{reward:.12g},{length},{seconds:.6f}\n")
         if len(self._lines) > 1000:
             self.flush()
 

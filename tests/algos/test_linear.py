@@ -3,8 +3,11 @@ import json
 import numpy as np
 import pytest
 from gymnasium import spaces
+from hypothesis import given
+from hypothesis import strategies as st
 
 import rlrun
+from rlrun.backends.fast import ridge as compiled
 from rlrun.backends.numpy.ridge import RidgeLearner
 from rlrun.envs import bandits
 from rlrun.envs.actions import describe_actions
@@ -14,12 +17,13 @@ from rlrun.targets import build
 from tests.support import algo_defaults, assert_same_run, episodes, logged, tiny, train
 
 BANDITS = ["linucb", "lints"]
+LEARNERS = [RidgeLearner, compiled.RidgeLearner]
 
 
-def learner(algo, space, arms, **settings):
+def learner(algo, space, arms, kind=RidgeLearner, **settings):
     observations, _ = describe_observations(space, dtype="float64")
     env = Spaces(observations, describe_actions(spaces.Discrete(arms)))
-    return RidgeLearner(build(algo_defaults(algo) | {"intercept": False} | settings), env, 0, "cpu")
+    return kind(build(algo_defaults(algo) | {"intercept": False} | settings), env, 0, "cpu")
 
 
 def box(*shape):
@@ -34,8 +38,32 @@ def test_the_upper_bound_by_hand():
     assert ucb.scores(x, np.zeros(0)) == pytest.approx([6 + 2 * (9 / 2 + 16) ** 0.5, 2 * 5])
 
 
-def test_still_equal_to_direct_ridge_after_100_000_ill_conditioned_rounds():
-    rng, ridge = np.random.default_rng(0), learner("linucb", box(8), arms=1, l2=1e-4)
+@given(
+    st.sampled_from(BANDITS), st.booleans(), st.integers(1, 11), st.integers(1, 5), st.booleans()
+)
+def test_the_compiled_learner_equals_numpys(algo, shared, width, arms, intercept):
+    space = spaces.Dict(item=box(arms, width), user=box(2)) if shared else box(width)
+    pair = [learner(algo, space, arms, kind, intercept=intercept) for kind in LEARNERS]
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        obs, mask = (
+            {"vector": rng.normal(size=(2, spaces.flatdim(space)))},
+            rng.random((2, arms)) < 0.7,
+        )
+        mask[:, -1] = True
+        noise = np.hstack([rng.random((2, 1)), rng.normal(size=(2, pair[0].extra_normals))])
+        for options in ((None, None), (mask, noise)):
+            chosen = [each.act(obs, *options) for each in pair]
+            np.testing.assert_array_equal(*chosen)
+        reward = rng.normal()
+        errors = [each.fit(each.contexts(obs)[0], chosen[0][0, 0], reward) for each in pair]
+        assert errors[0] == pytest.approx(errors[1])
+    np.testing.assert_allclose(*(each.weights()["root"] for each in pair), atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", LEARNERS)
+def test_still_equal_to_direct_ridge_after_100_000_ill_conditioned_rounds(kind):
+    rng, ridge = np.random.default_rng(0), learner("linucb", box(8), arms=1, kind=kind, l2=1e-4)
     rotation = np.linalg.qr(rng.normal(size=(8, 8)))[0]
     x = rng.normal(size=(100_000, 8)) * np.logspace(3, -4, 8) @ rotation
     y = x @ rng.normal(size=8) + rng.normal(size=len(x))
@@ -166,7 +194,15 @@ def test_pauses_and_workers_change_nothing(algo):
 
 
 @pytest.mark.parametrize("algo", BANDITS)
-@pytest.mark.parametrize("env", [tiny("Masked"), tiny("Strict") + " env.kwargs.sees=nested"])
+@pytest.mark.parametrize(
+    "env",
+    [
+        "env=CartPole-v1",
+        tiny("Masked") + " backend=torch",
+        tiny("Masked"),
+        tiny("Strict") + " env.kwargs.sees=nested",
+    ],
+)
 def test_any_discrete_env_works_and_masks_are_honoured(algo, env):
     assert train(f"algo={algo} total_steps=60", env).manifest["n_updates"] == 60
 

@@ -1,1 +1,1 @@
-"""The linear bandits, which need neither torch nor a compiler."""
+"""The linear bandits' reference learner, which needs neither torch nor a compiler."""

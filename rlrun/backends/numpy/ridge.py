@@ -7,6 +7,7 @@ conditioned. The root has only the square root of that condition number. Its upd
     f = S' x,   s = 1 + f' f,   S <- S - (S f) f' / (s + sqrt(s))
 """
 
+import functools
 import math
 
 import numpy as np
@@ -22,6 +23,7 @@ class RidgeLearner:
 
     def __init__(self, algo: LinearBandit, spaces: Spaces, seed: int, device: str) -> None:
         self.algo, self._spaces = algo, spaces
+        self._images = list(spaces.observations.images.items())
         models, size = algo.model_shape(spaces)
         self._theta = np.zeros((models, size))
         self._root = np.tile(np.eye(size) / math.sqrt(algo.l2), (models, 1, 1))
@@ -36,15 +38,13 @@ class RidgeLearner:
     def contexts(self, obs: Obs) -> np.ndarray:
         """Shape (N, d), or (N, arms, d) for a shared model."""
         parts = [obs["vector"]] if "vector" in obs else []
-        for name, entry in self._spaces.observations.images.items():
+        for name, entry in self._images:
             parts.append(obs[name].reshape(len(obs[name]), -1) / entry.brightest)
         if self._items:
             parts = self._per_arm(np.concatenate(parts, axis=1), self._items)
-        features = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
-        contexts = np.empty((*features.shape[:-1], self._theta.shape[1]))
-        contexts[..., -1] = 1  # the intercept, unless the features fill this column too
-        contexts[..., : features.shape[-1]] = features
-        return contexts
+        # With no intercept the ones have width 0, and still make the result float64.
+        parts.append(_ones(parts[0].shape[:-1], self.algo.intercept))
+        return np.concatenate(parts, -1)
 
     def scores(self, context: np.ndarray, normals: np.ndarray | None) -> np.ndarray:
         """Each arm's estimated reward; with `normals`, its bound or its sample."""
@@ -99,3 +99,8 @@ class RidgeLearner:
         items = flat[:, where].reshape(len(flat), self._spaces.actions.counts[0], -1)
         user = np.delete(flat, where, axis=1)[:, None, :].repeat(items.shape[1], axis=1)
         return [items, (items[..., None] * user[:, :, None, :]).reshape(*items.shape[:2], -1), user]
+
+
+@functools.lru_cache(maxsize=8)
+def _ones(shape: tuple[int, ...], present: bool) -> np.ndarray:
+    return np.ones((*shape, int(present)))

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -118,10 +119,12 @@ def _codes(sheet: Sheet, name: str, most: int, advice: str) -> tuple[list[str], 
             f"{sheet.path}: column {name!r} has {len(values):,} different values, "
             f"and the limit is {most:,}. {advice}."
         )
-    if len(set(map(fold, values))) < len(values):
+    if len({unicodedata.normalize("NFKC", fold(value)).strip(" .,") for value in values}) < len(
+        values
+    ):
         log.warning(
-            f"{sheet.path.name}: column {name!r} has values that differ only in letter case. "
-            f"They are kept apart."
+            f"{sheet.path.name}: column {name!r} has values that differ only in case or "
+            f"punctuation. They are kept apart."
         )
     position = {value: code for code, value in enumerate(values)}
     code_of = {cell: position[value] for cell, value in tidied.items()}

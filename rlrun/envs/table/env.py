@@ -58,11 +58,11 @@ class Table(gym.Env[Any, Any]):
         if seed is not None or self._shown == len(self._order):
             self._order, self._shown = self.np_random.permutation(self._data.training), 0
         self._shown += 1
-        return self._show(self._order[self._shown - 1]), {}
+        return self._show(self._order.item(self._shown - 1)), {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         data, row = self._data, self._row
-        matches = action == data.arm[row]
+        matches = int(action) == data.arm.item(row)
         if data.reward is None:
             return self._context, float(matches), True, False, {"regret": 1.0 - matches}
         if matches and (data.acceptance is None or self.np_random.random() < data.acceptance[row]):
@@ -74,7 +74,7 @@ class Table(gym.Env[Any, Any]):
 
     def load_state_dict(self, state: State) -> None:
         self._order, self._shown = state["order"], state["shown"]
-        self._show(self._order[self._shown - 1])
+        self._show(self._order.item(self._shown - 1))
 
     def _show(self, row: int) -> np.ndarray:
         self._row, self._context = row, self._data.numbers[row]
