@@ -10,6 +10,7 @@ defaults:
 
 seed: 0
 total_steps: 100_000  # like every count of steps, summed over all envs
+schedule_steps: null  # the length of the schedules; null is total_steps
 n_envs: 1
 log_every: 1000
 backend: auto         # auto, torch or fast
@@ -17,6 +18,7 @@ device: auto          # auto, cpu, cuda or cuda:N
 threads: auto         # torch's CPU threads; auto is 1 for a small MLP, else every core
 root: runs
 name: null            # null is <algo>_<env>; the run directory is <root>/<name>_<N>
+init_from: null       # a run whose policy to begin with
 normalize:
   obs: false
   reward: false

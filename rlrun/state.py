@@ -1,6 +1,6 @@
 """State trees: nested dicts and lists of arrays and plain values, storable without pickle."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -48,3 +48,15 @@ def join(node: Any, fetch: Callable[[str], np.ndarray]) -> Any:
     if isinstance(node, list):
         return [join(item, fetch) for item in node]
     return node
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The leaves, under dotted keys."""
+    leaves: dict[str, Any] = {}
+    for key, value in tree.items():
+        leaves |= (
+            flatten(value, f"{prefix}{key}.")
+            if isinstance(value, dict)
+            else {f"{prefix}{key}": value}
+        )
+    return leaves

@@ -1,5 +1,6 @@
 """The one training loop: collect to the nearest deadline, update, then call back."""
 
+import errno
 import logging
 import math
 import time
@@ -8,19 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.algos.base import Algorithm, Metrics
+from rlrun.bookkeeping import Bookkeeper, Home
 from rlrun.callbacks import Callback, Context, Evaluate
 from rlrun.callbacks.shared import Shared
 from rlrun.envs.checked import Episode
 from rlrun.errors import ConfigError, Interrupted, RunError
-from rlrun.loggers.base import RunInfo
-from rlrun.runs.checkpoint import write_checkpoint
-from rlrun.runs.directory import RunDirectory
 from rlrun.schedules import crossings, next_multiple
 from rlrun.state import State
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_MANIFESTS = 2.0
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 class Trainer:
@@ -38,8 +37,8 @@ class Trainer:
             for callback in self._callbacks.values()
         )
         self._train_metrics: Metrics = {}
-        self._manifest_time = 0.0
-        self.manifest: dict[str, Any] = {}
+        self._ended_at: int | None = None
+        self._books: Bookkeeper | None = None
         for callback in self._callbacks.values():
             callback.setup(self._context)
 
@@ -47,11 +46,14 @@ class Trainer:
     def run_dir(self) -> Path:
         return self._shared.directory.path
 
-    def open(self, directory: RunDirectory, config: dict[str, Any], facts: dict[str, Any]) -> None:
-        """Moves into a run directory. `facts` go into run.json."""
-        self._shared.directory, self._config, self._facts = directory, config, facts
-        directory.write_config(config)
-        self._write_manifest("running")
+    @property
+    def manifest(self) -> dict[str, Any]:
+        assert self._books
+        return self._books.manifest
+
+    def open(self, home: Home) -> None:
+        self._shared.directory = home.directory
+        self._books = Bookkeeper(home, self._shared, lambda: self._algorithm.n_updates)
 
     def interrupt(self, signal: int) -> None:
         """Makes `learn` save and return soon. Safe to call from a signal handler."""
@@ -59,9 +61,10 @@ class Trainer:
 
     def learn(self) -> None:
         """Trains to `total_steps`, rounded up to a multiple of `n_envs`."""
+        assert self._books
         shared = self._shared
         try:
-            shared.recorder.start(RunInfo(self.run_dir, self._config, shared.total_steps))
+            shared.recorder.start(self.run_dir, self._books.home.config)
             shared.clock.start()
             self._served_time = dict.fromkeys(self._callbacks, time.monotonic())
             for callback in self._callbacks.values():
@@ -85,30 +88,36 @@ class Trainer:
 
     def close(self) -> None:
         with ExitStack() as stack:
+            if self._books:
+                stack.callback(self._books.home.lock.release)
             stack.callback(self._shared.collector.close)
             for callback in self._callbacks.values():
                 stack.callback(callback.close)
 
     def state_dict(self) -> State:
-        shared = self._shared
-        return {
-            "step": shared.step,
-            "policy": shared.policy_state(),
-            "learner": shared.policy.learner.state_dict(),
+        return self._shared.state_dict() | {
             "algorithm": self._algorithm.state_dict(),
-            "buffer": shared.buffer.state_dict(),
-            "exploration": shared.exploration.state_dict(),
-            "callbacks": {name: cb.state_dict() for name, cb in self._callbacks.items()},
-            "recorder": shared.recorder.state_dict(),
-            "clock": shared.clock.state_dict(),
             "trainer": {
-                "horizon": shared.horizon,
                 "updated_at": self._updated_at,
                 "logged_at": self._logged_at,
                 "served_at": self._served_at,
+                "ended_at": self._ended_at,
                 "train_metrics": self._train_metrics,
+                "stop_reason": self._shared.stop_reason,
             },
         }
+
+    def load_state_dict(self, state: State) -> list[str]:
+        """Returns what could not be restored exactly."""
+        own = state["trainer"]
+        self._updated_at, self._logged_at = own["updated_at"], own["logged_at"]
+        self._ended_at, self._train_metrics = own["ended_at"], own["train_metrics"]
+        self._served_at = {
+            name: own["served_at"].get(name, state["step"]) for name in self._callbacks
+        }
+        self._shared.stop_reason = own["stop_reason"]
+        self._algorithm.load_state_dict(state["algorithm"])
+        return self._shared.load_state_dict(state)
 
     def _advance(self) -> list[Episode]:
         """Collects and updates until a pause is due. Returns episodes that callbacks await."""
@@ -156,28 +165,27 @@ class Trainer:
 
     def _pause(self, episodes: list[Episode]) -> str:
         """Calls the callbacks, logs, and saves last. Returns the run's status."""
+        assert self._books
         shared = self._shared
         try:
             self._serve(episodes)
             status = "stopped" if shared.stop_reason else "running"
             status = "finished" if shared.step >= shared.total_steps else status
-            if status != "running":
+            ending = status != "running" and self._ended_at != shared.step
+            if ending:
                 # Evaluation goes first, so that the others see the final score.
-                for cb in sorted(
-                    self._callbacks.values(), key=lambda c: not isinstance(c, Evaluate)
-                ):
-                    cb.on_end(self._context)
-            self._log(final=status != "running")
+                for each in sorted(self._callbacks.values(), key=_is_not_evaluation):
+                    each.on_end(self._context)
+                self._ended_at = shared.step
+            self._log(final=ending)
         except Interrupted:
             status = "running"  # what is still due at this step stays due
         if status == "running" and shared.signal:
             status = "interrupted"
         if shared.checkpoint_wanted or status != "running":
             shared.checkpoint_wanted = False
-            shared.recorder.flush()
-            write_checkpoint(shared.directory.checkpoint("last"), self.state_dict())
-        if time.monotonic() - self._manifest_time > _SECONDS_BETWEEN_MANIFESTS:
-            self._write_manifest("running")
+            self._books.save(self.state_dict)
+        self._books.note_progress()
         return status
 
     def _serve(self, episodes: list[Episode]) -> None:
@@ -213,35 +221,19 @@ class Trainer:
             shared.recorder.write_row(step)
 
     def _located(self, error: BaseException) -> BaseException:
-        if isinstance(error, RunError | ConfigError):
-            return RunError(f"Failed at step {self._shared.step:,}. {error}")
-        return error
+        where = f"Failed at step {self._shared.step:,}."
+        if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
+            return RunError(f"{where} Cannot write in {self.run_dir}: {error.strerror}.")
+        return RunError(f"{where} {error}") if isinstance(error, RunError | ConfigError) else error
 
     def _end(self, status: str, error: BaseException | None = None) -> None:
+        assert self._books
         self._shared.clock.stop()
         try:
-            self._write_manifest(status, error)
+            self._books.write_manifest(status, error)
         finally:
             self._shared.recorder.close(status)
 
-    def _write_manifest(self, status: str, error: BaseException | None = None) -> None:
-        shared = self._shared
-        kind = "" if isinstance(error, RunError) else f"{type(error).__name__}: "
-        self.manifest = {
-            "status": status,
-            "step": shared.step,
-            "total_steps": shared.total_steps,
-            "episodes": shared.recorder.n_episodes,
-            **({"rows_counted": shared.recorder.n_episodes} if shared.env.replays_log else {}),
-            "n_updates": self._algorithm.n_updates,
-            "train_seconds": round(shared.clock.train_seconds, 4),
-            "wall_seconds": round(shared.clock.wall_seconds, 4),
-            "best_mean_reward": None,
-            "best_step": None,
-            **shared.best,
-            "stop_reason": shared.stop_reason if status == "stopped" else None,
-            "error": f"{kind}{error}" if error else None,
-            **self._facts,
-        }
-        shared.directory.write_manifest(self.manifest)
-        self._manifest_time = time.monotonic()
+
+def _is_not_evaluation(callback: Callback) -> bool:
+    return not isinstance(callback, Evaluate)

@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rlrun.assemble.training import assemble
 from rlrun.cli.job import resolve
@@ -95,6 +96,26 @@ def learned(run_dir):
     """Every array of the last checkpoint that learning determines."""
     path = Path(run_dir, "checkpoints", "last.safetensors")
     return split(read_checkpoint(path, "policy", "learner", "buffer"))[1]
+
+
+def records(run_dir):
+    """Every log of a run, without its clock readings."""
+    run, found = Path(run_dir), {"episodes": episodes(run_dir)}
+    with (run / "progress.csv").open() as file:
+        found["csv"] = [{k: v for k, v in row.items() if v} for row in csv.DictReader(file)]
+    if (run / "progress.jsonl").exists():
+        found["json"] = list(map(json.loads, (run / "progress.jsonl").read_text().splitlines()))
+    for row in found["csv"] + found.get("json", []):
+        row.pop("time/fps", None)
+    if any(run.glob("events.*")):
+        events = EventAccumulator(str(run), purge_orphaned_data=False).Reload()
+        for tag in set(events.Tags()["scalars"]) - {"time/fps"}:
+            found[tag] = [(event.step, event.value) for event in events.Scalars(tag)]
+    if (run / "evaluations.npz").exists():
+        found["evaluations"] = dict(np.load(run / "evaluations.npz"))
+        found["best"] = read_checkpoint(run / "checkpoints/best.safetensors")
+    stable = ("status", "step", "episodes", "n_updates", "best_mean_reward", "best_step")
+    return found | {key: manifest(run)[key] for key in stable}
 
 
 def assert_same_run(first, second):

@@ -287,3 +287,27 @@ class Unreliable(Counter):
                 time.sleep(600)
             raise ZeroDivisionError("the env's own bug")
         return super().step(action)
+
+
+class Curriculum(Counter):
+    """Each episode is a step longer than the one before, and it starts from a hidden counter."""
+
+    def __init__(self, visible=True):
+        super().__init__()
+        self.level, self.visible = 0, visible
+
+    def observe(self):
+        return np.float32([self.t + 100 * self.level * self.visible])
+
+    def reset(self, *, seed=None, options=None):
+        self.level += 1
+        self.length = 2 + self.level
+        return super().reset(seed=seed)
+
+
+class SavedCurriculum(Curriculum):
+    def state_dict(self):
+        return {"level": self.level, "length": self.length, "t": self.t}
+
+    def load_state_dict(self, state):
+        vars(self).update(state)

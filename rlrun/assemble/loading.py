@@ -5,7 +5,7 @@ import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from rlrun.arguments import check_arguments
 from rlrun.assemble.backend import choose_backend, make_policy
@@ -33,7 +33,7 @@ class Saved:
     step: int
 
 
-def load(run: str | os.PathLike[str], checkpoint: Literal["best", "last"] | None = None) -> Policy:
+def load(run: str | os.PathLike[str], checkpoint: str | None = None) -> Policy:
     """The policy of a run's checkpoint: by default the best, or the last if there is no best.
 
     `run` may also be a file that a bandit policy's `save` wrote.
@@ -45,10 +45,9 @@ def load(run: str | os.PathLike[str], checkpoint: Literal["best", "last"] | None
 
 def load_saved(run: str | os.PathLike[str], checkpoint: str | None) -> Saved:
     directory = RunDirectory.existing(run)
-    has_best = directory.checkpoint("best").is_file()
-    if checkpoint == "best" and not has_best:
+    if checkpoint == "best" != directory.usual_checkpoint():
         raise ConfigError(f"{run} has no best checkpoint, as it was never evaluated. Use the last.")
-    checkpoint = checkpoint or ("best" if has_best else "last")
+    checkpoint = checkpoint or directory.usual_checkpoint()
     path = directory.checkpoint(checkpoint)
     state = read_checkpoint(path, "step", "policy")
 
@@ -85,7 +84,7 @@ def score(saved: Saved, episodes: int | None, seed: int | None) -> Evaluation:
     settings = Evaluate(**_settings(config, "eval", Evaluate))
     epsilon = Epsilon(**_settings(config, "epsilon", Epsilon))
     explores = build(config.algo).epsilon_greedy
-    in_training = epsilon.over(config.total_steps)(saved.step) if explores else 0.0
+    in_training = epsilon.over(config.horizon)(saved.step) if explores else 0.0
     rules = settings.rules(step_cap(env, settings.max_steps), epsilon.eval, in_training)
     seed = derive_seed(config.seed, "fresh episodes") if seed is None else seed
 

@@ -1,16 +1,21 @@
 """The assembly function: a config in, a trainer in its run directory out."""
 
 import logging
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from rlrun.assemble.backend import make_policy
 from rlrun.assemble.plan import Plan, make_plan
+from rlrun.assemble.warm_start import take_policy
+from rlrun.bookkeeping import Home
 from rlrun.callbacks import Epsilon
 from rlrun.callbacks.shared import Shared
 from rlrun.config.schema import RunConfig
 from rlrun.envs.vector import Envs, LocalEnvs, env_seed
 from rlrun.envs.workers import WorkerEnvs
+from rlrun.errors import ConfigError
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.collector import Collector, PythonCollector
 from rlrun.experience.evaluation import Player, PythonPlayer
@@ -18,8 +23,10 @@ from rlrun.experience.exploration import Exploration
 from rlrun.loggers.recorder import Recorder
 from rlrun.normalization import RewardScaler
 from rlrun.policy import Policy
-from rlrun.runs.directory import RunDirectory, claim_numbered
-from rlrun.runs.provenance import provenance
+from rlrun.runs.directory import RunDirectory
+from rlrun.runs.lock import RunLock
+from rlrun.runs.naming import claim_numbered
+from rlrun.runs.provenance import cpu_name, provenance, versions
 from rlrun.schedules import Schedule
 from rlrun.targets import build
 from rlrun.trainer import Trainer
@@ -35,30 +42,47 @@ def assemble(config: RunConfig) -> Trainer:
     for notice in plan.notices():
         log.info(notice)
     trainer = build_trainer(plan)
-    facts = {
-        "algo": config.algo["name"],
-        "env": config.env.id,
-        "seed": config.seed,
-        "backend": plan.backend.name,
-        "backend_reason": plan.backend.reason,
-        "native_env": plan.native,
-        "device": plan.backend.device,
-        "threads": plan.backend.threads,
-    }
     with ExitStack() as on_failure:
         on_failure.callback(trainer.close)
-        directory = RunDirectory(claim_numbered(Path(config.root).expanduser(), config.name))
-        trainer.open(directory, config.to_dict(), facts | provenance())
+        facts, machine = facts_of(plan) | provenance(), machine_of(plan)
+        path = claim_numbered(Path(config.root).expanduser(), config.name)
+        on_failure.callback(shutil.rmtree, path, ignore_errors=True)
+        try:
+            trainer.open(Home(RunDirectory(path), RunLock(path), config.to_dict(), machine, facts))
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot write in {path}: {error.strerror}. Choose another root=."
+            ) from None
         on_failure.pop_all()
     return trainer
 
 
-def build_trainer(plan: Plan) -> Trainer:
-    horizon = plan.config.total_steps
+def facts_of(plan: Plan) -> dict[str, Any]:
+    return {
+        "algo": plan.config.algo["name"],
+        "env": plan.config.env.id,
+        "seed": plan.config.seed,
+        "backend_reason": plan.backend.reason,
+        "native_env": plan.native,
+        "exact": True,
+        "resumes": [],
+    }
+
+
+def machine_of(plan: Plan) -> dict[str, Any]:
+    backend = plan.backend
+    chosen = {"backend": backend.name, "device": backend.device, "threads": backend.threads}
+    return chosen | {"cpu": cpu_name(), "versions": versions()}
+
+
+def build_trainer(plan: Plan, warm_start: bool = True) -> Trainer:
+    horizon = plan.config.horizon
     config, algorithm, spaces = plan.config, plan.algorithm, plan.env.spaces
     callbacks = {name: build(spec) for name, spec in config.callbacks.items()}
     recorder = Recorder(build(spec) for spec in config.logger.values())
     policy = make_policy(config, algorithm, spaces, plan.backend)
+    if config.init_from and warm_start:
+        take_policy(policy, config.init_from)
 
     gamma = getattr(algorithm, "gamma", 0.0)
     reward_scaler = RewardScaler(config.n_envs, gamma) if config.normalize.reward else None

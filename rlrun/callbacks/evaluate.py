@@ -1,7 +1,9 @@
 """Evaluation during training: `evaluations.npz`, the best checkpoint, and the hooks around them."""
 
 import logging
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -30,10 +32,24 @@ class Evaluate(Callback):
         self._steps: list[int] = []
         self._results: list[Evaluation] = []
         self._best: State | None = None
-        self._player: Player | None = None
+        self._path: Path | None = None
+        self._written, self._warned = 0, False
 
     def setup(self, run: Context) -> None:
-        self._player = run._shared.make_player("human" if self.render else None)
+        with self._player(run._shared) as player:
+            if self.render:  # a window that cannot open shows only once there is a frame
+                evaluate(player, seed=0, episodes=1, rules=Rules(max_steps=1))
+
+    def on_start(self, run: Context) -> None:
+        """Takes the files back to what the checkpoint knew, if the run is resumed."""
+        shared, self._path = run._shared, run.directory / "evaluations.npz"
+        if self._best:
+            self._write_history()
+            self._write_best(shared)
+        else:
+            self._path.unlink(missing_ok=True)
+            shared.directory.checkpoint("best").unlink(missing_ok=True)
+        self._written = len(self._steps)
 
     def rules(self, cap: int, eval_epsilon: float | None, training_epsilon: float) -> Rules:
         if eval_epsilon is None:
@@ -48,7 +64,9 @@ class Evaluate(Callback):
             result = self._play(shared)
             self._steps.append(run.step)
             self._results.append(result)
-            self._write_history(shared)
+            # The file is rewritten whole, so a long history is written ever less often.
+            if len(self._steps) >= max(self._written + 1, 1.01 * self._written):
+                self._write_history()
             record = self._best["mean_reward"] if self._best else -np.inf
             # Of two policies with a perfect score, the longer trained fails less on new episodes.
             if result.mean_reward >= record:
@@ -64,20 +82,35 @@ class Evaluate(Callback):
     def on_end(self, run: Context) -> None:
         if run.step not in self._steps[-1:]:
             self.on_step(run)
+        if self._written < len(self._steps):
+            self._write_history()
 
     def close(self) -> None:
-        if self._player:
-            self._player.close()
+        if self._path and self._written < len(self._steps):
+            with suppress(OSError):  # the run has failed of it already, and a resume writes it
+                self._write_history()
 
     def state_dict(self) -> State:
         return {"history": self._history(), "best": self._best}
 
+    def load_state_dict(self, state: State) -> None:
+        history, self._best = state["history"], state["best"]
+        self._steps = history["timesteps"].tolist()
+        successes = history.get("successes", [None] * len(self._steps))
+        rows = zip(history["results"], history["ep_lengths"], successes, strict=True)
+        self._results = [Evaluation(*row, capped=0) for row in rows]
+
+    def _player(self, shared: Shared) -> closing[Player]:
+        """A new env each time, so that no score depends on the evaluations before it."""
+        return closing(shared.make_player("human" if self.render else None))
+
     def _play(self, shared: Shared) -> Evaluation:
-        assert self._player
         cap = step_cap(shared.env, self.max_steps)
         rules = self.rules(cap, shared.eval_epsilon, shared.exploration.epsilon(shared.step))
-        result = evaluate(self._player, shared.seed, self.episodes, rules, shared.poll)
-        if result.capped and not any(earlier.capped for earlier in self._results):
+        with self._player(shared) as player:
+            result = evaluate(player, shared.seed, self.episodes, rules, shared.poll)
+        if result.capped and not self._warned:
+            self._warned = True
             log.warning(result.cap_notice(cap))
         return result
 
@@ -93,12 +126,11 @@ class Evaluate(Callback):
             history["successes"] = np.array([failures if row is None else row for row in flags])
         return history
 
-    def _write_history(self, shared: Shared) -> None:
-        with (
-            replacing(shared.directory.path / "evaluations.npz") as draft,
-            draft.open("wb") as file,
-        ):
+    def _write_history(self) -> None:
+        assert self._path
+        with replacing(self._path) as draft, draft.open("wb") as file:
             np.savez(file, allow_pickle=False, **self._history())
+        self._written = len(self._steps)
 
     def _write_best(self, shared: Shared) -> None:
         assert self._best

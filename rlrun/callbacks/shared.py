@@ -59,7 +59,7 @@ class Stopwatch:
 class Shared:
     seed: int
     total_steps: int
-    horizon: int  # of the schedules: `total_steps` as it was when the run began
+    horizon: int  # of the schedules: it does not move when a run is extended
     env: EnvInfo
     policy: Policy
     buffer: Buffer
@@ -75,6 +75,8 @@ class Shared:
     eval_epsilon: float | None = None
     best: dict[str, Any] = field(default_factory=dict)  # for run.json
     checkpoint_wanted: bool = False
+    checkpoints_kept: int = 1
+    save_seconds: float = 0.0  # that the latest checkpoint took
     stop_reason: str | None = None
     signal: int | None = None
 
@@ -93,3 +95,36 @@ class Shared:
             if not np.isfinite(array).all():
                 raise RunError(f"The weights {name} hold NaN or inf. Try a lower algo.lr.")
         return state
+
+    def state_dict(self) -> State:
+        return {
+            "step": self.step,
+            "policy": self.policy_state(),
+            "learner": self.policy.learner.state_dict(),
+            "buffer": self.buffer.state_dict(),
+            "exploration": self.exploration.state_dict(),
+            "envs": self.collector.states(),
+            "callbacks": {name: each.state_dict() for name, each in self.callbacks.items()},
+            "recorder": self.recorder.state_dict(),
+            "clock": self.clock.state_dict(),
+        }
+
+    def load_state_dict(self, state: State) -> list[str]:
+        """Returns what could not be restored exactly."""
+        self.policy.load_state_dict(state["policy"])
+        self.policy.learner.load_state_dict(state["learner"])
+        self.buffer.load_state_dict(state["buffer"])
+        self.exploration.load_state_dict(state["exploration"])
+        self.recorder.load_state_dict(state["recorder"])
+        self.clock.load_state_dict(state["clock"])
+        for name, callback in self.callbacks.items():
+            if name in state["callbacks"]:
+                callback.load_state_dict(state["callbacks"][name])
+
+        restarted, problems = zip(*self.collector.restore(state["envs"], self.step), strict=True)
+        self.buffer.cut_episodes(np.flatnonzero(restarted))
+        self.exploration.end_episodes(np.array(restarted))
+        envs_with = {
+            p: [str(n) for n, each in enumerate(problems) if each == p] for p in problems if p
+        }
+        return [f"env {', '.join(envs)} {problem}" for problem, envs in envs_with.items()]

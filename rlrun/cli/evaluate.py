@@ -11,9 +11,7 @@ from rlrun.cli.output import Parser, say
 def run(arguments: list[str]) -> int:
     parser = Parser(prog="rlrun eval", description="Score a checkpoint on Gymnasium's env.")
     parser.add_argument("run", metavar="RUN", help="a run directory")
-    parser.add_argument(
-        "--checkpoint", choices=["best", "last"], help="default: best, if the run has one"
-    )
+    parser.add_argument("--checkpoint", metavar="NAME", help="best (the default), last or step_<N>")
     parser.add_argument("--episodes", metavar="N", help="default: callbacks.eval.episodes")
     parser.add_argument(
         "--seed",

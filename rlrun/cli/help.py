@@ -15,6 +15,7 @@ Examples:
   rlrun check algo=sac env=Pendulum-v1            try a set-up without training
   rlrun callbacks.stop_on_reward=true             stop once the env is solved
   rlrun -m algo=dqn,ppo seed=0,1,2                one run for each combination
+  rlrun resume runs/dqn_CartPole-v1_1             go on after an interruption
   rlrun eval runs/dqn_CartPole-v1_1               score a run's best checkpoint
 
 Groups, chosen with group=choice:

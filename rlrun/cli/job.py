@@ -12,7 +12,6 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from rlrun.assemble.training import assemble
 from rlrun.cli.output import say
 from rlrun.config.compose import Composer, to_plain
 from rlrun.config.schema import RunConfig
@@ -46,12 +45,16 @@ def describe(composer: Composer, overrides: list[str], part: str, package: str |
     return config_text(shown).removesuffix("...\n").rstrip()
 
 
-def train(config: RunConfig) -> int:
-    with closing(assemble(config)) as trainer:
+def train(trainer: Trainer) -> int:
+    resume = f"rlrun resume {shlex.quote(str(trainer.run_dir))}"
+    with closing(trainer), _saving_on_signals(trainer) as received:
         log.info(f"Run directory: {trainer.run_dir}")
-        with _saving_on_signals(trainer) as received:
+        try:
             trainer.learn()
-    say(_summary(trainer, config))
+        except Exception as error:
+            error.add_note(f"Once that is mended: {resume}")
+            raise
+    say(_summary(trainer, resume))
     return 128 + received[0] if received else 0
 
 
@@ -61,6 +64,8 @@ def _saving_on_signals(trainer: Trainer) -> Iterator[list[int]]:
 
     def handle(number: int, _: FrameType | None) -> None:
         if received and number == signal.SIGINT:
+            if os.isatty(1):
+                os.write(1, b"\x1b[?25h\n")  # the progress bar hides the cursor
             os._exit(128 + number)  # a second Ctrl-C: the last checkpoint is whole at any instant
         received.append(number)
         trainer.interrupt(number)
@@ -73,7 +78,7 @@ def _saving_on_signals(trainer: Trainer) -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def _summary(trainer: Trainer, config: RunConfig) -> str:
+def _summary(trainer: Trainer, resume: str) -> str:
     run, quoted = trainer.manifest, shlex.quote(str(trainer.run_dir))
     why = f": {run['stop_reason']}" if run["stop_reason"] else ""
     when = f"at step {run['step']:,} after {run['wall_seconds']:.1f} s"
@@ -84,7 +89,10 @@ def _summary(trainer: Trainer, config: RunConfig) -> str:
         lines.append(
             f"Best evaluation: {run['best_mean_reward']:.5g} at step {run['best_step']:,}."
         )
-    lines += [f"Saved in {trainer.run_dir}. Next:", f"  rlrun eval {quoted} --episodes 100"]
-    if "tensorboard" in config.logger:
+    lines.append(f"Saved in {trainer.run_dir}. Next:")
+    lines.append(
+        f"  {resume}" if run["status"] == "interrupted" else f"  rlrun eval {quoted} --episodes 100"
+    )
+    if any(trainer.run_dir.glob("events.out.tfevents.*")):
         lines.append(f"  tensorboard --logdir {shlex.quote(str(trainer.run_dir.parent))}")
     return "\n".join(lines)

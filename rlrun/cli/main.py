@@ -9,7 +9,7 @@ from typing import NoReturn
 from rlrun.cli.output import report, show_notices
 from rlrun.errors import ConfigError, nearest
 
-_VERBS = {"check": "rlrun.cli.check", "eval": "rlrun.cli.evaluate"}
+_VERBS = {"check": "rlrun.cli.check", "eval": "rlrun.cli.evaluate", "resume": "rlrun.cli.resume"}
 
 
 def main() -> NoReturn:

@@ -36,7 +36,7 @@ def say(text: str, error: bool = False) -> None:
 def report(error: Exception) -> int:
     """Shows an error, and returns the exit code for it."""
     if isinstance(error, ConfigError | RunError):
-        say(f"Error: {error}", error=True)
+        say("\n".join([f"Error: {error}", *getattr(error, "__notes__", [])]), error=True)
         return 2 if isinstance(error, ConfigError) else 1
     traceback.print_exception(error)
     return 1

@@ -31,12 +31,13 @@ def run(arguments: list[str]) -> int:
 
         return sweep(composer, overrides)
 
+    from rlrun.assemble.training import assemble
     from rlrun.cli import job
 
     if options.cfg:
         say(job.describe(composer, overrides, options.cfg, options.package))
         return 0
-    return job.train(job.resolve(composer, overrides))
+    return job.train(assemble(job.resolve(composer, overrides)))
 
 
 def add_config_options(parser: Parser) -> None:

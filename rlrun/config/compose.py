@@ -10,6 +10,7 @@ from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
 from hydra.core.object_type import ObjectType
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import HydraException, MissingConfigException
@@ -17,8 +18,18 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlrun.config.sources import BUILT_IN, PRESET_KEY, FallbackSource, FolderSource, find_file
+from rlrun.config.changes import refusal
+from rlrun.config.overrides import normalize
+from rlrun.config.sources import (
+    BUILT_IN,
+    GROUPS,
+    PRESET_KEY,
+    FallbackSource,
+    FolderSource,
+    find_file,
+)
 from rlrun.errors import ConfigError, suggest
+from rlrun.yaml_limits import check_interpolations
 
 
 class Composer:
@@ -77,6 +88,10 @@ class Composer:
                 raise ConfigError(f"There is no YAML file {choice}.") from None
             advice = suggest(choice, self.choices(prefix + group), f"{prefix}{group}=")
             raise ConfigError(f"Unknown {prefix}{group} {choice!r}. {advice}") from None
+        except RecursionError:
+            raise ConfigError(
+                "The config's `defaults` lists include each other without end."
+            ) from None
         except (HydraException, OmegaConfBaseException, ValueError) as error:
             raise ConfigError(_one_line(error)) from None
 
@@ -108,12 +123,31 @@ class Composer:
 def to_plain(config: DictConfig) -> dict[str, Any]:
     """Without the `hydra` node, and with interpolations resolved."""
     job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    check_interpolations(cast(dict[str, Any], OmegaConf.to_container(job)))
     try:
         return cast(
             dict[str, Any], OmegaConf.to_container(job, resolve=True, throw_on_missing=True)
         )
     except OmegaConfBaseException as error:
         raise ConfigError(f"{error.full_key}: {_one_line(error)}") from None
+
+
+def override_saved(saved: dict[str, Any], arguments: list[str]) -> dict[str, Any]:
+    """A run's complete config, with `key=value` arguments applied."""
+    composer, overrides = Composer(), []
+    for override in normalize(arguments, multirun=False):
+        key, _, value = override.partition("=")
+        if key == "logger":
+            saved = saved | {"logger": to_plain(composer.compose([override])).get("logger", {})}
+        elif key in GROUPS and key != "env":
+            raise refusal(f"the group {key}")
+        else:
+            overrides.append(f"++env.id={value}" if key == "env" else override)
+    with composer.explaining():
+        config = OmegaConf.create(saved)
+        parsed = OverridesParser.create().parse_overrides(overrides)
+        ConfigLoaderImpl._apply_overrides_to_config(parsed, config)
+    return to_plain(config)
 
 
 def _one_line(error: BaseException) -> str:

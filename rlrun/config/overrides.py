@@ -9,7 +9,7 @@ from hydra.errors import HydraException
 from rlrun.config.sources import GROUPS
 from rlrun.errors import ConfigError
 
-_TEXT_KEYS = ("name", "root", "env.id", *GROUPS)
+_TEXT_KEYS = ("name", "root", "init_from", "env.id", *GROUPS)
 
 
 def normalize(arguments: list[str], multirun: bool) -> list[str]:

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any, Literal
 
-from rlrun.arguments import Count, Range
+from rlrun.arguments import Count, FileName, Range
 from rlrun.envs.recipe import Recipe
 from rlrun.targets import Spec
 
@@ -18,6 +18,7 @@ class Normalize:
 class RunConfig:
     seed: Annotated[int, Range(0, 2**63 - 1)]
     total_steps: Count
+    schedule_steps: Count | None = None
     n_envs: Annotated[int, Range(1, 4096)]
     log_every: Count
     backend: Literal["auto", "torch", "fast"]
@@ -25,12 +26,17 @@ class RunConfig:
     threads: Literal["auto"] | Annotated[int, Range(1, 1024)]
     root: str
     name: str
+    init_from: FileName | None = None
     normalize: Normalize
     algo: Spec
     env: Recipe
     callbacks: dict[str, Spec] = field(default_factory=dict)
     logger: dict[str, Spec] = field(default_factory=dict)
     python_path: list[str] = field(default_factory=list)
+
+    @property
+    def horizon(self) -> int:
+        return self.schedule_steps or self.total_steps
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

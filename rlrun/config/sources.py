@@ -11,6 +11,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from rlrun.errors import ConfigError
+from rlrun.yaml_limits import check_aliases
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package when installed from a wheel, and beside it in a checkout.
@@ -122,6 +123,7 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
     try:
         raw = path.read_bytes()
         text = raw.decode(json.detect_encoding(raw))  # UTF-8, -16 or -32, with or without a mark
+        check_aliases(text, path)
         content = OmegaConf.to_container(OmegaConf.create(text))
     except UnicodeError:
         raise ConfigError(f"Cannot read {path}: save it as UTF-8.") from None
@@ -130,7 +132,13 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
         advice = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
         advice += " It has no-break spaces; retype them." if "\xa0" in text else ""
         raise ConfigError(f"Cannot read {path}{line}: {error.problem}.{advice}") from None
-    except (OSError, yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
+    except (
+        OSError,
+        yaml.YAMLError,
+        OmegaConfBaseException,
+        AssertionError,
+        RecursionError,
+    ) as error:
         reason = str(error).partition("\n")[0] or "it must hold `key: value` lines"
         raise ConfigError(f"Cannot read {path}: {reason}.") from None
     if not isinstance(content, dict):

@@ -16,7 +16,7 @@ from rlrun.config.sources import GROUPS, PRESET_KEY
 from rlrun.envs.lookup import find_env
 from rlrun.errors import ConfigError, nearest
 from rlrun.loggers.base import Logger
-from rlrun.runs.directory import folder_name
+from rlrun.runs.naming import folder_name
 from rlrun.targets import Spec, arguments_of, build, extend_path, locate, split_target
 
 # Naming one of these, as in callbacks.stop_on_time.seconds=60, is enough to turn it on.

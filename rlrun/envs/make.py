@@ -48,7 +48,7 @@ def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any
         raise ConfigError(
             f"{recipe.id} gave a {type(env).__name__}. An env must subclass gymnasium.Env."
         )
-    for layer in _wrappers(env) if recipe.max_episode_steps else ():
+    for layer in wrappers_of(env) if recipe.max_episode_steps else ():
         if isinstance(layer, gym.wrappers.TimeLimit):
             layer._max_episode_steps = sys.maxsize  # the recipe's limit may be the longer one
     for wrapper in recipe.wrappers:
@@ -107,7 +107,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
     for name in ("observation_space", "action_space"):
         if not isinstance(getattr(env, name, None), gym.Space):
             raise ConfigError(f"{recipe.id} must set self.{name} to a Gymnasium space.")
-    for layer in _wrappers(env):
+    for layer in wrappers_of(env):
         if key := _RUNNING_STATISTICS.get(type(layer)):
             raise ConfigError(
                 f"{type(layer).__name__} keeps statistics that no checkpoint holds, so scores "
@@ -150,11 +150,11 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
 
 
 def _step_limit(env: gym.Env[Any, Any]) -> int | None:
-    limits = (layer for layer in _wrappers(env) if isinstance(layer, gym.wrappers.TimeLimit))
+    limits = (layer for layer in wrappers_of(env) if isinstance(layer, gym.wrappers.TimeLimit))
     return min((layer._max_episode_steps for layer in limits), default=None)
 
 
-def _wrappers(env: gym.Env[Any, Any]) -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
+def wrappers_of(env: gym.Env[Any, Any]) -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
     while isinstance(env, gym.Wrapper):
         yield env
         env = env.env

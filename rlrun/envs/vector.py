@@ -6,12 +6,14 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from rlrun.envs.checked import CheckedEnv, Episode
+from rlrun.envs.checked import Episode
 from rlrun.envs.observations import Obs
 from rlrun.envs.recipe import Recipe
+from rlrun.envs.resumable import ResumableEnv
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import RunError
 from rlrun.seeding import derive_seed
+from rlrun.state import State
 
 
 class View(NamedTuple):
@@ -37,6 +39,11 @@ class Envs(Protocol):
     def regrets(self) -> list[float]:
         """The total so far of each env that reports `info["regret"]`."""
 
+    def states(self) -> list[State]: ...
+
+    def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
+        """For each env: whether a new episode had to begin, and what is not as it was."""
+
     def close(self) -> None: ...
 
 
@@ -44,12 +51,17 @@ def env_seed(seed: int, index: int) -> int:
     return derive_seed(seed, "env", index)
 
 
+def restart_seed(seed: int, index: int, step: int) -> int:
+    """For an env that a resumed run could not restore."""
+    return derive_seed(env_seed(seed, index), "restart", step)
+
+
 class LocalEnvs:
     """Resets an env in the step that ends its episode, so every step is a real transition."""
 
     def __init__(self, recipe: Recipe, spaces: Spaces, seed: int, indices: Iterable[int]) -> None:
-        self._id = recipe.id
-        self.members = {index: CheckedEnv(recipe, spaces) for index in indices}
+        self._id, self._seed = recipe.id, seed
+        self.members = {index: ResumableEnv(recipe, spaces) for index in indices}
         for index, env in self.members.items():
             try:
                 env.reset(env_seed(seed, index))
@@ -77,6 +89,17 @@ class LocalEnvs:
 
     def regrets(self) -> list[float]:
         return [env.regret for env in self.members.values() if env.regret is not None]
+
+    def states(self) -> list[State]:
+        return [env.state_dict() for env in self.members.values()]
+
+    def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
+        results = [
+            env.restore(state, restart_seed(self._seed, index, step))
+            for (index, env), state in zip(self.members.items(), states, strict=True)
+        ]
+        self.view = self._current_view()
+        return results
 
     def close(self) -> None:
         for env in self.members.values():

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import sys
 import threading
 import time
@@ -13,6 +14,7 @@ from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.vector import LocalEnvs
 from rlrun.errors import ConfigError, RunError
+from rlrun.state import State
 
 
 def serve(connection: Connection) -> None:
@@ -22,18 +24,24 @@ def serve(connection: Connection) -> None:
         send(connection, {"view": envs.view})
         while True:
             try:
-                actions = receive(connection)["actions"]
+                order = receive(connection)
             except (EOFError, ConnectionError):  # the trainer is done
                 return
-            step = envs.step(actions)
-            send(
-                connection,
-                {
-                    "step": step,
-                    "view": envs.view if step.ended.any() else None,
-                    "regrets": envs.regrets(),
-                },
-            )
+            send(connection, _answer(envs, order))
+
+
+def _answer(envs: LocalEnvs, order: State) -> State:
+    if "actions" in order:
+        step = envs.step(order["actions"])
+        return {
+            "step": step,
+            "view": envs.view if step.ended.any() else None,
+            "regrets": envs.regrets(),
+        }
+    if "states" in order:
+        results = envs.restore(order["states"], order["step"])
+        return {"results": results, "view": envs.view, "regrets": envs.regrets()}
+    return {"states": envs.states()}
 
 
 def _exit_with(parent: int) -> None:
@@ -45,6 +53,8 @@ def _exit_with(parent: int) -> None:
 
 def main() -> None:
     connection, parent = Connection(int(sys.argv[1])), int(sys.argv[2])
+    # A scheduler signals every process of a job, and the trainer needs its envs to save them.
+    signal.signal(signal.SIGTERM, lambda *_: None)
     threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
     try:
         serve(connection)

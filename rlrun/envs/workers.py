@@ -21,6 +21,7 @@ from rlrun.errors import RunError
 from rlrun.state import State
 
 _LEAST_SECONDS_TO_START = 60.0
+_LEAST_SECONDS_TO_RESTORE = 3600.0  # a replay takes as long as its episode did
 _SECONDS_TO_EXIT = 2.0
 
 
@@ -106,6 +107,23 @@ class WorkerEnvs:
 
     def regrets(self) -> list[float]:
         return self._regrets
+
+    def states(self) -> list[State]:
+        for worker in self._workers:
+            worker.ask({})
+        return [
+            state for worker in self._workers for state in worker.answer(self._timeout)["states"]
+        ]
+
+    def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
+        for worker in self._workers:
+            worker.ask({"states": [states[index] for index in worker.indices], "step": step})
+        answers = [
+            worker.answer(max(self._timeout, _LEAST_SECONDS_TO_RESTORE)) for worker in self._workers
+        ]
+        self.view = _joined([View(*answer["view"]) for answer in answers])
+        self._regrets = [regret for answer in answers for regret in answer["regrets"]]
+        return [result for answer in answers for result in answer["results"]]
 
     def close(self) -> None:
         for worker in self._workers:

@@ -100,12 +100,12 @@ class Buffer:
             store.add(self.time, view.obs[name], step.successor.obs[name], step.ended)
         self.time += 1
 
-    def cut_episodes(self) -> None:
-        """Marks the newest step as truncated, because the envs were reset from outside."""
+    def cut_episodes(self, envs: np.ndarray) -> None:
+        """Marks the newest step of `envs` as truncated, because they were reset from outside."""
         if self.time:
-            self.columns.ended[self.latest(1)] = True
+            self.columns.ended[self.latest(1)[0, envs]] = True
             for store in self._images.values():
-                store.restart(self.time)
+                store.restart(self.time, envs)
 
     def latest(self, vector_steps: int) -> np.ndarray:
         """The rows of the last vector steps, oldest first. Shape (T, N)."""

@@ -7,6 +7,7 @@ from rlrun.envs.checked import Episode
 from rlrun.envs.vector import Envs
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.exploration import Exploration
+from rlrun.state import State
 
 _LONGEST_CALL = 0.1  # seconds; keeps signals and time limits prompt when an env is slow
 
@@ -19,6 +20,12 @@ class Collector(Protocol):
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
         """Takes at least one vector step and at most `vector_steps`; `buffer.time` tells how
         many. With `until_episode` it returns as soon as an episode ends."""
+
+    def states(self) -> list[State]:
+        """One for each env."""
+
+    def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
+        """For each env: whether a new episode had to begin, and what is not as it was."""
 
     def close(self) -> None: ...
 
@@ -40,6 +47,12 @@ class PythonCollector:
             if (until_episode and episodes) or time.perf_counter() > deadline:
                 break
         return episodes
+
+    def states(self) -> list[State]:
+        return self.envs.states()
+
+    def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
+        return self.envs.restore(states, step)
 
     def close(self) -> None:
         self.envs.close()

@@ -108,7 +108,7 @@ class PythonPlayer:
 def evaluate(
     player: Player, seed: int, episodes: int, rules: Rules, poll: Callable[[], None] = lambda: None
 ) -> Evaluation:
-    """Episode i depends on (seed, i) and the policy alone, not on the episodes before it."""
+    """Episode i gets its env seed and its noise from (seed, i) alone."""
     played, capped = [], 0
     for index in range(episodes):
         episode_seed = derive_seed(seed, "evaluation", index)

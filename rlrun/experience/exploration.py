@@ -83,6 +83,10 @@ class Exploration:
     def state_dict(self) -> State:
         return {"process": self._process.value if self._process else None}
 
+    def load_state_dict(self, state: State) -> None:
+        if self._process:
+            self._process.value = state["process"]
+
     def _draw(self, block: int) -> Draws:
         rng = stream(self._seed, "exploration", block)
         steps = np.arange(block * _BLOCK, (block + 1) * _BLOCK) * self._n_envs

@@ -35,11 +35,13 @@ class FrameStore:
             if ended[env]:
                 self._final[time, env] = successor[env, newest].copy()
 
-    def restart(self, time: int) -> None:
-        """The envs were reset from outside before step `time`."""
-        for env, frame in enumerate(self._frames[time % len(self._frames)]):
-            self._final.setdefault((time - 1, env), frame.copy())
-        self._age[time % len(self._age)] = 0
+    def restart(self, time: int, envs: np.ndarray) -> None:
+        """These envs were reset from outside before step `time`."""
+        for env in envs.tolist():
+            self._final.setdefault(
+                (time - 1, env), self._frames[time % len(self._frames), env].copy()
+            )
+        self._age[time % len(self._age), envs] = 0
 
     def read(self, times: np.ndarray, envs: np.ndarray, successor: bool) -> np.ndarray:
         """Stacks of shape (B, stack * C, H, W). An episode's first frame pads its first stacks."""
@@ -64,4 +66,4 @@ class FrameStore:
         self._frames[: len(state["frames"])] = state["frames"]
         self._age[: len(state["age"])] = state["age"]
         keys = map(tuple, state["final_keys"].tolist())
-        self._final = dict(zip(keys, state["final_frames"], strict=True))
+        self._final = dict(zip(keys, map(np.array, state["final_frames"]), strict=True))

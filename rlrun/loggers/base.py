@@ -5,19 +5,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+STEP = "time/total_timesteps"
+
 
 @dataclass(frozen=True)
 class RunInfo:
     directory: Path
     config: dict[str, Any]
     total_steps: int
+    logged_step: int = -1  # on resume, drop what was logged after this step
 
 
 class Logger:
     """Subclass this, and name the class in `logger.<name>._target_`."""
 
     def start(self, run: RunInfo) -> None:
-        """The run directory now exists."""
+        """The run directory now exists. A resumed run starts its loggers again."""
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         """Called at most once for each step, in rising order."""

@@ -33,7 +33,9 @@ class ConsoleLogger(Logger):
                 console=console,
                 refresh_per_second=5,
             )
-            self._task = self._bar.add_task("", total=run.total_steps)
+            self._task = self._bar.add_task(
+                "", total=run.total_steps, completed=max(run.logged_step, 0)
+            )
             self._bar.start()
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:

@@ -1,19 +1,20 @@
 """`progress.csv`: one header, and a row for each logged step."""
 
 import csv
+import math
 from collections.abc import Mapping
 
-from rlrun.loggers.base import Logger, RunInfo
-from rlrun.runs.files import replacing
-
-STEP = "time/total_timesteps"
+from rlrun.loggers.base import STEP, Logger, RunInfo
+from rlrun.runs.files import keep_lines, replacing
 
 
 class CsvLogger(Logger):
     def start(self, run: RunInfo) -> None:
         self._path = run.directory / "progress.csv"
-        self._path.touch()
-        self._rewrite([STEP])
+        keep_lines(self._path, lambda *_: True)
+        with self._path.open(encoding="utf-8", newline="") as file:
+            columns = next(csv.reader(file), [STEP])
+        self._rewrite(columns, up_to=run.logged_step)
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         if new := [tag for tag in metrics if tag not in self._columns]:
@@ -21,7 +22,7 @@ class CsvLogger(Logger):
         with self._path.open("a", encoding="utf-8", newline="") as file:
             csv.DictWriter(file, self._columns, lineterminator="\n").writerow(metrics)
 
-    def _rewrite(self, columns: list[str]) -> None:
+    def _rewrite(self, columns: list[str], up_to: float = math.inf) -> None:
         with (
             replacing(self._path) as draft,
             self._path.open(encoding="utf-8", newline="") as old,
@@ -29,5 +30,5 @@ class CsvLogger(Logger):
         ):
             writer = csv.DictWriter(new, columns, lineterminator="\n")
             writer.writeheader()
-            writer.writerows(csv.DictReader(old))
+            writer.writerows(row for row in csv.DictReader(old) if int(row[STEP]) <= up_to)
         self._columns = columns

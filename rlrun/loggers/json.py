@@ -4,13 +4,14 @@ import json
 import math
 from collections.abc import Mapping
 
-from rlrun.loggers.base import Logger, RunInfo
+from rlrun.loggers.base import STEP, Logger, RunInfo
+from rlrun.runs.files import keep_lines
 
 
 class JsonLogger(Logger):
     def start(self, run: RunInfo) -> None:
         self._path = run.directory / "progress.jsonl"
-        self._path.touch()
+        keep_lines(self._path, lambda _, line: json.loads(line)[STEP] <= run.logged_step)
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         row = {tag: value if math.isfinite(value) else None for tag, value in metrics.items()}

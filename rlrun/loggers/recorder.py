@@ -3,10 +3,12 @@
 from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
+from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from rlrun.envs.checked import Episode
-from rlrun.loggers.base import Logger, RunInfo
+from rlrun.loggers.base import STEP, Logger, RunInfo
 from rlrun.loggers.monitor import Monitor
 from rlrun.state import State
 
@@ -20,10 +22,12 @@ class Recorder:
         self._monitor: Monitor | None = None
         self._recent: deque[Episode] = deque(maxlen=_WINDOW)
         self._row: dict[str, float] = {}
+        self._written_at = -1
         self.n_episodes = 0
 
-    def start(self, run: RunInfo) -> None:
-        self._monitor = Monitor(run.directory, run.config["env"]["id"])
+    def start(self, directory: Path, config: dict[str, Any]) -> None:
+        run = RunInfo(directory, config, config["total_steps"], self._written_at)
+        self._monitor = Monitor(directory, config["env"]["id"], self.n_episodes)
         for logger in self._loggers:
             logger.start(run)
             self._started.append(logger)
@@ -49,8 +53,10 @@ class Recorder:
         self._row |= {tag: v if type(v) is int else float(v) for tag, v in metrics.items()}
 
     def write_row(self, step: int) -> None:
-        if self._row:
-            row, self._row = {"time/total_timesteps": step} | self._row, {}
+        """If this step has its row already, the metrics wait for the next."""
+        if self._row and step > self._written_at:
+            self._written_at = step
+            row, self._row = {STEP: step} | self._row, {}
             for logger in self._loggers:
                 logger.log(step, row)
             self.flush()
@@ -66,8 +72,14 @@ class Recorder:
                 stack.callback(self._started.pop().close, status)
 
     def state_dict(self) -> State:
-        return {"n_episodes": self.n_episodes, "recent": list(self._recent), "row": self._row}
+        return {
+            "n_episodes": self.n_episodes,
+            "recent": list(self._recent),
+            "row": self._row,
+            "written_at": self._written_at,
+        }
 
     def load_state_dict(self, state: State) -> None:
         self.n_episodes, self._row = state["n_episodes"], state["row"]
+        self._written_at = state["written_at"]
         self._recent.extend(Episode(*episode) for episode in state["recent"])

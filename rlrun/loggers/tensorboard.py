@@ -1,9 +1,9 @@
 """Scalars and HParams in one TensorBoard event file, written without torch."""
 
 import json
-import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
@@ -12,17 +12,28 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from rlrun.loggers.base import Logger, RunInfo
+from rlrun.state import flatten
 
 _NOT_HYPERPARAMETERS = ("root", "logger", "python_path", "_target_")
 
 
 class TensorBoardLogger(Logger):
     def start(self, run: RunInfo) -> None:
-        self._path = run.directory / f"events.out.tfevents.{time.time_ns() // 10**9}.{os.getpid()}"
+        earlier = sorted(run.directory.glob("events.out.tfevents.*"))
+        for path in earlier:
+            _cut_after(path, run.logged_step)
+        # A live server has read what was just cut. A new file that opens with START, and sorts
+        # last, makes it forget those points.
+        stamps = [
+            int(path.name.split(".")[3]) + 1
+            for path in earlier
+            if path.name.split(".")[3].isdigit()
+        ]
+        self._path = run.directory / f"events.out.tfevents.{max([int(time.time()), *stamps])}.rlrun"
+        start = {"session_log": SessionLog(status=SessionLog.START), "step": run.logged_step + 1}
         # Without an id of its own, TensorBoard would merge runs that have the same settings.
-        hparams = hparams_pb(dict(_flatten(run.config)), trial_id=run.directory.name)
-        start = SessionLog(status=SessionLog.START)
-        self._write({"file_version": "brain.Event:2"}, {"session_log": start}, {"summary": hparams})
+        hparams = hparams_pb(_hparams(run.config), trial_id=run.directory.name)
+        self._write({"file_version": "brain.Event:2"}, start, {"summary": hparams})
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         values = [Summary.Value(tag=tag, simple_value=value) for tag, value in metrics.items()]
@@ -34,13 +45,25 @@ class TensorBoardLogger(Logger):
                 RecordWriter(file).write(Event(wall_time=time.time(), **fields).SerializeToString())
 
 
-def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if key in _NOT_HYPERPARAMETERS:
-            continue
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        elif isinstance(value, bool | int | float | str):
-            yield f"{prefix}{key}", value
-        else:
-            yield f"{prefix}{key}", json.dumps(value, ensure_ascii=False, default=str)
+def _hparams(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: value
+        if isinstance(value, bool | int | float | str)
+        else json.dumps(value, ensure_ascii=False)
+        for key, value in flatten(config).items()
+        if not set(key.split(".")) & set(_NOT_HYPERPARAMETERS)
+    }
+
+
+def _cut_after(path: Path, step: int) -> None:
+    """Drops later events, and a half-written one. A record is an 8-byte length, a 4-byte
+    checksum, the event, and another checksum."""
+    with path.open("r+b") as file:
+        kept, end = 0, path.stat().st_size
+        while (size := int.from_bytes(file.read(12)[:8], "little")) and kept + size + 16 <= end:
+            if Event.FromString(file.read(size + 4)[:size]).step > step:
+                break
+            kept = file.tell()
+        file.truncate(kept)
+    if not kept:
+        path.unlink()

@@ -1,8 +1,9 @@
-"""A run directory: claiming a new one, and the files in it."""
+"""The files of a run directory."""
 
 import json
 import os
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,48 +11,13 @@ from typing import Any
 import yaml
 
 from rlrun.errors import ConfigError, nearest
-from rlrun.runs.checkpoint import check_format
-from rlrun.runs.files import replace_text
+from rlrun.runs.checkpoint import check_format, write_checkpoint
+from rlrun.runs.files import replace_text, replacing, sync
+from rlrun.runs.lock import is_locked
+from rlrun.state import State
+from rlrun.yaml_limits import check_aliases
 
 FORMAT = 1
-
-_LONGEST_NAME = 200  # bytes; file systems allow 255, and the number needs some
-
-
-def folder_name(name: str) -> str:
-    """`name` as one visible folder: no separators, control characters or leading dots."""
-    safe = re.sub(r"[/\\:\x00-\x1f\x7f-\x9f]", "-", name)
-    safe = re.sub(r"^\.+", lambda dots: "_" * len(dots[0]), safe)
-    try:
-        size = len(os.fsencode(safe))
-    except UnicodeError:
-        raise ConfigError(
-            f"This locale cannot spell the name {name!r}. Set LANG=C.UTF-8."
-        ) from None
-    if not 0 < size <= _LONGEST_NAME:
-        raise ConfigError(f"name must have between 1 and {_LONGEST_NAME} bytes.")
-    return safe
-
-
-def claim_numbered(root: Path, name: str) -> Path:
-    """Makes `<root>/<name>_<N>`, with N above every number in use. `mkdir` settles races."""
-    name = folder_name(name)
-    pattern = re.compile(re.escape(name) + r"_([0-9]+)")
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        matches = (pattern.fullmatch(entry.name) for entry in root.iterdir())
-        number = max((int(match[1]) for match in matches if match), default=0)
-        while True:
-            number += 1
-            try:
-                (path := root / f"{name}_{number}").mkdir()
-            except FileExistsError:
-                continue
-            return path
-    except OSError as error:
-        raise ConfigError(
-            f"Cannot make a run directory in {root}: {error.strerror}. Choose another root=."
-        ) from None
 
 
 @dataclass(frozen=True)
@@ -61,7 +27,7 @@ class RunDirectory:
     @classmethod
     def existing(cls, path: str | os.PathLike[str]) -> "RunDirectory":
         run = cls(Path(path).expanduser())
-        if (run.path / "run.json").is_file():
+        if (run.path / "run.json").is_file() or (run.path / ".lock").is_file():
             run.read_manifest()
             return run
         if run.path.is_dir():
@@ -78,22 +44,66 @@ class RunDirectory:
     def checkpoint(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.safetensors"
 
+    def usual_checkpoint(self) -> str:
+        return "best" if self.checkpoint("best").is_file() else "last"
+
+    def write_last(self, state: State, previous_step: int | None, keep: int) -> None:
+        """With `keep` above 1, the checkpoints before it stay as `step_<N>`."""
+        for file in self.path.iterdir():
+            if file.is_file():
+                sync(file)  # after a power cut, no log may be behind the checkpoint
+        last = self.checkpoint("last")
+        if keep > 1 and previous_step not in (None, state["step"]):
+            (older := self.checkpoint(f"step_{previous_step}")).unlink(missing_ok=True)
+            try:
+                older.hardlink_to(last)
+            except OSError:
+                with replacing(older) as draft:
+                    shutil.copyfile(last, draft)
+        write_checkpoint(last, state)
+        for step in self._older_steps()[keep - 1 :]:
+            self.checkpoint(f"step_{step}").unlink()
+
+    def clear_after(self, step: int) -> None:
+        """Removes checkpoints from `step` on, and the drafts that a kill left behind."""
+        for draft in [*self.path.glob(".*.tmp"), *self.path.glob("checkpoints/.*tmp*")]:
+            draft.unlink()
+        for later in self._older_steps():
+            if later >= step:
+                self.checkpoint(f"step_{later}").unlink()
+
     def write_config(self, config: dict[str, Any]) -> None:
         replace_text(self.path / "config.yaml", config_text(config))
 
     def read_config(self) -> dict[str, Any]:
-        return self._read("config.yaml", yaml.safe_load)
+        return self._read("config.yaml", self._parse_config)
 
     def write_manifest(self, fields: dict[str, Any]) -> None:
         text = json.dumps({"format": FORMAT} | fields, indent=2, allow_nan=False)
         replace_text(self.path / "run.json", text + "\n")
 
     def read_manifest(self) -> dict[str, Any]:
+        """A run whose process has died is `interrupted`, whatever the file last said."""
+        if not (self.path / "run.json").exists():  # killed as it was being set up
+            return {"format": FORMAT, "status": "interrupted"}
+        alive = is_locked(self.path)
         manifest = self._read("run.json", json.loads)
+        if manifest.get("status") == "running" and not alive:
+            manifest["status"] = "interrupted"
         if not isinstance(manifest.get("format"), int):
             raise ConfigError(f"{self.path / 'run.json'} was not written by rlrun.")
         check_format(manifest["format"], FORMAT, self.path / "run.json")
         return manifest
+
+    def _older_steps(self) -> list[int]:
+        """Newest first."""
+        names = (file.name for file in self.path.glob("checkpoints/step_*"))
+        matches = (re.fullmatch(r"step_([0-9]+)\.safetensors", name) for name in names)
+        return sorted((int(match[1]) for match in matches if match), reverse=True)
+
+    def _parse_config(self, raw: bytes) -> Any:
+        check_aliases(text := raw.decode("utf-8-sig"), self.path / "config.yaml")
+        return yaml.safe_load(text)
 
     def _read(self, name: str, parse: Any) -> dict[str, Any]:
         try:

@@ -1,7 +1,7 @@
 """Writing a file so that a crash leaves either the old one or the new one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,9 +12,9 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{path.name}.tmp")
     try:
         yield draft
-        _sync(draft)
+        sync(draft)
         draft.replace(path)
-        _sync(path.parent)
+        sync(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -24,9 +24,21 @@ def replace_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def keep_lines(path: Path, keep: Callable[[int, bytes], bool]) -> None:
+    """Cuts a log at its first line, counted from 0, that is half written or not to be kept."""
+    path.touch()
+    with path.open("r+b") as file:
+        size = 0
+        for number, line in enumerate(file):
+            if not (line.endswith(b"\n") and keep(number, line)):
+                break
+            size += len(line)
+        file.truncate(size)

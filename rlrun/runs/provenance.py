@@ -2,10 +2,12 @@
 
 import importlib.metadata
 import platform
+import re
 import shlex
 import subprocess
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import rlrun
@@ -20,7 +22,6 @@ def provenance() -> dict[str, Any]:
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "command": shlex.join(["rlrun", *sys.argv[1:]]),
-        "versions": versions(),
         "git_commit": commit,
         "git_dirty": dirty,
     }
@@ -34,6 +35,14 @@ def versions() -> dict[str, str]:
         except importlib.metadata.PackageNotFoundError:
             continue
     return found
+
+
+def cpu_name() -> str:
+    try:
+        found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    except OSError:
+        found = None
+    return found[1] if found else platform.machine()
 
 
 def _git(*arguments: str) -> str | None:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rlrun.runs.checkpoint import read_checkpoint
-from tests.support import QUICK, logged, manifest, quick, tiny, train
+from tests.support import QUICK, build, logged, manifest, quick, tiny, train
 
 
 def history(run_dir):
@@ -84,5 +84,7 @@ def test_rendering_draws_every_evaluation_step_and_no_training_step(monkeypatch)
     monkeypatch.setenv("SDL_AUDIODRIVER", "dummy")
     frames = []
     monkeypatch.setattr("pygame.display.flip", lambda: frames.append(1))
-    run = train("total_steps=50 callbacks.eval={episodes:1,render:true}").run_dir
-    assert len(frames) == logged(run, "eval/mean_ep_length")[50] + 1
+    trainer = build("total_steps=50 callbacks.eval={episodes:1,render:true}")
+    frames.clear()
+    trainer.learn()
+    assert len(frames) == logged(trainer.run_dir, "eval/mean_ep_length")[50] + 1

@@ -88,6 +88,9 @@ MISTAKES = {
     "name=" + "x" * 300: "between 1 and 200",
     "root=/dev/null/runs": "Choose another root",
     "seed=0,1": "Add -m",
+    "-m seed=range(0,1000000000)": "at most 10,000 jobs",
+    "algo.hidden=[1e6,1e6]": "at most 65,536",
+    "algo.hidden=[6e4,6e4,6e4,6e4,6e4,6e4,6e4]": "Lower algo.hidden",
     "-m seed=0,-1": "In the job seed=-1",
     "-m env=CartPole-v1,Pendulum-v1": "In the job env=",
     "--config-dir nowhere": "does not exist",
@@ -127,3 +130,26 @@ def test_mistake_in_a_file(cli, tmp_path, content, expected):
     (tmp_path / "mine.yaml").write_bytes(content)
     code, _, err = cli("experiment=mine.yaml")
     assert code == 2 and expected in err and err.count("\n") == 1
+
+
+def doubling(first, line):
+    return first + "".join(line.format(n=n, m=n - 1) for n in range(1, 60))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        doubling("a0: &a0 [x]\n", "a{n}: &a{n} [*a{m}, *a{m}]\n"),
+        doubling("a0: x\n", "a{n}: ${{a{m}}}${{.a{m}}}\n"),
+        "a: &a [*a]",
+        "a: " + "[" * 5000 + "]" * 5000,
+        "defaults: [mine]",
+    ],
+    ids=["aliases", "interpolations", "cycle", "depth", "defaults"],
+)
+def test_yaml_that_expands_without_end_is_refused(cli, tmp_path, content):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_text(content)
+    code, _, err = cli("--config-dir", ".", "experiment=mine")
+    assert code == 2 and err.count("\n") == 1
+    assert any(cause in err for cause in ("expands to over", "too deeply", "without end"))

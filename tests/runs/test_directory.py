@@ -9,7 +9,7 @@ from safetensors.numpy import load_file, save_file
 
 from rlrun.errors import ConfigError, RunError
 from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
-from rlrun.runs.directory import claim_numbered
+from rlrun.runs.naming import claim_numbered
 from tests.support import manifest, tiny, train
 
 
@@ -47,6 +47,7 @@ def test_a_run_leaves_the_documented_files_and_nothing_else(cli, tmp_path):
     run = tmp_path / "runs/dqn_CartPole-v1_1"
     files = sorted(str(p.relative_to(run)) for p in tmp_path.rglob("*") if p.is_file())
     assert [name.partition(".out")[0] for name in files] == [
+        ".lock",
         "checkpoints/best.safetensors",
         "checkpoints/last.safetensors",
         "config.yaml",

@@ -27,6 +27,7 @@ from rlrun.experience.evaluation import Rules
 from rlrun.experience.exploration import Exploration
 from rlrun.normalization import CLIP
 from rlrun.policy import Policy
+from rlrun.state import State
 
 _MOST_STEPS_A_CALL = 256
 
@@ -154,6 +155,21 @@ class NativeCollector:
         )
         buffer.time += taken
         return [Episode(paid, int(length)) for paid, length in self._episodes[:n_episodes].tolist()]
+
+    def states(self) -> list[State]:
+        columns = zip(self._states, self._rngs, self._returns, self._lengths, strict=True)
+        return [{"native": list(row)} for row in columns]
+
+    def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
+        if "native" not in states[0]:
+            return [(True, "begins a new episode, because it was saved as a Python env")] * len(
+                states
+            )
+        for env, state in enumerate(states):
+            self._states[env], self._rngs[env], self._returns[env], self._lengths[env] = state[
+                "native"
+            ]
+        return [(False, None)] * len(states)
 
     def close(self) -> None:
         pass

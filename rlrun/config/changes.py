@@ -1,0 +1,53 @@
+"""Which settings may change when a run is resumed."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from rlrun.errors import ConfigError
+from rlrun.state import flatten
+
+# No saved state has a shape or a meaning that depends on these. The first match decides.
+_CHANGEABLE = {
+    "total_steps schedule_steps log_every backend device threads python_path logger.*": True,
+    "callbacks.eval.every callbacks.eval.render": True,
+    "callbacks.eval.* callbacks.epsilon.eval": False,  # scores would stop being comparable
+    "callbacks.*": True,
+    "env.workers env.worker_timeout env.native": True,
+    "algo.lr algo.lr_* algo.max_grad_norm algo.gradient_steps algo.tau algo.n_epochs": True,
+    "algo.clip_range* algo.target_kl algo.ent_coef algo.vf_coef algo.gae_lambda": True,
+    "algo.batch_size algo.train_freq algo.target_update_interval algo.noise_std algo.alpha": True,
+}
+
+
+def check_changes(
+    old: Mapping[str, Any], new: Mapping[str, Any], is_bandit: bool
+) -> dict[str, Any]:
+    """The keys that differ, with their new values. Refuses any that cannot change."""
+    before, after = flatten(old), flatten(new)
+    changes = {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
+    for key, value in changes.items():
+        is_new_callback = key.startswith("callbacks.") and key.split(".")[1] not in old["callbacks"]
+        if not (is_new_callback or _may_change(key, before.get(key), value, is_bandit)):
+            raise refusal(f"{key} (from {before.get(key)} to {value})")
+    return changes
+
+
+def refusal(what: str) -> ConfigError:
+    return ConfigError(
+        f"A resumed run cannot change {what}. To start a new run from this one's policy, "
+        "use init_from=RUN."
+    )
+
+
+def _may_change(key: str, old: Any, new: Any, is_bandit: bool) -> bool:
+    if key in ("env.id", "env.kwargs.path"):  # the same file, in a folder that has moved
+        return str(old).rpartition("/")[2] == str(new).rpartition("/")[2] and "/" in str(old)
+    if (key == "algo.batch_size" and is_bandit) or (
+        key == "algo.ent_coef" and "auto" in (old, new)
+    ):
+        return False
+    for patterns, allowed in _CHANGEABLE.items():
+        if any(fnmatchcase(key, pattern) for pattern in patterns.split()):
+            return allowed
+    return False

@@ -1,0 +1,60 @@
+"""Refuses YAML that is small on disk and endless once its aliases or interpolations expand."""
+
+import re
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar
+
+import yaml
+
+from rlrun.errors import ConfigError
+
+MOST_CHARACTERS, MOST_VALUES = 1_000_000, 10_000
+
+Node = TypeVar("Node", bound=Hashable)
+Key = tuple[str, ...]
+
+
+def check_aliases(text: str, where: object) -> None:
+    def children(node: yaml.Node | None) -> list[yaml.Node]:
+        if isinstance(node, yaml.MappingNode):
+            return [part for pair in node.value for part in pair]
+        return node.value if isinstance(node, yaml.SequenceNode) else []
+
+    if len(text) > MOST_CHARACTERS:
+        raise ConfigError(f"{where} is over the limit of {MOST_CHARACTERS:,} characters.")
+    _check_size(lambda: yaml.compose(text, yaml.SafeLoader), children, where)
+
+
+def check_interpolations(config: dict[str, Any]) -> None:
+    links: dict[Key, list[Key]] = {}
+
+    def index(key: Key, value: Any) -> Key:
+        if isinstance(value, dict | list):
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            links[key] = [index((*key, str(name)), item) for name, item in items]
+        elif isinstance(value, str):
+            found = re.findall(r"\$\{\s*(?:oc\.select:)?(\.*)([\w.\[\]-]+)", value)
+            links[key] = [
+                (*(key[: -len(dots)] if dots else ()), *re.findall(r"[\w-]+", path))
+                for dots, path in found
+            ]
+        return key
+
+    _check_size(lambda: index((), config), lambda key: links.get(key, []), "The config")
+
+
+def _check_size(
+    root: Callable[[], Node], children: Callable[[Node], Iterable[Node]], where: object
+) -> None:
+    try:
+        waiting = [root()]
+    except RecursionError:
+        raise ConfigError(f"{where} is nested too deeply.") from None
+    for _ in range(MOST_VALUES):
+        waiting += children(waiting.pop())
+        if not waiting:
+            return
+    raise ConfigError(
+        f"{where} expands to over {MOST_VALUES:,} values. Look for aliases or ${{...}} that "
+        "repeat or refer to themselves."
+    )

@@ -1,0 +1,249 @@
+import json
+import resource
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import rlrun
+from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
+from rlrun.runs.directory import RunDirectory
+from tests.support import (
+    REPOSITORY,
+    RLRUN,
+    assert_same_run,
+    build,
+    learned,
+    logged,
+    manifest,
+    quick,
+    run_process,
+    tiny,
+    train,
+)
+from tests.tripwire import TRIPWIRE, arm
+
+SMALL = quick("dqn-fast"), "total_steps=100 log_every=50 callbacks.eval={every:50,episodes:2}"
+
+
+def contents(run):
+    return {path: path.read_bytes() for path in Path(run).rglob("*") if path.is_file()}
+
+
+def test_extending_keeps_the_schedules_and_the_config_still_repeats_the_run(cli):
+    run = train(*SMALL, "algo={lr:0.01,lr_schedule:linear,lr_final:0.002}").run_dir
+    before = contents(run)
+    code, out, _ = cli("resume", run)
+    assert code == 0 and "already finished" in out and contents(run) == before
+    assert cli("resume", run, "total_steps=200")[0] == cli("resume", run, "total_steps=3e2")[0] == 0
+    rates = logged(run, "train/learning_rate")
+    assert list(rates) == [50, 100, 150, 200, 250, 300] and rates[100] == rates[300] == 0.002
+    assert cli(f"experiment={run}/config.yaml", "name=again")[0] == 0
+    assert_same_run(run, "runs/again_1")
+
+
+def test_allowed_overrides_are_applied_and_recorded(cli):
+    run = train(*SMALL).run_dir
+    overrides = "total_steps=300 algo.lr=0.125 logger=json callbacks.stop_on_episodes.episodes=9"
+    assert cli("resume", run, *overrides.split())[0] == 0
+    rows = list(map(json.loads, (run / "progress.jsonl").read_text().splitlines()))
+    found = manifest(run)
+    assert rows[-1]["train/learning_rate"] == found["resumes"][0]["changes"]["algo.lr"] == 0.125
+    assert (found["status"], found["episodes"], found["exact"]) == ("stopped", 9, True)
+    assert "already stopped" in cli("resume", run)[1]
+    assert cli("resume", run, "~callbacks.stop_on_episodes")[0] == 0
+    assert manifest(run)["step"] == 300
+
+
+def test_a_stop_survives_a_kill_just_before_run_json_says_so(cli):
+    run = train(*SMALL, "callbacks.stop_on_episodes.episodes=2").run_dir
+    stopped = manifest(run)
+    (run / "run.json").write_text(json.dumps(stopped | {"status": "running"}))
+    assert cli("resume", run)[0] == 0
+    assert (manifest(run)["status"], manifest(run)["step"]) == ("stopped", stopped["step"])
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("total_steps=200 algo.hidden=[8]", "cannot change algo.hidden (from [16] to [8])"),
+        ("total_steps=200 env=Acrobot-v1", "cannot change env.id"),
+        ("total_steps=200 algo=ppo", "cannot change the group algo"),
+        ("total_steps=200 seed=1", "cannot change seed"),
+        ("total_steps=200 name=other", "cannot change name"),
+        ("total_steps=200 callbacks.eval.episodes=9", "cannot change callbacks.eval.episodes"),
+        ("total_steps=200 algo.lrr=1", "Did you mean algo.lr?"),
+        ("total_steps=50", "Set total_steps above that"),
+        ("algo.lr=0.1", "algo.lr=0.1 would change nothing"),
+    ],
+)
+def test_other_overrides_are_refused_by_name_and_nothing_is_touched(cli, overrides, message):
+    run = train(*SMALL).run_dir
+    before = contents(run)
+    code, _, err = cli("resume", run, *overrides.split())
+    assert code == 2 and message in err and contents(run) == before
+
+
+def test_an_edited_config_yaml_is_held_to_the_same_rules(cli):
+    run = train(*SMALL).run_dir
+    config = yaml.safe_load((run / "config.yaml").read_text())
+    config["algo"]["buffer_size"] = 7
+    (run / "config.yaml").write_text(yaml.dump(config))
+    assert "cannot change algo.buffer_size" in cli("resume", run, "total_steps=200")[2]
+
+
+def test_another_backend_or_version_resumes_and_says_what_differs(cli):
+    run = train(*SMALL).run_dir
+    state = read_checkpoint(last := run / "checkpoints/last.safetensors")
+    state["machine"]["versions"]["numpy"] = "1.0"
+    write_checkpoint(last, state)
+    code, _, err = cli("resume", run, "total_steps=200", "backend=torch")
+    assert code == 0 and "backend was fast, and is torch" in err and "numpy was 1.0" in err
+    assert cli("resume", run, "total_steps=300", "backend=fast")[0] == 0
+    assert manifest(run)["exact"] is False and manifest(run)["n_updates"] == 70
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda last: last.unlink(), "There is no checkpoint"),
+        (lambda last: last.write_bytes(last.read_bytes()[:999]), "damaged"),
+        (lambda last: shutil.copy(last.with_stem("best"), last), "holds only a policy"),
+    ],
+)
+def test_a_lost_checkpoint_never_costs_the_logs(cli, damage, message):
+    run = train(*SMALL).run_dir
+    damage(run / "checkpoints/last.safetensors")
+    before = contents(run)
+    code, _, err = cli("resume", run, "total_steps=200")
+    assert code == 2 and message in err and err.count("\n") == 1 and contents(run) == before
+
+
+def test_keep_bounds_the_checkpoints_and_an_older_one_resumes(cli):
+    run = train(*SMALL, "callbacks.checkpoint={every:20,keep:3}").run_dir
+    names = sorted(path.stem for path in run.glob("checkpoints/*"))
+    assert names == ["best", "last", "step_60", "step_80"]
+    assert json.loads(cli("eval", run, "--checkpoint", "step_60", "--json")[1])["step"] == 60
+    shutil.copytree(run, "copy")
+    shutil.copy(run / "checkpoints/step_60.safetensors", "copy/checkpoints/last.safetensors")
+    assert (
+        cli("resume", run, "total_steps=120")[0] == cli("resume", "copy", "total_steps=120")[0] == 0
+    )
+    assert_same_run(run, "copy")
+
+
+def test_timed_checkpoints_wait_when_saving_is_slow():
+    def saves(seconds_each):
+        trainer, found = (
+            build(tiny("Slow"), "total_steps=30 callbacks.checkpoint.every_seconds=1e-4"),
+            [],
+        )
+        trainer._shared.save_seconds = seconds_each
+        trainer._books.save = found.append
+        trainer.learn()
+        return len(found)
+
+    assert saves(0) > 1 and saves(1000) == 1
+
+
+def test_a_second_writer_is_refused_and_a_dead_one_is_not_running(cli):
+    run = RunDirectory(Path("runs/x_1"))
+    with subprocess.Popen([*RLRUN, "total_steps=1e9", "name=x"], stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            code, _, err = cli("resume", run.path)
+            assert (
+                code == 2 and "still running" in err and run.read_manifest()["status"] == "running"
+            )
+        finally:
+            process.kill()
+    assert run.read_manifest()["status"] == "interrupted"
+    assert cli("resume", run.path, "total_steps=100")[0] == 0
+
+
+def test_a_second_ctrl_c_exits_without_saving():
+    arm(30, "SIGINT SIGINT")
+    assert run_process(TRIPWIRE, "name=x").returncode == 130
+    assert not Path("runs/x_1/checkpoints/last.safetensors").exists()
+
+
+def test_a_disk_that_fills_up_fails_the_run_and_its_checkpoint_resumes(cli):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))
+
+    settings = [
+        "preset=none",
+        "algo.hidden=[8]",
+        "total_steps=5000",
+        "callbacks.checkpoint.every=1000",
+        "name=x",
+    ]
+    assert cli(*settings)[0] == 0
+    done = run_process(*settings, preexec_fn=limit)
+    assert (
+        done.returncode == 1 and "File too large" in done.stderr and "Traceback" not in done.stderr
+    )
+    assert manifest("runs/x_2")["status"] == "failed" and cli("resume", "runs/x_2")[0] == 0
+    assert_same_run("runs/x_1", "runs/x_2")
+
+
+def test_a_large_buffer_is_mapped_and_comes_back_whole(cli, monkeypatch):
+    monkeypatch.setattr("rlrun.runs.checkpoint._LARGE", 10)
+    whole, half = (train(*SMALL, f"total_steps={n} schedule_steps=50").run_dir for n in (100, 50))
+    buffer = read_checkpoint(half / "checkpoints/last.safetensors", "buffer")["buffer"]
+    assert isinstance(buffer["columns"]["vector"], np.memmap)
+    cli("resume", half, "total_steps=100")
+    assert_same_run(whole, half)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in Linux's unit")
+def test_saving_does_not_copy_the_arrays():
+    code = (
+        "import numpy, pathlib, resource; from rlrun.runs.checkpoint import write_checkpoint\n"
+        "big = numpy.ones(10**8, 'u1'); peak = lambda: resource.getrusage(0).ru_maxrss\n"
+        "before = peak(); write_checkpoint(pathlib.Path('x'), {'big': big}); print(peak() - before)"
+    )
+    assert int(subprocess.check_output([sys.executable, "-c", code])) < 20_000
+
+
+def test_init_from_begins_a_new_run_with_anothers_policy(cli):
+    source = train(*SMALL, "normalize.obs=true").run_dir
+    common = *SMALL, f"init_from={source} total_steps=3 seed=1 backend=torch"
+    new = train(*common, "normalize.obs=true")
+    theirs = read_checkpoint(source / "checkpoints/best.safetensors")["policy"]
+    assert new.manifest["step"] == 3 and new.run_dir != source
+    for part in ("policy/weights", "learner/target"):
+        np.testing.assert_array_equal(
+            learned(new.run_dir)[f"{part}/q.0.weight"], theirs["weights"]["q.0.weight"]
+        )
+    np.testing.assert_equal(new._context.policy.scaler.state_dict(), theirs["normalizer"])
+    for setting, message in {
+        "seed=2": "needs normalize.obs=true",
+        "normalize.obs=true algo.hidden=[8]": "q.0.weight is (16, 4)",
+        "env=Acrobot-v1": "other observations or actions",
+    }.items():
+        code, _, err = cli(*" ".join([*common, setting]).split())
+        assert code == 2 and message in err
+
+
+@pytest.mark.parametrize(
+    "fixture",
+    sorted((REPOSITORY / "tests/fixtures").glob("*/*")),
+    ids=lambda p: f"{p.parent.name}/{p.name}",
+)
+def test_runs_of_every_released_format_load_and_resume(cli, fixture):
+    shutil.copytree(fixture, "old")
+    before, old = manifest("old"), learned("old")
+    scored = json.loads(cli("eval", "old", "--seed", before["seed"], "--json")[1])
+    assert scored["mean_reward"] == pytest.approx(before["best_mean_reward"], 1e-4)
+    for name, array in rlrun.load("old", "last").learner.weights().items():
+        np.testing.assert_array_equal(array, old[f"policy/weights/{name}"])
+    code, _, err = cli("resume", "old")
+    after = manifest("old")
+    assert code == 0 and f"Resuming at step {before['step']}" in err
+    assert after["status"] == "finished" and after["n_updates"] > before["n_updates"]
+    assert list(logged("old", "time/fps")) == [20, 40, 60, 80, 100]

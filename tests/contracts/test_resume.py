@@ -1,0 +1,152 @@
+"""A resumed run equals an uninterrupted one, bit for bit."""
+
+import importlib.util
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rlrun.runs.checkpoint import read_checkpoint
+from tests.support import (
+    QUICK,
+    assert_same_run,
+    manifest,
+    quick,
+    records,
+    run_process,
+    tiny,
+)
+from tests.tripwire import TRIPWIRE, arm
+
+COMMON = (
+    f"preset=none name=x total_steps=150 log_every=20 logger=[csv,json,tensorboard] {TRIPWIRE} "
+    "callbacks.checkpoint.every=50 callbacks.eval={every:45,episodes:2,max_steps:12}"
+)
+DEEP = "n_envs=3 normalize={obs:true,reward:true} algo.lr_schedule=linear"
+DECAY = "callbacks.epsilon.decay_steps=120 algo.n_steps=3"
+MATRIX = {case: f"{quick(case)} {DEEP} {DECAY if 'dqn' in case else ''}" for case in QUICK} | {
+    "dqn-fast-python-env": f"{quick('dqn-fast', 'Masked')} {DEEP} {DECAY}",
+    "maskable_ppo": f"{quick('ppo')} algo=maskable_ppo env=Taxi-v4 n_envs=2 env.workers=2",
+    "linucb": "algo=linucb env=bandit-items algo.batch_size=7 n_envs=2",
+    "lints": "algo=lints env=bandit-wheel backend=torch",
+}
+RUN = Path("runs/x_2")
+
+
+def assert_exact():
+    assert_same_run("runs/x_1", RUN)
+    np.testing.assert_equal(records(RUN), records("runs/x_1"))
+    assert sorted(path.name for path in Path("runs").iterdir()) == ["x_1", "x_2"]
+    assert manifest(RUN)["exact"] is True
+
+
+def interrupt_at(cli, settings, *steps):
+    arguments = f"{COMMON} {settings}".split()
+    assert cli(*arguments)[0] == 0
+    for step in steps:
+        arm(step, "SIGTERM")
+        code, out, _ = cli(*arguments)
+        assert code == 143 and f"rlrun resume {RUN}" in out
+        arguments = ["resume", RUN]
+    code, _, err = cli("resume", RUN)
+    assert code == 0, err
+    return err
+
+
+@pytest.mark.parametrize("case", MATRIX)
+def test_five_signals_in_mid_episode_rollout_and_decay(cli, case):
+    interrupt_at(cli, MATRIX[case], 7, 37, 45, 88, 131)
+    assert_exact()
+    assert len(manifest(RUN)["resumes"]) == 5
+
+
+@pytest.mark.parametrize("case", MATRIX)
+def test_sigkill_with_half_written_logs_and_a_resume_in_a_new_process(cli, case):
+    arguments = f"{COMMON} {MATRIX[case]}".split()
+    assert cli(*arguments)[0] == 0
+    arm(145, "SIGKILL")
+    assert run_process(*arguments).returncode == -9
+    for log in [*RUN.glob("*.csv"), *RUN.glob("*.jsonl"), *RUN.glob("events.*")]:
+        with log.open("ab") as file:
+            file.write(b"1")
+    (RUN / "checkpoints/.last.safetensors.tmp").write_bytes(b"half")
+    done = run_process("resume", RUN)
+    assert done.returncode == 0 and "Resuming at step 10" in done.stderr, done.stderr
+    assert_exact()
+    assert len(list(RUN.glob("checkpoints/*"))) == 2
+
+
+@pytest.mark.parametrize("step", [45, 150])
+def test_a_signal_abandons_an_evaluation_and_the_resume_does_it(cli, step):
+    arguments = f"{COMMON} {MATRIX['dqn-fast']} log_every=15".split()
+    cli(*arguments)
+    arm(step, "SIGINT", hook="eval")
+    assert cli(*arguments)[0] == 130 and manifest(RUN)["status"] == "interrupted"
+    assert step not in records(RUN).get("evaluations", {}).get("timesteps", [])
+    assert cli("resume", RUN)[0] == 0
+    assert_exact()
+
+
+@pytest.mark.parametrize("step", [48, 120])
+def test_an_exception_before_or_after_the_first_checkpoint_and_a_moved_directory(cli, step):
+    arguments = f"{COMMON} {MATRIX['ppo']}".split()
+    cli(*arguments)
+    arm(step, "raise")
+    code, _, err = cli(*arguments, "root=elsewhere")
+    assert code == 1 and "tripwire.py" in err and "rlrun resume elsewhere/x_1" in err
+    assert manifest("elsewhere/x_1")["status"] == "failed"
+    shutil.move("elsewhere/x_1", RUN)
+    code, _, err = cli("resume", RUN)
+    assert code == 0 and ("Starting again" in err) == (step == 48)
+    assert_exact()
+
+
+def needing(module, settings):
+    skip = pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"needs {module}")
+    return pytest.param(settings, marks=skip, id=settings.rpartition("env=")[2])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        f"{quick('dqn-torch', 'Spot')} env.frame_stack=3 algo.buffer_size=30",
+        f"{quick('a2c', 'SavedCurriculum')} env.max_episode_steps=9",
+        "algo=lints env=table env.kwargs={path:data.csv,action:a,reward:r,propensity:p}",
+        needing("Box2D", f"{quick('a2c')} env.max_episode_steps=40 env=LunarLander-v3"),
+        needing("Box2D", f"{quick('td3')} env=BipedalWalker-v3"),
+        needing("mujoco", f"{quick('sac')} env=Hopper-v5"),
+        needing(
+            "minigrid",
+            f"{quick('a2c')} env.max_episode_steps=20 env=MiniGrid-Dynamic-Obstacles-5x5-v0",
+        ),
+        needing(
+            "ale_py",
+            f"{quick('dqn-torch')} algo.train_freq=50 env.max_episode_steps=35 env=ALE/Breakout-v5",
+        ),
+    ],
+)
+def test_each_family_of_envs_is_restored(cli, settings):
+    rows = (f"{n},{n % 2},{n % 3},0.{4 + n % 2}\n" for n in range(40))
+    Path("data.csv").write_text("x,a,r,p\n" + "".join(rows))
+    err = interrupt_at(cli, settings, 33, 113)
+    assert "not exact" not in err
+    assert_exact()
+
+
+@pytest.mark.parametrize(
+    ("visible", "difference"),
+    [(True, "env 0 begins a new episode"), (False, "env 0 did not get back Curriculum.length")],
+)
+def test_an_env_that_cannot_be_restored_still_resumes_and_says_so(cli, visible, difference):
+    err = interrupt_at(cli, f"{quick('dqn-fast', 'Curriculum')} env.kwargs.visible={visible}", 65)
+    run = manifest(RUN)
+    assert run["status"] == "finished" and run["exact"] is False
+    assert difference in err and difference in run["resumes"][0]["differences"][0]
+
+
+def test_a_restarted_env_leaves_no_transition_across_the_gap(cli):
+    interrupt_at(cli, f"{quick('dqn-fast')} {tiny('Curriculum')}", 60)
+    columns = read_checkpoint(RUN / "checkpoints/last.safetensors", "buffer")["buffer"]["columns"]
+    follows = (columns["next_vector"][:-1] == columns["vector"][1:]).ravel()
+    assert not follows[59] and (follows != columns["ended"][:-1]).all()
