@@ -171,13 +171,13 @@ class Trainer:
             self._serve(episodes)
             status = "stopped" if shared.stop_reason else "running"
             status = "finished" if shared.step >= shared.total_steps else status
-            ending = status != "running" and self._ended_at != shared.step
-            if ending:
+            shared.ending = status != "running" and self._ended_at != shared.step
+            if shared.ending:
                 # Evaluation goes first, so that the others see the final score.
                 for each in sorted(self._callbacks.values(), key=_is_not_evaluation):
                     each.on_end(self._context)
                 self._ended_at = shared.step
-            self._log(final=ending)
+            self._log(final=shared.ending)
         except Interrupted:
             status = "running"  # what is still due at this step stays due
         if status == "running" and shared.signal:

@@ -25,17 +25,21 @@ BACKENDS = ["fast", "torch"]
 _REPLAY = "algo.learning_starts=20 algo.batch_size=8 algo.buffer_size=150"
 
 # Every algorithm on every backend that it has, set to learn within a few dozen steps.
-QUICK = {
-    "dqn-fast": f"algo=dqn backend=fast {_REPLAY} algo.target_update_interval=7",
-    "dqn-torch": f"algo=dqn backend=torch {_REPLAY} algo.target_update_interval=7",
-    "pg": "algo=pg algo.n_steps=8 algo.baseline=true",
-    "a2c": "algo=a2c algo.n_steps=8",
-    "ppo": "algo=ppo algo.n_steps=16 algo.batch_size=15 algo.n_epochs=2",
-    "sac": f"algo=sac {_REPLAY} algo.train_freq=4",
-    "td3": f"algo=td3 {_REPLAY} algo.train_freq=4 algo.noise_type=ornstein-uhlenbeck",
+_QUICK = {
+    "dqn": f"{_REPLAY} algo.target_update_interval=7",
+    "pg": "algo.n_steps=8 algo.baseline=true",
+    "a2c": "algo.n_steps=8",
+    "ppo": "algo.n_steps=16 algo.batch_size=15 algo.n_epochs=2",
+    "sac": f"{_REPLAY} algo.train_freq=4",
+    "td3": f"{_REPLAY} algo.train_freq=4 algo.noise_type=ornstein-uhlenbeck",
 }
-ON_POLICY = ["pg", "a2c", "ppo"]
-CONTINUOUS_ONLY = ["sac", "td3"]
+QUICK = {
+    f"{algo}-{backend}": f"algo={algo} backend={backend} {settings}"
+    for algo, settings in _QUICK.items()
+    for backend in BACKENDS
+}
+ON_POLICY = [case for case in QUICK if case.startswith(("pg", "a2c", "ppo"))]
+CONTINUOUS_ONLY = [case for case in QUICK if case.startswith(("sac", "td3"))]
 DISCRETE = [case for case in QUICK if case not in CONTINUOUS_ONLY]
 
 

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 from rlrun.algos.base import Metrics
-from rlrun.algos.on_policy import OnPolicyAlgorithm
+from rlrun.algos.on_policy import LEARNERS, OnPolicyAlgorithm
 from rlrun.arguments import Fraction
 
 
 @dataclass(kw_only=True)
 class A2C(OnPolicyAlgorithm):
+    learners = LEARNERS
+
     gae_lambda: Fraction
     normalize_advantage: bool
 

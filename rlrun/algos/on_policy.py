@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,11 @@ from rlrun.algos.base import Cadence, DeepAlgorithm, Metrics
 from rlrun.arguments import Count, NonNegative, Range
 from rlrun.envs.observations import Obs
 from rlrun.experience.returns import advantages, explained_variance, standardized
+
+LEARNERS = {
+    "torch": "rlrun.backends.torch.actor_critic.ActorCriticLearner",
+    "fast": "rlrun.backends.fast.actor_critic.ActorCriticLearner",
+}
 
 _CHUNK = 1024  # rows in one forward pass, which bounds the memory that images take
 
@@ -44,10 +49,6 @@ class Clipping(NamedTuple):
 
 @dataclass(kw_only=True)
 class OnPolicyAlgorithm(DeepAlgorithm):
-    learners: ClassVar[dict[str, Any]] = {
-        "torch": "rlrun.backends.torch.actor_critic.ActorCriticLearner"
-    }
-
     n_steps: Count  # per env, in one rollout
     ent_coef: NonNegative = 0.0
     vf_coef: NonNegative = 0.5

@@ -7,11 +7,13 @@ the state at the cut stands in for the missing rewards. Without one, they count 
 from dataclasses import dataclass
 
 from rlrun.algos.base import Metrics
-from rlrun.algos.on_policy import OnPolicyAlgorithm
+from rlrun.algos.on_policy import LEARNERS, OnPolicyAlgorithm
 
 
 @dataclass(kw_only=True)
 class PG(OnPolicyAlgorithm):
+    learners = LEARNERS
+
     baseline: bool
     normalize_returns: bool
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlrun.algos.base import Metrics, averaged, check_schedule
-from rlrun.algos.on_policy import Clipping, OnPolicyAlgorithm
+from rlrun.algos.on_policy import LEARNERS, Clipping, OnPolicyAlgorithm
 from rlrun.arguments import Count, Fraction, NonNegative, Positive
 from rlrun.envs.masks import USUAL_PLACES
 from rlrun.envs.spaces import Spaces
@@ -17,6 +17,8 @@ _KL_MARGIN = 1.5  # an estimate from one minibatch is noisy; Stable-Baselines3 a
 
 @dataclass(kw_only=True)
 class PPO(OnPolicyAlgorithm):
+    learners = LEARNERS
+
     batch_size: Count
     n_epochs: Count
     gae_lambda: Fraction

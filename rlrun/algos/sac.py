@@ -12,7 +12,10 @@ from rlrun.envs.spaces import Spaces
 
 @dataclass(kw_only=True)
 class SAC(ReplayAlgorithm):
-    learners: ClassVar[dict[str, Any]] = {"torch": "rlrun.backends.torch.sac.SACLearner"}
+    learners: ClassVar[dict[str, Any]] = {
+        "torch": "rlrun.backends.torch.sac.SACLearner",
+        "fast": "rlrun.backends.fast.sac.SACLearner",
+    }
 
     ent_coef: Literal["auto"] | NonNegative
     ent_coef_init: Positive
@@ -20,6 +23,9 @@ class SAC(ReplayAlgorithm):
 
     def refusal(self, spaces: Spaces) -> str | None:
         return unless_bounded_box(spaces)
+
+    def entropy_goal(self, action_size: int) -> float:
+        return -action_size if self.target_entropy == "auto" else self.target_entropy
 
     def update(self, before: int, step: int) -> Metrics:
         lr, results = self.learning_rate(step), []

@@ -13,7 +13,10 @@ from rlrun.experience.exploration import OrnsteinUhlenbeck
 
 @dataclass(kw_only=True)
 class TD3(ReplayAlgorithm):
-    learners: ClassVar[dict[str, Any]] = {"torch": "rlrun.backends.torch.td3.TD3Learner"}
+    learners: ClassVar[dict[str, Any]] = {
+        "torch": "rlrun.backends.torch.td3.TD3Learner",
+        "fast": "rlrun.backends.fast.td3.TD3Learner",
+    }
 
     policy_delay: Count
     target_policy_noise: NonNegative

@@ -18,7 +18,13 @@ from rlrun.targets import locate
 # Beyond this many weights, torch's threaded or GPU products win.
 _SMALL_NETWORK = 500_000
 
-_NATIVE_ENVS = ("gymnasium.envs.classic_control.cartpole.CartPoleEnv",)
+_NATIVE_ENVS = {
+    "gymnasium.envs.classic_control.acrobot.AcrobotEnv",
+    "gymnasium.envs.classic_control.cartpole.CartPoleEnv",
+    "gymnasium.envs.classic_control.continuous_mountain_car.Continuous_MountainCarEnv",
+    "gymnasium.envs.classic_control.mountain_car.MountainCarEnv",
+    "gymnasium.envs.classic_control.pendulum.PendulumEnv",
+}
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,13 @@ def why_not_native(algorithm: Algorithm, env: EnvInfo) -> str | None:
     recipe, stock = env.recipe, env.stock_class
     if not recipe.native:
         return "env.native=false"
-    if recipe.kwargs or recipe.wrappers or recipe.workers or env.spaces.observations.stack > 1:
+    if (
+        recipe.kwargs
+        or recipe.eval_kwargs
+        or recipe.wrappers
+        or recipe.workers
+        or env.spaces.observations.stack > 1
+    ):
         return "it has kwargs, wrappers, stacked frames or workers"
     if not stock or f"{stock.__module__}.{stock.__name__}" not in _NATIVE_ENVS or env.spaces.mask:
         return "it has no compiled copy"

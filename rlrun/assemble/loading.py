@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from rlrun.callbacks import Epsilon, Evaluate
 from rlrun.config.schema import RunConfig
 from rlrun.envs.make import inspect_env
 from rlrun.envs.spaces import Spaces
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, RunError
 from rlrun.experience.evaluation import Evaluation, PythonPlayer, evaluate, step_cap
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import read_checkpoint
@@ -93,6 +94,8 @@ def score(saved: Saved, episodes: int | None, seed: int | None) -> Evaluation:
         result = evaluate(player, seed, episodes or settings.episodes, rules)
     finally:
         player.close()
+    if math.isnan(result.mean_reward):
+        raise RunError(result.cap_notice(rules.max_steps))
     if result.capped:
         log.warning(result.cap_notice(rules.max_steps))
     return result

@@ -46,10 +46,12 @@ def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Trainer
     if config.total_steps <= step - config.n_envs:
         raise ConfigError(f"The run is at step {step:,} already. Set total_steps above that.")
 
-    if state and changes:
+    if state and any(key.startswith("callbacks.") for key in changes):
         state["trainer"]["stop_reason"] = None  # the callbacks decide afresh
 
-    plan = make_plan(config)
+    # `auto` may choose otherwise by now, and the run should go on as it began.
+    stays_on_torch = state and state["machine"]["backend"] == "torch" and "backend" not in changes
+    plan = make_plan(dataclasses.replace(config, backend="torch") if stays_on_torch else config)
     for notice in plan.notices():
         log.info(notice)
     if state and Spaces.from_dict(state["policy"]["spaces"]) != plan.env.spaces:

@@ -33,8 +33,6 @@ from rlrun.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-_NO_LIMIT = 2**62
-
 
 def assemble(config: RunConfig) -> Trainer:
     """The directory is claimed last, so a set-up that is refused leaves nothing behind."""
@@ -123,7 +121,7 @@ def _make_collector(
         from rlrun.backends.fast.collector import NativeCollector
 
         seeds = [env_seed(config.seed, index) for index in range(config.n_envs)]
-        return NativeCollector(seeds, plan.env.step_limit or _NO_LIMIT, policy, exploration, buffer)
+        return NativeCollector(plan.env, seeds, policy, exploration, buffer)
     envs: Envs
     if config.env.workers:
         envs = WorkerEnvs(config.env, plan.env.spaces, config.seed, config.n_envs)
@@ -136,5 +134,5 @@ def _make_player(plan: Plan, policy: Policy, render_mode: str | None) -> Player:
     if plan.native and not render_mode:
         from rlrun.backends.fast.collector import NativePlayer
 
-        return NativePlayer(plan.env.step_limit or _NO_LIMIT, policy)
+        return NativePlayer(plan.env, policy)
     return PythonPlayer(plan.config.env, policy, render_mode)

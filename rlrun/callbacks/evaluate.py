@@ -43,11 +43,13 @@ class Evaluate(Callback):
     def on_start(self, run: Context) -> None:
         """Takes the files back to what the checkpoint knew, if the run is resumed."""
         shared, self._path = run._shared, run.directory / "evaluations.npz"
-        if self._best:
+        if self._steps:
             self._write_history()
-            self._write_best(shared)
         else:
             self._path.unlink(missing_ok=True)
+        if self._best:
+            self._write_best(shared)
+        else:
             shared.directory.checkpoint("best").unlink(missing_ok=True)
         self._written = len(self._steps)
 

@@ -77,6 +77,7 @@ class Shared:
     checkpoint_wanted: bool = False
     checkpoints_kept: int = 1
     save_seconds: float = 0.0  # that the latest checkpoint took
+    ending: bool = False
     stop_reason: str | None = None
     signal: int | None = None
 

@@ -50,6 +50,8 @@ class StopOnPlateau(Callback):
         _require_evaluation(run, "stop_on_plateau")
 
     def after_eval(self, run: Context, result: Evaluation) -> None:
+        if run._shared.ending:  # off the schedule, and an extended run must not count it
+            return
         self._seen += 1
         if result.mean_reward > self._best + self.min_delta:
             self._best, self._waited = result.mean_reward, 0

@@ -3,8 +3,13 @@
 import shlex
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from rlrun.cli.output import Parser, say
+from rlrun.errors import ConfigError
+from rlrun.runs.checkpoint import read_checkpoint
+from rlrun.runs.directory import RunDirectory
+from rlrun.runs.lock import RunLock
 
 
 def run(arguments: list[str]) -> int:
@@ -17,31 +22,36 @@ def run(arguments: list[str]) -> int:
     from rlrun.cli import job
     from rlrun.config.compose import override_saved
     from rlrun.config.validate import validate
-    from rlrun.errors import ConfigError
-    from rlrun.runs.directory import RunDirectory
-    from rlrun.runs.lock import RunLock
 
     directory = RunDirectory.existing(options.run)
     with ExitStack() as stack:
         lock = RunLock(directory.path)
         stack.callback(lock.release)
-        manifest = directory.read_manifest()
+        manifest, written = directory.read_manifest(), directory.read_config()
         status, step = manifest.get("status"), manifest.get("step", 0)
-        extend = f"rlrun resume {shlex.quote(options.run)} total_steps={2 * step}"
-        if status == "finished" and not options.overrides:
-            say(f"The run has already finished, at step {step:,}. To extend it: {extend}")
+        if status in ("finished", "stopped"):
+            saved = read_checkpoint(directory.checkpoint("last"), "step")
+            status = status if saved["step"] == step else "taken back to an earlier checkpoint"
+        if status in ("finished", "stopped") and not options.overrides and _is_unedited(directory):
+            say(_nothing_to_do(manifest, options.run))
             return 0
-        if status == "stopped" and not options.overrides:
-            say(
-                f"The run has already stopped: {manifest['stop_reason']}. "
-                f"To go on, change or remove that callback."
-            )
-            return 0
-        values = override_saved(directory.read_config(), options.overrides)
-        config = validate(values, folders=[Path.cwd()])
+        config = validate(override_saved(written, options.overrides), folders=[Path.cwd()])
         if status == "finished" and config.total_steps <= step:
+            given = shlex.join(options.overrides) or "the edit to config.yaml"
             raise ConfigError(
-                f"The run has finished at step {step:,}, so {shlex.join(options.overrides)} "
-                "would change nothing. Set total_steps above that."
+                f"The run has finished at step {step:,}, so {given} would change nothing. "
+                "Set total_steps above that."
             )
         return job.train(resume(directory, lock, config))
+
+
+def _is_unedited(directory: RunDirectory) -> bool:
+    saved = read_checkpoint(directory.checkpoint("last"), "config")["config"]
+    return bool(saved == directory.read_config())
+
+
+def _nothing_to_do(manifest: dict[str, Any], run: str) -> str:
+    if manifest["status"] == "stopped":
+        return f"The run has already stopped: {manifest['stop_reason']}. Change that to go on."
+    extend = f"rlrun resume {shlex.quote(run)} total_steps={2 * manifest['step']}"
+    return f"The run has already finished, at step {manifest['step']:,}. To extend it: {extend}"

@@ -139,7 +139,7 @@ def override_saved(saved: dict[str, Any], arguments: list[str]) -> dict[str, Any
         key, _, value = override.partition("=")
         if key == "logger":
             saved = saved | {"logger": to_plain(composer.compose([override])).get("logger", {})}
-        elif key in GROUPS and key != "env":
+        elif key in GROUPS and not (key == "env" and ".py:" in value):
             raise refusal(f"the group {key}")
         else:
             overrides.append(f"++env.id={value}" if key == "env" else override)

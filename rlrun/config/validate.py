@@ -14,6 +14,7 @@ from rlrun.callbacks import Callback, Epsilon, Evaluate
 from rlrun.config.schema import RunConfig
 from rlrun.config.sources import GROUPS, PRESET_KEY
 from rlrun.envs.lookup import find_env
+from rlrun.envs.table.env import Table
 from rlrun.errors import ConfigError, nearest
 from rlrun.loggers.base import Logger
 from rlrun.runs.naming import folder_name
@@ -66,6 +67,10 @@ def validate(
         ],
     )
     source = find_env(env.id)
+    if source is Table and env.kwargs.get("held_out"):
+        raise ConfigError(
+            "env.kwargs.held_out would train on the rows kept for evaluation. Drop it."
+        )
     if env.id.startswith("rlrun.") and callable(source):
         env = dataclasses.replace(env, kwargs=check_arguments(source, env.kwargs, "env.kwargs"))
     return dataclasses.replace(

@@ -22,7 +22,7 @@ DEFAULT_STEP_CAP = 10_000
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One entry per episode."""
+    """One entry per episode. A reward is NaN where no row of a replayed log counted."""
 
     rewards: np.ndarray
     lengths: np.ndarray
@@ -31,9 +31,19 @@ class Evaluation:
 
     @property
     def mean_reward(self) -> float:
-        return float(self.rewards.mean())
+        return float(self._counted.mean()) if len(self._counted) else math.nan
+
+    @property
+    def _counted(self) -> np.ndarray:
+        return self.rewards[~np.isnan(self.rewards)]
 
     def cap_notice(self, cap: int) -> str:
+        if len(self._counted) < len(self.rewards):
+            return (
+                f"Only {len(self._counted)} of {len(self.rewards)} evaluation episodes found a row "
+                f"that counts within {cap:,} draws, and the score is theirs alone. Raise "
+                "callbacks.eval.max_steps, or leave out the rows with the smallest propensity."
+            )
         return (
             f"{self.capped} of {len(self.rewards)} evaluation episodes were cut at the cap of "
             f"{cap:,} steps. Change it with callbacks.eval.max_steps or env.max_episode_steps."
@@ -42,7 +52,7 @@ class Evaluation:
     def summary(self) -> dict[str, float]:
         figures = {
             "mean_reward": self.mean_reward,
-            "std_reward": float(self.rewards.std()),
+            "std_reward": float(self._counted.std()) if len(self._counted) else math.nan,
             "mean_ep_length": float(self.lengths.mean()),
             "std_ep_length": float(self.lengths.std()),
         }
@@ -99,7 +109,7 @@ class PythonPlayer:
                     return env.episode, True
         except RunError as error:
             raise RunError(f"The evaluation env of {self._id}: {error}.") from None
-        return env.episode, False
+        return env.episode if env.episode.length else Episode(math.nan, 0), False
 
     def close(self) -> None:
         self._env.close()

@@ -29,10 +29,10 @@ class OrnsteinUhlenbeck:
     """Noise that drifts rather than jitters, and starts from zero in each episode."""
 
     def __init__(self, shape: tuple[int, int], theta: float, dt: float) -> None:
-        self.value, self._kept, self._kick = np.zeros(shape), 1 - theta * dt, dt**0.5
+        self.value, self.kept, self.kick = np.zeros(shape), 1 - theta * dt, dt**0.5
 
     def advance(self, normal: np.ndarray) -> np.ndarray:
-        self.value = self._kept * self.value + self._kick * normal
+        self.value = self.kept * self.value + self.kick * normal
         return self.value
 
 
@@ -50,7 +50,7 @@ class Exploration:
     ) -> None:
         self._policy, self._actions = policy, policy.spaces.actions
         self._n_envs, self._seed = n_envs, seed
-        self._random_steps, self._process = random_steps, process
+        self._random_steps, self.process = random_steps, process
         self.set_epsilon(epsilon)
 
     def set_epsilon(self, epsilon: Schedule) -> None:
@@ -70,22 +70,22 @@ class Exploration:
         n_random = np.count_nonzero(explore)
         if n_random == len(explore):
             return self._actions.random(draws.uniform[row], view.mask)
-        noise = self._process.advance(draws.noise[row]) if self._process else draws.noise[row]
+        noise = self.process.advance(draws.noise[row]) if self.process else draws.noise[row]
         chosen = self._policy.choose(view.obs, view.mask, None if greedy else noise)
         if n_random:
             chosen[explore] = self._actions.random(draws.uniform[row], view.mask)[explore]
         return chosen
 
     def end_episodes(self, ended: np.ndarray) -> None:
-        if self._process:
-            self._process.value[ended] = 0
+        if self.process:
+            self.process.value[ended] = 0
 
     def state_dict(self) -> State:
-        return {"process": self._process.value if self._process else None}
+        return {"process": self.process.value if self.process else None}
 
     def load_state_dict(self, state: State) -> None:
-        if self._process:
-            self._process.value = state["process"]
+        if self.process:
+            self.process.value = state["process"]
 
     def _draw(self, block: int) -> Draws:
         rng = stream(self._seed, "exploration", block)

@@ -1,5 +1,6 @@
 """Gathers a run's episodes and metrics into rows, and hands each row to every logger."""
 
+import importlib
 from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -13,6 +14,11 @@ from rlrun.loggers.monitor import Monitor
 from rlrun.state import State
 
 _WINDOW = 100  # episodes in a rollout/ mean
+_LOG_FILES = {
+    "progress.csv": "csv",
+    "progress.jsonl": "json",
+    "events.out.tfevents.*": "tensorboard",
+}
 
 
 class Recorder:
@@ -27,6 +33,9 @@ class Recorder:
 
     def start(self, directory: Path, config: dict[str, Any]) -> None:
         run = RunInfo(directory, config, config["total_steps"], self._written_at)
+        for pattern, module in _LOG_FILES.items():  # also those whose logger is off for now
+            for path in directory.glob(pattern):
+                importlib.import_module(f"rlrun.loggers.{module}").cut_back(path, self._written_at)
         self._monitor = Monitor(directory, config["env"]["id"], self.n_episodes)
         for logger in self._loggers:
             logger.start(run)

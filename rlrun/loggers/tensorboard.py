@@ -20,9 +20,7 @@ _NOT_HYPERPARAMETERS = ("root", "logger", "python_path", "_target_")
 class TensorBoardLogger(Logger):
     def start(self, run: RunInfo) -> None:
         earlier = sorted(run.directory.glob("events.out.tfevents.*"))
-        for path in earlier:
-            _cut_after(path, run.logged_step)
-        # A live server has read what was just cut. A new file that opens with START, and sorts
+        # A live server has read what a resume cut. A new file that opens with START, and sorts
         # last, makes it forget those points.
         stamps = [
             int(path.name.split(".")[3]) + 1
@@ -55,7 +53,7 @@ def _hparams(config: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _cut_after(path: Path, step: int) -> None:
+def cut_back(path: Path, step: int) -> None:
     """Drops later events, and a half-written one. A record is an 8-byte length, a 4-byte
     checksum, the event, and another checksum."""
     with path.open("r+b") as file:
@@ -65,5 +63,3 @@ def _cut_after(path: Path, step: int) -> None:
                 break
             kept = file.tell()
         file.truncate(kept)
-    if not kept:
-        path.unlink()

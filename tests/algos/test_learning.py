@@ -31,7 +31,9 @@ def test_normalisation_finds_a_small_signal_and_travels_with_each_checkpoint(cli
     assert trainer._context.policy.scaler.moments.count == trainer.manifest["step"]
 
 
-@pytest.mark.parametrize(("case", "shape"), [("ppo", "[12,12,3]"), ("dqn-torch", "[3,12,12]")])
+@pytest.mark.parametrize(
+    ("case", "shape"), [("ppo-torch", "[12,12,3]"), ("dqn-torch", "[3,12,12]")]
+)
 def test_a_cnn_learns_from_images(case, shape):
     settings = f"env.kwargs.shape={shape} total_steps=1000 algo={{lr:0.002,gamma:0,batch_size:32}}"
     trainer = train(quick(case, "Spot"), settings)

@@ -2,20 +2,26 @@ import math
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rlrun.algos.on_policy import Clipping, PolicyBatch
 from rlrun.experience.returns import advantages, standardized
-from tests.support import ON_POLICY, build, logged, quick, tiny, train
+from tests.support import BACKENDS, ON_POLICY, build, logged, quick, tiny, train
 
 OBS = {"vector": np.zeros((2, 1), np.float32)}
 
 
-def flat_learner(settings):
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    return f"backend={request.param}"
+
+
+def flat_learner(backend, settings):
     """No hidden layer and zero weights, so that the biases are the logits and the value."""
-    learner = build(tiny("Counter"), "algo.hidden=[] callbacks=none", settings)._algorithm.learner
+    learner = build(
+        tiny("Counter"), "algo.hidden=[] callbacks=none", backend, settings
+    )._algorithm.learner
     learner.load_weights({name: 0 * value for name, value in learner.weights().items()})
     return learner
 
@@ -47,9 +53,10 @@ def test_standardizing():
     assert standardized(np.float32([5])).tolist() == [5]
 
 
-def test_pg_returns_and_gradient_by_hand():
+def test_pg_returns_and_gradient_by_hand(backend):
     trainer = build(
         tiny("Counter"),
+        backend,
         "env.kwargs={length:3,ending:terminated} total_steps=3 callbacks=none",
         "algo=pg algo={n_steps:3,hidden:[],normalize_returns:false}",
     )
@@ -61,7 +68,7 @@ def test_pg_returns_and_gradient_by_hand():
     np.testing.assert_allclose(pg.rollout(1.0).advantage, returns, 1e-6)
     # d(-log pi(a)) / d(logit j) = 1/2 - [j == a], and the observations are 0, 1 and 2.
     slopes = returns[:, None] * (0.5 - np.eye(2)[pg.buffer.columns.action[:, 0]]) / 3
-    np.testing.assert_allclose(gradient(pg.learner, "actor.0.bias"), slopes.sum(0), 1e-5)
+    np.testing.assert_allclose(gradient(pg.learner, "actor.0.bias"), slopes.sum(0), 1e-5, 1e-7)
     np.testing.assert_allclose(
         gradient(pg.learner, "actor.0.weight")[:, 0], [0, 1, 2] @ slopes, 1e-5, 1e-7
     )
@@ -73,8 +80,8 @@ def test_without_a_baseline_pg_counts_nothing_beyond_a_cut():
     assert pg.rollout(1.0).advantage.tolist() == [1.75, 1.5, 1, 1.5, 1]
 
 
-def test_the_a2c_loss_by_hand():
-    learner = flat_learner("algo=a2c algo={ent_coef:0.1,max_grad_norm:null}")
+def test_the_a2c_loss_by_hand(backend):
+    learner = flat_learner(backend, "algo=a2c algo={ent_coef:0.1,max_grad_norm:null}")
     metrics, ln2 = learner.fit(batch([2, -1]), 0.1), math.log(2)
     expected = {
         "policy_loss": ln2 / 2,
@@ -87,8 +94,8 @@ def test_the_a2c_loss_by_hand():
     assert gradient(learner, "critic.0.bias") == pytest.approx([-2])
 
 
-def test_gradients_are_clipped_by_their_global_norm():
-    learner = flat_learner("algo=a2c algo.max_grad_norm=0.5")
+def test_gradients_are_clipped_by_their_global_norm(backend):
+    learner = flat_learner(backend, "algo=a2c algo.max_grad_norm=0.5")
     learner.fit(batch([2, -1]), 0.1)
     assert gradient(learner, "critic.0.bias") == pytest.approx(
         [-2 * 0.5 / math.hypot(0.75, 0.75, 2)], 1e-5
@@ -102,8 +109,8 @@ def test_gradients_are_clipped_by_their_global_norm():
         ([-1, 1], -(-2 + 0.625) / 2, (2 * 0.5 + 0.625 * 0.5) / 2),  # both went the wrong way
     ],
 )
-def test_the_ppo_loss_by_hand(advantage, loss, slope):
-    learner = flat_learner("algo=ppo algo.max_grad_norm=null")
+def test_the_ppo_loss_by_hand(backend, advantage, loss, slope):
+    learner = flat_learner(backend, "algo=ppo algo.max_grad_norm=null")
     metrics = learner.fit(batch(advantage, old_probability=[0.25, 0.8]), 0.1, Clipping(0.2))
     assert metrics["train/policy_gradient_loss"] == pytest.approx(loss, 1e-5)
     assert metrics["train/clip_fraction"] == 1
@@ -111,14 +118,14 @@ def test_the_ppo_loss_by_hand(advantage, loss, slope):
     assert gradient(learner, "actor.0.bias") == pytest.approx([slope, -slope], abs=1e-6)
 
 
-def test_value_clipping_by_hand():
+def test_value_clipping_by_hand(backend):
     data = batch([0, 0], returns=[1, 3], old_value=[2, 0.1])
-    metrics = flat_learner("algo=ppo").fit(data, 0.1, Clipping(0.2, value=0.5))
+    metrics = flat_learner(backend, "algo=ppo").fit(data, 0.1, Clipping(0.2, value=0.5))
     assert metrics["train/value_loss"] == pytest.approx((0.5**2 + 3**2) / 2)  # values 1.5 and 0
 
 
-def test_target_kl_ends_an_update_early():
-    common = quick("ppo"), "total_steps=16 algo={n_epochs:30,batch_size:16,lr:0.02}"
+def test_target_kl_ends_an_update_early(backend):
+    common = quick("ppo-torch"), backend, "total_steps=16 algo={n_epochs:30,batch_size:16,lr:0.02}"
     assert train(*common).manifest["n_updates"] == 30
     limited = train(*common, "algo.target_kl=0.001")
     steps = limited._algorithm.learner.state_dict()["optimizer"]["step"]
@@ -127,22 +134,21 @@ def test_target_kl_ends_an_update_early():
 
 def test_ppo_logs_its_diagnostics_and_follows_the_clip_schedule():
     settings = "total_steps=64 log_every=32 algo={clip_range_schedule:linear,clip_range_final:0.1}"
-    run = train(quick("ppo"), "env=Pendulum-v1", settings).run_dir
+    run = train(quick("ppo-torch"), "env=Pendulum-v1", settings).run_dir
     assert logged(run, "train/clip_range") == pytest.approx({32: 0.15, 64: 0.1})
     for tag in ("entropy_loss", "value_loss", "approx_kl", "explained_variance", "std", "loss"):
         assert list(logged(run, f"train/{tag}")) == [32, 64]
 
 
-def test_orthogonal_initialisation():
-    weights = build("algo=ppo callbacks=none")._algorithm.learner.weights()
+def test_orthogonal_initialisation(backend):
+    weights = build("algo=ppo callbacks=none", backend)._algorithm.learner.weights()
     for name, gain in {"actor.1": math.sqrt(2), "actor.2": 0.01, "critic.2": 1}.items():
         singular_values = np.linalg.svd(weights[f"{name}.weight"], compute_uv=False)
         np.testing.assert_allclose(singular_values, gain, 1e-4)
 
 
 def values(trainer, vectors):
-    with torch.no_grad():
-        return trainer._algorithm.learner.values({"vector": np.float32(vectors)})
+    return trainer._algorithm.learner.values({"vector": np.float32(vectors)})
 
 
 FIT = "callbacks=none algo={gamma:0.9,hidden:[],lr:0.05,lr_schedule:linear,max_grad_norm:null}"
@@ -156,7 +162,7 @@ def test_a_time_limit_is_not_the_end_of_the_return(case, kwargs, value):
 
 
 @pytest.mark.parametrize(
-    ("case", "setting"), [("pg", ""), ("a2c", "algo.gae_lambda=0"), ("a2c", ""), ("ppo", "")]
+    ("case", "setting"), [*((case, "") for case in ON_POLICY), ("a2c-fast", "algo.gae_lambda=0")]
 )
 def test_values_along_a_chain_with_rollouts_of_two(case, setting):
     trainer = train(quick(case, "Chain"), FIT, setting, "algo.n_steps=2 total_steps=800")
@@ -164,5 +170,5 @@ def test_values_along_a_chain_with_rollouts_of_two(case, setting):
 
 
 def test_an_unfinished_rollout_is_not_learned_from(cli):
-    assert train(quick("a2c"), "total_steps=23").manifest["n_updates"] == 2
+    assert train(quick("a2c-torch"), "total_steps=23").manifest["n_updates"] == 2
     assert "Nothing was learned" in cli("algo=ppo", "preset=none", "total_steps=50")[2]

@@ -2,10 +2,9 @@ import math
 
 import numpy as np
 import pytest
-import torch
 
 from rlrun.experience.buffer import Transitions
-from tests.support import CONTINUOUS_ONLY, build, logged, quick, train
+from tests.support import BACKENDS, CONTINUOUS_ONLY, build, logged, quick, train
 
 OBS = {"vector": np.zeros((1, 1), np.float32)}
 BATCH = Transitions(OBS, np.float32([[0.5]]), np.float32([1]), np.float32([0.5]), OBS, None)
@@ -32,8 +31,9 @@ def squashed_log_prob(x):
 
 
 @pytest.mark.parametrize("setting", ["algo.ent_coef=0.2", "algo.ent_coef_init=0.2"])
-def test_sac_losses_by_hand(setting):
-    learner = linear_learner("sac", setting)
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_sac_losses_by_hand(backend, setting):
+    learner = linear_learner(f"sac-{backend}", setting)
     metrics = learner.fit(BATCH, np.float32([[0.3]]), np.float32([[-1]]), lr=1e-9)
     y = 1 + 0.5 * (2 * math.tanh(-1) + 3 - 0.2 * squashed_log_prob(-1))
     expected = {
@@ -51,15 +51,17 @@ def test_sac_losses_by_hand(setting):
 
 
 @pytest.mark.parametrize(("target", "direction"), [(-5, -1), (5, 1)])
-def test_the_temperature_moves_towards_the_target_entropy(target, direction):
-    learner = linear_learner("sac", f"algo.target_entropy={target}")
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_temperature_moves_towards_the_target_entropy(backend, target, direction):
+    learner = linear_learner(f"sac-{backend}", f"algo.target_entropy={target}")
     learner.fit(BATCH, np.float32([[0]]), np.float32([[0]]), lr=0.1)
     assert learner.state_dict()["temperature"]["log_alpha"] == pytest.approx([0.1 * direction])
 
 
 @pytest.mark.parametrize(("smoothing", "next_action"), [(0.25, 0.25), (3, 1)])
-def test_td3_losses_by_hand(smoothing, next_action):
-    learner, y = linear_learner("td3"), 1 + 0.5 * (2 * next_action + 3)
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_td3_losses_by_hand(backend, smoothing, next_action):
+    learner, y = linear_learner(f"td3-{backend}"), 1 + 0.5 * (2 * next_action + 3)
     loss = learner.fit_critics(BATCH, np.float32([[smoothing]]), lr=1e-9)
     assert loss == pytest.approx((0.5 - y) ** 2 + (1.5 - y) ** 2)
     assert learner.fit_actor(OBS, lr=0.1) == pytest.approx(0, abs=1e-6)
@@ -70,7 +72,9 @@ def test_td3_losses_by_hand(smoothing, next_action):
 
 
 def test_td3_delays_its_actor_and_clips_its_smoothing(monkeypatch):
-    trainer = build(quick("td3"), "total_steps=68 algo={policy_delay:3,target_policy_noise:9}")
+    trainer = build(
+        quick("td3-torch"), "total_steps=68 algo={policy_delay:3,target_policy_noise:9}"
+    )
     learner, seen = trainer._algorithm.learner, []
     fit = learner.fit_critics
     monkeypatch.setattr(learner, "fit_critics", lambda *a: seen.append(a[1]) or fit(*a))
@@ -86,7 +90,7 @@ def test_td3_delays_its_actor_and_clips_its_smoothing(monkeypatch):
 )
 def test_td3s_exploration_noise(kind, first, last, correlation):
     trainer = train(
-        quick("td3", "Counter"),
+        quick("td3-torch", "Counter"),
         "env.kwargs={constant:true,length:20} n_envs=100 total_steps=40000 callbacks=none",
         f"algo={{noise_type:{kind},learning_starts:0,train_freq:1e6,buffer_size:40000}}",
     )
@@ -103,7 +107,8 @@ def test_a_time_limit_is_not_the_end_of_the_return(case, kwargs, value):
         quick(case, "Counter"),
         f"env.kwargs={{constant:true,{kwargs}}} total_steps=500 callbacks=none",
         "algo={gamma:0.9,hidden:[],lr:0.1,lr_schedule:linear,tau:1,train_freq:1}",
-        "algo.ent_coef=0" if case == "sac" else "",
+        "algo.ent_coef=0" if "sac" in case else "",
     )
-    q = trainer._algorithm.learner.critics({"vector": torch.ones(1, 1)}, torch.zeros(1, 1))
-    assert torch.cat(q).tolist() == pytest.approx([value, value], 0.03)
+    q = trainer._algorithm.learner.state_dict()["critics"]
+    at_action_0 = [q[f"{name}.0.weight"][0, 0] + q[f"{name}.0.bias"][0] for name in ("q1", "q2")]
+    assert at_action_0 == pytest.approx([value, value], 0.03)

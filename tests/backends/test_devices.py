@@ -24,7 +24,7 @@ def test_auto_keeps_only_small_mlps_off_a_gpu(monkeypatch, settings, device):
     assert make_plan(configure(settings)).backend.device == device
 
 
-@pytest.mark.parametrize("case", ["dqn-torch", "ppo", "sac", "td3"])
+@pytest.mark.parametrize("case", ["dqn-torch", "ppo-torch", "sac-torch", "td3-torch"])
 def test_a_users_network_with_dropout_is_seeded_by_the_run(case):
     common = quick(case), f"algo.network._target_={__file__}:Dropping total_steps=64"
     first = train(*common, "callbacks=none")

@@ -1,6 +1,9 @@
 """The native env equals Gymnasium's, and is used only where it does."""
 
 import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
 import numpy as np
@@ -10,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlrun.assemble.plan import make_plan
-from rlrun.backends.fast import cartpole, pcg
-from tests.support import assert_same_run, configure, run_process, train
+from rlrun.backends.fast import classic_control, pcg
+from tests.support import REPOSITORY, assert_same_run, configure, quick, run_process, train
 
 
 class HeavyCartPole(CartPoleEnv):
@@ -25,41 +28,61 @@ def test_the_generator_equals_numpys(seed):
     assert ours == pytest.approx(np.random.default_rng(seed).uniform(-3, 5, 50), abs=1e-14)
 
 
-@given(st.integers(0, 2**31), st.lists(st.integers(0, 1), min_size=100, max_size=100))
-def test_cartpole_steps_and_resets_as_gymnasiums_does(seed, actions):
-    env, state, rng = gym.make("CartPole-v1").unwrapped, np.zeros(4), pcg.seeded(seed)
-    env.reset(seed=seed)
-    cartpole.reset(state, rng)
-    for action in actions:
-        np.testing.assert_allclose(state, env.state, rtol=0, atol=1e-12)
-        _, reward, terminated, _, _ = env.step(action)
-        assert cartpole.step(state, action) == (reward, terminated)
+ENVS = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1"]
+
+
+@pytest.mark.parametrize("name", ENVS)
+@given(seed=st.integers(0, 2**31), reach=st.sampled_from([0, 1, 9]))
+def test_steps_and_resets_equal_gymnasiums(name, seed, reach):
+    """With a `reach`, it jumps to far-off states, to meet the walls, goals and speed limits."""
+    env, state, rng = gym.make(name).unwrapped, np.zeros(4), pcg.seeded(seed)
+    number, dice = classic_control.ENVS.index(type(env).__name__), np.random.default_rng(seed)
+    env.action_space.seed(seed)
+    obs, _ = env.reset(seed=seed)
+    classic_control.reset(number, state, rng)
+    for time in range(40):
+        classic_control.observe(number, state, seen := np.zeros_like(obs))
+        np.testing.assert_allclose(seen, obs, rtol=1e-5, atol=1e-5)
+        if reach and time % 4 == 0:
+            far = dice.uniform(-reach, reach, len(env.state))
+            env.state = far.clip(-1, 1) * [0.9, 0.07] - [0.3, 0] if "Mountain" in name else far
+        state[: len(env.state)], action = env.state, env.action_space.sample()
+        obs, reward, terminated, _, _ = env.step(action)
+        paid, over = classic_control.step(number, state, float(np.sum(action)))
+        assert (paid, over) == (pytest.approx(reward), terminated)
         if terminated:
-            env.reset()
-            cartpole.reset(state, rng)
+            obs, _ = env.reset()
+            classic_control.reset(number, state, rng)
 
 
-def test_the_cart_leaves_the_track_where_gymnasiums_does():
-    for position in (2.39, 2.41, -2.41):
-        env = gym.make("CartPole-v1").unwrapped
-        env.state = np.array([position, 0, 0, 0])
-        assert cartpole.step(env.state.copy(), 1)[1] == env.step(1)[2] == (position != 2.39)
+@pytest.mark.parametrize("name", ENVS[1:])
+def test_a_policy_scores_the_same_on_either_env(name):
+    common = f"algo=ppo env={name} total_steps=1 env.max_episode_steps=60 algo.ortho_init=false"
+    runs = [train(common, f"env.native={flag}") for flag in ("true", "false")]
+    assert runs[0].manifest["native_env"]
+    np.testing.assert_allclose(
+        *(np.load(r.run_dir / "evaluations.npz")["results"] for r in runs), 1e-5
+    )
 
 
 @pytest.mark.parametrize(
     "extra",
     [
-        "callbacks.epsilon.eval=0.2 callbacks.eval.max_steps=25",
-        "n_envs=3 env.max_episode_steps=15 normalize.obs=true algo={dueling:true,n_steps:3}",
+        f"{quick('dqn-fast')} callbacks.epsilon.eval=0.2 callbacks.eval.max_steps=25",
+        f"{quick('dqn-fast')} n_envs=3 normalize.obs=true algo={{dueling:true,n_steps:3}}",
+        f"{quick('ppo-fast')} n_envs=2 callbacks.eval.deterministic=false",
+        f"{quick('a2c-fast')} env=Pendulum-v1 env.max_episode_steps=15 normalize.reward=true",
+        f"{quick('sac-fast')} callbacks.eval.deterministic=false",
+        f"{quick('td3-fast')} n_envs=2",
     ],
 )
 def test_a_whole_run_and_its_scores_are_the_same_on_either_env(extra):
-    common = "total_steps=2000 algo={learning_starts:100,buffer_size:700} callbacks.eval.every=500"
+    common = "total_steps=900 callbacks.eval={every:300,episodes:3}"
     native, python = train(common, extra), train(common, extra, "env.native=false")
     assert native.manifest["native_env"] and not python.manifest["native_env"]
     assert_same_run(native.run_dir, python.run_dir)
     scores = [np.load(run.run_dir / "evaluations.npz")["results"] for run in (native, python)]
-    np.testing.assert_array_equal(*scores)
+    np.testing.assert_allclose(*scores, rtol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -93,3 +116,27 @@ def test_a_fast_run_compiles_once_says_so_and_never_imports_torch(tmp_path):
     assert second.returncode == 0 and "Compiling" not in second.stderr
     imported = {line.rpartition("|")[2].strip() for line in second.stderr.splitlines()}
     assert "numba" in imported and "torch" not in imported
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "setting", [{"NUMBA_CPU_NAME": "generic"}, {"NUMBA_BOUNDSCHECK": "1"}], ids=str
+)
+def test_the_kernels_on_a_generic_cpu_and_with_bounds_checks(tmp_path, setting):
+    env = os.environ | setting | {"RLRUN_CACHE_DIR": str(tmp_path)}
+    chosen = "parity or either_env or equals_numpys or equal_gymnasiums"
+    command = [sys.executable, "-m", "pytest", "-q", "-k", chosen]
+    subprocess.run(command, env=env, cwd=REPOSITORY, check=True)
+
+
+@pytest.mark.slow
+def test_first_runs_in_parallel_share_one_cache_and_none_needs_it(tmp_path):
+    env = os.environ | {"RLRUN_CACHE_DIR": str(tmp_path / "cache")}
+    with ThreadPoolExecutor() as pool:
+        first = list(pool.map(lambda _: run_process("total_steps=1200", env=env), range(3)))
+    assert [done.returncode for done in first] == [0] * 3
+    assert "Compiling" not in run_process("total_steps=1200", env=env).stderr
+    done = run_process("total_steps=1200", env=env | {"RLRUN_CACHE_DIR": "/dev/null/cache"})
+    assert done.returncode == 0 and "no cache folder is writable" in done.stderr
+    for number in range(2, 6):
+        assert_same_run("runs/dqn_CartPole-v1_1", f"runs/dqn_CartPole-v1_{number}")

@@ -13,8 +13,8 @@ from rlrun.envs.actions import describe_actions
 from rlrun.envs.observations import describe_observations
 from rlrun.envs.spaces import Spaces
 from rlrun.experience.buffer import Transitions
-from rlrun.state import split
 from rlrun.targets import build
+from tests.backends.parity import assert_same_state
 from tests.support import algo_defaults
 
 
@@ -39,10 +39,6 @@ def random_batch(rng, rows, n_inputs, n_actions, masked):
         {"vector": floats(rows, n_inputs)},
         mask if masked else None,
     )
-
-
-def everything(learner):
-    return split({"weights": learner.weights(), **learner.state_dict()})[1]
 
 
 @given(
@@ -72,16 +68,7 @@ def test_updates_agree_with_torch(sizes, settings, masked):
         assert fast_learner.fit(batch, 0.01) == pytest.approx(torch_learner.fit(batch, 0.01), 1e-4)
         for learner in ours:
             learner.sync_target(tau)
-        expected, found = everything(torch_learner), everything(fast_learner)
-        assert expected.keys() == found.keys()
-        for name, value in expected.items():
-            if name.startswith("optimizer"):
-                np.testing.assert_allclose(found[name], value, 1e-3, 1e-7, err_msg=name)
-            else:
-                # Adam divides by the gradient's size, so a gradient that is only rounding
-                # error moves its weight by an arbitrary amount.
-                firm = expected["optimizer/square/" + name.partition("/")[2]] > 1e-13
-                np.testing.assert_allclose(found[name][firm], value[firm], 1e-4, 1e-5, err_msg=name)
+        assert_same_state(torch_learner, fast_learner)
 
 
 @pytest.mark.parametrize("backend", [0, 1], ids=["torch", "fast"])

@@ -55,6 +55,7 @@ def test_allowed_overrides_are_applied_and_recorded(cli):
     assert rows[-1]["train/learning_rate"] == found["resumes"][0]["changes"]["algo.lr"] == 0.125
     assert (found["status"], found["episodes"], found["exact"]) == ("stopped", 9, True)
     assert "already stopped" in cli("resume", run)[1]
+    assert cli("resume", run, "log_every=7")[0] == 0 and manifest(run)["step"] == found["step"]
     assert cli("resume", run, "~callbacks.stop_on_episodes")[0] == 0
     assert manifest(run)["step"] == 300
 
@@ -71,7 +72,7 @@ def test_a_stop_survives_a_kill_just_before_run_json_says_so(cli):
     ("overrides", "message"),
     [
         ("total_steps=200 algo.hidden=[8]", "cannot change algo.hidden (from [16] to [8])"),
-        ("total_steps=200 env=Acrobot-v1", "cannot change env.id"),
+        ("total_steps=200 env=Acrobot-v1", "cannot change the group env"),
         ("total_steps=200 algo=ppo", "cannot change the group algo"),
         ("total_steps=200 seed=1", "cannot change seed"),
         ("total_steps=200 name=other", "cannot change name"),
@@ -134,6 +135,19 @@ def test_keep_bounds_the_checkpoints_and_an_older_one_resumes(cli):
         cli("resume", run, "total_steps=120")[0] == cli("resume", "copy", "total_steps=120")[0] == 0
     )
     assert_same_run(run, "copy")
+
+
+def test_a_finished_run_goes_back_to_an_earlier_checkpoint_with_every_log(cli):
+    run = train(*SMALL, "callbacks.checkpoint={every:50,keep:2}").run_dir
+    shutil.copy(run / "checkpoints/step_50.safetensors", run / "checkpoints/last.safetensors")
+    assert cli("resume", run, "logger=json")[0] == 0
+    assert manifest(run)["step"] == 100 and list(logged(run, "time/fps")) == [50]
+
+
+def test_the_closing_evaluation_does_not_use_up_an_extended_runs_patience(cli):
+    settings = "total_steps=15 callbacks.eval.every=10 callbacks.stop_on_plateau.patience=3"
+    run = train(tiny("Counter"), settings).run_dir
+    assert cli("resume", run, "total_steps=100")[0] == 0 and manifest(run)["step"] == 40
 
 
 def test_timed_checkpoints_wait_when_saving_is_slow():

@@ -27,7 +27,7 @@ DEEP = "n_envs=3 normalize={obs:true,reward:true} algo.lr_schedule=linear"
 DECAY = "callbacks.epsilon.decay_steps=120 algo.n_steps=3"
 MATRIX = {case: f"{quick(case)} {DEEP} {DECAY if 'dqn' in case else ''}" for case in QUICK} | {
     "dqn-fast-python-env": f"{quick('dqn-fast', 'Masked')} {DEEP} {DECAY}",
-    "maskable_ppo": f"{quick('ppo')} algo=maskable_ppo env=Taxi-v4 n_envs=2 env.workers=2",
+    "maskable_ppo": f"{quick('ppo-torch')} algo=maskable_ppo env=Taxi-v4 n_envs=2 env.workers=2",
     "linucb": "algo=linucb env=bandit-items algo.batch_size=7 n_envs=2",
     "lints": "algo=lints env=bandit-wheel backend=torch",
 }
@@ -90,7 +90,7 @@ def test_a_signal_abandons_an_evaluation_and_the_resume_does_it(cli, step):
 
 @pytest.mark.parametrize("step", [48, 120])
 def test_an_exception_before_or_after_the_first_checkpoint_and_a_moved_directory(cli, step):
-    arguments = f"{COMMON} {MATRIX['ppo']}".split()
+    arguments = f"{COMMON} {MATRIX['ppo-fast']}".split()
     cli(*arguments)
     arm(step, "raise")
     code, _, err = cli(*arguments, "root=elsewhere")
@@ -111,14 +111,14 @@ def needing(module, settings):
     "settings",
     [
         f"{quick('dqn-torch', 'Spot')} env.frame_stack=3 algo.buffer_size=30",
-        f"{quick('a2c', 'SavedCurriculum')} env.max_episode_steps=9",
+        f"{quick('a2c-torch', 'SavedCurriculum')} env.max_episode_steps=9",
         "algo=lints env=table env.kwargs={path:data.csv,action:a,reward:r,propensity:p}",
-        needing("Box2D", f"{quick('a2c')} env.max_episode_steps=40 env=LunarLander-v3"),
-        needing("Box2D", f"{quick('td3')} env=BipedalWalker-v3"),
-        needing("mujoco", f"{quick('sac')} env=Hopper-v5"),
+        needing("Box2D", f"{quick('a2c-torch')} env.max_episode_steps=40 env=LunarLander-v3"),
+        needing("Box2D", f"{quick('td3-torch')} env=BipedalWalker-v3"),
+        needing("mujoco", f"{quick('sac-torch')} env=Hopper-v5"),
         needing(
             "minigrid",
-            f"{quick('a2c')} env.max_episode_steps=20 env=MiniGrid-Dynamic-Obstacles-5x5-v0",
+            f"{quick('a2c-torch')} env.max_episode_steps=20 env=MiniGrid-Dynamic-Obstacles-5x5-v0",
         ),
         needing(
             "ale_py",

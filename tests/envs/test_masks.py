@@ -34,7 +34,7 @@ def test_masks_over_several_heads(case, does):
 
 
 def test_a_loaded_policy_finds_the_mask_in_the_observation():
-    policy = rlrun.load(train(quick("ppo", "Masked"), SHORT, "env.kwargs.where=obs").run_dir)
+    policy = rlrun.load(train(quick("ppo-torch", "Masked"), SHORT, "env.kwargs.where=obs").run_dir)
     assert policy.act({"x": [0, 0], "action_mask": [0, 0, 0, 1, 0]}) == 3
     with pytest.raises(ValueError, match="allows no action"):
         policy.act({"x": [0, 0]}, mask=[0] * 5)

@@ -83,7 +83,9 @@ def test_what_counts_as_an_image(space, shapes):
 
 
 def test_an_unusable_entry_gets_a_notice(cli):
-    code, _, err = cli(*quick("ppo", "Strict").split(), "env.kwargs.sees=nested", "total_steps=16")
+    code, _, err = cli(
+        *quick("ppo-torch", "Strict").split(), "env.kwargs.sees=nested", "total_steps=16"
+    )
     assert code == 0 and "Leaving out observation['mission']" in err
 
 

@@ -42,6 +42,7 @@ def test_the_encoding_by_hand():
             "40,", ",,\n\n40,"
         ),
         "sep=;\n" + CLEAN.replace(",", " ; ").replace("ü", "u\u0308", 1),
+        "Export,plan,\n" + CLEAN,
         CLEAN + "age,city,plan\n",
     ],
 )
@@ -71,6 +72,7 @@ def test_a_windows_encoding_is_named_and_then_read():
         (CLEAN + "Exported today\n", "line 7 has 1 cells"),
         (CLEAN.replace("Oslo", '"Oslo', 1), "quotes"),
         ("x;plan\n1,234;a\n5;b\n", "env.kwargs.decimal"),
+        ("x;plan\n1.250;a\n950;b\n", "env.kwargs.decimal"),
         ("x,plan\n$1,a\n$2,b\n", "not a number"),
         ("x,plan\n1,a\n2,a\n", "two or more"),
         ("id,plan\n" + "".join(f"u{n},{n % 2}\n" for n in range(300)), r"env.kwargs.drop=\[id\]"),
@@ -82,7 +84,7 @@ def test_a_file_that_cannot_be_trusted_names_the_cause(content, message):
 
 
 def test_gaps_are_announced(cli):
-    Path("data.csv").write_text(CLEAN.replace("40", "NA") + "5,Oslo,\n")
+    Path("data.csv").write_text(CLEAN.replace("40", "NA") + "5,Oslo,#N/A\n")
     code, _, err = cli("check", "algo=linucb", "env=table", "env.kwargs={path:data.csv,label:plan}")
     assert (
         code == 0
@@ -117,7 +119,8 @@ def test_from_a_csv_to_a_policy_that_takes_raw_rows(cli, tmp_path, monkeypatch, 
     ).run_dir.resolve()
     monkeypatch.chdir(tmp_path / "runs")
     assert json.loads(cli("eval", run, "--json", "--episodes", 50)[1])["mean_reward"] == 1
-    (tmp_path / "data.csv").write_text(CLEAN)
+    text = (tmp_path / "data.csv").read_text()
+    (tmp_path / "data.csv").write_text(text.replace("snow", "sun", 1))
     assert "have changed" in cli("eval", run)[2]
     (tmp_path / "data.csv").unlink()
     policy = rlrun.load(run)
@@ -175,3 +178,23 @@ def test_digits(algo):
     )
     settings = f"algo={algo} env=table env.kwargs={{path:d.csv,label:digit}} total_steps=5000"
     assert np.mean(episodes(train(settings, "callbacks=none").run_dir)[-1000:], axis=0)[0] >= 0.93
+
+
+def test_a_code_that_arrives_as_a_float():
+    encoding = table("zip,y\n10,a\n20,b\n,a\n", label="y", categorical=["zip"]).encoding
+    assert encoding.encode({"zip": 20.0}).tolist() == [0, 1, 0]
+    assert encoding.encode({"zip": float("nan")}).tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize(("draws", "score"), [(3, 1), (1, None)])
+def test_an_episode_in_which_no_row_counts_is_no_score_of_zero(cli, draws, score):
+    rare = 0.5 if score else 1e-9
+    Path("log.csv").write_text(
+        f"x,a,r,p\n0,0,1,{rare}\n" + "".join(f"{n},{n % 2},1,0.5\n" for n in range(99))
+    )
+    env = "env=table", "env.kwargs={path:log.csv,action:a,reward:r,propensity:p,holdout:0.1}"
+    code, _, err = cli(
+        "algo=linucb", *env, "total_steps=1", "name=x", f"callbacks.eval.max_steps={draws}"
+    )
+    assert code == 0 and "found a row that counts" in err
+    assert manifest("runs/x_1")["best_mean_reward"] == score

@@ -38,9 +38,9 @@ def wait_until(condition):
 @pytest.mark.parametrize(
     ("case", "env", "extra"),
     [
-        ("ppo", "Masked", "env.kwargs.does=multi"),
+        ("ppo-fast", "Masked", "env.kwargs.does=multi"),
         ("dqn-torch", "Spot", "env.frame_stack=2"),
-        ("sac", "Typed", "normalize.obs=true"),
+        ("sac-fast", "Typed", "normalize.obs=true"),
     ],
 )
 def test_workers_give_the_same_run(case, env, extra):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rlrun.backends.fast.jit import F32, vector_kernel
-from rlrun.backends.fast.mlp import Mlp
+from rlrun.backends.fast.model import Model
 from rlrun.state import State
 
 # A dead unit's moments decay into denormals, which are up to 100 times slower to multiply.
@@ -40,19 +40,21 @@ def blend(target: F32, source: F32, tau: float) -> None:
 
 
 class Adam:
-    def __init__(self, layout: Mlp, eps: float = 1e-8, max_norm: float | None = None) -> None:
-        self._layout, self._eps, self._limit = layout, eps, max_norm or math.inf
-        self._mean, self._square, self._step = layout.zeros(), layout.zeros(), 0
+    def __init__(self, model: Model, eps: float = 1e-8, max_norm: float | None = None) -> None:
+        self._model, self._eps, self._limit = model, eps, max_norm or math.inf
+        self._mean, self._square, self._step = model.zeros(), model.zeros(), 0
 
-    def step(self, params: np.ndarray, grads: np.ndarray, lr: float) -> None:
+    def step(self, lr: float) -> None:
+        """One step down the model's `grads`."""
         self._step += 1
-        adam_step(params, grads, self._mean, self._square, self._step, lr, self._eps, self._limit)
+        arrays = self._model.params, self._model.grads, self._mean, self._square
+        adam_step(*arrays, self._step, lr, self._eps, self._limit)
 
     def state_dict(self) -> State:
-        mean, square = self._layout.export(self._mean), self._layout.export(self._square)
+        mean, square = self._model.export(self._mean), self._model.export(self._square)
         return {"step": self._step, "mean": mean, "square": square}
 
     def load_state_dict(self, state: State) -> None:
         self._step = state["step"]
-        self._layout.restore(self._mean, state["mean"])
-        self._layout.restore(self._square, state["square"])
+        self._model.restore(state["mean"], self._mean)
+        self._model.restore(state["square"], self._square)

@@ -5,8 +5,8 @@ from typing import cast
 
 import numpy as np
 
-from rlrun.backends.fast import cartpole, pcg
-from rlrun.backends.fast.dqn import DQNLearner, best_action
+from rlrun.backends.fast import classic_control, pcg
+from rlrun.backends.fast.acting import Rule, choose
 from rlrun.backends.fast.jit import (
     F32,
     F64,
@@ -20,8 +20,10 @@ from rlrun.backends.fast.jit import (
     U64x2,
     kernel,
 )
-from rlrun.backends.fast.mlp import forward
+from rlrun.backends.fast.learner import FastLearner
+from rlrun.backends.fast.mlp import Net, forward
 from rlrun.envs.checked import Episode
+from rlrun.envs.make import EnvInfo
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.evaluation import Rules
 from rlrun.experience.exploration import Exploration
@@ -30,29 +32,37 @@ from rlrun.policy import Policy
 from rlrun.state import State
 
 _MOST_STEPS_A_CALL = 256
+_NO_LIMIT = 2**62
 
 
 @kernel
 def _collect(
+    env: int,
+    step_limit: int,
+    reach: float,
     states: F64x2,
     rngs: U64x2,
     returns: F64,
     lengths: I64,
-    step_limit: int,
-    params: F32,
-    sizes: I64,
-    relu: bool,
+    actor: Net,
+    rule: Rule,
+    greedy: bool,
     shift: F32,
     scale: F32,
     clip: float,
     x: F32,
-    acts: F32x2,
+    action: F32,
     explore: Boolx2,
     uniform: F64x3,
+    noise: F64x3,
     first_draw: int,
+    drift: F64x2,
+    kept: float,
+    kick: float,
     vector: F32x2,
     next_vector: F32x2,
-    action: I64x2,
+    choices: I64x2,
+    reals: F32x2,
     reward: F32,
     terminated: Bool,
     ended: Bool,
@@ -61,39 +71,57 @@ def _collect(
     until_episode: bool,
     episodes: F64x2,
 ) -> tuple[int, int]:
-    """Returns the vector steps taken, and the rows (return, length) written to `episodes`."""
-    n_episodes, n_actions = 0, 2
-    for draw in range(first_draw, first_draw + vector_steps):
-        for env in range(len(states)):
-            state = states[env]
-            for index in range(len(state)):
-                vector[row, index] = state[index]
-                x[index] = min(max((vector[row, index] - shift[index]) * scale[index], -clip), clip)
-            if explore[draw, env]:
-                action[row, 0] = int(uniform[draw, env, 0] * n_actions)
-            else:
-                forward(params, sizes, relu, x, 1, acts)
-                action[row, 0] = best_action(acts[len(acts) - 1], n_actions, ended[:0])
+    """Returns the vector steps taken, and the rows (return, length) written to `episodes`.
 
-            paid, fell = cartpole.step(state, action[row, 0])
-            returns[env] += paid
-            lengths[env] += 1
-            for index in range(len(state)):
-                next_vector[row, index] = state[index]
-            reward[row], terminated[row], ended[row] = (
-                paid,
-                fell,
-                fell or lengths[env] >= step_limit,
-            )
+    One of `choices` and `reals` is empty; a real action of 1 is `reach` to the env. `drift` is
+    the Ornstein-Uhlenbeck process, if there is one.
+    """
+    n_episodes, (n_envs, width) = 0, (len(states), vector.shape[1])
+    for draw in range(first_draw, first_draw + vector_steps):
+        all_random = True
+        for n in range(n_envs):
+            classic_control.observe(env, states[n], vector[row + n])
+            all_random &= explore[draw, n]
+            for index in range(width):
+                scaled = (vector[row + n, index] - shift[index]) * scale[index]
+                x[n * width + index] = min(max(scaled, -clip), clip)
+        if not all_random:
+            forward(actor, x, n_envs)
+
+        for n in range(n_envs):
+            if explore[draw, n]:
+                u = uniform[draw, n, 0]
+                action[0] = 2 * u - 1 if len(reals) else int(u * rule.edges[1])
+            else:
+                z = noise[draw, n]
+                if len(drift):
+                    drift[n, 0], z = kept * drift[n, 0] + kick * z[0], drift[n]
+                choose(rule, actor.out[n], ended[:0], z[:0] if greedy else z, action)
+            if len(reals):
+                reals[row, 0], sent = action[0], reach * min(max(action[0], -1.0), 1.0)
+            else:
+                choices[row, 0], sent = action[0], action[0]
+
+            paid, over = classic_control.step(env, states[n], sent)
+            classic_control.observe(env, states[n], next_vector[row])
+            returns[n] += paid
+            lengths[n] += 1
+            reward[row], terminated[row], ended[row] = paid, over, over or lengths[n] >= step_limit
             if ended[row]:
-                episodes[n_episodes, 0], episodes[n_episodes, 1] = returns[env], lengths[env]
+                episodes[n_episodes, 0], episodes[n_episodes, 1] = returns[n], lengths[n]
                 n_episodes += 1
-                returns[env], lengths[env] = 0.0, 0
-                cartpole.reset(state, rngs[env])
+                returns[n], lengths[n] = 0.0, 0
+                classic_control.reset(env, states[n], rngs[n])
+                if len(drift):
+                    drift[n, 0] = 0
             row = (row + 1) % len(reward)
         if until_episode and n_episodes:
             return draw + 1 - first_draw, n_episodes
     return vector_steps, n_episodes
+
+
+_NO_CHOICES, _NO_REALS = np.zeros((0, 1), np.int64), np.zeros((0, 1), np.float32)
+_NO_PROCESS = np.zeros((0, 1)), 0.0, 0.0
 
 
 class NativeCollector:
@@ -103,51 +131,69 @@ class NativeCollector:
 
     def __init__(
         self,
+        env: EnvInfo,
         seeds: list[int],
-        step_limit: int,
         policy: Policy,
         exploration: Exploration,
         buffer: Buffer,
+        greedy: bool = False,
     ) -> None:
+        assert env.stock_class
         self._policy, self._exploration, self._buffer = policy, exploration, buffer
-        self._learner, self._step_limit = cast(DQNLearner, policy.learner), step_limit
-        self._states = np.zeros((len(seeds), cartpole.STATE_SIZE))
+        self._learner, self._greedy = cast(FastLearner, policy.learner), greedy
+        number = classic_control.ENVS.index(env.stock_class.__name__)
+        self._env = number, env.step_limit or _NO_LIMIT, float(env.spaces.actions.high[0])
+        self._states = np.zeros((len(seeds), classic_control.STATE_SIZE))
         self._rngs = np.array([pcg.seeded(seed) for seed in seeds])
         self._returns, self._lengths = np.zeros(len(seeds)), np.zeros(len(seeds), np.int64)
         for state, rng in zip(self._states, self._rngs, strict=True):
-            cartpole.reset(state, rng)
-        width = policy.spaces.observations.width
-        self._unscaled = np.zeros(width, np.float32), np.ones(width, np.float32), np.inf
-        self._scratch = np.zeros(width, np.float32), self._learner.mlp.activations(1)
+            classic_control.reset(number, state, rng)
+
+        width, columns = policy.spaces.observations.width, buffer.columns
+        self._unscaled: tuple[np.ndarray, np.ndarray, float] = (
+            np.zeros(width, np.float32),
+            np.ones(width, np.float32),
+            np.inf,
+        )
+        self._scratch = np.zeros(len(seeds) * width, np.float32), np.zeros(1, np.float32)
         self._episodes = np.zeros((_MOST_STEPS_A_CALL * len(seeds), 2))
+        is_real = env.spaces.actions.continuous
+        actions = (_NO_CHOICES, columns.action) if is_real else (columns.action, _NO_REALS)
+        self._columns = (
+            columns.vector,
+            columns.next_vector,
+            *actions,
+            columns.reward,
+            columns.terminated,
+            columns.ended,
+        )
 
     @property
     def first_episode(self) -> Episode:
         return Episode(float(self._returns[0]), int(self._lengths[0]))
 
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
-        buffer, columns, scaler = self._buffer, self._buffer.columns, self._policy.scaler
+        buffer, scaler, process = self._buffer, self._policy.scaler, self._exploration.process
         draws, first_draw = self._exploration.draws(buffer.time)
+        scaling = (scaler.shift, scaler.scale, CLIP) if scaler else self._unscaled
+        drift = (process.value, process.kept, process.kick) if process else _NO_PROCESS
         taken, n_episodes = _collect(
+            *self._env,
             self._states,
             self._rngs,
             self._returns,
             self._lengths,
-            self._step_limit,
-            self._learner.params,
-            self._learner.mlp.sizes,
-            self._learner.mlp.relu,
-            *((scaler.shift, scaler.scale, CLIP) if scaler else self._unscaled),
+            self._learner.actor(buffer.n_envs),
+            self._learner.rule,
+            self._greedy,
+            *scaling,
             *self._scratch,
             draws.explore,
             draws.uniform,
+            draws.noise,
             first_draw,
-            columns.vector,
-            columns.next_vector,
-            columns.action,
-            columns.reward,
-            columns.terminated,
-            columns.ended,
+            *drift,
+            *self._columns,
             buffer.time % buffer.length * buffer.n_envs,
             min(vector_steps, len(draws.explore) - first_draw, _MOST_STEPS_A_CALL),
             until_episode,
@@ -176,14 +222,16 @@ class NativeCollector:
 
 
 class NativePlayer:
-    def __init__(self, step_limit: int, policy: Policy) -> None:
-        self.policy, self._step_limit = policy, step_limit
+    def __init__(self, env: EnvInfo, policy: Policy) -> None:
+        self.policy, self._env = policy, env
 
     def play(
         self, seed: int, exploration: Exploration, rules: Rules, poll: Callable[[], None]
     ) -> tuple[Episode, bool]:
         buffer = Buffer(self.policy.spaces, length=1, n_envs=1)
-        collector = NativeCollector([seed], self._step_limit, self.policy, exploration, buffer)
+        collector = NativeCollector(
+            self._env, [seed], self.policy, exploration, buffer, rules.deterministic
+        )
         while buffer.time < rules.max_steps:
             poll()
             if episodes := collector.collect(rules.max_steps - buffer.time, until_episode=True):

@@ -1,17 +1,32 @@
-"""An MLP in one flat array, and its forward and backward passes.
+"""The forward and backward passes of an MLP that lies in one flat array.
 
 Layer l holds weights (sizes[l], padded(sizes[l + 1])) and then a padded bias. Padding starts at
 zero and gets no gradient, so it stays there.
 """
 
-import itertools
-import math
+from typing import Annotated, NamedTuple
 
+import numba
 import numpy as np
 
-from rlrun.backends.fast.jit import F32, I64, F32x2, aligned_zeros, kernel
+from rlrun.backends.fast.jit import F32, kernel, vector_kernel
 from rlrun.backends.fast.tiles import LANES, product
-from rlrun.state import State
+
+
+class Mlp(NamedTuple):
+    params: np.ndarray
+    grads: np.ndarray
+    sizes: np.ndarray
+    relu: bool  # or else tanh
+    acts: np.ndarray  # row l is layer l's output, (rows, padded)
+    deltas: np.ndarray  # the loss's gradient at each of those, and a spare row
+    out: np.ndarray  # the last layer's output as (rows, padded)
+    d_out: np.ndarray  # and its row of `deltas`
+
+
+_FLAT, _MATRIX = numba.float32[::1], numba.float32[:, ::1]
+_FIELDS = [_FLAT, _FLAT, numba.int64[::1], numba.boolean, *[_MATRIX] * 4]
+Net = Annotated[Mlp, numba.types.NamedTuple(_FIELDS, Mlp)]
 
 
 @kernel
@@ -19,106 +34,78 @@ def padded(size: int) -> int:
     return (size + LANES - 1) // LANES * LANES
 
 
+@vector_kernel
+def tanh(values: F32) -> None:
+    """In place, and without the library call that would stop the loop vectorising.
+
+    A Pade fraction n / d gives tanh(x / 4), and tanh(2y) = 2t / (1 + t^2) is applied twice.
+    """
+    one = np.float32(1)
+    for index in range(len(values)):
+        x = values[index]
+        y = np.float32(0.25) * (np.float32(9) if x > 9 else np.float32(-9) if x < -9 else x)
+        square = y * y
+        n = y * (one + square * (np.float32(1 / 9) + square * np.float32(1 / 945)))
+        d = one + square * (np.float32(4 / 9) + square * np.float32(1 / 63))
+        n, d = (n + n) * d, d * d + n * n
+        values[index] = (n + n) * d / (d * d + n * n)
+
+
 @kernel
-def forward(params: F32, sizes: I64, relu: bool, x: F32, rows: int, acts: F32x2) -> None:
-    """Leaves layer l's output, (rows, padded), in acts[l]. `x` is (rows, sizes[0])."""
-    start, stride, last = 0, sizes[0], len(sizes) - 2
+def forward(net: Net, x: F32, rows: int) -> None:
+    """`x` is (rows, sizes[0]). The result is in `net.out`."""
+    start, stride, last = 0, net.sizes[0], len(net.sizes) - 2
     for layer in range(last + 1):
-        inner, columns, out = sizes[layer], padded(sizes[layer + 1]), acts[layer]
-        bias = params[start + inner * columns :]
-        product(
-            x, stride, 1, params[start:], bias, out, rows, inner, columns, relu and layer < last
-        )
-        if not relu and layer < last:
-            for index in range(rows * columns):
-                out[index] = math.tanh(out[index])
+        inner, columns, out = net.sizes[layer], padded(net.sizes[layer + 1]), net.acts[layer]
+        weights, bias = net.params[start:], net.params[start + inner * columns :]
+        product(x, stride, 1, weights, bias, out, rows, inner, columns, net.relu and layer < last)
+        if not net.relu and layer < last:
+            tanh(out[: rows * columns])
         x, stride, start = out, columns, start + (inner + 1) * columns
 
 
 @kernel
-def backward(
-    params: F32, sizes: I64, relu: bool, x: F32, rows: int, acts: F32x2, deltas: F32x2, grads: F32
-) -> None:
-    """Fills `grads` from the loss's gradient at the output, in that layer's row of `deltas`."""
-    end, no_bias = len(params), params[:0]
-    for layer in range(len(sizes) - 2, -1, -1):
-        inputs, outputs = sizes[layer], sizes[layer + 1]
-        columns, delta = padded(outputs), deltas[layer]
-        start = end - (inputs + 1) * columns
-        below, stride = (acts[layer - 1], padded(inputs)) if layer else (x, inputs)
+def _transpose(weights: F32, inputs: int, outputs: int, transposed: F32) -> None:
+    columns, stride = padded(outputs), padded(inputs)
+    for j in range(outputs):
+        line = transposed[j * stride :]
+        for i in range(inputs):
+            line[i] = weights[np.uint64(i * columns + j)]
+        for i in range(inputs, stride):
+            line[i] = 0
 
-        if layer:
-            # lower = (delta @ W.T) * activation', with W.T in the spare row of `deltas`.
-            weights, transposed, lower = params[start:], deltas[len(sizes) - 1], deltas[layer - 1]
-            for j in range(outputs):
-                line = transposed[j * stride :]
-                for i in range(inputs):
-                    line[i] = weights[np.uint64(i * columns + j)]
-                for i in range(inputs, stride):
-                    line[i] = 0
-            product(delta, columns, 1, transposed, no_bias, lower, rows, outputs, stride, False)
-            if relu:
+
+@kernel
+def backward(net: Net, x: F32, rows: int, to_weights: bool) -> None:
+    """Carries `net.d_out` down to every layer, and with `to_weights` fills `net.grads`."""
+    end, no_bias, spare = len(net.params), net.params[:0], net.deltas[len(net.sizes) - 1]
+    for layer in range(len(net.sizes) - 2, -1, -1):
+        inputs, outputs = net.sizes[layer], net.sizes[layer + 1]
+        columns, delta = padded(outputs), net.deltas[layer]
+        start = end - (inputs + 1) * columns
+        below, stride = (net.acts[layer - 1], padded(inputs)) if layer else (x, inputs)
+
+        if layer:  # lower = (delta @ W.T) * activation'
+            lower = net.deltas[layer - 1]
+            _transpose(net.params[start:], inputs, outputs, spare)
+            product(delta, columns, 1, spare, no_bias, lower, rows, outputs, stride, False)
+            if net.relu:
                 for index in range(rows * stride):
                     lower[index] = lower[index] if below[index] > 0 else np.float32(0)
             else:
                 for index in range(rows * stride):
                     lower[index] *= np.float32(1) - below[index] * below[index]
 
-        # dW = below.T @ delta, and db is delta summed over the batch.
-        product(below, 1, stride, delta, no_bias, grads[start:], inputs, rows, columns, False)
-        bias_grad = grads[end - columns : end]
-        for j in range(columns):
-            bias_grad[j] = 0
-        for row in range(rows):
-            line = delta[row * columns :]
-            for j in range(columns):
-                bias_grad[j] += line[j]
+        if to_weights:  # dW = below.T @ delta, and db = ones @ delta
+            grads = net.grads[start:]
+            product(below, 1, stride, delta, no_bias, grads, inputs, rows, columns, False)
+            spare[0] = 1
+            product(spare, 0, 0, delta, no_bias, grads[inputs * columns :], 1, rows, columns, False)
         end = start
 
 
-class Mlp:
-    """The layout of one network. Its arrays, such as weights and gradients, are kept apart."""
-
-    def __init__(self, name: str, sizes: list[int], activation: str) -> None:
-        self.sizes, self.relu = np.array(sizes, np.int64), activation == "relu"
-        self._name, self._layers = name, list(itertools.pairwise(sizes))
-        self._widest = padded(max(sizes[1:]))
-
-    def zeros(self) -> np.ndarray:
-        return aligned_zeros(
-            sum((inputs + 1) * padded(outputs) for inputs, outputs in self._layers)
-        )
-
-    def initial(self, rng: np.random.Generator) -> np.ndarray:
-        """Uniform within 1 / sqrt(inputs), like torch.nn.Linear."""
-        flat = self.zeros()
-        for index, view in enumerate(self._views(flat).values()):
-            bound = 1 / math.sqrt(self.sizes[index // 2])
-            view[...] = rng.uniform(-bound, bound, view.shape)
-        return flat
-
-    def activations(self, rows: int) -> np.ndarray:
-        return aligned_zeros(len(self._layers), rows * self._widest)
-
-    def deltas(self, rows: int) -> np.ndarray:
-        return aligned_zeros(len(self._layers) + 1, max(rows, self._widest) * self._widest)
-
-    def export(self, flat: np.ndarray) -> State:
-        """Under the names, and in the shapes, of the torch backend."""
-        return {name: view.copy() for name, view in self._views(flat).items()}
-
-    def restore(self, flat: np.ndarray, state: State) -> None:
-        for name, view in self._views(flat).items():
-            if state[name].shape != view.shape:
-                raise ValueError(f"{name} has shape {state[name].shape}, not {view.shape}")
-            view[...] = state[name]
-
-    def _views(self, flat: np.ndarray) -> dict[str, np.ndarray]:
-        views, start = {}, 0
-        for index, (inputs, outputs) in enumerate(self._layers):
-            end = start + (inputs + 1) * padded(outputs)
-            block = flat[start:end].reshape(inputs + 1, -1)[:, :outputs]
-            views[f"{self._name}.{index}.weight"] = block[:-1].T
-            views[f"{self._name}.{index}.bias"] = block[-1]
-            start = end
-        return views
+@kernel
+def clear_output_gradient(net: Net, rows: int) -> None:
+    flat = net.deltas[len(net.sizes) - 2]
+    for index in range(rows * net.d_out.shape[1]):
+        flat[index] = 0

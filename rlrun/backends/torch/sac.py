@@ -25,9 +25,7 @@ class SACLearner(TwinCriticLearner):
     algo: SAC
 
     def build(self) -> None:
-        size, wanted = self.spaces.actions.size, self.algo.target_entropy
-        self.build_networks(actor_outputs=2 * size)
-        self._target_entropy = -size if wanted == "auto" else wanted
+        self.build_networks(actor_outputs=2 * self.spaces.actions.size)
         if self.algo.ent_coef == "auto":
             log_alpha = torch.tensor([math.log(self.algo.ent_coef_init)], device=self.device)
             self.temperature = nn.ParameterDict({"log_alpha": nn.Parameter(log_alpha)})
@@ -49,7 +47,7 @@ class SACLearner(TwinCriticLearner):
         if self.algo.ent_coef == "auto":
             log_alpha = self.temperature["log_alpha"][0]
             alpha = log_alpha.detach().exp()
-            shortfall = log_prob.detach().mean() + self._target_entropy
+            shortfall = log_prob.detach().mean() + self.algo.entropy_goal(noise.shape[1])
             terms["train/ent_coef_loss"] = -log_alpha * shortfall
             self.temperature_optimizer.minimize(terms["train/ent_coef_loss"], lr)
         else:

@@ -3,13 +3,20 @@
 import functools
 import logging
 import unicodedata
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from rlrun.envs.table.encoding import TableEncoding
-from rlrun.envs.table.numbers import decimal_mark, is_numeric, read_numbers
+from rlrun.envs.table.numbers import (
+    NEVER_A_LABEL,
+    decimal_mark,
+    is_missing,
+    is_numeric,
+    read_numbers,
+)
 from rlrun.envs.table.reading import Sheet, fold, read_sheet, tidy
 from rlrun.errors import ConfigError
 
@@ -83,13 +90,16 @@ def _load(request: Request, file_version: object) -> Dataset:
         f"{sheet.path.name}: {len(training):,} training and {len(held_out):,} held-out rows; "
         f"{len(arms)} arms; {len(numeric)} numeric and {len(categorical)} categorical columns"
     )
-    encoding = TableEncoding(scales, values, mark, arms)
+    checksum = 0
+    for array in (numbers, hot, arm, reward, acceptance):
+        checksum = checksum if array is None else zlib.crc32(array.ravel().data, checksum)
+    encoding = TableEncoding(scales, values, mark, arms, checksum)
     return Dataset(encoding, numbers, hot, arm, reward, acceptance, training, held_out)
 
 
 def _complete_rows(sheet: Sheet, outcomes: list[str]) -> Sheet:
     for name in outcomes:
-        if (empty := sheet.columns[name] == "").any():
+        if (empty := is_missing(sheet.columns[name], NEVER_A_LABEL)).any():
             _warn_of_gaps(sheet, name, empty, "leaving those rows out")
             sheet = sheet.rows(~empty)
     return sheet
@@ -138,7 +148,10 @@ def _scaled(
     numbers, scales = np.empty((len(sheet.lines), len(names))), {}
     for index, name in enumerate(names):
         values = read_numbers(
-            sheet, name, mark, f". Correct it, or set env.kwargs.categorical=[{name}]"
+            sheet,
+            name,
+            mark,
+            ". Correct it, or name the column in env.kwargs.drop or .categorical",
         )
         if (gaps := np.isnan(values)).any():
             _warn_of_gaps(sheet, name, gaps, "using the column's mean there")

@@ -20,6 +20,7 @@ class TableEncoding:
     categorical: dict[str, list[str]]  # each column's values
     decimal: str
     arms: list[str]
+    checksum: int  # of the encoded rows, to notice a file that has been edited
 
     @property
     def width(self) -> int:
@@ -42,6 +43,13 @@ class TableEncoding:
             )
             context.append(0.0 if math.isnan(number) else (number - centre) / scale)
         for name, known in self.categorical.items():
-            text = "" if cell(name) is None else tidy(str(cell(name)))
+            text = _text(cell(name), known)
             context += [float(text == value) for value in known]
         return np.array(context)
+
+
+def _text(value: Any, known: list[str]) -> str:
+    """A data frame holds the code 20 as 20.0, and an empty cell as NaN."""
+    if isinstance(value, float | np.floating) and str(value) not in known:
+        value = None if math.isnan(value) else int(value) if value.is_integer() else value
+    return "" if value is None else tidy(str(value))

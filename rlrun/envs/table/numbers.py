@@ -6,7 +6,8 @@ import numpy as np
 
 from rlrun.envs.table.reading import Sheet
 
-MISSING = ("", "-", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None")
+NEVER_A_LABEL = ("", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
+MISSING = (*NEVER_A_LABEL, "-", "?", "NA", "None")
 
 _SAMPLE = 5000  # cells that decide what a column is; every cell is checked afterwards
 _NUMBER_LIKE = re.compile(r"[-+\u2212(]?[$€£]?\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)]?")
@@ -18,8 +19,8 @@ _NUMBER = {
 }
 
 
-def is_missing(cells: np.ndarray) -> np.ndarray:
-    return np.logical_or.reduce([cells == token for token in MISSING])
+def is_missing(cells: np.ndarray, tokens: tuple[str, ...] = MISSING) -> np.ndarray:
+    return np.logical_or.reduce([cells == token for token in tokens])
 
 
 def is_numeric(cells: np.ndarray) -> bool:
@@ -28,14 +29,15 @@ def is_numeric(cells: np.ndarray) -> bool:
 
 
 def decimal_mark(sheet: Sheet, names: list[str]) -> str:
-    """A cell that reads in only one way settles it. `1,234` reads in both."""
+    """A cell that reads in only one way settles it. `1,234` reads in both, and so does `1.234`
+    between semicolons, which spreadsheets write where the comma is the decimal mark."""
     ambiguous = None
     for name in names:
         for cell in _sample(sheet.columns[name]):
             marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
             if len(marks) == 1:
                 return marks[0]
-            if marks and "," in cell:
+            if marks and ("," in cell or ("." in cell and sheet.delimiter == ";")):
                 ambiguous = ambiguous or (name, int((sheet.columns[name] == cell).argmax()))
     if ambiguous:
         raise sheet.fault(*ambiguous, "is ambiguous. Set env.kwargs.decimal=comma or point")
@@ -61,7 +63,7 @@ def read_numbers(sheet: Sheet, name: str, mark: str, advice: str = "") -> np.nda
             try:
                 values[row] = parse(cell, mark)
             except ValueError:
-                problem = f"is not a number with {mark!r} as its decimal mark{advice}"
+                problem = f"is not a number like 1234{mark}5{advice}"
                 raise sheet.fault(name, row, problem) from None
     if (huge := np.abs(values) > 1e100).any():
         raise sheet.fault(name, int(huge.argmax()), "is too large")

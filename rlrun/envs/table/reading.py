@@ -1,5 +1,6 @@
 """From a CSV file, as a spreadsheet saves it, to columns of text."""
 
+import contextlib
 import csv
 import itertools
 import json
@@ -28,6 +29,7 @@ class Sheet:
     path: Path
     columns: dict[str, np.ndarray]  # of stripped text
     lines: np.ndarray  # each row's line in the file
+    delimiter: str
 
     def name(self, wanted: str) -> str:
         """The column's name as the file spells it."""
@@ -41,7 +43,12 @@ class Sheet:
         return ConfigError(f"{where}: {str(self.columns[name][row])[:40]!r} {problem}.")
 
     def rows(self, kept: np.ndarray) -> "Sheet":
-        return Sheet(self.path, {n: c[kept] for n, c in self.columns.items()}, self.lines[kept])
+        return Sheet(
+            self.path,
+            {n: c[kept] for n, c in self.columns.items()},
+            self.lines[kept],
+            self.delimiter,
+        )
 
 
 def tidy(text: str) -> str:
@@ -56,7 +63,7 @@ def fold(text: str) -> str:
 
 
 def read_sheet(path: Path, required: list[str], encoding: str | None) -> Sheet:
-    """The header is the first row that names the `required` columns, whatever the delimiter."""
+    """The header is the fullest row near the top that names the `required` columns."""
     try:
         if path.stat().st_size > MOST_BYTES:
             raise ConfigError(
@@ -80,20 +87,19 @@ def read_sheet(path: Path, required: list[str], encoding: str | None) -> Sheet:
 
 def _find_header(file: TextIO, path: Path, required: list[str]) -> tuple[Any, list[str]]:
     top = list(itertools.islice(file, _LINES_ABOVE_HEADER))
-    widest: list[str] = []
+    candidates = []
     for number, delimiter in itertools.product(range(len(top)), _DELIMITERS):
-        lines = itertools.chain(["\n"] * number, top[number:])  # blanks keep the line numbers
-        try:
+        with contextlib.suppress(csv.Error):
             cells = next(csv.reader(top[number:], delimiter=delimiter, skipinitialspace=True))
-        except csv.Error:
-            continue
-        names = [tidy(cell) for cell in cells]
+            candidates.append(([tidy(cell) for cell in cells], number, delimiter))
+    candidates.sort(key=lambda candidate: -sum(map(bool, candidate[0])))  # a title has fewer cells
+    for names, number, delimiter in candidates:
         if len(names) > 1 and set(map(fold, required)) <= set(map(fold, names)):
-            rest = itertools.chain(lines, file)
-            reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
+            lines = itertools.chain(["\n"] * number, top[number:], file)  # blanks keep the count
+            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
             next(itertools.islice(reader, number, None))
             return reader, names
-        widest = max(widest, list(filter(None, names)), key=len)
+    widest = list(filter(None, candidates[0][0])) if candidates else []
     if len(widest) < 2:
         raise ConfigError(f"{path} has no header row with two or more columns.")
     missing = next(name for name in required if fold(name) not in map(fold, widest))
@@ -120,7 +126,7 @@ def _read_rows(reader: Any, header: list[str], path: Path) -> Sheet:
             columns[name] = cells
         elif (cells != "").any():
             log.warning(f"{path.name}: leaving out column {index + 1}, which has no name.")
-    return Sheet(path, columns, np.array(lines))
+    return Sheet(path, columns, np.array(lines), reader.dialect.delimiter)
 
 
 def _whole_rows(

@@ -1,0 +1,74 @@
+"""The benchmark's workloads, each described once in Stable-Baselines3's terms.
+
+What a workload leaves out has SB3's default, which `rlrun_settings` spells out where rlrun's differs.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Workload:
+    algo: str
+    env: str
+    steps: int
+    settings: dict[str, Any] = field(default_factory=dict)
+    n_envs: int = 1
+    width: int = 64
+    epsilon: tuple[float, int] | None = None  # its final value, and the steps to get there
+
+    def sb3_arguments(self) -> dict[str, Any]:
+        arguments = self.settings | {"policy_kwargs": {"net_arch": [self.width] * 2}}
+        if self.epsilon:
+            arguments["exploration_final_eps"] = self.epsilon[0]
+            arguments["exploration_fraction"] = self.epsilon[1] / self.steps
+        return arguments
+
+    def rlrun_settings(self) -> list[str]:
+        sb3_defaults = {"dqn": {"buffer_size": 1_000_000}}.get(self.algo, {})
+        algo = sb3_defaults | self.settings | {"hidden": [self.width] * 2}
+        settings = [f"algo.{key.replace('learning_rate', 'lr')}={v}" for key, v in algo.items()]
+        if self.epsilon:
+            settings.append("callbacks.epsilon={{final:{},decay_steps:{}}}".format(*self.epsilon))
+        common = f"algo={self.algo} env={self.env} total_steps={self.steps} n_envs={self.n_envs}"
+        return [*common.split(), *settings, "preset=none", "callbacks.eval=null", "threads=1"]
+
+
+_DQN = {"batch_size": 64, "learning_starts": 1000}
+_DQN_SMALL = {"learning_rate": 1e-3, "buffer_size": 50_000, "target_update_interval": 500}
+_DQN_WIDE = {
+    "learning_rate": 2.3e-3,
+    "train_freq": 256,
+    "gradient_steps": 128,
+    "target_update_interval": 10,
+}
+_PPO_SMALL = {
+    "n_steps": 128,
+    "batch_size": 128,
+    "n_epochs": 4,
+    "learning_rate": 2.5e-4,
+    "ent_coef": 0.01,
+}
+_PENDULUM = {"learning_rate": 1e-3, "batch_size": 100, "learning_starts": 100}
+
+WORKLOADS = {
+    "dqn-small": Workload("dqn", "CartPole-v1", 50_000, _DQN | _DQN_SMALL, epsilon=(0.05, 10_000)),
+    # SB3 would round 50,000 steps up to this, a whole number of rounds.
+    "dqn-wide": Workload(
+        "dqn", "CartPole-v1", 50_176, _DQN | _DQN_WIDE, width=256, epsilon=(0.04, 8000)
+    ),
+    "ppo-small": Workload("ppo", "CartPole-v1", 102_400, _PPO_SMALL, n_envs=4),
+    "a2c-small": Workload("a2c", "CartPole-v1", 100_000, {"n_steps": 5}, n_envs=8),
+    "sac-small": Workload("sac", "Pendulum-v1", 10_000, _PENDULUM),
+    "td3-small": Workload("td3", "Pendulum-v1", 10_000, _PENDULUM),
+    "sac-wide": Workload(
+        "sac", "Pendulum-v1", 3000, {"learning_rate": 1e-3, "batch_size": 256}, width=256
+    ),
+    "ppo-lander": Workload(
+        "ppo",
+        "LunarLander-v3",
+        98_304,
+        {"n_steps": 1024, "batch_size": 64, "n_epochs": 4},
+        n_envs=16,
+    ),
+}
