@@ -1,6 +1,6 @@
 """The benchmark's workloads, each described once in Stable-Baselines3's terms.
 
-What a workload leaves out has SB3's default, which `rlrun_settings` spells out where rlrun's differs.
+What a workload leaves out has SB3's default; `rlrun_settings` sets any that differs in rlrun.
 """
 
 from dataclasses import dataclass, field

@@ -114,4 +114,6 @@ class OnPolicyAlgorithm(DeepAlgorithm):
 
 
 def _in_chunks(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    if len(rows) <= _CHUNK:
+        return function(rows)
     return np.concatenate([function(rows[at : at + _CHUNK]) for at in range(0, len(rows), _CHUNK)])

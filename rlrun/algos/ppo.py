@@ -63,4 +63,5 @@ class PPO(OnPolicyAlgorithm):
     def _minibatches(self, size: int) -> Iterator[np.ndarray]:
         for _ in range(self.n_epochs):
             order = self.rng.permutation(size)
-            yield from np.split(order, range(self.batch_size, size, self.batch_size))
+            for start in range(0, size, self.batch_size):
+                yield order[start : start + self.batch_size]

@@ -142,7 +142,11 @@ class NativeCollector:
         self._policy, self._exploration, self._buffer = policy, exploration, buffer
         self._learner, self._greedy = cast(FastLearner, policy.learner), greedy
         number = classic_control.ENVS.index(env.stock_class.__name__)
-        self._env = number, env.step_limit or _NO_LIMIT, float(env.spaces.actions.high[0])
+        self._env: tuple[int, int, float] = (
+            number,
+            env.step_limit or _NO_LIMIT,
+            float(env.spaces.actions.high[0]),
+        )
         self._states = np.zeros((len(seeds), classic_control.STATE_SIZE))
         self._rngs = np.array([pcg.seeded(seed) for seed in seeds])
         self._returns, self._lengths = np.zeros(len(seeds)), np.zeros(len(seeds), np.int64)
@@ -158,11 +162,11 @@ class NativeCollector:
         self._scratch = np.zeros(len(seeds) * width, np.float32), np.zeros(1, np.float32)
         self._episodes = np.zeros((_MOST_STEPS_A_CALL * len(seeds), 2))
         is_real = env.spaces.actions.continuous
-        actions = (_NO_CHOICES, columns.action) if is_real else (columns.action, _NO_REALS)
         self._columns = (
             columns.vector,
             columns.next_vector,
-            *actions,
+            _NO_CHOICES if is_real else columns.action,
+            columns.action if is_real else _NO_REALS,
             columns.reward,
             columns.terminated,
             columns.ended,
@@ -200,6 +204,8 @@ class NativeCollector:
             self._episodes,
         )
         buffer.time += taken
+        if not n_episodes:
+            return []
         return [Episode(paid, int(length)) for paid, length in self._episodes[:n_episodes].tolist()]
 
     def states(self) -> list[State]:

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from rlrun.backends.fast.jit import F32, kernel, vector_kernel
-from rlrun.backends.fast.tiles import LANES, product
+from rlrun.backends.fast.tiles import LANES, product, transpose
 
 
 class Mlp(NamedTuple):
@@ -65,17 +65,6 @@ def forward(net: Net, x: F32, rows: int) -> None:
 
 
 @kernel
-def _transpose(weights: F32, inputs: int, outputs: int, transposed: F32) -> None:
-    columns, stride = padded(outputs), padded(inputs)
-    for j in range(outputs):
-        line = transposed[j * stride :]
-        for i in range(inputs):
-            line[i] = weights[np.uint64(i * columns + j)]
-        for i in range(inputs, stride):
-            line[i] = 0
-
-
-@kernel
 def backward(net: Net, x: F32, rows: int, to_weights: bool) -> None:
     """Carries `net.d_out` down to every layer, and with `to_weights` fills `net.grads`."""
     end, no_bias, spare = len(net.params), net.params[:0], net.deltas[len(net.sizes) - 1]
@@ -87,7 +76,7 @@ def backward(net: Net, x: F32, rows: int, to_weights: bool) -> None:
 
         if layer:  # lower = (delta @ W.T) * activation'
             lower = net.deltas[layer - 1]
-            _transpose(net.params[start:], inputs, outputs, spare)
+            transpose(net.params[start:], inputs, columns, spare, stride)
             product(delta, columns, 1, spare, no_bias, lower, rows, outputs, stride, False)
             if net.relu:
                 for index in range(rows * stride):
