@@ -1,4 +1,4 @@
-# The dqn-small workload of scripts/benchmark.py.
+# The dqn-small workload of the benchmark, as an experiment.
 defaults:
   - override /algo: dqn
   - override /env: CartPole-v1

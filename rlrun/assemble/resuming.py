@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import traceback
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -103,4 +104,10 @@ def _restore(trainer: Trainer, plan: Plan, state: State, path: Path) -> list[str
     try:
         return differences + trainer.load_state_dict(state)
     except (KeyError, ValueError, TypeError, RuntimeError) as error:
+        if any(_is_users(frame.filename) for frame in traceback.extract_tb(error.__traceback__)):
+            raise
         raise ConfigError(f"{path} does not fit this run ({error!r:.150}).") from None
+
+
+def _is_users(file: str) -> bool:
+    return not (Path(file).is_relative_to(Path(__file__).parents[1]) or "site-packages" in file)

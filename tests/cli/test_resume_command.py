@@ -261,3 +261,18 @@ def test_runs_of_every_released_format_load_and_resume(cli, fixture):
     assert code == 0 and f"Resuming at step {before['step']}" in err
     assert after["status"] == "finished" and after["n_updates"] > before["n_updates"]
     assert list(logged("old", "time/fps")) == [20, 40, 60, 80, 100]
+
+
+def test_a_bug_in_the_users_load_state_dict_keeps_its_traceback(cli):
+    Path("mine.py").write_text(
+        "import rlrun\nclass Mine(rlrun.Callback):\n    def load_state_dict(self, s): s['gone']"
+    )
+    run = train(*SMALL, "callbacks.mine._target_=mine.py:Mine").run_dir
+    code, _, err = cli("resume", run, "total_steps=200")
+    assert code == 1 and "mine.py" in err and "KeyError" in err
+
+
+def test_extending_past_a_rate_that_has_reached_zero_warns(cli):
+    run = train(*SMALL, "algo.lr_schedule=linear").run_dir
+    assert "learning rate is 0 from step 100" in cli("resume", run, "total_steps=150")[2]
+    assert "Warning" not in cli("resume", run, "total_steps=200", "algo.lr_final=1e-4")[2]

@@ -179,6 +179,8 @@ class NativeCollector:
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
         buffer, scaler, process = self._buffer, self._policy.scaler, self._exploration.process
         draws, first_draw = self._exploration.draws(buffer.time)
+        scaling: tuple[np.ndarray, np.ndarray, float]
+        drift: tuple[np.ndarray, float, float]
         scaling = (scaler.shift, scaler.scale, CLIP) if scaler else self._unscaled
         drift = (process.value, process.kept, process.kick) if process else _NO_PROCESS
         taken, n_episodes = _collect(
