@@ -142,7 +142,7 @@ class NativeCollector:
         self._policy, self._exploration, self._buffer = policy, exploration, buffer
         self._learner, self._greedy = cast(FastLearner, policy.learner), greedy
         number = classic_control.ENVS.index(env.stock_class.__name__)
-        self._env: tuple[int, int, float] = (
+        self._env = (
             number,
             env.step_limit or _NO_LIMIT,
             float(env.spaces.actions.high[0]),
@@ -154,7 +154,7 @@ class NativeCollector:
             classic_control.reset(number, state, rng)
 
         width, columns = policy.spaces.observations.width, buffer.columns
-        self._unscaled: tuple[np.ndarray, np.ndarray, float] = (
+        self._unscaled = (
             np.zeros(width, np.float32),
             np.ones(width, np.float32),
             np.inf,
@@ -179,10 +179,8 @@ class NativeCollector:
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
         buffer, scaler, process = self._buffer, self._policy.scaler, self._exploration.process
         draws, first_draw = self._exploration.draws(buffer.time)
-        scaling: tuple[np.ndarray, np.ndarray, float]
-        drift: tuple[np.ndarray, float, float]
-        scaling = (scaler.shift, scaler.scale, CLIP) if scaler else self._unscaled
-        drift = (process.value, process.kept, process.kick) if process else _NO_PROCESS
+        shift, scale, clip = (scaler.shift, scaler.scale, CLIP) if scaler else self._unscaled
+        drift, kept, kick = (process.value, process.kept, process.kick) if process else _NO_PROCESS
         taken, n_episodes = _collect(
             *self._env,
             self._states,
@@ -192,13 +190,17 @@ class NativeCollector:
             self._learner.actor(buffer.n_envs),
             self._learner.rule,
             self._greedy,
-            *scaling,
+            shift,
+            scale,
+            clip,
             *self._scratch,
             draws.explore,
             draws.uniform,
             draws.noise,
             first_draw,
-            *drift,
+            drift,
+            kept,
+            kick,
             *self._columns,
             buffer.time % buffer.length * buffer.n_envs,
             min(vector_steps, len(draws.explore) - first_draw, _MOST_STEPS_A_CALL),
