@@ -67,8 +67,8 @@ def _spread_back(
         for choice in range(start, stop):
             entropy -= d_out[choice] * out[choice]
         for choice in range(start, stop):
-            d_out[choice] *= bonus * (out[choice] + entropy) - w
-        d_out[start + int(action[index])] += w
+            p, is_taken = d_out[choice], choice == start + int(action[index])
+            d_out[choice] = w * (is_taken - p) + bonus * p * (out[choice] + entropy)
 
 
 @kernel
