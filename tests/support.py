@@ -122,9 +122,9 @@ def records(run_dir):
     return found | {key: manifest(run)[key] for key in stable}
 
 
-def assert_same_run(first, second):
+def assert_same_run(first, second, return_rtol=0.0):
     ours, theirs = learned(first), learned(second)
     assert ours.keys() == theirs.keys()
     for name in ours:
         np.testing.assert_array_equal(ours[name], theirs[name], err_msg=name)
-    assert episodes(first) == episodes(second)
+    np.testing.assert_allclose(episodes(first), episodes(second), rtol=return_rtol)

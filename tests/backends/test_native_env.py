@@ -80,9 +80,10 @@ def test_a_whole_run_and_its_scores_are_the_same_on_either_env(extra):
     common = "total_steps=900 callbacks.eval={every:300,episodes:3}"
     native, python = train(common, extra), train(common, extra, "env.native=false")
     assert native.manifest["native_env"] and not python.manifest["native_env"]
-    assert_same_run(native.run_dir, python.run_dir)
+    # Gymnasium squares with pow(), which can differ from a product in the last bit.
+    assert_same_run(native.run_dir, python.run_dir, return_rtol=1e-9)
     scores = [np.load(run.run_dir / "evaluations.npz")["results"] for run in (native, python)]
-    np.testing.assert_allclose(*scores, rtol=1e-12)
+    np.testing.assert_allclose(*scores, rtol=1e-9)
 
 
 @pytest.mark.parametrize(
