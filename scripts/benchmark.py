@@ -1,4 +1,4 @@
-"""Times rlrun's backends against Stable-Baselines3 (SB3).
+"""Times rlrun's backends against Stable-Baselines3 (SB3), and RLtools where it is installed.
 
     scripts/setup bench box2d && .venv/bin/python scripts/benchmark.py [WORKLOAD ...]
 
@@ -15,41 +15,38 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
-from workloads import WORKLOADS, Workload
+from peers import PEERS
+from workloads import WORKLOADS
+
+CONTESTANTS = ["sb3", "fast", "torch", "rltools", "fast-gym"]
+_AGAINST_RLTOOLS = ("sac-small", "td3-small")
+_SETTINGS = {
+    "fast": ["backend=fast"],
+    "torch": ["backend=torch"],
+    "fast-gym": ["backend=fast", "env.native=false"],  # RLtools steps Gymnasium's env too
+}
 
 
-def train_sb3(workload: Workload, folder: Path) -> None:
-    import stable_baselines3
-    import torch
-    from stable_baselines3.common.env_util import make_vec_env
-    from stable_baselines3.common.logger import configure
+def matrix_peak() -> float:
+    """The best rate, in FLOP/s, at which NumPy's BLAS multiplies large float32 matrices."""
+    import numpy as np
 
-    torch.set_num_threads(1)
-    env = make_vec_env(workload.env, workload.n_envs, seed=0)
-    kind = getattr(stable_baselines3, workload.algo.upper())
-    model = kind("MlpPolicy", env, seed=0, device="cpu", **workload.sb3_arguments())
-    model.set_logger(configure(str(folder), ["stdout", "csv", "tensorboard"]))
-    began = time.perf_counter()
-    model.learn(workload.steps)
-    seconds = time.perf_counter() - began
-    optimizer = (model.critic if workload.algo in ("sac", "td3") else model.policy).optimizer
-    steps = int(next(iter(optimizer.state.values()))["step"])
-    (folder / "run.json").write_text(json.dumps({"train_seconds": seconds, "n_updates": steps}))
+    matrix = np.ones((1536, 1536), np.float32)
+    return 2 * len(matrix) ** 3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=30))
 
 
 def measure(name: str, contestant: str, *more: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
-        arguments = [__file__, name, f"--train-sb3={folder}"]
-        if contestant != "sb3":
-            settings = [*WORKLOADS[name].rlrun_settings(), f"backend={contestant}", *more]
+        if contestant in PEERS:
+            arguments = [str(Path(__file__).with_name("peers.py")), contestant, name, folder]
+        else:
+            settings = [*WORKLOADS[name].rlrun_settings(), *_SETTINGS[contestant], *more]
             arguments = ["-m", "rlrun", *settings, f"root={folder}"]
-        env = os.environ | {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
         began = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, *arguments], env=env, stdout=output, stderr=output
-        )
+        process = subprocess.Popen([sys.executable, *arguments], stdout=output, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
         whole = {"process_seconds": time.perf_counter() - began, "peak_mb": usage.ru_maxrss / 1000}
         if status:
@@ -58,7 +55,11 @@ def measure(name: str, contestant: str, *more: str) -> dict[str, float]:
         return json.loads(next(Path(folder).rglob("run.json")).read_text()) | whole
 
 
-def race(name: str, contestants: list[str], repeats: int) -> None:
+def race(name: str, contestants: list[str], repeats: int, peak: float) -> None:
+    if name not in _AGAINST_RLTOOLS:
+        contestants = [who for who in contestants if who not in ("rltools", "fast-gym")]
+    if "rltools" in contestants:
+        measure(name, "rltools")  # compiles it
     measure(name, "fast", "total_steps=16")  # fills the kernel cache
     runs: dict[str, list[dict[str, float]]] = {contestant: [] for contestant in contestants}
     for _ in range(repeats):
@@ -71,32 +72,38 @@ def race(name: str, contestants: list[str], repeats: int) -> None:
     def median(contestant: str, key: str) -> float:
         return statistics.median(run[key] for run in runs[contestant])
 
-    print(f"{name}: {updates[contestants[0]].pop():,} gradient steps each, median of {repeats}")
+    count = updates[contestants[0]].pop()
+    print(f"{name}: {count:,} gradient steps each, median of {repeats}")
     for who in contestants:
         cells = []
         for label, key in (("loop", "train_seconds"), ("process", "process_seconds")):
             ratio = median(contestants[0], key) / median(who, key)
             cells.append(f"{label} {median(who, key):6.2f} s {ratio:5.1f}x")
-        print(f"  {who:<6} {'   '.join(cells)}   peak {median(who, 'peak_mb'):5.0f} MB", flush=True)
+        rate = count * WORKLOADS[name].flops_per_update / median(who, "train_seconds")
+        cells += [f"{median(who, 'peak_mb'):5.0f} MB", f"{rate / peak:4.0%} of the matrix peak"]
+        print(f"  {who:<8} {'   '.join(cells)}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workloads", nargs="*", help=f"default: {', '.join(WORKLOADS)}")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", default="sb3,fast,torch", help="ratios are to the first")
-    parser.add_argument("--train-sb3", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--only", help=f"some of {','.join(CONTESTANTS)}; ratios are to the first")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"unknown workload {unknown.pop()}; choose from {', '.join(WORKLOADS)}")
     if importlib.util.find_spec("stable_baselines3") is None:
         sys.exit("The benchmark needs Stable-Baselines3. Run: scripts/setup bench")
-    if options.train_sb3:
-        return train_sb3(WORKLOADS[options.workloads[0]], options.train_sb3)
+    installed = [who for who in CONTESTANTS if who != "rltools" or importlib.util.find_spec(who)]
+    contestants = options.only.split(",") if options.only else installed
+    if unknown := set(contestants) - set(installed):
+        parser.error(f"cannot run {unknown.pop()}; choose from {','.join(installed)}")
+    os.environ |= {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    print(f"Matrix peak: {(peak := matrix_peak()) / 1e9:.0f} GFLOP/s")
     for name in options.workloads or WORKLOADS:
-        race(name, options.only.split(","), options.repeats)
+        race(name, contestants, options.repeats, peak)
 
 
 if __name__ == "__main__":

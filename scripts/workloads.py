@@ -17,6 +17,16 @@ class Workload:
     width: int = 64
     epsilon: tuple[float, int] | None = None  # its final value, and the steps to get there
 
+    @property
+    def batch_size(self) -> int:
+        return self.settings.get("batch_size") or self.settings["n_steps"] * self.n_envs
+
+    @property
+    def flops_per_update(self) -> float:
+        """Of the hidden layer's products alone, so a floor."""
+        products = {"dqn": 4, "a2c": 6, "ppo": 6, "sac": 16, "td3": 11.5}[self.algo]
+        return 2 * products * self.batch_size * self.width**2
+
     def sb3_arguments(self) -> dict[str, Any]:
         arguments = self.settings | {"policy_kwargs": {"net_arch": [self.width] * 2}}
         if self.epsilon:

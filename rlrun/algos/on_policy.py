@@ -9,7 +9,6 @@ import numpy as np
 from rlrun.algos.base import Cadence, DeepAlgorithm, Metrics
 from rlrun.arguments import Count, NonNegative, Range
 from rlrun.envs.observations import Obs
-from rlrun.experience.returns import advantages, explained_variance, standardized
 
 LEARNERS = {
     "torch": "rlrun.backends.torch.actor_critic.ActorCriticLearner",
@@ -63,20 +62,31 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         return Cadence(self.n_steps * n_envs, self.n_steps * n_envs, "algo.n_steps")
 
     def rollout(self, gae_lambda: float) -> Rollout:
-        rows = self.buffer.latest(self.n_steps)
-        cuts = self.buffer.cuts(rows)
-        values, next_values = np.zeros((2, *rows.shape), np.float32)
+        buffer, rows = self.buffer, self.buffer.latest(self.n_steps)
+        flat, cuts, terminated = (
+            rows.ravel(),
+            buffer.cuts(rows),
+            buffer.columns.terminated.take(rows),
+        )
+        values = next_values = np.zeros(rows.shape, np.float32)
         if self.has_critic:
-            values = self._values(rows.ravel(), successor=False).reshape(rows.shape)
-            # A successor is the next row's observation, except at a cut and at the end.
-            next_values[:-1] = values[1:]
+            values = self._values(flat, successor=False).reshape(rows.shape)
             apart = cuts.copy()
             apart[-1] = True
             next_values[apart] = self._values(rows[apart], successor=True)
-            next_values[self.buffer.columns.terminated[rows]] = 0
-        rewards = self.buffer.rewards(rows)
-        advantage = advantages(rewards, values, next_values, cuts, self.gamma, gae_lambda).ravel()
-        return Rollout(rows.ravel(), advantage, advantage + values.ravel(), values.ravel())
+        result = np.empty(rows.shape, np.float32)
+        self.learner.arithmetic.fill_advantages(
+            buffer.rewards(rows),
+            values,
+            next_values,
+            terminated,
+            cuts,
+            self.gamma,
+            gae_lambda,
+            result,
+        )
+        advantage, value = result.ravel(), values.ravel()
+        return Rollout(flat, advantage, advantage + value, value)
 
     def log_probs(self, rows: np.ndarray) -> np.ndarray:
         buffer = self.buffer
@@ -91,11 +101,13 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         self, rollout: Rollout, standardize: bool, picked: np.ndarray | slice = slice(None)
     ) -> PolicyBatch:
         rows, advantage = rollout.rows[picked], rollout.advantage[picked]
+        if standardize:
+            self.learner.arithmetic.standardize(advantage := advantage.copy())
         return PolicyBatch(
             self.buffer.observations(rows),
             self.buffer.masks(rows),
             self.buffer.actions(rows),
-            standardized(advantage) if standardize else advantage,
+            advantage,
             rollout.returns[picked],
             rollout.value[picked],
             None if rollout.log_prob is None else rollout.log_prob[picked],
@@ -104,7 +116,8 @@ class OnPolicyAlgorithm(DeepAlgorithm):
     def diagnostics(self, rollout: Rollout, lr: float) -> Metrics:
         metrics = {"train/learning_rate": lr}
         if self.has_critic:
-            metrics["train/explained_variance"] = explained_variance(rollout.value, rollout.returns)
+            explained = self.learner.arithmetic.explained_variance
+            metrics["train/explained_variance"] = explained(rollout.advantage, rollout.returns)
         return metrics
 
     def _values(self, rows: np.ndarray, successor: bool) -> np.ndarray:

@@ -138,12 +138,12 @@ class Buffer:
         return self.columns.action.take(rows, 0)
 
     def rewards(self, rows: np.ndarray) -> np.ndarray:
-        reward = self.columns.reward[rows]
+        reward = self.columns.reward.take(rows)
         return self.reward_scaler(reward) if self.reward_scaler else reward
 
     def cuts(self, rows: np.ndarray) -> np.ndarray:
         """Where the env's next row belongs to another return."""
-        return self.columns.terminated[rows] | self.columns.ended[rows]
+        return self.columns.terminated.take(rows) | self.columns.ended.take(rows)
 
     def transitions(self, rows: np.ndarray, gamma: float, n_steps: int = 1) -> Transitions:
         """Sums up to `n_steps` rewards from each row; fewer at a cut or the newest step."""
@@ -158,7 +158,7 @@ class Buffer:
             self.observations(rows),
             self.actions(rows),
             reward,
-            ~self.columns.terminated[last] * discount,
+            ~self.columns.terminated.take(last) * discount,
             self.observations(last, successor=True),
             self.masks(last, successor=True),
         )

@@ -32,7 +32,7 @@ class OrnsteinUhlenbeck:
         self.value, self.kept, self.kick = np.zeros(shape), 1 - theta * dt, dt**0.5
 
     def advance(self, normal: np.ndarray) -> np.ndarray:
-        self.value = self.kept * self.value + self.kick * normal
+        self.value[:] = self.kept * self.value + self.kick * normal
         return self.value
 
 
@@ -85,7 +85,7 @@ class Exploration:
 
     def load_state_dict(self, state: State) -> None:
         if self.process:
-            self.process.value = state["process"]
+            self.process.value[:] = state["process"]
 
     def _draw(self, block: int) -> Draws:
         rng = stream(self._seed, "exploration", block)

@@ -1,51 +1,76 @@
-"""Returns and advantages over a rollout."""
+"""Advantages and other arithmetic over a rollout.
+
+These are plain loops that allocate nothing, so that the fast backend can compile this very code.
+"""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 
-def advantages(
+def fill_advantages(
     rewards: np.ndarray,
     values: np.ndarray,
     next_values: np.ndarray,
+    terminated: np.ndarray,
     cuts: np.ndarray,
     gamma: float,
     gae_lambda: float,
-) -> np.ndarray:
+    result: np.ndarray,
+) -> None:
     """Generalised advantage estimation (Schulman et al., 2016).
 
-    Every array has shape (T, N), oldest step first.
-    `next_values` are of the true successors, and zero where the return ends. No sum crosses one
-    of the `cuts`. With zero values and lambda 1, this is the discounted reward-to-go.
+    Every array has shape (T, N), oldest step first. No sum crosses one of the `cuts`. A step's
+    successor is the next step, so `next_values` is read only at the cuts and the last step.
+    With zero values and lambda 1, this is the discounted reward-to-go.
     """
-    result = rewards.astype(np.float64) + gamma * next_values - values
-    carried = float(gamma * gae_lambda) * ~cuts
-    # result[t] += carried[t] * result[t + 1], from the end backwards. Each pass doubles the steps
-    # that an entry has summed, which takes log T passes instead of T.
-    span = 1
-    while span < len(result):
-        result[:-span] += carried[:-span] * result[span:]
-        carried[:-span] *= carried[span:]
-        span *= 2
-    return result.astype(np.float32)
+    steps, envs = rewards.shape
+    for env in range(envs):
+        advantage = ahead = 0.0
+        for step in range(steps - 1, -1, -1):
+            if step == steps - 1 or cuts[step, env]:
+                advantage, ahead = (
+                    0.0,
+                    0.0 if terminated[step, env] else float(next_values[step, env]),
+                )
+            value = float(values[step, env])
+            error = float(rewards[step, env]) + gamma * ahead - value
+            advantage, ahead = error + gamma * gae_lambda * advantage, value
+            result[step, env] = advantage
 
 
-def standardized(values: np.ndarray) -> np.ndarray:
-    """A single value is left as it is, since centring would erase it."""
+def standardize(values: np.ndarray) -> None:
+    """In place. A single value is left as it is, since centring would erase it."""
     if len(values) < 2:
-        return values
-    centred = _centred(values)
-    return (centred / (math.sqrt(centred @ centred / (len(values) - 1)) + 1e-8)).astype(np.float32)
+        return
+    total = squares = 0.0
+    for value in values:
+        total += float(value)
+    mean = total / len(values)
+    for value in values:
+        squares += (float(value) - mean) ** 2
+    spread = math.sqrt(squares / (len(values) - 1)) + 1e-8
+    for index in range(len(values)):
+        values[index] = (float(values[index]) - mean) / spread
 
 
-def explained_variance(predicted: np.ndarray, actual: np.ndarray) -> float:
+def explained_variance(errors: np.ndarray, actual: np.ndarray) -> float:
     """1 is perfect, and 0 no better than a constant. It is 0 when there is nothing to explain."""
-    spread, missed = _centred(actual), _centred(actual - predicted)
-    total = float(spread @ spread)
-    return 1 - float(missed @ missed) / total if total else 0.0
+    count, error_sum, actual_sum, missed, total = len(actual), 0.0, 0.0, 0.0, 0.0
+    for index in range(count):
+        error_sum += float(errors[index])
+        actual_sum += float(actual[index])
+    for index in range(count):
+        missed += (float(errors[index]) - error_sum / count) ** 2
+        total += (float(actual[index]) - actual_sum / count) ** 2
+    return 1 - missed / total if total else 0.0
 
 
-def _centred(values: np.ndarray) -> np.ndarray:
-    wide = values.astype(np.float64)
-    return wide - np.add.reduce(wide) / len(wide)
+class Arithmetic(NamedTuple):
+    """The functions above, as they are or compiled."""
+
+    fill_advantages: Callable[..., None] = fill_advantages
+    standardize: Callable[[np.ndarray], None] = standardize
+    explained_variance: Callable[[np.ndarray, np.ndarray], float] = explained_variance

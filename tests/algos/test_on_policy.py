@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlrun.algos.on_policy import Clipping, PolicyBatch
-from rlrun.experience.returns import advantages, standardized
+from rlrun.backends.fast.actor_critic import ActorCriticLearner
+from rlrun.experience.returns import Arithmetic
 from tests.support import BACKENDS, ON_POLICY, build, logged, quick, tiny, train
 
 OBS = {"vector": np.zeros((2, 1), np.float32)}
@@ -35,22 +36,37 @@ def batch(advantage, old_probability=(0.5, 0.5), returns=(1, 3), old_value=(0, 0
     return PolicyBatch(OBS, None, np.array([[0], [1]]), *map(np.float32, columns))
 
 
-@given(st.lists(st.booleans(), min_size=1, max_size=12), st.floats(0, 1), st.floats(0, 1))
-def test_gae_equals_its_definition(cuts, gamma, lam):
-    rewards, values, next_values = np.random.default_rng(0).normal(size=(3, len(cuts), 1))
-    errors = (rewards + gamma * next_values - values).ravel()
+plain_and_compiled = pytest.mark.parametrize(
+    "arithmetic", [Arithmetic(), ActorCriticLearner.arithmetic], ids=["plain", "compiled"]
+)
+ENDINGS = st.lists(st.sampled_from([None, "truncated", "terminated"]), min_size=1, max_size=12)
+
+
+@plain_and_compiled
+@given(endings=ENDINGS, gamma=st.floats(0, 1), lam=st.floats(0, 1))
+def test_gae_equals_its_definition(arithmetic, endings, gamma, lam):
+    size, cuts = len(endings), np.array([ending is not None for ending in endings])
+    terminated = np.array([ending == "terminated" for ending in endings])
+    rewards, values, at_cuts, found = np.random.default_rng(0).standard_normal((4, size), "f")
+    ahead = np.where(cuts, at_cuts, [*values[1:], at_cuts[-1]]) * ~terminated
+    errors = rewards + gamma * ahead - values
     expected = [
-        sum((gamma * lam) ** (u - t) * errors[u] for u in range(t, len(cuts)) if not any(cuts[t:u]))
-        for t in range(len(cuts))
+        sum((gamma * lam) ** (u - t) * errors[u] for u in range(t, size) if not any(cuts[t:u]))
+        for t in range(size)
     ]
-    found = advantages(rewards, values, next_values, np.array(cuts)[:, None], gamma, lam)
-    np.testing.assert_allclose(found.ravel(), expected, atol=1e-5)
+    columns = (column[:, None] for column in (rewards, values, at_cuts, terminated, cuts))
+    arithmetic.fill_advantages(*columns, gamma, lam, found[:, None])
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-def test_standardizing():
-    assert standardized(np.float32([1, 2, 3])).tolist() == pytest.approx([-1, 0, 1])
-    assert standardized(np.float32([0.1] * 7)).tolist() == [0] * 7
-    assert standardized(np.float32([5])).tolist() == [5]
+@plain_and_compiled
+def test_standardizing_and_explained_variance(arithmetic):
+    for given_, expected in [([1, 2, 3], [-1, 0, 1]), ([0.1] * 7, [0] * 7), ([5], [5])]:
+        arithmetic.standardize(values := np.float32(given_))
+        assert values.tolist() == pytest.approx(expected)
+    errors = np.float32([4, 5, 6])
+    assert arithmetic.explained_variance(errors, np.float32([0, 2, 4])) == 0.75
+    assert arithmetic.explained_variance(errors, np.float32([7, 7, 7])) == 0
 
 
 def test_pg_returns_and_gradient_by_hand(backend):

@@ -1,6 +1,8 @@
 """The native env equals Gymnasium's, and is used only where it does."""
 
+import functools
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +16,7 @@ from hypothesis import strategies as st
 
 from rlrun.assemble.plan import make_plan
 from rlrun.backends.fast import classic_control, pcg
+from rlrun.backends.fast.jit import kernel
 from tests.support import REPOSITORY, assert_same_run, configure, quick, run_process, train
 
 
@@ -31,28 +34,35 @@ def test_the_generator_equals_numpys(seed):
 ENVS = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1"]
 
 
+@functools.cache
+def compiled_physics(name):
+    step, reset, angles = classic_control.ENVS[name]
+    return kernel(step), kernel(reset), angles
+
+
 @pytest.mark.parametrize("name", ENVS)
 @given(seed=st.integers(0, 2**31), reach=st.sampled_from([0, 1, 9]))
 def test_steps_and_resets_equal_gymnasiums(name, seed, reach):
     """With a `reach`, it jumps to far-off states, to meet the walls, goals and speed limits."""
     env, state, rng = gym.make(name).unwrapped, np.zeros(4), pcg.seeded(seed)
-    number, dice = classic_control.ENVS.index(type(env).__name__), np.random.default_rng(seed)
+    step, reset, angles = compiled_physics(type(env).__name__)
+    dice = np.random.default_rng(seed)
     env.action_space.seed(seed)
     obs, _ = env.reset(seed=seed)
-    classic_control.reset(number, state, rng)
+    reset(state, rng)
     for time in range(40):
-        classic_control.observe(number, state, seen := np.zeros_like(obs))
+        classic_control.observe(angles, state, seen := np.zeros_like(obs))
         np.testing.assert_allclose(seen, obs, rtol=1e-5, atol=1e-5)
         if reach and time % 4 == 0:
             far = dice.uniform(-reach, reach, len(env.state))
             env.state = far.clip(-1, 1) * [0.9, 0.07] - [0.3, 0] if "Mountain" in name else far
         state[: len(env.state)], action = env.state, env.action_space.sample()
         obs, reward, terminated, _, _ = env.step(action)
-        paid, over = classic_control.step(number, state, float(np.sum(action)))
+        paid, over = step(state, float(np.sum(action)))
         assert (paid, over) == (pytest.approx(reward), terminated)
         if terminated:
             obs, _ = env.reset()
-            classic_control.reset(number, state, rng)
+            reset(state, rng)
 
 
 @pytest.mark.parametrize("name", ENVS[1:])
@@ -115,6 +125,8 @@ def test_a_fast_run_compiles_once_says_so_and_never_imports_torch(tmp_path):
     env["PYTHONPROFILEIMPORTTIME"] = "1"
     second = run_process("total_steps=1200", "algo.hidden=[17]", "algo.batch_size=1", env=env)
     assert second.returncode == 0 and "Compiling" not in second.stderr
+    compiled = " ".join(path.name for path in (tmp_path / "cache").rglob("*.nbi"))
+    assert "CartPole" in compiled and not re.search("acrobot|pendulum|actor_critic", compiled, re.I)
     imported = {line.rpartition("|")[2].strip() for line in second.stderr.splitlines()}
     assert "numba" in imported and "torch" not in imported
 
@@ -125,7 +137,7 @@ def test_a_fast_run_compiles_once_says_so_and_never_imports_torch(tmp_path):
 )
 def test_the_kernels_on_a_generic_cpu_and_with_bounds_checks(tmp_path, setting):
     env = os.environ | setting | {"RLRUN_CACHE_DIR": str(tmp_path)}
-    chosen = "parity or either_env or equals_numpys or equal_gymnasiums"
+    chosen = "parity or on_policy or either_env or equals_numpys or equal_gymnasiums"
     command = [sys.executable, "-m", "pytest", "-q", "-k", chosen]
     subprocess.run(command, env=env, cwd=REPOSITORY, check=True)
 

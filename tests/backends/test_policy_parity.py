@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlrun.algos.on_policy import Clipping, PolicyBatch
-from rlrun.backends.fast.mlp import tanh
+from rlrun.backends.fast.elementwise import exp_of_negatives, tanh
 from rlrun.envs.actions import describe_actions
 from rlrun.envs.observations import describe_observations
 from rlrun.envs.spaces import Spaces
@@ -118,3 +118,11 @@ def test_tanh_is_right_to_float32_and_keeps_nan():
     x = np.float32([*np.linspace(-12, 12, 20_001), 1e-20, 1e30, -np.inf, np.nan])
     tanh(found := x.copy())
     np.testing.assert_allclose(found, np.tanh(x.astype(float)), rtol=5e-7)
+
+
+def test_exp_is_right_to_float32_keeps_nan_and_gives_no_denormals():
+    x = np.float32([*np.linspace(-87, 0, 20_001), -1e-20, np.nan])
+    exp_of_negatives(found := x.copy())
+    np.testing.assert_allclose(found, np.exp(x.astype(float)), rtol=3e-7)
+    exp_of_negatives(tiny := np.float32([-88, -1e30, -np.inf]))
+    assert not tiny.any()

@@ -1,13 +1,10 @@
 """From a network's outputs to an action. The learners and the compiled collector share this."""
 
 import math
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-import numba
-import numpy as np
-
-from rlrun.backends.fast.jit import F32, F64, Bool, Boolx2, F32x2, F64x2, kernel
-from rlrun.backends.fast.mlp import Net, forward
+from rlrun.backends.fast.jit import F32, F64, I64, Bool, Boolx2, F32x2, F64x2, kernel
+from rlrun.backends.fast.mlp import Mlp, forward
 
 BEST, SOFTMAX, GAUSSIAN, SQUASHED_GAUSSIAN, NOISY_TANH = range(5)
 LOG_STD_LOW, LOG_STD_HIGH = -20.0, 2.0  # of a squashed Gaussian
@@ -15,14 +12,8 @@ LOG_STD_LOW, LOG_STD_HIGH = -20.0, 2.0  # of a squashed Gaussian
 
 class OutputRule(NamedTuple):
     kind: int
-    edges: np.ndarray  # where each head of choices begins, and where the last ends
-    spread: np.ndarray  # GAUSSIAN: each log std; NOISY_TANH: each std
-
-
-Rule = Annotated[
-    OutputRule,
-    numba.types.NamedTuple([numba.int64, numba.int64[::1], numba.float32[::1]], OutputRule),
-]
+    edges: I64  # where each head of choices begins, and where the last ends
+    spread: F32  # GAUSSIAN: each log std; NOISY_TANH: each std
 
 
 @kernel
@@ -51,7 +42,7 @@ def _sampled_choice(out: F32, start: int, stop: int, mask: Bool, uniform: float)
 
 
 @kernel
-def choose(rule: Rule, out: F32, mask: Bool, noise: F64, action: F32) -> None:
+def choose(rule: OutputRule, out: F32, mask: Bool, noise: F64, action: F32) -> None:
     """An empty `noise` asks for the greedy action."""
     for index in range(len(action)):
         z = noise[index] if len(noise) else 0.0
@@ -71,7 +62,7 @@ def choose(rule: Rule, out: F32, mask: Bool, noise: F64, action: F32) -> None:
 
 
 @kernel
-def act(net: Net, rule: Rule, x: F32, masks: Boolx2, noise: F64x2, actions: F32x2) -> None:
+def act(net: Mlp, rule: OutputRule, x: F32, masks: Boolx2, noise: F64x2, actions: F32x2) -> None:
     forward(net, x, len(actions))
     for row in range(len(actions)):
         choose(rule, net.out[row], masks[row], noise[row], actions[row])

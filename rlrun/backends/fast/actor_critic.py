@@ -14,21 +14,46 @@ import numpy as np
 
 from rlrun.algos.base import Metrics
 from rlrun.algos.on_policy import Clipping, OnPolicyAlgorithm, PolicyBatch
-from rlrun.backends.fast.acting import GAUSSIAN, SOFTMAX, Rule, best_choice
+from rlrun.backends.fast.acting import GAUSSIAN, SOFTMAX, OutputRule
 from rlrun.backends.fast.adam import Adam
-from rlrun.backends.fast.jit import F32, Bool, Boolx2, F32x2, kernel
+from rlrun.backends.fast.elementwise import exp_of_negatives
+from rlrun.backends.fast.jit import F32, Boolx2, F32x2, kernel, part, unchecked
 from rlrun.backends.fast.learner import FastLearner, or_empty
-from rlrun.backends.fast.mlp import Net, backward, clear_output_gradient, forward
+from rlrun.backends.fast.mlp import Mlp, backward, clear_output_gradient, forward, outputs
 from rlrun.backends.fast.model import Model
 from rlrun.envs.observations import Obs
+from rlrun.experience import returns
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 _NOTHING = np.zeros(0, np.float32)
 
 
 @kernel
-def _assess(rule: Rule, out: F32, mask: Bool, action: F32, probs: F32) -> tuple[float, float]:
-    """Log-probability and entropy. Choices' `out` becomes log p, and `probs` gets p."""
+def _forward(actor: Mlp, rule: OutputRule, obs: F32, mask: Boolx2) -> None:
+    """For choices, each head's `out` is shifted to a top of 0, and `d_out` gets its exp."""
+    rows, out, d_out = len(mask), actor.out, actor.d_out
+    forward(actor, obs, rows)
+    flat = actor.deltas[len(actor.sizes) - 2][: rows * d_out.shape[1]]
+    for index in range(len(flat)):
+        flat[index] = 0 if rule.kind == GAUSSIAN else -np.inf
+    if rule.kind == GAUSSIAN:
+        return
+    for row in range(rows):
+        for head in range(len(rule.edges) - 1):
+            start, stop, top = rule.edges[head], rule.edges[head + 1], np.float32(-np.inf)
+            for choice in range(start, stop):
+                if mask.shape[1] == 0 or mask[row, choice]:
+                    top = max(top, out[row, choice])
+            for choice in range(start, stop):
+                out[row, choice] -= top
+                if mask.shape[1] == 0 or mask[row, choice]:
+                    d_out[row, choice] = out[row, choice]
+    exp_of_negatives(flat)
+
+
+@part
+def _assess(rule: OutputRule, out: F32, action: F32, probs: F32) -> tuple[float, float]:
+    """Log-probability and entropy. Choices' `out` becomes log p, and `probs` becomes p."""
     log_prob, entropy = 0.0, 0.0
     for index in range(len(action)):
         if rule.kind == GAUSSIAN:
@@ -36,11 +61,8 @@ def _assess(rule: Rule, out: F32, mask: Bool, action: F32, probs: F32) -> tuple[
             log_prob -= 0.5 * u * u + rule.spread[index] + _LOG_SQRT_2PI
             entropy += 0.5 + rule.spread[index] + _LOG_SQRT_2PI
             continue
-        start, stop = rule.edges[index], rule.edges[index + 1]
-        top, total = out[best_choice(out, start, stop, mask)], np.float32(0)
+        start, stop, total = rule.edges[index], rule.edges[index + 1], np.float32(0)
         for choice in range(start, stop):
-            out[choice] -= top
-            probs[choice] = math.exp(out[choice]) if len(mask) == 0 or mask[choice] else 0
             total += probs[choice]
         log_total = math.log(total)
         for choice in range(start, stop):
@@ -51,9 +73,9 @@ def _assess(rule: Rule, out: F32, mask: Bool, action: F32, probs: F32) -> tuple[
     return log_prob, entropy
 
 
-@kernel
+@part
 def _spread_back(
-    rule: Rule, out: F32, action: F32, w: float, bonus: float, d_out: F32, d_log_std: F32
+    rule: OutputRule, out: F32, action: F32, w: float, bonus: float, d_out: F32, d_log_std: F32
 ) -> None:
     """The gradient of w * log_prob - bonus * entropy. `d_out` arrives holding p."""
     for index in range(len(action)):
@@ -71,17 +93,21 @@ def _spread_back(
             d_out[choice] = w * (is_taken - p) + bonus * p * (out[choice] + entropy)
 
 
+@unchecked
 @kernel
-def _log_probs(actor: Net, rule: Rule, obs: F32, mask: Boolx2, action: F32x2, result: F32) -> None:
-    forward(actor, obs, len(result))
+def _log_probs(
+    actor: Mlp, rule: OutputRule, obs: F32, mask: Boolx2, action: F32x2, result: F32
+) -> None:
+    _forward(actor, rule, obs, mask)
     for row in range(len(result)):
-        result[row] = _assess(rule, actor.out[row], mask[row], action[row], actor.d_out[row])[0]
+        result[row] = _assess(rule, actor.out[row], action[row], actor.d_out[row])[0]
 
 
+@unchecked
 @kernel
 def _policy_gradient(
-    actor: Net,
-    rule: Rule,
+    actor: Mlp,
+    rule: OutputRule,
     d_log_std: F32,
     obs: F32,
     mask: Boolx2,
@@ -93,13 +119,12 @@ def _policy_gradient(
 ) -> tuple[float, float, float, float]:
     """The policy loss, entropy, KL estimate and clipped share. No old log_prob means no clip."""
     rows, loss, entropies, kl, clipped = len(advantage), 0.0, 0.0, 0.0, 0.0
-    forward(actor, obs, rows)
-    clear_output_gradient(actor, rows)
+    _forward(actor, rule, obs, mask)
     for index in range(len(d_log_std)):
         d_log_std[index] = 0
     for row in range(rows):
         out, d_out, gain = actor.out[row], actor.d_out[row], float(advantage[row])
-        log_prob, entropy = _assess(rule, out, mask[row], action[row], d_out)
+        log_prob, entropy = _assess(rule, out, action[row], d_out)
         entropies += entropy
         if len(old_log_prob):
             ratio = math.exp(log_prob - old_log_prob[row])
@@ -115,18 +140,19 @@ def _policy_gradient(
     return loss / rows, entropies / rows, kl / rows, clipped / rows
 
 
+@unchecked
 @kernel
 def _value_gradient(
-    critic: Net, obs: F32, returns: F32, old: F32, clip: float, weight: float
+    critic: Mlp, obs: F32, target: F32, old: F32, clip: float, weight: float
 ) -> float:
     """The mean squared error, of values held within `clip` of the old ones."""
-    rows, loss = len(returns), 0.0
+    rows, loss = len(target), 0.0
     forward(critic, obs, rows)
     clear_output_gradient(critic, rows)
     for row in range(rows):
         change = float(critic.out[row, 0]) - old[row]
         is_held = abs(change) > clip
-        error = old[row] + (math.copysign(clip, change) if is_held else change) - returns[row]
+        error = old[row] + (math.copysign(clip, change) if is_held else change) - target[row]
         loss += error * error
         critic.d_out[row, 0] = 0 if is_held else 2 * weight * error / rows
     backward(critic, obs, rows, True)
@@ -136,6 +162,11 @@ def _value_gradient(
 class ActorCriticLearner(FastLearner):
     algo: OnPolicyAlgorithm
     _d_log_std: np.ndarray
+    arithmetic = returns.Arithmetic(
+        kernel(returns.fill_advantages, F32x2, F32x2, F32x2, Boolx2, Boolx2, float, float, F32x2),
+        kernel(returns.standardize, F32),
+        kernel(returns.explained_variance, F32, F32),
+    )
 
     def build(self, rng: np.random.Generator) -> None:
         actions = self.spaces.actions
@@ -155,9 +186,7 @@ class ActorCriticLearner(FastLearner):
         self.optimizer = Adam(self.network, eps=1e-5, max_norm=self.algo.max_grad_norm)
 
     def values(self, obs: Obs) -> np.ndarray:
-        rows = len(obs["vector"])
-        forward(critic := self.network.net("critic", rows), obs["vector"].ravel(), rows)
-        return critic.out[:rows, 0].copy()
+        return outputs(self.network.net("critic", len(obs["vector"])), obs["vector"])[:, 0].copy()
 
     def log_probs(self, obs: Obs, mask: np.ndarray | None, action: np.ndarray) -> np.ndarray:
         result = np.empty(rows := len(action), np.float32)
@@ -189,10 +218,8 @@ class ActorCriticLearner(FastLearner):
         metrics["train/entropy_loss"] = -entropy
         loss -= algo.ent_coef * entropy
         if algo.has_critic:
-            critic, clip = (
-                self.network.net("critic", rows),
-                (clipping and clipping.value) or math.inf,
-            )
+            critic = self.network.net("critic", rows)
+            clip = (clipping and clipping.value) or math.inf
             error = _value_gradient(critic, obs, batch.returns, batch.old_value, clip, algo.vf_coef)
             metrics["train/value_loss"], loss = error, loss + algo.vf_coef * error
         if len(self.rule.spread):

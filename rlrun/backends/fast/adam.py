@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rlrun.backends.fast.jit import F32, vector_kernel
+from rlrun.backends.fast.jit import F32, unchecked, vector_kernel
 from rlrun.backends.fast.model import Model
 from rlrun.state import State
 
@@ -12,6 +12,7 @@ from rlrun.state import State
 _NEGLIGIBLE = np.float32(1e-30)
 
 
+@unchecked
 @vector_kernel
 def adam_step(
     params: F32, grads: F32, mean: F32, square: F32, step: int, lr: float, eps: float, limit: float
@@ -33,6 +34,7 @@ def adam_step(
         params[index] -= step_size * m / (np.sqrt(v) * unbias + np.float32(eps))
 
 
+@unchecked
 @vector_kernel
 def blend(target: F32, source: F32, tau: float) -> None:
     for index in range(len(target)):

@@ -4,18 +4,24 @@ A step takes an action in the env's own units, and returns the reward and whethe
 """
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from rlrun.backends.fast.jit import F32, F64, U64, kernel
+from rlrun.backends.fast.jit import F32, F64, U64, part
 from rlrun.backends.fast.pcg import uniform
 
-ENVS = ("CartPoleEnv", "AcrobotEnv", "MountainCarEnv", "Continuous_MountainCarEnv", "PendulumEnv")
-CARTPOLE, ACROBOT, MOUNTAIN_CAR, CONTINUOUS_CAR, PENDULUM = range(len(ENVS))
 STATE_SIZE = 4  # the most that any of them needs
 
 
-@kernel
+class Physics(NamedTuple):
+    step: Callable[[F64, float], tuple[float, bool]]
+    reset: Callable[[F64, U64], None]
+    angles: int  # how many entries at the start of the state are angles
+
+
+@part
 def _cartpole(state: F64, action: float) -> tuple[float, bool]:
     """Position, velocity, angle and spin. The pole has mass 0.1 of 1.1, and half-length 0.5."""
     velocity, spin = state[1], state[3]
@@ -29,7 +35,13 @@ def _cartpole(state: F64, action: float) -> tuple[float, bool]:
     return 1.0, abs(state[0]) > 2.4 or abs(state[2]) > 12 * 2 * math.pi / 360
 
 
-@kernel
+@part
+def _reset_cartpole(state: F64, rng: U64) -> None:
+    for index in range(4):
+        state[index] = uniform(rng, -0.05, 0.05)
+
+
+@part
 def _link_accelerations(
     a: float, b: float, da: float, db: float, torque: float
 ) -> tuple[float, float]:
@@ -42,7 +54,7 @@ def _link_accelerations(
     return -(coupling * ddb + inner) / inertia, ddb
 
 
-@kernel
+@part
 def _acrobot(state: F64, action: float) -> tuple[float, bool]:
     """Two angles and their spins, advanced 0.2 s by one Runge-Kutta step."""
     a, b, da, db = state[0], state[1], state[2], state[3]
@@ -68,7 +80,13 @@ def _acrobot(state: F64, action: float) -> tuple[float, bool]:
     return 0.0 if is_up else -1.0, is_up
 
 
-@kernel
+@part
+def _reset_acrobot(state: F64, rng: U64) -> None:
+    for index in range(4):
+        state[index] = np.float32(uniform(rng, -0.1, 0.1))
+
+
+@part
 def _drive(state: F64, push: float, goal: float) -> bool:
     """The mountain car's position and velocity."""
     velocity = min(max(state[1] + (push - 0.0025 * math.cos(3 * state[0])), -0.07), 0.07)
@@ -77,7 +95,24 @@ def _drive(state: F64, push: float, goal: float) -> bool:
     return state[0] >= goal and state[1] >= 0
 
 
-@kernel
+@part
+def _car(state: F64, action: float) -> tuple[float, bool]:
+    return -1.0, _drive(state, (action - 1) * 0.001, 0.5)
+
+
+@part
+def _continuous_car(state: F64, action: float) -> tuple[float, bool]:
+    arrived = _drive(state, action * 0.0015, 0.45)
+    state[0], state[1] = np.float32(state[0]), np.float32(state[1])
+    return 100.0 * arrived - 0.1 * action * action, arrived
+
+
+@part
+def _reset_car(state: F64, rng: U64) -> None:
+    state[0], state[1] = uniform(rng, -0.6, -0.4), 0.0
+
+
+@part
 def _pendulum(state: F64, action: float) -> tuple[float, bool]:
     """Angle from upright, and spin."""
     torque, tilt = np.float32(action), (state[0] + math.pi) % (2 * math.pi) - math.pi
@@ -88,40 +123,24 @@ def _pendulum(state: F64, action: float) -> tuple[float, bool]:
     return -cost, False
 
 
-@kernel
-def step(env: int, state: F64, action: float) -> tuple[float, bool]:
-    if env == CARTPOLE:
-        return _cartpole(state, action)
-    if env == ACROBOT:
-        return _acrobot(state, action)
-    if env == PENDULUM:
-        return _pendulum(state, action)
-    if env == MOUNTAIN_CAR:
-        return -1.0, _drive(state, (action - 1) * 0.001, 0.5)
-    arrived = _drive(state, action * 0.0015, 0.45)
-    state[0], state[1] = np.float32(state[0]), np.float32(state[1])
-    return 100.0 * arrived - 0.1 * action * action, arrived
+@part
+def _reset_pendulum(state: F64, rng: U64) -> None:
+    state[0], state[1] = uniform(rng, -math.pi, math.pi), uniform(rng, -1.0, 1.0)
 
 
-@kernel
-def reset(env: int, state: F64, rng: U64) -> None:
-    if env == PENDULUM:
-        state[0], state[1] = uniform(rng, -math.pi, math.pi), uniform(rng, -1.0, 1.0)
-    elif env == CARTPOLE:
-        for index in range(4):
-            state[index] = uniform(rng, -0.05, 0.05)
-    elif env == ACROBOT:
-        for index in range(4):
-            state[index] = np.float32(uniform(rng, -0.1, 0.1))
-    else:
-        state[0], state[1] = uniform(rng, -0.6, -0.4), 0.0
-
-
-@kernel
-def observe(env: int, state: F64, obs: F32) -> None:
+@part
+def observe(angles: int, state: F64, obs: F32) -> None:
     """An angle shows as its cosine and sine."""
-    angles = 2 if env == ACROBOT else 1 if env == PENDULUM else 0
     for index in range(angles):
         obs[2 * index], obs[2 * index + 1] = math.cos(state[index]), math.sin(state[index])
     for index in range(2 * angles, len(obs)):
         obs[index] = state[index - angles]
+
+
+ENVS = {
+    "CartPoleEnv": Physics(_cartpole, _reset_cartpole, 0),
+    "AcrobotEnv": Physics(_acrobot, _reset_acrobot, 2),
+    "MountainCarEnv": Physics(_car, _reset_car, 0),
+    "Continuous_MountainCarEnv": Physics(_continuous_car, _reset_car, 0),
+    "PendulumEnv": Physics(_pendulum, _reset_pendulum, 1),
+}

@@ -10,9 +10,9 @@ import numpy as np
 from rlrun.algos.dqn import DQN
 from rlrun.backends.fast.acting import BEST, best_choice
 from rlrun.backends.fast.adam import Adam, blend
-from rlrun.backends.fast.jit import F32, Boolx2, I64x2, kernel
+from rlrun.backends.fast.jit import F32, Boolx2, I64x2, kernel, unchecked
 from rlrun.backends.fast.learner import FastLearner, or_empty
-from rlrun.backends.fast.mlp import Net, backward, clear_output_gradient, forward
+from rlrun.backends.fast.mlp import Mlp, backward, clear_output_gradient, forward
 from rlrun.backends.fast.model import Model
 from rlrun.experience.buffer import Transitions
 
@@ -27,10 +27,11 @@ def _q_value(out: F32, n_actions: int, dueling: bool, action: int) -> float:
     return out[n_actions] + out[action] - total / n_actions
 
 
+@unchecked
 @kernel
 def _gradient(
-    online: Net,
-    target: Net,
+    online: Mlp,
+    target: Mlp,
     dueling: bool,
     double: bool,
     obs: F32,

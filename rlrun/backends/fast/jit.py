@@ -11,11 +11,14 @@ import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.extending import register_jitable
+
+from rlrun.experience import returns
 
 log = logging.getLogger(__name__)
 
@@ -32,18 +35,34 @@ Bool = Annotated[np.ndarray, numba.boolean[::1]]
 Boolx2 = Annotated[np.ndarray, numba.boolean[:, ::1]]
 
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
+_KEPT_ALIVE: list[Any] = []  # an entry point does not own its code
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
-    """Exact arithmetic, in the order written."""
-    return _compile(function, fastmath=False)
+def kernel(function: Function, *hints: Any) -> Function:
+    """Exact arithmetic, in the order written. `hints` stand in for the function's annotations."""
+    return _compile(function, False, hints)
 
 
 def vector_kernel(function: Function) -> Function:
     """May reorder sums and fuse multiplies, which lets reductions vectorise. NaN stays NaN."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+    return _compile(function, {"reassoc", "contract", "nsz"}, ())
+
+
+def unchecked(compiled: Function) -> Function:
+    """A kernel's entry from Python, past the matching of argument types, which can take as long
+    as the work. Only item sizes are checked, so pass arrays of rlrun's own making and never a
+    user's. NUMBA_BOUNDSCHECK=1 turns the matching back on."""
+    if numba.config.BOUNDSCHECK:
+        return compiled
+    _KEPT_ALIVE.append(dispatcher := cast(Any, compiled))
+    return dispatcher.overloads[dispatcher.signatures[0]].entry_point
+
+
+def part(function: Function) -> Function:
+    """Is compiled only as part of a kernel that calls it."""
+    return register_jitable(error_model="numpy", _nrt=False)(function)
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:
@@ -67,9 +86,10 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         pass
 
 
-def _compile(function: Function, fastmath: bool | set[str]) -> Function:
-    hints = get_type_hints(function, include_extras=True)
-    signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+def _compile(function: Function, fastmath: bool | set[str], hints: tuple[Any, ...]) -> Function:
+    annotated = get_type_hints(function, include_extras=True)
+    hints = hints or tuple(hint for name, hint in annotated.items() if name != "return")
+    signature = tuple(map(_numba_type, hints))
     folder = _cache_folder()
     # numba reads the folder when a function is decorated; other users of numba keep theirs.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
@@ -84,7 +104,12 @@ def _compile(function: Function, fastmath: bool | set[str]) -> Function:
 
 
 def _numba_type(hint: Any) -> Any:
-    return get_args(hint)[1] if get_origin(hint) is Annotated else _SCALARS[hint]
+    if get_origin(hint) is Annotated:
+        return get_args(hint)[1]
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    fields = get_type_hints(hint, include_extras=True).values()  # of a NamedTuple
+    return numba.types.BaseTuple.from_types([_numba_type(field) for field in fields], hint)
 
 
 @functools.cache
@@ -92,7 +117,7 @@ def _cache_folder() -> str:
     """Named after all the kernels' source, because numba misses an edit to a callee in another
     file. Empty if nothing can be written."""
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    for source in [*sorted(Path(__file__).parent.glob("*.py")), Path(returns.__file__)]:
         digest.update(source.read_bytes())
     try:
         usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rlrun"

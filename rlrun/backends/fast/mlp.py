@@ -4,29 +4,24 @@ Layer l holds weights (sizes[l], padded(sizes[l + 1])) and then a padded bias. P
 zero and gets no gradient, so it stays there.
 """
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
-from rlrun.backends.fast.jit import F32, kernel, vector_kernel
+from rlrun.backends.fast.elementwise import tanh
+from rlrun.backends.fast.jit import F32, I64, F32x2, kernel, unchecked
 from rlrun.backends.fast.tiles import LANES, product, transpose
 
 
 class Mlp(NamedTuple):
-    params: np.ndarray
-    grads: np.ndarray
-    sizes: np.ndarray
+    params: F32
+    grads: F32
+    sizes: I64
     relu: bool  # or else tanh
-    acts: np.ndarray  # row l is layer l's output, (rows, padded)
-    deltas: np.ndarray  # the loss's gradient at each of those, and a spare row
-    out: np.ndarray  # the last layer's output as (rows, padded)
-    d_out: np.ndarray  # and its row of `deltas`
-
-
-_FLAT, _MATRIX = numba.float32[::1], numba.float32[:, ::1]
-_FIELDS = [_FLAT, _FLAT, numba.int64[::1], numba.boolean, *[_MATRIX] * 4]
-Net = Annotated[Mlp, numba.types.NamedTuple(_FIELDS, Mlp)]
+    acts: F32x2  # row l is layer l's output, (rows, padded)
+    deltas: F32x2  # the loss's gradient at each of those, and a spare row
+    out: F32x2  # the last layer's output as (rows, padded)
+    d_out: F32x2  # and its row of `deltas`
 
 
 @kernel
@@ -34,25 +29,8 @@ def padded(size: int) -> int:
     return (size + LANES - 1) // LANES * LANES
 
 
-@vector_kernel
-def tanh(values: F32) -> None:
-    """In place, and without the library call that would stop the loop vectorising.
-
-    A Pade fraction n / d gives tanh(x / 4), and tanh(2y) = 2t / (1 + t^2) is applied twice.
-    """
-    one = np.float32(1)
-    for index in range(len(values)):
-        x = values[index]
-        y = np.float32(0.25) * (np.float32(9) if x > 9 else np.float32(-9) if x < -9 else x)
-        square = y * y
-        n = y * (one + square * (np.float32(1 / 9) + square * np.float32(1 / 945)))
-        d = one + square * (np.float32(4 / 9) + square * np.float32(1 / 63))
-        n, d = (n + n) * d, d * d + n * n
-        values[index] = (n + n) * d / (d * d + n * n)
-
-
 @kernel
-def forward(net: Net, x: F32, rows: int) -> None:
+def forward(net: Mlp, x: F32, rows: int) -> None:
     """`x` is (rows, sizes[0]). The result is in `net.out`."""
     start, stride, last = 0, net.sizes[0], len(net.sizes) - 2
     for layer in range(last + 1):
@@ -65,19 +43,19 @@ def forward(net: Net, x: F32, rows: int) -> None:
 
 
 @kernel
-def backward(net: Net, x: F32, rows: int, to_weights: bool) -> None:
+def backward(net: Mlp, x: F32, rows: int, to_weights: bool) -> None:
     """Carries `net.d_out` down to every layer, and with `to_weights` fills `net.grads`."""
     end, no_bias, spare = len(net.params), net.params[:0], net.deltas[len(net.sizes) - 1]
     for layer in range(len(net.sizes) - 2, -1, -1):
-        inputs, outputs = net.sizes[layer], net.sizes[layer + 1]
-        columns, delta = padded(outputs), net.deltas[layer]
+        inputs, width = net.sizes[layer], net.sizes[layer + 1]
+        columns, delta = padded(width), net.deltas[layer]
         start = end - (inputs + 1) * columns
         below, stride = (net.acts[layer - 1], padded(inputs)) if layer else (x, inputs)
 
         if layer:  # lower = (delta @ W.T) * activation'
             lower = net.deltas[layer - 1]
             transpose(net.params[start:], inputs, columns, spare, stride)
-            product(delta, columns, 1, spare, no_bias, lower, rows, outputs, stride, False)
+            product(delta, columns, 1, spare, no_bias, lower, rows, width, stride, False)
             if net.relu:
                 for index in range(rows * stride):
                     lower[index] = lower[index] if below[index] > 0 else np.float32(0)
@@ -94,7 +72,16 @@ def backward(net: Net, x: F32, rows: int, to_weights: bool) -> None:
 
 
 @kernel
-def clear_output_gradient(net: Net, rows: int) -> None:
+def clear_output_gradient(net: Mlp, rows: int) -> None:
     flat = net.deltas[len(net.sizes) - 2]
     for index in range(rows * net.d_out.shape[1]):
         flat[index] = 0
+
+
+_forward = unchecked(forward)
+
+
+def outputs(net: Mlp, x: np.ndarray) -> np.ndarray:
+    """`forward`, from Python. The result (rows, padded) lasts until the net's next pass."""
+    _forward(net, x.ravel(), len(x))
+    return net.out[: len(x)]

@@ -15,8 +15,8 @@ from rlrun.algos.base import Metrics
 from rlrun.algos.sac import SAC
 from rlrun.backends.fast.acting import LOG_STD_HIGH, LOG_STD_LOW, SQUASHED_GAUSSIAN
 from rlrun.backends.fast.adam import Adam
-from rlrun.backends.fast.jit import F32, F32x2, kernel
-from rlrun.backends.fast.mlp import Net, backward, clear_output_gradient, forward
+from rlrun.backends.fast.jit import F32, F32x2, kernel, unchecked
+from rlrun.backends.fast.mlp import Mlp, backward, clear_output_gradient, forward
 from rlrun.backends.fast.model import Model
 from rlrun.backends.fast.twin_critics import TwinCriticLearner
 from rlrun.experience.buffer import Transitions
@@ -24,8 +24,9 @@ from rlrun.experience.buffer import Transitions
 _CONSTANT = -0.5 * math.log(2 * math.pi) - math.log(4)
 
 
+@unchecked
 @kernel
-def _sample(actor: Net, obs: F32, noise: F32x2, action: F32x2, log_prob: F32) -> float:
+def _sample(actor: Mlp, obs: F32, noise: F32x2, action: F32x2, log_prob: F32) -> float:
     """Returns the mean of `log_prob`."""
     (rows, size), total = noise.shape, 0.0
     forward(actor, obs, rows)
@@ -43,9 +44,10 @@ def _sample(actor: Net, obs: F32, noise: F32x2, action: F32x2, log_prob: F32) ->
     return total / rows
 
 
+@unchecked
 @kernel
 def _actor_gradient(
-    actor: Net, obs: F32, noise: F32x2, action: F32x2, d_action: F32x2, alpha: float
+    actor: Mlp, obs: F32, noise: F32x2, action: F32x2, d_action: F32x2, alpha: float
 ) -> None:
     rows, size = noise.shape
     clear_output_gradient(actor, rows)

@@ -5,7 +5,8 @@ import numpy as np
 from rlrun.algos.td3 import TD3
 from rlrun.backends.fast.acting import NOISY_TANH
 from rlrun.backends.fast.adam import blend
-from rlrun.backends.fast.mlp import Mlp, backward, forward, tanh
+from rlrun.backends.fast.elementwise import tanh
+from rlrun.backends.fast.mlp import Mlp, backward, outputs
 from rlrun.backends.fast.twin_critics import TwinCriticLearner
 from rlrun.envs.observations import Obs
 from rlrun.experience.buffer import Transitions
@@ -39,7 +40,6 @@ class TD3Learner(TwinCriticLearner):
         blend(self.target_actor.params, self.network.params, tau)
 
     def _action(self, actor: Mlp, obs: Obs) -> np.ndarray:
-        forward(actor, obs["vector"].ravel(), rows := len(obs["vector"]))
-        action = actor.out[:rows, : self.spaces.actions.size].copy()
+        action = outputs(actor, obs["vector"])[:, : self.spaces.actions.size].copy()
         tanh(action.ravel())
         return action

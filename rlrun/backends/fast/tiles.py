@@ -19,6 +19,7 @@ LANES = 16  # the rows of `b` and `out` are padded to a multiple of this
 
 # Six rows of four vectors need 24 registers of 16 floats. With fewer, one vector fills them.
 _WIDE = 4 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 1
+_TALL = 8 if _WIDE > 1 else 6  # rows of one vector; fewer would wait for each other's sums
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _ZERO = ir.Constant(_VECTOR, [0.0] * LANES)
 
@@ -89,7 +90,7 @@ def _tile(height: int, width: int) -> Any:
 
 
 _six_wide, _two_wide, _one_wide = (_tile(height, _WIDE) for height in (6, 2, 1))
-_six, _two, _one = (_tile(height, 1) for height in (6, 2, 1))
+_tall, _two, _one = (_tile(height, 1) for height in (_TALL, 2, 1))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -143,10 +144,11 @@ def product(
             _two_wide(a, b, bias, out, job, row, column)
         if pairs < rows:
             _one_wide(a, b, bias, out, job, pairs, column)
+    tall = rows - rows % _TALL
     for column in range(wide, columns, LANES):
-        for row in range(0, sixes, 6):
-            _six(a, b, bias, out, job, row, column)
-        for row in range(sixes, pairs, 2):
+        for row in range(0, tall, _TALL):
+            _tall(a, b, bias, out, job, row, column)
+        for row in range(tall, pairs, 2):
             _two(a, b, bias, out, job, row, column)
         if pairs < rows:
             _one(a, b, bias, out, job, pairs, column)

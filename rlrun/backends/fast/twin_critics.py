@@ -3,16 +3,17 @@
 import numpy as np
 
 from rlrun.backends.fast.adam import Adam, blend
-from rlrun.backends.fast.jit import F32, F32x2, kernel, vector_kernel
+from rlrun.backends.fast.jit import F32, F32x2, kernel, unchecked, vector_kernel
 from rlrun.backends.fast.learner import FastLearner
-from rlrun.backends.fast.mlp import Net, backward, clear_output_gradient, forward, padded
+from rlrun.backends.fast.mlp import Mlp, backward, clear_output_gradient, forward, outputs, padded
 from rlrun.backends.fast.model import Model
 from rlrun.envs.observations import Obs
 from rlrun.experience.buffer import Transitions
 
 
+@unchecked
 @kernel
-def _regress(q: Net, joined: F32, target: F32, weight: float) -> float:
+def _regress(q: Mlp, joined: F32, target: F32, weight: float) -> float:
     """The gradient of weight * mean((Q - target)^2). Returns that."""
     rows, loss = len(target), 0.0
     forward(q, joined, rows)
@@ -26,7 +27,7 @@ def _regress(q: Net, joined: F32, target: F32, weight: float) -> float:
 
 
 @vector_kernel
-def _add_action_gradient(q: Net, joined: F32, d_action: F32x2) -> None:
+def _add_action_gradient(q: Mlp, joined: F32, d_action: F32x2) -> None:
     """Carries `q.d_out` down to the action, which is the last of the inputs."""
     rows, size = d_action.shape
     backward(q, joined, rows, False)
@@ -40,8 +41,9 @@ def _add_action_gradient(q: Net, joined: F32, d_action: F32x2) -> None:
             d_action[row, index] += total
 
 
+@unchecked
 @kernel
-def _climb(q1: Net, q2: Net, use_both: bool, joined: F32, d_action: F32x2) -> float:
+def _climb(q1: Mlp, q2: Mlp, use_both: bool, joined: F32, d_action: F32x2) -> float:
     """Minus the mean of Q1, or of the lower Q. Adds its gradient to `d_action`."""
     rows, total = len(d_action), 0.0
     forward(q1, joined, rows)
@@ -72,18 +74,15 @@ class TwinCriticLearner(FastLearner):
         self.critic_optimizer = Adam(self.critics, max_norm=self.algo.max_grad_norm)
 
     def target_value(self, obs: Obs, action: np.ndarray) -> np.ndarray:
-        rows, joined = len(action), _joined(obs, action)
-        forward(q1 := self.target_critics.net("q1", rows), joined, rows)
-        forward(q2 := self.target_critics.net("q2", rows), joined, rows)
-        return np.minimum(q1.out[:rows, 0], q2.out[:rows, 0])
+        joined, net = _joined(obs, action), self.target_critics.net
+        q1, q2 = outputs(net("q1", len(action)), joined), outputs(net("q2", len(action)), joined)
+        return np.minimum(q1[:, 0], q2[:, 0])
 
     def step_critics(
         self, batch: Transitions, next_value: np.ndarray, weight: float, lr: float
     ) -> float:
-        target, joined = (
-            batch.reward + batch.discount * next_value,
-            _joined(batch.obs, batch.action),
-        )
+        target = batch.reward + batch.discount * next_value
+        joined = _joined(batch.obs, batch.action).ravel()
         loss = _regress(self.critics.net("q1", len(target)), joined, target, weight)
         loss += _regress(self.critics.net("q2", len(target)), joined, target, weight)
         self.critic_optimizer.step(lr)
@@ -93,11 +92,11 @@ class TwinCriticLearner(FastLearner):
         """Minus the mean value of `action`, and that loss's gradient at it."""
         q1, q2 = self.critics.net("q1", len(action)), self.critics.net("q2", len(action))
         d_action = np.zeros(action.shape, np.float32)
-        return _climb(q1, q2, use_both, _joined(obs, action), d_action), d_action
+        return _climb(q1, q2, use_both, _joined(obs, action).ravel(), d_action), d_action
 
     def sync_target(self, tau: float) -> None:
         blend(self.target_critics.params, self.critics.params, tau)
 
 
 def _joined(obs: Obs, action: np.ndarray) -> np.ndarray:
-    return np.concatenate((obs["vector"], action), 1).ravel()
+    return np.concatenate((obs["vector"], action), 1)

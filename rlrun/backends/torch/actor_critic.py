@@ -17,6 +17,7 @@ from rlrun.backends.torch.distributions import categorical, gaussian
 from rlrun.backends.torch.learner import TorchLearner, floats
 from rlrun.backends.torch.networks import Encoder, Mlp
 from rlrun.envs.observations import Obs
+from rlrun.experience.returns import Arithmetic
 
 
 class ActorCritic(nn.Module):
@@ -39,6 +40,7 @@ class ActorCritic(nn.Module):
 
 class ActorCriticLearner(TorchLearner):
     algo: OnPolicyAlgorithm
+    arithmetic = Arithmetic()
     network: ActorCritic
 
     def build(self) -> None:

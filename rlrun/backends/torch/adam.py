@@ -1,8 +1,9 @@
 """Adam over torch's fused kernel, without the set-up and per-step costs of `torch.optim.Adam`."""
 
+import math
+
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
 from rlrun.state import State
 
@@ -13,7 +14,7 @@ class Adam:
         self._names, self._params = list(trained), list[Tensor](trained.values())
         self._means = [torch.zeros_like(p) for p in self._params]
         self._squares = [torch.zeros_like(p) for p in self._params]
-        self._steps = [torch.zeros((), device=p.device) for p in self._params]
+        self._step = torch.zeros((), device=self._params[0].device)
         self._eps, self._max_norm = eps, max_norm
 
     def minimize(self, loss: Tensor, lr: float) -> None:
@@ -21,25 +22,24 @@ class Adam:
         found = torch.autograd.grad(loss, self._params, materialize_grads=True)
         # The fused kernel reads memory in order, whatever the strides say.
         grads = [grad.contiguous() for grad in found]
+        if self._max_norm is not None:
+            norm = math.hypot(*torch.stack(torch._foreach_norm(grads)).tolist()) + 1e-6
+            if norm > self._max_norm:
+                grads = list(torch._foreach_mul(grads, self._max_norm / norm))
         with torch.no_grad():
-            if self._max_norm is not None:
-                norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
-                scale = (self._max_norm / (norm + 1e-6)).clamp_(max=1.0)
-                grads = list(torch._foreach_mul(grads, scale))
-            adam(
+            torch._fused_adam_(
                 self._params,
                 grads,
                 self._means,
                 self._squares,
                 [],
-                self._steps,
-                fused=True,
-                amsgrad=False,
+                [self._step.add_(1)] * len(grads),
+                lr=lr,
                 beta1=0.9,
                 beta2=0.999,
-                lr=lr,
                 weight_decay=0.0,
                 eps=self._eps,
+                amsgrad=False,
                 maximize=False,
             )
 
@@ -47,11 +47,11 @@ class Adam:
         def named(tensors: list[Tensor]) -> State:
             return {n: t.cpu().numpy().copy() for n, t in zip(self._names, tensors, strict=True)}
 
-        step = int(self._steps[0].item())
+        step = int(self._step.item())
         return {"step": step, "mean": named(self._means), "square": named(self._squares)}
 
     def load_state_dict(self, state: State) -> None:
+        self._step.fill_(state["step"])
         for index, name in enumerate(self._names):
             self._means[index].copy_(torch.tensor(state["mean"][name]))
             self._squares[index].copy_(torch.tensor(state["square"][name]))
-            self._steps[index].fill_(state["step"])

@@ -54,7 +54,7 @@ class DQNLearner(TorchLearner):
             if batch.next_mask is not None:
                 ranking = ranking.masked_fill(~self.tensor(batch.next_mask), -torch.inf)
             next_value = next_q.gather(1, ranking.argmax(dim=1, keepdim=True)).squeeze(1)
-            target = self.tensor(batch.reward) + self.tensor(batch.discount) * next_value
+            target = self.tensor(batch.reward).addcmul(self.tensor(batch.discount), next_value)
         with self.training():
             q = self.network(self.tensors(batch.obs)).gather(1, self.tensor(batch.action))
         loss = functional.smooth_l1_loss(q.squeeze(1), target)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.backends.torch.adam import Adam
+from rlrun.backends.torch.machine import keep_freed_memory
 from rlrun.backends.torch.networks import Encoder, Mlp
 from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
@@ -26,6 +27,7 @@ class TorchLearner(ABC):
     def __init__(self, algo: Any, spaces: Spaces, seed: int, device: str) -> None:
         self.algo, self.spaces, self.device = algo, spaces, torch.device(device)
         self._seed, self._passes = seed, 0
+        keep_freed_memory()
         with self._seeded(derive_seed(seed, "weights")):
             self.build()
         self._set_training(False)

@@ -1,4 +1,4 @@
-"""Devices and threads."""
+"""Devices, threads and memory."""
 
 import torch
 
@@ -20,3 +20,9 @@ def pick_device(wanted: str, worth_a_gpu: bool) -> str:
 
 def use_threads(count: int) -> None:
     torch.set_num_threads(count)
+
+
+def keep_freed_memory() -> None:
+    """glibc hands a wide layer's activations back to the system after each update, and faults
+    them in again for the next. Once it has seen a block this large freed, it keeps them."""
+    torch.empty(30_000_000, dtype=torch.uint8)

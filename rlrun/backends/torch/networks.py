@@ -17,13 +17,14 @@ class Mlp(nn.ModuleList):
     def __init__(self, sizes: list[int], activation: str) -> None:
         layers = [nn.Linear(inputs, outputs) for inputs, outputs in itertools.pairwise(sizes)]
         super().__init__(layers)
-        self._layers = tuple(layers)
-        self._activation = {"relu": torch.relu, "tanh": torch.tanh}[activation]
+        # Looking a parameter up in its module takes as long as a small product.
+        *self._hidden, self._output = [(layer.weight, layer.bias) for layer in layers]
+        self._activation = {"relu": torch.relu_, "tanh": torch.tanh_}[activation]
 
     def forward(self, x: Tensor) -> Tensor:
-        for layer in self._layers[:-1]:
-            x = self._activation(functional.linear(x, layer.weight, layer.bias))
-        return functional.linear(x, self._layers[-1].weight, self._layers[-1].bias)
+        for weight, bias in self._hidden:
+            x = self._activation(functional.linear(x, weight, bias))
+        return functional.linear(x, *self._output)
 
 
 class Encoder(nn.Module):
