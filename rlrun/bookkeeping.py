@@ -35,13 +35,17 @@ class Bookkeeper:
 
     def save(self, state: Callable[[], State]) -> None:
         began, shared = time.perf_counter(), self._shared
-        shared.recorder.flush()
+        shared.recorder.flush_all()
         whole = state() | {"config": self.home.config, "machine": self.home.machine}
         self.home.directory.write_last(whole, self._checkpoint_step, shared.checkpoints_kept)
         is_first, self._checkpoint_step = self._checkpoint_step is None, shared.step
         if is_first:  # from here on, a missing checkpoint must not pass for a run that has none
             self.write_manifest("running")
         shared.save_seconds = time.perf_counter() - began
+
+    def extend(self, total_steps: int, horizon: int) -> None:
+        self.home.config.update(total_steps=total_steps, schedule_steps=horizon)
+        self.home.directory.write_config(self.home.config)
 
     def note_progress(self) -> None:
         if time.monotonic() - self._written_time > _SECONDS_BETWEEN_MANIFESTS:

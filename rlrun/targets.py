@@ -4,6 +4,8 @@ import copy
 import hashlib
 import importlib
 import importlib.util
+import os
+import secrets
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -14,6 +16,14 @@ from rlrun.errors import ConfigError, nearest, suggest
 
 Spec = dict[str, Any]
 """A `_target_` and its keyword arguments."""
+
+
+CODE_COPY = "RLRUN_CODE_COPY"
+"""Names a folder that mirrors absolute paths. A sweep's job reads the user's code from there
+where the originals are missing or have changed."""
+
+_IN_MEMORY, _USER_FILE = "<python ", "_rlrun_user_"
+_OBJECTS: dict[str, ModuleType] = {}
 
 
 def build(spec: Mapping[str, Any], *leading: Any) -> Any:
@@ -30,6 +40,40 @@ def split_target(target: str) -> tuple[str, str]:
     return where, name
 
 
+def target_of(thing: Any) -> str:
+    """The name that `locate` finds `thing` by. One that cannot be imported, such as a lambda or a
+    notebook's class, gets a name that holds in this process only."""
+    where, name = getattr(thing, "__module__", ""), getattr(thing, "__qualname__", "")
+    if where != "__main__" and getattr(sys.modules.get(where), name, None) is thing:
+        file = getattr(sys.modules[where], "__file__", None)
+        return f"{file if where.startswith(_USER_FILE) else where}:{name}"
+    name = getattr(getattr(thing, "func", thing), "__name__", "")
+    name = name if name.isidentifier() else "factory"
+    known = (key for key, home in _OBJECTS.items() if getattr(home, name, None) == thing)
+    where = next(known, f"{_IN_MEMORY}{secrets.token_hex(4)}>")
+    setattr(_OBJECTS.setdefault(where, ModuleType(where)), name, thing)
+    return f"{where}:{name}"
+
+
+def is_in_memory(target: str) -> bool:
+    return target.startswith(_IN_MEMORY)
+
+
+def user_files(folders: Iterable[str]) -> set[Path]:
+    """The files named in targets so far, and the modules and packages imported from beside them
+    or from `folders`."""
+    modules = {
+        name: getattr(module, "__file__", None) for name, module in sys.modules.copy().items()
+    }
+    files = {Path(file) for name, file in modules.items() if file and name.startswith(_USER_FILE)}
+    tops = {name.partition(".")[0] for name in modules} - {"rlrun"}
+    for folder in {*map(Path, folders), *(file.parent for file in files)}:
+        for entry in folder.iterdir() if folder.is_dir() else ():
+            if entry.stem in tops:
+                files |= {entry} if entry.suffix == ".py" else set(entry.rglob("*.py"))
+    return {file for file in files if file.is_file()}
+
+
 def locate(target: str) -> Any:
     where, name = split_target(target)
     if not where or not name or (name == "py" and ":" not in target):
@@ -44,6 +88,13 @@ def locate(target: str) -> Any:
 
 def import_source(where: str) -> ModuleType:
     """Imports a module by its name or its file."""
+    if is_in_memory(where):
+        if where not in _OBJECTS:
+            raise ConfigError(
+                "This run was given a Python object that only its own process had. rlrun.load "
+                "still gives its policy. For more, define the object in a module of its own."
+            )
+        return _OBJECTS[where]
     if where.endswith(".py"):
         return _import_file(Path(where).expanduser().resolve())
     if not all(part.isidentifier() for part in where.split(".")):
@@ -61,15 +112,22 @@ def import_source(where: str) -> ModuleType:
 
 def extend_path(folders: Iterable[str]) -> None:
     """Makes folders importable. They come last, so a stray `random.py` shadows nothing."""
-    sys.path.extend(folder for folder in dict.fromkeys(folders) if folder not in sys.path)
+    found = (str(_copy_of(Path(folder))) for folder in folders)
+    sys.path.extend(folder for folder in dict.fromkeys(found) if folder not in sys.path)
     importlib.invalidate_caches()
 
 
+def _copy_of(path: Path) -> Path:
+    mirror = os.environ.get(CODE_COPY)
+    return twin if mirror and (twin := Path(mirror, *path.parts[1:])).exists() else path
+
+
 def _import_file(path: Path) -> ModuleType:
+    path = _copy_of(path)
     if not path.is_file():
         match = nearest(path.name, (file.name for file in path.parent.glob("*.py")))
         raise ConfigError(f"No file {path}." + (f" Did you mean {match}?" if match else ""))
-    name = f"_rlrun_user_{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
+    name = f"{_USER_FILE}{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
     if name not in sys.modules:
         extend_path([str(path.parent)])  # for the file's imports of its neighbours
         spec = importlib.util.spec_from_file_location(name, path)

@@ -4,7 +4,8 @@ import errno
 import logging
 import math
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +21,20 @@ from rlrun.state import State
 log = logging.getLogger(__name__)
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+_CHEAP_SAVE = 0.1  # seconds
 
 
 class Trainer:
     """Where it pauses, to log or evaluate or save, never changes what is learned."""
 
-    def __init__(self, algorithm: Algorithm, shared: Shared, log_every: int) -> None:
-        self._algorithm, self._shared, self._log_every = algorithm, shared, log_every
+    def __init__(
+        self,
+        algorithm: Algorithm,
+        shared: Shared,
+        log_every: int,
+        working: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._algorithm, self.shared, self._log_every = algorithm, shared, log_every
         self._context, self._callbacks = Context(shared), shared.callbacks
         self._period = algorithm.cadence(shared.buffer.n_envs).period
         self._updated_at = self._logged_at = 0
@@ -39,12 +47,13 @@ class Trainer:
         self._train_metrics: Metrics = {}
         self._ended_at: int | None = None
         self._books: Bookkeeper | None = None
+        self._working, self._until, self._is_open = working, shared.total_steps, False
         for callback in self._callbacks.values():
             callback.setup(self._context)
 
     @property
     def run_dir(self) -> Path:
-        return self._shared.directory.path
+        return self.shared.directory.path
 
     @property
     def manifest(self) -> dict[str, Any]:
@@ -52,50 +61,62 @@ class Trainer:
         return self._books.manifest
 
     def open(self, home: Home) -> None:
-        self._shared.directory = home.directory
-        self._books = Bookkeeper(home, self._shared, lambda: self._algorithm.n_updates)
+        self.shared.directory = home.directory
+        self._books = Bookkeeper(home, self.shared, lambda: self._algorithm.n_updates)
 
     def interrupt(self, signal: int) -> None:
         """Makes `learn` save and return soon. Safe to call from a signal handler."""
-        self._shared.signal = signal
+        self.shared.signal = signal
 
-    def learn(self) -> None:
-        """Trains to `total_steps`, rounded up to a multiple of `n_envs`."""
+    def learn(self, until: int | None = None, keep_open: bool = False) -> None:
+        """Trains to step `until` or `total_steps`, rounded up to a multiple of `n_envs`.
+
+        Short of `total_steps`, it leaves the run as `interrupted`, or with `keep_open` as
+        `running`, with its loggers started.
+        """
         assert self._books
-        shared = self._shared
-        try:
-            shared.recorder.start(self.run_dir, self._books.home.config)
-            shared.clock.start()
-            self._served_time = dict.fromkeys(self._callbacks, time.monotonic())
-            for callback in self._callbacks.values():
-                callback.on_start(self._context)
-            status = self._pause([])
-            while status == "running":
+        shared = self.shared
+        self._until = until or shared.total_steps
+        if self._until > shared.total_steps:
+            shared.total_steps = self._until
+            self._books.extend(self._until, shared.horizon)
+        with self._working(), self._ending_on_failure():
+            status = self._begin()
+            while status == "running" and shared.step < self._until:
                 status = self._pause(self._advance())
-        except BaseException as error:
-            failure = self._located(error)
-            with suppress(Exception):  # on a full disk, report the first error
-                self._end("failed", failure)
-            if failure is error:
-                raise
-            raise failure from None
-        self._end(status)
-        if status != "interrupted" and self._algorithm.n_updates == 0:
+            if status == "running" and keep_open:
+                return self._idle()
+            if status == "running":
+                self._books.save(self.state_dict)
+        self._end("interrupted" if status == "running" else status)
+        if status in ("finished", "stopped") and self._algorithm.n_updates == 0:
             log.warning(
                 f"Nothing was learned: the run ended at step {shared.step:,}, before its first "
                 "update. Raise total_steps, or lower algo.learning_starts or algo.n_steps."
             )
 
+    def iteration_end(self) -> int:
+        """The next step by which there is both a log row and an update."""
+        step, total = self.shared.step, self.shared.total_steps
+        end = next_multiple(step, max(self._log_every, self._period))
+        return min(end, total) if step < total else end
+
+    def metrics(self) -> Metrics:
+        n_updates = {"train/n_updates": self._algorithm.n_updates}
+        return self.shared.metrics(self._train_metrics | n_updates)
+
     def close(self) -> None:
         with ExitStack() as stack:
             if self._books:
-                stack.callback(self._books.home.lock.release)
-            stack.callback(self._shared.collector.close)
+                stack.callback(self._books.home.lock.close)
+            stack.callback(self.shared.collector.close)
             for callback in self._callbacks.values():
                 stack.callback(callback.close)
+            if self._is_open:
+                self.learn(until=self.shared.step)
 
     def state_dict(self) -> State:
-        return self._shared.state_dict() | {
+        return self.shared.state_dict() | {
             "algorithm": self._algorithm.state_dict(),
             "trainer": {
                 "updated_at": self._updated_at,
@@ -103,7 +124,7 @@ class Trainer:
                 "served_at": self._served_at,
                 "ended_at": self._ended_at,
                 "train_metrics": self._train_metrics,
-                "stop_reason": self._shared.stop_reason,
+                "stop_reason": self.shared.stop_reason,
             },
         }
 
@@ -115,13 +136,36 @@ class Trainer:
         self._served_at = {
             name: own["served_at"].get(name, state["step"]) for name in self._callbacks
         }
-        self._shared.stop_reason = own["stop_reason"]
+        self.shared.stop_reason = own["stop_reason"]
         self._algorithm.load_state_dict(state["algorithm"])
-        return self._shared.load_state_dict(state)
+        return self.shared.load_state_dict(state)
+
+    def _begin(self) -> str:
+        assert self._books
+        shared = self.shared
+        if self._is_open:
+            shared.clock.start()
+            return "running"
+        self._is_open = True
+        self._books.write_manifest("running")
+        shared.recorder.start(self.run_dir, self._books.home.config)
+        shared.clock.start()
+        self._served_time = dict.fromkeys(self._callbacks, time.monotonic())
+        for callback in self._callbacks.values():
+            callback.on_start(self._context)
+        return self._pause([])
+
+    def _idle(self) -> None:
+        assert self._books
+        if self.shared.save_seconds < _CHEAP_SAVE:
+            self._books.save(self.state_dict)
+        self.shared.clock.stop()
+        self.shared.recorder.idle()
+        self._books.write_manifest("running")
 
     def _advance(self) -> list[Episode]:
         """Collects and updates until a pause is due. Returns episodes that callbacks await."""
-        shared, n_envs = self._shared, self._shared.buffer.n_envs
+        shared, n_envs = self.shared, self.shared.buffer.n_envs
         pause_step, pause_time = self._next_pause()
         while True:
             step, update_step = shared.step, next_multiple(self._updated_at, self._period)
@@ -138,8 +182,8 @@ class Trainer:
                 return []
 
     def _next_pause(self) -> tuple[int, float]:
-        step = self._shared.step
-        steps, times = [self._shared.total_steps, next_multiple(step, self._log_every)], [math.inf]
+        step = self.shared.step
+        steps, times = [self._until, next_multiple(step, self._log_every)], [math.inf]
         for name, callback in self._callbacks.items():
             if callback.every:
                 steps.append(next_multiple(step, callback.every))
@@ -148,7 +192,7 @@ class Trainer:
         return int(min(steps)), min(times)
 
     def _update(self, step: int) -> None:
-        buffer = self._shared.buffer
+        buffer = self.shared.buffer
         if buffer.obs_scaler or buffer.reward_scaler:
             with buffer.updating_statistics((step - self._updated_at) // buffer.n_envs):
                 metrics = self._algorithm.update(self._updated_at, step)
@@ -158,7 +202,7 @@ class Trainer:
         for tag, value in metrics.items():
             if not math.isfinite(value):
                 raise RunError(
-                    f"Training on {self._shared.env.recipe.id} diverged: {tag} is {value}. "
+                    f"Training on {self.shared.env.recipe.id} diverged: {tag} is {value}. "
                     "Try a lower algo.lr, normalize.obs=true or normalize.reward=true."
                 )
         self._train_metrics |= metrics
@@ -166,7 +210,7 @@ class Trainer:
     def _pause(self, episodes: list[Episode]) -> str:
         """Calls the callbacks, logs, and saves last. Returns the run's status."""
         assert self._books
-        shared = self._shared
+        shared = self.shared
         try:
             self._serve(episodes)
             status = "stopped" if shared.stop_reason else "running"
@@ -189,7 +233,7 @@ class Trainer:
         return status
 
     def _serve(self, episodes: list[Episode]) -> None:
-        step = self._shared.step
+        step = self.shared.step
         for episode in episodes:
             for callback in self._callbacks.values():
                 callback.on_episode(self._context, episode)
@@ -203,36 +247,37 @@ class Trainer:
             self._served_at[name] = step
 
     def _log(self, final: bool) -> None:
-        shared, step = self._shared, self._shared.step
+        shared, step = self.shared, self.shared.step
         if final or crossings(self._logged_at, step, self._log_every):
-            metrics = shared.recorder.rollout_metrics() | self._train_metrics
-            metrics["train/n_updates"] = self._algorithm.n_updates
-            if shared.epsilon_greedy:
-                metrics["train/eps"] = shared.exploration.epsilon(step)
-            if shared.collector.envs and (regrets := shared.collector.envs.regrets()):
-                metrics["rollout/cumulative_regret"] = sum(regrets)
-            if shared.env.replays_log:
-                metrics["rollout/rows_counted"] = shared.recorder.n_episodes
-            metrics["time/episodes"] = shared.recorder.n_episodes
-            metrics["time/fps"] = round(step / shared.clock.train_seconds, 1)
-            shared.recorder.add(metrics)
+            shared.recorder.add(self.metrics())
             self._logged_at, self._train_metrics = step, {}
         if step or final:  # what is logged before the first step joins the first row
             shared.recorder.write_row(step)
 
-    def _located(self, error: BaseException) -> BaseException:
-        where = f"Failed at step {self._shared.step:,}."
-        if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
-            return RunError(f"{where} Cannot write in {self.run_dir}: {error.strerror}.")
-        return RunError(f"{where} {error}") if isinstance(error, RunError | ConfigError) else error
+    @contextmanager
+    def _ending_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            failure, where = error, f"Failed at step {self.shared.step:,}."
+            if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
+                failure = RunError(f"{where} Cannot write in {self.run_dir}: {error.strerror}.")
+            elif isinstance(error, RunError | ConfigError):
+                failure = RunError(f"{where} {error}")
+            with suppress(Exception):  # on a full disk, report the first error
+                self._end("failed", failure)
+            if failure is error:
+                raise
+            raise failure from None
 
     def _end(self, status: str, error: BaseException | None = None) -> None:
         assert self._books
-        self._shared.clock.stop()
+        self._is_open = False
+        self.shared.clock.stop()
         try:
             self._books.write_manifest(status, error)
         finally:
-            self._shared.recorder.close(status)
+            self.shared.recorder.close(status)
 
 
 def _is_not_evaluation(callback: Callback) -> bool:

@@ -12,9 +12,9 @@ import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rlrun.assemble.training import assemble
-from rlrun.cli.job import resolve
 from rlrun.config.compose import Composer
 from rlrun.config.overrides import normalize
+from rlrun.config.resolve import resolve
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.state import split
 

@@ -24,7 +24,7 @@ def commands(page):
     return [shlex.split(line, comments=True) for line in found]
 
 
-@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_commands_on_a_page_succeed(cli, page):
     for language, code in blocks(page):
         if language == "csv":
@@ -34,6 +34,8 @@ def test_the_commands_on_a_page_succeed(cli, page):
             Path(name[1]).write_text(code)
     for arguments in commands(page):
         code, _, err = cli(*arguments, *([] if arguments[0].isalpha() else FEW_STEPS))
+        if code == 2 and "extra. Run: pip install" in err:
+            pytest.skip(err)
         assert code == 0, f"rlrun {shlex.join(arguments)}\n{err}"
     for language, code in blocks(page):
         if language == "python" and not code.startswith("#"):

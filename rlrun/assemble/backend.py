@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +35,14 @@ class Backend:
     threads: int
     reason: str
 
+    def working(self) -> AbstractContextManager[None]:
+        """Sets torch's threads, and puts them back for the program around rlrun."""
+        if self.name != "torch":
+            return nullcontext()
+        from rlrun.backends.torch.machine import using_threads
+
+        return using_threads(self.threads)
+
 
 def weight_count(algorithm: Algorithm, spaces: Spaces) -> int:
     """Of one MLP, roughly."""
@@ -61,7 +70,7 @@ def choose_backend(config: RunConfig, algorithm: Algorithm, spaces: Spaces) -> B
     from rlrun.backends.torch.machine import pick_device
 
     # On a small network, handing work to other threads takes longer than the work.
-    threads = config.threads if config.threads != "auto" else _cores() if large else 1
+    threads = config.threads if config.threads != "auto" else usable_cores() if large else 1
     reason = "backend=torch was asked for" if config.backend == "torch" else obstacle or large
     return Backend("torch", pick_device(config.device, bool(large)), threads, str(reason))
 
@@ -87,13 +96,10 @@ def why_not_native(algorithm: Algorithm, env: EnvInfo) -> str | None:
 def make_policy(
     config: RunConfig, algorithm: Algorithm, spaces: Spaces, backend: Backend
 ) -> Policy:
-    if backend.name == "torch":
-        from rlrun.backends.torch.machine import use_threads
-
-        use_threads(backend.threads)
     kind: Any = algorithm.learners[backend.name]
     kind = locate(kind) if isinstance(kind, str) else kind
-    learner = kind(algorithm, spaces, config.seed, backend.device)
+    with backend.working():
+        learner = kind(algorithm, spaces, config.seed, backend.device)
     if isinstance(learner, RidgeLearner):
         return BanditPolicy(spaces, learner, config.seed)
     return Policy(spaces, learner, config.normalize.obs)
@@ -122,5 +128,8 @@ def _why_large(algorithm: Algorithm, spaces: Spaces) -> str | None:
     return _why_only_torch(algorithm, spaces) or too_wide
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def usable_cores() -> int:
+    """joblib and Ray give a job its share of the cores in OMP_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores or 1, int(share) if share.isdecimal() else 10**6))

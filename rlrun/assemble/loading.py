@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlrun.arguments import check_arguments
-from rlrun.assemble.backend import choose_backend, make_policy
+from rlrun.assemble.backend import Backend, choose_backend, make_policy
 from rlrun.backends.numpy.policy import BanditPolicy
 from rlrun.callbacks import Epsilon, Evaluate
 from rlrun.config.schema import RunConfig
@@ -30,6 +29,7 @@ log = logging.getLogger(__name__)
 class Saved:
     config: RunConfig
     policy: Policy
+    backend: Backend
     checkpoint: str
     step: int
 
@@ -53,7 +53,7 @@ def load_saved(run: str | os.PathLike[str], checkpoint: str | None) -> Saved:
     state = read_checkpoint(path, "step", "policy")
 
     # The run's callbacks and loggers are not needed, so their code is not imported.
-    config = RunConfig(**check_arguments(RunConfig, directory.read_config(), ""))
+    config = RunConfig.from_saved(directory.read_config())
     extend_path(config.python_path)
     algorithm, spaces = build(config.algo), Spaces.from_dict(state["policy"]["spaces"])
     # The backend that trained it repeats its scores exactly. One observation needs no GPU.
@@ -61,12 +61,13 @@ def load_saved(run: str | os.PathLike[str], checkpoint: str | None) -> Saved:
     wanted = dataclasses.replace(
         config, backend="auto" if trained_on == "fast" else "torch", device="cpu"
     )
-    policy = make_policy(config, algorithm, spaces, choose_backend(wanted, algorithm, spaces))
+    backend = choose_backend(wanted, algorithm, spaces)
+    policy = make_policy(config, algorithm, spaces, backend)
     try:
         policy.load_state_dict(state["policy"])
     except (KeyError, ValueError, TypeError, RuntimeError):
         raise ConfigError(f"{path} does not fit the network in that run's config.yaml.") from None
-    return Saved(config, policy, checkpoint, state["step"])
+    return Saved(config, policy, backend, checkpoint, state["step"])
 
 
 def score(saved: Saved, episodes: int | None, seed: int | None) -> Evaluation:
@@ -91,7 +92,8 @@ def score(saved: Saved, episodes: int | None, seed: int | None) -> Evaluation:
 
     player = PythonPlayer(config.env, saved.policy)
     try:
-        result = evaluate(player, seed, episodes or settings.episodes, rules)
+        with saved.backend.working():
+            result = evaluate(player, seed, episodes or settings.episodes, rules)
     finally:
         player.close()
     if math.isnan(result.mean_reward):

@@ -1,7 +1,7 @@
 """All that can be found out about a run before anything big is allocated."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rlrun.algos.base import Algorithm
 from rlrun.algos.linear import LinearBandit
@@ -13,7 +13,7 @@ from rlrun.errors import ConfigError
 from rlrun.experience.buffer import Buffer
 from rlrun.memory import check_fits
 from rlrun.seeding import derive_seed
-from rlrun.targets import build
+from rlrun.targets import build, is_in_memory
 
 # Up to three networks, each with a target, a gradient and two Adam moments, in float32.
 _BYTES_PER_WEIGHT = 3 * 5 * 4
@@ -54,7 +54,8 @@ class Plan:
         return lines
 
 
-def make_plan(config: RunConfig) -> Plan:
+def make_plan(config: RunConfig, here: bool = True) -> Plan:
+    """Unless the run is to be `here`, this machine's memory and GPUs have no say."""
     algorithm: Algorithm = build(config.algo)
     env = inspect_env(
         config.env,
@@ -80,6 +81,12 @@ def make_plan(config: RunConfig) -> Plan:
             f"env.workers={config.env.workers} needs as many envs. Set n_envs={config.env.workers}."
         )
 
+    if config.env.workers and any(map(is_in_memory, config.env.targets())):
+        raise ConfigError(
+            "A worker process cannot import this env or wrapper. Define it in a module of its "
+            "own, or set env.workers=0."
+        )
+
     cadence = algorithm.cadence(config.n_envs)
     length = -(-cadence.memory // config.n_envs)
     memory = {
@@ -90,7 +97,10 @@ def make_plan(config: RunConfig) -> Plan:
     if isinstance(algorithm, LinearBandit):
         models, size = algorithm.model_shape(env.spaces)
         memory["the observation's size"] = 3 * 8 * models * size**2  # with the saved copies
-    check_fits(memory)
+    if here:
+        check_fits(memory)
+    elif config.backend != "fast":
+        config = replace(config, device="cpu")
     backend = choose_backend(config, algorithm, env.spaces)
     return Plan(config, algorithm, env, backend, length, memory)
 

@@ -24,7 +24,7 @@ from rlrun.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-_ORIGIN = ("started", "command", "git_commit", "git_dirty")
+_ORIGIN = ("started", "command", "git_commit", "git_dirty", "sweep")
 
 
 def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Trainer:
@@ -39,8 +39,7 @@ def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Trainer
         )
     # The checkpoint's copy, because config.yaml may have been edited since.
     saved = state["config"] if state else directory.read_config()
-    if config.total_steps != saved["total_steps"] and not config.schedule_steps:
-        config = dataclasses.replace(config, schedule_steps=saved["total_steps"])
+    config = config.extended_from(saved)
     is_bandit = locate(config.algo["_target_"]).is_bandit
     changes = check_changes(_with_new_defaults(saved, config), config.to_dict(), is_bandit)
     step = state["step"] if state else 0
@@ -85,7 +84,7 @@ def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Trainer
 
 def _with_new_defaults(saved: State, config: RunConfig) -> State:
     """Keys that rlrun has gained since the run began stand at their defaults."""
-    old = RunConfig(**check_arguments(RunConfig, saved, "")).to_dict()
+    old = RunConfig.from_saved(saved).to_dict()
     if old["algo"]["_target_"] == config.algo["_target_"]:
         algorithm = locate(config.algo["_target_"])
         old["algo"] |= check_arguments(algorithm, arguments_of(old["algo"]), "algo")
@@ -99,6 +98,8 @@ def _restore(trainer: Trainer, plan: Plan, state: State, path: Path) -> list[str
         for key in before
         if before[key] != now.get(key)
     ]
+    for name in state["callbacks"].keys() - state["config"]["callbacks"].keys():
+        differences.append(f"it goes on without the callback {name}, which was a Python object")
     if plan.backend.device != "cpu":
         differences.append("a GPU does not promise the same rounding twice")
     try:

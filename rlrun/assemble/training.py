@@ -10,7 +10,7 @@ from rlrun.assemble.backend import make_policy
 from rlrun.assemble.plan import Plan, make_plan
 from rlrun.assemble.warm_start import take_policy
 from rlrun.bookkeeping import Home
-from rlrun.callbacks import Epsilon
+from rlrun.callbacks import Callback, Epsilon
 from rlrun.callbacks.shared import Shared
 from rlrun.config.schema import RunConfig
 from rlrun.envs.vector import Envs, LocalEnvs, env_seed
@@ -34,16 +34,25 @@ from rlrun.trainer import Trainer
 log = logging.getLogger(__name__)
 
 
-def assemble(config: RunConfig) -> Trainer:
-    """The directory is claimed last, so a set-up that is refused leaves nothing behind."""
+def assemble(
+    config: RunConfig,
+    *,
+    root: Path | None = None,
+    origin: dict[str, Any] | None = None,
+    callbacks: dict[str, Callback] | None = None,
+) -> Trainer:
+    """The directory is claimed last, so a set-up that is refused leaves nothing behind.
+
+    `origin` goes into run.json, and `callbacks` are objects to add to the config's.
+    """
     plan = make_plan(config)
     for notice in plan.notices():
         log.info(notice)
-    trainer = build_trainer(plan)
+    trainer = build_trainer(plan, objects=callbacks)
     with ExitStack() as on_failure:
         on_failure.callback(trainer.close)
-        facts, machine = facts_of(plan) | provenance(), machine_of(plan)
-        path = claim_numbered(Path(config.root).expanduser(), config.name)
+        facts, machine = facts_of(plan) | provenance() | (origin or {}), machine_of(plan)
+        path = claim_numbered(root or Path(config.root).expanduser(), config.name)
         on_failure.callback(shutil.rmtree, path, ignore_errors=True)
         try:
             trainer.open(Home(RunDirectory(path), RunLock(path), config.to_dict(), machine, facts))
@@ -73,10 +82,12 @@ def machine_of(plan: Plan) -> dict[str, Any]:
     return chosen | {"cpu": cpu_name(), "versions": versions()}
 
 
-def build_trainer(plan: Plan, warm_start: bool = True) -> Trainer:
+def build_trainer(
+    plan: Plan, warm_start: bool = True, objects: dict[str, Callback] | None = None
+) -> Trainer:
     horizon = plan.config.horizon
     config, algorithm, spaces = plan.config, plan.algorithm, plan.env.spaces
-    callbacks = {name: build(spec) for name, spec in config.callbacks.items()}
+    callbacks = {name: build(spec) for name, spec in config.callbacks.items()} | (objects or {})
     recorder = Recorder(build(spec) for spec in config.logger.values())
     policy = make_policy(config, algorithm, spaces, plan.backend)
     if config.init_from and warm_start:
@@ -107,7 +118,7 @@ def build_trainer(plan: Plan, warm_start: bool = True) -> Trainer:
         recorder=recorder,
     )
     try:
-        return Trainer(algorithm, shared, config.log_every)
+        return Trainer(algorithm, shared, config.log_every, plan.backend.working)
     except BaseException:
         collector.close()
         raise

@@ -89,6 +89,19 @@ class Shared:
         if self.signal:
             raise Interrupted
 
+    def metrics(self, learning: dict[str, float]) -> dict[str, float]:
+        """A row of the log, around the algorithm's own metrics."""
+        metrics = self.recorder.rollout_metrics() | learning
+        if self.epsilon_greedy:
+            metrics["train/eps"] = self.exploration.epsilon(self.step)
+        if self.collector.envs and (regrets := self.collector.envs.regrets()):
+            metrics["rollout/cumulative_regret"] = sum(regrets)
+        if self.env.replays_log:
+            metrics["rollout/rows_counted"] = self.recorder.n_episodes
+        metrics["time/episodes"] = self.recorder.n_episodes
+        metrics["time/fps"] = round(self.step / self.clock.train_seconds, 1)
+        return metrics
+
     def policy_state(self) -> State:
         """For a checkpoint, which must not replace a good one with a diverged one."""
         state = self.policy.state_dict()

@@ -18,9 +18,9 @@ def run(arguments: list[str]) -> int:
 
     from rlrun.assemble.plan import make_plan
     from rlrun.assemble.training import build_trainer
-    from rlrun.cli.job import resolve
     from rlrun.config.compose import Composer
     from rlrun.config.overrides import normalize
+    from rlrun.config.resolve import resolve
     from rlrun.envs.trial import try_env
     from rlrun.memory import available_bytes
 

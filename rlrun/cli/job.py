@@ -4,45 +4,14 @@ import logging
 import os
 import shlex
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from types import FrameType
-from typing import Any
-
-from omegaconf import OmegaConf
 
 from rlrun.cli.output import say
-from rlrun.config.compose import Composer, to_plain
-from rlrun.config.schema import RunConfig
-from rlrun.config.sources import PRESET_KEY
-from rlrun.config.validate import validate
-from rlrun.errors import ConfigError, suggest
-from rlrun.runs.directory import config_text
 from rlrun.trainer import Trainer
 
 log = logging.getLogger(__name__)
-
-
-def resolve(composer: Composer, overrides: list[str], quiet: bool = False) -> RunConfig:
-    composed = composer.compose(overrides)
-    values = to_plain(composed)
-    config = validate(values, composed.hydra.runtime.choices, [Path.cwd(), *composer.folders])
-    if "name" in values.get(PRESET_KEY, {}) and not quiet:
-        log.info(f"Preset: {values[PRESET_KEY]['name']} (preset=none turns it off)")
-    return config
-
-
-def describe(composer: Composer, overrides: list[str], part: str, package: str | None) -> str:
-    shown: Any = {} if part == "hydra" else resolve(composer, overrides, quiet=True).to_dict()
-    if part != "job":
-        shown["hydra"] = OmegaConf.to_container(composer.compose(overrides).hydra, enum_to_str=True)
-    for key in package.split(".") if package else ():
-        known = list(shown) if isinstance(shown, dict) else []
-        if key not in known:
-            raise ConfigError(f"The config has no section {package}. {suggest(key, known)}")
-        shown = shown[key]
-    return config_text(shown).removesuffix("...\n").rstrip()
 
 
 def train(trainer: Trainer) -> int:
@@ -70,9 +39,15 @@ def _saving_on_signals(trainer: Trainer) -> Iterator[list[int]]:
         received.append(number)
         trainer.interrupt(number)
 
+    with handling_signals(handle):
+        yield received
+
+
+@contextmanager
+def handling_signals(handle: Callable[[int, FrameType | None], None]) -> Iterator[None]:
     before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        yield received
+        yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import traceback
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from rlrun.errors import ConfigError, RunError, nearest
@@ -25,12 +26,32 @@ class Parser(argparse.ArgumentParser):
 def say(text: str, error: bool = False) -> None:
     """Prints text as text: a control character in a user's name cannot drive the terminal."""
     stream = sys.stderr if error else sys.stdout
-    text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+    text = "\n".join(map(visible, text.split("\n")))
     encoding = stream.encoding or "utf-8"
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
     except BrokenPipeError:  # the reader has left, as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def visible(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.5g}"
+
+
+def table(header: list[str], rows: Iterable[Sequence[object]]) -> str:
+    """Columns of plain text, never cut, so that a path can be copied and a line searched for."""
+    from rich.cells import cell_len
+
+    cells = [[visible(str(cell)) for cell in row] for row in [header, *rows]]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(c + " " * (w - cell_len(c)) for c, w in zip(row, widths, strict=True)).rstrip()
+        for row in cells
+    )
 
 
 def report(error: Exception) -> int:

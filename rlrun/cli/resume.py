@@ -10,13 +10,19 @@ from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.lock import RunLock
+from rlrun.runs.sweep import SweepDirectory
 
 
 def run(arguments: list[str]) -> int:
     parser = Parser(prog="rlrun resume", description="Continue a run from its last checkpoint.")
-    parser.add_argument("run", metavar="RUN", help="a run directory")
+    parser.add_argument("run", metavar="RUN", help="a run's directory, or a sweep's")
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as total_steps=2e5")
     options = parser.parse_intermixed_args(arguments)
+
+    if sweep := SweepDirectory.at(options.run):
+        from rlrun.cli.sweep import resume as resume_sweep
+
+        return resume_sweep(sweep, options.overrides)
 
     from rlrun.assemble.resuming import resume
     from rlrun.cli import job
@@ -26,7 +32,7 @@ def run(arguments: list[str]) -> int:
     directory = RunDirectory.existing(options.run)
     with ExitStack() as stack:
         lock = RunLock(directory.path)
-        stack.callback(lock.release)
+        stack.callback(lock.close)
         manifest, written = directory.read_manifest(), directory.read_config()
         status, step = manifest.get("status"), manifest.get("step", 0)
         if status in ("finished", "stopped"):

@@ -1,55 +1,91 @@
-"""`rlrun -m`: Hydra's multirun, with every job checked before the first starts."""
+"""`rlrun -m` and `rlrun resume SWEEP`: starts the launcher, and stays with it to the end."""
 
-import math
-from itertools import islice
+import logging
+import os
+import signal
+import subprocess
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from types import FrameType
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.override_parser.overrides_parser import OverridesParser
-
-from rlrun.assemble.plan import make_plan
-from rlrun.assemble.training import assemble
-from rlrun.cli import job
-from rlrun.cli.output import report, say
+from rlrun.cli.job import handling_signals
+from rlrun.cli.output import say
+from rlrun.cli.sweep_report import Watcher, summarize
 from rlrun.config.compose import Composer
-from rlrun.errors import ConfigError
+from rlrun.runs.lock import RunLock, wait_until_free
+from rlrun.runs.sweep import SUCCEEDED, SweepDirectory
+from rlrun.sweeps import planning
+from rlrun.sweeps.task import start_tied
 
-_MOST_JOBS = 10_000
+log = logging.getLogger(__name__)
+
+_SECONDS_TO_WIND_DOWN = 3.0
 
 
-def sweep(composer: Composer, overrides: list[str]) -> int:
-    with composer.explaining():
-        parsed = OverridesParser.create(composer.loader).parse_overrides(overrides)
-        sweeps = (
-            o.sweep_iterator() for o in parsed if o.is_sweep_override() and o.is_discrete_sweep()
+def start(composer: Composer, arguments: list[str]) -> int:
+    sweep = planning.create(composer, arguments)
+    with closing(RunLock(sweep.path)):
+        return _conduct(sweep)
+
+
+def resume(sweep: SweepDirectory, arguments: list[str]) -> int:
+    with closing(RunLock(sweep.path)):
+        wait_until_free(sweep.launcher)  # it outlives a killed sweep until the jobs have saved
+        planning.reopen(sweep, arguments)
+        return _conduct(sweep)
+
+
+def _conduct(sweep: SweepDirectory) -> int:
+    manifest, received = sweep.read(), list[int]()
+    log.info(f"Sweep directory: {sweep.path}")
+    for key, values in (manifest["search"] or {}).get("space", {}).items():
+        log.info(f"Searching {key}={values}")
+    with closing(Watcher(sweep, manifest)) as watcher:
+        launcher = _start_launcher(sweep, manifest["cwd"])
+
+        def handle(number: int, _: FrameType | None) -> None:
+            if received and number == signal.SIGINT:
+                _signal_all(launcher, signal.SIGKILL)
+                raise KeyboardInterrupt
+            received.append(number)
+            sweep.set_stopping(True)
+
+        with handling_signals(handle):
+            while watcher.update() or (launcher.poll() is None and not received):
+                time.sleep(watcher.pause)
+            try:
+                launcher.wait(_SECONDS_TO_WIND_DOWN)
+            except subprocess.TimeoutExpired:  # it is waiting for jobs that have yet to start
+                _signal_all(launcher, signal.SIGTERM)
+            launcher.communicate()
+        jobs = watcher.finish()
+
+    error = sweep.launcher / "error"
+    is_clean = launcher.returncode == 0 and all(job.status in SUCCEEDED for job in jobs)
+    watcher.write_manifest("finished" if is_clean else "interrupted" if received else "failed")
+    summarize(sweep, manifest, jobs)
+    if received:
+        return 128 + received[0]
+    if launcher.returncode:
+        died = f"The launcher died. See {sweep.launcher}/output.log"
+        say(f"Error: {error.read_text('utf-8') if error.exists() else died}", error=True)
+    return 0 if is_clean else 2 if launcher.returncode == 2 else 1
+
+
+def _start_launcher(sweep: SweepDirectory, cwd: str) -> subprocess.Popen[bytes]:
+    sweep.set_stopping(False)
+    sweep.launcher.mkdir(exist_ok=True)
+    (sweep.launcher / "error").unlink(missing_ok=True)
+    with (sweep.launcher / "output.log").open("ab") as output:
+        return start_tied(
+            ["rlrun.sweeps", str(sweep.path.resolve())],
+            stdout=output,
+            cwd=cwd if Path(cwd).is_dir() else None,
+            start_new_session=True,  # out of the reach of Ctrl-C
         )
-        if math.prod(len(list(islice(values, _MOST_JOBS + 1))) for values in sweeps) > _MOST_JOBS:
-            raise ConfigError(f"A sweep has at most {_MOST_JOBS:,} jobs. Split it.")
-        (jobs,) = BasicSweeper.split_arguments(parsed, max_batch_size=None)
-    for override in parsed:
-        if override.is_hydra_override():
-            raise ConfigError(
-                f"{override.input_line}: a sweep runs its jobs in turn, in one process."
-            )
-    swept = {override.get_key_element() for override in parsed if override.is_sweep_override()}
-    labels = [
-        " ".join(o.lstrip("+") for o in each if o.partition("=")[0] in swept) for each in jobs
-    ]
-    for label, each in zip(labels, jobs, strict=True):
-        try:
-            make_plan(job.resolve(composer, each, quiet=True))
-        except ConfigError as error:
-            raise ConfigError(f"In the job {label}: {error}" if label else str(error)) from None
 
-    failed = []
-    for number, (label, each) in enumerate(zip(labels, jobs, strict=True), start=1):
-        say(f"\nJob {number} of {len(jobs)}: {label}")
-        try:
-            if code := job.train(assemble(job.resolve(composer, each))):
-                return code  # a signal ends the whole sweep
-        except Exception as error:
-            report(error)
-            failed.append(label)
-    say(f"\n{len(jobs) - len(failed)} of {len(jobs)} jobs succeeded.")
-    for label in failed:
-        say(f"Failed: {label}")
-    return 1 if failed else 0
+
+def _signal_all(launcher: subprocess.Popen[bytes], number: int) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(launcher.pid, number)

@@ -1,10 +1,14 @@
 """`rlrun [key=value ...]`: reads the options, then shows, trains or sweeps."""
 
 import argparse
+from typing import TYPE_CHECKING, Any
 
 import rlrun
 from rlrun.cli.output import Parser, say
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, suggest
+
+if TYPE_CHECKING:
+    from rlrun.config.compose import Composer
 
 
 def run(arguments: list[str]) -> int:
@@ -25,19 +29,20 @@ def run(arguments: list[str]) -> int:
         return 0
     if options.multirun and options.cfg:
         raise ConfigError("--cfg shows one config. Drop -m.")
-    overrides = normalize(options.overrides, options.multirun)
     if options.multirun:
-        from rlrun.cli.sweep import sweep
+        from rlrun.cli.sweep import start
 
-        return sweep(composer, overrides)
+        return start(composer, options.overrides)
+    overrides = normalize(options.overrides, multirun=False, shown_only=bool(options.cfg))
 
     from rlrun.assemble.training import assemble
     from rlrun.cli import job
+    from rlrun.config.resolve import resolve
 
     if options.cfg:
-        say(job.describe(composer, overrides, options.cfg, options.package))
+        say(_describe(composer, overrides, options.cfg, options.package))
         return 0
-    return job.train(assemble(job.resolve(composer, overrides)))
+    return job.train(assemble(resolve(composer, overrides)))
 
 
 def add_config_options(parser: Parser) -> None:
@@ -46,6 +51,24 @@ def add_config_options(parser: Parser) -> None:
         "--config-dir", "-cd", "--config-path", "-cp", action="append", default=[], metavar="DIR"
     )
     parser.add_argument("--config-name", "-cn", default="config", metavar="NAME")
+
+
+def _describe(composer: "Composer", overrides: list[str], part: str, package: str | None) -> str:
+    from omegaconf import OmegaConf
+
+    from rlrun.config.resolve import resolve
+    from rlrun.runs.directory import config_text
+
+    shown: Any = {} if part == "hydra" else resolve(composer, overrides, quiet=True).to_dict()
+    if part != "job":
+        hydra = composer.with_hydra(overrides).hydra
+        shown["hydra"] = OmegaConf.to_container(hydra, enum_to_str=True)
+    for key in package.split(".") if package else ():
+        known = list(shown) if isinstance(shown, dict) else []
+        if key not in known:
+            raise ConfigError(f"The config has no section {package}. {suggest(key, known)}")
+        shown = shown[key]
+    return config_text(shown).removesuffix("...\n").rstrip()
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:

@@ -1,6 +1,8 @@
 """Composes the config groups with Hydra, without touching Hydra's global instance."""
 
+import copy
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,16 +12,15 @@ from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
 from hydra.core.object_type import ObjectType
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
-from hydra.core.utils import JobRuntime, setup_globals
+from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from rlrun.config.changes import refusal
-from rlrun.config.overrides import normalize
+from rlrun.config.overrides import normalize, parse
 from rlrun.config.sources import (
     BUILT_IN,
     GROUPS,
@@ -28,8 +29,20 @@ from rlrun.config.sources import (
     FolderSource,
     find_file,
 )
-from rlrun.errors import ConfigError, suggest
+from rlrun.errors import ConfigError, missing_extra, suggest
 from rlrun.yaml_limits import check_interpolations
+
+_PLUGINS = {  # Hydra's choice: our extra, and its packages
+    "joblib": ("joblib", "hydra-joblib-launcher"),
+    "ray": ("ray", "hydra-ray-launcher"),
+    "submitit_local": ("slurm", "hydra-submitit-launcher"),
+    "submitit_slurm": ("slurm", "hydra-submitit-launcher"),
+    "optuna": ("optuna", 'hydra-optuna-sweeper "sqlalchemy<2" "alembic<1.14"'),
+}
+
+_Merged = tuple[DictConfig, dict[str, Any]]  # the groups' files, and the choice for each group
+_BUILT_IN_MERGES: dict[tuple[str, ...], _Merged] = {}
+_HYDRA = threading.RLock()  # its singletons are not made for threads
 
 
 class Composer:
@@ -38,15 +51,16 @@ class Composer:
     def __init__(self, folders: Sequence[str] = (), config_name: str = "config") -> None:
         self.folders = [Path(folder).expanduser().resolve() for folder in folders]
         self.config_name = config_name
+        self._merges: dict[tuple[str, ...], _Merged] = {}
         for folder in self.folders:
             if not folder.is_dir():
                 raise ConfigError(f"The config directory {folder} does not exist.")
-        if version.getbase() is version._UNSPECIFIED_:  # else a host application has set it
-            version.setbase("1.3")
-        setup_globals()
-        JobRuntime().set("name", "rlrun")
-        Plugins.instance().register(FolderSource)
-        Plugins.instance().register(FallbackSource)
+        with _HYDRA:
+            if version.getbase() is version._UNSPECIFIED_:  # else a host application has set it
+                version.setbase("1.3")
+            setup_globals()
+            Plugins.instance().register(FolderSource)
+            Plugins.instance().register(FallbackSource)
 
         path = ConfigSearchPathImpl()
         path.append("hydra", "pkg://hydra.conf")
@@ -57,15 +71,34 @@ class Composer:
         path.append("schema", "structured://")
         self.loader = ConfigLoaderImpl(path)
 
-    def compose(self, overrides: list[str]) -> DictConfig:
+    def compose(self, overrides: list[str]) -> _Merged:
+        """The job's config. Merging files is slow, so it is done once for a choice of groups."""
+        is_value = re.compile(r"\+\+|~\w+\.").match
+        groups = [override for override in overrides if not is_value(override)]
+        is_built_in = not self.folders and not any("experiment=" in group for group in groups)
+        merges, key = _BUILT_IN_MERGES if is_built_in else self._merges, (self.config_name, *groups)
+        if key not in merges:
+            whole = self.with_hydra(groups)
+            job = OmegaConf.masked_copy(whole, [str(key) for key in whole if key != "hydra"])
+            merges[key] = job, dict(whole.hydra.runtime.choices)
+        config, choices = copy.deepcopy(merges[key][0]), merges[key][1]
+        OmegaConf.set_struct(config, True)
+        self.apply(list(filter(is_value, overrides)), config)
+        return config, choices
+
+    def with_hydra(self, overrides: list[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """Includes the `hydra` node."""
-        with self.explaining():
-            config = self.loader.load_configuration(self.config_name, overrides, RunMode.RUN)
-            choices = config.hydra.runtime.choices
-            if self._preset_is_for_another_algo(choices):
-                return self.compose([*overrides, "preset=none"])
+        with _HYDRA, self.explaining():
+            named = ["hydra.job.name=rlrun", *overrides]
+            config = self.loader.load_configuration(self.config_name, named, mode)
+            if self._preset_is_for_another_algo(config.hydra.runtime.choices):
+                return self.with_hydra([*overrides, "preset=none"], mode)
         self._check_choices_took_effect(config, overrides)
         return config
+
+    def apply(self, overrides: list[str], config: DictConfig) -> None:
+        with self.explaining():
+            ConfigLoaderImpl._apply_overrides_to_config(list(map(parse, overrides)), config)
 
     def choices(self, group: str) -> list[str]:
         found = self.loader.get_group_options(group, ObjectType.CONFIG)
@@ -86,6 +119,8 @@ class Composer:
                 raise ConfigError(f"No config file named {missing!r}.") from None
             if group == "experiment" and "." in choice:
                 raise ConfigError(f"There is no YAML file {choice}.") from None
+            if prefix and (plugin := _PLUGINS.get(name := choice.rpartition("/")[2])):
+                raise missing_extra(f"hydra/{group}={name}", *plugin) from None
             advice = suggest(choice, self.choices(prefix + group), f"{prefix}{group}=")
             raise ConfigError(f"Unknown {prefix}{group} {choice!r}. {advice}") from None
         except RecursionError:
@@ -97,7 +132,7 @@ class Composer:
 
     def _check_choices_took_effect(self, config: DictConfig, overrides: list[str]) -> None:
         choices, notes = config.hydra.runtime.choices, config.get(PRESET_KEY, {})
-        for group in ("algo", "callbacks", "logger") if "complete" in notes else ():
+        for group in notes.get("complete", ()):
             if any(override.startswith(f"{group}=") for override in overrides):
                 raise ConfigError(
                     f"A run's config.yaml would hide {group}=. Set single keys, or drop it."
@@ -120,9 +155,8 @@ class Composer:
         return automatic and is_users(f"algo/{algo}") and not is_users(f"preset/{preset}")
 
 
-def to_plain(config: DictConfig) -> dict[str, Any]:
-    """Without the `hydra` node, and with interpolations resolved."""
-    job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+def to_plain(job: DictConfig) -> dict[str, Any]:
+    """With interpolations resolved."""
     check_interpolations(cast(dict[str, Any], OmegaConf.to_container(job)))
     try:
         return cast(
@@ -138,16 +172,24 @@ def override_saved(saved: dict[str, Any], arguments: list[str]) -> dict[str, Any
     for override in normalize(arguments, multirun=False):
         key, _, value = override.partition("=")
         if key == "logger":
-            saved = saved | {"logger": to_plain(composer.compose([override])).get("logger", {})}
+            saved = saved | {"logger": to_plain(composer.compose([override])[0]).get("logger", {})}
         elif key in GROUPS and not (key == "env" and ".py:" in value):
             raise refusal(f"the group {key}")
         else:
             overrides.append(f"++env.id={value}" if key == "env" else override)
     with composer.explaining():
-        config = OmegaConf.create(saved)
-        parsed = OverridesParser.create().parse_overrides(overrides)
-        ConfigLoaderImpl._apply_overrides_to_config(parsed, config)
+        config = OmegaConf.create(as_text(saved))
+    composer.apply(overrides, config)
     return to_plain(config)
+
+
+def as_text(value: Any) -> Any:
+    """Keeps `${` in a finished value from being read as an interpolation."""
+    if isinstance(value, dict):
+        return {key: as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_text(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def _one_line(error: BaseException) -> str:

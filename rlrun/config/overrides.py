@@ -1,9 +1,10 @@
 """Rewrites `key=value` arguments so that Hydra reads them as their writer meant them."""
 
+import functools
 import re
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from rlrun.config.sources import GROUPS
@@ -12,7 +13,7 @@ from rlrun.errors import ConfigError
 _TEXT_KEYS = ("name", "root", "init_from", "env.id", *GROUPS)
 
 
-def normalize(arguments: list[str], multirun: bool) -> list[str]:
+def normalize(arguments: list[str], multirun: bool, shown_only: bool = False) -> list[str]:
     """A key needs no `+`: whether it exists is for validation to say, with a better message."""
     has_env = any(re.match(r"\+*env=", argument) for argument in arguments)
     overrides = []
@@ -20,7 +21,10 @@ def normalize(arguments: list[str], multirun: bool) -> list[str]:
         written, equals, value = argument.partition("=")
         key = written.lstrip("+")
         if key.startswith(("~", "hydra.", "hydra/")):
-            overrides.append(argument)
+            if not (multirun or shown_only) and is_for_sweeps(argument):
+                raise ConfigError(f"{argument} is for sweeps. Add -m.")
+            is_open = key.startswith(("hydra.launcher.ray.", "hydra.launcher.additional_"))
+            overrides.append(f"++{key}={value}" if is_open else argument)
             continue
         if not equals or not re.fullmatch(r"[\w.\-]+", key, re.ASCII):
             raise ConfigError(f"{argument!r} is not of the form key=value. See `rlrun --help`.")
@@ -32,6 +36,21 @@ def normalize(arguments: list[str], multirun: bool) -> list[str]:
         else:
             overrides.append(f"++{key}={_value(key, value, multirun)}")
     return overrides
+
+
+def is_for_sweeps(override: str) -> bool:
+    return bool(re.match(r"[+~]*hydra[./](launcher|sweeper)", override))
+
+
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def parse(override: str) -> Override:
+    return _parser().parse_override(override)
+
+
+_parser = functools.cache(OverridesParser.create)
 
 
 def _choice(group: str, value: str, multirun: bool) -> str | None:
@@ -50,7 +69,7 @@ def _value(key: str, value: str, multirun: bool) -> str:
     if key in _TEXT_KEYS and value != "null" and not value.startswith("{"):
         return _text(value, multirun)
     try:
-        parsed = OverridesParser.create().parse_override(f"key={value}")
+        parsed = parse(f"key={value}")
     except HydraException:
         if re.match(r"[\[{'\"]|\w+\(", value):
             raise ConfigError(
@@ -68,7 +87,7 @@ def _text(value: str, multirun: bool) -> str:
         return value
     # In a sweep, commas outside brackets separate the choices.
     pieces = re.split(r",(?![^\[(]*[\])])", value) if multirun else [value]
-    return ",".join(QuotedString(piece, Quote.single).with_quotes() for piece in pieces)
+    return ",".join(map(quoted, pieces))
 
 
 def _needs_multirun(key: str, value: str) -> ConfigError:

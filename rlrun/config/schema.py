@@ -1,9 +1,9 @@
 """The typed config. Defaults, and what each key means, are in conf/config.yaml."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Annotated, Any, Literal
 
-from rlrun.arguments import Count, FileName, Range
+from rlrun.arguments import Count, FileName, Range, check_arguments
 from rlrun.envs.recipe import Recipe
 from rlrun.targets import Spec
 
@@ -37,6 +37,17 @@ class RunConfig:
     @property
     def horizon(self) -> int:
         return self.schedule_steps or self.total_steps
+
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> "RunConfig":
+        """Of a config that has been validated before. Imports none of the code that it names."""
+        return cls(**check_arguments(cls, saved, ""))
+
+    def extended_from(self, saved: dict[str, Any]) -> "RunConfig":
+        """More steps do not stretch the schedules that `saved` set out with."""
+        if self.total_steps == saved["total_steps"] or self.schedule_steps:
+            return self
+        return replace(self, schedule_steps=saved["total_steps"])
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

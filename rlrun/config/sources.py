@@ -37,7 +37,7 @@ class FolderSource(ConfigSource):
     def is_group(self, config_path: str) -> bool:
         folder = Path(self.path, config_path)
         # A folder that happens to be called `seed` or `root` must not swallow that key.
-        known = config_path.partition("/")[0] in ("", "hydra", *GROUPS)
+        known = config_path.partition("/")[0] in ("", "hydra", "search", *GROUPS)
         return known and folder.is_dir()
 
     def is_config(self, config_path: str) -> bool:
@@ -157,15 +157,22 @@ def _set_callbacks_aside(content: dict[str, Any]) -> None:
     content[PRESET_KEY] = {"callbacks": {name: content["callbacks"].pop(name) for name in names}}
 
 
+def is_complete(content: dict[str, Any]) -> bool:
+    """Whether rlrun wrote this config, so that nothing may be added beneath it."""
+    algo, keys = content.get("algo"), content.keys()
+    has_classes = isinstance(algo, dict) and "_target_" in algo and "callbacks" in keys
+    return has_classes and bool(keys & {"logger", "python_path"})
+
+
 def _lift_choices(content: dict[str, Any]) -> None:
     """Lets an experiment write `algo: ppo` and `env: {id: ...}` as the command line does, so
     that the right defaults and preset come with them."""
     choices: dict[str, Any] = {}
-    algo, env = content.get("algo"), content.get("env")
-    if isinstance(algo, dict) and "_target_" in algo and {"callbacks", "logger"} <= set(content):
-        # A run's own config.yaml is complete, and nothing may be added beneath it.
-        choices = {"algo": None, "preset": "none", "callbacks": "none", "logger": "none"}
-        content[PRESET_KEY] = {"complete": True}
+    env = content.get("env")
+    if is_complete(content):
+        choices = {"algo": None, "callbacks": "none"}
+        choices |= {"logger": "none"} if "logger" in content else {}
+        content[PRESET_KEY], choices["preset"] = {"complete": list(choices)}, "none"
     if (
         isinstance(env, dict)
         and isinstance(env.get("id"), str)

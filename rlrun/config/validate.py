@@ -18,7 +18,7 @@ from rlrun.envs.table.env import Table
 from rlrun.errors import ConfigError, nearest
 from rlrun.loggers.base import Logger
 from rlrun.runs.naming import folder_name
-from rlrun.targets import Spec, arguments_of, build, extend_path, locate, split_target
+from rlrun.targets import Spec, arguments_of, build, extend_path, is_in_memory, locate, split_target
 
 # Naming one of these, as in callbacks.stop_on_time.seconds=60, is enough to turn it on.
 BUILT_IN_CALLBACKS = {
@@ -98,7 +98,8 @@ class _UserCode:
         where, name = split_target(target)
         if where.endswith(".py"):
             return f"{Path(where).expanduser().resolve()}:{name}"
-        self._modules.add(where.partition(".")[0])
+        if not is_in_memory(where):
+            self._modules.add(where.partition(".")[0])
         return target
 
     def check(self, spec: Any, key: str, base: type = object, supplied: int = 0) -> Spec:

@@ -22,5 +22,8 @@ class Recipe:
     workers: Annotated[int, Range(0, 1024)] = 0
     worker_timeout: Positive = 60.0
 
+    def targets(self) -> list[str]:
+        return [self.id, *(wrapper["_target_"] for wrapper in self.wrappers)]
+
     def for_evaluation(self) -> "Recipe":
         return replace(self, kwargs=self.kwargs | self.eval_kwargs)

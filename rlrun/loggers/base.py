@@ -25,5 +25,8 @@ class Logger:
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         """Called at most once for each step, in rising order."""
 
+    def flush(self) -> None:
+        """A checkpoint is about to be written, and a resume will not repeat the rows so far."""
+
     def close(self, status: str) -> None:
         """The run has ended, however it ended."""

@@ -47,6 +47,7 @@ class ConsoleLogger(Logger):
         text = "  ".join(rate + scores)
         waited = time.monotonic() - self._printed_at >= _SECONDS_BETWEEN_LINES
         if self._bar:
+            self._bar.start()
             self._bar.update(self._task, completed=step, description=text)
         elif waited or "eval/mean_reward" in metrics or step >= self._total:
             self._printed_at = time.monotonic()
@@ -54,5 +55,8 @@ class ConsoleLogger(Logger):
                 print(f"step {step:,}/{self._total:,}  {text}", flush=True)
 
     def close(self, status: str) -> None:
+        self.hide()
+
+    def hide(self) -> None:
         if self._bar:
             self._bar.stop()

@@ -10,6 +10,7 @@ from typing import Any
 
 from rlrun.envs.checked import Episode
 from rlrun.loggers.base import STEP, Logger, RunInfo
+from rlrun.loggers.console import ConsoleLogger
 from rlrun.loggers.monitor import Monitor
 from rlrun.state import State
 
@@ -30,6 +31,7 @@ class Recorder:
         self._row: dict[str, float] = {}
         self._written_at = -1
         self.n_episodes = 0
+        self.latest: dict[str, float] = {}  # of every tag so far
 
     def start(self, directory: Path, config: dict[str, Any]) -> None:
         run = RunInfo(directory, config, config["total_steps"], self._written_at)
@@ -66,6 +68,7 @@ class Recorder:
         if self._row and step > self._written_at:
             self._written_at = step
             row, self._row = {STEP: step} | self._row, {}
+            self.latest |= row
             for logger in self._loggers:
                 logger.log(step, row)
             self.flush()
@@ -73,6 +76,18 @@ class Recorder:
     def flush(self) -> None:
         if self._monitor:
             self._monitor.flush()
+
+    def flush_all(self) -> None:
+        self.flush()
+        for logger in self._started:
+            logger.flush()
+
+    def idle(self) -> None:
+        """Gives the terminal back, between two calls of `Trainer.train`."""
+        self.flush_all()
+        for logger in self._started:
+            if isinstance(logger, ConsoleLogger):
+                logger.hide()
 
     def close(self, status: str) -> None:
         with ExitStack() as stack:  # one failure does not keep the others open

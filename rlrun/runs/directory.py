@@ -4,10 +4,13 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
+import numpy as np
 import yaml
 
 from rlrun.errors import ConfigError, nearest
@@ -76,7 +79,7 @@ class RunDirectory:
         replace_text(self.path / "config.yaml", config_text(config))
 
     def read_config(self) -> dict[str, Any]:
-        return self._read("config.yaml", self._parse_config)
+        return read_mapping(self.path / "config.yaml", self._parse_config)
 
     def write_manifest(self, fields: dict[str, Any]) -> None:
         text = json.dumps({"format": FORMAT} | fields, indent=2, allow_nan=False)
@@ -87,13 +90,20 @@ class RunDirectory:
         if not (self.path / "run.json").exists():  # killed as it was being set up
             return {"format": FORMAT, "status": "interrupted"}
         alive = is_locked(self.path)
-        manifest = self._read("run.json", json.loads)
+        manifest = read_mapping(self.path / "run.json", json.loads)
         if manifest.get("status") == "running" and not alive:
             manifest["status"] = "interrupted"
         if not isinstance(manifest.get("format"), int):
             raise ConfigError(f"{self.path / 'run.json'} was not written by rlrun.")
         check_format(manifest["format"], FORMAT, self.path / "run.json")
         return manifest
+
+    def read_evaluations(self) -> tuple[np.ndarray, np.ndarray]:
+        return read_evaluations(self.path / "evaluations.npz")
+
+    def final_score(self) -> float | None:
+        scores = self.read_evaluations()[1]
+        return float(scores[-1]) if len(scores) and np.isfinite(scores[-1]) else None
 
     def _older_steps(self) -> list[int]:
         """Newest first."""
@@ -105,15 +115,31 @@ class RunDirectory:
         check_aliases(text := raw.decode("utf-8-sig"), self.path / "config.yaml")
         return yaml.safe_load(text)
 
-    def _read(self, name: str, parse: Any) -> dict[str, Any]:
-        try:
-            content = parse((self.path / name).read_bytes())
-        except (OSError, ValueError, yaml.YAMLError) as error:
-            reason = str(error).splitlines()[0]
-            raise ConfigError(f"Cannot read {self.path / name}: {reason}.") from None
-        if not isinstance(content, dict):
-            raise ConfigError(f"Cannot read {self.path / name}: it is empty or damaged.")
-        return content
+
+def read_evaluations(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The step and the mean reward of each, or nothing if the run was never evaluated."""
+    if not path.exists():
+        return np.zeros(0, np.int64), np.zeros(0)
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            steps, results = file["timesteps"].astype(np.int64), file["results"].astype(float)
+        results = results.reshape(len(steps), -1)
+    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+        raise ConfigError(f"Cannot read {path}: it is damaged ({error!r:.80}).") from None
+    counted = ~np.isnan(results)  # an episode of a replayed log may have no row that counts
+    with np.errstate(invalid="ignore"):
+        return steps, np.where(counted, results, 0).sum(axis=1) / counted.sum(axis=1)
+
+
+def read_mapping(path: Path, parse: Callable[[bytes], Any]) -> dict[str, Any]:
+    try:
+        content = parse(path.read_bytes())
+    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+        reason = str(error).splitlines()[0]
+        raise ConfigError(f"Cannot read {path}: {reason}.") from None
+    if not isinstance(content, dict):
+        raise ConfigError(f"Cannot read {path}: it is empty or damaged.")
+    return content
 
 
 class _Dumper(yaml.SafeDumper):

@@ -33,7 +33,7 @@ class RunLock:
     def free_reserve(self) -> None:
         self._file.truncate(0)
 
-    def release(self) -> None:
+    def close(self) -> None:
         if not self._file.closed:
             self.free_reserve()
             self._file.close()
@@ -62,3 +62,8 @@ def is_locked(directory: Path) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
+
+
+def wait_until_free(directory: Path) -> None:
+    while is_locked(directory):
+        time.sleep(0.1)

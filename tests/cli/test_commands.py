@@ -12,7 +12,6 @@ from rlrun.runs.checkpoint import read_checkpoint
 from tests.support import (
     BACKENDS,
     RLRUN,
-    assert_same_run,
     logged,
     manifest,
     run_process,
@@ -36,23 +35,6 @@ def test_version_and_cfg(cli, tmp_path):
     assert config["callbacks"]["eval"]["deterministic"] is True
     assert cli("--cfg", "job", "-p", "env.id")[1] == "CartPole-v1\n"
     assert not list(tmp_path.iterdir())
-
-
-def test_each_job_of_a_sweep_equals_that_job_alone(cli, tmp_path):
-    common = "total_steps=1500", "name=a[1, 2]"
-    assert cli(common[0], "-m", "seed=0,1,2", common[1])[0] == 0
-    assert [manifest(f"runs/a[1, 2]_{n}")["seed"] for n in (1, 2, 3)] == [0, 1, 2]
-    assert run_process(*common, "seed=2").returncode == 0
-    assert_same_run("runs/a[1, 2]_3", "runs/a[1, 2]_4")
-    assert [path.name for path in tmp_path.iterdir()] == ["runs"]
-
-
-def test_a_failed_job_does_not_end_the_sweep(cli):
-    settings = "env.kwargs.fault=none,raise,reward,other total_steps=40 name=x callbacks=none"
-    code, out, _ = cli("-m", tiny("Faulty"), *settings.split())
-    statuses = [manifest(f"runs/x_{number}")["status"] for number in (1, 2, 3, 4)]
-    assert code == 1 and statuses == ["finished", "failed", "failed", "finished"]
-    assert "2 of 4 jobs succeeded" in out and "Failed: env.kwargs.fault=raise" in out
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -1,5 +1,6 @@
 """What all torch learners share: seeding, devices and state."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -16,6 +17,8 @@ from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
 from rlrun.seeding import derive_seed
 from rlrun.state import State
+
+_GLOBAL_GENERATOR = threading.RLock()  # runs in several threads take turns with it
 
 
 class TorchLearner(ABC):
@@ -100,7 +103,7 @@ class TorchLearner(ABC):
     @contextmanager
     def _seeded(self, seed: int) -> Iterator[None]:
         on_gpu = self.device.type == "cuda"
-        with torch.random.fork_rng(devices=[self.device] if on_gpu else []):
+        with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[self.device] if on_gpu else []):
             torch.default_generator.manual_seed(seed)
             if on_gpu:
                 with torch.cuda.device(self.device):

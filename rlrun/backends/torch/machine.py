@@ -1,5 +1,8 @@
 """Devices, threads and memory."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from rlrun.errors import ConfigError
@@ -18,8 +21,14 @@ def pick_device(wanted: str, worth_a_gpu: bool) -> str:
     return wanted
 
 
-def use_threads(count: int) -> None:
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
     torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def keep_freed_memory() -> None:

@@ -1,0 +1,99 @@
+"""A run, driven from Python."""
+
+import shlex
+import signal
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import Self
+
+from rlrun import trainer
+from rlrun.arguments import Count, convert
+from rlrun.errors import RunError
+from rlrun.loggers.base import STEP
+from rlrun.policy import Policy
+
+
+class Trainer:
+    """`Config.build` makes one. It holds its run directory until it is closed or collected."""
+
+    def __init__(self, loop: trainer.Trainer) -> None:
+        self._loop = loop
+        self._closer = weakref.finalize(self, loop.close)
+
+    @property
+    def run_dir(self) -> Path:
+        return self._loop.run_dir
+
+    @property
+    def step(self) -> int:
+        return self._loop.shared.step
+
+    @property
+    def done(self) -> bool:
+        """Whether the run has reached `total_steps`, or a callback has stopped it."""
+        return self._loop.manifest["status"] in ("finished", "stopped")
+
+    @property
+    def policy(self) -> Policy:
+        """The policy as it is now. It changes as training goes on."""
+        return self._loop.shared.policy
+
+    def train(self) -> dict[str, float]:
+        """One iteration: `log_every` steps, or one rollout if that is longer. Returns the latest
+        value of every metric."""
+        return self._run(self._loop.iteration_end(), keep_open=True)
+
+    def learn(self, steps: int | None = None) -> dict[str, float]:
+        """Trains to `total_steps`, or for `steps` more, and saves. Returns what `train` does."""
+        until = None if steps is None else self.step + convert(steps, Count, "steps")
+        return self._run(until, keep_open=False)
+
+    def close(self) -> None:
+        """Saves what is unsaved, and frees the envs and the run directory."""
+        self._closer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _run(self, until: int | None, keep_open: bool) -> dict[str, float]:
+        loop, shared = self._loop, self._loop.shared
+        if not self._closer.alive:
+            resume = f"rlrun resume {shlex.quote(str(self.run_dir))}"
+            raise RunError(f"This trainer has failed or is closed. To go on: {resume}")
+        if until or not self.done:
+            shared.stop_reason = shared.signal = None
+            try:
+                with self._saving_on_ctrl_c():
+                    loop.learn(until, keep_open)
+            except BaseException:
+                self.close()  # its memory may hold half an update
+                raise
+            if shared.signal:
+                raise KeyboardInterrupt
+        return shared.recorder.latest | loop.metrics() | {STEP: self.step}
+
+    @contextmanager
+    def _saving_on_ctrl_c(self) -> Iterator[None]:
+        """Leaves alone a handler that the program has set."""
+        usual = signal.default_int_handler
+        is_main = threading.current_thread() is threading.main_thread()
+        if not is_main or signal.getsignal(signal.SIGINT) is not usual:
+            yield
+            return
+
+        def handle(number: int, _: FrameType | None) -> None:
+            signal.signal(number, usual)  # a second one does not wait
+            self._loop.interrupt(number)
+
+        signal.signal(signal.SIGINT, handle)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, usual)

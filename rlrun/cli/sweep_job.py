@@ -1,0 +1,74 @@
+"""The process of one job of a sweep: it starts its run, or resumes it."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from rlrun.assemble.resuming import resume
+from rlrun.assemble.training import assemble
+from rlrun.cli.job import train
+from rlrun.cli.output import report, show_notices
+from rlrun.errors import ConfigError, RunError
+from rlrun.runs.directory import RunDirectory
+from rlrun.runs.lock import RunLock, wait_until_free
+from rlrun.runs.sweep import Job, SweepDirectory
+from rlrun.sweeps.planning import config_of, has_finished, run_of
+from rlrun.sweeps.task import when_untied
+
+_MOST_WARNINGS = 5
+
+
+class _Warnings(logging.Handler):
+    def __init__(self, job: Job) -> None:
+        super().__init__(logging.WARNING)
+        self._found = job.warnings
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if len(self._found) < _MOST_WARNINGS:
+            self._found.append(record.getMessage())
+
+
+def _work(sweep: SweepDirectory, job: Job, claiming: threading.Lock) -> None:
+    if run := run_of(sweep, job):
+        wait_until_free(run.path)
+    config = config_of(sweep, job, sweep.read()["changes"])
+    with ExitStack() as stack:
+        if not run:
+            origin = {"command": job.command, "sweep": sweep.path.name}
+            with claiming:  # a directory that is not on record would be claimed twice
+                trainer = assemble(config, root=sweep.root, origin=origin)
+                job.run = trainer.run_dir.name
+                sweep.write_job(job)
+            train(trainer)
+        elif not has_finished(sweep, job, config):
+            train(resume(run, stack.enter_context(closing(RunLock(run.path))), config))
+    run = RunDirectory(sweep.root / str(job.run))
+    job.status, job.score = run.read_manifest()["status"], run.final_score()
+
+
+def main(sweep: SweepDirectory, number: int) -> None:
+    job, claiming = sweep.job(number), threading.Lock()
+    show_notices(logger := logging.getLogger("rlrun"))
+    logger.addHandler(_Warnings(job))
+
+    def save_and_end() -> None:
+        with claiming:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    when_untied(save_and_end)
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's notice, which the parent acts on
+    try:
+        _work(sweep, job, claiming)
+    except Exception as error:
+        report(error)
+        kind = "" if isinstance(error, ConfigError | RunError) else f"{type(error).__name__}: "
+        job.status, job.error = "failed", f"{kind}{error}"
+    sweep.write_job(job)
+
+
+if __name__ == "__main__":
+    main(SweepDirectory(Path(sys.argv[1])), int(sys.argv[2]))

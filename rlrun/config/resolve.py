@@ -1,0 +1,61 @@
+"""From overrides, or from Python values, to a checked config."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from rlrun.config.compose import Composer, as_text, to_plain
+from rlrun.config.overrides import normalize, quoted
+from rlrun.config.schema import RunConfig
+from rlrun.config.sources import GROUPS, PRESET_KEY
+from rlrun.config.validate import validate
+from rlrun.errors import ConfigError
+
+log = logging.getLogger(__name__)
+
+
+def resolve(composer: Composer, overrides: list[str], quiet: bool = False) -> RunConfig:
+    composed, choices = composer.compose(overrides)
+    values = to_plain(composed)
+    config = validate(values, choices, [Path.cwd(), *composer.folders])
+    if "name" in values.get(PRESET_KEY, {}) and not quiet:
+        log.info(f"Preset: {values[PRESET_KEY]['name']} (preset=none turns it off)")
+    return config
+
+
+def resolve_values(
+    composer: Composer, settings: Sequence[tuple[str, Any]], base: dict[str, Any] | None
+) -> RunConfig:
+    """`settings` are (key, value) in order. They go over `base`, a complete config, if given."""
+    groups, values = {}, []
+    for key, value in settings:
+        if key == "env" and isinstance(value, dict) and "id" in value:
+            groups[key], value = value["id"], {k: v for k, v in value.items() if k != "id"}
+        if (key in GROUPS and not isinstance(value, dict)) or key == "env.id":
+            groups[key.removesuffix(".id")] = value
+        else:
+            values.append((key, value))
+    arguments = [f"{group}={_choice(value)}" for group, value in groups.items()]
+    config, choices = composer.compose(normalize(arguments, multirun=False))
+    if base is not None:
+        if fixed := groups.keys() & {"algo", "preset", "experiment"}:
+            raise ConfigError(
+                f"A complete config has its {fixed.pop()}. Start from rlrun.Config()."
+            )
+        chosen = {group: to_plain(config).get(group, {}) for group in groups}
+        renamed = {"name": None} if "env" in groups else {}
+        config, choices = OmegaConf.create(as_text(base | chosen | renamed)), {}
+    with composer.explaining():
+        for key, value in values:
+            if value != {}:
+                OmegaConf.update(config, key, as_text(value), force_add=True)
+    return validate(to_plain(config), choices, [Path.cwd(), *composer.folders])
+
+
+def _choice(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(quoted, value))}]"
+    return "none" if value in (None, "none") else quoted(str(value))

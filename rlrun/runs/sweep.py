@@ -1,0 +1,103 @@
+"""The files of a sweep directory, through which its processes also talk to each other."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rlrun.errors import ConfigError
+from rlrun.runs.checkpoint import check_format
+from rlrun.runs.directory import read_mapping
+from rlrun.runs.files import replace_text
+from rlrun.runs.lock import is_locked
+from rlrun.runs.naming import claim_numbered
+
+FORMAT = 1
+
+SUCCEEDED = ("finished", "stopped")
+
+
+@dataclass
+class Job:
+    number: int
+    label: str  # the swept settings
+    command: str  # that would run it alone
+    config: dict[str, Any] | None  # None for a trial whose settings were refused
+    trial: int | None = None
+    status: str = "pending"  # or one of a run's
+    run: str | None = None  # its folder in the root
+    score: float | None = None  # the mean reward of its final evaluation
+    error: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    attempts: int = 0
+    host: str | None = None
+
+
+@dataclass(frozen=True)
+class SweepDirectory:
+    path: Path
+
+    @classmethod
+    def claim(cls, root: Path) -> "SweepDirectory":
+        return cls(claim_numbered(root / ".sweeps", "sweep"))
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> "SweepDirectory | None":
+        folder = Path(path).expanduser()
+        return cls(folder) if (folder / "sweep.json").is_file() else None
+
+    @property
+    def root(self) -> Path:
+        is_plain = self.path.parent.name == ".sweeps" and not self.path.is_symlink()
+        return (self.path if is_plain else self.path.resolve()).parent.parent
+
+    @property
+    def launcher(self) -> Path:
+        """The folder of the launcher's lock, output and error."""
+        return self.path / "launcher"
+
+    def folder(self, number: int) -> Path:
+        """Of a job's record, lock and output."""
+        return self.path / "jobs" / str(number)
+
+    def read(self) -> dict[str, Any]:
+        manifest = read_mapping(self.path / "sweep.json", json.loads)
+        if not isinstance(manifest.get("format"), int):
+            raise ConfigError(f"{self.path / 'sweep.json'} was not written by rlrun.")
+        check_format(manifest["format"], FORMAT, self.path / "sweep.json")
+        return manifest
+
+    def write(self, manifest: dict[str, Any]) -> None:
+        text = json.dumps({"format": FORMAT} | manifest, indent=2)
+        replace_text(self.path / "sweep.json", text + "\n")
+
+    def numbers(self) -> list[int]:
+        names = (file.parent.name for file in self.path.glob("jobs/*/job.json"))
+        return sorted(int(name) for name in names if name.isdecimal())
+
+    def jobs(self) -> list[Job]:
+        return [self.job(number) for number in self.numbers()]
+
+    def job(self, number: int) -> Job:
+        path = self.folder(number) / "job.json"
+        try:
+            return Job(**read_mapping(path, json.loads))
+        except TypeError:
+            raise ConfigError(f"Cannot read {path}: it is damaged.") from None
+
+    def write_job(self, job: Job) -> None:
+        self.folder(job.number).mkdir(parents=True, exist_ok=True)
+        replace_text(self.folder(job.number) / "job.json", json.dumps(asdict(job), indent=2) + "\n")
+
+    def is_alive(self, job: Job) -> bool:
+        return job.status == "running" and is_locked(self.folder(job.number))
+
+    @property
+    def stopping(self) -> bool:
+        """Running jobs save and end, and no other starts."""
+        return (self.path / "stop").exists()
+
+    def set_stopping(self, wanted: bool) -> None:
+        flag = self.path / "stop"
+        flag.touch() if wanted else flag.unlink(missing_ok=True)

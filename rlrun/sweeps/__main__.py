@@ -1,0 +1,58 @@
+"""The process that runs a sweep's launcher. `rlrun -m` starts it, and watches the directory."""
+
+import os
+import secrets
+import sys
+import traceback
+from contextlib import closing
+from pathlib import Path
+
+from rlrun.config.compose import Composer
+from rlrun.errors import ConfigError, Interrupted, RunError
+from rlrun.runs.lock import RunLock
+from rlrun.runs.sweep import SweepDirectory
+from rlrun.sweeps.jobs import JobMaker
+from rlrun.sweeps.launching import Launcher
+from rlrun.sweeps.plugins import Plugins
+from rlrun.sweeps.search import Search
+from rlrun.sweeps.task import Task, when_untied
+
+
+def launch(sweep: SweepDirectory) -> None:
+    manifest = sweep.read()
+    plugins = Plugins(**manifest["hydra"])
+    # Slurm's jobs outlive the terminal that submitted them. The others save and end.
+    on_slurm = plugins.launcher_kind == "submitit_slurm"
+    when_untied(lambda: os._exit(0) if on_slurm else sweep.set_stopping(True))
+
+    composer = Composer(
+        manifest["config_dirs"] if manifest["search"] else (), manifest["config_name"]
+    )
+    task = Task(str(sweep.path), secrets.token_hex(8), str(Path.cwd()))
+    task.mark.touch()
+    launcher = Launcher(sweep, plugins, task)
+    if manifest["search"]:
+        maker = JobMaker(composer, here=not plugins.is_remote)
+        Search(sweep, manifest["search"], maker, launcher).run(plugins.sweeper)
+    else:
+        launcher.run([job for job in sweep.jobs() if job.status == "pending"])
+
+
+def main(sweep: SweepDirectory) -> int:
+    with closing(RunLock(sweep.launcher)):
+        try:
+            launch(sweep)
+        except Interrupted:
+            pass
+        except Exception as error:
+            traceback.print_exception(error)
+            message = str(error)
+            if not isinstance(error, ConfigError | RunError):
+                message = f"The launcher failed: {error!r:.300}. See {sweep.launcher}/output.log"
+            (sweep.launcher / "error").write_text(message, encoding="utf-8")
+            return 2 if isinstance(error, ConfigError) else 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(SweepDirectory(Path(sys.argv[1]))))

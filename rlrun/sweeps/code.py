@@ -1,0 +1,28 @@
+"""Takes the user's Python files to the workers, by way of the sweep's directory."""
+
+import filecmp
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from rlrun.runs.sweep import SweepDirectory
+from rlrun.targets import CODE_COPY, user_files
+
+
+def copy_code(sweep: SweepDirectory, folders: Iterable[str]) -> None:
+    """The files that checking the jobs has imported."""
+    for file in user_files(folders):
+        copy = sweep.path.joinpath("code", *file.parts[1:])
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+
+
+def code_variables(sweep: SweepDirectory) -> dict[str, str]:
+    """Points a job to the copy, unless this host has the very same originals. Those are
+    better, since they have their data files beside them."""
+    mirror = sweep.path / "code"
+    for copy in mirror.rglob("*.py"):
+        original = Path("/", copy.relative_to(mirror))
+        if not (original.is_file() and filecmp.cmp(original, copy, shallow=False)):
+            return {CODE_COPY: str(mirror)}
+    return {}

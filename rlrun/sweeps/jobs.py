@@ -1,0 +1,88 @@
+"""Turns a sweep's overrides into jobs, each checked as far as can be without training."""
+
+import dataclasses
+import math
+import re
+import shlex
+from itertools import islice
+
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+
+from rlrun.assemble.plan import make_plan
+from rlrun.assemble.training import build_trainer
+from rlrun.config.compose import Composer
+from rlrun.config.resolve import resolve
+from rlrun.config.schema import RunConfig
+from rlrun.errors import ConfigError
+from rlrun.runs.sweep import Job
+
+_MOST_JOBS = 10_000
+
+
+class JobMaker:
+    def __init__(self, composer: Composer, here: bool) -> None:
+        self.composer, self._here = composer, here
+        self._tried: set[str] = set()
+
+    def parse(self, overrides: list[str]) -> list[Override]:
+        """Of several for one key, the last."""
+        with self.composer.explaining():
+            parsed = OverridesParser.create(self.composer.loader).parse_overrides(overrides)
+        whole = [
+            each for each in parsed if not (each.is_delete() or isinstance(each.value(), dict))
+        ]
+        last = {key_of(each): each for each in whole}
+        return [each for each in parsed if each not in whole or each is last[key_of(each)]]
+
+    def grid(self, overrides: list[str]) -> list[Job]:
+        parsed = self.parse(overrides)
+        swept = [override for override in parsed if override.is_sweep_override()]
+        for override in swept:
+            if not override.is_discrete_sweep():
+                raise ConfigError(
+                    f"{key_of(override)} has an interval, which needs hydra/sweeper=optuna. "
+                    "For a grid, list its values."
+                )
+        with self.composer.explaining():
+            sizes = [len(list(islice(each.sweep_iterator(), _MOST_JOBS + 1))) for each in swept]
+            if not 0 < math.prod(sizes) <= _MOST_JOBS:
+                raise ConfigError(f"A sweep must have between 1 and {_MOST_JOBS:,} jobs.")
+            (combinations,) = BasicSweeper.split_arguments(parsed, max_batch_size=None)
+        keys = [key_of(override) for override in swept]
+        return [self.job(n, list(each), keys) for n, each in enumerate(combinations, start=1)]
+
+    def job(self, number: int, overrides: list[str], swept: list[str]) -> Job:
+        label = label_of(overrides, swept)
+        try:
+            config = resolve(self.composer, overrides, quiet=True)
+            self._try(config)
+        except ConfigError as error:
+            raise ConfigError(f"In the job {label}: {error}" if label else str(error)) from None
+        options = [f"--config-dir={folder}" for folder in self.composer.folders]
+        if self.composer.config_name != "config":
+            options.append(f"--config-name={self.composer.config_name}")
+        command = shlex.join(["rlrun", *options, *map(_as_typed, overrides)])
+        return Job(number, label, command, config.to_dict())
+
+    def _try(self, config: RunConfig) -> None:
+        """This also compiles the kernels, once for all workers."""
+        if (likeness := repr(dataclasses.replace(config, seed=0))) not in self._tried:
+            plan = make_plan(config, self._here)
+            if self._here:
+                build_trainer(plan).close()
+            self._tried.add(likeness)
+
+
+def key_of(override: Override) -> str:
+    return override.get_key_element().lstrip("+")
+
+
+def label_of(overrides: list[str], swept: list[str]) -> str:
+    typed = map(_as_typed, overrides)
+    return " ".join(each for each in typed if each.partition("=")[0] in swept)
+
+
+def _as_typed(override: str) -> str:
+    return re.sub(r"='([^'\\,]*[A-Za-z/][^'\\,]*)'$", r"=\1", override.lstrip("+"))

@@ -1,0 +1,90 @@
+"""What a search varies: the algorithm's shipped space, under the user's own overrides."""
+
+from typing import Any
+
+from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
+from omegaconf import OmegaConf
+
+from rlrun.callbacks import Evaluate
+from rlrun.config.overrides import normalize
+from rlrun.config.resolve import resolve
+from rlrun.errors import ConfigError, suggest
+from rlrun.runs.sweep import Job
+from rlrun.state import flatten
+from rlrun.sweeps.jobs import JobMaker, key_of
+from rlrun.targets import locate
+
+
+def plan_search(
+    maker: JobMaker, overrides: list[str], space_name: str | None
+) -> tuple[dict[str, Any], list[Job]]:
+    """The search, and jobs at the edges of its space, which have been checked."""
+    given = maker.parse(overrides)
+    # To search over seeds would only pick a lucky one, so a trial is the mean over them.
+    seeds = [each for each in given if key_of(each) == "seed" and each.is_sweep_override()]
+    given = [each for each in given if each not in seeds]
+    if seeds and not seeds[0].is_discrete_sweep():
+        raise ConfigError("List the seeds that a trial is averaged over, as in seed=0,1,2.")
+    fixed = [str(each.input_line) for each in given if not each.is_sweep_override()]
+    space = [each for each in given if each.is_sweep_override()]
+
+    if space_name != "none" and (space_name or "algo" not in map(key_of, space)):
+        first = resolve(maker.composer, fixed + [_edges(each)[0] for each in space], quiet=True)
+        taken = {key for each in given for key in _keys_set(each)}
+        names = [first.algo["name"], first.algo["_target_"].rpartition(".")[2].lower()]
+        shipped = maker.parse(_read_space(maker, space_name, names))
+        shipped = [each for each in shipped if key_of(each) not in taken]
+        fixed += [str(each.input_line) for each in shipped if not each.is_sweep_override()]
+        space += [each for each in shipped if each.is_sweep_override()]
+    if not space:
+        raise ConfigError("There is nothing to search. Add a range: 'algo.lr=interval(1e-4,1e-2)'")
+
+    keys, usual = list(map(key_of, space)), [_edges(each)[0] for each in space]
+    points = [usual] + [
+        [*usual[:index], edge, *usual[index + 1 :]]
+        for index, each in enumerate(space)
+        for edge in _edges(each)[1:]
+    ]
+    jobs = [maker.job(0, fixed + point, keys) for point in points]
+    callbacks = (jobs[0].config or {})["callbacks"].values()
+    if not any(issubclass(locate(spec["_target_"]), Evaluate) for spec in callbacks):
+        raise ConfigError("A search scores a trial by its final evaluation. Keep callbacks.eval.")
+    search = {
+        "space": {key_of(each): str(each.input_line).partition("=")[2] for each in space},
+        "fixed": fixed,
+        "seeds": list(seeds[0].sweep_string_iterator()) if seeds else [],
+    }
+    return search, jobs
+
+
+def as_arguments(params: dict[str, Any] | None) -> list[str]:
+    """A YAML mapping of keys to sweeps, as it would be typed."""
+    return [f"{key}={'null' if v is None else v}" for key, v in flatten(params or {}).items()]
+
+
+def _read_space(maker: JobMaker, chosen: str | None, usual: list[str]) -> list[str]:
+    known = maker.composer.choices("search")
+    if chosen and chosen not in known:
+        raise ConfigError(f"Unknown search {chosen!r}. {suggest(chosen, known, 'search=')}")
+    name = chosen or next((name for name in usual if name in known), None)
+    found = maker.composer.loader.repository.load_config(f"search/{name}") if name else None
+    params: Any = OmegaConf.to_container(found.config) if found else None
+    return normalize(as_arguments(params), multirun=True)
+
+
+def _keys_set(override: Override) -> list[str]:
+    value = override.value()
+    return list(flatten({key_of(override): value if isinstance(value, dict) else None}))
+
+
+def _edges(override: Override) -> list[str]:
+    """Every choice, or the ends of a range."""
+    value = override.value()
+    if isinstance(value, IntervalSweep):
+        values = [str(value.start), str(value.end)]
+    else:
+        values = list(override.sweep_string_iterator())
+        values = values[:1] + values[-1:] if isinstance(value, RangeSweep) else values
+    if not values:
+        raise ConfigError(f"{key_of(override)} has no values to choose from.")
+    return [f"{override.get_key_element()}={each}" for each in values]

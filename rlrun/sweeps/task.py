@@ -1,0 +1,101 @@
+"""What a launcher runs on a worker: it starts a job's process, and records how that ended."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlrun.errors import ConfigError
+from rlrun.runs.directory import RunDirectory
+from rlrun.runs.lock import RunLock, wait_until_free
+from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
+from rlrun.sweeps.code import code_variables
+
+_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Task:
+    path: str
+    token: str  # tells this sweep from another at the same path on another disk
+    cwd: str
+
+    def __call__(self, config: Any) -> None:
+        if not self.mark.exists():
+            raise self.unshared(socket.gethostname())
+        sweep = SweepDirectory(Path(self.path))
+        wait_until_free(sweep.folder(config.job))  # an earlier attempt may still be saving
+        with closing(RunLock(sweep.folder(config.job))):
+            job = sweep.job(config.job)
+            if not sweep.stopping and job.status not in SUCCEEDED:
+                self._supervise(sweep, job)
+
+    @property
+    def mark(self) -> Path:
+        return Path(self.path, f".{self.token}")
+
+    def unshared(self, worker: str) -> ConfigError:
+        return ConfigError(
+            f"The worker {worker} does not share {Path(self.path).parents[1]} with this machine. "
+            "Set root= to a folder that all of them mount at the same path."
+        )
+
+    def _supervise(self, sweep: SweepDirectory, job: Job) -> None:
+        job.status, job.host, job.error, job.warnings = "running", socket.gethostname(), None, []
+        job.attempts += 1
+        sweep.write_job(job)
+        with (sweep.folder(job.number) / "output.log").open("ab") as output:
+            process = start_tied(
+                ["rlrun.cli.sweep_job", self.path, str(job.number)],
+                stdout=output,
+                cwd=self.cwd if Path(self.cwd).is_dir() else self.path,
+                env=os.environ | code_variables(sweep),
+            )
+        try:
+            while process.poll() is None and not sweep.stopping:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_POLL_SECONDS)
+        finally:  # also when Slurm takes the node back
+            was_asked = process.poll() is None or sweep.stopping
+            process.communicate()
+            if (job := sweep.job(job.number)).status == "running":
+                _record_death(sweep, job, process.returncode, was_asked)
+
+
+def start_tied(arguments: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    """Runs a module that calls `when_untied`."""
+    command = [sys.executable, "-P", "-m", *arguments]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
+
+
+def when_untied(action: Callable[[], None]) -> None:
+    """Acts once the parent has closed this process's stdin, or has died."""
+    tie = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that an env which reads input cannot hang
+
+    def watch() -> None:
+        os.read(tie, 1)
+        action()
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _record_death(sweep: SweepDirectory, job: Job, code: int, was_asked: bool) -> None:
+    if was_asked:
+        job.status = "interrupted"
+    else:
+        how = f"exited with code {code}" if code >= 0 else f"got signal {-code}"
+        hint = ", which often means that memory ran out" if code == -signal.SIGKILL else ""
+        job.status, job.error = "failed", f"Its process {how}{hint}."
+        if job.run:
+            run = RunDirectory(sweep.root / job.run)
+            with suppress(ConfigError, OSError):
+                run.write_manifest(run.read_manifest() | {"status": "failed", "error": job.error})
+    sweep.write_job(job)

@@ -1,0 +1,56 @@
+"""What the sweep tests share."""
+
+import json
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.support import RLRUN
+
+SWEEP = Path("runs/.sweeps/sweep_1")
+GATED = f"env={Path(__file__).with_name('gated_env.py')}:Gated"
+SMALL = ["algo=a2c", "total_steps=200", "logger=csv", "callbacks.eval.episodes=2", "name=x"]
+
+
+def launcher(name):
+    if name != "basic":
+        pytest.importorskip(f"hydra_plugins.hydra_{name.partition('_')[0]}_launcher")
+    return [f"hydra/launcher={name}", *(["hydra.launcher.n_jobs=2"] if name == "joblib" else [])]
+
+
+def jobs(sweep=SWEEP):
+    return json.loads((sweep / "sweep.json").read_text())["jobs"]
+
+
+def statuses():
+    return [job["status"] for job in jobs()]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+
+
+def waiting():
+    """The process ids of the jobs that have reached the gate."""
+    return [int(path.suffix[1:]) for path in Path().glob("waiting.*")]
+
+
+@contextmanager
+def sweeping(*arguments, **options):
+    """A sweep in a process group of its own, as a shell would start it. Its gate is shut."""
+    Path("shut").touch()
+    with Path("out.txt").open("w") as out:
+        command = [*RLRUN, *map(str, arguments)]
+        process = subprocess.Popen(command, stdout=out, stderr=out, process_group=0, **options)
+    try:
+        yield process
+    finally:
+        Path("shut").unlink(missing_ok=True)
+        process.terminate()
+        process.wait(60)
