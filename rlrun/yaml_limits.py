@@ -9,6 +9,7 @@ import yaml
 from rlrun.errors import ConfigError
 
 MOST_CHARACTERS, MOST_VALUES = 1_000_000, 10_000
+_TOO_SHORT_TO_HARM = 4000  # characters, without an alias
 
 Node = TypeVar("Node", bound=Hashable)
 Key = tuple[str, ...]
@@ -22,7 +23,8 @@ def check_aliases(text: str, where: object) -> None:
 
     if len(text) > MOST_CHARACTERS:
         raise ConfigError(f"{where} is over the limit of {MOST_CHARACTERS:,} characters.")
-    _check_size(lambda: yaml.compose(text, yaml.SafeLoader), children, where)
+    if "*" in text or len(text) > _TOO_SHORT_TO_HARM or "[" * 20 in text:
+        _check_size(lambda: yaml.compose(text, yaml.SafeLoader), children, where)
 
 
 def check_interpolations(config: dict[str, Any]) -> None:

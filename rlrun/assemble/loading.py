@@ -12,10 +12,10 @@ from rlrun.assemble.backend import Backend, choose_backend, make_policy
 from rlrun.backends.numpy.policy import BanditPolicy
 from rlrun.callbacks import Epsilon, Evaluate
 from rlrun.config.schema import RunConfig
-from rlrun.envs.make import inspect_env
+from rlrun.envs.make import EnvInfo, inspect_env
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError, RunError
-from rlrun.experience.evaluation import Evaluation, PythonPlayer, evaluate, step_cap
+from rlrun.experience.evaluation import Evaluation, Player, evaluate, step_cap
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
@@ -70,19 +70,25 @@ def load_saved(run: str | os.PathLike[str], checkpoint: str | None) -> Saved:
     return Saved(config, policy, backend, checkpoint, state["step"])
 
 
-def score(saved: Saved, episodes: int | None, seed: int | None) -> Evaluation:
-    """Plays Gymnasium's env by the run's evaluation settings.
+def same_env(saved: Saved) -> EnvInfo:
+    """The run's env, if it is still what the policy was trained on."""
+    config, spaces = saved.config, saved.policy.spaces
+    env = inspect_env(config.env, derive_seed(config.seed, "inspection"), spaces.observations.dtype)
+    if env.spaces != spaces:
+        raise ConfigError(
+            f"The spaces or the data of {config.env.id} have changed since this run was trained."
+        )
+    return env
+
+
+def score(
+    saved: Saved, env: EnvInfo, player: Player, episodes: int | None, seed: int | None
+) -> Evaluation:
+    """Plays by the run's evaluation settings.
 
     The default episodes are new ones: those that picked the best checkpoint would flatter it.
     """
     config = saved.config
-    env = inspect_env(
-        config.env, derive_seed(config.seed, "inspection"), saved.policy.spaces.observations.dtype
-    )
-    if env.spaces != saved.policy.spaces:
-        raise ConfigError(
-            f"The spaces or the data of {config.env.id} have changed since this run was trained."
-        )
     settings = Evaluate(**_settings(config, "eval", Evaluate))
     epsilon = Epsilon(**_settings(config, "epsilon", Epsilon))
     explores = build(config.algo).epsilon_greedy
@@ -90,12 +96,8 @@ def score(saved: Saved, episodes: int | None, seed: int | None) -> Evaluation:
     rules = settings.rules(step_cap(env, settings.max_steps), epsilon.eval, in_training)
     seed = derive_seed(config.seed, "fresh episodes") if seed is None else seed
 
-    player = PythonPlayer(config.env, saved.policy)
-    try:
-        with saved.backend.working():
-            result = evaluate(player, seed, episodes or settings.episodes, rules)
-    finally:
-        player.close()
+    with saved.backend.working():
+        result = evaluate(player, seed, episodes or settings.episodes, rules)
     if math.isnan(result.mean_reward):
         raise RunError(result.cap_notice(rules.max_steps))
     if result.capped:

@@ -5,6 +5,7 @@ from rlrun.callbacks.checkpoint import Checkpoint
 from rlrun.callbacks.epsilon import Epsilon
 from rlrun.callbacks.evaluate import Evaluate
 from rlrun.callbacks.stopping import StopOnEpisodes, StopOnPlateau, StopOnReward, StopOnTime
+from rlrun.callbacks.video import RecordBest
 
 __all__ = [
     "Callback",
@@ -12,6 +13,7 @@ __all__ = [
     "Context",
     "Epsilon",
     "Evaluate",
+    "RecordBest",
     "StopOnEpisodes",
     "StopOnPlateau",
     "StopOnReward",

@@ -58,6 +58,10 @@ class Evaluate(Callback):
             eval_epsilon = 0.0 if self.deterministic else training_epsilon
         return Rules(cap, self.deterministic, eval_epsilon, self.use_masking)
 
+    def rules_now(self, shared: Shared) -> Rules:
+        cap = step_cap(shared.env, self.max_steps)
+        return self.rules(cap, shared.eval_epsilon, shared.exploration.epsilon(shared.step))
+
     def on_step(self, run: Context) -> None:
         shared = run._shared
         for callback in shared.callbacks.values():
@@ -107,13 +111,12 @@ class Evaluate(Callback):
         return closing(shared.make_player("human" if self.render else None))
 
     def _play(self, shared: Shared) -> Evaluation:
-        cap = step_cap(shared.env, self.max_steps)
-        rules = self.rules(cap, shared.eval_epsilon, shared.exploration.epsilon(shared.step))
+        rules = self.rules_now(shared)
         with self._player(shared) as player:
             result = evaluate(player, shared.seed, self.episodes, rules, shared.poll)
         if result.capped and not self._warned:
             self._warned = True
-            log.warning(result.cap_notice(cap))
+            log.warning(result.cap_notice(rules.max_steps))
         return result
 
     def _history(self) -> dict[str, np.ndarray]:

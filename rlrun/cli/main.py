@@ -9,7 +9,9 @@ from typing import NoReturn
 from rlrun.cli.output import report, show_notices
 from rlrun.errors import ConfigError, nearest
 
-_VERBS = {"check": "rlrun.cli.check", "eval": "rlrun.cli.evaluate", "resume": "rlrun.cli.resume"}
+_VERBS = {"eval": "rlrun.cli.evaluate"} | {
+    verb: f"rlrun.cli.{verb}" for verb in ("check", "resume", "ls", "compare", "video", "export")
+}
 
 
 def main() -> NoReturn:

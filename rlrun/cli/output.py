@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from rlrun.errors import ConfigError, RunError, nearest
+from rlrun.text import visible
 
 
 class Parser(argparse.ArgumentParser):
@@ -32,10 +33,6 @@ def say(text: str, error: bool = False) -> None:
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
     except BrokenPipeError:  # the reader has left, as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def visible(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
 
 def figure(value: float | None) -> str:

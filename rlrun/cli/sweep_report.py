@@ -10,12 +10,13 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
-from rlrun.cli.output import figure, say, table, visible
+from rlrun.cli.output import figure, say, table
 from rlrun.errors import ConfigError
 from rlrun.runs.directory import RunDirectory, config_text
 from rlrun.runs.files import replace_text
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.search import by_trial, trial_score
+from rlrun.text import visible
 
 _ENDED = (*SUCCEEDED, "failed")
 _IN_MANIFEST = ("number", "label", "trial", "status", "run", "score", "error")
@@ -121,6 +122,8 @@ def summarize(sweep: SweepDirectory, manifest: dict[str, Any], jobs: list[Job]) 
     path = shlex.quote(str(sweep.path))
     if sweep.stopping or not (manifest["search"] or counts.keys() <= set(SUCCEEDED)):
         say(f"To go on: rlrun resume {path}")
+    elif not manifest["search"] and len(jobs) > 1:
+        say(f"Next: rlrun compare {path}")
 
 
 def _crown_winner(sweep: SweepDirectory, manifest: dict[str, Any], jobs: list[Job]) -> None:

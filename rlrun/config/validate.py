@@ -25,6 +25,7 @@ BUILT_IN_CALLBACKS = {
     "epsilon": "rlrun.callbacks.Epsilon",
     "eval": "rlrun.callbacks.Evaluate",
     "checkpoint": "rlrun.callbacks.Checkpoint",
+    "video": "rlrun.callbacks.RecordBest",
     "stop_on_reward": "rlrun.callbacks.StopOnReward",
     "stop_on_plateau": "rlrun.callbacks.StopOnPlateau",
     "stop_on_episodes": "rlrun.callbacks.StopOnEpisodes",
@@ -34,6 +35,7 @@ BUILT_IN_LOGGERS = {
     "console": "rlrun.loggers.console.ConsoleLogger",
     "csv": "rlrun.loggers.csv.CsvLogger",
     "json": "rlrun.loggers.json.JsonLogger",
+    "mlflow": "rlrun.loggers.mlflow.MlflowLogger",
     "tensorboard": "rlrun.loggers.tensorboard.TensorBoardLogger",
 }
 

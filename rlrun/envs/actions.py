@@ -53,7 +53,7 @@ class Actions:
         """A member of the env's space, from an algorithm's action of shape (size,)."""
         if self.kind == "Discrete":
             return int(action[0] + self.low[0])
-        low, high, centre, radius = self._bounds
+        low, high, centre, radius = self.bounds
         if self.continuous:
             value = np.minimum(np.maximum(centre + radius * action, low), high)
             value = value if self.dtype.startswith("float") else np.rint(value)
@@ -96,7 +96,8 @@ class Actions:
         return self.pick(mask, uniform)
 
     @cached_property
-    def _bounds(self) -> tuple[np.ndarray, ...]:
+    def bounds(self) -> tuple[np.ndarray, ...]:
+        """Low, high, and the centre and radius that an action in [-1, 1] is scaled by."""
         low, high = np.array(self.low), np.array(self.high)
         # A dimension with an infinite bound cannot be rescaled, so it is only clipped.
         finite = np.isfinite(high - low)

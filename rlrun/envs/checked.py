@@ -7,7 +7,7 @@ import numpy as np
 
 from rlrun.envs import atari
 from rlrun.envs.lookup import find_env
-from rlrun.envs.make import make_env, reset_env
+from rlrun.envs.make import explaining_pygame, make_env, reset_env
 from rlrun.envs.masks import check_mask
 from rlrun.envs.observations import Obs, stack_frames
 from rlrun.envs.recipe import Recipe
@@ -81,6 +81,10 @@ class CheckedEnv:
             reward, lost_life = atari.learning_signal(reward, self._lives, info["lives"])
             self._lives, terminated = info["lives"], terminated or lost_life
         return reward, terminated, ended
+
+    def render(self) -> Any:
+        with explaining_pygame():
+            return self.env.render()
 
     def close(self) -> None:
         self.env.close()

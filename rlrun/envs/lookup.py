@@ -48,6 +48,8 @@ def check_kwargs(source: EnvSpec | Factory, kwargs: dict[str, Any]) -> None:
     named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
     if not any(p.kind is p.VAR_KEYWORD for p in parameters):
         for name in kwargs:
+            if name == "render_mode" and name not in named:
+                raise ConfigError("The env cannot render: it takes no `render_mode` argument.")
             if name not in named:
                 advice = suggest(str(name), named, "env.kwargs.")
                 raise ConfigError(f"The env takes no argument {name!r}. {advice}")

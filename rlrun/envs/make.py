@@ -3,6 +3,7 @@
 import copy
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,13 +77,19 @@ def inspect_env(recipe: Recipe, seed: int, dtype: str) -> EnvInfo:
         env.close()
 
 
-def reset_env(env: gym.Env[Any, Any], seed: int | None) -> tuple[Any, dict[str, Any]]:
+@contextmanager
+def explaining_pygame() -> Iterator[None]:
     try:
-        result = env.reset(seed=seed)
+        yield
     except gym.error.DependencyNotInstalled as error:
         if "pygame" in str(error):
             raise missing_extra("Rendering", "render", "pygame-ce") from None
         raise
+
+
+def reset_env(env: gym.Env[Any, Any], seed: int | None) -> tuple[Any, dict[str, Any]]:
+    with explaining_pygame():
+        result = env.reset(seed=seed)
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise RunError("reset() must return (observation, info), as in Gymnasium")
     return result

@@ -1,11 +1,15 @@
 """The interface of a logger."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rlrun.state import flatten
+
 STEP = "time/total_timesteps"
+_NOT_HYPERPARAMETERS = ("root", "logger", "python_path", "_target_")
 
 
 @dataclass(frozen=True)
@@ -30,3 +34,13 @@ class Logger:
 
     def close(self, status: str) -> None:
         """The run has ended, however it ended."""
+
+
+def hyperparameters(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: value
+        if isinstance(value, bool | int | float | str)
+        else json.dumps(value, ensure_ascii=False)
+        for key, value in flatten(config).items()
+        if not set(key.split(".")) & set(_NOT_HYPERPARAMETERS)
+    }

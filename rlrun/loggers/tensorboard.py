@@ -1,6 +1,5 @@
 """Scalars and HParams in one TensorBoard event file, written without torch."""
 
-import json
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,10 +10,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from rlrun.loggers.base import Logger, RunInfo
-from rlrun.state import flatten
-
-_NOT_HYPERPARAMETERS = ("root", "logger", "python_path", "_target_")
+from rlrun.loggers.base import Logger, RunInfo, hyperparameters
 
 
 class TensorBoardLogger(Logger):
@@ -30,7 +26,7 @@ class TensorBoardLogger(Logger):
         self._path = run.directory / f"events.out.tfevents.{max([int(time.time()), *stamps])}.rlrun"
         start = {"session_log": SessionLog(status=SessionLog.START), "step": run.logged_step + 1}
         # Without an id of its own, TensorBoard would merge runs that have the same settings.
-        hparams = hparams_pb(_hparams(run.config), trial_id=run.directory.name)
+        hparams = hparams_pb(hyperparameters(run.config), trial_id=run.directory.name)
         self._write({"file_version": "brain.Event:2"}, start, {"summary": hparams})
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
@@ -41,16 +37,6 @@ class TensorBoardLogger(Logger):
         with self._path.open("ab") as file:
             for fields in events:
                 RecordWriter(file).write(Event(wall_time=time.time(), **fields).SerializeToString())
-
-
-def _hparams(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        key: value
-        if isinstance(value, bool | int | float | str)
-        else json.dumps(value, ensure_ascii=False)
-        for key, value in flatten(config).items()
-        if not set(key.split(".")) & set(_NOT_HYPERPARAMETERS)
-    }
 
 
 def cut_back(path: Path, step: int) -> None:

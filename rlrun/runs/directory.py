@@ -113,7 +113,7 @@ class RunDirectory:
 
     def _parse_config(self, raw: bytes) -> Any:
         check_aliases(text := raw.decode("utf-8-sig"), self.path / "config.yaml")
-        return yaml.safe_load(text)
+        return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
 def read_evaluations(path: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,8 @@ import fcntl
 import logging
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rlrun.errors import ConfigError
@@ -67,3 +69,14 @@ def is_locked(directory: Path) -> bool:
 def wait_until_free(directory: Path) -> None:
     while is_locked(directory):
         time.sleep(0.1)
+
+
+@contextmanager
+def one_at_a_time(directory: Path) -> Iterator[None]:
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # a file system without locks
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,3 @@
+defaults: [console, csv]
+mlflow:
+  _target_: rlrun.loggers.mlflow.MlflowLogger

@@ -1,0 +1,198 @@
+"""Groups runs that differ only in their seed, and scores the groups."""
+
+import itertools
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from rlrun.analysis.finding import LeftOut
+from rlrun.analysis.records import Curve, Record, as_text, differing
+from rlrun.analysis.statistics import Estimate, estimate_iqm, probability_of_improvement
+from rlrun.errors import ConfigError
+from rlrun.runs.sweep import SUCCEEDED
+
+Score = Literal["final", "mean", "best"]
+SCORES = {
+    "final": "each run's last evaluation",
+    "mean": "the mean of each run's evaluations, which rewards learning early",
+    "best": "each run's best evaluation, which is biased upwards",
+}
+ENOUGH_SEEDS = 10
+_MOST_FOR_ALL_PAIRS = 6
+
+# Scores are comparable only where these are the same.
+_TASK_KEYS = ("env.kwargs.", "env.eval_kwargs.", "env.wrappers", "env.max_episode_steps")
+
+
+@dataclass
+class Group:
+    runs: list[Record]
+    curves: list[Curve]  # of their evaluations
+    score: Score
+    label: str = ""
+
+    @property
+    def step(self) -> int:
+        return max(int(steps[-1]) for steps, _ in self.curves)
+
+    def scores(self, up_to: float = np.inf) -> np.ndarray:
+        """One for each seed, from its evaluations up to a step."""
+        pick = {"final": lambda seen: seen[-1], "mean": np.mean, "best": np.max}[self.score]
+        return np.array([pick(values[steps <= up_to]) for steps, values in self.curves])  # type: ignore[operator]
+
+    def last_step(self, up_to: float) -> int | None:
+        """Of the latest evaluation up to a step; None if a seed has none by then."""
+        seen = [steps[steps <= up_to] for steps, _ in self.curves]
+        return max(int(steps[-1]) for steps in seen) if all(map(len, seen)) else None
+
+    def iqm(self) -> Estimate:
+        return estimate_iqm(self.scores())
+
+
+@dataclass(frozen=True)
+class Pair:
+    first: Group
+    second: Group
+    steps: tuple[int, int]  # at which each was scored
+    probability: Estimate  # that the first beats the second
+
+
+@dataclass
+class Task:
+    name: str
+    groups: list[Group]  # best first
+    pairs: list[Pair] = field(default_factory=list)
+
+
+@dataclass
+class Comparison:
+    score: Score
+    tasks: list[Task]
+    left_out: list[LeftOut]
+    warnings: list[str]
+
+
+def compare(records: list[Record], left_out: list[LeftOut], score: Score) -> Comparison:
+    comparison, curves = Comparison(score, [], list(left_out), []), {}
+    for record in records:
+        try:
+            curves[record.path] = _usable_curve(record)
+        except ConfigError as error:
+            comparison.left_out.append(LeftOut(record.path, str(error)))
+
+    usable = [record for record in records if record.path in curves]
+    for name, runs in _by(usable, _task_name).items():
+        groups = []
+        for seeds in _seed_sets(runs, comparison.left_out):
+            groups.append(Group(seeds, [curves[run.path] for run in seeds], score))
+        _label(groups)
+        groups.sort(key=lambda group: -group.iqm().value)
+        comparison.tasks.append(task := Task(name, groups))
+        _pair_up(task, comparison.warnings)
+    _warn(comparison, [record for record in records if record.status == "failed"])
+    return comparison
+
+
+def _usable_curve(record: Record) -> Curve:
+    if record.status not in SUCCEEDED:
+        state = "it failed" if record.status == "failed" else f"it is {record.status}"
+        raise ConfigError(f"{state} at step {record.step:,} of {record.total_steps:,}")
+    steps, values = record.evaluations()
+    if not len(steps):
+        raise ConfigError("it was never evaluated")
+    if not np.isfinite(values).all():
+        raise ConfigError("one of its evaluations has no finite score")
+    return steps, values
+
+
+def _by(records: list[Record], key: Any) -> dict[Any, list[Record]]:
+    found: dict[Any, list[Record]] = {}
+    for record in records:
+        found.setdefault(key(record), []).append(record)
+    return found
+
+
+def _task_name(record: Record) -> str:
+    settings = sorted(record.settings.items())
+    chosen = [(k, v) for k, v in settings if k.startswith(_TASK_KEYS) and v not in (None, [])]
+    return " ".join([record.env, *(f"{key}={_exact(value)}" for key, value in chosen)])
+
+
+def _exact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+
+
+def _seed_sets(runs: list[Record], left_out: list[LeftOut]) -> list[list[Record]]:
+    def setup(run: Record) -> str:
+        return _exact([run.algo, sorted((k, v) for k, v in run.settings.items() if v is not None)])
+
+    sets = []
+    for alike in _by(runs, setup).values():
+        # One seed under two names means that the names tell of something outside the config.
+        named = len({(run.seed, run.name) for run in alike}) > len({run.seed for run in alike})
+        for group in _by(alike, lambda run: run.name).values() if named else [alike]:
+            by_seed = _by(group, lambda run: run.seed)
+            for *earlier, kept in by_seed.values():
+                why = f"it repeats seed {kept.seed} of {kept.path}"
+                left_out.extend(LeftOut(run.path, why) for run in earlier)
+            sets.append([by_seed[seed][-1] for seed in sorted(by_seed)])
+    return sets
+
+
+def _label(groups: list[Group]) -> None:
+    firsts = [group.runs[0] for group in groups]
+    labels = [
+        f"{run.algo} {as_text(settings)}".strip()
+        for run, settings in zip(firsts, differing(firsts), strict=True)
+    ]
+    for group, run, label in zip(groups, firsts, labels, strict=True):
+        group.label = label if labels.count(label) == 1 else f"{label} name={run.name}"
+
+
+def _pair_up(task: Task, warnings: list[str]) -> None:
+    """Where budgets differ, both are scored by the smaller, and none is interpolated."""
+    pairs = list(itertools.combinations(task.groups, 2))
+    if len(task.groups) > _MOST_FOR_ALL_PAIRS:
+        pairs = pairs[: len(task.groups) - 1]  # the best against each other one
+    for first, second in pairs:
+        limit = _common_limit(first, second)
+        ours, theirs = first.last_step(limit), second.last_step(limit)
+        if ours is None or theirs is None:
+            warnings.append(
+                f"{first.label} and {second.label} are not paired: one of them has no evaluation "
+                f"by step {limit:,.0f}, where the other ends."
+            )
+            continue
+        probability = probability_of_improvement(first.scores(limit), second.scores(limit))
+        task.pairs.append(Pair(first, second, (ours, theirs), probability))
+
+
+def _common_limit(*groups: Group) -> float:
+    budgets = [group.runs[0].total_steps for group in groups]
+    ends = [g.step for g in groups if g.runs[0].status == "finished"]
+    if budgets[0] == budgets[1] and max(ends, default=0) <= 1.01 * min(ends, default=0):
+        return np.inf  # a budget is rounded to the number of envs
+    # An evaluation falls on the first step past its due one, so allow for the same rounding.
+    return 1.01 * min(*budgets, *ends)
+
+
+def _warn(comparison: Comparison, failed: list[Record]) -> None:
+    groups = [group for task in comparison.tasks for group in task.groups]
+    if few := [len(group.runs) for group in groups if len(group.runs) < ENOUGH_SEEDS]:
+        comparison.warnings.append(
+            f"Too few seeds: {len(few)} of the {len(groups)} groups have under {ENOUGH_SEEDS}, "
+            f"and the smallest has {min(few)}. Their intervals are too narrow: with 3 seeds, a 95% "
+            "interval holds the true value about 3 times in 4."
+        )
+    if failed:
+        comparison.warnings.append(
+            f"{len(failed)} failed runs are left out, which flatters any set-up that fails often."
+        )
+    for task in comparison.tasks:
+        if len({group.runs[0].total_steps for group in task.groups}) > 1:
+            comparison.warnings.append(
+                f"The groups of {task.name} trained for different numbers of steps. The table "
+                "scores each at its own end; a pair is compared by the smaller budget."
+            )

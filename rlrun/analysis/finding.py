@@ -1,0 +1,72 @@
+"""Finds the runs in the paths that a user gives."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from rlrun.analysis.records import Record, read_run
+from rlrun.analysis.zoo import is_zoo_run, read_zoo_run
+from rlrun.errors import ConfigError
+from rlrun.runs.sweep import SweepDirectory
+
+_DEEPEST = 4  # folders below a root
+
+
+class LeftOut(NamedTuple):
+    path: Path
+    why: str
+
+
+def find_runs(paths: Iterable[str]) -> tuple[list[Record], list[LeftOut]]:
+    """Each path is a run, a sweep, or a folder with runs in it. A run counts once."""
+    found: dict[Path, Record | LeftOut] = {}
+    for path in (Path(each).expanduser() for each in paths):
+        if not path.is_dir():
+            raise ConfigError(f"There is no folder {path}. Give a run, a sweep, or a root.")
+        sweep = SweepDirectory.at(path)
+        for item in _of_sweep(sweep) if sweep else _within(path, _DEEPEST):
+            found.setdefault(item.path.resolve(), item)
+    items = found.values()
+    return [r for r in items if isinstance(r, Record)], [r for r in items if isinstance(r, LeftOut)]
+
+
+def _of_sweep(sweep: SweepDirectory) -> Iterator[Record | LeftOut]:
+    sweep.read()
+    for job in sweep.jobs():
+        if job.run:
+            yield _read(sweep.root / job.run)
+        else:
+            yield LeftOut(sweep.folder(job.number), f"this job ({job.label}) is {job.status}")
+
+
+def _within(folder: Path, depth: int) -> list[Record | LeftOut]:
+    try:
+        if any((folder / name).exists() for name in ("run.json", ".lock", "checkpoints")):
+            return [_read(folder)]
+        if is_zoo_run(folder):
+            return [_read(folder, is_zoo=True)]
+        children = [c for c in folder.iterdir() if c.is_dir() and not c.name.startswith(".")]
+    except OSError as error:
+        return [LeftOut(folder, f"it cannot be read: {error.strerror}")]
+    children.sort(key=_by_number)
+    found = [item for child in children if depth for item in _within(child, depth - 1)]
+    if not found and re.search(r"_[0-9]+$", folder.name) and not (folder / "report.html").exists():
+        return [LeftOut(folder, "it has no run.json")]
+    return found
+
+
+def _read(path: Path, is_zoo: bool = False) -> Record | LeftOut:
+    try:
+        if not (is_zoo or (path / "run.json").is_file()):
+            return LeftOut(path, "it has no run.json" if path.exists() else "it is gone")
+        return read_zoo_run(path) if is_zoo else read_run(path)
+    except ConfigError as error:
+        return LeftOut(path, str(error).replace(f"{path}/", ""))
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, OSError) as error:
+        return LeftOut(path, f"its files are damaged ({error!r:.80})")
+
+
+def _by_number(path: Path) -> tuple[str, int]:
+    name, _, number = path.name.rpartition("_")
+    return (name, int(number)) if number.isdecimal() else (path.name, 0)

@@ -1,0 +1,138 @@
+"""What listing and comparing need to know of a run."""
+
+import csv
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlrun.runs.directory import RunDirectory, read_evaluations
+from rlrun.state import flatten
+
+Curve = tuple[np.ndarray, np.ndarray]  # steps, rising, and a value at each
+
+# Keys that change neither what is learned nor how it is scored. `backend` is taken as it ran.
+_BOOKKEEPING = (
+    *("seed", "root", "name", "log_every", "python_path", "logger.", "algo.name"),
+    *("callbacks.checkpoint.", "callbacks.video.", "callbacks.eval.render", "env.worker"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    path: Path
+    name: str
+    algo: str
+    env: str
+    seed: int
+    status: str
+    step: int
+    total_steps: int
+    best: float | None
+    settings: dict[str, Any]  # flat; equal for runs that are seeds of one set-up
+    wall_seconds: float = 0.0
+
+    def evaluations(self) -> Curve:
+        return read_evaluations(self.path / "evaluations.npz")
+
+    def regret(self) -> Curve:
+        return self._logged("rollout/cumulative_regret")
+
+    def seconds(self, steps: np.ndarray) -> np.ndarray:
+        """Wall time at `steps`, with evaluation and without any break before a resume."""
+        logged, rate = self._logged("time/fps")
+        logged, rate = logged[rate > 0], rate[rate > 0]
+        if len(logged):
+            steps = np.interp(steps, [0, *logged], [0, *(logged / rate)]) * rate[-1]
+        return steps / max(self.step, 1) * self.wall_seconds
+
+    def _logged(self, tag: str) -> Curve:
+        """Empty where no log has it, or none can be read."""
+        for name, read in (("progress.csv", csv.DictReader), ("progress.jsonl", _json_rows)):
+            try:
+                with (self.path / name).open(encoding="utf-8", newline="") as file:
+                    rows = [row for row in read(file) if row.get(tag) not in (None, "")]
+                pairs = np.array([[row["time/total_timesteps"], row[tag]] for row in rows], float)
+                return pairs[:, 0], pairs[:, 1]
+            except (OSError, ValueError, LookupError, AttributeError, csv.Error):
+                continue
+        return np.zeros(0), np.zeros(0)
+
+
+def read_run(path: Path) -> Record:
+    run = RunDirectory(path)
+    manifest, config = run.read_manifest(), run.read_config()
+    settings = {key: value for key, value in flatten(config).items() if _matters(key)}
+    settings["backend"] = manifest.get("backend")
+    if settings.get("schedule_steps") == config["total_steps"]:
+        settings["schedule_steps"] = None
+    # config.yaml shows only how a run ended, which is not how it all ran.
+    if changes := [
+        f"{key}={value} at {resume['step']}"
+        for resume in manifest.get("resumes", [])
+        for key, value in resume["changes"].items()
+        if resume["step"] and _matters(key) and key not in ("total_steps", "schedule_steps")
+    ]:
+        settings["resumed_with"] = ", ".join(changes)
+    best = manifest.get("best_mean_reward")
+    return Record(
+        path=path,
+        name=str(config["name"]),
+        algo=str(config["algo"]["name"]),
+        env=str(config["env"]["id"]),
+        seed=int(config["seed"]),
+        status=str(manifest["status"]),
+        step=int(manifest.get("step", 0)),
+        total_steps=int(config["total_steps"]),
+        best=None if best is None or not np.isfinite(best) else float(best),
+        settings=settings,
+        wall_seconds=float(manifest.get("wall_seconds", 0)),
+    )
+
+
+def differing(records: Sequence[Record]) -> list[dict[str, Any]]:
+    """For each, the settings that tell it from the others of its algorithm and env."""
+    kin: dict[tuple[str, str], list[Record]] = {}
+    for record in records:
+        kin.setdefault((record.algo, record.env), []).append(record)
+    keys = {pair: _varying([record.settings for record in group]) for pair, group in kin.items()}
+    return [
+        {
+            key: record.settings[key]
+            for key in keys[record.algo, record.env]
+            if key in record.settings
+        }
+        for record in records
+    ]
+
+
+def as_text(settings: dict[str, Any]) -> str:
+    """As on the command line. Of a callback or network that others lack, its class says enough."""
+    classes = [key.removesuffix("_target_") for key in settings if key.endswith("._target_")]
+    whole = tuple(prefix for prefix in classes if prefix != "algo.")
+    words = []
+    for key, value in settings.items():
+        if key in (f"{prefix}_target_" for prefix in whole):
+            key, value = key.removesuffix("._target_"), str(value).replace(":", ".").split(".")[-1]
+        elif key.startswith(whole) and value is None:
+            continue
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+        text = f"{value:.6g}" if isinstance(value, float) else text
+        words.append(f"{key}={value if isinstance(value, str) else text}")
+    return " ".join(words)
+
+
+def _varying(settings: list[dict[str, Any]]) -> list[str]:
+    keys = dict.fromkeys(key for each in settings for key in each)
+    return [key for key in keys if any(s.get(key) != settings[0].get(key) for s in settings)]
+
+
+def _matters(key: str) -> bool:
+    return not key.startswith(_BOOKKEEPING)
+
+
+def _json_rows(lines: Iterable[str]) -> Iterable[dict[str, Any]]:
+    return map(json.loads, lines)

@@ -1,0 +1,76 @@
+"""A comparison as plain values, for JSON and CSV, and as text, for the terminal and the report."""
+
+from typing import Any
+
+from rlrun.analysis.comparing import SCORES, Comparison, Task
+from rlrun.analysis.statistics import Estimate
+
+Table = tuple[list[str], list[list[str]]]  # a header, and rows
+
+
+def as_dict(comparison: Comparison) -> dict[str, Any]:
+    groups, pairs = [], []
+    for task in comparison.tasks:
+        for group in task.groups:
+            iqm, scores = group.iqm(), group.scores().tolist()
+            runs = [
+                {"path": str(run.path), "seed": run.seed, "step": int(steps[-1]), "score": score}
+                for run, (steps, _), score in zip(group.runs, group.curves, scores, strict=True)
+            ]
+            groups.append(
+                {"env": task.name, "label": group.label, "seeds": len(runs), "step": group.step}
+                | {"iqm": iqm.value, "low": iqm.low, "high": iqm.high, "worst": min(scores)}
+                | {"runs": runs}
+            )
+        for pair in task.pairs:
+            chance = pair.probability
+            pairs.append(
+                {"env": task.name, "first": pair.first.label, "second": pair.second.label}
+                | {"first_step": pair.steps[0], "second_step": pair.steps[1]}
+                | {"probability": chance.value, "low": chance.low, "high": chance.high}
+            )
+    return {
+        "score": comparison.score,
+        "groups": groups,
+        "pairs": pairs,
+        "left_out": [{"path": str(path), "why": why} for path, why in comparison.left_out],
+        "warnings": comparison.warnings,
+    }
+
+
+def method(comparison: Comparison) -> str:
+    return (
+        f"Score: {SCORES[comparison.score]}. "
+        "IQM: the interquartile mean over seeds, with its 95% bootstrap interval."
+    )
+
+
+def as_tables(task: Task) -> list[Table]:
+    groups = [
+        [
+            group.label,
+            str(len(group.runs)),
+            f"{group.step:,}",
+            *_cells(group.iqm(), ".5g"),
+            f"{group.scores().min():.5g}",
+        ]
+        for group in task.groups
+    ]
+    pairs = [
+        [
+            pair.first.label,
+            pair.second.label,
+            " and ".join(f"{step:,}" for step in dict.fromkeys(pair.steps)),
+            *_cells(pair.probability, ".2f"),
+        ]
+        for pair in task.pairs
+    ]
+    tables = [(["group", "seeds", "step", "IQM", "95% interval", "worst seed"], groups)]
+    if pairs:
+        tables.append((["A", "B", "at step", "P(A beats B)", "95% interval"], pairs))
+    return tables
+
+
+def _cells(estimate: Estimate, style: str) -> list[str]:
+    interval = "-" if estimate.low is None else f"{estimate.low:{style}} to {estimate.high:{style}}"
+    return [f"{estimate.value:{style}}", interval]

@@ -1,0 +1,103 @@
+"""Reads a log folder of RL Baselines3 Zoo, `<algo>/<env>_<N>`, as a run."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from rlrun.analysis.records import Record
+from rlrun.runs.directory import read_evaluations, read_mapping
+from rlrun.yaml_limits import check_aliases
+
+# Of args.yml's keys, those that bear on learning or scoring. config.yml has the rest.
+_ARGUMENTS = ("eval_freq", "eval_episodes", "n_eval_envs", "trained_agent", "device")
+_ENV_KEYS = {"env_kwargs": "env.kwargs", "eval_env_kwargs": "env.eval_kwargs"}
+
+
+class ZooRecord(Record):
+    def seconds(self, steps: np.ndarray) -> np.ndarray:
+        """From the times at which training episodes ended, in all its envs."""
+        lengths, times = _episodes(self.path)
+        return np.interp(steps, [0, *np.cumsum(lengths)], [0, *times])
+
+
+def is_zoo_run(path: Path) -> bool:
+    return (path / path.name.rpartition("_")[0] / "args.yml").is_file() or (
+        (path / "0.monitor.csv").is_file() and any(path.glob("*/args.yml"))
+    )
+
+
+def read_zoo_run(path: Path) -> Record:
+    folder = next(path.glob("*/args.yml")).parent
+    arguments, config = (_read(folder / name) for name in ("args.yml", "config.yml"))
+    planned = config.pop("n_timesteps")
+    total = int(arguments["n_timesteps"] if arguments["n_timesteps"] > 0 else float(planned))
+    settings = {"total_steps": total, "env.id": arguments["env"]}
+    for theirs, ours in _ENV_KEYS.items():
+        given = config.pop(theirs, None) or {}
+        merged = (given if isinstance(given, dict) else {"": given}) | (arguments.get(theirs) or {})
+        settings |= {f"{ours}.{key}": value for key, value in merged.items()}
+    settings["env.wrappers"] = config.pop("env_wrapper", None) or []
+    settings |= config | {key: arguments.get(key) for key in _ARGUMENTS}
+
+    steps, scores = read_evaluations(path / "evaluations.npz")
+    lengths = _episodes(path)[0]
+    step = int(max(lengths.sum(), steps.max(initial=0)))
+    # The Zoo also saves its model after Ctrl-C. Then an evaluation is missing, or else episodes.
+    if len(steps):
+        reached_end = steps[-1] + steps[0] > total
+    else:
+        reached_end = step + lengths.max(initial=0) * int(config.get("n_envs", 1)) >= total
+    is_whole = reached_end and (path / f"{folder.name}.zip").is_file()
+    return ZooRecord(
+        path=path,
+        name="zoo",
+        algo=f"zoo/{arguments['algo']}",
+        env=str(arguments["env"]),
+        seed=int(arguments["seed"]),
+        status="finished" if is_whole else "interrupted",
+        step=max(step, total) if is_whole else step,
+        total_steps=total,
+        best=float(scores.max()) if len(scores) and np.isfinite(scores).all() else None,
+        settings=settings,
+    )
+
+
+class _Loader(yaml.SafeLoader):
+    """The Zoo writes Python tags. Here they build nothing, and stand for the data beneath them."""
+
+
+def _as_data(loader: _Loader, suffix: str, node: yaml.Node) -> Any:
+    if isinstance(node, yaml.MappingNode):
+        return loader.construct_mapping(node, deep=True)
+    if isinstance(node, yaml.SequenceNode):
+        items = loader.construct_sequence(node, deep=True)
+        return dict(*items) if suffix.endswith("collections.OrderedDict") else items
+    return node.value or suffix
+
+
+_Loader.add_multi_constructor("tag:yaml.org,2002:python/", _as_data)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    def parse(raw: bytes) -> Any:
+        check_aliases(text := raw.decode("utf-8-sig"), path)
+        return yaml.load(text, _Loader)
+
+    return read_mapping(path, parse)
+
+
+def _episodes(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Their lengths, and the seconds at which they ended, in that order."""
+    ends, starts = [], []
+    for file in path.glob("*monitor.csv"):
+        # What follows the last line break is empty, or half written.
+        first, header, *rows = [*file.read_text(encoding="utf-8").split("\n")[:-1], "", ""]
+        if header:
+            starts.append(json.loads(first.removeprefix("#"))["t_start"])
+            cells = (row.split(",") for row in rows if row)
+            ends += [(float(cell[2]) + starts[-1], int(cell[1])) for cell in cells]
+    times, lengths = np.array(sorted(ends)).reshape(-1, 2).T
+    return lengths, times - min(starts, default=0)

@@ -1,0 +1,42 @@
+"""A video of each new best policy."""
+
+import re
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Literal
+
+from rlrun.arguments import Count
+from rlrun.callbacks.base import Callback, Context
+from rlrun.callbacks.evaluate import Evaluate
+from rlrun.errors import ConfigError
+from rlrun.experience.evaluation import Evaluation, Rules, evaluate
+from rlrun.experience.video import Camera, ffmpeg, filming
+
+
+@dataclass(kw_only=True)
+class RecordBest(Callback):
+    format: Literal["mp4", "gif"] = "mp4"
+    episodes: Count = 1  # the first of those that the evaluation played
+
+    def setup(self, run: Context) -> None:
+        shared = run._shared
+        found = [each for each in shared.callbacks.values() if isinstance(each, Evaluate)]
+        if not found:
+            raise ConfigError("callbacks.video films each new best, so it needs callbacks.eval.")
+        self._evaluate = found[0]
+        ffmpeg()
+        with closing(Camera(shared.env.recipe, shared.policy, lambda _: None)) as camera:
+            evaluate(camera, seed=0, episodes=1, rules=Rules(max_steps=1))
+
+    def on_start(self, run: Context) -> None:
+        """Takes the folder back to what the checkpoint knew, if the run is resumed."""
+        for file in run.directory.glob("videos/best_*"):
+            if (step := re.fullmatch(r"best_([0-9]+)", file.stem)) and int(step[1]) > run.step:
+                file.unlink()
+
+    def on_new_best(self, run: Context, result: Evaluation) -> None:
+        """A signal waits for the film: the evaluation is on record, and will not come again."""
+        shared, path = run._shared, run.directory / f"videos/best_{run.step}.{self.format}"
+        path.parent.mkdir(exist_ok=True)
+        with shared.clock.evaluating(), filming(shared.env.recipe, shared.policy, path) as camera:
+            evaluate(camera, shared.seed, self.episodes, self._evaluate.rules_now(shared))

@@ -1,0 +1,68 @@
+"""The graph's two ends: what `Observations.encode` and `Actions.decode` do, in ONNX."""
+
+import math
+
+import numpy as np
+
+from rlrun.envs.actions import Actions
+from rlrun.envs.observations import Entry, Observations
+from rlrun.export.graph import Graph
+
+
+def input_name(entry: Entry) -> str:
+    return ".".join(["obs", *map(str, entry.path)])
+
+
+def input_type(entry: Entry) -> str:
+    return "int64" if entry.kind == "one_hot" else entry.dtype
+
+
+def encode(graph: Graph, observations: Observations) -> dict[str, str]:
+    """Adds an input for each entry. Returns the parts, shaped as `observations.shapes` says."""
+    frames = [observations.stack] if observations.stack > 1 else []
+    raw = {
+        input_name(entry): graph.input(input_name(entry), input_type(entry), frames + entry.shape)
+        for entry in observations.entries
+    }
+    # Until the last reshape, each frame is a row of its own.
+    parts = {}
+    if observations.flat:
+        pieces = [
+            _flat(graph, raw[input_name(e)], e, observations.dtype) for e in observations.flat
+        ]
+        parts["vector"] = graph.op("Concat", *pieces, axis=1)
+    for name, entry in observations.images.items():
+        parts[name] = raw[input_name(entry)]
+        if entry.channels_last:
+            planes = graph.reshape(parts[name], *entry.shape[-3:])
+            parts[name] = graph.op("Transpose", planes, perm=[0, 3, 1, 2])
+    return {name: graph.reshape(part, *observations.shapes[name]) for name, part in parts.items()}
+
+
+def best_choices(graph: Graph, scores: str, dtype: str, actions: Actions, masked: bool) -> str:
+    if masked:
+        mask = graph.input("mask", "bool", [sum(actions.counts)])
+        scores = graph.op("Where", mask, scores, np.array(-np.inf, dtype))
+    scores = graph.name("scores", scores)
+    heads = [graph.columns(scores, head.start, head.stop) for head in actions.heads]
+    chosen = graph.op("Concat", *(graph.op("ArgMax", head, axis=1) for head in heads), axis=1)
+    return graph.op("Add", chosen, np.array(actions.low, np.int64))
+
+
+def rescaled(graph: Graph, action: str, actions: Actions) -> str:
+    # Some runtimes have no float64, so it is used only where the env's own actions are.
+    dtype = "float64" if actions.dtype == "float64" else "float32"
+    low, high, centre, radius = (bound.astype(dtype) for bound in actions.bounds)
+    value = graph.op("Add", graph.op("Mul", graph.cast(action, dtype), radius), centre)
+    value = graph.clip(value, low, high)
+    return value if actions.dtype.startswith("float") else graph.op("Round", value)
+
+
+def _flat(graph: Graph, raw: str, entry: Entry, dtype: str) -> str:
+    value = graph.reshape(raw, math.prod(entry.shape))
+    if entry.kind == "one_hot":
+        owners = np.repeat(np.arange(len(entry.counts)), entry.counts)
+        ranges = zip(entry.starts, entry.counts, strict=True)
+        meanings = np.concatenate([start + np.arange(count) for start, count in ranges])
+        value = graph.op("Equal", graph.op("Gather", value, owners, axis=1), meanings)
+    return graph.cast(value, dtype)

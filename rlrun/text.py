@@ -1,0 +1,9 @@
+"""A user's text, made safe to show."""
+
+import re
+
+
+def visible(text: str) -> str:
+    """Spells out control characters, and the bytes of a file name that are no characters."""
+    hidden = r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
+    return re.sub(hidden, lambda found: ascii(found[0])[1:-1], text)

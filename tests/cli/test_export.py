@@ -1,0 +1,102 @@
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import rlrun
+from rlrun.envs.actions import Actions
+from tests.support import QUICK, quick, tiny, train
+
+onnxruntime = pytest.importorskip("onnxruntime")
+pytest.importorskip("onnxscript")
+
+BRIEF = "total_steps=60 callbacks=none"
+
+
+class Everything(gym.Env):
+    """Random observations of every kind, and actions that neither start at 0 nor span [-1, 1]."""
+
+    def __init__(self, actions, picture=False):
+        self.observation_space = spaces.Dict(
+            far=spaces.Box(1000, 1001, (2, 2), np.float64),
+            pair=spaces.Tuple([spaces.Discrete(3, start=-1), spaces.MultiBinary(2)]),
+            dials=spaces.MultiDiscrete([2, 3], start=[5, 0]),
+            **({"picture": spaces.Box(0, 255, (9, 8, 3), np.uint8)} if picture else {}),
+        )
+        self.action_space = {
+            "discrete": spaces.Discrete(4, start=7),
+            "multi": spaces.MultiDiscrete([[2, 3]], start=[[1, -4]]),
+            "binary": spaces.MultiBinary(3),
+            "box": spaces.Box(np.float32([[0, -50]]), np.float32([[1, 9]])),
+            "open": spaces.Box(-np.inf, np.inf, (2,), np.float64),
+        }[actions]
+
+    def reset(self, seed=None, options=None):
+        self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), float(np.sum(action)), False, False, {}
+
+
+def exported(cli, *settings):
+    run = train(*settings, BRIEF).run_dir
+    code, out, err = cli("export", run)
+    assert code == 0 and "Verified" in out, err
+    return rlrun.load(run), onnxruntime.InferenceSession(run / "policy.onnx")
+
+
+@pytest.mark.parametrize("case", QUICK)
+def test_every_algorithm_on_either_backend(cli, case):
+    policy, session = exported(cli, quick(case), "normalize.obs=true algo.activation=tanh")
+    batch = np.random.default_rng(0).normal(0, 0.5, (50, policy.spaces.observations.width))
+    (actions,) = session.run(["action"], {"obs": batch.astype(np.float32)})
+    np.testing.assert_allclose(actions, [policy.act(obs) for obs in batch], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("case", "actions", "more"),
+    [
+        ("dqn-fast", "discrete", "algo.dueling=true"),
+        ("a2c-fast", "multi", "env.frame_stack=3"),
+        ("pg-fast", "binary", "algo.hidden=[]"),
+        ("sac-fast", "box", ""),
+        ("ppo-fast", "open", ""),
+        ("td3-torch", "box", "env.kwargs.picture=true env.frame_stack=2"),
+    ],
+)
+def test_every_kind_of_space(cli, case, actions, more):
+    env = f"env={__file__}:Everything env.kwargs.actions={actions} normalize.obs=true"
+    _, session = exported(cli, QUICK[case], env, more)
+    assert {"obs.far", "obs.pair.0", "obs.dials"} <= {each.name for each in session.get_inputs()}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "algo=linucb env=bandit-linear",
+        "algo=lints env=bandit-items backend=torch",
+        f"algo=linucb {tiny('Spot')} algo.intercept=false",
+    ],
+)
+def test_bandits(cli, settings):
+    _, session = exported(cli, settings)
+    assert [each.type for each in session.get_outputs()] == ["tensor(int64)"]
+
+
+def test_the_mask_is_obeyed(cli):
+    _, session = exported(cli, "algo=maskable_ppo env=Taxi-v4")
+    (actions,) = session.run(None, {"obs": np.full(6, 123), "mask": np.eye(6, dtype=bool)})
+    assert actions.tolist() == list(range(6))
+
+
+def test_a_file_that_would_act_otherwise_is_not_written(cli, monkeypatch):
+    run = train(quick("sac-fast"), BRIEF).run_dir
+    Path("old.onnx").write_text("kept")
+    decode = Actions.decode
+    monkeypatch.setattr(Actions, "decode", lambda self, action: decode(self, 0.99 * action))
+    code, _, err = cli("export", run, "--out", "old.onnx")
+    assert code == 1 and "nothing was written" in err and Path("old.onnx").read_text() == "kept"
+    assert "must end in .onnx" in cli("export", run, "--out", run / "run.json")[2]
