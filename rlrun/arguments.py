@@ -109,7 +109,7 @@ def convert(value: Any, hint: Any, key: str) -> Any:
         choices = [c for h in (hint, *get_args(hint)) if _is_literal(h) for c in get_args(h)]
         if len(choices) > 1 and isinstance(value, str):
             advice = " " + suggest(value, map(str, choices))
-        raise ConfigError(f"{key} must be {_describe(hint)}, not {value!r}.{advice}") from None
+        raise ConfigError(f"{key} must be {describe(hint)}, not {value!r}.{advice}") from None
 
 
 def _convert(value: Any, hint: Any, key: str) -> Any:
@@ -168,18 +168,18 @@ def _is_literal(hint: Any) -> bool:
     return get_origin(hint) is Literal
 
 
-def _describe(hint: Any) -> str:
+def describe(hint: Any) -> str:
     origin, members = get_origin(hint) or hint, get_args(hint)
     if origin is Annotated:
         limits = [str(limit) for limit in members if isinstance(limit, Range)]
-        return " that is ".join([_describe(members[0]), *limits])
+        return " that is ".join([describe(members[0]), *limits])
     if origin in (Union, types.UnionType):
-        return ", or ".join(_describe(member) for member in members)
+        return ", or ".join(describe(member) for member in members)
     if origin is Literal:
         return " or ".join(str(choice) for choice in members)
     if origin in (list, Sequence):
         typed = members and members[0] is not Any
-        return "a list in [brackets]" + (f", each item {_describe(members[0])}" if typed else "")
+        return "a list in [brackets]" + (f", each item {describe(members[0])}" if typed else "")
     return _NOUNS.get(origin, "a mapping of keys to values")
 
 

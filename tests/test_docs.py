@@ -1,6 +1,7 @@
 """The docs' examples run. A code block whose first line is `# <file name>` becomes that file."""
 
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -46,3 +47,16 @@ def test_the_commands_on_a_page_succeed(cli, page):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_config_reference_is_in_step_with_the_schema():
+    page = runpy.run_path(REPOSITORY / "scripts/reference.py")["page"]() + "\n"
+    written = (REPOSITORY / "docs/reference.md").read_text()
+    assert written == page, "Run: .venv/bin/python scripts/reference.py > docs/reference.md"
+
+
+def test_the_keys_offered_to_sb3_users_exist():
+    rows = re.findall(r"^\|[^|]*\|([^|]*)\|", (REPOSITORY / "docs/from-sb3.md").read_text(), re.M)
+    offered = set(re.findall(r"`((?:algo|env|callbacks|normalize)\.[\w.]+)", " ".join(rows)))
+    known = set(re.findall(r"`([\w.]+)`", (REPOSITORY / "docs/reference.md").read_text()))
+    assert len(offered) > 20 and offered <= known

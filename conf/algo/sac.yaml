@@ -16,3 +16,4 @@ n_steps: 1                # rewards summed in each target
 ent_coef: auto            # the temperature: learned, or a fixed number
 ent_coef_init: 1.0
 target_entropy: auto      # minus the number of action dimensions
+noise_correlation: 0.0    # between one step's action noise and the next; near 1 explores further

@@ -1,13 +1,14 @@
 """Soft actor-critic, with a learned temperature (Haarnoja et al., 2018)."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
 from rlrun.algos.base import Metrics, ReplayAlgorithm, averaged, unless_bounded_box
-from rlrun.arguments import NonNegative, Positive
+from rlrun.arguments import NonNegative, Positive, Range
 from rlrun.envs.spaces import Spaces
+from rlrun.experience.exploration import OrnsteinUhlenbeck
 
 
 @dataclass(kw_only=True)
@@ -20,9 +21,15 @@ class SAC(ReplayAlgorithm):
     ent_coef: Literal["auto"] | NonNegative
     ent_coef_init: Positive
     target_entropy: Literal["auto"] | float
+    noise_correlation: Annotated[float, Range(0, 0.999)] = 0.0
 
     def refusal(self, spaces: Spaces) -> str | None:
         return unless_bounded_box(spaces)
+
+    def noise_process(self, shape: tuple[int, int]) -> OrnsteinUhlenbeck | None:
+        """It settles at unit variance, so each action is still a draw from the policy."""
+        kept = self.noise_correlation
+        return OrnsteinUhlenbeck(shape, kept, (1 - kept**2) ** 0.5) if kept else None
 
     def entropy_goal(self, action_size: int) -> float:
         return -action_size if self.target_entropy == "auto" else self.target_entropy

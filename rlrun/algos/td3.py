@@ -32,7 +32,7 @@ class TD3(ReplayAlgorithm):
     def noise_process(self, shape: tuple[int, int]) -> OrnsteinUhlenbeck | None:
         if self.noise_type == "normal":
             return None
-        return OrnsteinUhlenbeck(shape, self.noise_theta, self.noise_dt)
+        return OrnsteinUhlenbeck(shape, 1 - self.noise_theta * self.noise_dt, self.noise_dt**0.5)
 
     def update(self, before: int, step: int) -> Metrics:
         lr, results = self.learning_rate(step), []

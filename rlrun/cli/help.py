@@ -36,6 +36,7 @@ Options:
   -p, --package KEY      with --cfg, print only this section
   -cd, --config-dir DIR  add your own groups; they win over built-in ones
   -cn, --config-name N   start from DIR/N.yaml instead of config.yaml
+  -sc install=bash       tab completion: eval "$(rlrun -sc install=bash)"; or zsh
   --version
   -h, --help             each command has its own: rlrun eval --help"""
 

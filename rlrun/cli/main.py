@@ -9,7 +9,7 @@ from typing import NoReturn
 from rlrun.cli.output import report, show_notices
 from rlrun.errors import ConfigError, nearest
 
-_VERBS = {"eval": "rlrun.cli.evaluate"} | {
+VERBS = {"eval": "rlrun.cli.evaluate"} | {
     verb: f"rlrun.cli.{verb}" for verb in ("check", "resume", "ls", "compare", "video", "export")
 }
 
@@ -27,10 +27,12 @@ def main() -> NoReturn:
 
 def _dispatch(arguments: list[str]) -> int:
     first = arguments[0] if arguments else ""
-    if first in _VERBS:
-        return importlib.import_module(_VERBS[first]).run(arguments[1:])
+    if first in VERBS:
+        return importlib.import_module(VERBS[first]).run(arguments[1:])
+    if first in ("-sc", "--shell-completion"):
+        return importlib.import_module("rlrun.cli.completion").run(arguments[1:])
     if first.isalpha():
-        verb = nearest(first, _VERBS)
+        verb = nearest(first, VERBS)
         advice = f"Did you mean `rlrun {verb}`?" if verb else "To train, give only key=value pairs."
         raise ConfigError(f"Unknown command {first!r}. {advice} See `rlrun --help`.")
     return importlib.import_module("rlrun.cli.train").run(arguments)

@@ -1,6 +1,7 @@
 """Where Hydra finds config files, and how rlrun reads them."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ PRESET_KEY = "_preset_"  # where files leave notes for the steps after compositi
 
 _DEFAULT_CALLBACKS = ("epsilon", "eval", "checkpoint")
 _ENDINGS = (".yaml", ".yml")
+_FAMILIES = {"atari": r"ALE/.+", "mujoco": r"(Ant|HalfCheetah|Hopper|Humanoid|Walker2d)-v5"}
 
 
 class FolderSource(ConfigSource):
@@ -90,12 +92,16 @@ class FallbackSource(ConfigSource):
 
 
 def find_file(folder: Path, config_path: str) -> Path | None:
+    """An env without a preset of its own gets its family's."""
     for ending in ("",) if config_path.endswith(_ENDINGS) else _ENDINGS:
         try:
             if (path := folder / f"{config_path}{ending}").is_file():
                 return path
         except OSError:  # such as a name that is too long
             break
+    for family, envs in _FAMILIES.items():
+        if found := re.fullmatch(rf"(preset/[^/]+)/({envs})", config_path):
+            return find_file(folder, f"{found[1]}/{family}")
     return None
 
 
@@ -111,7 +117,9 @@ def _load(path: Path, config_path: str, source: ConfigSource) -> ConfigResult:
     if group in ("algo", "env", "preset") and header.get("package") == "_global_":
         _set_callbacks_aside(content)
     if group == "preset" and choice != "none":
-        content[PRESET_KEY]["name"] = choice
+        content[PRESET_KEY]["name"] = (
+            f"{path.parent.name}/{path.stem}" if path.stem in _FAMILIES else choice
+        )
     if group == "experiment":
         if not content:
             raise ConfigError(f"The experiment {path} is empty.")

@@ -28,8 +28,8 @@ class Draws(NamedTuple):
 class OrnsteinUhlenbeck:
     """Noise that drifts rather than jitters, and starts from zero in each episode."""
 
-    def __init__(self, shape: tuple[int, int], theta: float, dt: float) -> None:
-        self.value, self.kept, self.kick = np.zeros(shape), 1 - theta * dt, dt**0.5
+    def __init__(self, shape: tuple[int, int], kept: float, kick: float) -> None:
+        self.value, self.kept, self.kick = np.zeros(shape), kept, kick
 
     def advance(self, normal: np.ndarray) -> np.ndarray:
         self.value[:] = self.kept * self.value + self.kick * normal

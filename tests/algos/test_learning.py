@@ -1,4 +1,4 @@
-"""Each algorithm improves its policy: quickly on tiny envs, and behind `slow` on real ones."""
+"""Each algorithm improves its policy: quickly on tiny envs, and behind `learning` on real ones."""
 
 import json
 
@@ -42,9 +42,11 @@ def test_a_cnn_learns_from_images(case, shape):
 
 
 @pytest.mark.slow
+@pytest.mark.learning
 @pytest.mark.parametrize(
     ("command", "least"),
     [
+        ("algo=dqn env=CartPole-v1", 475),
         ("algo=pg env=CartPole-v1", 475),
         ("algo=a2c env=CartPole-v1", 475),
         ("algo=ppo env=CartPole-v1", 475),

@@ -112,3 +112,11 @@ def test_a_time_limit_is_not_the_end_of_the_return(case, kwargs, value):
     q = trainer._algorithm.learner.state_dict()["critics"]
     at_action_0 = [q[f"{name}.0.weight"][0, 0] + q[f"{name}.0.bias"][0] for name in ("q1", "q2")]
     assert at_action_0 == pytest.approx([value, value], 0.03)
+
+
+def test_sacs_correlated_noise_has_unit_variance_and_that_correlation():
+    trainer = build(quick("sac-fast"), "algo.noise_correlation=0.8")
+    process, rng = trainer.shared.exploration.process, np.random.default_rng(0)
+    noise = np.array([process.advance(rng.standard_normal((1, 1))).item() for _ in range(50_000)])
+    assert noise.std() == pytest.approx(1, abs=0.03)
+    assert np.corrcoef(noise[1:], noise[:-1])[0, 1] == pytest.approx(0.8, abs=0.01)

@@ -82,7 +82,7 @@ def test_a_policy_scores_the_same_on_either_env(name):
         f"{quick('dqn-fast')} n_envs=3 normalize.obs=true algo={{dueling:true,n_steps:3}}",
         f"{quick('ppo-fast')} n_envs=2 callbacks.eval.deterministic=false",
         f"{quick('a2c-fast')} env=Pendulum-v1 env.max_episode_steps=15 normalize.reward=true",
-        f"{quick('sac-fast')} callbacks.eval.deterministic=false",
+        f"{quick('sac-fast')} callbacks.eval.deterministic=false algo.noise_correlation=0.9",
         f"{quick('td3-fast')} n_envs=2",
     ],
 )

@@ -94,3 +94,14 @@ def test_a_runs_config_repeats_it(cli, how):
 @pytest.mark.parametrize("choice", Composer().choices("experiment"))
 def test_built_in_experiments_are_valid(choice):
     assert configure(f"experiment={choice}") != configure()
+
+
+@pytest.mark.parametrize("preset", sorted(set(Composer().choices("preset")) - {"none"}))
+def test_every_preset_is_valid(preset):
+    config = configure(f"algo={preset.partition('/')[0]} preset={preset}")
+    assert config.to_dict() != configure(f"algo={config.algo['name']} preset=none").to_dict()
+
+
+def test_an_env_without_a_preset_gets_its_familys():
+    assert configure("algo=sac env=Ant-v5").algo["learning_starts"] == 10_000
+    assert configure("algo=sac env=Reacher-v5").algo["learning_starts"] == 100

@@ -3,3 +3,7 @@ total_steps: 300_000
 n_envs: 8
 algo:
   lr_schedule: linear
+callbacks:
+  eval:
+    every: 10_000
+    episodes: 50

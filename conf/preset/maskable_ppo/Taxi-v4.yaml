@@ -8,8 +8,8 @@ algo:
   n_steps: 128
   batch_size: 256
   n_epochs: 4
-  ent_coef: 0.01
+  ent_coef: 0.02
 callbacks:
   eval:
-    every: 25_000
-    episodes: 50
+    every: 50_000
+    episodes: 200

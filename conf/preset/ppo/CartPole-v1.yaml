@@ -10,3 +10,7 @@ algo:
   batch_size: 256
   n_epochs: 20
   clip_range_schedule: linear
+callbacks:
+  eval:
+    every: 10_000
+    episodes: 50

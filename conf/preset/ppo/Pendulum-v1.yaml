@@ -7,3 +7,7 @@ algo:
   lr: 1.0e-3
   gamma: 0.9
   n_steps: 1024
+callbacks:
+  eval:
+    every: 10_000
+    episodes: 50

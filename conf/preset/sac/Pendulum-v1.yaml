@@ -6,3 +6,4 @@ algo:
 callbacks:
   eval:
     every: 2500
+    episodes: 50

@@ -7,3 +7,4 @@ algo:
 callbacks:
   eval:
     every: 2500
+    episodes: 50

@@ -1,0 +1,17 @@
+# From RL Baselines3 Zoo, with larger batches and a faster, decaying rate.
+total_steps: 1_000_000
+n_envs: 16
+normalize:
+  obs: true
+  reward: true
+algo:
+  lr: 1.0e-3
+  lr_schedule: linear
+  n_steps: 256
+  batch_size: 256
+  n_epochs: 4
+  gae_lambda: 0.94
+callbacks:
+  eval:
+    every: 50_000
+    episodes: 100

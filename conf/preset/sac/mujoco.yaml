@@ -1,0 +1,8 @@
+# From RL Baselines3 Zoo. Not verified by a full run.
+total_steps: 1_000_000
+algo:
+  learning_starts: 10_000
+callbacks:
+  eval:
+    every: 25_000
+    episodes: 5

@@ -1,0 +1,69 @@
+"""Tab completion, by Hydra's usual command: eval "$(rlrun -sc install=bash)"."""
+
+import logging
+import os
+import re
+from contextlib import suppress
+
+from rlrun.cli.main import VERBS
+from rlrun.cli.output import say
+from rlrun.errors import ConfigError
+
+_BASH = "complete -o nospace -o default -C 'rlrun -sc query=bash' rlrun"
+_INSTALL = {
+    "install=bash": _BASH,
+    "install=zsh": f"autoload -U +X bashcompinit && bashcompinit; {_BASH}",
+}
+
+
+def run(arguments: list[str]) -> int:
+    request = arguments[0] if arguments else ""
+    if request in _INSTALL:
+        say(_INSTALL[request])
+    elif request == "query=bash":
+        logging.getLogger("rlrun").setLevel(logging.ERROR)
+        line = os.environ.get("COMP_LINE", "")
+        *before, word = re.split(r"\s+", line[: int(os.environ.get("COMP_POINT", len(line)))])
+        with suppress(ConfigError):  # a line that is wrong so far has no completion
+            for candidate in _candidates(before[1:], word):
+                if candidate.startswith(word):
+                    # The shell replaces only what follows the last `=`.
+                    say(candidate[word.rfind("=") + 1 :])
+    else:
+        raise ConfigError(f"-sc takes {' or '.join(_INSTALL)}.")
+    return 0
+
+
+def _candidates(before: list[str], word: str) -> list[str]:
+    """Nothing, where the shell should offer file names."""
+    if before and before[0] in VERBS.keys() - {"check"}:
+        return []
+    from rlrun.config.compose import Composer
+    from rlrun.config.sources import GROUPS
+
+    folders = re.findall(r"(?:--config-dir|-cd)[ =](\S+)", " ".join(before))
+    composer, (key, equals, _) = Composer(folders), word.partition("=")
+    if key == "env" and equals:
+        import gymnasium
+
+        return [f"env={each} " for each in sorted({*composer.choices(key), *gymnasium.registry})]
+    if equals:
+        is_group = key in (*GROUPS, "search", "hydra/launcher", "hydra/sweeper")
+        return [f"{key}={choice} " for choice in composer.choices(key)] if is_group else []
+
+    from rlrun.config.overrides import normalize
+    from rlrun.config.resolve import resolve
+    from rlrun.state import flatten
+
+    # Only groups that name none of the user's code, which a Tab must not run.
+    chosen = [each for each in before if re.fullmatch(r"(algo|callbacks|logger)=\w+", each)]
+    config = resolve(Composer(), normalize([] if folders else chosen, multirun=False), quiet=True)
+    keys = [key for key in flatten(config.to_dict()) if not key.endswith("_target_")]
+    # One level at a time, as with folders.
+    level = re.compile(rf"{re.escape(word)}[^.]*\.?")
+    names = [
+        *(f"{key}=" for key in (*GROUPS, *keys, "hydra/launcher", "hydra/sweeper")),
+        "env.kwargs.",
+    ]
+    found = {match[0] for name in names if (match := level.match(name))}
+    return sorted(found | (set() if before else {f"{verb} " for verb in VERBS}))

@@ -1,0 +1,128 @@
+"""Reproduces the table of docs/learning.md. Run it again to go on after an interruption.
+
+    scripts/setup box2d mujoco joblib && .venv/bin/python scripts/learning.py [ALGO/ENV ...]
+
+Each row is a sweep of the preset as shipped. Each run's best checkpoint then plays 100 new
+episodes of Gymnasium's own env.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from rlrun.analysis.statistics import estimate_iqm
+from rlrun.runs.sweep import SweepDirectory
+
+RLRUN = [sys.executable, "-m", "rlrun"]
+
+
+class Row(NamedTuple):
+    algo: str
+    env: str
+    published: str  # with its steps
+    goal: float  # for the interquartile mean
+    floor: float = -np.inf  # for every seed
+    seeds: int = 10  # or 3, where a run takes over two minutes
+
+
+ROWS = [
+    Row("dqn", "CartPole-v1", "500 (50k)", 495, floor=475),
+    Row("ppo", "CartPole-v1", "500 (100k)", 495, floor=475),
+    Row("a2c", "CartPole-v1", "500 (500k)", 495, floor=475),
+    Row("pg", "CartPole-v1", "none", 475),
+    Row("dqn", "Acrobot-v1", "-77 (100k)", -81),
+    Row("ppo", "Acrobot-v1", "-74 (1M)", -80),
+    Row("a2c", "Acrobot-v1", "-83 (500k)", -87),
+    Row("dqn", "MountainCar-v0", "-101 (120k)", -107),
+    Row("ppo", "MountainCar-v0", "-110 (1M)", -115),
+    Row("sac", "MountainCarContinuous-v0", "94.7 (50k)", 90),
+    Row("td3", "MountainCarContinuous-v0", "93.5 (300k)", 90),
+    Row("sac", "Pendulum-v1", "-157 (20k)", -167),
+    Row("td3", "Pendulum-v1", "-152 (20k)", -162),
+    Row("ppo", "Pendulum-v1", "-172 (100k)", -182),
+    Row("ppo", "LunarLander-v3", "242 (1M)", 240),
+    Row("dqn", "LunarLander-v3", "154 (100k)", 154),
+    Row("sac", "LunarLanderContinuous-v3", "260 (500k)", 245),
+    Row("maskable_ppo", "Taxi-v4", "optimum 7.93", 7.4),
+    Row("dqn", "Taxi-v4", "optimum 7.93", 7.4),
+    Row("ppo", "Hopper-v5", "2,410 (1M)", 2200, seeds=3),
+    Row("ppo", "HalfCheetah-v5", "5,819 (1M)", 4000, seeds=3),
+]
+
+
+def train(row: Row, root: Path, settings: list[str], workers: int) -> list[Path]:
+    path = root / ".sweeps/sweep_1"
+    command = ["-m", f"algo={row.algo}", f"env={row.env}", f"seed=range({row.seeds})"]
+    command = ["resume", path] if SweepDirectory.at(path) else [*command, f"root={root}", *settings]
+    launcher = ["hydra/launcher=joblib", f"hydra.launcher.n_jobs={workers}"] if workers > 1 else []
+    done = subprocess.run([*RLRUN, *command, *launcher], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{row.algo} on {row.env} did not finish:\n{done.stderr}")
+    return [root / str(job.run) for job in SweepDirectory(path).jobs()]
+
+
+def score(run: Path) -> float:
+    if not (kept := run / "fresh_episodes.json").exists():
+        draft = kept.with_suffix(".tmp")
+        draft.write_bytes(
+            subprocess.check_output([*RLRUN, "eval", run, "--episodes=100", "--json"])
+        )
+        draft.replace(kept)
+    return json.loads(kept.read_text())["mean_reward"]
+
+
+def cells(row: Row, runs: list[Path], scores: list[float]) -> list[str]:
+    manifests = [json.loads((run / "run.json").read_text()) for run in runs]
+    iqm, digits = (
+        estimate_iqm(np.array(scores)),
+        0 if abs(row.goal) > 400 else 1 + (0 < row.goal < 10),
+    )
+    is_met = iqm.value >= row.goal and min(scores) >= row.floor
+    return [
+        row.env,
+        f"`{row.algo}`",
+        f"{manifests[0]['total_steps']:,}",
+        str(len(runs)),
+        f"{iqm.value:,.{digits}f} ({iqm.low:,.{digits}f} to {iqm.high:,.{digits}f})",
+        f"{min(scores):,.{digits}f}",
+        f"{statistics.median(each['wall_seconds'] for each in manifests):.0f}",
+        row.published,
+        f"{row.goal:,}" if is_met else f"{row.goal:,}: **missed**",
+    ]
+
+
+def main() -> None:
+    known = {f"{row.algo}/{row.env}": row for row in ROWS}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("rows", nargs="*", metavar="ALGO/ENV", help="default: all")
+    parser.add_argument("--backend", choices=["auto", "torch"], default="auto")
+    parser.add_argument(
+        "--root", type=Path, default=Path("runs/learning"), help="delete it to start anew"
+    )
+    parser.add_argument("--workers", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(known):
+        parser.error(f"unknown row {unknown.pop()}; choose from {', '.join(known)}")
+
+    print(
+        "| Env | Algorithm | Steps | Seeds | IQM (95% interval) | Worst seed | Seconds | Published (steps) | Goal |"
+    )
+    print("|---" * 9 + "|")
+    for row in (known[name] for name in options.rows or known):
+        root = options.root / options.backend / f"{row.algo}_{row.env}"
+        runs = train(row, root, [f"backend={options.backend}"], options.workers)
+        with ThreadPoolExecutor(options.workers) as pool:
+            scores = list(pool.map(score, runs))
+        print(f"| {' | '.join(cells(row, runs, scores))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
