@@ -22,6 +22,8 @@ from rlrun.analysis.statistics import estimate_iqm
 from rlrun.runs.sweep import SweepDirectory
 
 RLRUN = [sys.executable, "-m", "rlrun"]
+COLUMNS = ["Env", "Algorithm", "Steps", "Seeds", "IQM (95% interval)", "Worst seed", "Seconds"]
+COLUMNS += ["Published (steps)", "Goal"]
 
 
 class Row(NamedTuple):
@@ -50,7 +52,7 @@ ROWS = [
     Row("ppo", "Pendulum-v1", "-172 (100k)", -182),
     Row("ppo", "LunarLander-v3", "242 (1M)", 240),
     Row("dqn", "LunarLander-v3", "154 (100k)", 154),
-    Row("sac", "LunarLanderContinuous-v3", "260 (500k)", 245),
+    Row("sac", "LunarLanderContinuous-v3", "260 (500k)", 245, seeds=3),
     Row("maskable_ppo", "Taxi-v4", "optimum 7.93", 7.4),
     Row("dqn", "Taxi-v4", "optimum 7.93", 7.4),
     Row("ppo", "Hopper-v5", "2,410 (1M)", 2200, seeds=3),
@@ -112,10 +114,8 @@ def main() -> None:
     if unknown := set(options.rows) - set(known):
         parser.error(f"unknown row {unknown.pop()}; choose from {', '.join(known)}")
 
-    print(
-        "| Env | Algorithm | Steps | Seeds | IQM (95% interval) | Worst seed | Seconds | Published (steps) | Goal |"
-    )
-    print("|---" * 9 + "|")
+    print(f"| {' | '.join(COLUMNS)} |")
+    print("|---" * len(COLUMNS) + "|")
     for row in (known[name] for name in options.rows or known):
         root = options.root / options.backend / f"{row.algo}_{row.env}"
         runs = train(row, root, [f"backend={options.backend}"], options.workers)

@@ -27,7 +27,13 @@ def keys_of(kind: Any, prefix: str, values: dict[str, Any]) -> list[tuple[str, s
     for field in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
         value = values.get(field.name, field.default)
         default = "required" if value is dataclasses.MISSING else f"`{json.dumps(value)}`"
-        rows.append((prefix + field.name, describe(hints[field.name]), default.replace('"', "")))
+        rows.append(
+            (
+                prefix + field.name,
+                describe(hints[field.name], exact=False),
+                default.replace('"', ""),
+            )
+        )
     return rows
 
 

@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rlrun.assemble.training import assemble
@@ -51,6 +52,10 @@ def quick(case, env=None):
     else:
         where = tiny(env) + (" env.kwargs.box=true" if box else "")
     return f"{QUICK[case]} algo.hidden=[16] {where}"
+
+
+def in_ci(*values):
+    return pytest.param(*values, marks=pytest.mark.ci)
 
 
 def tiny(name):

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, in_ci
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+LONG_PAGES = ("sweeps.md", "comparing.md")
 FEW_STEPS = ["total_steps=1100", "callbacks.eval.episodes=1"]
 
 
@@ -25,7 +26,11 @@ def commands(page):
     return [shlex.split(line, comments=True) for line in found]
 
 
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [in_ci(p) if p.name in LONG_PAGES else p for p in filter(blocks, PAGES)],
+    ids=lambda page: page.name,
+)
 def test_the_commands_on_a_page_succeed(cli, page):
     for language, code in blocks(page):
         if language == "csv":

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -23,7 +24,13 @@ ENOUGH_SEEDS = 10
 _MOST_FOR_ALL_PAIRS = 6
 
 # Scores are comparable only where these are the same.
-_TASK_KEYS = ("env.kwargs.", "env.eval_kwargs.", "env.wrappers", "env.max_episode_steps")
+_TASK_KEYS = (
+    "env.kwargs.",
+    "env.eval_kwargs.",
+    "env.wrappers",
+    "env.max_episode_steps",
+    "callbacks.eval.max_steps",
+)
 
 
 @dataclass
@@ -130,10 +137,12 @@ def _seed_sets(runs: list[Record], left_out: list[LeftOut]) -> list[list[Record]
 
     sets = []
     for alike in _by(runs, setup).values():
-        # One seed under two names means that the names tell of something outside the config.
-        named = len({(run.seed, run.name) for run in alike}) > len({run.seed for run in alike})
-        for group in _by(alike, lambda run: run.name).values() if named else [alike]:
-            by_seed = _by(group, lambda run: run.seed)
+        # Names that each repeat another's seed tell of something outside the config.
+        names = _by(alike, lambda run: run.name)
+        seeds = Counter(seed for runs in names.values() for seed in {run.seed for run in runs})
+        named = all(any(seeds[run.seed] > 1 for run in runs) for runs in names.values())
+        for group in names.values() if named else [alike]:
+            by_seed = _by(sorted(group, key=lambda run: run.started), lambda run: run.seed)
             for *earlier, kept in by_seed.values():
                 why = f"it repeats seed {kept.seed} of {kept.path}"
                 left_out.extend(LeftOut(run.path, why) for run in earlier)

@@ -24,8 +24,7 @@ def find_runs(paths: Iterable[str]) -> tuple[list[Record], list[LeftOut]]:
     for path in (Path(each).expanduser() for each in paths):
         if not path.is_dir():
             raise ConfigError(f"There is no folder {path}. Give a run, a sweep, or a root.")
-        sweep = SweepDirectory.at(path)
-        for item in _of_sweep(sweep) if sweep else _within(path, _DEEPEST):
+        for item in _within(path, _DEEPEST):
             found.setdefault(item.path.resolve(), item)
     items = found.values()
     return [r for r in items if isinstance(r, Record)], [r for r in items if isinstance(r, LeftOut)]
@@ -34,19 +33,24 @@ def find_runs(paths: Iterable[str]) -> tuple[list[Record], list[LeftOut]]:
 def _of_sweep(sweep: SweepDirectory) -> Iterator[Record | LeftOut]:
     sweep.read()
     for job in sweep.jobs():
-        if job.run:
-            yield _read(sweep.root / job.run)
+        if run := sweep.run_of(job):
+            yield _read(run.path)
         else:
-            yield LeftOut(sweep.folder(job.number), f"this job ({job.label}) is {job.status}")
+            state = f"has lost its run, {job.run}" if job.run else f"is {job.status}"
+            yield LeftOut(sweep.folder(job.number), f"this job ({job.label}) {state}")
 
 
 def _within(folder: Path, depth: int) -> list[Record | LeftOut]:
     try:
+        if sweep := SweepDirectory.at(folder):
+            return list(_of_sweep(sweep))
         if any((folder / name).exists() for name in ("run.json", ".lock", "checkpoints")):
             return [_read(folder)]
         if is_zoo_run(folder):
             return [_read(folder, is_zoo=True)]
         children = [c for c in folder.iterdir() if c.is_dir() and not c.name.startswith(".")]
+    except ConfigError as error:
+        return [LeftOut(folder, str(error))]
     except OSError as error:
         return [LeftOut(folder, f"it cannot be read: {error.strerror}")]
     children.sort(key=_by_number)
@@ -59,7 +63,7 @@ def _within(folder: Path, depth: int) -> list[Record | LeftOut]:
 def _read(path: Path, is_zoo: bool = False) -> Record | LeftOut:
     try:
         if not (is_zoo or (path / "run.json").is_file()):
-            return LeftOut(path, "it has no run.json" if path.exists() else "it is gone")
+            return LeftOut(path, "it has no run.json")
         return read_zoo_run(path) if is_zoo else read_run(path)
     except ConfigError as error:
         return LeftOut(path, str(error).replace(f"{path}/", ""))

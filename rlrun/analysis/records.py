@@ -14,7 +14,7 @@ from rlrun.state import flatten
 
 Curve = tuple[np.ndarray, np.ndarray]  # steps, rising, and a value at each
 
-# Keys that change neither what is learned nor how it is scored. `backend` is taken as it ran.
+# Keys that change neither what is learned nor how it is scored.
 _BOOKKEEPING = (
     *("seed", "root", "name", "log_every", "python_path", "logger.", "algo.name"),
     *("callbacks.checkpoint.", "callbacks.video.", "callbacks.eval.render", "env.worker"),
@@ -34,6 +34,7 @@ class Record:
     best: float | None
     settings: dict[str, Any]  # flat; equal for runs that are seeds of one set-up
     wall_seconds: float = 0.0
+    started: str = ""
 
     def evaluations(self) -> Curve:
         return read_evaluations(self.path / "evaluations.npz")
@@ -66,7 +67,9 @@ def read_run(path: Path) -> Record:
     run = RunDirectory(path)
     manifest, config = run.read_manifest(), run.read_config()
     settings = {key: value for key, value in flatten(config).items() if _matters(key)}
-    settings["backend"] = manifest.get("backend")
+    settings |= {
+        key: manifest.get(key) for key in ("backend", "device", "threads", "callback_objects")
+    }
     if settings.get("schedule_steps") == config["total_steps"]:
         settings["schedule_steps"] = None
     # config.yaml shows only how a run ended, which is not how it all ran.
@@ -89,6 +92,7 @@ def read_run(path: Path) -> Record:
         total_steps=int(config["total_steps"]),
         best=None if best is None or not np.isfinite(best) else float(best),
         settings=settings,
+        started=str(manifest.get("started")),
         wall_seconds=float(manifest.get("wall_seconds", 0)),
     )
 

@@ -39,6 +39,8 @@ class Config:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Config":
         """Takes what `to_dict` gave, or any part of it."""
+        if not isinstance(values, Mapping):
+            raise ConfigError("from_dict takes a dict. For a file: Config().set(experiment=PATH)")
         config, plain = cls(), _plain(values, "the config")
         if not is_complete(plain):
             return config.set(**plain)
@@ -76,17 +78,20 @@ class Config:
 
     def build(self, env: Env | None = None, callbacks: Iterable[Callback] = ()) -> Trainer:
         """Claims the next run directory. A callback replaces the config's one of its kind."""
-        config, objects = self.environment(env), dict[str, Callback]()
-        for callback in callbacks:
-            name = _name_of(callback, taken=objects)
-            if name in BUILT_IN_CALLBACKS:  # config.yaml should tell how the run was evaluated
-                fields = dataclasses.fields(_built_in(name))
-                spec = {field.name: getattr(callback, field.name) for field in fields}
-                config = config.set(callbacks={name: None}).set(callbacks={name: spec})
-            if name not in BUILT_IN_CALLBACKS or type(callback) is not _built_in(name):
-                objects[name] = callback
-        origin = {"command": shlex.join(sys.orig_argv)}
-        return Trainer(assemble(config._resolve(), origin=origin, callbacks=objects))
+        config, given = self.environment(env), dict[str, Callback]()
+        for callback in callbacks if isinstance(callbacks, Iterable) else [callbacks]:
+            given[_name_of(callback, taken=given)] = callback
+        for name in [name for name in given if name in BUILT_IN_CALLBACKS]:
+            # config.yaml should tell how the run was evaluated.
+            fields = dataclasses.fields(_built_in(name))
+            spec = {field.name: getattr(given[name], field.name) for field in fields}
+            config = config.set(callbacks={name: None}).set(callbacks={name: spec})
+            if type(given[name]) is _built_in(name):
+                del given[name]
+        checked, classes = config._resolve(), [type(each).__name__ for each in given.values()]
+        origin = {"command": shlex.join(sys.orig_argv), "callback_objects": classes or None}
+        root = Path(checked.root).expanduser().absolute()  # a notebook may change its folder
+        return Trainer(assemble(checked, root=root, origin=origin, callbacks=given))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Config) and self.to_dict() == other.to_dict()
@@ -108,6 +113,8 @@ def _name_of(callback: Callback, taken: Mapping[str, Callback]) -> str:
         raise ConfigError(f"{callback!r} is not an instance of a subclass of rlrun.Callback.")
     for name in BUILT_IN_CALLBACKS:
         if isinstance(callback, _built_in(name)):
+            if name in taken:
+                raise ConfigError(f"A run has one {_built_in(name).__name__} callback.")
             return name
     name = type(callback).__name__
     return f"{name}_{len(taken) + 1}" if name in taken else name

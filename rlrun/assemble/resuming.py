@@ -24,7 +24,7 @@ from rlrun.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-_ORIGIN = ("started", "command", "git_commit", "git_dirty", "sweep")
+_ORIGIN = ("started", "command", "git_commit", "git_dirty", "sweep", "job", "callback_objects")
 
 
 def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Trainer:

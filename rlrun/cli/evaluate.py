@@ -68,7 +68,7 @@ def add_episode_options(parser: Parser, default: str) -> None:
 def output_file(options: argparse.Namespace, stem: str, *endings: str) -> Path:
     """`--out`, or else a file in the run's directory."""
     path = Path(options.out or options.run).expanduser()
-    path = path / f"{stem}{endings[0]}" if path.is_dir() else path
+    path = path / f"{stem}{endings[0]}" if path.is_dir() or str(options.out).endswith("/") else path
     if path.suffix.lower() not in endings:
         raise ConfigError(f"{path} must end in {' or '.join(endings)}.")
     try:

@@ -16,7 +16,7 @@ from rlrun.errors import ConfigError, RunError
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.lock import RunLock, wait_until_free
 from rlrun.runs.sweep import Job, SweepDirectory
-from rlrun.sweeps.planning import config_of, has_finished, run_of
+from rlrun.sweeps.planning import config_of, has_finished
 from rlrun.sweeps.task import when_untied
 
 _MOST_WARNINGS = 5
@@ -33,25 +33,27 @@ class _Warnings(logging.Handler):
 
 
 def _work(sweep: SweepDirectory, job: Job, claiming: threading.Lock) -> None:
-    if run := run_of(sweep, job):
+    if run := sweep.run_of(job):
         wait_until_free(run.path)
-    config = config_of(sweep, job, sweep.read()["changes"])
-    with ExitStack() as stack:
-        if not run:
-            origin = {"command": job.command, "sweep": sweep.path.name}
+    config = config_of(sweep, job)
+    if not (run and has_finished(sweep, job, config)):
+        with ExitStack() as stack:
             with claiming:  # a directory that is not on record would be claimed twice
-                trainer = assemble(config, root=sweep.root, origin=origin)
-                job.run = trainer.run_dir.name
+                if run:
+                    trainer = resume(run, stack.enter_context(closing(RunLock(run.path))), config)
+                else:
+                    origin = {"command": job.command} | sweep.origin(job)
+                    trainer = assemble(config, root=sweep.root, origin=origin)
+                job.run, job.changes = trainer.run_dir.name, []
                 sweep.write_job(job)
             train(trainer)
-        elif not has_finished(sweep, job, config):
-            train(resume(run, stack.enter_context(closing(RunLock(run.path))), config))
     run = RunDirectory(sweep.root / str(job.run))
     job.status, job.score = run.read_manifest()["status"], run.final_score()
 
 
 def main(sweep: SweepDirectory, number: int) -> None:
     job, claiming = sweep.job(number), threading.Lock()
+    sys.argv[1:] = ["resume", str(sweep.path), *job.changes]  # the command, for run.json
     show_notices(logger := logging.getLogger("rlrun"))
     logger.addHandler(_Warnings(job))
 

@@ -108,11 +108,14 @@ class Watcher:
 def summarize(sweep: SweepDirectory, manifest: dict[str, Any], jobs: list[Job]) -> None:
     if not any(job.attempts or job.error for job in jobs) and not sweep.stopping:
         return
+    header = ["job", "trial", "status", "final score", "run", "settings"]
     rows = [
-        [job.number, job.status, figure(job.score), job.run or "", _short(job.label)]
+        [job.number, job.trial, job.status, figure(job.score), job.run or "", _short(job.label)]
         for job in jobs
     ]
-    say("\n" + table(["job", "status", "final score", "run", "settings"], rows))
+    if not manifest["search"]:
+        header, rows = [header[0], *header[2:]], [[row[0], *row[2:]] for row in rows]
+    say("\n" + table(header, rows))
     counts = Counter(job.status for job in jobs)
     say(
         f"\n{', '.join(f'{n} {status}' for status, n in counts.items())}. Runs are in {sweep.root}."

@@ -30,6 +30,8 @@ class RunDirectory:
     @classmethod
     def existing(cls, path: str | os.PathLike[str]) -> "RunDirectory":
         run = cls(Path(path).expanduser())
+        if (run.path / "sweep.json").is_file():
+            raise ConfigError(f"{run.path} is a sweep. Give one of its runs: rlrun ls {run.path}")
         if (run.path / "run.json").is_file() or (run.path / ".lock").is_file():
             run.read_manifest()
             return run

@@ -2,13 +2,14 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import check_format
-from rlrun.runs.directory import read_mapping
+from rlrun.runs.directory import RunDirectory, read_mapping
 from rlrun.runs.files import replace_text
 from rlrun.runs.lock import is_locked
 from rlrun.runs.naming import claim_numbered
@@ -30,6 +31,7 @@ class Job:
     score: float | None = None  # the mean reward of its final evaluation
     error: str | None = None
     warnings: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)  # overrides that its run has yet to take
     attempts: int = 0
     host: str | None = None
 
@@ -89,6 +91,19 @@ class SweepDirectory:
     def write_job(self, job: Job) -> None:
         self.folder(job.number).mkdir(parents=True, exist_ok=True)
         replace_text(self.folder(job.number) / "job.json", json.dumps(asdict(job), indent=2) + "\n")
+
+    def origin(self, job: Job) -> dict[str, Any]:
+        """For the run.json of its run."""
+        return {"sweep": self.path.resolve().name, "job": job.number}
+
+    def run_of(self, job: Job) -> RunDirectory | None:
+        """None if it has none yet, or that is gone. Another run may have taken its name since."""
+        if not (job.run and (self.root / job.run / "run.json").is_file()):
+            return None
+        run = RunDirectory(self.root / job.run)
+        with suppress(ConfigError):  # a damaged one is for its reader to report
+            return run if self.origin(job).items() <= run.read_manifest().items() else None
+        return run
 
     def is_alive(self, job: Job) -> bool:
         return job.status == "running" and is_locked(self.folder(job.number))

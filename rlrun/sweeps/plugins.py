@@ -1,14 +1,17 @@
 """The settings of Hydra's launcher and sweeper, as plain values that a sweep keeps."""
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
+from rlrun.arguments import Count, convert
 from rlrun.config.compose import Composer, as_text
 from rlrun.config.overrides import is_for_sweeps
 from rlrun.errors import ConfigError
+
+_Direction = Literal["maximize", "minimize"]
 
 _KINDS = {
     "BasicLauncher": "basic",
@@ -33,6 +36,14 @@ _DEFAULTS: dict[str, dict[str, tuple[Any, Any]]] = {
 class Plugins:
     launcher: dict[str, Any]
     sweeper: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        for key in ("n_trials", "n_jobs") if self.is_search else ():
+            self.sweeper[key] = convert(self.sweeper[key], Count, f"hydra.sweeper.{key}")
+        if self.is_search:
+            convert(self.sweeper["direction"], _Direction, "hydra.sweeper.direction")
+        if (workers := self.launcher.get("n_jobs", -1)) not in range(-1024, 0):
+            self.launcher["n_jobs"] = convert(workers, Count, "hydra.launcher.n_jobs")
 
     @property
     def launcher_kind(self) -> str:
@@ -68,8 +79,9 @@ def change_plugins(composer: Composer, saved: Plugins, overrides: list[str]) -> 
     """For a resumed sweep, which may take another launcher but keeps its sweeper."""
     _check(overrides)
     for override in overrides:
-        if "hydra/sweeper" in override or ("hydra.sweeper" in override and not saved.is_search):
-            raise ConfigError(f"A resumed sweep cannot change {override.partition('=')[0]}.")
+        key = override.partition("=")[0].lstrip("+")
+        if "sweeper" in key and not (saved.is_search and key.endswith((".n_trials", ".n_jobs"))):
+            raise ConfigError(f"A resumed sweep cannot change {key}.")
     launcher = saved.launcher
     if any("hydra/launcher" in override for override in overrides):
         chosen = [override for override in overrides if "launcher" in override.partition("=")[0]]

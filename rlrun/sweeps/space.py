@@ -6,6 +6,7 @@ from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from omegaconf import OmegaConf
 
 from rlrun.callbacks import Evaluate
+from rlrun.config.compose import Composer
 from rlrun.config.overrides import normalize
 from rlrun.config.resolve import resolve
 from rlrun.errors import ConfigError, suggest
@@ -52,9 +53,21 @@ def plan_search(
     search = {
         "space": {key_of(each): str(each.input_line).partition("=")[2] for each in space},
         "fixed": fixed,
+        "sample": {"overrides": fixed + usual, "config": jobs[0].config},
         "seeds": list(seeds[0].sweep_string_iterator()) if seeds else [],
     }
     return search, jobs
+
+
+def check_unchanged(composer: Composer, search: dict[str, Any]) -> None:
+    """Each trial is composed from the user's YAML files, which may have been edited since."""
+    before = flatten(search["sample"]["config"])
+    now = flatten(resolve(composer, search["sample"]["overrides"], quiet=True).to_dict())
+    if edited := [key for key in before if before[key] != now.get(key)]:
+        raise ConfigError(
+            f"{edited[0]} was {before[edited[0]]} when this search began, and its files now give "
+            f"{now.get(edited[0])}. Put that back, or start a new search."
+        )
 
 
 def as_arguments(params: dict[str, Any] | None) -> list[str]:

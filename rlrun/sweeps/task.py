@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.errors import ConfigError
-from rlrun.runs.directory import RunDirectory
 from rlrun.runs.lock import RunLock, wait_until_free
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.code import code_variables
@@ -94,8 +93,7 @@ def _record_death(sweep: SweepDirectory, job: Job, code: int, was_asked: bool) -
         how = f"exited with code {code}" if code >= 0 else f"got signal {-code}"
         hint = ", which often means that memory ran out" if code == -signal.SIGKILL else ""
         job.status, job.error = "failed", f"Its process {how}{hint}."
-        if job.run:
-            run = RunDirectory(sweep.root / job.run)
+        if run := sweep.run_of(job):
             with suppress(ConfigError, OSError):
                 run.write_manifest(run.read_manifest() | {"status": "failed", "error": job.error})
     sweep.write_job(job)

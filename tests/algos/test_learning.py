@@ -1,4 +1,4 @@
-"""Each algorithm improves its policy: quickly on tiny envs, and behind `learning` on real ones."""
+"""Each algorithm improves its policy: quickly on tiny envs, and in CI on real ones."""
 
 import json
 
@@ -41,8 +41,7 @@ def test_a_cnn_learns_from_images(case, shape):
     assert trainer.manifest["best_mean_reward"] >= 9.5
 
 
-@pytest.mark.slow
-@pytest.mark.learning
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("command", "least"),
     [

@@ -73,6 +73,8 @@ def test_groups_scores_and_pairs_by_hand(compared):
         ("callbacks.stop_on_reward=true", {}, True),
         ("", {"backend": "torch"}, True),
         ("", {"resumes": [{"step": 50, "changes": {"algo.lr": 0.001}}]}, True),
+        ("", {"callback_objects": ["Mine"]}, True),
+        ("callbacks.eval.max_steps=2", {}, False),
         ("env=Acrobot-v1", {}, False),
         ("env.kwargs.sutton_barto_reward=true", {}, False),
         ("env.max_episode_steps=9", {}, False),
@@ -110,6 +112,15 @@ def test_names_part_runs_only_where_they_share_a_seed(compared):
     assert [g["label"] for g in compared()["groups"]] == ["dqn name=after", "dqn name=before"]
 
 
+def test_of_one_seed_twice_the_newer_stays(compared):
+    fake_run([1], name="a", started="2026-02")
+    older = fake_run([2], name="b", started="2026-01")
+    fake_run([3], "seed=1 device=cpu", name="c")
+    found = compared()
+    assert [group["seeds"] for group in found["groups"]] == [2]
+    assert [row["path"] for row in found["left_out"]] == [str(older)]
+
+
 def test_a_pair_is_compared_by_the_smaller_budget(compared):
     fake_run([1, 2, 99], steps=[700, 1400, 2000])
     fake_run([3, 4], "algo=ppo", steps=[750, 1500])
@@ -118,7 +129,7 @@ def test_a_pair_is_compared_by_the_smaller_budget(compared):
 
 
 def test_a_sweep_names_the_jobs_that_did_not_end(compared):
-    shutil.copytree(REPOSITORY / "tests/fixtures/format-1-sweep", "runs")
+    shutil.copytree(REPOSITORY / "tests/fixtures/sweep-format-1", "runs")
     fake_run([1])
     found = compared("runs/.sweeps/sweep_1")
     assert [group["seeds"] for group in found["groups"]] == [1] and len(found["left_out"]) == 1

@@ -60,6 +60,8 @@ def test_text_stays_text(name):
         (lambda: SMALL.training(learning_rate=1).build(), "Did you mean algo.lr"),
         (lambda: SMALL.training(gamma=9.9).to_dict(), "algo.gamma must be"),
         (lambda: rlrun.Config("dqm").build(), "Did you mean algo=dqn"),
+        (lambda: SMALL.build(callbacks=[Evaluate(), Evaluate()]), "one Evaluate"),
+        (lambda: rlrun.Config.from_dict("a.yaml"), "takes a dict"),
         (lambda: SMALL.build(env=Counter()), "Give a function"),
         (lambda: SMALL.environment(kwargs={"a": object()}), "env.kwargs.a is a object"),
         (lambda: SMALL.build(callbacks=[rlrun.Callback]), "not an instance"),
@@ -84,7 +86,7 @@ def test_however_it_is_driven_it_equals_the_command_line(cli, backend):
         assert "eval/mean_reward" in trainer.train() and trainer.step == 200
         trainer.learn()
         assert trainer.learn()["time/total_timesteps"] == 300 and trainer.done
-        assert trainer.run_dir == Path("runs/a2c_CartPole-v1_2")
+        assert trainer.run_dir == Path("runs/a2c_CartPole-v1_2").absolute()
         assert_same_run(trainer.run_dir, "runs/a2c_CartPole-v1_1")
         np.testing.assert_equal(records(trainer.run_dir), records("runs/a2c_CartPole-v1_1"))
 
@@ -102,6 +104,14 @@ def test_a_trainer_that_is_dropped_saves_and_frees_its_run(cli):
     gc.collect()
     assert manifest(run)["status"] == "interrupted" and cli("resume", run)[0] == 0
     assert_same_run(run, learned(SMALL))
+
+
+def test_the_program_may_change_its_folder(monkeypatch):
+    with SMALL.build() as trainer:
+        trainer.train()
+        monkeypatch.chdir("runs")
+        trainer.learn()
+    assert manifest("a2c_CartPole-v1_1")["status"] == "finished"
 
 
 def test_a_factory_and_callback_objects(cli):

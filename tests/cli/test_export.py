@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 import rlrun
 from rlrun.envs.actions import Actions
-from tests.support import QUICK, quick, tiny, train
+from tests.support import QUICK, in_ci, quick, tiny, train
 
 onnxruntime = pytest.importorskip("onnxruntime")
 pytest.importorskip("onnxscript")
@@ -64,7 +64,7 @@ def test_every_algorithm_on_either_backend(cli, case):
         ("pg-fast", "binary", "algo.hidden=[]"),
         ("sac-fast", "box", ""),
         ("ppo-fast", "open", ""),
-        ("td3-torch", "box", "env.kwargs.picture=true env.frame_stack=2"),
+        in_ci("td3-torch", "box", "env.kwargs.picture=true env.frame_stack=2"),
     ],
 )
 def test_every_kind_of_space(cli, case, actions, more):

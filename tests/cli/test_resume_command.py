@@ -156,7 +156,7 @@ def test_timed_checkpoints_wait_when_saving_is_slow():
             build(tiny("Slow"), "total_steps=30 callbacks.checkpoint.every_seconds=1e-4"),
             [],
         )
-        trainer._shared.save_seconds = seconds_each
+        trainer.shared.save_seconds = seconds_each
         trainer._books.save = found.append
         trainer.learn()
         return len(found)
@@ -246,7 +246,7 @@ def test_init_from_begins_a_new_run_with_anothers_policy(cli):
 
 @pytest.mark.parametrize(
     "fixture",
-    sorted((REPOSITORY / "tests/fixtures").glob("*/*")),
+    sorted((REPOSITORY / "tests/fixtures").glob("format-*/*")),
     ids=lambda p: f"{p.parent.name}/{p.name}",
 )
 def test_runs_of_every_released_format_load_and_resume(cli, fixture):

@@ -49,7 +49,7 @@ def test_env_kwargs_with_or_without_a_plus():
 
 @given(st.text("ab1e5é ,.[](){}~=:#\\'*", min_size=1, max_size=12).map("x{}".format))
 def test_a_name_stays_the_text_that_was_typed(name):
-    assert Composer().compose(normalize([f"name={name}"], multirun=False)).name == name
+    assert Composer().compose(normalize([f"name={name}"], multirun=False))[0].name == name
 
 
 def test_a_users_folder_adds_choices_and_wins():

@@ -42,7 +42,7 @@ def test_a_loaded_policy_finds_the_mask_in_the_observation():
 
 def test_dqns_batches_carry_the_successors_mask():
     trainer = train(quick("dqn-fast", "Masked"), "total_steps=8")
-    buffer = trainer._shared.buffer
+    buffer = trainer.shared.buffer
     rows = buffer.latest(8).ravel()
     assert (buffer.transitions(rows[:2], 0.9, n_steps=2).next_mask == buffer.masks(rows[2:4])).all()
 

@@ -93,7 +93,7 @@ def test_stacked_frames_in_the_buffer_and_in_a_loaded_policy():
     trainer = train(
         quick("dqn-fast", "Counter"), "env.frame_stack=3 env.kwargs.length=3 total_steps=4"
     )
-    columns = trainer._shared.buffer.columns
+    columns = trainer.shared.buffer.columns
     assert columns.vector[:4].tolist() == [[0, 0, 0], [0, 0, 1], [0, 1, 2], [0, 0, 0]]
     assert columns.next_vector[2].tolist() == [1, 2, 3]
     policy = rlrun.load(trainer.run_dir)
@@ -110,6 +110,6 @@ def test_normalised_rewards_are_reported_raw_and_constants_stay_finite(cli, case
         "total_steps=64",
         "algo.n_steps=1" if case in ON_POLICY else "algo.batch_size=1",
     )
-    assert trainer._shared.recorder.rollout_metrics()["rollout/ep_rew_mean"] == 1000
+    assert trainer.shared.recorder.rollout_metrics()["rollout/ep_rew_mean"] == 1000
     assert json.loads(cli("eval", trainer.run_dir, "--json")[1])["mean_reward"] == 1000
-    assert trainer._shared.buffer.rewards(np.array([0]))[0] < 1
+    assert trainer.shared.buffer.rewards(np.array([0]))[0] < 1

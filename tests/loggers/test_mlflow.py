@@ -7,6 +7,7 @@ from tests.support import logged, quick, run_process
 from tests.tripwire import TRIPWIRE, arm
 
 
+@pytest.mark.ci
 @pytest.mark.skipif(not importlib.util.find_spec("mlflow"), reason="needs the mlflow extra")
 def test_a_killed_and_resumed_run_is_one_mlflow_run_with_one_value_a_step(cli, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")

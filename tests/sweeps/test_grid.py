@@ -11,7 +11,7 @@ import pytest
 from rlrun.config.compose import Composer
 from rlrun.runs.sweep import SweepDirectory
 from rlrun.sweeps import planning
-from tests.support import REPOSITORY, assert_same_run, episodes, logged, manifest, train
+from tests.support import REPOSITORY, assert_same_run, episodes, in_ci, logged, manifest, train
 from tests.sweeps.common import (
     GATED,
     SMALL,
@@ -25,7 +25,7 @@ from tests.sweeps.common import (
 )
 
 
-@pytest.mark.parametrize("name", ["basic", "joblib", "submitit_local"])
+@pytest.mark.parametrize("name", ["basic", in_ci("joblib"), in_ci("submitit_local")])
 def test_each_job_equals_that_job_alone(cli, tmp_path, name):
     code, out, _ = cli("total_steps=1100", "-m", "algo=dqn,a2c", "name=a[1, 2]", *launcher(name))
     assert code == 0 and [path.name for path in tmp_path.iterdir()] == ["runs"]
@@ -57,7 +57,7 @@ def test_failures_show_at_once_cost_no_other_job_and_can_be_resumed(cli):
     assert len(list(Path("runs").glob("x_*"))) == 4
 
 
-@pytest.mark.parametrize(("name", "at_once"), [("basic", 1), ("joblib", 2)])
+@pytest.mark.parametrize(("name", "at_once"), [in_ci("basic", 1), ("joblib", 2)])
 def test_ctrl_c_saves_the_running_jobs_and_resume_does_the_rest(cli, name, at_once):
     with sweeping("-m", GATED, f"seed=range({at_once + 1})", *SMALL, *launcher(name)) as sweep:
         wait_for(lambda: len(waiting()) == at_once)
@@ -74,6 +74,7 @@ def test_ctrl_c_saves_the_running_jobs_and_resume_does_the_rest(cli, name, at_on
     assert_same_run("moved/x_1", alone.run_dir)
 
 
+@pytest.mark.ci
 def test_a_killed_sweep_stops_its_jobs_and_can_be_extended(cli):
     with sweeping("-m", GATED, "seed=0,1", *SMALL) as sweep:
         wait_for(waiting)
@@ -89,6 +90,7 @@ def test_a_killed_sweep_stops_its_jobs_and_can_be_extended(cli):
     assert "would change nothing" in cli("resume", SWEEP, "algo.lr=0.1")[2]
 
 
+@pytest.mark.ci
 def test_a_requeued_job_resumes_its_own_directory():
     with sweeping("-m", GATED, *SMALL, *launcher("submitit_local")) as sweep:
         wait_for(waiting)
@@ -117,6 +119,7 @@ def test_a_worker_without_the_users_files_gets_them_from_the_sweep(cli):
     assert manifest("runs/x_1")["env"] == f"{Path.cwd()}/mine/env.py:make"
 
 
+@pytest.mark.ci
 def test_parallel_jobs_share_the_cores(cli):
     wide = "algo.hidden=[720,720] total_steps=5 seed=0,1 callbacks=none"
     assert cli("-m", *SMALL[:1], *wide.split(), "name=x", *launcher("joblib"))[0] == 0
@@ -132,8 +135,24 @@ def test_an_experiment_file_can_hold_the_sweep():
     assert [(job.config["seed"], job.config["algo"]["lr"]) for job in found] == [(5, 0.1), (5, 0.2)]
 
 
+def test_a_resume_cannot_flatten_the_grid(cli):
+    planning.create(Composer(), ["algo.lr=0.1,0.2", *SMALL])
+    code, _, err = cli("resume", SWEEP, "algo={lr:0.3}")
+    assert code == 2 and "varies algo.lr" in err
+
+
+def test_a_stranger_that_takes_a_deleted_runs_name_is_left_alone(cli):
+    shutil.copytree(REPOSITORY / "tests/fixtures/sweep-format-1", "runs")
+    shutil.rmtree(lost := Path("runs/a2c_CartPole-v1_1"))
+    assert train("algo=a2c total_steps=5 seed=77").run_dir == lost
+    assert "has lost its run" in cli("ls", SWEEP.parent)[1]
+    planning.reopen(SweepDirectory(SWEEP), ["total_steps=90"])
+    found = [(job.run, job.status) for job in SweepDirectory(SWEEP).jobs()]
+    assert found == [(None, "pending")] * 2
+
+
 def test_a_released_sweep_still_resumes(cli):
-    shutil.copytree(REPOSITORY / "tests/fixtures/format-1-sweep", "runs")
+    shutil.copytree(REPOSITORY / "tests/fixtures/sweep-format-1", "runs")
     assert cli("resume", SWEEP)[0] == 0 and statuses() == ["finished"] * 2
     newer = json.loads((SWEEP / "sweep.json").read_text()) | {"format": 2}
     (SWEEP / "sweep.json").write_text(json.dumps(newer))

@@ -34,6 +34,7 @@ def test_a_trial_is_the_mean_over_seeds_a_diverged_one_is_passed_and_the_winner_
     assert_same_run("runs/winner_1", f"runs/{ours[0]['run']}")
 
 
+@pytest.mark.ci
 def test_an_interrupted_search_finishes_its_open_trial_and_can_grow(cli):
     size = "hydra.sweeper.n_trials=1", "hydra.sweeper.sampler.seed=3"
     with sweeping(*SEARCH, *size, GATED, *SMALL) as sweep:
@@ -44,6 +45,17 @@ def test_an_interrupted_search_finishes_its_open_trial_and_can_grow(cli):
     assert cli("resume", SWEEP, "hydra.sweeper.n_trials=2")[0] == 0
     assert [trial.value for trial in trials()] == [job["score"] for job in jobs()]
     assert trials()[0].params != trials()[1].params and len(manifest("runs/x_1")["resumes"]) == 1
+
+
+def test_a_resume_refuses_what_would_spoil_the_study(cli):
+    Path("e.yaml").write_text("algo: {max_grad_norm: 1.0}")
+    planning.create(Composer(), [SEARCH[1], "experiment=e.yaml", "search=none", "algo.lr=0.1,0.2"])
+    before = (SWEEP / "sweep.json").read_text()
+    assert "must be a whole number" in cli("resume", SWEEP, "hydra.sweeper.n_trials=abc")[2]
+    assert "cannot change" in cli("resume", SWEEP, "hydra.sweeper.direction=minimize")[2]
+    Path("e.yaml").write_text("algo: {max_grad_norm: 2.0}")
+    assert "algo.max_grad_norm was 1.0" in cli("resume", SWEEP)[2]
+    assert (SWEEP / "sweep.json").read_text() == before
 
 
 @pytest.mark.parametrize("algo", Composer().choices("algo"))
@@ -71,6 +83,7 @@ def test_the_user_overrides_the_space_by_key_or_by_file():
     ("mistake", "message"),
     [
         ("callbacks=none", "Keep callbacks.eval"),
+        ("hydra.sweeper.n_jobs=-1", "hydra.sweeper.n_jobs must be"),
         ("search=none", "nothing to search"),
         ("search=dqm", "Did you mean search=dqn?"),
         ("algo.gamma=interval(0.9,1.1)", "algo.gamma must be"),

@@ -1,4 +1,5 @@
-total_steps: 100_000
+# After RL Baselines3 Zoo, with smaller networks, three-step returns and half the updates.
+total_steps: 300_000
 algo:
   lr: 1.0e-3
   lr_schedule: linear
@@ -10,5 +11,5 @@ algo:
   train_freq: 2
 callbacks:
   eval:
-    every: 20_000
+    every: 50_000
     episodes: 20
