@@ -15,7 +15,7 @@ from rlrun.cli.output import report, show_notices
 from rlrun.errors import ConfigError, RunError
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.lock import RunLock, wait_until_free
-from rlrun.runs.sweep import Job, SweepDirectory
+from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.planning import config_of, has_finished
 from rlrun.sweeps.task import when_untied
 
@@ -48,7 +48,8 @@ def _work(sweep: SweepDirectory, job: Job, claiming: threading.Lock) -> None:
                 sweep.write_job(job)
             train(trainer)
     run = RunDirectory(sweep.root / str(job.run))
-    job.status, job.score = run.read_manifest()["status"], run.final_score()
+    job.status = run.read_manifest()["status"]
+    job.score = run.final_score() if job.status in SUCCEEDED else None
 
 
 def main(sweep: SweepDirectory, number: int) -> None:

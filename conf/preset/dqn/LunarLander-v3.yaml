@@ -1,19 +1,21 @@
-# The batch, target interval and decay of epsilon are those of RL Baselines3 Zoo.
+# Between landing and hovering lies a distant reward, hence the longer horizon and three-step
+# returns.
 total_steps: 100_000
 algo:
-  lr: 1.0e-3
+  lr: 1.5e-3
   lr_schedule: linear
+  gamma: 0.995
   hidden: [128, 128]
   batch_size: 128
-  buffer_size: 100_000
   gradient_steps: 2
-  target_update_interval: 250
+  target_update_interval: 100
   n_steps: 3
   double: true
+  dueling: true
 callbacks:
   epsilon:
-    final: 0.05
-    decay_steps: 12_000
+    final: 0.03
+    decay_steps: 30_000
   eval:
     every: 10_000
     episodes: 10
