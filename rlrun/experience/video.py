@@ -22,8 +22,10 @@ from rlrun.runs.files import replacing
 _FORMATS = {
     # H.264 in this pixel format plays everywhere, and needs even sides.
     ".mp4": "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -pix_fmt yuv420p -f mp4",
-    # A palette for each frame, so that no frame waits in memory for the last.
-    ".gif": "-vf split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1 -f gif",
+    # A palette for each frame, so that no frame waits in memory for the last. Frames are then
+    # stored whole: their differences would compare the indices of unlike palettes.
+    ".gif": "-vf split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1 "
+    "-gifflags 0 -f gif",
 }
 _USUAL_FPS, _FASTEST_GIF = 30, 50  # browsers slow down a GIF that asks for more
 
