@@ -1,15 +1,15 @@
 """Groups runs that differ only in their seed, and scores the groups."""
 
 import itertools
-import json
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from rlrun.analysis.finding import LeftOut
-from rlrun.analysis.records import Curve, Record, as_text, differing
+from rlrun.analysis.records import Curve, Record, as_text, compact, differing, grouped
 from rlrun.analysis.statistics import Estimate, estimate_iqm, probability_of_improvement
 from rlrun.errors import ConfigError
 from rlrun.runs.sweep import SUCCEEDED
@@ -54,6 +54,7 @@ class Group:
         seen = [steps[steps <= up_to] for steps, _ in self.curves]
         return max(int(steps[-1]) for steps in seen) if all(map(len, seen)) else None
 
+    @cached_property
     def iqm(self) -> Estimate:
         return estimate_iqm(self.scores())
 
@@ -90,12 +91,12 @@ def compare(records: list[Record], left_out: list[LeftOut], score: Score) -> Com
             comparison.left_out.append(LeftOut(record.path, str(error)))
 
     usable = [record for record in records if record.path in curves]
-    for name, runs in _by(usable, _task_name).items():
+    for name, runs in grouped(usable, _task_name).items():
         groups = []
         for seeds in _seed_sets(runs, comparison.left_out):
             groups.append(Group(seeds, [curves[run.path] for run in seeds], score))
         _label(groups)
-        groups.sort(key=lambda group: -group.iqm().value)
+        groups.sort(key=lambda group: -group.iqm.value)
         comparison.tasks.append(task := Task(name, groups))
         _pair_up(task, comparison.warnings)
     _warn(comparison, [record for record in records if record.status == "failed"])
@@ -114,35 +115,24 @@ def _usable_curve(record: Record) -> Curve:
     return steps, values
 
 
-def _by(records: list[Record], key: Any) -> dict[Any, list[Record]]:
-    found: dict[Any, list[Record]] = {}
-    for record in records:
-        found.setdefault(key(record), []).append(record)
-    return found
-
-
 def _task_name(record: Record) -> str:
     settings = sorted(record.settings.items())
     chosen = [(k, v) for k, v in settings if k.startswith(_TASK_KEYS) and v not in (None, [])]
-    return " ".join([record.env, *(f"{key}={_exact(value)}" for key, value in chosen)])
-
-
-def _exact(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+    return " ".join([record.env, *(f"{key}={compact(value)}" for key, value in chosen)])
 
 
 def _seed_sets(runs: list[Record], left_out: list[LeftOut]) -> list[list[Record]]:
     def setup(run: Record) -> str:
-        return _exact([run.algo, sorted((k, v) for k, v in run.settings.items() if v is not None)])
+        return compact([run.algo, sorted((k, v) for k, v in run.settings.items() if v is not None)])
 
     sets = []
-    for alike in _by(runs, setup).values():
+    for alike in grouped(runs, setup).values():
         # Names that each repeat another's seed tell of something outside the config.
-        names = _by(alike, lambda run: run.name)
+        names = grouped(alike, lambda run: run.name)
         seeds = Counter(seed for runs in names.values() for seed in {run.seed for run in runs})
         named = all(any(seeds[run.seed] > 1 for run in runs) for runs in names.values())
         for group in names.values() if named else [alike]:
-            by_seed = _by(sorted(group, key=lambda run: run.started), lambda run: run.seed)
+            by_seed = grouped(sorted(group, key=lambda run: run.started), lambda run: run.seed)
             for *earlier, kept in by_seed.values():
                 why = f"it repeats seed {kept.seed} of {kept.path}"
                 left_out.extend(LeftOut(run.path, why) for run in earlier)

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,7 @@ class Record:
     started: str = ""
 
     def evaluations(self) -> Curve:
-        return read_evaluations(self.path / "evaluations.npz")
+        return read_evaluations(self.path)
 
     def regret(self) -> Curve:
         return self._logged("rollout/cumulative_regret")
@@ -97,11 +97,20 @@ def read_run(path: Path) -> Record:
     )
 
 
+def grouped(records: Iterable[Record], key: Callable[[Record], Any]) -> dict[Any, list[Record]]:
+    found: dict[Any, list[Record]] = {}
+    for record in records:
+        found.setdefault(key(record), []).append(record)
+    return found
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+
+
 def differing(records: Sequence[Record]) -> list[dict[str, Any]]:
     """For each, the settings that tell it from the others of its algorithm and env."""
-    kin: dict[tuple[str, str], list[Record]] = {}
-    for record in records:
-        kin.setdefault((record.algo, record.env), []).append(record)
+    kin = grouped(records, lambda record: (record.algo, record.env))
     keys = {pair: _varying([record.settings for record in group]) for pair, group in kin.items()}
     return [
         {
@@ -123,8 +132,7 @@ def as_text(settings: dict[str, Any]) -> str:
             key, value = key.removesuffix("._target_"), str(value).replace(":", ".").split(".")[-1]
         elif key.startswith(whole) and value is None:
             continue
-        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
-        text = f"{value:.6g}" if isinstance(value, float) else text
+        text = f"{value:.6g}" if isinstance(value, float) else compact(value)
         words.append(f"{key}={value if isinstance(value, str) else text}")
     return " ".join(words)
 

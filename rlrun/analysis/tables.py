@@ -12,7 +12,7 @@ def as_dict(comparison: Comparison) -> dict[str, Any]:
     groups, pairs = [], []
     for task in comparison.tasks:
         for group in task.groups:
-            iqm, scores = group.iqm(), group.scores().tolist()
+            iqm, scores = group.iqm, group.scores().tolist()
             runs = [
                 {"path": str(run.path), "seed": run.seed, "step": int(steps[-1]), "score": score}
                 for run, (steps, _), score in zip(group.runs, group.curves, scores, strict=True)
@@ -51,7 +51,7 @@ def as_tables(task: Task) -> list[Table]:
             group.label,
             str(len(group.runs)),
             f"{group.step:,}",
-            *_cells(group.iqm(), ".5g"),
+            *_cells(group.iqm, ".5g"),
             f"{group.scores().min():.5g}",
         ]
         for group in task.groups

@@ -8,8 +8,7 @@ import numpy as np
 import yaml
 
 from rlrun.analysis.records import Record
-from rlrun.runs.directory import read_evaluations, read_mapping
-from rlrun.yaml_limits import check_aliases
+from rlrun.runs.directory import read_evaluations, read_yaml
 
 # Of args.yml's keys, those that bear on learning or scoring. config.yml has the rest.
 _ARGUMENTS = ("eval_freq", "eval_episodes", "n_eval_envs", "trained_agent", "device")
@@ -31,7 +30,7 @@ def is_zoo_run(path: Path) -> bool:
 
 def read_zoo_run(path: Path) -> Record:
     folder = next(path.glob("*/args.yml")).parent
-    arguments, config = (_read(folder / name) for name in ("args.yml", "config.yml"))
+    arguments, config = (read_yaml(folder / name, _Loader) for name in ("args.yml", "config.yml"))
     planned = config.pop("n_timesteps")
     total = int(arguments["n_timesteps"] if arguments["n_timesteps"] > 0 else float(planned))
     settings = {"total_steps": total, "env.id": arguments["env"]}
@@ -42,7 +41,7 @@ def read_zoo_run(path: Path) -> Record:
     settings["env.wrappers"] = config.pop("env_wrapper", None) or []
     settings |= config | {key: arguments.get(key) for key in _ARGUMENTS}
 
-    steps, scores = read_evaluations(path / "evaluations.npz")
+    steps, scores = read_evaluations(path)
     lengths = _episodes(path)[0]
     step = int(max(lengths.sum(), steps.max(initial=0)))
     # The Zoo also saves its model after Ctrl-C. Then an evaluation is missing, or else episodes.
@@ -79,14 +78,6 @@ def _as_data(loader: _Loader, suffix: str, node: yaml.Node) -> Any:
 
 
 _Loader.add_multi_constructor("tag:yaml.org,2002:python/", _as_data)
-
-
-def _read(path: Path) -> dict[str, Any]:
-    def parse(raw: bytes) -> Any:
-        check_aliases(text := raw.decode("utf-8-sig"), path)
-        return yaml.load(text, _Loader)
-
-    return read_mapping(path, parse)
 
 
 def _episodes(path: Path) -> tuple[np.ndarray, np.ndarray]:

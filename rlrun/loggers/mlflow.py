@@ -8,11 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from rlrun.errors import missing_extra
 from rlrun.loggers.base import STEP, Logger, RunInfo, hyperparameters
-from rlrun.runs.files import replace_text
+from rlrun.runs.files import replace_text, sqlite_url
 from rlrun.runs.lock import one_at_a_time
 
 _STATUSES = {"finished": "FINISHED", "stopped": "FINISHED", "failed": "FAILED"}
@@ -33,7 +32,7 @@ class MlflowLogger(Logger):
         from mlflow import MlflowClient
 
         root = run.directory.parent.resolve()
-        local = f"sqlite:///file:{quote(str(root / 'mlflow.db'))}?uri=true"
+        local = sqlite_url(root / "mlflow.db")
         uri = self.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or local
         with one_at_a_time(root):  # the jobs of a sweep would each create the store's tables
             self._client = MlflowClient(uri)

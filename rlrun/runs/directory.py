@@ -81,7 +81,7 @@ class RunDirectory:
         replace_text(self.path / "config.yaml", config_text(config))
 
     def read_config(self) -> dict[str, Any]:
-        return read_mapping(self.path / "config.yaml", self._parse_config)
+        return read_yaml(self.path / "config.yaml", getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
     def write_manifest(self, fields: dict[str, Any]) -> None:
         text = json.dumps({"format": FORMAT} | fields, indent=2, allow_nan=False)
@@ -92,19 +92,13 @@ class RunDirectory:
         if not (self.path / "run.json").exists():  # killed as it was being set up
             return {"format": FORMAT, "status": "interrupted"}
         alive = is_locked(self.path)
-        manifest = read_mapping(self.path / "run.json", json.loads)
+        manifest = read_versioned(self.path / "run.json", FORMAT)
         if manifest.get("status") == "running" and not alive:
             manifest["status"] = "interrupted"
-        if not isinstance(manifest.get("format"), int):
-            raise ConfigError(f"{self.path / 'run.json'} was not written by rlrun.")
-        check_format(manifest["format"], FORMAT, self.path / "run.json")
         return manifest
 
-    def read_evaluations(self) -> tuple[np.ndarray, np.ndarray]:
-        return read_evaluations(self.path / "evaluations.npz")
-
     def final_score(self) -> float | None:
-        scores = self.read_evaluations()[1]
+        scores = read_evaluations(self.path)[1]
         return float(scores[-1]) if len(scores) and np.isfinite(scores[-1]) else None
 
     def _older_steps(self) -> list[int]:
@@ -113,14 +107,10 @@ class RunDirectory:
         matches = (re.fullmatch(r"step_([0-9]+)\.safetensors", name) for name in names)
         return sorted((int(match[1]) for match in matches if match), reverse=True)
 
-    def _parse_config(self, raw: bytes) -> Any:
-        check_aliases(text := raw.decode("utf-8-sig"), self.path / "config.yaml")
-        return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
-
-def read_evaluations(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def read_evaluations(folder: Path) -> tuple[np.ndarray, np.ndarray]:
     """The step and the mean reward of each, or nothing if the run was never evaluated."""
-    if not path.exists():
+    if not (path := folder / "evaluations.npz").exists():
         return np.zeros(0, np.int64), np.zeros(0)
     try:
         with np.load(path, allow_pickle=False) as file:
@@ -131,6 +121,22 @@ def read_evaluations(path: Path) -> tuple[np.ndarray, np.ndarray]:
     counted = ~np.isnan(results)  # an episode of a replayed log may have no row that counts
     with np.errstate(invalid="ignore"):
         return steps, np.where(counted, results, 0).sum(axis=1) / counted.sum(axis=1)
+
+
+def read_versioned(path: Path, known: int) -> dict[str, Any]:
+    content = read_mapping(path, json.loads)
+    if not isinstance(content.get("format"), int):
+        raise ConfigError(f"{path} was not written by rlrun.")
+    check_format(content["format"], known, path)
+    return content
+
+
+def read_yaml(path: Path, safe_loader: type[yaml.SafeLoader]) -> dict[str, Any]:
+    def parse(raw: bytes) -> Any:
+        check_aliases(text := raw.decode("utf-8-sig"), path)
+        return yaml.load(text, safe_loader)
+
+    return read_mapping(path, parse)
 
 
 def read_mapping(path: Path, parse: Callable[[bytes], Any]) -> dict[str, Any]:

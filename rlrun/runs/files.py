@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 
 @contextmanager
@@ -42,3 +43,8 @@ def keep_lines(path: Path, keep: Callable[[int, bytes], bool]) -> None:
                 break
             size += len(line)
         file.truncate(size)
+
+
+def sqlite_url(path: Path) -> str:
+    """As a URI, so that a `?` or `%` in the path stays text."""
+    return f"sqlite:///file:{quote(str(path))}?uri=true"

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.errors import ConfigError
-from rlrun.runs.checkpoint import check_format
-from rlrun.runs.directory import RunDirectory, read_mapping
+from rlrun.runs.directory import RunDirectory, read_mapping, read_versioned
 from rlrun.runs.files import replace_text
 from rlrun.runs.lock import is_locked
 from rlrun.runs.naming import claim_numbered
@@ -64,11 +63,7 @@ class SweepDirectory:
         return self.path / "jobs" / str(number)
 
     def read(self) -> dict[str, Any]:
-        manifest = read_mapping(self.path / "sweep.json", json.loads)
-        if not isinstance(manifest.get("format"), int):
-            raise ConfigError(f"{self.path / 'sweep.json'} was not written by rlrun.")
-        check_format(manifest["format"], FORMAT, self.path / "sweep.json")
-        return manifest
+        return read_versioned(self.path / "sweep.json", FORMAT)
 
     def write(self, manifest: dict[str, Any]) -> None:
         text = json.dumps({"format": FORMAT} | manifest, indent=2)

@@ -76,12 +76,12 @@ def reopen(sweep: SweepDirectory, arguments: list[str]) -> None:
         with chdir(manifest["cwd"] if Path(manifest["cwd"]).is_dir() else "."):
             check_unchanged(Composer(manifest["config_dirs"], manifest["config_name"]), search)
 
-    gone = [job for job in jobs if job.run and not sweep.run_of(job) and not search]
+    gone = {job.number for job in jobs if not search and job.run and not sweep.run_of(job)}
     # A search has told Optuna of its failed trials, and does not try them again.
     settled = (*SUCCEEDED, "failed") if search else () if changes else SUCCEEDED
-    candidates = [job for job in jobs if job.status not in settled or job in gone]
+    candidates = [job for job in jobs if job.status not in settled or job.number in gone]
     configs = {job.number: _changed(sweep, job, changes) for job in candidates}
-    left = [job for job in candidates if not has_finished(sweep, job, configs[job.number])]
+    left = {job.number for job in candidates if not has_finished(sweep, job, configs[job.number])}
     if changes and not left:
         raise ConfigError(
             f"Every job has finished, so {' '.join(changes)} would change nothing. "
@@ -90,15 +90,15 @@ def reopen(sweep: SweepDirectory, arguments: list[str]) -> None:
 
     copy_code(sweep, {path for config in configs.values() for path in config.python_path})
     for job in candidates:
-        if job in gone:
+        if job.number in gone:
             log.warning(f"The run {job.run} is gone, so job {job.number} starts again.")
             job.run = job.score = None
-        if job in left and changes:
+        if job.number in left and changes:
             job.config = configs[job.number].to_dict()
             job.changes += changes if job.run else []
             job.command += "" if job.run else f" {shlex.join(changes)}"
         # One whose run was finished by hand goes through a worker too, which records it.
-        if (job in left or job.status not in SUCCEEDED) and not sweep.is_alive(job):
+        if (job.number in left or job.status not in SUCCEEDED) and not sweep.is_alive(job):
             job.status = "pending"
             sweep.write_job(job)
     sweep.write(manifest | {"hydra": asdict(plugins)})

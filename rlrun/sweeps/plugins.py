@@ -38,9 +38,9 @@ class Plugins:
     sweeper: dict[str, Any]
 
     def __post_init__(self) -> None:
-        for key in ("n_trials", "n_jobs") if self.is_search else ():
-            self.sweeper[key] = convert(self.sweeper[key], Count, f"hydra.sweeper.{key}")
         if self.is_search:
+            for key in ("n_trials", "n_jobs"):
+                self.sweeper[key] = convert(self.sweeper[key], Count, f"hydra.sweeper.{key}")
             convert(self.sweeper["direction"], _Direction, "hydra.sweeper.direction")
         if (workers := self.launcher.get("n_jobs", -1)) not in range(-1024, 0):
             self.launcher["n_jobs"] = convert(workers, Count, "hydra.launcher.n_jobs")

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
-from urllib.parse import quote
 
 from hydra.core import plugins as hydra_plugins
 from hydra.core.utils import JobReturn, JobStatus
@@ -12,6 +11,7 @@ from omegaconf import OmegaConf, open_dict
 from rlrun.config.compose import as_text
 from rlrun.config.overrides import normalize
 from rlrun.errors import ConfigError, Interrupted, RunError
+from rlrun.runs.files import sqlite_url
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.jobs import JobMaker, label_of
 from rlrun.sweeps.launching import Launcher
@@ -40,9 +40,8 @@ class Search:
     def run(self, settings: dict[str, Any]) -> None:
         import optuna
 
-        own = f"sqlite:///file:{quote(str(self._sweep.path / 'study.db'))}?uri=true"
         place = {
-            "storage": settings["storage"] or own,
+            "storage": settings["storage"] or sqlite_url(self._sweep.path / "study.db"),
             "study_name": settings["study_name"] or "rlrun",
         }
         study = optuna.create_study(**place, direction=settings["direction"], load_if_exists=True)
