@@ -147,6 +147,8 @@ class Trainer:
             shared.clock.start()
             return "running"
         self._is_open = True
+        if stall := self._algorithm.stall(shared.horizon, shared.total_steps):
+            log.warning(stall)
         self._books.write_manifest("running")
         shared.recorder.start(self.run_dir, self._books.home.config)
         shared.clock.start()

@@ -60,6 +60,10 @@ class Algorithm(ABC):
         """What correlates the action noise of shape (N, size) over time, if anything does."""
         return None
 
+    def stall(self, horizon: int, total_steps: int) -> str | None:
+        """Why the steps beyond the schedules' `horizon` would teach nothing, if so."""
+        return None
+
     def attach(self, learner: Any, buffer: Buffer, seed: int, horizon: int) -> None:
         """Called once, before training. Schedules run over `horizon` env steps."""
         self.learner, self.buffer, self.horizon = learner, buffer, horizon
@@ -93,6 +97,14 @@ class DeepAlgorithm(Algorithm):
 
     def __post_init__(self) -> None:
         check_schedule("algo.lr", self.lr_schedule, self.lr_final)
+
+    def stall(self, horizon: int, total_steps: int) -> str | None:
+        if self.lr_schedule == "constant" or self.lr_final or horizon >= total_steps:
+            return None
+        return (
+            f"the learning rate is 0 from step {horizon:,} on, so nothing more will be learned. "
+            "Set algo.lr_final, or a longer schedule_steps."
+        )
 
     def attach(self, learner: Any, buffer: Buffer, seed: int, horizon: int) -> None:
         super().attach(learner, buffer, seed, horizon)

@@ -44,13 +44,6 @@ class Plan:
         lines += [f"Leaving out {entry}, which a network cannot use" for entry in self.env.left_out]
         if self.config.normalize.obs and not self.env.spaces.observations.real_valued().any():
             lines.append("normalize.obs has no effect: the observation has no real-valued entry")
-        algo, horizon = self.config.algo, self.config.horizon
-        decays_to_zero = algo.get("lr_schedule", "constant") != "constant" and not algo["lr_final"]
-        if decays_to_zero and horizon < self.config.total_steps:
-            lines.append(
-                f"Warning: the learning rate is 0 from step {horizon:,} on, so nothing more will "
-                "be learned. Set algo.lr_final, or a longer schedule_steps."
-            )
         return lines
 
 

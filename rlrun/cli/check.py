@@ -45,7 +45,8 @@ def run(arguments: list[str]) -> int:
     say("\n".join(plan.notices()))
     say(f"Memory: {decimal(sum(plan.memory.values()))} of {decimal(available_bytes())}")
     say(f"Random play: {played}")
-    for warning in trial.warnings:
+    stall = plan.algorithm.stall(config.horizon, config.total_steps)
+    for warning in filter(None, [stall, *trial.warnings]):
         log.warning(warning)
     say("Ready to train.")
     return 0

@@ -106,6 +106,15 @@ def test_a_trainer_that_is_dropped_saves_and_frees_its_run(cli):
     assert_same_run(run, learned(SMALL))
 
 
+def test_going_on_at_a_learning_rate_of_zero_is_warned_of(monkeypatch):
+    monkeypatch.setattr("rlrun.trainer.log.warning", (said := []).append)
+    with SMALL.training(lr_final=0.0).build() as trainer:
+        trainer.learn()
+        assert not said
+        trainer.learn(10)
+    assert "the learning rate is 0 from step 300 on" in said[0]
+
+
 def test_the_program_may_change_its_folder(monkeypatch):
     with SMALL.build() as trainer:
         trainer.train()
