@@ -80,7 +80,7 @@ class Trainer:
         if self._until > shared.total_steps:
             shared.total_steps = self._until
             self._books.extend(self._until, shared.horizon)
-        with self._working(), self._ending_on_failure():
+        with self._ending_on_failure(), self._working():
             status = self._begin()
             while status == "running" and shared.step < self._until:
                 status = self._pause(self._advance())

@@ -36,12 +36,18 @@ class Backend:
     reason: str
 
     def working(self) -> AbstractContextManager[None]:
-        """Sets torch's threads, and puts them back for the program around rlrun."""
         if self.name != "torch":
             return nullcontext()
-        from rlrun.backends.torch.machine import using_threads
+        from rlrun.backends.torch.machine import working
 
-        return using_threads(self.threads)
+        return working(self.threads)
+
+    def gpu(self) -> str | None:
+        if self.device == "cpu":
+            return None
+        from rlrun.backends.torch.machine import gpu_name
+
+        return gpu_name(self.device)
 
 
 def weight_count(algorithm: Algorithm, spaces: Spaces) -> int:

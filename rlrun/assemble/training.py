@@ -79,7 +79,7 @@ def facts_of(plan: Plan) -> dict[str, Any]:
 def machine_of(plan: Plan) -> dict[str, Any]:
     backend = plan.backend
     chosen = {"backend": backend.name, "device": backend.device, "threads": backend.threads}
-    return chosen | {"cpu": cpu_name(), "versions": versions()}
+    return chosen | {"cpu": cpu_name(), "gpu": backend.gpu(), "versions": versions()}
 
 
 def build_trainer(

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, RunError
 
 
 def pick_device(wanted: str, worth_a_gpu: bool) -> str:
@@ -21,14 +21,29 @@ def pick_device(wanted: str, worth_a_gpu: bool) -> str:
     return wanted
 
 
+def gpu_name(device: str) -> str:
+    cudnn = torch.backends.cudnn.version()
+    return f"{torch.cuda.get_device_name(device)}, CUDA {torch.version.cuda}, cuDNN {cudnn}"
+
+
 @contextmanager
-def using_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
+def working(threads: int) -> Iterator[None]:
+    """Changes torch's global settings, and puts them back for the program around rlrun."""
+    cudnn = torch.backends.cudnn
+    before = torch.get_num_threads(), cudnn.deterministic, cudnn.benchmark
+    torch.set_num_threads(threads)
+    # Left to choose, cuDNN adds up a convolution's gradients in a different order each time.
+    cudnn.deterministic, cudnn.benchmark = True, False
     try:
         yield
+    except torch.OutOfMemoryError:
+        raise RunError(
+            "The GPU is out of memory. Lower algo.batch_size, run fewer jobs on that GPU, "
+            "or use device=cpu."
+        ) from None
     finally:
-        torch.set_num_threads(before)
+        torch.set_num_threads(before[0])
+        cudnn.deterministic, cudnn.benchmark = before[1:]
 
 
 def keep_freed_memory() -> None:
