@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlrun.callbacks.shared import Shared
-from rlrun.errors import RunError
+from rlrun.errors import summary
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.lock import RunLock
 from rlrun.state import State
@@ -53,7 +53,6 @@ class Bookkeeper:
 
     def write_manifest(self, status: str, error: BaseException | None = None) -> None:
         shared = self._shared
-        kind = "" if isinstance(error, RunError) else f"{type(error).__name__}: "
         self.manifest = {
             "status": status,
             "step": shared.step,
@@ -68,7 +67,7 @@ class Bookkeeper:
             "best_step": None,
             **shared.best,
             "stop_reason": shared.stop_reason if status == "stopped" else None,
-            "error": f"{kind}{error}" if error else None,
+            "error": summary(error) if error else None,
             **self.home.machine,
             **self.home.facts,
         }

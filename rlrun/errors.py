@@ -16,6 +16,12 @@ class Interrupted(BaseException):
     """Abandons work that a resumed run will do again, such as an evaluation."""
 
 
+def summary(error: BaseException) -> str:
+    """For a manifest. An error of the user's own code needs its type to make sense."""
+    is_ours = isinstance(error, ConfigError | RunError)
+    return str(error) if is_ours else f"{type(error).__name__}: {error}"
+
+
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known word that is spelled most like `word`, whatever the letter case."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

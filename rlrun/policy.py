@@ -48,7 +48,7 @@ class Policy:
         With `env.frame_stack=k`, `obs` is the last k observations, oldest first. Without a
         `mask`, one inside the observation is used; otherwise every action counts as legal.
         """
-        return self.spaces.actions.decode(self.choose(*self.view(obs, mask), None)[0])
+        return self.spaces.actions.decode(self.choose(*self._view(obs, mask), None)[0])
 
     @property
     def arms(self) -> list[str]:
@@ -57,7 +57,7 @@ class Policy:
             raise AttributeError("Only a policy trained with env=table has named arms.")
         return list(self.spaces.table.arms)
 
-    def view(self, obs: Any, mask: Any) -> View:
+    def _view(self, obs: Any, mask: Any) -> View:
         """A raw observation and mask as a batch of one."""
         observations, source, table = self.spaces.observations, self.spaces.mask, self.spaces.table
         frames = [obs] if observations.stack == 1 else list(obs)
@@ -68,16 +68,15 @@ class Policy:
         try:
             frames = [table.encode(f) if table and hasattr(f, "items") else f for f in frames]
             encoded = stack_frames([observations.encode(frame) for frame in frames])
-            legal = None if mask is None else check_mask(mask, self.spaces.actions)[None]
+            legal = None if mask is None else check_mask(mask, self.spaces.actions)
         except RunError as error:
             raise ValueError(f"Cannot use this observation: {error}.") from None
-        return View({name: part[None] for name, part in encoded.items()}, legal)
+        return View.single(encoded, legal)
 
     def choose(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
-        return self.learner.act(self.normalized(obs), mask, noise)
-
-    def normalized(self, obs: Obs) -> Obs:
-        return obs | {"vector": self.scaler(obs["vector"])} if self.scaler else obs
+        """`act`, for a batch that is encoded already."""
+        obs = obs | {"vector": self.scaler(obs["vector"])} if self.scaler else obs
+        return self.learner.act(obs, mask, noise)
 
     def state_dict(self) -> State:
         return {

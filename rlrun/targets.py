@@ -22,7 +22,7 @@ CODE_COPY = "RLRUN_CODE_COPY"
 """Names a folder that mirrors absolute paths. A sweep's job reads the user's code from there
 where the originals are missing or have changed."""
 
-_IN_MEMORY, _USER_FILE = "<python ", "_rlrun_user_"
+_IN_MEMORY, USER_FILE = "<python ", "_rlrun_user_"
 _OBJECTS: dict[str, ModuleType] = {}
 
 
@@ -46,7 +46,7 @@ def target_of(thing: Any) -> str:
     where, name = getattr(thing, "__module__", ""), getattr(thing, "__qualname__", "")
     if where != "__main__" and getattr(sys.modules.get(where), name, None) is thing:
         file = getattr(sys.modules[where], "__file__", None)
-        return f"{file if where.startswith(_USER_FILE) else where}:{name}"
+        return f"{file if where.startswith(USER_FILE) else where}:{name}"
     name = getattr(getattr(thing, "func", thing), "__name__", "")
     name = name if name.isidentifier() else "factory"
     known = (key for key, home in _OBJECTS.items() if getattr(home, name, None) == thing)
@@ -57,21 +57,6 @@ def target_of(thing: Any) -> str:
 
 def is_in_memory(target: str) -> bool:
     return target.startswith(_IN_MEMORY)
-
-
-def user_files(folders: Iterable[str]) -> set[Path]:
-    """The files named in targets so far, and the modules and packages imported from beside them
-    or from `folders`."""
-    modules = {
-        name: getattr(module, "__file__", None) for name, module in sys.modules.copy().items()
-    }
-    files = {Path(file) for name, file in modules.items() if file and name.startswith(_USER_FILE)}
-    tops = {name.partition(".")[0] for name in modules} - {"rlrun"}
-    for folder in {*map(Path, folders), *(file.parent for file in files)}:
-        for entry in folder.iterdir() if folder.is_dir() else ():
-            if entry.stem in tops:
-                files |= {entry} if entry.suffix == ".py" else set(entry.rglob("*.py"))
-    return {file for file in files if file.is_file()}
 
 
 def locate(target: str) -> Any:
@@ -112,22 +97,22 @@ def import_source(where: str) -> ModuleType:
 
 def extend_path(folders: Iterable[str]) -> None:
     """Makes folders importable. They come last, so a stray `random.py` shadows nothing."""
-    found = (str(_copy_of(Path(folder))) for folder in folders)
+    found = (str(copy_of(Path(folder))) for folder in folders)
     sys.path.extend(folder for folder in dict.fromkeys(found) if folder not in sys.path)
     importlib.invalidate_caches()
 
 
-def _copy_of(path: Path) -> Path:
+def copy_of(path: Path) -> Path:
     mirror = os.environ.get(CODE_COPY)
     return twin if mirror and (twin := Path(mirror, *path.parts[1:])).exists() else path
 
 
 def _import_file(path: Path) -> ModuleType:
-    path = _copy_of(path)
+    path = copy_of(path)
     if not path.is_file():
         match = nearest(path.name, (file.name for file in path.parent.glob("*.py")))
         raise ConfigError(f"No file {path}." + (f" Did you mean {match}?" if match else ""))
-    name = f"{_USER_FILE}{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
+    name = f"{USER_FILE}{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
     if name not in sys.modules:
         extend_path([str(path.parent)])  # for the file's imports of its neighbours
         spec = importlib.util.spec_from_file_location(name, path)

@@ -11,7 +11,7 @@ from typing import Any
 
 from rlrun.algos.base import Algorithm, Metrics
 from rlrun.bookkeeping import Bookkeeper, Home
-from rlrun.callbacks import Callback, Context, Evaluate
+from rlrun.callbacks.dispatch import Dispatcher
 from rlrun.callbacks.shared import Shared
 from rlrun.envs.checked import Episode
 from rlrun.errors import ConfigError, Interrupted, RunError
@@ -35,21 +35,13 @@ class Trainer:
         working: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self._algorithm, self.shared, self._log_every = algorithm, shared, log_every
-        self._context, self._callbacks = Context(shared), shared.callbacks
         self._period = algorithm.cadence(shared.buffer.n_envs).period
         self._updated_at = self._logged_at = 0
-        self._served_at = dict.fromkeys(self._callbacks, 0)
-        self._served_time = dict.fromkeys(self._callbacks, 0.0)
-        self._watch_episodes = any(
-            type(callback).on_episode is not Callback.on_episode
-            for callback in self._callbacks.values()
-        )
         self._train_metrics: Metrics = {}
         self._ended_at: int | None = None
         self._books: Bookkeeper | None = None
         self._working, self._until, self._is_open = working, shared.total_steps, False
-        for callback in self._callbacks.values():
-            callback.setup(self._context)
+        self._callbacks = Dispatcher(shared)
 
     @property
     def run_dir(self) -> Path:
@@ -110,7 +102,7 @@ class Trainer:
             if self._books:
                 stack.callback(self._books.home.lock.close)
             stack.callback(self.shared.collector.close)
-            for callback in self._callbacks.values():
+            for callback in self.shared.callbacks.values():
                 stack.callback(callback.close)
             if self._is_open:
                 self.learn(until=self.shared.step)
@@ -121,7 +113,7 @@ class Trainer:
             "trainer": {
                 "updated_at": self._updated_at,
                 "logged_at": self._logged_at,
-                "served_at": self._served_at,
+                "served_at": self._callbacks.served_at,
                 "ended_at": self._ended_at,
                 "train_metrics": self._train_metrics,
                 "stop_reason": self.shared.stop_reason,
@@ -133,8 +125,8 @@ class Trainer:
         own = state["trainer"]
         self._updated_at, self._logged_at = own["updated_at"], own["logged_at"]
         self._ended_at, self._train_metrics = own["ended_at"], own["train_metrics"]
-        self._served_at = {
-            name: own["served_at"].get(name, state["step"]) for name in self._callbacks
+        self._callbacks.served_at = {
+            name: own["served_at"].get(name, state["step"]) for name in self.shared.callbacks
         }
         self.shared.stop_reason = own["stop_reason"]
         self._algorithm.load_state_dict(state["algorithm"])
@@ -152,9 +144,7 @@ class Trainer:
         self._books.write_manifest("running")
         shared.recorder.start(self.run_dir, self._books.home.config)
         shared.clock.start()
-        self._served_time = dict.fromkeys(self._callbacks, time.monotonic())
-        for callback in self._callbacks.values():
-            callback.on_start(self._context)
+        self._callbacks.start()
         return self._pause([])
 
     def _idle(self) -> None:
@@ -168,30 +158,22 @@ class Trainer:
     def _advance(self) -> list[Episode]:
         """Collects and updates until a pause is due. Returns episodes that callbacks await."""
         shared, n_envs = self.shared, self.shared.buffer.n_envs
-        pause_step, pause_time = self._next_pause()
+        due_step, pause_time = self._callbacks.next_due()
+        pause_step = int(min(self._until, next_multiple(shared.step, self._log_every), due_step))
+        watching = self._callbacks.watches_episodes
         while True:
             step, update_step = shared.step, next_multiple(self._updated_at, self._period)
             vector_steps = -(-(min(pause_step, update_step) - step) // n_envs)
-            episodes = shared.collector.collect(vector_steps, self._watch_episodes)
+            episodes = shared.collector.collect(vector_steps, watching)
             if episodes:
                 shared.recorder.add_episodes(episodes)
             step = shared.step
             if step >= update_step:
                 self._update(step)
-            if episodes and self._watch_episodes:
+            if episodes and watching:
                 return episodes
             if step >= pause_step or shared.signal or time.monotonic() >= pause_time:
                 return []
-
-    def _next_pause(self) -> tuple[int, float]:
-        step = self.shared.step
-        steps, times = [self._until, next_multiple(step, self._log_every)], [math.inf]
-        for name, callback in self._callbacks.items():
-            if callback.every:
-                steps.append(next_multiple(step, callback.every))
-            if callback.every_seconds:
-                times.append(self._served_time[name] + callback.every_seconds)
-        return int(min(steps)), min(times)
 
     def _update(self, step: int) -> None:
         buffer = self.shared.buffer
@@ -214,14 +196,12 @@ class Trainer:
         assert self._books
         shared = self.shared
         try:
-            self._serve(episodes)
+            self._callbacks.serve(episodes)
             status = "stopped" if shared.stop_reason else "running"
             status = "finished" if shared.step >= shared.total_steps else status
             shared.ending = status != "running" and self._ended_at != shared.step
             if shared.ending:
-                # Evaluation goes first, so that the others see the final score.
-                for each in sorted(self._callbacks.values(), key=_is_not_evaluation):
-                    each.on_end(self._context)
+                self._callbacks.end()
                 self._ended_at = shared.step
             self._log(final=shared.ending)
         except Interrupted:
@@ -233,20 +213,6 @@ class Trainer:
             self._books.save(self.state_dict)
         self._books.note_progress()
         return status
-
-    def _serve(self, episodes: list[Episode]) -> None:
-        step = self.shared.step
-        for episode in episodes:
-            for callback in self._callbacks.values():
-                callback.on_episode(self._context, episode)
-        for name, callback in self._callbacks.items():
-            waited = time.monotonic() - self._served_time[name]
-            if (callback.every and crossings(self._served_at[name], step, callback.every)) or (
-                callback.every_seconds and waited >= callback.every_seconds
-            ):
-                callback.on_step(self._context)
-                self._served_time[name] = time.monotonic()
-            self._served_at[name] = step
 
     def _log(self, final: bool) -> None:
         shared, step = self.shared, self.shared.step
@@ -280,7 +246,3 @@ class Trainer:
             self._books.write_manifest(status, error)
         finally:
             self.shared.recorder.close(status)
-
-
-def _is_not_evaluation(callback: Callback) -> bool:
-    return not isinstance(callback, Evaluate)

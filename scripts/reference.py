@@ -6,9 +6,9 @@ from typing import Any, get_type_hints
 
 import rlrun
 from rlrun.arguments import describe
+from rlrun.config.components import BUILT_IN_CALLBACKS, BUILT_IN_LOGGERS
 from rlrun.config.compose import Composer
 from rlrun.config.schema import Normalize, RunConfig
-from rlrun.config.validate import BUILT_IN_CALLBACKS, BUILT_IN_LOGGERS
 from rlrun.envs.recipe import Recipe
 from rlrun.targets import locate
 

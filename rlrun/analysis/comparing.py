@@ -20,7 +20,7 @@ SCORES = {
     "mean": "the mean of each run's evaluations, which rewards learning early",
     "best": "each run's best evaluation, which is biased upwards",
 }
-ENOUGH_SEEDS = 10
+_ENOUGH_SEEDS = 10
 _MOST_FOR_ALL_PAIRS = 6
 
 # Scores are comparable only where these are the same.
@@ -179,9 +179,9 @@ def _common_limit(*groups: Group) -> float:
 
 def _warn(comparison: Comparison, failed: list[Record]) -> None:
     groups = [group for task in comparison.tasks for group in task.groups]
-    if few := [len(group.runs) for group in groups if len(group.runs) < ENOUGH_SEEDS]:
+    if few := [len(group.runs) for group in groups if len(group.runs) < _ENOUGH_SEEDS]:
         comparison.warnings.append(
-            f"Too few seeds: {len(few)} of the {len(groups)} groups have under {ENOUGH_SEEDS}, "
+            f"Too few seeds: {len(few)} of the {len(groups)} groups have under {_ENOUGH_SEEDS}, "
             f"and the smallest has {min(few)}. Their intervals are too narrow: with 3 seeds, a 95% "
             "interval holds the true value about 3 times in 4."
         )

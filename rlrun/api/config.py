@@ -15,11 +15,11 @@ import numpy as np
 from rlrun.api.trainer import Trainer
 from rlrun.assemble.training import assemble
 from rlrun.callbacks import Callback
+from rlrun.config.components import BUILT_IN_CALLBACKS
 from rlrun.config.compose import Composer
+from rlrun.config.files import is_complete
 from rlrun.config.resolve import resolve_values
 from rlrun.config.schema import RunConfig
-from rlrun.config.sources import is_complete
-from rlrun.config.validate import BUILT_IN_CALLBACKS
 from rlrun.errors import ConfigError
 from rlrun.targets import locate, target_of
 

@@ -10,7 +10,7 @@ from rlrun.algos.base import Algorithm, DeepAlgorithm
 from rlrun.backends.numpy.policy import BanditPolicy
 from rlrun.backends.numpy.ridge import RidgeLearner
 from rlrun.config.schema import RunConfig
-from rlrun.envs.make import EnvInfo
+from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.policy import Policy

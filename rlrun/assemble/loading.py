@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.assemble.backend import Backend, choose_backend, make_policy
-from rlrun.backends.numpy.policy import BanditPolicy
+from rlrun.backends.numpy.policy import read_bandit
 from rlrun.callbacks import Epsilon, Evaluate
+from rlrun.callbacks.evaluate import rules_of
 from rlrun.config.schema import RunConfig
-from rlrun.envs.make import EnvInfo, inspect_env
+from rlrun.envs.inspection import EnvInfo, inspect_env
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError, RunError
-from rlrun.experience.evaluation import Evaluation, Player, evaluate, step_cap
+from rlrun.experience.evaluation import Evaluation, Player, evaluate
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
@@ -40,7 +41,7 @@ def load(run: str | os.PathLike[str], checkpoint: str | None = None) -> Policy:
     `run` may also be a file that a bandit policy's `save` wrote.
     """
     if (path := Path(run).expanduser()).is_file() and path.parent.name != "checkpoints":
-        return BanditPolicy.from_file(path)
+        return read_bandit(path)
     return load_saved(run, checkpoint).policy
 
 
@@ -93,7 +94,7 @@ def score(
     epsilon = Epsilon(**_settings(config, "epsilon", Epsilon))
     explores = build(config.algo).epsilon_greedy
     in_training = epsilon.over(config.horizon)(saved.step) if explores else 0.0
-    rules = settings.rules(step_cap(env, settings.max_steps), epsilon.eval, in_training)
+    rules = rules_of(settings, env, epsilon.eval, in_training)
     seed = derive_seed(config.seed, "fresh episodes") if seed is None else seed
 
     with saved.backend.working():

@@ -7,7 +7,7 @@ from rlrun.algos.base import Algorithm
 from rlrun.algos.linear import LinearBandit
 from rlrun.assemble.backend import Backend, choose_backend, weight_count, why_not_native
 from rlrun.config.schema import RunConfig
-from rlrun.envs.make import EnvInfo, inspect_env
+from rlrun.envs.inspection import EnvInfo, inspect_env
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer import Buffer

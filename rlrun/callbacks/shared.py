@@ -1,15 +1,14 @@
 """The parts of a run that the trainer and the built-in callbacks both work on."""
 
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from rlrun.callbacks.base import Callback
-from rlrun.envs.make import EnvInfo
+from rlrun.callbacks.stopwatch import Stopwatch
+from rlrun.envs.inspection import EnvInfo
 from rlrun.errors import Interrupted, RunError
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.collector import Collector
@@ -19,40 +18,6 @@ from rlrun.loggers.recorder import Recorder
 from rlrun.policy import Policy
 from rlrun.runs.directory import RunDirectory
 from rlrun.state import State, split
-
-
-class Stopwatch:
-    def __init__(self) -> None:
-        self._banked, self._evaluating = 0.0, 0.0
-        self._since: float | None = None
-
-    @property
-    def wall_seconds(self) -> float:
-        return self._banked + (0.0 if self._since is None else time.perf_counter() - self._since)
-
-    @property
-    def train_seconds(self) -> float:
-        return self.wall_seconds - self._evaluating
-
-    def start(self) -> None:
-        self._since = time.perf_counter()
-
-    def stop(self) -> None:
-        self._banked, self._since = self.wall_seconds, None
-
-    @contextmanager
-    def evaluating(self) -> Iterator[None]:
-        began = time.perf_counter()
-        try:
-            yield
-        finally:
-            self._evaluating += time.perf_counter() - began
-
-    def state_dict(self) -> State:
-        return {"wall_seconds": self.wall_seconds, "evaluating": self._evaluating}
-
-    def load_state_dict(self, state: State) -> None:
-        self._banked, self._evaluating = state["wall_seconds"], state["evaluating"]
 
 
 @dataclass(kw_only=True)

@@ -5,16 +5,11 @@ from dataclasses import dataclass
 
 from rlrun.arguments import Count, CountOrZero, NonNegative, Positive
 from rlrun.callbacks.base import Callback, Context
-from rlrun.callbacks.evaluate import Evaluate
+from rlrun.callbacks.evaluate import required_evaluation
 from rlrun.envs.checked import Episode
 from rlrun.errors import ConfigError
 from rlrun.experience.evaluation import Evaluation
 from rlrun.state import State
-
-
-def _require_evaluation(run: Context, name: str) -> None:
-    if not any(isinstance(callback, Evaluate) for callback in run._shared.callbacks.values()):
-        raise ConfigError(f"callbacks.{name} needs evaluations. Add callbacks.eval=true.")
 
 
 @dataclass(kw_only=True)
@@ -22,7 +17,7 @@ class StopOnReward(Callback):
     threshold: float | None = None  # null: the env's own
 
     def setup(self, run: Context) -> None:
-        _require_evaluation(run, "stop_on_reward")
+        required_evaluation(run, "stop_on_reward")
         env = run._shared.env
         goal = env.reward_threshold if self.threshold is None else self.threshold
         if goal is None:
@@ -47,7 +42,7 @@ class StopOnPlateau(Callback):
         self._best, self._seen, self._waited = -math.inf, 0, 0
 
     def setup(self, run: Context) -> None:
-        _require_evaluation(run, "stop_on_plateau")
+        required_evaluation(run, "stop_on_plateau")
 
     def after_eval(self, run: Context, result: Evaluation) -> None:
         if run._shared.ending:  # off the schedule, and an extended run must not count it

@@ -7,10 +7,10 @@ from typing import Literal
 
 from rlrun.arguments import Count
 from rlrun.callbacks.base import Callback, Context
-from rlrun.callbacks.evaluate import Evaluate
-from rlrun.errors import ConfigError
+from rlrun.callbacks.evaluate import required_evaluation, rules_now
+from rlrun.experience.encoder import ffmpeg
 from rlrun.experience.evaluation import Evaluation, Rules, evaluate
-from rlrun.experience.video import Camera, ffmpeg, filming
+from rlrun.experience.video import Camera, filming
 
 
 @dataclass(kw_only=True)
@@ -20,12 +20,9 @@ class RecordBest(Callback):
 
     def setup(self, run: Context) -> None:
         shared = run._shared
-        found = [each for each in shared.callbacks.values() if isinstance(each, Evaluate)]
-        if not found:
-            raise ConfigError("callbacks.video films each new best, so it needs callbacks.eval.")
-        self._evaluate = found[0]
+        self._evaluate = required_evaluation(run, "video")
         ffmpeg()
-        with closing(Camera(shared.env.recipe, shared.policy, lambda _: None)) as camera:
+        with closing(Camera(shared.env.recipe, shared.policy, lambda *_: None)) as camera:
             evaluate(camera, seed=0, episodes=1, rules=Rules(max_steps=1))
 
     def on_start(self, run: Context) -> None:
@@ -39,4 +36,4 @@ class RecordBest(Callback):
         shared, path = run._shared, run.directory / f"videos/best_{run.step}.{self.format}"
         path.parent.mkdir(exist_ok=True)
         with shared.clock.evaluating(), filming(shared.env.recipe, shared.policy, path) as camera:
-            evaluate(camera, shared.seed, self.episodes, self._evaluate.rules_now(shared))
+            evaluate(camera, shared.seed, self.episodes, rules_now(self._evaluate, shared))

@@ -39,7 +39,7 @@ def _candidates(before: list[str], word: str) -> list[str]:
     if before and before[0] in VERBS.keys() - {"check"}:
         return []
     from rlrun.config.compose import Composer
-    from rlrun.config.sources import GROUPS
+    from rlrun.config.files import GROUPS
 
     folders = re.findall(r"(?:--config-dir|-cd)[ =](\S+)", " ".join(before))
     composer, (key, equals, _) = Composer(folders), word.partition("=")

@@ -1,14 +1,11 @@
 """`rlrun eval RUN`: scores a checkpoint."""
 
-import argparse
 import contextlib
 import json
 import os
 import sys
-import tempfile
-from pathlib import Path
 
-from rlrun.arguments import Count, CountOrZero, convert
+from rlrun.cli.options import add_checkpoint_options, add_episode_options
 from rlrun.cli.output import Parser, say
 from rlrun.errors import ConfigError
 
@@ -43,37 +40,3 @@ def run(arguments: list[str]) -> int:
     if "success_rate" in figures:
         say(f"  success  {figures['success_rate']:.1%}")
     return 0
-
-
-def add_checkpoint_options(parser: Parser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a run directory")
-    parser.add_argument("--checkpoint", metavar="NAME", help="best (the default), last or step_<N>")
-
-
-def add_episode_options(parser: Parser, default: str) -> None:
-    parser.add_argument(
-        "--episodes",
-        metavar="N",
-        type=lambda text: convert(text, Count, "--episodes"),
-        help=f"default: {default}",
-    )
-    parser.add_argument(
-        "--seed",
-        metavar="S",
-        type=lambda text: convert(text, CountOrZero, "--seed"),
-        help="default: new episodes; the run's own seed repeats its evaluations",
-    )
-
-
-def output_file(options: argparse.Namespace, stem: str, *endings: str) -> Path:
-    """`--out`, or else a file in the run's directory."""
-    path = Path(options.out or options.run).expanduser()
-    path = path / f"{stem}{endings[0]}" if path.is_dir() or str(options.out).endswith("/") else path
-    if path.suffix.lower() not in endings:
-        raise ConfigError(f"{path} must end in {' or '.join(endings)}.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path.parent).close()
-    except OSError as error:
-        raise ConfigError(f"Cannot write in {path.parent}: {error.strerror}. Use --out.") from None
-    return path

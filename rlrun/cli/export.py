@@ -2,7 +2,7 @@
 
 import importlib.util
 
-from rlrun.cli.evaluate import add_checkpoint_options, output_file
+from rlrun.cli.options import add_checkpoint_options, output_file
 from rlrun.cli.output import Parser, say, table
 from rlrun.errors import missing_extra
 
@@ -17,8 +17,9 @@ def run(arguments: list[str]) -> int:
         raise missing_extra("Exporting", "onnx", " ".join(packages))
 
     from rlrun.assemble.loading import load_saved
+    from rlrun.export.graph import signature
     from rlrun.export.policy import to_onnx
-    from rlrun.export.verify import signature, verify
+    from rlrun.export.verify import verify
     from rlrun.runs.files import replacing
 
     saved = load_saved(options.run, options.checkpoint)

@@ -3,7 +3,7 @@
 import textwrap
 
 from rlrun.config.compose import Composer
-from rlrun.config.sources import GROUPS
+from rlrun.config.files import GROUPS
 
 _TEMPLATE = """\
 rlrun trains reinforcement-learning agents from a config.

@@ -26,7 +26,7 @@ def run(arguments: list[str]) -> int:
 
     from rlrun.assemble.resuming import resume
     from rlrun.cli import job
-    from rlrun.config.compose import override_saved
+    from rlrun.config.resolve import override_saved
     from rlrun.config.validate import validate
 
     directory = RunDirectory.existing(options.run)

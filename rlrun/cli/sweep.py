@@ -11,11 +11,13 @@ from types import FrameType
 
 from rlrun.cli.job import handling_signals
 from rlrun.cli.output import say
-from rlrun.cli.sweep_report import Watcher, summarize
+from rlrun.cli.sweep_summary import summarize
+from rlrun.cli.sweep_watcher import Watcher
 from rlrun.config.compose import Composer
 from rlrun.runs.lock import RunLock, wait_until_free
 from rlrun.runs.sweep import SUCCEEDED, SweepDirectory
-from rlrun.sweeps import planning
+from rlrun.sweeps.planning import create
+from rlrun.sweeps.reopening import reopen
 from rlrun.sweeps.task import start_tied
 
 log = logging.getLogger(__name__)
@@ -24,7 +26,7 @@ _SECONDS_TO_WIND_DOWN = 3.0
 
 
 def start(composer: Composer, arguments: list[str]) -> int:
-    sweep = planning.create(composer, arguments)
+    sweep = create(composer, arguments)
     with closing(RunLock(sweep.path)):
         return _conduct(sweep)
 
@@ -32,7 +34,7 @@ def start(composer: Composer, arguments: list[str]) -> int:
 def resume(sweep: SweepDirectory, arguments: list[str]) -> int:
     with closing(RunLock(sweep.path)):
         wait_until_free(sweep.launcher)  # it outlives a killed sweep until the jobs have saved
-        planning.reopen(sweep, arguments)
+        reopen(sweep, arguments)
         return _conduct(sweep)
 
 

@@ -12,11 +12,11 @@ from rlrun.assemble.resuming import resume
 from rlrun.assemble.training import assemble
 from rlrun.cli.job import train
 from rlrun.cli.output import report, show_notices
-from rlrun.errors import ConfigError, RunError
+from rlrun.errors import summary
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.lock import RunLock, wait_until_free
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
-from rlrun.sweeps.planning import config_of, has_finished
+from rlrun.sweeps.reopening import config_of, has_finished
 from rlrun.sweeps.task import when_untied
 
 _MOST_WARNINGS = 5
@@ -68,8 +68,7 @@ def main(sweep: SweepDirectory, number: int) -> None:
         _work(sweep, job, claiming)
     except Exception as error:
         report(error)
-        kind = "" if isinstance(error, ConfigError | RunError) else f"{type(error).__name__}: "
-        job.status, job.error = "failed", f"{kind}{error}"
+        job.status, job.error = "failed", summary(error)
     sweep.write_job(job)
 
 

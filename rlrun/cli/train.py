@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 import rlrun
+from rlrun.cli.options import add_config_options
 from rlrun.cli.output import Parser, say
 from rlrun.errors import ConfigError, suggest
 
@@ -43,14 +44,6 @@ def run(arguments: list[str]) -> int:
         say(_describe(composer, overrides, options.cfg, options.package))
         return 0
     return job.train(assemble(resolve(composer, overrides)))
-
-
-def add_config_options(parser: Parser) -> None:
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
-    parser.add_argument(
-        "--config-dir", "-cd", "--config-path", "-cp", action="append", default=[], metavar="DIR"
-    )
-    parser.add_argument("--config-name", "-cn", default="config", metavar="NAME")
 
 
 def _describe(composer: "Composer", overrides: list[str], part: str, package: str | None) -> str:

@@ -1,6 +1,6 @@
 """`rlrun video RUN`: films a checkpoint."""
 
-from rlrun.cli.evaluate import add_checkpoint_options, add_episode_options, output_file
+from rlrun.cli.options import add_checkpoint_options, add_episode_options, output_file
 from rlrun.cli.output import Parser, say
 
 

@@ -19,16 +19,9 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlrun.config.changes import refusal
-from rlrun.config.overrides import normalize, parse
-from rlrun.config.sources import (
-    BUILT_IN,
-    GROUPS,
-    PRESET_KEY,
-    FallbackSource,
-    FolderSource,
-    find_file,
-)
+from rlrun.config.files import PRESET_KEY
+from rlrun.config.overrides import parse
+from rlrun.config.sources import BUILT_IN, FallbackSource, FolderSource, find_file
 from rlrun.errors import ConfigError, missing_extra, suggest
 from rlrun.yaml_limits import check_interpolations
 
@@ -164,23 +157,6 @@ def to_plain(job: DictConfig) -> dict[str, Any]:
         )
     except OmegaConfBaseException as error:
         raise ConfigError(f"{error.full_key}: {_one_line(error)}") from None
-
-
-def override_saved(saved: dict[str, Any], arguments: list[str]) -> dict[str, Any]:
-    """A run's complete config, with `key=value` arguments applied."""
-    composer, overrides = Composer(), []
-    for override in normalize(arguments, multirun=False):
-        key, _, value = override.partition("=")
-        if key == "logger":
-            saved = saved | {"logger": to_plain(composer.compose([override])[0]).get("logger", {})}
-        elif key in GROUPS and not (key == "env" and ".py:" in value):
-            raise refusal(f"the group {key}")
-        else:
-            overrides.append(f"++env.id={value}" if key == "env" else override)
-    with composer.explaining():
-        config = OmegaConf.create(as_text(saved))
-    composer.apply(overrides, config)
-    return to_plain(config)
 
 
 def as_text(value: Any) -> Any:

@@ -7,7 +7,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from rlrun.config.sources import GROUPS
+from rlrun.config.files import GROUPS
 from rlrun.errors import ConfigError
 
 _TEXT_KEYS = ("name", "root", "init_from", "env.id", *GROUPS)
@@ -92,6 +92,6 @@ def _text(value: str, multirun: bool) -> str:
 
 def _needs_multirun(key: str, value: str) -> ConfigError:
     return ConfigError(
-        f"{key}={value} has several values. Add -m to sweep over them, write [a,b] for a list, "
-        "or write numbers without commas."
+        f"{key}={value} has several values. Write [a,b] for a list, and numbers without commas. "
+        "A new sweep takes several: rlrun -m ..."
     )

@@ -1,4 +1,4 @@
-"""From overrides, or from Python values, to a checked config."""
+"""From overrides, Python values or a saved config to the config of a run."""
 
 import logging
 from collections.abc import Sequence
@@ -7,10 +7,11 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
+from rlrun.config.changes import refusal
 from rlrun.config.compose import Composer, as_text, to_plain
+from rlrun.config.files import GROUPS, PRESET_KEY
 from rlrun.config.overrides import normalize, quoted
 from rlrun.config.schema import RunConfig
-from rlrun.config.sources import GROUPS, PRESET_KEY
 from rlrun.config.validate import validate
 from rlrun.errors import ConfigError
 
@@ -59,3 +60,20 @@ def _choice(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(quoted, value))}]"
     return "none" if value in (None, "none") else quoted(str(value))
+
+
+def override_saved(saved: dict[str, Any], arguments: list[str]) -> dict[str, Any]:
+    """A run's complete config, with `key=value` arguments applied."""
+    composer, overrides = Composer(), []
+    for override in normalize(arguments, multirun=False):
+        key, _, value = override.partition("=")
+        if key == "logger":
+            saved = saved | {"logger": to_plain(composer.compose([override])[0]).get("logger", {})}
+        elif key in GROUPS and not (key == "env" and ".py:" in value):
+            raise refusal(f"the group {key}")
+        else:
+            overrides.append(f"++env.id={value}" if key == "env" else override)
+    with composer.explaining():
+        config = OmegaConf.create(as_text(saved))
+    composer.apply(overrides, config)
+    return to_plain(config)

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from rlrun.arguments import CountOrZero, Fraction, NonNegative, Range
 from rlrun.errors import ConfigError
 
-Size = Annotated[int, Range(1, 10_000)]
+_Size = Annotated[int, Range(1, 10_000)]
 
 
 class SimulatedBandit(gym.Env[Any, Any], ABC):
@@ -49,7 +49,11 @@ class Linear(SimulatedBandit):
     """`problem` seeds the hidden arms, so that every copy of the env has the same ones."""
 
     def __init__(
-        self, arms: Size = 5, features: Size = 8, noise: NonNegative = 0.1, problem: CountOrZero = 0
+        self,
+        arms: _Size = 5,
+        features: _Size = 8,
+        noise: NonNegative = 0.1,
+        problem: CountOrZero = 0,
     ) -> None:
         self.observation_space = spaces.Box(-np.inf, np.inf, (features,), np.float64)
         self.action_space, self.noise = spaces.Discrete(arms), noise
@@ -81,9 +85,9 @@ class Items(SimulatedBandit):
 
     def __init__(
         self,
-        items: Size = 100,
-        candidates: Size = 25,
-        features: Size = 16,
+        items: _Size = 100,
+        candidates: _Size = 25,
+        features: _Size = 16,
         noise: NonNegative = 0.0,
         problem: CountOrZero = 0,
     ) -> None:

@@ -20,7 +20,7 @@ from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.state import State, split
 
-MOST_REPLAYED = 2_000_000  # steps; this bounds the memory of an episode that never ends
+_MOST_REPLAYED = 2_000_000  # steps; this bounds the memory of an episode that never ends
 
 # Their physics world outlives `reset`, so only a replay from the very start restores them.
 _REPLAYED_WHOLE = ("BipedalWalker", "CarRacing")
@@ -39,7 +39,7 @@ class ResumableEnv(CheckedEnv):
         )
         self._has_emulator = type(self._core).__module__.startswith("ale_py")
         self._action_type = np.float64 if spaces.actions.continuous else np.int64
-        self._most_bytes = MOST_REPLAYED * 8 * spaces.actions.size
+        self._most_bytes = _MOST_REPLAYED * 8 * spaces.actions.size
         self._origin: State = {}
         self._actions: bytearray | None = None
 
@@ -87,7 +87,7 @@ class ResumableEnv(CheckedEnv):
 
     def _replay(self, state: State) -> str | None:
         if state["actions"] is None:
-            return f"it had more than {MOST_REPLAYED:,} steps to replay"
+            return f"it had more than {_MOST_REPLAYED:,} steps to replay"
         origin = state["origin"]
         if origin["seed"] is None:
             self._set_generators(origin)

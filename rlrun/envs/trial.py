@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.envs.checked import CheckedEnv, Episode
-from rlrun.envs.make import EnvInfo
+from rlrun.envs.inspection import EnvInfo
 from rlrun.errors import RunError
 from rlrun.seeding import derive_seed, stream
 

@@ -22,6 +22,13 @@ class View(NamedTuple):
     obs: Obs
     mask: np.ndarray | None  # (N, sum(counts))
 
+    @staticmethod
+    def single(obs: Obs, mask: np.ndarray | None) -> "View":
+        """A batch of one, without a copy."""
+        return View(
+            {n: part[None] for n, part in obs.items()}, None if mask is None else mask[None]
+        )
+
 
 class Step(NamedTuple):
     successor: View  # where the actions led, before any reset
@@ -51,7 +58,7 @@ def env_seed(seed: int, index: int) -> int:
     return derive_seed(seed, "env", index)
 
 
-def restart_seed(seed: int, index: int, step: int) -> int:
+def _restart_seed(seed: int, index: int, step: int) -> int:
     """For an env that a resumed run could not restore."""
     return derive_seed(env_seed(seed, index), "restart", step)
 
@@ -95,7 +102,7 @@ class LocalEnvs:
 
     def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
         results = [
-            env.restore(state, restart_seed(self._seed, index, step))
+            env.restore(state, _restart_seed(self._seed, index, step))
             for (index, env), state in zip(self.members.items(), states, strict=True)
         ]
         self.view = self._current_view()
@@ -115,7 +122,6 @@ class LocalEnvs:
 def _gather(seen: list[tuple[Obs, np.ndarray | None]]) -> View:
     first, mask = seen[0]
     if len(seen) == 1:  # the usual case, in which a copy would show in the step rate
-        obs = {name: part[None] for name, part in first.items()}
-    else:
-        obs = {name: np.array([each[name] for each, _ in seen]) for name in first}
+        return View.single(first, mask)
+    obs = {name: np.array([each[name] for each, _ in seen]) for name in first}
     return View(obs, None if mask is None else np.array([each for _, each in seen]))

@@ -17,7 +17,7 @@ from rlrun.errors import ConfigError, RunError
 from rlrun.state import State
 
 
-def serve(connection: Connection) -> None:
+def _serve(connection: Connection) -> None:
     order = receive(connection)
     recipe, spaces = Recipe(**order["recipe"]), Spaces.from_dict(order["spaces"])
     with contextlib.closing(LocalEnvs(recipe, spaces, order["seed"], order["indices"])) as envs:
@@ -57,7 +57,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: None)
     threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
     try:
-        serve(connection)
+        _serve(connection)
     except Exception as error:
         explained = isinstance(error, RunError | ConfigError)
         with contextlib.suppress(OSError):

@@ -8,7 +8,6 @@ from typing import Protocol
 import numpy as np
 
 from rlrun.envs.checked import CheckedEnv, Episode
-from rlrun.envs.make import EnvInfo
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.vector import View
 from rlrun.errors import RunError
@@ -16,8 +15,6 @@ from rlrun.experience.exploration import Exploration
 from rlrun.policy import Policy
 from rlrun.schedules import Schedule
 from rlrun.seeding import derive_seed
-
-DEFAULT_STEP_CAP = 10_000
 
 
 @dataclass(frozen=True)
@@ -71,10 +68,6 @@ class Rules:
     use_masking: bool = True
 
 
-def step_cap(env: EnvInfo, max_steps: int | None) -> int:
-    return max_steps or env.step_limit or DEFAULT_STEP_CAP
-
-
 class Player(Protocol):
     policy: Policy
 
@@ -99,8 +92,7 @@ class PythonPlayer:
             env.reset(seed)
             for time in range(rules.max_steps):
                 poll()
-                mask = env.mask[None] if rules.use_masking and env.mask is not None else None
-                view = View({name: part[None] for name, part in env.obs.items()}, mask)
+                view = View.single(env.obs, env.mask if rules.use_masking else None)
                 actions = exploration.choose(view, time, rules.deterministic)
                 reward, _, ended = env.step(actions[0])
                 if math.isnan(reward):  # a logged row that does not count, so draw another

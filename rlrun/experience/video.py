@@ -2,32 +2,23 @@
 
 import ctypes.util
 import os
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from rlrun.envs.checked import Episode
 from rlrun.envs.recipe import Recipe
-from rlrun.errors import ConfigError, RunError, missing_extra
+from rlrun.errors import ConfigError, RunError
+from rlrun.experience.encoder import Encoder
 from rlrun.experience.evaluation import PythonPlayer, Rules
 from rlrun.experience.exploration import Exploration
 from rlrun.policy import Policy
 from rlrun.runs.files import replacing
 
-_FORMATS = {
-    # H.264 in this pixel format plays everywhere, and needs even sides.
-    ".mp4": "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -pix_fmt yuv420p -f mp4",
-    # A palette for each frame, so that no frame waits in memory for the last. Frames are then
-    # stored whole: their differences would compare the indices of unlike palettes.
-    ".gif": "-vf split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1 "
-    "-gifflags 0 -f gif",
-}
-_USUAL_FPS, _FASTEST_GIF = 30, 50  # browsers slow down a GIF that asks for more
+_USUAL_FPS = 30
 
 
 def has_display() -> bool:
@@ -35,15 +26,18 @@ def has_display() -> bool:
 
 
 class Camera(PythonPlayer):
-    """Plays as evaluation does, and hands every frame to `keep`."""
+    """Plays as evaluation does, and hands every frame to `keep`, with the frame rate."""
 
-    def __init__(self, recipe: Recipe, policy: Policy, keep: Callable[[np.ndarray], None]) -> None:
+    def __init__(
+        self, recipe: Recipe, policy: Policy, keep: Callable[[np.ndarray, float], None]
+    ) -> None:
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # or pygame complains of the sound card
         if not has_display():
             os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
         super().__init__(recipe, policy, render_mode="rgb_array")
         self._keep = keep
-        self.fps = float(self._env.env.metadata.get("render_fps") or _USUAL_FPS)
+        self._shape: tuple[int, ...] | None = None
+        self._fps = float(self._env.env.metadata.get("render_fps") or _USUAL_FPS)
         if hasattr(self._env.env.unwrapped, "mujoco_renderer") and not has_display():
             _choose_offscreen_gl()
 
@@ -67,53 +61,24 @@ class Camera(PythonPlayer):
             )
         if frame.dtype != np.uint8:
             raise ConfigError(f"{self._id} renders {frame.dtype}. A frame must be uint8.")
-        self._keep(frame[..., :3])
+        self._shape = self._shape or frame.shape
+        if frame.shape != self._shape:
+            raise ConfigError(f"{self._id} changed its frames from {self._shape} to {frame.shape}.")
+        self._keep(frame[..., :3], self._fps)
 
 
 @contextmanager
 def filming(recipe: Recipe, policy: Policy, path: Path) -> Iterator[Camera]:
-    """Frames stream to ffmpeg, and the file appears only when it is whole."""
-    ending, program = path.suffix.lower(), ffmpeg()
-    encoder: subprocess.Popen[bytes] | None = None
-    shape: tuple[int, ...] = ()
-
-    def keep(frame: np.ndarray) -> None:
-        nonlocal encoder, shape
-        if not encoder:
-            shape, rate = frame.shape, camera.fps
-            source = f"-f rawvideo -pix_fmt rgb24 -s {shape[1]}x{shape[0]} -r {rate} -i -"
-            limit = f"-r {min(rate, _FASTEST_GIF)}" if ending == ".gif" else ""
-            options = f"-y -v error {source} {limit} {_FORMATS[ending]}".split()
-            # In a session of its own, so that Ctrl-C is rlrun's to handle.
-            command = [program, *options, f"file:{draft}"]
-            encoder = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stderr=errors, start_new_session=True
-            )
-        if frame.shape != shape:
-            raise ConfigError(f"{recipe.id} changed its frames from {shape} to {frame.shape}.")
-        assert encoder.stdin
-        with suppress(BrokenPipeError):  # its exit code tells
-            encoder.stdin.write(frame.tobytes())
-
-    with replacing(path) as draft, tempfile.TemporaryFile("w+", errors="replace") as errors:
-        camera = Camera(recipe, policy, keep)
+    """The file appears only when it is whole."""
+    with replacing(path) as draft:
+        encoder = Encoder(draft, path.suffix.lower())
         try:
-            yield camera
+            with closing(Camera(recipe, policy, encoder.add)) as camera:
+                yield camera
         finally:
-            camera.close()
-            if encoder:
-                encoder.communicate()
-        if not encoder or encoder.returncode:
-            errors.seek(0)
-            raise RunError(f"Cannot write {path}: {errors.readline().strip()}")
-
-
-def ffmpeg() -> str:
-    try:
-        import imageio_ffmpeg
-    except ImportError:
-        raise missing_extra("A video", "video", "imageio-ffmpeg pygame-ce") from None
-    return str(imageio_ffmpeg.get_ffmpeg_exe())
+            failure = encoder.finish()
+        if failure:
+            raise RunError(f"Cannot write {path}: {failure}")
 
 
 def _choose_offscreen_gl() -> None:

@@ -1,5 +1,6 @@
 """A small builder of ONNX graphs. A value is its name, and an array becomes a constant."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -76,3 +77,12 @@ class Graph:
 def _batched(name: str, dtype: str, shape: list[int]) -> onnx.ValueInfoProto:
     kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     return helper.make_tensor_value_info(name, kind, ["batch", *shape])
+
+
+def signature(model: onnx.ModelProto) -> Iterator[list[str]]:
+    for side, values in (("input", model.graph.input), ("output", model.graph.output)):
+        for value in values:
+            tensor = value.type.tensor_type
+            shape = ", ".join(size.dim_param or str(size.dim_value) for size in tensor.shape.dim)
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+            yield [side, value.name, str(dtype), f"({shape})"]

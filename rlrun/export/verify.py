@@ -14,6 +14,7 @@ import onnxruntime
 
 from rlrun.assemble.loading import Saved, same_env
 from rlrun.envs.checked import CheckedEnv
+from rlrun.envs.vector import View
 from rlrun.errors import RunError
 from rlrun.export.spaces import input_name, input_type
 from rlrun.seeding import stream
@@ -47,15 +48,6 @@ def verify(path: Path, saved: Saved) -> int:
     return len(samples)
 
 
-def signature(model: onnx.ModelProto) -> Iterator[list[str]]:
-    for side, values in (("input", model.graph.input), ("output", model.graph.output)):
-        for value in values:
-            tensor = value.type.tensor_type
-            shape = ", ".join(size.dim_param or str(size.dim_value) for size in tensor.shape.dim)
-            dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-            yield [side, value.name, str(dtype), f"({shape})"]
-
-
 def _agree(saved: Saved, wanted: np.ndarray, found: np.ndarray, scores: Any = None) -> bool:
     actions = saved.policy.spaces.actions
     if actions.continuous:
@@ -85,11 +77,11 @@ def _play(saved: Saved) -> Iterator[tuple[dict[str, np.ndarray], Any]]:
                 env.inputs(),
                 policy.act(env.raw if observations.stack > 1 else env.raw[0], env.mask),
             )
-            mask = None if env.mask is None else env.mask[None]
+            obs, mask = View.single(env.obs, env.mask)
             if rng.random() < _RANDOM_SHARE:
                 action = actions.random(rng.random((1, actions.size)), mask)
             else:
-                action = policy.choose({n: part[None] for n, part in env.obs.items()}, mask, None)
+                action = policy.choose(obs, mask, None)
             ended = env.step(action[0])[2]
 
 

@@ -28,7 +28,7 @@ def test_normalisation_finds_a_small_signal_and_travels_with_each_checkpoint(cli
     for checkpoint, expected in (("best", 10), ("last", scores[-1])):
         out = cli("eval", trainer.run_dir, "--checkpoint", checkpoint, "--seed", 0, "--json")[1]
         assert json.loads(out)["mean_reward"] == expected
-    assert trainer._context.policy.scaler.moments.count == trainer.manifest["step"]
+    assert trainer.shared.policy.scaler.moments.count == trainer.manifest["step"]
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,7 @@ def test_td3s_exploration_noise(kind, first, last, correlation):
         "env.kwargs={constant:true,length:20} n_envs=100 total_steps=40000 callbacks=none",
         f"algo={{noise_type:{kind},learning_starts:0,train_freq:1e6,buffer_size:40000}}",
     )
-    noise = trainer.shared.buffer.columns.action - trainer._context.policy.act([1])
+    noise = trainer.shared.buffer.columns.action - trainer.shared.policy.act([1])
     by_time = noise.reshape(20, 20, 100).transpose(1, 0, 2).reshape(20, -1)
     assert by_time.std(axis=1)[[0, -1]] == pytest.approx([first, last], 0.08)
     assert np.corrcoef(by_time[-2:])[0, 1] == pytest.approx(correlation, abs=0.12)

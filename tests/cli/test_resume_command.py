@@ -234,7 +234,7 @@ def test_init_from_begins_a_new_run_with_anothers_policy(cli):
         np.testing.assert_array_equal(
             learned(new.run_dir)[f"{part}/q.0.weight"], theirs["weights"]["q.0.weight"]
         )
-    np.testing.assert_equal(new._context.policy.scaler.state_dict(), theirs["normalizer"])
+    np.testing.assert_equal(new.shared.policy.scaler.state_dict(), theirs["normalizer"])
     for setting, message in {
         "seed=2": "needs normalize.obs=true",
         "normalize.obs=true algo.hidden=[8]": "q.0.weight is (16, 4)",

@@ -5,6 +5,7 @@ import pytest
 from gymnasium import spaces
 
 import rlrun
+from rlrun.callbacks import Context
 from rlrun.envs.actions import describe_actions
 from rlrun.envs.observations import describe_observations
 from rlrun.errors import RunError
@@ -17,10 +18,10 @@ from tests.tiny_envs import Strict
 def test_every_observation_space_trains_and_loads(case, sees):
     backend = "backend=auto" if sees == "nested" else ""
     trainer = train(quick(case, "Strict"), f"env.kwargs.sees={sees} total_steps=48", backend)
-    policy, env = rlrun.load(trainer.run_dir, "last"), trainer._context.envs[0]
+    policy, env = rlrun.load(trainer.run_dir, "last"), Context(trainer.shared).envs[0]
     obs, _ = env.reset(seed=1)
     assert trainer.manifest["n_updates"] > 0 and env.action_space.contains(policy.act(obs))
-    np.testing.assert_array_equal(policy.act(obs), trainer._context.policy.act(obs))
+    np.testing.assert_array_equal(policy.act(obs), trainer.shared.policy.act(obs))
 
 
 @pytest.mark.parametrize("case", ON_POLICY)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from rlrun.callbacks import Context
 from tests.support import BACKENDS, build, episodes, tiny, train
 
 IDLE = "callbacks=none algo.learning_starts=1e6"
@@ -18,7 +19,7 @@ def test_every_successor_is_true_in_a_buffer_that_has_wrapped(backend):
 
 def test_envs_of_different_lengths_keep_their_episodes_apart():
     trainer = build(tiny("Counter"), IDLE, "n_envs=3 total_steps=90")
-    envs = trainer._context.envs
+    envs = Context(trainer.shared).envs
     for env, length in zip(envs, (2, 3, 5), strict=True):
         env.length = length
     trainer.learn()

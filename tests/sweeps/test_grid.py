@@ -8,10 +8,21 @@ from pathlib import Path
 
 import pytest
 
+from rlrun.cli.sweep import _conduct
 from rlrun.config.compose import Composer
 from rlrun.runs.sweep import SweepDirectory
 from rlrun.sweeps import planning
-from tests.support import REPOSITORY, assert_same_run, episodes, in_ci, logged, manifest, train
+from rlrun.sweeps.reopening import reopen
+from tests.support import (
+    REPOSITORY,
+    assert_same_run,
+    episodes,
+    in_ci,
+    logged,
+    manifest,
+    run_process,
+    train,
+)
 from tests.sweeps.common import (
     GATED,
     SMALL,
@@ -112,11 +123,18 @@ def test_a_worker_without_the_users_files_gets_them_from_the_sweep(cli):
     )
     planning.create(Composer(), ["env=mine/env.py:make", *SMALL])
     shutil.rmtree("mine")
-    from rlrun.cli.sweep import _conduct
-
     assert _conduct(SweepDirectory(SWEEP)) == 0
     assert {length for _, length in episodes("runs/x_1")} == {7}
     assert manifest("runs/x_1")["env"] == f"{Path.cwd()}/mine/env.py:make"
+
+
+def test_a_job_on_the_copy_of_an_edited_module_records_where_the_original_is():
+    source = "import gymnasium\ndef make(): return gymnasium.make('CartPole-v1')\n"
+    Path("edited_env.py").write_text(source)
+    planning.create(Composer(), ["env=edited_env:make", *SMALL])
+    Path("edited_env.py").write_text(source + "# edited")
+    assert _conduct(SweepDirectory(SWEEP)) == 0
+    assert run_process("eval", "x_1", cwd="runs").returncode == 0
 
 
 @pytest.mark.ci
@@ -146,7 +164,7 @@ def test_a_stranger_that_takes_a_deleted_runs_name_is_left_alone(cli):
     shutil.rmtree(lost := Path("runs/a2c_CartPole-v1_1"))
     assert train("algo=a2c total_steps=5 seed=77").run_dir == lost
     assert "has lost its run" in cli("ls", SWEEP.parent)[1]
-    planning.reopen(SweepDirectory(SWEEP), ["total_steps=90"])
+    reopen(SweepDirectory(SWEEP), ["total_steps=90"])
     found = [(job.run, job.status) for job in SweepDirectory(SWEEP).jobs()]
     assert found == [(None, "pending")] * 2
 

@@ -14,7 +14,7 @@ _NEGLIGIBLE = np.float32(1e-30)
 
 @unchecked
 @vector_kernel
-def adam_step(
+def _step_adam(
     params: F32, grads: F32, mean: F32, square: F32, step: int, lr: float, eps: float, limit: float
 ) -> None:
     """`step` counts from 1. Gradients are scaled down to the global norm `limit`."""
@@ -50,7 +50,7 @@ class Adam:
         """One step down the model's `grads`."""
         self._step += 1
         arrays = self._model.params, self._model.grads, self._mean, self._square
-        adam_step(*arrays, self._step, lr, self._eps, self._limit)
+        _step_adam(*arrays, self._step, lr, self._eps, self._limit)
 
     def state_dict(self) -> State:
         mean, square = self._model.export(self._mean), self._model.export(self._square)

@@ -9,7 +9,7 @@ from rlrun.backends.fast import classic_control, pcg
 from rlrun.backends.fast.learner import FastLearner
 from rlrun.backends.fast.stepping import Agent, Chance, Copies, Store, compile_env
 from rlrun.envs.checked import Episode
-from rlrun.envs.make import EnvInfo
+from rlrun.envs.inspection import EnvInfo
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.evaluation import Rules
 from rlrun.experience.exploration import Draws, Exploration

@@ -29,7 +29,7 @@ class BanditPolicy(Policy):
         if explore:
             normals = self._rng.standard_normal(self.learner.extra_normals)
             noise = np.append(self._rng.random(), normals)[None]
-        return self.spaces.actions.decode(self.choose(*self.view(obs, mask), noise)[0])
+        return self.spaces.actions.decode(self.choose(*self._view(obs, mask), noise)[0])
 
     def update(self, obs: Any, action: int, reward: float) -> None:
         """Learns from one round. `action` is as `act` returns it."""
@@ -38,7 +38,7 @@ class BanditPolicy(Policy):
             raise ValueError(f"The action must be a whole number from {first} to {last}.")
         if not math.isfinite(reward):
             raise ValueError(f"The reward is {reward}.")
-        context = self.learner.contexts(self.view(obs, None).obs)[0]
+        context = self.learner.contexts(self._view(obs, None).obs)[0]
         self.learner.fit(context, int(action - first), float(reward))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -52,12 +52,12 @@ class BanditPolicy(Policy):
         }
         write_checkpoint(Path(path).expanduser(), {"policy": self.state_dict(), "bandit": bandit})
 
-    @classmethod
-    def from_file(cls, path: Path) -> "BanditPolicy":
-        state = read_checkpoint(path, "policy", "bandit")
-        spaces, bandit = Spaces.from_dict(state["policy"]["spaces"]), state["bandit"]
-        algo = (LinTS if bandit["samples"] else LinUCB)(**bandit["settings"])
-        policy = cls(spaces, RidgeLearner(algo, spaces, 0, "cpu"), seed=0)
-        policy.load_state_dict(state["policy"])
-        policy._rng.bit_generator.state = bandit["rng"]
-        return policy
+
+def read_bandit(path: Path) -> BanditPolicy:
+    state = read_checkpoint(path, "policy", "bandit")
+    spaces, bandit = Spaces.from_dict(state["policy"]["spaces"]), state["bandit"]
+    algo = (LinTS if bandit["samples"] else LinUCB)(**bandit["settings"])
+    policy = BanditPolicy(spaces, RidgeLearner(algo, spaces, 0, "cpu"), seed=0)
+    policy.load_state_dict(state["policy"])
+    policy._rng.bit_generator.state = bandit["rng"]
+    return policy

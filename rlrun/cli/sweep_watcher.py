@@ -1,21 +1,17 @@
-"""What a sweep shows: its jobs as they start and end, and then a table and the winner."""
+"""Shows a sweep's jobs as they start and end, and keeps sweep.json up to date."""
 
-import re
-import shlex
 import time
-from collections import Counter
 from contextlib import suppress
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
-from rlrun.cli.output import figure, say, table
+from rlrun.cli.output import figure, say
+from rlrun.cli.sweep_summary import short_label
 from rlrun.errors import ConfigError
-from rlrun.runs.directory import RunDirectory, config_text
-from rlrun.runs.files import replace_text
+from rlrun.runs.directory import RunDirectory
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
-from rlrun.sweeps.search import by_trial, trial_score
 from rlrun.text import visible
 
 _ENDED = (*SUCCEEDED, "failed")
@@ -80,7 +76,7 @@ class Watcher:
             self._progress.stop()
 
     def _announce(self, job: Job) -> None:
-        name = f"Job {job.number}" + (f" ({_short(job.label)})" if job.label else "")
+        name = f"Job {job.number}" + (f" ({short_label(job.label)})" if job.label else "")
         if job.status == "running":
             say(f"{name} started{f' again, on {job.host}' if job.attempts > 1 else ''}.")
         elif job.status == "failed":
@@ -97,56 +93,9 @@ class Watcher:
             self._progress.remove_task(self._bars.pop(job.number))
         elif job.status == "running" and job.run:
             if job.number not in self._bars:
-                title = visible(f"job {job.number}  {_short(job.label)}")
+                title = visible(f"job {job.number}  {short_label(job.label)}")
                 self._bars[job.number] = self._progress.add_task(title)
             with suppress(ConfigError, KeyError):
                 run = RunDirectory(self._sweep.root / job.run).read_manifest()
                 bar = self._bars[job.number]
                 self._progress.update(bar, completed=run["step"], total=run["total_steps"])
-
-
-def summarize(sweep: SweepDirectory, manifest: dict[str, Any], jobs: list[Job]) -> None:
-    if not any(job.attempts or job.error for job in jobs) and not sweep.stopping:
-        return
-    header = ["job", "trial", "status", "final score", "run", "settings"]
-    rows = [
-        [job.number, job.trial, job.status, figure(job.score), job.run or "", _short(job.label)]
-        for job in jobs
-    ]
-    if not manifest["search"]:
-        header, rows = [header[0], *header[2:]], [[row[0], *row[2:]] for row in rows]
-    say("\n" + table(header, rows))
-    counts = Counter(job.status for job in jobs)
-    say(
-        f"\n{', '.join(f'{n} {status}' for status, n in counts.items())}. Runs are in {sweep.root}."
-    )
-    if manifest["search"]:
-        _crown_winner(sweep, manifest, jobs)
-    path = shlex.quote(str(sweep.path))
-    if sweep.stopping or not (manifest["search"] or counts.keys() <= set(SUCCEEDED)):
-        say(f"To go on: rlrun resume {path}")
-    elif not manifest["search"] and len(jobs) > 1:
-        say(f"Next: rlrun compare {path}")
-
-
-def _crown_winner(sweep: SweepDirectory, manifest: dict[str, Any], jobs: list[Job]) -> None:
-    trials = by_trial(jobs)
-    scores = {n: score for n, seeds in trials.items() if (score := trial_score(seeds)) is not None}
-    if not scores:
-        return
-    pick = max if manifest["hydra"]["sweeper"]["direction"] == "maximize" else min
-    best = pick(scores, key=scores.__getitem__)
-    winner, seeds = trials[best][0], len(trials[best])
-    settings = re.sub(r" seed=\d+$", "", winner.label)
-    over = f", the mean of {seeds} seeds" if seeds > 1 else ""
-    headline = f"Trial {best} is the best of {len(trials)}, with {figure(scores[best])}{over}:"
-    config = {k: v for k, v in (winner.config or {}).items() if k not in ("root", "name", "logger")}
-    path = sweep.path / "best.yaml"
-    replace_text(path, f"# {headline}\n# {visible(settings)}\n{config_text(config)}")
-    say(f"\n{headline}\n  {settings}\nBeing picked flatters that score, so try other seeds:")
-    say(f"  rlrun -m experiment={shlex.quote(str(path))} seed=101,102,103")
-
-
-def _short(label: str) -> str:
-    """Optuna's suggestions have 16 digits."""
-    return re.sub(r"(?<==)-?\d\.\d{9,}(e-?\d+)?", lambda found: f"{float(found[0]):.4g}", label)

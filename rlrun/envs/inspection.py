@@ -1,0 +1,98 @@
+"""Makes one trial env, and finds out what it is like."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from rlrun.envs import atari
+from rlrun.envs.actions import describe_actions
+from rlrun.envs.lookup import find_env
+from rlrun.envs.make import make_env, reset_env, wrappers_of
+from rlrun.envs.masks import check_mask, find_mask
+from rlrun.envs.observations import describe_observations
+from rlrun.envs.recipe import Recipe
+from rlrun.envs.spaces import Spaces
+from rlrun.envs.table.env import Table
+from rlrun.errors import ConfigError, RunError
+
+_RUNNING_STATISTICS: dict[type, str] = {
+    gym.wrappers.NormalizeObservation: "normalize.obs",
+    gym.wrappers.NormalizeReward: "normalize.reward",
+}
+
+
+@dataclass(frozen=True)
+class EnvInfo:
+    """What one trial env showed."""
+
+    recipe: Recipe
+    spaces: Spaces
+    reward_threshold: float | None
+    step_limit: int | None
+    left_out: list[str]
+    stock_class: type | None  # the env's class, if nothing but a time limit alters it
+    replays_log: bool
+
+
+def inspect_env(recipe: Recipe, seed: int, dtype: str) -> EnvInfo:
+    """Makes and resets one env, so that mistakes show before a run starts."""
+    env = make_env(recipe)
+    try:
+        return _inspect(env, recipe, seed, dtype)
+    except RunError as error:
+        raise ConfigError(f"{recipe.id}, at its first reset (step 0): {error}.") from None
+    finally:
+        env.close()
+
+
+def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> EnvInfo:
+    for name in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, name, None), gym.Space):
+            raise ConfigError(f"{recipe.id} must set self.{name} to a Gymnasium space.")
+    for layer in wrappers_of(env):
+        if key := _RUNNING_STATISTICS.get(type(layer)):
+            raise ConfigError(
+                f"{type(layer).__name__} keeps statistics that no checkpoint holds, so scores "
+                f"would not repeat. Remove it, and set {key}=true."
+            )
+    actions = describe_actions(env.action_space)
+    observation, info = reset_env(env, seed)
+    mask = find_mask(recipe.mask, env, observation, info)
+    if mask and actions.continuous:
+        raise ConfigError(f"Box actions cannot be masked by {mask}. Set env.mask=none.")
+    if mask:
+        check_mask(mask.read(env, observation, info), actions)
+
+    source = find_env(recipe.id)
+    is_atari = atari.wants_preprocessing(recipe, source)
+    observations, left_out = describe_observations(
+        env.observation_space,
+        stack=recipe.frame_stack or (atari.FRAME_STACK if is_atari else 1),
+        skip=mask.name if mask and mask.place == "obs" else None,
+        dtype=dtype,
+    )
+    observations.encode(observation)
+
+    spec = source if isinstance(source, EnvSpec) else env.unwrapped.spec
+    table = env.unwrapped if isinstance(env.unwrapped, Table) else None
+    is_stock = (
+        isinstance(source, EnvSpec)
+        and isinstance(source.entry_point, str)
+        and not (source.kwargs or source.additional_wrappers or recipe.kwargs or recipe.wrappers)
+    )
+    return EnvInfo(
+        recipe,
+        Spaces(observations, actions, mask, table.encoding if table else None),
+        spec.reward_threshold if spec else None,
+        _step_limit(env) or (atari.EPISODE_STEPS if is_atari else None),
+        left_out,
+        type(env.unwrapped) if is_stock else None,
+        bool(table and table.replays_log),
+    )
+
+
+def _step_limit(env: gym.Env[Any, Any]) -> int | None:
+    limits = (layer for layer in wrappers_of(env) if isinstance(layer, gym.wrappers.TimeLimit))
+    return min((layer._max_episode_steps for layer in limits), default=None)
