@@ -9,10 +9,16 @@ from rlrun.cli.main import VERBS
 from rlrun.cli.output import say
 from rlrun.errors import ConfigError
 
-_BASH = "complete -o nospace -o default -C 'rlrun -sc query=bash' rlrun"
 _INSTALL = {
-    "install=bash": _BASH,
-    "install=zsh": f"autoload -U +X bashcompinit && bashcompinit; {_BASH}",
+    "install=bash": "complete -o nospace -o default -C 'rlrun -sc query=bash' rlrun",
+    "install=zsh": """\
+_rlrun() {
+  local -a found=(${(f)"$(COMP_LINE="$words[1,CURRENT-1] $PREFIX" rlrun -sc query=bash)"})
+  compset -P '*='
+  compadd -Q -S '' -- $found || _files
+}
+(( $+functions[compdef] )) || { autoload -U compinit && compinit }
+compdef _rlrun rlrun""",
 }
 
 

@@ -67,24 +67,3 @@ def test_a_signal_saves_and_exits_with_its_code(number):
     assert process.returncode == 128 + number and found["status"] == "interrupted"
     saved = read_checkpoint(Path("runs/x_1/checkpoints/last.safetensors"), "step")
     assert saved["step"] == found["step"] > 0
-
-
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [
-        ("rlrun co", ["compare "]),
-        ("rlrun -m alg", ["algo.", "algo="]),
-        ("rlrun algo=lin", ["lints ", "linucb "]),
-        ("rlrun algo=ppo algo.n_e", ["algo.n_epochs="]),
-        ("rlrun check env=Acro", ["Acrobot-v1 "]),
-        ("rlrun algo=nope algo.l", []),
-        ("rlrun eval r", []),
-    ],
-)
-def test_tab_completion(cli, monkeypatch, line, expected):
-    monkeypatch.setenv("COMP_LINE", line)
-    assert cli("-sc", "query=bash", "rlrun", "word", "before") == (
-        0,
-        "".join(f"{each}\n" for each in expected),
-        "",
-    )

@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 import rlrun
 from rlrun.envs.actions import Actions
+from tests.networks import DROPOUT
 from tests.support import QUICK, in_ci, quick, tiny, train
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -84,6 +85,14 @@ def test_every_kind_of_space(cli, case, actions, more):
 def test_bandits(cli, settings):
     _, session = exported(cli, settings)
     assert [each.type for each in session.get_outputs()] == ["tensor(int64)"]
+
+
+@pytest.mark.ci
+def test_a_users_network(cli):
+    policy, session = exported(cli, quick("sac-torch"), DROPOUT)
+    batch = np.random.default_rng(0).normal(0, 0.5, (50, 3)).astype(np.float32)
+    (actions,) = session.run(["action"], {"obs": batch})
+    np.testing.assert_allclose(actions, [policy.act(obs) for obs in batch], atol=1e-5)
 
 
 def test_the_mask_is_obeyed(cli):

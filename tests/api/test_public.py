@@ -1,0 +1,42 @@
+"""What a release made public keeps its name and its parameters."""
+
+import inspect
+import pkgutil
+import re
+
+import rlrun.callbacks
+from tests.support import REPOSITORY
+
+LINES = (REPOSITORY / "tests/fixtures/public.txt").read_text().splitlines()
+PROMISED = [line.partition("(") for line in LINES if line and not line.startswith("#")]
+
+
+def breaks(promised, thing):
+    now = [each for each in inspect.signature(thing).parameters.values() if each.name != "self"]
+    yield from (f"{name} is gone" for name in promised if name not in [each.name for each in now])
+    for index, each in enumerate(now):
+        if each.name not in promised and each.default is each.empty:
+            yield f"the new {each.name} needs a default"
+        elif (
+            each.name in promised[:index] + promised[index + 1 :] and each.kind != each.KEYWORD_ONLY
+        ):
+            yield f"{each.name} has moved"
+
+
+def test_a_call_that_worked_still_does():
+    found = []
+    for name, bracket, parameters in PROMISED:
+        thing = pkgutil.resolve_name(name)
+        if bracket:
+            found += [f"{name}: {why}" for why in breaks(re.findall(r"\w+", parameters), thing)]
+    assert found == []
+
+
+def test_each_kind_of_break_is_seen():
+    found = breaks(["a", "b", "c"], lambda a, new, b, optional=0: None)
+    assert list(found) == ["c is gone", "the new new needs a default", "b has moved"]
+
+
+def test_every_exported_name_is_on_the_list():
+    listed = {name.partition(":")[2].partition(".")[0] for name, _, _ in PROMISED}
+    assert {*rlrun.__all__, *rlrun.callbacks.__all__} <= listed

@@ -1,0 +1,60 @@
+import os
+import pty
+import select
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("rlrun co", ["compare "]),
+        ("rlrun -m alg", ["algo.", "algo="]),
+        ("rlrun algo=lin", ["lints ", "linucb "]),
+        ("rlrun algo=ppo algo.n_e", ["algo.n_epochs="]),
+        ("rlrun check env=Acro", ["Acrobot-v1 "]),
+        ("rlrun algo=nope algo.l", []),
+        ("rlrun eval r", []),
+    ],
+)
+def test_tab_completion(cli, monkeypatch, line, expected):
+    monkeypatch.setenv("COMP_LINE", line)
+    assert cli("-sc", "query=bash", "rlrun", "word", "before") == (
+        0,
+        "".join(f"{each}\n" for each in expected),
+        "",
+    )
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("command", ["bash --norc -i", "zsh -f -i"])
+def test_tab_in_a_real_shell(command):
+    name, *_ = arguments = command.split()
+    if not (shutil.which(name) and shutil.which("setsid")):
+        pytest.skip(f"needs {name} and setsid")
+    terminal, side = pty.openpty()
+    variables = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", "HOME": str(Path.cwd())}
+    shell = subprocess.Popen(
+        ["setsid", "--ctty", *arguments], stdin=side, stdout=side, stderr=side, env=variables
+    )
+
+    def type_and_await(keys, wanted):
+        os.write(terminal, keys.encode())
+        seen = b""
+        while wanted.encode() not in seen:
+            assert select.select([terminal], [], [], 60)[0], seen
+            seen += os.read(terminal, 4096)
+
+    try:
+        type_and_await(f'eval "$(rlrun -sc install={name})"; PS1=ready$((1+1))\n', "ready2")
+        type_and_await("rlrun algo=ma\t", "skable_ppo")
+        type_and_await("algo.n_e\t", "pochs=")
+    finally:
+        shell.kill()
+        shell.wait()
+        os.close(terminal)
+        os.close(side)
