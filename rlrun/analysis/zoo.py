@@ -8,7 +8,8 @@ import numpy as np
 import yaml
 
 from rlrun.analysis.records import Record
-from rlrun.runs.directory import read_evaluations, read_yaml
+from rlrun.runs.directory import read_evaluations
+from rlrun.runs.documents import read_yaml
 
 # Of args.yml's keys, those that bear on learning or scoring. config.yml has the rest.
 _ARGUMENTS = ("eval_freq", "eval_episodes", "n_eval_envs", "trained_agent", "device")

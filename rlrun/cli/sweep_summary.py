@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 from rlrun.cli.output import figure, say, table
-from rlrun.runs.directory import config_text
+from rlrun.runs.documents import config_text
 from rlrun.runs.files import replace_text
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.search import by_trial, trial_score

@@ -50,7 +50,7 @@ def _describe(composer: "Composer", overrides: list[str], part: str, package: st
     from omegaconf import OmegaConf
 
     from rlrun.config.resolve import resolve
-    from rlrun.runs.directory import config_text
+    from rlrun.runs.documents import config_text
 
     shown: Any = {} if part == "hydra" else resolve(composer, overrides, quiet=True).to_dict()
     if part != "job":

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.errors import ConfigError
-from rlrun.runs.directory import RunDirectory, read_mapping, read_versioned
+from rlrun.runs.directory import RunDirectory
+from rlrun.runs.documents import read_mapping, read_versioned
 from rlrun.runs.files import replace_text
 from rlrun.runs.lock import is_locked
 from rlrun.runs.naming import claim_numbered

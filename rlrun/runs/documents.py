@@ -1,0 +1,57 @@
+"""Reads and writes the JSON and YAML of run and sweep directories."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rlrun.errors import ConfigError
+from rlrun.runs.checkpoint import check_format
+from rlrun.yaml_limits import check_aliases
+
+
+def read_versioned(path: Path, known: int) -> dict[str, Any]:
+    content = read_mapping(path, json.loads)
+    if not isinstance(content.get("format"), int):
+        raise ConfigError(f"{path} was not written by rlrun.")
+    check_format(content["format"], known, path)
+    return content
+
+
+def read_yaml(path: Path, safe_loader: type[yaml.SafeLoader]) -> dict[str, Any]:
+    def parse(raw: bytes) -> Any:
+        check_aliases(text := raw.decode("utf-8-sig"), path)
+        return yaml.load(text, safe_loader)
+
+    return read_mapping(path, parse)
+
+
+def read_mapping(path: Path, parse: Callable[[bytes], Any]) -> dict[str, Any]:
+    try:
+        content = parse(path.read_bytes())
+    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+        reason = str(error).splitlines()[0]
+        raise ConfigError(f"Cannot read {path}: {reason}.") from None
+    if not isinstance(content, dict):
+        raise ConfigError(f"Cannot read {path}: it is empty or damaged.")
+    return content
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # Hydra reads a bare 1e5 as a number, where PyYAML sees no need for quotes.
+        style = "'" if re.match(r"[-+.]?[0-9]", data) else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def config_text(config: Any) -> str:
+    return yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
