@@ -54,8 +54,8 @@ def _network(graph: Graph, parts: dict[str, str], spaces: Spaces, learner: Any) 
     built_in = (c.__name__ for c in type(learner).__mro__ if c.__module__.startswith("rlrun."))
     if (kind := next((name for name in built_in if name in _ACTING), None)) is None:
         raise ConfigError(
-            f"rlrun cannot tell how your {type(learner).__name__} acts. Export "
-            "rlrun.load(RUN).learner.network with torch.onnx.export instead."
+            f"rlrun cannot tell how your {type(learner).__name__} acts, so it cannot export "
+            "it. In Python, rlrun.load(RUN).act(obs) gives its actions."
         )
     x = parts.get("vector", "")
     if spaces.observations.images or learner.algo.network:

@@ -109,3 +109,35 @@ def test_a_file_that_would_act_otherwise_is_not_written(cli, monkeypatch):
     code, _, err = cli("export", run, "--out", "old.onnx")
     assert code == 1 and "nothing was written" in err and Path("old.onnx").read_text() == "kept"
     assert "must end in .onnx" in cli("export", run, "--out", run / "run.json")[2]
+
+
+OWN_ALGORITHM = """
+import numpy as np, torch, rlrun
+
+class Left(rlrun.TorchLearner):
+    def build(self):
+        self.network = torch.nn.Linear(1, 1)
+
+    def act(self, obs, mask, noise):
+        return np.zeros((len(obs["vector"]), 1), int)
+
+class Idle(rlrun.Algorithm):
+    learners = {"torch": Left}
+
+    def cadence(self, n_envs):
+        return rlrun.Cadence(10, 10, "total_steps")
+
+    def update(self, before, step):
+        return {}
+"""
+
+
+def test_a_learner_of_your_own_is_refused_with_another_way_to_act(cli):
+    Path("mine/algo").mkdir(parents=True)
+    Path("mine/idle.py").write_text(OWN_ALGORITHM)
+    Path("mine/algo/idle.yaml").write_text("_target_: idle.Idle")
+    assert cli("--config-dir", "mine", "algo=idle", "name=x", *BRIEF.split())[0] == 0
+    code, _, err = cli("export", "runs/x_1")
+    assert code == 2 and "your Left" in err and "rlrun.load(RUN).act(obs)" in err
+    assert not Path("runs/x_1/policy.onnx").exists()
+    assert rlrun.load("runs/x_1").act(np.zeros(4)) == 0
