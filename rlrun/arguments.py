@@ -6,6 +6,7 @@ A component's signature is its schema, so a user's own class is validated like a
 import dataclasses
 import inspect
 import math
+import re
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -52,6 +53,14 @@ _OTHER_NAMES = {
     "eval_freq": "callbacks.eval.every",
     "n_eval_episodes": "callbacks.eval.episodes",
     "save_freq": "callbacks.checkpoint.every",
+}
+
+# And values that they take, where ours are spelled otherwise.
+_OTHER_VALUES = {
+    r"algo.gradient_steps=-1": "For one gradient step per env step, set it to algo.train_freq.",
+    r"algo.(lr|clip_range)=lin_(.+)": r"Set algo.\1=\2 algo.\1_schedule=linear.",
+    r"algo.ent_coef=auto_(.+)": r"Set algo.ent_coef=auto algo.ent_coef_init=\1.",
+    r"normalize=True": "Set normalize.obs=true normalize.reward=true.",
 }
 
 _PLAIN = (bool, int, float, str, type(None))
@@ -110,6 +119,9 @@ def convert(value: Any, hint: Any, key: str) -> Any:
         choices = [c for h in (hint, *get_args(hint)) if _is_literal(h) for c in get_args(h)]
         if len(choices) > 1 and isinstance(value, str):
             advice = " " + suggest(value, map(str, choices))
+        for theirs, ours in _OTHER_VALUES.items():
+            if match := re.fullmatch(theirs, f"{key}={value}"):
+                advice = " " + match.expand(ours)
         raise ConfigError(f"{key} must be {describe(hint)}, not {value!r}.{advice}") from None
 
 

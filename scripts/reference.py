@@ -16,7 +16,8 @@ HEAD = """\
 # Config reference
 
 Every key, with what it takes and its default before any preset. `scripts/reference.py` writes this
-page from the schema. Each heading leads to the page that explains its keys."""
+page from the schema. Each heading leads to the page that explains its keys. `algo.name` and
+`env.id` pick from their groups, as `algo=` and `env=` do."""
 
 _SECTIONS = ("normalize", "algo", "env", "callbacks", "logger")
 

@@ -5,6 +5,7 @@ from typing import Any
 from rlrun.algos.base import Algorithm
 from rlrun.arguments import convert
 from rlrun.callbacks import Callback, Epsilon, Evaluate
+from rlrun.config.sources import BUILT_IN, find_file
 from rlrun.config.user_code import UserCode
 from rlrun.errors import ConfigError, nearest
 from rlrun.loggers.base import Logger
@@ -35,6 +36,10 @@ def check_algorithm(spec: Spec, code: UserCode) -> Spec:
         spec = spec | {"network": code.check(spec["network"], "algo.network", supplied=1)}
     spec = code.check(spec, "algo", base=Algorithm)
     build(spec)  # for the checks that span several keys
+    name, kind = spec["name"].lower(), locate(spec["_target_"])
+    is_built_in = kind.__module__.startswith("rlrun.") and find_file(BUILT_IN, f"algo/{name}")
+    if is_built_in and name.removeprefix("maskable_") != kind.__name__.lower():
+        raise ConfigError(f"This would train {kind.__name__} and call it {name}. Use algo={name}.")
     return spec
 
 

@@ -112,6 +112,8 @@ class Composer:
                 raise ConfigError(f"No config file named {missing!r}.") from None
             if group == "experiment" and "." in choice:
                 raise ConfigError(f"There is no YAML file {choice}.") from None
+            if group == "experiment" and Path(f"{choice}.yaml").is_file():
+                raise ConfigError(f"For a file, write experiment={choice}.yaml.") from None
             if prefix and (plugin := _PLUGINS.get(name := choice.rpartition("/")[2])):
                 raise missing_extra(f"hydra/{group}={name}", *plugin) from None
             advice = suggest(choice, self.choices(prefix + group), f"{prefix}{group}=")

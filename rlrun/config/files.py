@@ -13,8 +13,11 @@ from rlrun.errors import ConfigError
 from rlrun.yaml_limits import check_aliases
 
 GROUPS = ("algo", "env", "callbacks", "logger", "preset", "experiment")
+# The key that picks from a group, and the keys which, beside it, make it a mere value.
+_PICKING_KEYS = {"env.id": {"env"}, "algo.name": {"algo", "algo._target_"}}
 PRESET_KEY = "_preset_"  # where files leave notes for the steps after composition
 _DEFAULT_CALLBACKS = ("epsilon", "eval", "checkpoint")
+_PICKED_AND_SET = "`algo: {name: ppo, lr: 0.001}` or `env: {id: Taxi-v4, frame_stack: 2}`"
 ENV_FAMILIES = {"atari": r"ALE/.+", "mujoco": r"(Ant|HalfCheetah|Hopper|Humanoid|Walker2d)-v5"}
 
 
@@ -36,6 +39,7 @@ def load_file(path: Path, config_path: str, source: ConfigSource) -> ConfigResul
     if group == "experiment":
         if not content:
             raise ConfigError(f"The experiment {path} is empty.")
+        _check_spelling(content, path)
         _lift_choices(content)
     return ConfigResult(source.provider, source.full_path(), OmegaConf.create(content), header)
 
@@ -51,6 +55,8 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         advice = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
+        if str(error.problem).endswith(("duplicate key algo", "duplicate key env")):
+            advice = f" Pick it and set its keys in one place, as in {_PICKED_AND_SET}."
         advice += " It has no-break spaces; retype them." if "\xa0" in text else ""
         raise ConfigError(f"Cannot read {path}{line}: {error.problem}.{advice}") from None
     except (
@@ -85,21 +91,39 @@ def is_complete(content: dict[str, Any]) -> bool:
     return has_classes and bool(keys & {"logger", "python_path"})
 
 
+def picking_key(group: str, section: Any) -> str | None:
+    """The key by which `section`, as in `algo: {name: ppo, lr: 0.001}`, picks from its group."""
+    if not isinstance(section, dict):
+        return None
+    given = {f"{group}.{key}" for key, value in section.items() if isinstance(value, str)}
+    return next((key.partition(".")[2] for key in given if picks(key, given)), None)
+
+
+def picks(key: str, given: set[str]) -> bool:
+    return key in _PICKING_KEYS and not given & _PICKING_KEYS[key]
+
+
+def _check_spelling(content: dict[str, Any], path: Path) -> None:
+    if dotted := next((key for key in content if "." in key), None):
+        raise ConfigError(f"{path}: in a file, {dotted} must be nested, as in {_PICKED_AND_SET}.")
+    defaults = content.get("defaults")
+    for entry in defaults if isinstance(defaults, list) else ():
+        if isinstance(entry, dict) and (group := next(iter(entry), None)) in GROUPS[:-1]:
+            raise ConfigError(f"{path}: write `{group}: {entry[group]}` outside `defaults`.")
+
+
 def _lift_choices(content: dict[str, Any]) -> None:
     """Lets an experiment write `algo: ppo` and `env: {id: ...}` as the command line does, so
     that the right defaults and preset come with them."""
     choices: dict[str, Any] = {}
-    env = content.get("env")
     if is_complete(content):
         choices = {"algo": None, "callbacks": "none"}
         choices |= {"logger": "none"} if "logger" in content else {}
         content[PRESET_KEY], choices["preset"] = {"complete": list(choices)}, "none"
-    if (
-        isinstance(env, dict)
-        and isinstance(env.get("id"), str)
-        and "/env" not in str(content.get("defaults"))
-    ):
-        choices["env"] = env.pop("id")
+    for group in GROUPS:
+        key = picking_key(group, content.get(group))
+        if key and f"/{group}" not in str(content.get("defaults")):
+            choices[group] = content[group].pop(key)
     for group in GROUPS[:-1]:
         if isinstance(content.get(group), str | list):
             choices[group] = content.pop(group)

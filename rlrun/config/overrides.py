@@ -7,7 +7,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from rlrun.config.files import GROUPS
+from rlrun.config.files import GROUPS, picks
 from rlrun.errors import ConfigError
 
 _TEXT_KEYS = ("name", "root", "init_from", "env.id", *GROUPS)
@@ -15,7 +15,7 @@ _TEXT_KEYS = ("name", "root", "init_from", "env.id", *GROUPS)
 
 def normalize(arguments: list[str], multirun: bool, shown_only: bool = False) -> list[str]:
     """A key needs no `+`: whether it exists is for validation to say, with a better message."""
-    has_env = any(re.match(r"\+*env=", argument) for argument in arguments)
+    given = {argument.partition("=")[0].lstrip("+") for argument in arguments}
     overrides = []
     for argument in arguments:
         written, equals, value = argument.partition("=")
@@ -27,9 +27,11 @@ def normalize(arguments: list[str], multirun: bool, shown_only: bool = False) ->
             overrides.append(f"++{key}={value}" if is_open else argument)
             continue
         if not equals or not re.fullmatch(r"[\w.\-]+", key, re.ASCII):
-            raise ConfigError(f"{argument!r} is not of the form key=value. See `rlrun --help`.")
-        if key == "env.id" and not has_env:
-            key = "env"  # or else the default env's preset would apply
+            is_file = argument.lower().endswith((".yaml", ".yml"))
+            advice = f"Did you mean experiment={argument}?" if is_file else "See `rlrun --help`."
+            raise ConfigError(f"{argument!r} is not of the form key=value. {advice}")
+        if picks(key, given):
+            key = key.partition(".")[0]  # or else the default's class or preset would apply
         if key in GROUPS and not value.startswith("{"):
             if choice := _choice(key, value, multirun):
                 overrides.append(f"{key}={choice}")

@@ -9,7 +9,7 @@ from omegaconf import OmegaConf
 
 from rlrun.config.changes import refusal
 from rlrun.config.compose import Composer, as_text, to_plain
-from rlrun.config.files import GROUPS, PRESET_KEY
+from rlrun.config.files import GROUPS, PRESET_KEY, picking_key, picks
 from rlrun.config.overrides import normalize, quoted
 from rlrun.config.schema import RunConfig
 from rlrun.config.validate import validate
@@ -33,10 +33,10 @@ def resolve_values(
     """`settings` are (key, value) in order. They go over `base`, a complete config, if given."""
     groups, values = {}, []
     for key, value in settings:
-        if key == "env" and isinstance(value, dict) and "id" in value:
-            groups[key], value = value["id"], {k: v for k, v in value.items() if k != "id"}
-        if (key in GROUPS and not isinstance(value, dict)) or key == "env.id":
-            groups[key.removesuffix(".id")] = value
+        if inner := picking_key(key, value):
+            groups[key], value = value[inner], {k: v for k, v in value.items() if k != inner}
+        if (key in GROUPS and not isinstance(value, dict)) or picks(key, set()):
+            groups[key.partition(".")[0]] = value
         else:
             values.append((key, value))
     arguments = [f"{group}={_choice(value)}" for group, value in groups.items()]

@@ -5,6 +5,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+import rlrun
 from rlrun.config.compose import Composer
 from rlrun.config.overrides import normalize
 from rlrun.config.sources import BUILT_IN
@@ -79,6 +80,16 @@ def test_experiment_files_as_people_save_them(encoding, ending, head):
     assert (config.env.id, config.seed, config.name) == ("FrozenLake-v1", 3, "été")
     assert config.algo["lr"] == PLAIN["lr"]
     assert configure(f"+experiment=mine/experiment/e.{ending} env=Taxi-v4").env.id == "Taxi-v4"
+
+
+def test_algo_name_picks_the_algorithm_wherever_it_is_written():
+    expected = configure("algo=ppo algo.lr=0.5")
+    assert expected.algo["_target_"].endswith("PPO")
+    write("e.yaml", b"algo: {name: ppo, lr: 0.5}")
+    assert configure("experiment=e.yaml") == configure("algo.name=ppo algo.lr=0.5") == expected
+    assert rlrun.Config().set(algo={"name": "ppo", "lr": 0.5}).to_dict() == expected.to_dict()
+    assert configure("experiment=e.yaml algo=a2c") == configure("algo=a2c algo.lr=0.5")
+    assert configure("algo=ppo algo.name=mine").name == "mine_CartPole-v1"
 
 
 @pytest.mark.parametrize("how", ["--config-dir runs/1e5_1", "experiment=runs/1e5_1/config.yaml"])

@@ -24,7 +24,14 @@ MISTAKES = {
     "lr=0.1": "Did you mean algo.lr?",
     "+stepz=1": "Did you mean total_steps?",
     "normalize.ob=true": "Did you mean normalize.obs?",
-    "normalize=true": "mapping",
+    "normalize=true": "Set normalize.obs=true normalize.reward=true.",
+    "algo.lr=lin_1e-3": "Set algo.lr=1e-3 algo.lr_schedule=linear.",
+    "algo=sac algo.ent_coef=auto_0.1": "algo.ent_coef_init=0.1.",
+    "algo.gradient_steps=-1": "set it to algo.train_freq",
+    "algo=dqn algo.name=PPO": "would train DQN and call it ppo. Use algo=ppo.",
+    "algo={name:sac}": "would train DQN and call it sac",
+    "algo.name=pop": "Unknown algo 'pop'",
+    "mine.yaml": "Did you mean experiment=mine.yaml?",
     "env=Cartpole-v1": "Did you mean CartPole-v1?",
     "env=Taxi-v3": "Did you mean Taxi-v4?",
     "env=CartPole": "Did you mean CartPole-v1?",
@@ -128,6 +135,10 @@ def test_mistake(cli, tmp_path, command):
         (b"seed: !!python/object/apply:os.getpid []", "Cannot read"),
         (b"total_step: 5", "Did you mean total_steps?"),
         (b"algo: dqnn", "Did you mean algo=dqn?"),
+        (b"algo: {name: dqnn}", "Did you mean algo=dqn?"),
+        (b"algo: ppo\nalgo: {lr: 1}", "in one place, as in `algo: {name: ppo"),
+        (b"algo: ppo\nalgo.lr: 1", "algo.lr must be nested"),
+        (b"defaults: [{algo: ppo}]", "write `algo: ppo` outside"),
         (b"", "is empty"),
         (b"algo:\n  lr:\xc2\xa01\n  gamma: 1", "no-break spaces"),
         (b"preset: nowhere", "Unknown preset"),
@@ -137,6 +148,7 @@ def test_mistake_in_a_file(cli, tmp_path, content, expected):
     (tmp_path / "mine.yaml").write_bytes(content)
     code, _, err = cli("experiment=mine.yaml")
     assert code == 2 and expected in err and err.count("\n") == 1
+    assert "write experiment=mine.yaml" in cli("experiment=mine")[2]
 
 
 def doubling(first, line):
