@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from rlrun.algos.base import Algorithm
+from rlrun.algos.base import Algorithm, ReplayAlgorithm
 from rlrun.algos.linear import LinearBandit
 from rlrun.assemble.backend import Backend, choose_backend, weight_count, why_not_native
 from rlrun.config.schema import RunConfig
@@ -17,6 +17,7 @@ from rlrun.targets import build, is_in_memory
 
 # Up to three networks, each with a target, a gradient and two Adam moments, in float32.
 _BYTES_PER_WEIGHT = 3 * 5 * 4
+_LONG_RETURN = 20  # a longer one is most likely a setting left over from PPO
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,11 @@ class Plan:
         lines += [f"Leaving out {entry}, which a network cannot use" for entry in self.env.left_out]
         if self.config.normalize.obs and not self.env.spaces.observations.real_valued().any():
             lines.append("normalize.obs has no effect: the observation has no real-valued entry")
+        if isinstance(self.algorithm, ReplayAlgorithm) and self.algorithm.n_steps > _LONG_RETURN:
+            lines.append(
+                f"For {self.algorithm.name}, algo.n_steps={self.algorithm.n_steps} is how many "
+                "rewards a target sums, and not a rollout's length. 1 to 5 is usual"
+            )
         return lines
 
 

@@ -40,11 +40,15 @@ def run(arguments: list[str]) -> int:
     say(f"Observations: {trial.observation_space}")
     say(f"Network input: {inputs}")
     say(f"Actions: {trial.action_space}")
-    say(f"Mask: {spaces.mask or 'none'}")
+    if not spaces.mask:  # else a notice names it
+        say("Mask: none")
     say(f"Step limit: {limit or 'none'}")
     say("\n".join(plan.notices()))
     say(f"Memory: {decimal(sum(plan.memory.values()))} of {decimal(available_bytes())}")
     say(f"Random play: {played}")
+    flags = [episode.success for episode in trial.episodes if episode.success is not None]
+    succeeded = f"true in {sum(flags)} of {len(flags)} episodes" if flags else "not given"
+    say(f'info["is_success"]: {succeeded}')
     stall = plan.algorithm.stall(config.horizon, config.total_steps)
     for warning in filter(None, [stall, *trial.warnings]):
         log.warning(warning)

@@ -7,7 +7,7 @@ import numpy as np
 
 from rlrun.envs import atari
 from rlrun.envs.lookup import find_env
-from rlrun.envs.make import explaining_pygame, make_env, reset_env
+from rlrun.envs.make import explaining_pygame, make_env, reset_env, step_env
 from rlrun.envs.masks import check_mask
 from rlrun.envs.observations import Obs, stack_frames
 from rlrun.envs.recipe import Recipe
@@ -56,11 +56,7 @@ class CheckedEnv:
 
         The reward is NaN for a round that the replay of a log rejects.
         """
-        result = self.env.step(self.spaces.actions.decode(action))
-        if not isinstance(result, tuple) or len(result) != 5 or not isinstance(result[4], dict):
-            raise RunError(
-                "step() must return (observation, reward, terminated, truncated, info dict)"
-            )
+        result = step_env(self.env, self.spaces.actions.decode(action))
         observation, reward, terminated, truncated, info = result
         reward, terminated, ended = (
             _scalar(reward, "reward"),

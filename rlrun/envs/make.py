@@ -1,7 +1,9 @@
 """Makes a Gymnasium env from its recipe."""
 
 import copy
+import re
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -53,10 +55,29 @@ def explaining_pygame() -> Iterator[None]:
 
 
 def reset_env(env: gym.Env[Any, Any], seed: int | None) -> tuple[Any, dict[str, Any]]:
-    with explaining_pygame():
-        result = env.reset(seed=seed)
+    try:
+        with explaining_pygame():
+            result = env.reset(seed=seed)
+    except TypeError as error:
+        if re.search(r"reset\(\) got an unexpected keyword argument '(seed|options)'", str(error)):
+            raise RunError("it needs `def reset(self, *, seed=None, options=None)`") from None
+        raise
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise RunError("reset() must return (observation, info), as in Gymnasium")
+    return result
+
+
+def step_env(env: gym.Env[Any, Any], action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+    result: Any = None
+    try:
+        result = env.step(action)
+    except ValueError as error:  # a wrapper unpacks the result before rlrun sees it
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        in_gymnasium = frame.f_globals.get("__name__", "").startswith("gymnasium.")
+        if not (in_gymnasium and "values to unpack (expected 5" in str(error)):
+            raise
+    if not isinstance(result, tuple) or len(result) != 5 or not isinstance(result[4], dict):
+        raise RunError("step() must return (observation, reward, terminated, truncated, info dict)")
     return result
 
 

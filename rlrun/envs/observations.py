@@ -82,7 +82,8 @@ class Entry:
         ):
             if not (start <= item < start + count and item.is_integer()):
                 raise RunError(
-                    f"the {self.label} is {item:g}, outside {start}..{start + count - 1}"
+                    f"the {self.label} is {item:g}, and its space has only the whole numbers "
+                    f"{start}..{start + count - 1}"
                 )
             encoded[offset + int(item) - start] = 1
             offset += count

@@ -1,6 +1,7 @@
 """Plays random legal actions, to find faults in an env before training does."""
 
 import time
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,12 +28,16 @@ class Trial:
     action_space: str = ""
 
 
-class _BoundsWatch(gym.ObservationWrapper[Any, Any, Any]):
-    strayed = False
+class _Watch(gym.Wrapper[Any, Any, Any, Any]):
+    """Keeps the latest result as the env gave it."""
 
-    def observation(self, observation: Any) -> Any:
-        self.strayed = self.strayed or not self.observation_space.contains(observation)
-        return observation
+    def reset(self, **arguments: Any) -> Any:
+        self.result: Any = self.env.reset(**arguments)
+        return self.result
+
+    def step(self, action: Any) -> Any:
+        self.result = self.env.step(action)
+        return self.result
 
 
 def try_env(info: EnvInfo, seed: int) -> Trial:
@@ -53,8 +58,9 @@ def try_env(info: EnvInfo, seed: int) -> Trial:
 
 def _play(info: EnvInfo, seed: int, steps: int) -> Trial:
     trial, rng, actions = Trial(), stream(seed, "trial"), info.spaces.actions
+    misfits: dict[str, str] = {}
     with closing(CheckedEnv(info.recipe, info.spaces)) as env:
-        env.env = watch = _BoundsWatch(env.env)
+        env.env = watch = _Watch(env.env)
         trial.observation_space, trial.action_space = (
             str(watch.observation_space),
             str(watch.action_space),
@@ -64,16 +70,43 @@ def _play(info: EnvInfo, seed: int, steps: int) -> Trial:
             began = time.perf_counter()
             while trial.steps < steps and trial.seconds < _MOST_SECONDS:
                 mask = None if env.mask is None else env.mask[None]
+                misfits |= dict(_misfits(watch.observation_space, watch.result[0]))
                 result = env.step(actions.random(rng.random((1, actions.size)), mask)[0])
                 trial.fingerprints.append(
                     hash((str(result), *map(np.ndarray.tobytes, env.obs.values())))
                 )
                 if result[2]:
+                    misfits |= dict(_misfits(watch.observation_space, watch.result[0]))
                     trial.episodes += [] if np.isnan(result[0]) else [env.episode]
                     env.reset()
                 trial.steps, trial.seconds = trial.steps + 1, time.perf_counter() - began
         except RunError as error:
             raise RunError(f"{info.recipe.id}, at step {trial.steps:,}: {error}.") from None
-    if watch.strayed:
-        trial.warnings.append("An observation lay outside observation_space, in bounds or dtype.")
+    trial.warnings += [f"The {label} {fault}." for label, fault in misfits.items()]
     return trial
+
+
+def _misfits(
+    space: gym.Space[Any], value: Any, label: str = "observation"
+) -> Iterator[tuple[str, str]]:
+    """Where an observation that rlrun can use still differs from its space, and how."""
+    if isinstance(space, gym.spaces.Dict):
+        for key, item in value.items() if isinstance(value, Mapping) else ():
+            if key in space.spaces:
+                yield from _misfits(space[key], item, f"{label}[{key!r}]")
+            else:
+                yield f"{label}[{key!r}]", "is not in observation_space, so no network sees it"
+    elif isinstance(space, gym.spaces.Tuple):
+        for index, (part, item) in enumerate(zip(space.spaces, value, strict=False)):
+            yield from _misfits(part, item, f"{label}[{index}]")
+    elif isinstance(space, gym.spaces.Box):
+        array = np.asarray(value, None if hasattr(value, "dtype") else space.dtype)
+        if array.shape != space.shape:
+            yield label, f"has shape {array.shape}, and its space says {space.shape}"
+        elif not np.can_cast(array.dtype, space.dtype):
+            yield label, f"is {array.dtype}, and its space says {space.dtype}"
+        elif (stray := (array < space.low) | (array > space.high)).any():
+            low, high, found = (each[stray][0] for each in (space.low, space.high, array))
+            yield label, f"held {found:g}, outside its space's bounds of {low:g} and {high:g}"
+    elif not space.contains(value):
+        yield label, f"was {value!r:.60}, which is not in {space}"

@@ -91,7 +91,8 @@ def test_check_reports_and_trains_nothing(cli, tmp_path):
     for fact in (
         "Discrete(500)",
         "Discrete(6)",
-        'Mask: info["action_mask"]',
+        'Masking actions with info["action_mask"]',
+        'info["is_success"]: not given',
         "Backend: fast",
         "MB of",
     ):
@@ -104,7 +105,65 @@ def test_check_finds_faults(cli, monkeypatch):
     assert "no step limit" in cli("check", tiny("Counter"), "env.kwargs.ending=never")[2]
     monkeypatch.setattr(tiny_envs.Counter, "observe", lambda _: -np.random.rand(1).astype("f"))
     err = cli("check", tiny("Counter"))[2]
-    assert "runs will not repeat" in err and "outside observation_space" in err
+    assert "runs will not repeat" in err and "outside its space's bounds" in err
+
+
+SLOPPY = """
+import gymnasium as gym, numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, Tuple
+
+class Sloppy(gym.Env):
+    observation_space = Dict(a=Box(0, 1, (1,)), b=Tuple([Discrete(2), Box(0, 1, (1,), int)]))
+    action_space = Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return dict(a=[0.5], b=(0, [1])), {}
+
+    def step(self, action):
+        return dict(a=[0.5], b=(0, [1])) | CHANGE, 0, True, False, {"is_success": True}
+
+class OldStep(Sloppy):
+    def step(self, action):
+        return self.reset()[0], 0, True, {}
+
+class OldReset(Sloppy):
+    def reset(self):
+        return {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ("{}", None),
+        ("dict(a=np.ones(1))", "['a'] is float64, and its space says float32"),
+        ("dict(a=0.5)", "['a'] has shape (), and its space says (1,)"),
+        ("dict(a=[1.5])", "['a'] held 1.5, outside its space's bounds of 0 and 1"),
+        ("dict(b=(0, np.ones(1)))", "['b'][1] is float64, and its space says int64"),
+        ("dict(b=(1.0, [1]))", "['b'][0] was 1.0, which is not in Discrete(2)"),
+        ("dict(c=1)", "['c'] is not in observation_space, so no network sees it"),
+    ],
+)
+def test_check_names_the_entry_that_differs_from_its_space(cli, change, expected):
+    Path("sloppy.py").write_text(SLOPPY.replace("CHANGE", change))
+    code, out, err = cli("check", "env=sloppy.py:Sloppy")
+    assert code == 0 and "true in 1000 of 1000 episodes" in out
+    assert err == (f"Warning: The observation{expected}.\n" if expected else "")
+
+
+@pytest.mark.parametrize("command", ["check", "check env.max_episode_steps=9", "total_steps=5"])
+@pytest.mark.parametrize(
+    ("name", "expected"), [("OldStep", "terminated, truncated"), ("OldReset", "seed=None")]
+)
+def test_an_env_for_the_old_gym_is_told_what_to_change(cli, command, name, expected):
+    Path("old.py").write_text(SLOPPY)
+    code, _, err = cli(*command.split(), f"env=old.py:{name}")
+    assert code != 0 and expected in err and "Traceback" not in err
+
+
+def test_a_rollout_length_given_to_a_replay_algorithm_is_pointed_out(cli):
+    assert "not a rollout's length" in cli("check", "algo=dqn", "algo.n_steps=256")[1]
+    assert "rollout" not in cli("check", "algo=ppo", "algo.n_steps=256")[1] + cli("check")[1]
 
 
 def test_a_factorys_own_limit_is_replaced_and_each_env_has_its_own_kwargs():

@@ -57,7 +57,7 @@ def test_a_nested_observation_by_hand():
     assert left_out == ["observation['mission'] (Text)"]
     assert encoded["vector"].tolist() == [1, 0, 0, 1, 1, 0, 0]
     assert encoded["image0"].dtype == np.uint8 and (encoded["image0"][2] == image[:, :, 2]).all()
-    with pytest.raises(RunError, match=r"\['grid'\] is 7, outside 5..6"):
+    with pytest.raises(RunError, match=r"\['grid'\] is 7, and its space has only .* 5..6"):
         encoding.encode(obs | {"parts": ([1, 0], {"grid": [7, 1]})})
     with pytest.raises(RunError, match=r"has shape \(3, 9, 8\)"):
         encoding.encode(obs | {"image": image.T})
