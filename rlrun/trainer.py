@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path
 from typing import Any
 
-from rlrun.algos.base import Algorithm, Metrics
+from rlrun.algos.base import Algorithm, Metrics, ReplayAlgorithm
 from rlrun.bookkeeping import Bookkeeper, Home
 from rlrun.callbacks.dispatch import Dispatcher
 from rlrun.callbacks.shared import Shared
@@ -82,9 +82,11 @@ class Trainer:
                 self._books.save(self.state_dict)
         self._end("interrupted" if status == "running" else status)
         if status in ("finished", "stopped") and self._algorithm.n_updates == 0:
+            key = self._algorithm.cadence(shared.buffer.n_envs).memory_key
+            key = "algo.learning_starts" if isinstance(self._algorithm, ReplayAlgorithm) else key
             log.warning(
                 f"Nothing was learned: the run ended at step {shared.step:,}, before its first "
-                "update. Raise total_steps, or lower algo.learning_starts or algo.n_steps."
+                f"update. Raise total_steps, or lower {key}."
             )
 
     def iteration_end(self) -> int:

@@ -7,6 +7,8 @@ from rlrun.analysis.statistics import Estimate
 
 Table = tuple[list[str], list[list[str]]]  # a header, and rows
 
+_LONG_LABEL = 40
+
 
 def as_dict(comparison: Comparison) -> dict[str, Any]:
     groups, pairs = [], []
@@ -46,9 +48,13 @@ def method(comparison: Comparison) -> str:
 
 
 def as_tables(task: Task) -> list[Table]:
+    # Two long labels in a row would not fit a terminal, so pairs then go by number.
+    labels = [group.label for group in task.groups]
+    is_long = len(labels) > 1 and max(map(len, labels)) > _LONG_LABEL
+    short = {label: f"#{n}" if is_long else label for n, label in enumerate(labels, start=1)}
     groups = [
         [
-            group.label,
+            f"{short[group.label]} {group.label}" if is_long else group.label,
             str(len(group.runs)),
             f"{group.step:,}",
             *_cells(group.iqm, ".5g"),
@@ -58,8 +64,8 @@ def as_tables(task: Task) -> list[Table]:
     ]
     pairs = [
         [
-            pair.first.label,
-            pair.second.label,
+            short[pair.first.label],
+            short[pair.second.label],
             " and ".join(f"{step:,}" for step in dict.fromkeys(pair.steps)),
             *_cells(pair.probability, ".2f"),
         ]

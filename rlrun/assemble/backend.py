@@ -76,7 +76,7 @@ def choose_backend(config: RunConfig, algorithm: Algorithm, spaces: Spaces) -> B
     from rlrun.backends.torch.machine import pick_device
 
     # On a small network, handing work to other threads takes longer than the work.
-    threads = config.threads if config.threads != "auto" else usable_cores() if large else 1
+    threads = config.threads if config.threads != "auto" else _usable_threads() if large else 1
     reason = "backend=torch was asked for" if config.backend == "torch" else obstacle or large
     return Backend("torch", pick_device(config.device, bool(large)), threads, str(reason))
 
@@ -86,16 +86,11 @@ def why_not_native(algorithm: Algorithm, env: EnvInfo) -> str | None:
     recipe, stock = env.recipe, env.stock_class
     if not recipe.native:
         return "env.native=false"
-    if (
-        recipe.kwargs
-        or recipe.eval_kwargs
-        or recipe.wrappers
-        or recipe.workers
-        or env.spaces.observations.stack > 1
-    ):
-        return "it has kwargs, wrappers, stacked frames or workers"
-    if not stock or f"{stock.__module__}.{stock.__name__}" not in _NATIVE_ENVS or env.spaces.mask:
-        return "it has no compiled copy"
+    is_altered = recipe.eval_kwargs or env.spaces.mask or env.spaces.observations.stack > 1
+    if is_altered or not stock or f"{stock.__module__}.{stock.__name__}" not in _NATIVE_ENVS:
+        return "only unaltered classic-control envs are compiled"
+    if recipe.workers:
+        return "env.workers is set"
     return "a bandit has no compiled collector" if algorithm.is_bandit else None
 
 
@@ -135,7 +130,11 @@ def _why_large(algorithm: Algorithm, spaces: Spaces) -> str | None:
 
 
 def usable_cores() -> int:
-    """joblib and Ray give a job its share of the cores in OMP_NUM_THREADS."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
+
+
+def _usable_threads() -> int:
+    """joblib and Ray give a job its share of the cores in OMP_NUM_THREADS."""
     share = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores or 1, int(share) if share.isdecimal() else 10**6))
+    return max(1, min(usable_cores(), int(share) if share.isdecimal() else 10**6))

@@ -53,5 +53,5 @@ def run(arguments: list[str]) -> int:
             write_report(comparison, out)
         except OSError as error:
             raise ConfigError(f"Cannot write in {out}: {error.strerror}. Use --out.") from None
-        log.info(f"Report: {out / 'report.html'}, beside its CSV files and plots")
+        log.info(f"Report: {out / 'report.html'}, beside its CSV files")
     return 0

@@ -55,20 +55,27 @@ def _candidates(before: list[str], word: str) -> list[str]:
         return [f"env={each} " for each in sorted({*composer.choices(key), *gymnasium.registry})]
     if equals:
         is_group = key in (*GROUPS, "search", "hydra/launcher", "hydra/sweeper")
-        return [f"{key}={choice} " for choice in composer.choices(key)] if is_group else []
+        choices = composer.choices(key) if is_group else []
+        return [f"{key}={choice} " for choice in choices if not choice.startswith("sampler/")]
 
+    from rlrun.config.components import BUILT_IN_CALLBACKS, BUILT_IN_LOGGERS
     from rlrun.config.overrides import normalize
     from rlrun.config.resolve import resolve
     from rlrun.state import flatten
 
-    # Only groups that name none of the user's code, which a Tab must not run.
-    chosen = [each for each in before if re.fullmatch(r"(algo|callbacks|logger)=\w+", each)]
-    config = resolve(Composer(), normalize([] if folders else chosen, multirun=False), quiet=True)
+    # Only built-in files are resolved: the user's may name code, which a Tab must not run.
+    given = [each for each in before if re.fullmatch(r"(algo|callbacks|experiment)=[^,]+", each)]
+    picked, built_in = composer.compose(normalize(given, multirun=False))[1], Composer()
+    groups = [each for each in ("algo", "callbacks") if picked[each] in built_in.choices(each)]
+    chosen = [f"{group}={picked[group]}" for group in groups]
+    chosen += [each for each in before if each in [f"logger={name}" for name in BUILT_IN_LOGGERS]]
+    config = resolve(built_in, chosen, quiet=True)
     keys = [key for key in flatten(config.to_dict()) if not key.endswith("_target_")]
     # One level at a time, as with folders.
     level = re.compile(rf"{re.escape(word)}[^.]*\.?")
     names = [
         *(f"{key}=" for key in (*GROUPS, *keys, "hydra/launcher", "hydra/sweeper")),
+        *(f"callbacks.{name}." for name in BUILT_IN_CALLBACKS),
         "env.kwargs.",
     ]
     found = {match[0] for name in names if (match := level.match(name))}

@@ -16,7 +16,9 @@ from rlrun.runs.sweep import SweepDirectory
 def run(arguments: list[str]) -> int:
     parser = Parser(prog="rlrun resume", description="Continue a run from its last checkpoint.")
     parser.add_argument("run", metavar="RUN", help="a run's directory, or a sweep's")
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as total_steps=2e5")
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="KEY=VALUE", help="such as total_steps=2e5"
+    )
     options = parser.parse_intermixed_args(arguments)
 
     if sweep := SweepDirectory.at(options.run):

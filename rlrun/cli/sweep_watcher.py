@@ -78,7 +78,7 @@ class Watcher:
     def _announce(self, job: Job) -> None:
         name = f"Job {job.number}" + (f" ({short_label(job.label)})" if job.label else "")
         if job.status == "running":
-            say(f"{name} started{f' again, on {job.host}' if job.attempts > 1 else ''}.")
+            say(f"{name} resumed, on {job.host}." if job.attempts > 1 else f"{name} started.")
         elif job.status == "failed":
             output = f" See {self._sweep.folder(job.number)}/output.log" if job.attempts else ""
             say(f"{name} failed: {job.error}{output}", error=True)

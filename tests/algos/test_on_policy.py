@@ -187,4 +187,6 @@ def test_values_along_a_chain_with_rollouts_of_two(case, setting):
 
 def test_an_unfinished_rollout_is_not_learned_from(cli):
     assert train(quick("a2c-torch"), "total_steps=23").manifest["n_updates"] == 2
-    assert "Nothing was learned" in cli("algo=ppo", "preset=none", "total_steps=50")[2]
+    assert (
+        "total_steps, or lower algo.n_steps." in cli("algo=ppo", "preset=none", "total_steps=50")[2]
+    )

@@ -121,6 +121,14 @@ def test_of_one_seed_twice_the_newer_stays(compared):
     assert [row["path"] for row in found["left_out"]] == [str(older)]
 
 
+def test_pairs_of_long_labels_go_by_number(cli):
+    fake_run([1], "algo.lr=0.000123456 algo.gamma=0.000123456")
+    fake_run([2], "algo.lr=0.5 algo.gamma=0.5")
+    lines = [line.split()[:4] for line in cli("compare", "runs")[1].splitlines()]
+    assert ["#1", "dqn", "algo.lr=0.5", "algo.gamma=0.5"] in lines
+    assert ["#1", "#2", "100", "1.00"] in lines
+
+
 def test_a_pair_is_compared_by_the_smaller_budget(compared):
     fake_run([1, 2, 99], steps=[700, 1400, 2000])
     fake_run([3, 4], "algo=ppo", steps=[750, 1500])

@@ -17,11 +17,15 @@ import pytest
         ("rlrun algo=lin", ["lints ", "linucb "]),
         ("rlrun algo=ppo algo.n_e", ["algo.n_epochs="]),
         ("rlrun check env=Acro", ["Acrobot-v1 "]),
+        ("rlrun experiment=e.yaml algo.n_e", ["algo.n_epochs="]),
+        ("rlrun callbacks.stop_on_t", ["callbacks.stop_on_time."]),
+        ("rlrun -m hydra/sweeper=s", []),
         ("rlrun algo=nope algo.l", []),
         ("rlrun eval r", []),
     ],
 )
 def test_tab_completion(cli, monkeypatch, line, expected):
+    Path("e.yaml").write_text("{algo: ppo, env: 'never_run.py:Env'}")
     monkeypatch.setenv("COMP_LINE", line)
     assert cli("-sc", "query=bash", "rlrun", "word", "before") == (
         0,

@@ -144,6 +144,14 @@ def test_parallel_jobs_share_the_cores(cli):
     assert manifest("runs/x_1")["threads"] == max(1, len(os.sched_getaffinity(0)) // 2)
 
 
+@pytest.mark.ci
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_a_limit_on_threads_is_no_limit_on_jobs(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    with sweeping("-m", GATED, "seed=0,1", *SMALL, launcher("joblib")[0]):
+        wait_for(lambda: len(waiting()) == 2)
+
+
 def test_an_experiment_file_can_hold_the_sweep():
     Path("e.yaml").write_text(
         "defaults: [{override /hydra/launcher: basic}]\n"

@@ -72,7 +72,7 @@ def test_a_job_whose_host_is_killed_resumes_on_another():
     finally:
         Path("shut").unlink()
         code, out = ended(sweep)
-    assert code == 0 and "started again" in out, out
+    assert code == 0 and "resumed, on" in out, out
     assert sorted(job["run"] for job in jobs()) == ["x_1", "x_2", "x_3"]
     assert [each["step"] for each in manifest(victim)["resumes"]] == [90]
     assert_same_run(victim, train(*settings, f"seed={manifest(victim)['seed']}").run_dir)
