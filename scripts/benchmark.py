@@ -19,7 +19,7 @@ import timeit
 from pathlib import Path
 
 from peers import PEERS
-from workloads import EVERY_WORKLOAD, WORKLOADS
+from workloads import WORKLOADS
 
 CONTESTANTS = ["sb3", "fast", "torch", "rltools", "fast-gym"]
 _AGAINST_RLTOOLS = ("sac-small", "td3-small")
@@ -43,7 +43,7 @@ def measure(name: str, contestant: str, *more: str) -> dict[str, float]:
         if contestant in PEERS:
             arguments = [str(Path(__file__).with_name("peers.py")), contestant, name, folder]
         else:
-            settings = [*EVERY_WORKLOAD[name].rlrun_settings(), *_SETTINGS[contestant], *more]
+            settings = [*WORKLOADS[name].rlrun_settings(), *_SETTINGS[contestant], *more]
             arguments = ["-m", "rlrun", *settings, f"root={folder}"]
         began = time.perf_counter()
         process = subprocess.Popen([sys.executable, *arguments], stdout=output, stderr=output)

@@ -1,32 +1,23 @@
 """Trains one workload with another library, for the benchmark: peers.py PEER WORKLOAD FOLDER"""
 
-import functools
 import json
 import sys
 import time
 from pathlib import Path
 
-from workloads import EVERY_WORKLOAD, Workload
+from workloads import WORKLOADS, Workload
 
 
-def train_sb3(workload: Workload, folder: Path, device: str = "cpu") -> tuple[float, int]:
+def train_sb3(workload: Workload, folder: Path) -> tuple[float, int]:
     import stable_baselines3
     import torch
-    from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+    from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.logger import configure
-    from stable_baselines3.common.vec_env import VecFrameStack
 
-    if device == "cpu":
-        torch.set_num_threads(1)
-    if workload.env.startswith("ALE/"):
-        games = make_atari_env(
-            f"ale_py:{workload.env}", workload.n_envs, 0, env_kwargs={"frameskip": 1}
-        )
-        policy, env = "CnnPolicy", VecFrameStack(games, 4)
-    else:
-        policy, env = "MlpPolicy", make_vec_env(workload.env, workload.n_envs, seed=0)
+    torch.set_num_threads(1)
+    env = make_vec_env(workload.env, workload.n_envs, seed=0)
     kind = getattr(stable_baselines3, workload.algo.upper())
-    model = kind(policy, env, seed=0, device=device, **workload.sb3_arguments())
+    model = kind("MlpPolicy", env, seed=0, device="cpu", **workload.sb3_arguments())
     model.set_logger(configure(str(folder), ["stdout", "csv", "tensorboard"]))
     began = time.perf_counter()
     model.learn(workload.steps)
@@ -61,15 +52,11 @@ def train_rltools(workload: Workload, folder: Path) -> tuple[float, int]:
     return time.perf_counter() - began, steps - warm_up
 
 
-PEERS = {
-    "sb3": train_sb3,
-    "sb3-cuda": functools.partial(train_sb3, device="cuda"),
-    "rltools": train_rltools,
-}
+PEERS = {"sb3": train_sb3, "rltools": train_rltools}
 
 if __name__ == "__main__":
     peer, name, folder = sys.argv[1:]
-    seconds, updates = PEERS[peer](EVERY_WORKLOAD[name], Path(folder))
+    seconds, updates = PEERS[peer](WORKLOADS[name], Path(folder))
     Path(folder, "run.json").write_text(
         json.dumps({"train_seconds": seconds, "n_updates": updates})
     )

@@ -14,12 +14,8 @@ class Workload:
     steps: int
     settings: dict[str, Any] = field(default_factory=dict)
     n_envs: int = 1
-    width: int = 64  # of both hidden layers; 0 for none, after a CNN
+    width: int = 64
     epsilon: tuple[float, int] | None = None  # its final value, and the steps to get there
-
-    @property
-    def hidden(self) -> list[int]:
-        return [self.width] * 2 if self.width else []
 
     @property
     def batch_size(self) -> int:
@@ -32,7 +28,7 @@ class Workload:
         return 2 * products * self.batch_size * self.width**2
 
     def sb3_arguments(self) -> dict[str, Any]:
-        arguments = self.settings | {"policy_kwargs": {"net_arch": self.hidden}}
+        arguments = self.settings | {"policy_kwargs": {"net_arch": [self.width] * 2}}
         if self.epsilon:
             arguments["exploration_final_eps"] = self.epsilon[0]
             arguments["exploration_fraction"] = self.epsilon[1] / self.steps
@@ -40,7 +36,7 @@ class Workload:
 
     def rlrun_settings(self) -> list[str]:
         sb3_defaults = {"dqn": {"buffer_size": 1_000_000}}.get(self.algo, {})
-        algo = sb3_defaults | self.settings | {"hidden": self.hidden}
+        algo = sb3_defaults | self.settings | {"hidden": [self.width] * 2}
         settings = [f"algo.{key.replace('learning_rate', 'lr')}={v}" for key, v in algo.items()]
         if self.epsilon:
             settings.append("callbacks.epsilon={{final:{},decay_steps:{}}}".format(*self.epsilon))
@@ -86,16 +82,3 @@ WORKLOADS = {
         n_envs=16,
     ),
 }
-
-_SAC_WIDE = WORKLOADS["sac-wide"].settings
-_PPO_ATARI = _PPO_SMALL | {"batch_size": 256}
-_DQN_ATARI = {"batch_size": 32, "learning_starts": 1000, "buffer_size": 10_000}
-
-GPU_WORKLOADS = {
-    "sac-256": Workload("sac", "Pendulum-v1", 1000, _SAC_WIDE, width=256),
-    "sac-512": Workload("sac", "Pendulum-v1", 1000, _SAC_WIDE, width=512),
-    "sac-1024": Workload("sac", "Pendulum-v1", 1000, _SAC_WIDE, width=1024),
-    "ppo-pong": Workload("ppo", "ALE/Pong-v5", 10_240, _PPO_ATARI, n_envs=8, width=0),
-    "dqn-pong": Workload("dqn", "ALE/Pong-v5", 5000, _DQN_ATARI, width=0),
-}
-EVERY_WORKLOAD = WORKLOADS | GPU_WORKLOADS

@@ -100,10 +100,8 @@ def _restore(trainer: Trainer, plan: Plan, state: State, path: Path) -> list[str
     ]
     for name in state["callbacks"].keys() - state["config"]["callbacks"].keys():
         differences.append(f"it goes on without the callback {name}, which was a Python object")
-    is_extension = not plan.config.algo["_target_"].startswith("rlrun.")
-    is_own_network = getattr(plan.algorithm, "network", None) or is_extension
-    if plan.backend.device != "cpu" and is_own_network:
-        differences.append("on a GPU, a network of your own may not round the same way twice")
+    if plan.backend.device != "cpu":
+        differences.append("a GPU does not promise the same rounding twice")
     try:
         return differences + trainer.load_state_dict(state)
     except (KeyError, ValueError, TypeError, RuntimeError) as error:

@@ -54,7 +54,7 @@ def test_a_checkpoint_goes_on_alike_on_either_device(cli, monkeypatch, settings)
 
 @pytest.mark.parametrize("case", ON_TORCH)
 @pytest.mark.parametrize("network", ["mlp", "cnn", "dropout"])
-def test_a_seed_repeats_and_a_resume_is_exact(cli, case, network):
+def test_a_seed_repeats_across_a_resume(cli, case, network):
     settings = {
         "mlp": quick(case),
         "cnn": f"{quick(case, 'Spot')} {IMAGES}",
@@ -66,7 +66,7 @@ def test_a_seed_repeats_and_a_resume_is_exact(cli, case, network):
     assert cli(*arguments)[0] == 143
     assert cli("resume", "runs/x_2")[0] == 0
     assert_same_run("runs/x_1", "runs/x_2")
-    assert manifest("runs/x_2")["exact"] is (network != "dropout")
+    assert manifest("runs/x_2")["exact"] is False  # other GPUs and kernels may round otherwise
 
 
 @pytest.mark.parametrize("case", ["dqn-torch", "ppo-torch"])

@@ -3,7 +3,7 @@ import torch
 
 from rlrun.assemble.plan import make_plan
 from tests.networks import DROPOUT
-from tests.support import assert_same_run, configure, quick, tiny, train
+from tests.support import assert_same_run, configure, manifest, quick, tiny, train
 
 
 @pytest.mark.parametrize(
@@ -22,3 +22,13 @@ def test_a_users_network_with_dropout_is_seeded_by_the_run(case):
     torch.manual_seed(99)
     assert_same_run(first.run_dir, train(*common, "callbacks.eval={every:20,episodes:1}").run_dir)
     assert "encoder.custom.layers.0.weight" in first._algorithm.learner.weights()
+
+
+def test_torchs_out_of_memory_error_names_the_key_to_lower(cli, monkeypatch):
+    def exhausted(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr("rlrun.algos.a2c.A2C.update", exhausted)
+    code, _, err = cli("algo=a2c", "backend=torch", "total_steps=100", "name=x")
+    assert code == 1 and "Lower algo.batch_size" in err and "Traceback" not in err
+    assert manifest("runs/x_1")["status"] == "failed"
