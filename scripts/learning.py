@@ -52,7 +52,7 @@ ROWS = [
     Row("ppo", "Pendulum-v1", "-172 (100k)", -182),
     Row("ppo", "LunarLander-v3", "242 (1M)", 240),
     Row("dqn", "LunarLander-v3", "154 (100k)", 154),
-    Row("sac", "LunarLanderContinuous-v3", "260 (500k)", 245, seeds=3),
+    Row("sac", "LunarLanderContinuous-v3", "260 (500k)", 245),
     Row("maskable_ppo", "Taxi-v4", "optimum 7.93", 7.4),
     Row("dqn", "Taxi-v4", "optimum 7.93", 7.4),
     Row("ppo", "Hopper-v5", "2,410 (1M)", 2200, seeds=3),

@@ -4,6 +4,7 @@ total_steps: 50_000
 algo:
   lr: 2.3e-3
   lr_schedule: linear
+  gamma: 0.98  # at 0.99, more seeds unlearn the task late in the run
   train_freq: 256
   gradient_steps: 128
   target_update_interval: 256

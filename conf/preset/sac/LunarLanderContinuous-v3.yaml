@@ -1,15 +1,20 @@
-# After RL Baselines3 Zoo, with smaller networks, three-step returns and half the updates.
-total_steps: 300_000
+# After RL Baselines3 Zoo, with smaller networks and half the updates. Some seeds settle for
+# hovering unless the landing's reward travels back quickly (n_steps, tau) and exploration holds
+# a course for long enough to touch down (noise_correlation, target_entropy).
+total_steps: 200_000
 algo:
   lr: 1.0e-3
   lr_schedule: linear
   hidden: [128, 128]
   batch_size: 128
-  tau: 0.01
-  n_steps: 3
+  tau: 0.03
+  n_steps: 10
   learning_starts: 5000
   train_freq: 2
+  ent_coef_init: 0.1
+  target_entropy: -0.5
+  noise_correlation: 0.8
 callbacks:
   eval:
-    every: 50_000
+    every: 25_000
     episodes: 20
