@@ -32,7 +32,7 @@ class Row(NamedTuple):
     published: str  # with its steps
     goal: float  # for the interquartile mean
     floor: float = -np.inf  # for every seed
-    seeds: int = 10  # or 3, where a run takes over two minutes
+    seeds: int = 10  # 3 will do where a run takes over two minutes
 
 
 ROWS = [
