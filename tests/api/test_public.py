@@ -1,14 +1,18 @@
 """What a release made public keeps its name and its parameters."""
 
 import inspect
+import operator
 import pkgutil
 import re
+from contextlib import closing
 
+import rlrun.algos.dqn
 import rlrun.callbacks
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, build, quick
 
 LINES = (REPOSITORY / "tests/fixtures/public.txt").read_text().splitlines()
-PROMISED = [line.partition("(") for line in LINES if line and not line.startswith("#")]
+PROMISED = [line.partition("(") for line in LINES if line.startswith("rlrun")]
+ATTRIBUTES = [line.partition(".")[2] for line in LINES if line.startswith("algorithm.")]
 
 
 def breaks(promised, thing):
@@ -40,3 +44,16 @@ def test_each_kind_of_break_is_seen():
 def test_every_exported_name_is_on_the_list():
     listed = {name.partition(":")[2].partition(".")[0] for name, _, _ in PROMISED}
     assert {*rlrun.__all__, *rlrun.callbacks.__all__} <= listed
+
+
+class Mine(rlrun.algos.dqn.DQN):
+    def update(self, before, step):
+        Mine.found = operator.attrgetter(*ATTRIBUTES)(self), len(self.sample())
+        return {}
+
+
+def test_an_algorithm_has_the_attributes_that_the_docs_use():
+    with closing(build(quick("dqn-torch"), f"algo._target_={__name__}:Mine")) as trainer:
+        trainer.learn(until=4)
+    values, fields_of_a_batch = Mine.found
+    assert len(values) == len(ATTRIBUTES) > 10 and fields_of_a_batch == 6

@@ -131,9 +131,13 @@ def test_a_fast_run_compiles_once_says_so_and_never_imports_torch(tmp_path):
     assert "numba" in imported and "torch" not in imported
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    "setting", [{"NUMBA_CPU_NAME": "generic"}, {"NUMBA_BOUNDSCHECK": "1"}], ids=str
+    "setting",
+    [
+        pytest.param({"NUMBA_CPU_NAME": "generic"}, marks=pytest.mark.slow),
+        pytest.param({"NUMBA_BOUNDSCHECK": "1"}, marks=pytest.mark.ci),
+    ],
+    ids=str,
 )
 def test_the_kernels_on_a_generic_cpu_and_with_bounds_checks(tmp_path, setting):
     env = os.environ | setting | {"RLRUN_CACHE_DIR": str(tmp_path)}

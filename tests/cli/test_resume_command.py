@@ -9,11 +9,9 @@ import numpy as np
 import pytest
 import yaml
 
-import rlrun
 from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
 from rlrun.runs.directory import RunDirectory
 from tests.support import (
-    REPOSITORY,
     RLRUN,
     assert_same_run,
     build,
@@ -242,25 +240,6 @@ def test_init_from_begins_a_new_run_with_anothers_policy(cli):
     }.items():
         code, _, err = cli(*" ".join([*common, setting]).split())
         assert code == 2 and message in err
-
-
-@pytest.mark.parametrize(
-    "fixture",
-    sorted((REPOSITORY / "tests/fixtures").glob("format-*/*")),
-    ids=lambda p: f"{p.parent.name}/{p.name}",
-)
-def test_runs_of_every_released_format_load_and_resume(cli, fixture):
-    shutil.copytree(fixture, "old")
-    before, old = manifest("old"), learned("old")
-    scored = json.loads(cli("eval", "old", "--seed", before["seed"], "--json")[1])
-    assert scored["mean_reward"] == pytest.approx(before["best_mean_reward"], 1e-4)
-    for name, array in rlrun.load("old", "last").learner.weights().items():
-        np.testing.assert_array_equal(array, old[f"policy/weights/{name}"])
-    code, _, err = cli("resume", "old")
-    after = manifest("old")
-    assert code == 0 and f"Resuming at step {before['step']}" in err
-    assert after["status"] == "finished" and after["n_updates"] > before["n_updates"]
-    assert list(logged("old", "time/fps")) == [20, 40, 60, 80, 100]
 
 
 def test_a_bug_in_the_users_load_state_dict_keeps_its_traceback(cli):

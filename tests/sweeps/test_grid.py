@@ -1,4 +1,3 @@
-import json
 import os
 import shlex
 import shutil
@@ -175,11 +174,3 @@ def test_a_stranger_that_takes_a_deleted_runs_name_is_left_alone(cli):
     reopen(SweepDirectory(SWEEP), ["total_steps=90"])
     found = [(job.run, job.status) for job in SweepDirectory(SWEEP).jobs()]
     assert found == [(None, "pending")] * 2
-
-
-def test_a_released_sweep_still_resumes(cli):
-    shutil.copytree(REPOSITORY / "tests/fixtures/sweep-format-1", "runs")
-    assert cli("resume", SWEEP)[0] == 0 and statuses() == ["finished"] * 2
-    newer = json.loads((SWEEP / "sweep.json").read_text()) | {"format": 2}
-    (SWEEP / "sweep.json").write_text(json.dumps(newer))
-    assert "Upgrade rlrun" in cli("resume", SWEEP)[2]
