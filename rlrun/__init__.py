@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, which keeps `rlrun --help` quick.
 _PUBLIC = {
@@ -41,3 +41,6 @@ else:
         if name not in _PUBLIC:
             raise AttributeError(f"module 'rlrun' has no attribute {name!r}")
         return getattr(importlib.import_module(_PUBLIC[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted([*_PUBLIC, "__version__"])

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from rlrun.errors import ConfigError, suggest
+from rlrun.values import as_yaml, is_tagged
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +65,7 @@ _OTHER_VALUES = {
 }
 
 _PLAIN = (bool, int, float, str, type(None))
+_YAML_KINDS = (*_PLAIN, list, Sequence, Annotated, Literal)
 _NOUNS = {
     bool: "true or false",
     int: "a whole number",
@@ -99,7 +101,7 @@ def check_arguments(
             advice = f"Did you mean {other}?" if other else suggest(str(name), named, prefix)
             raise ConfigError(f"Unknown key {prefix}{name}. {advice}")
 
-    hints = _hints(target)
+    hints = type_hints(target)
     checked = {}
     for name, parameter in named.items():
         if name in given:
@@ -127,6 +129,12 @@ def convert(value: Any, hint: Any, key: str) -> Any:
 
 def _convert(value: Any, hint: Any, key: str) -> Any:
     origin, members = get_origin(hint) or hint, get_args(hint)
+    if is_tagged(value) and origin is not Annotated:
+        # An object from Python stays one, unless the annotation asks for what YAML has.
+        options = members if origin in (Union, types.UnionType) else (hint,)
+        if not all((get_origin(each) or each) in _YAML_KINDS for each in options):
+            return value
+        value = as_yaml(value)
     if hint == FileName:
         return str(Path(_convert(value, str, key)).expanduser().resolve())
     if origin is Annotated:
@@ -199,13 +207,12 @@ def describe(hint: Any, exact: bool = True) -> str:
     return _NOUNS.get(origin, "a mapping of keys to values")
 
 
-def _hints(target: Callable[..., Any]) -> dict[str, Any]:
+def type_hints(target: Callable[..., Any]) -> dict[str, Any]:
     plain_class = inspect.isclass(target) and not dataclasses.is_dataclass(target)
     annotated = target.__init__ if plain_class else target
-    module = sys.modules.get(getattr(target, "__module__", ""))
+    names = getattr(sys.modules.get(getattr(target, "__module__", "")), "__dict__", None)
     try:
-        return get_type_hints(
-            annotated, localns=getattr(module, "__dict__", None), include_extras=True
-        )
-    except (NameError, TypeError):  # such as a name that is imported for type checkers only
-        return {}
+        return get_type_hints(annotated, localns=names, include_extras=True)
+    except (NameError, TypeError, AttributeError):  # such as a name imported for type checkers only
+        written = getattr(annotated, "__annotations__", {}).items()
+        return {name: tuple for name, hint in written if re.match(r"(?i)[\w.]*tuple\b", str(hint))}

@@ -1,7 +1,13 @@
 """Errors that are shown to the user as one or two lines, without a traceback."""
 
 import difflib
+import errno
+import sysconfig
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
+
+DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 class ConfigError(Exception):
@@ -14,6 +20,32 @@ class RunError(Exception):
 
 class Interrupted(BaseException):
     """Abandons work that a resumed run will do again, such as an evaluation."""
+
+
+class Abandoned(Interrupted):
+    """Raised inside the user's code, when it hangs after a signal to stop."""
+
+
+def place_of(error: BaseException) -> str:
+    """The innermost line of the user's own code in a traceback, or else the innermost of all."""
+    frames = traceback.extract_tb(error.__traceback__)
+    if not frames:
+        return "an unknown line"
+    frame = next((each for each in reversed(frames) if is_users_file(each.filename)), frames[-1])
+    return f"{frame.filename}, line {frame.lineno}"
+
+
+def is_users_file(file: str) -> bool:
+    """False for rlrun, the standard library and installed packages."""
+    homes = Path(__file__).parent, Path(sysconfig.get_path("stdlib"))
+    is_installed = "site-packages" in file or "dist-packages" in file or file.startswith("<frozen")
+    return not (is_installed or any(map(Path(file).is_relative_to, homes)))
+
+
+def located(error: BaseException) -> str:
+    """One line in place of a traceback."""
+    text = " ".join(summary(error).split()).rstrip(".")[:300]
+    return text if isinstance(error, ConfigError | RunError) else f"{text} ({place_of(error)})"
 
 
 def summary(error: BaseException) -> str:

@@ -1,11 +1,10 @@
 """The one training loop: collect to the nearest deadline, update, then call back."""
 
-import errno
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +13,22 @@ from rlrun.bookkeeping import Bookkeeper, Home
 from rlrun.callbacks.dispatch import Dispatcher
 from rlrun.callbacks.shared import Shared
 from rlrun.envs.checked import Episode
-from rlrun.errors import ConfigError, Interrupted, RunError
+from rlrun.errors import DISK_FAULTS, ConfigError, Interrupted, RunError
+from rlrun.exactness.guard import Guard
+from rlrun.isolation.sandbox import lingering
 from rlrun.schedules import crossings, next_multiple
 from rlrun.state import State
 
 log = logging.getLogger(__name__)
 
-_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _CHEAP_SAVE = 0.1  # seconds
 
 
 class Trainer:
-    """Where it pauses, to log or evaluate or save, never changes what is learned."""
+    """Where it pauses, to log or evaluate or save, never changes what is learned.
+
+    `guard` is the algorithm's, if any of its code is the user's.
+    """
 
     def __init__(
         self,
@@ -33,7 +36,10 @@ class Trainer:
         shared: Shared,
         log_every: int,
         working: Callable[[], AbstractContextManager[None]],
+        guard: Guard | None,
     ) -> None:
+        self._guard = guard
+        self._learning = guard.sandbox if guard else nullcontext()
         self._algorithm, self.shared, self._log_every = algorithm, shared, log_every
         self._period = algorithm.cadence(shared.buffer.n_envs).period
         self._updated_at = self._logged_at = 0
@@ -45,16 +51,18 @@ class Trainer:
 
     @property
     def run_dir(self) -> Path:
-        return self.shared.directory.path
+        assert self._books
+        return self._books.home.path
 
     @property
     def manifest(self) -> dict[str, Any]:
         assert self._books
         return self._books.manifest
 
-    def open(self, home: Home) -> None:
-        self.shared.directory = home.directory
+    def open(self, home: Home, differences: Sequence[str] = ()) -> None:
         self._books = Bookkeeper(home, self.shared, lambda: self._algorithm.n_updates)
+        self.shared.directory = self._books.directory
+        self._books.note_differences(list(differences))
 
     def interrupt(self, signal: int) -> None:
         """Makes `learn` save and return soon. Safe to call from a signal handler."""
@@ -75,7 +83,9 @@ class Trainer:
         with self._ending_on_failure(), self._working():
             status = self._begin()
             while status == "running" and shared.step < self._until:
-                status = self._pause(self._advance())
+                with lingering():
+                    episodes = self._advance()
+                status = self._pause(episodes)
             if status == "running" and keep_open:
                 return self._idle()
             if status == "running":
@@ -104,14 +114,21 @@ class Trainer:
             if self._books:
                 stack.callback(self._books.home.lock.close)
             stack.callback(self.shared.collector.close)
-            for callback in self.shared.callbacks.values():
-                stack.callback(callback.close)
+            stack.callback(self._callbacks.close)
             if self._is_open:
                 self.learn(until=self.shared.step)
+
+    def save(self) -> None:
+        """Outside `learn`, for a policy that a program has changed."""
+        assert self._books
+        status = self.manifest["status"]
+        self._books.save(self.state_dict)
+        self._books.write_manifest("interrupted" if status == "running" else status)
 
     def state_dict(self) -> State:
         return self.shared.state_dict() | {
             "algorithm": self._algorithm.state_dict(),
+            "algorithm_guard": self._guard and self._guard.state_dict(),
             "trainer": {
                 "updated_at": self._updated_at,
                 "logged_at": self._logged_at,
@@ -132,6 +149,8 @@ class Trainer:
         }
         self.shared.stop_reason = own["stop_reason"]
         self._algorithm.load_state_dict(state["algorithm"])
+        if self._guard:
+            self._guard.load_state_dict(state.get("algorithm_guard"))
         return self.shared.load_state_dict(state)
 
     def _begin(self) -> str:
@@ -144,9 +163,13 @@ class Trainer:
         if stall := self._algorithm.stall(shared.horizon, shared.total_steps):
             log.warning(stall)
         self._books.write_manifest("running")
-        shared.recorder.start(self.run_dir, self._books.home.config)
+        is_new = self._books.checkpoint_step is None
+        shared.recorder.start(shared.directory.path, self._books.home.config, is_new)
         shared.clock.start()
         self._callbacks.start()
+        problems = self._guard.start() if self._guard else []
+        differences = [f"the algorithm {problem}" for problem in problems]
+        self._books.note_differences(differences + shared.start_guards())
         return self._pause([])
 
     def _idle(self) -> None:
@@ -164,7 +187,8 @@ class Trainer:
         pause_step = int(min(self._until, next_multiple(shared.step, self._log_every), due_step))
         watching = self._callbacks.watches_episodes
         while True:
-            step, update_step = shared.step, next_multiple(self._updated_at, self._period)
+            step = shared.step
+            update_step = next_multiple(step, self._period)
             vector_steps = -(-(min(pause_step, update_step) - step) // n_envs)
             episodes = shared.collector.collect(vector_steps, watching)
             if episodes:
@@ -179,11 +203,12 @@ class Trainer:
 
     def _update(self, step: int) -> None:
         buffer = self.shared.buffer
-        if buffer.obs_scaler or buffer.reward_scaler:
-            with buffer.updating_statistics((step - self._updated_at) // buffer.n_envs):
-                metrics = self._algorithm.update(self._updated_at, step)
-        else:
-            metrics = self._algorithm.update(self._updated_at, step)
+        with self._learning:
+            if buffer.obs_scaler or buffer.reward_scaler:
+                with buffer.updating_statistics((step - self._updated_at) // buffer.n_envs):
+                    metrics = self._learn(self._updated_at, step)
+            else:
+                metrics = self._learn(self._updated_at, step)
         self._updated_at = step
         for tag, value in metrics.items():
             if not math.isfinite(value):
@@ -193,21 +218,36 @@ class Trainer:
                 )
         self._train_metrics |= metrics
 
+    def _learn(self, before: int, step: int) -> Metrics:
+        if self._guard and (updating := getattr(self.shared.policy.learner, "updating", None)):
+            with updating():
+                return self._algorithm.update(before, step)
+        return self._algorithm.update(before, step)
+
     def _pause(self, episodes: list[Episode]) -> str:
         """Calls the callbacks, logs, and saves last. Returns the run's status."""
         assert self._books
         shared = self.shared
         try:
-            self._callbacks.serve(episodes)
+            self._callbacks.serve_episodes(episodes)
+            if shared.step >= shared.total_steps:
+                self._save_before_ending()
+            self._callbacks.serve()
             status = "stopped" if shared.stop_reason else "running"
             status = "finished" if shared.step >= shared.total_steps else status
             shared.ending = status != "running" and self._ended_at != shared.step
             if shared.ending:
+                self._save_before_ending()
                 self._callbacks.end()
                 self._ended_at = shared.step
             self._log(final=shared.ending)
         except Interrupted:
             status = "running"  # what is still due at this step stays due
+        except Exception:
+            if shared.evaluation_failed:  # it changes nothing, so a resume can do it again
+                with suppress(Exception):
+                    self._books.save(self.state_dict)
+            raise
         if status == "running" and shared.signal:
             status = "interrupted"
         if shared.checkpoint_wanted or status != "running":
@@ -215,6 +255,12 @@ class Trainer:
             self._books.save(self.state_dict)
         self._books.note_progress()
         return status
+
+    def _save_before_ending(self) -> None:
+        """The final evaluation or a last hook may fail, hang or take the process down."""
+        assert self._books
+        if self._callbacks.runs_users_code and self._books.checkpoint_step != self.shared.step:
+            self._books.save(self.state_dict)
 
     def _log(self, final: bool) -> None:
         shared, step = self.shared, self.shared.step
@@ -230,7 +276,7 @@ class Trainer:
             yield
         except BaseException as error:
             failure, where = error, f"Failed at step {self.shared.step:,}."
-            if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
+            if isinstance(error, OSError) and error.errno in DISK_FAULTS:
                 failure = RunError(f"{where} Cannot write in {self.run_dir}: {error.strerror}.")
             elif isinstance(error, RunError | ConfigError):
                 failure = RunError(f"{where} {error}")

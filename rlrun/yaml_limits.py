@@ -1,4 +1,4 @@
-"""Refuses YAML that is small on disk and endless once its aliases or interpolations expand."""
+"""Refuses YAML that would be misread, or is endless once aliases or interpolations expand."""
 
 import re
 from collections.abc import Callable, Hashable, Iterable
@@ -10,6 +10,7 @@ from rlrun.errors import ConfigError
 
 MOST_CHARACTERS, MOST_VALUES = 1_000_000, 10_000
 _TOO_SHORT_TO_HARM = 4000  # characters, without an alias
+_ODD_NUMBER = r"(?<![\w.])[-+]?(0[0_]*[1-7][0-7_]*[0-7]|[1-9][\d_]*(:[0-5]?\d)+(\.[\d_]*)?)(?!\w)"
 
 Node = TypeVar("Node", bound=Hashable)
 Key = tuple[str, ...]
@@ -25,6 +26,20 @@ def check_aliases(text: str, where: object) -> None:
         raise ConfigError(f"{where} is over the limit of {MOST_CHARACTERS:,} characters.")
     if "*" in text or len(text) > _TOO_SHORT_TO_HARM or "[" * 20 in text:
         _check_size(lambda: yaml.compose(text, yaml.SafeLoader), children, where)
+
+
+def check_numbers(text: str, where: object) -> None:
+    """YAML reads 010 as the octal 8, and 1:30 as 90."""
+    for token in yaml.scan(text, yaml.SafeLoader) if re.search(_ODD_NUMBER, text) else ():
+        if (
+            isinstance(token, yaml.ScalarToken)
+            and token.plain
+            and re.fullmatch(_ODD_NUMBER, token.value)
+        ):
+            raise ConfigError(
+                f"{where}, line {token.start_mark.line + 1}: YAML would read {token.value} as "
+                f"{yaml.safe_load(token.value)}. Write a plain number, or put it in quotes as text."
+            )
 
 
 def check_interpolations(config: dict[str, Any]) -> None:

@@ -2,9 +2,12 @@
 
 import csv
 import functools
+import importlib.util
 import json
+import os
 import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -21,6 +24,8 @@ from rlrun.state import split
 
 REPOSITORY = Path(__file__).parents[1]
 RLRUN = [sys.executable, "-m", "rlrun"]
+WITH_TESTS = os.environ | {"PYTHONPATH": str(REPOSITORY)}  # for a process that needs their envs
+A2C = "algo=a2c algo.hidden=[8] preset=none name=x logger=csv"  # small, on any env
 BACKENDS = ["fast", "torch"]
 
 _REPLAY = "algo.learning_starts=20 algo.batch_size=8 algo.buffer_size=150"
@@ -60,6 +65,22 @@ def in_ci(*values):
 
 def tiny(name):
     return f"env=tests.tiny_envs:{name}"
+
+
+def untidy(name, **kwargs):
+    given = "".join(f" env.kwargs.{key}={value}" for key, value in kwargs.items())
+    return f"env=tests.untidy_envs:{name}{given}"
+
+
+def needs(module):
+    return pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"needs {module}")
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
 
 
 def configure(*settings, folders=()):

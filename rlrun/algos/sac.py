@@ -27,9 +27,12 @@ class SAC(ReplayAlgorithm):
         return unless_bounded_box(spaces)
 
     def noise_process(self, shape: tuple[int, int]) -> OrnsteinUhlenbeck | None:
-        """It settles at unit variance, so each action is still a draw from the policy."""
+        """It has unit variance from an episode's first step, so each action is still a draw
+        from the policy."""
         kept = self.noise_correlation
-        return OrnsteinUhlenbeck(shape, kept, (1 - kept**2) ** 0.5) if kept else None
+        return (
+            OrnsteinUhlenbeck(shape, kept, (1 - kept**2) ** 0.5, first_kick=1.0) if kept else None
+        )
 
     def entropy_goal(self, action_size: int) -> float:
         return -action_size if self.target_entropy == "auto" else self.target_entropy

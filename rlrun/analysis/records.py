@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.envs.families import ENV_FAMILIES
 from rlrun.runs.directory import RunDirectory, read_evaluations
 from rlrun.state import flatten
 
@@ -54,7 +56,7 @@ class Record:
         """Empty where no log has it, or none can be read."""
         for name, read in (("progress.csv", csv.DictReader), ("progress.jsonl", _json_rows)):
             try:
-                with (self.path / name).open(encoding="utf-8", newline="") as file:
+                with (self.path / name).open(encoding="utf-8-sig", newline="") as file:
                     rows = [row for row in read(file) if row.get(tag) not in (None, "")]
                 pairs = np.array([[row["time/total_timesteps"], row[tag]] for row in rows], float)
                 return pairs[:, 0], pairs[:, 1]
@@ -70,6 +72,8 @@ def read_run(path: Path) -> Record:
     settings |= {
         key: manifest.get(key) for key in ("backend", "device", "threads", "callback_objects")
     }
+    if settings["env.revision"] != 1 or not _depends_on_revision(config["env"]):
+        del settings["env.revision"]
     if settings.get("schedule_steps") == config["total_steps"]:
         settings["schedule_steps"] = None
     # config.yaml shows only how a run ended, which is not how it all ran.
@@ -140,6 +144,13 @@ def as_text(settings: dict[str, Any]) -> str:
 def _varying(settings: list[dict[str, Any]]) -> list[str]:
     keys = dict.fromkeys(key for each in settings for key in each)
     return [key for key in keys if any(s.get(key) != settings[0].get(key) for s in settings)]
+
+
+def _depends_on_revision(env: dict[str, Any]) -> bool:
+    """Elsewhere, seeds that rlrun 0.1 ran belong with those that it did not."""
+    has_lists = any(isinstance(value, list) for value in flatten(env.get("kwargs") or {}).values())
+    is_atari = re.fullmatch(ENV_FAMILIES["atari"], str(env["id"]))
+    return bool(env.get("wrappers") or env.get("eval_kwargs") or has_lists or is_atari)
 
 
 def _matters(key: str) -> bool:

@@ -13,7 +13,7 @@ from rlrun.analysis.comparing import Comparison, Task
 from rlrun.analysis.curves import bands
 from rlrun.analysis.tables import Table, as_dict, as_tables, method
 from rlrun.errors import missing_extra
-from rlrun.text import visible
+from rlrun.text import as_cell, visible
 
 log = logging.getLogger(__name__)
 
@@ -118,7 +118,6 @@ def _write_csv(path: Path, records: list[dict[str, Any]]) -> None:
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet would take text that begins like this for a formula."""
     if not isinstance(value, str):
         return None if value != value else value  # NaN is an empty cell
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + visible(value)
+    return as_cell(value)

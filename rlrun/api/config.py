@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import os
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -21,9 +22,17 @@ from rlrun.config.files import is_complete
 from rlrun.config.resolve import resolve_values
 from rlrun.config.schema import RunConfig
 from rlrun.errors import ConfigError
-from rlrun.targets import locate, target_of
+from rlrun.runs.documents import upgraded
+from rlrun.targets import import_path_of, locate, target_of
+from rlrun.values import to_text
 
 Env = str | Callable[..., gym.Env[Any, Any]]
+
+# The keys whose values go to the user's own code, and so may be any object.
+_ARGUMENT = re.compile(
+    r"(env\.(eval_)?kwargs|env\.wrappers\.\d+|algo\.network|(callbacks|logger)\.[^.]+)"
+    r"\.(?!_target_$).+"
+)
 
 
 class Config:
@@ -41,10 +50,10 @@ class Config:
         """Takes what `to_dict` gave, or any part of it."""
         if not isinstance(values, Mapping):
             raise ConfigError("from_dict takes a dict. For a file: Config().set(experiment=PATH)")
-        config, plain = cls(), _plain(values, "the config")
+        config, plain = cls(), _plain(values, "")
         if not is_complete(plain):
             return config.set(**plain)
-        config._base = plain
+        config._base = upgraded(plain)
         return config
 
     def set(self, **settings: Any) -> "Config":
@@ -122,8 +131,12 @@ def _name_of(callback: Callback, taken: Mapping[str, Callback]) -> str:
 
 def _plain(value: Any, key: str) -> Any:
     """A copy in the types that YAML has."""
+    if _ARGUMENT.fullmatch(key):
+        return to_text(value, import_path_of)
     if isinstance(value, Mapping):
-        return {name: _plain(item, f"{key}.{name}") for name, item in value.items()}
+        return {
+            name: _plain(item, f"{key}.{name}".removeprefix(".")) for name, item in value.items()
+        }
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, os.PathLike):
@@ -137,9 +150,6 @@ def _plain(value: Any, key: str) -> Any:
         )
     if callable(value):
         return target_of(value)
-    if isinstance(value, Iterable) and not isinstance(value, bytes):
-        return [_plain(item, key) for item in value]
-    raise ConfigError(
-        f"{key} is a {type(value).__name__}, which config.yaml cannot hold. Give plain values, or "
-        "pass the object to your env inside a factory."
-    )
+    if isinstance(value, Iterable) and not (isinstance(value, bytes) or hasattr(value, "columns")):
+        return [_plain(item, f"{key}.{index}") for index, item in enumerate(value)]
+    raise ConfigError(f"{key} is a {type(value).__name__}, and must be a plain value.")

@@ -1,11 +1,12 @@
 """A run, driven from Python."""
 
+import os
 import shlex
 import signal
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Self
@@ -13,8 +14,31 @@ from typing import Self
 from rlrun import trainer
 from rlrun.arguments import Count, convert
 from rlrun.errors import RunError
+from rlrun.isolation.process import handling_signals
 from rlrun.loggers.base import STEP
 from rlrun.policy import Policy
+from rlrun.state import checksum
+
+
+class _SavedPolicy:
+    """Notices weights that the program has set since the trainer last returned."""
+
+    def __init__(self, loop: trainer.Trainer) -> None:
+        self._policy, self.is_trusted = loop.shared.policy, True
+        self._checksum: int | None = None  # None until the first checkpoint
+
+    def note(self) -> None:
+        self._checksum = checksum(self._policy.state_dict())
+
+    def is_stale(self) -> bool:
+        return self.is_trusted and self._checksum != checksum(self._policy.state_dict())
+
+
+def _close(loop: trainer.Trainer, saved_policy: _SavedPolicy, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child runs the finalizers too, as it exits
+        with closing(loop):
+            if saved_policy.is_stale():
+                loop.save()
 
 
 class Trainer:
@@ -22,7 +46,8 @@ class Trainer:
 
     def __init__(self, loop: trainer.Trainer) -> None:
         self._loop = loop
-        self._closer = weakref.finalize(self, loop.close)
+        self._saved_policy = _SavedPolicy(loop)
+        self._closer = weakref.finalize(self, _close, loop, self._saved_policy, os.getpid())
 
     @property
     def run_dir(self) -> Path:
@@ -73,8 +98,10 @@ class Trainer:
                 with self._saving_on_ctrl_c():
                     loop.learn(until, keep_open)
             except BaseException:
-                self.close()  # its memory may hold half an update
+                self._saved_policy.is_trusted = False  # its memory may hold half an update
+                self.close()
                 raise
+            self._saved_policy.note()
             if shared.signal:
                 raise KeyboardInterrupt
         return shared.recorder.latest | loop.metrics() | {STEP: self.step}
@@ -92,8 +119,5 @@ class Trainer:
             signal.signal(number, usual)  # a second one does not wait
             self._loop.interrupt(number)
 
-        signal.signal(signal.SIGINT, handle)
-        try:
+        with handling_signals(handle, [signal.SIGINT]):
             yield
-        finally:
-            signal.signal(signal.SIGINT, usual)

@@ -1,6 +1,7 @@
 """Chooses the learner, the device and the kind of collector, and says why."""
 
 import itertools
+import math
 import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -13,11 +14,13 @@ from rlrun.config.schema import RunConfig
 from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
+from rlrun.limits import usable_cores
 from rlrun.policy import Policy
 from rlrun.targets import locate
 
 # Beyond this many weights, torch's threaded or GPU products win.
 _SMALL_NETWORK = 500_000
+_LARGE_IMAGE = 32 * 32  # pixels; a convolution does much work with few weights
 
 _NATIVE_ENVS = {
     "gymnasium.envs.classic_control.acrobot.AcrobotEnv",
@@ -50,13 +53,13 @@ class Backend:
         return gpu_name(self.device)
 
 
-def weight_count(algorithm: Algorithm, spaces: Spaces) -> int:
+def weight_count(algorithm: Algorithm, spaces: Spaces, inputs: int | None = None) -> int:
     """Of one MLP, roughly."""
     if not isinstance(algorithm, DeepAlgorithm):
         return 0
     outputs = sum(spaces.actions.counts) or spaces.actions.size
-    sizes = [spaces.observations.width or 512, *algorithm.hidden, outputs]
-    return sum(inputs * outputs for inputs, outputs in itertools.pairwise(sizes))
+    sizes = [inputs or spaces.observations.width or 512, *algorithm.hidden, outputs]
+    return sum(rows * columns for rows, columns in itertools.pairwise(sizes))
 
 
 def choose_backend(config: RunConfig, algorithm: Algorithm, spaces: Spaces) -> Backend:
@@ -75,8 +78,9 @@ def choose_backend(config: RunConfig, algorithm: Algorithm, spaces: Spaces) -> B
 
     from rlrun.backends.torch.machine import pick_device
 
-    # On a small network, handing work to other threads takes longer than the work.
-    threads = config.threads if config.threads != "auto" else _usable_threads() if large else 1
+    threads = config.threads
+    if threads == "auto":
+        threads = usable_threads() if large and _is_worth_threads(algorithm, spaces) else 1
     reason = "backend=torch was asked for" if config.backend == "torch" else obstacle or large
     return Backend("torch", pick_device(config.device, bool(large)), threads, str(reason))
 
@@ -129,12 +133,18 @@ def _why_large(algorithm: Algorithm, spaces: Spaces) -> str | None:
     return _why_only_torch(algorithm, spaces) or too_wide
 
 
-def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
+def _is_worth_threads(algorithm: Algorithm, spaces: Spaces) -> bool:
+    """On a small network, handing work to other threads takes longer than the work."""
+    from rlrun.backends.torch.networks import encoder_size
+
+    images = spaces.observations.images.values()
+    if any(math.prod(image.image_shape[1:]) >= _LARGE_IMAGE for image in images):
+        return True
+    weights, features = encoder_size(spaces.observations, getattr(algorithm, "network", None))
+    return weights + weight_count(algorithm, spaces, features) > _SMALL_NETWORK
 
 
-def _usable_threads() -> int:
+def usable_threads() -> int:
     """joblib and Ray give a job its share of the cores in OMP_NUM_THREADS."""
     share = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(usable_cores(), int(share) if share.isdecimal() else 10**6))

@@ -21,7 +21,7 @@ from rlrun.policy import Policy
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
 from rlrun.seeding import derive_seed
-from rlrun.targets import arguments_of, build, extend_path
+from rlrun.targets import arguments_of, build, explaining_a_move, extend_path
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,7 @@ class Saved:
     backend: Backend
     checkpoint: str
     step: int
+    directory: Path
 
 
 def load(run: str | os.PathLike[str], checkpoint: str | None = None) -> Policy:
@@ -56,7 +57,11 @@ def load_saved(run: str | os.PathLike[str], checkpoint: str | None) -> Saved:
     # The run's callbacks and loggers are not needed, so their code is not imported.
     config = RunConfig.from_saved(directory.read_config())
     extend_path(config.python_path)
-    algorithm, spaces = build(config.algo), Spaces.from_dict(state["policy"]["spaces"])
+    if not all(Path(folder).is_dir() for folder in config.python_path):
+        extend_path([str(Path.cwd())])  # the project has moved, most likely to here
+    with explaining_a_move(f"Set its _target_ or python_path in {directory.path}/config.yaml."):
+        algorithm = build(config.algo)
+    spaces = Spaces.from_dict(state["policy"]["spaces"])
     # The backend that trained it repeats its scores exactly. One observation needs no GPU.
     trained_on = directory.read_manifest().get("backend")
     wanted = dataclasses.replace(
@@ -68,18 +73,25 @@ def load_saved(run: str | os.PathLike[str], checkpoint: str | None) -> Saved:
         policy.load_state_dict(state["policy"])
     except (KeyError, ValueError, TypeError, RuntimeError):
         raise ConfigError(f"{path} does not fit the network in that run's config.yaml.") from None
-    return Saved(config, policy, backend, checkpoint, state["step"])
+    return Saved(config, policy, backend, checkpoint, state["step"], directory.path)
 
 
 def same_env(saved: Saved) -> EnvInfo:
-    """The run's env, if it is still what the policy was trained on."""
+    """The run's evaluation env, if it still fits the policy."""
     config, spaces = saved.config, saved.policy.spaces
-    env = inspect_env(config.env, derive_seed(config.seed, "inspection"), spaces.observations.dtype)
-    if env.spaces != spaces:
-        raise ConfigError(
-            f"The spaces or the data of {config.env.id} have changed since this run was trained."
+    recipe = config.env.for_evaluation(config.n_envs)
+    inspected = config.env if config.env.revision == 1 else recipe
+    with explaining_a_move(f"Set env.id or python_path in {saved.directory}/config.yaml."):
+        env = inspect_env(
+            inspected, derive_seed(config.seed, "inspection"), spaces.observations.dtype
         )
-    return env
+    if env.spaces != spaces:
+        cause = ", or env.eval_kwargs changes them" if inspected.eval_kwargs else ""
+        raise ConfigError(
+            f"The spaces or the data of {config.env.id} have changed since this run was trained"
+            f"{cause}."
+        )
+    return dataclasses.replace(env, recipe=recipe)
 
 
 def score(

@@ -1,21 +1,26 @@
 """From a run directory to a trainer that goes on where its checkpoint left off."""
 
 import dataclasses
+import json
 import logging
 import traceback
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 from rlrun.arguments import check_arguments
+from rlrun.assemble.backend import usable_threads
 from rlrun.assemble.plan import Plan, make_plan
 from rlrun.assemble.training import build_trainer, facts_of, machine_of
 from rlrun.bookkeeping import Home
 from rlrun.config.changes import check_changes
 from rlrun.config.schema import RunConfig
 from rlrun.envs.spaces import Spaces
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, is_users_file
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
+from rlrun.runs.documents import upgraded
+from rlrun.runs.files import refuse_links
 from rlrun.runs.lock import RunLock
 from rlrun.runs.provenance import provenance
 from rlrun.state import State, flatten
@@ -30,6 +35,7 @@ _ORIGIN = ("started", "command", "git_commit", "git_dirty", "sweep", "job", "cal
 def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Trainer:
     """`config` is the run's own, with any overrides. Nothing is written until all is accepted."""
     manifest = directory.read_manifest()
+    refuse_links(directory.path / name for name in ("checkpoints", "videos"))
     path = directory.checkpoint("last")
     has_checkpoint = path.exists() or manifest.get("checkpoint_step") is not None
     state = read_checkpoint(path) if has_checkpoint else None
@@ -38,7 +44,7 @@ def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Trainer
             f"{path} holds only a policy, which cannot be resumed. Use init_from={directory.path}."
         )
     # The checkpoint's copy, because config.yaml may have been edited since.
-    saved = state["config"] if state else directory.read_config()
+    saved = upgraded(state["config"]) if state else directory.read_config()
     config = config.extended_from(saved)
     is_bandit = locate(config.algo["_target_"]).is_bandit
     changes = check_changes(_with_new_defaults(saved, config), config.to_dict(), is_bandit)
@@ -46,12 +52,9 @@ def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Trainer
     if config.total_steps <= step - config.n_envs:
         raise ConfigError(f"The run is at step {step:,} already. Set total_steps above that.")
 
-    if state and any(key.startswith("callbacks.") for key in changes):
-        state["trainer"]["stop_reason"] = None  # the callbacks decide afresh
-
-    # `auto` may choose otherwise by now, and the run should go on as it began.
-    stays_on_torch = state and state["machine"]["backend"] == "torch" and "backend" not in changes
-    plan = make_plan(dataclasses.replace(config, backend="torch") if stays_on_torch else config)
+    if state:
+        _note_new_settings(state, changes)
+    plan = make_plan(_as_it_began(config, state["machine"], changes) if state else config)
     for notice in plan.notices():
         log.info(notice)
     if state and Spaces.from_dict(state["policy"]["spaces"]) != plan.env.spaces:
@@ -62,22 +65,21 @@ def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Trainer
     with ExitStack() as on_failure:
         on_failure.callback(trainer.close)
         differences = _restore(trainer, plan, state, path) if state else []
-        for difference in differences:
-            log.warning(f"This resume is not exact: {difference}.")
         log.info(
             f"Resuming at step {step:,}" if state else "Starting again: there is no checkpoint"
         )
 
         now = provenance()
-        record = {"step": step, "changes": changes, "differences": differences, **now}
-        resumes = [*manifest.get("resumes", []), record]
+        earlier = manifest.get("resumes", [])
+        was_exact = manifest.get("exact", True) and not any(r.get("differences") for r in earlier)
+        record = {"step": step, "changes": _for_json(changes), "differences": [], **now}
         facts = facts_of(plan) | now | {key: manifest[key] for key in _ORIGIN if key in manifest}
-        facts |= {"exact": not any(each["differences"] for each in resumes), "resumes": resumes}
+        facts |= {"exact": was_exact, "resumes": [*earlier, record]}
         directory.clear_after(step)
         home = Home(
-            directory, lock, config.to_dict(), machine_of(plan), facts, step if state else None
+            directory.path, lock, config.to_dict(), machine_of(plan), facts, step if state else None
         )
-        trainer.open(home)
+        trainer.open(home, differences)
         on_failure.pop_all()
     return trainer
 
@@ -85,18 +87,46 @@ def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Trainer
 def _with_new_defaults(saved: State, config: RunConfig) -> State:
     """Keys that rlrun has gained since the run began stand at their defaults."""
     old = RunConfig.from_saved(saved).to_dict()
-    if old["algo"]["_target_"] == config.algo["_target_"]:
-        algorithm = locate(config.algo["_target_"])
-        old["algo"] |= check_arguments(algorithm, arguments_of(old["algo"]), "algo")
+    pairs = [(old["algo"], config.algo)]
+    pairs += [(spec, config.callbacks.get(name, {})) for name, spec in old["callbacks"].items()]
+    for before, now in pairs:
+        if before["_target_"] == now.get("_target_"):
+            known = {key: value for key, value in arguments_of(before).items() if key in now}
+            with suppress(ConfigError):  # a new key without a default counts as a change
+                before |= check_arguments(locate(now["_target_"]), known, "") | before
     return old
 
 
+def _note_new_settings(state: State, changes: dict[str, Any]) -> None:
+    guards = {f"callbacks.{name}.": guard for name, guard in state.get("guards", {}).items()}
+    for prefix, guard in (guards | {"algo.": state.get("algorithm_guard")}).items():
+        if guard and any(
+            key.startswith((prefix, "total_steps", "schedule_steps")) for key in changes
+        ):
+            guard["has_new_settings"] = True
+    if any(key.startswith("callbacks.") for key in changes):
+        state["trainer"]["stop_reason"] = None  # the callbacks decide afresh
+
+
+def _as_it_began(config: RunConfig, machine: State, changes: dict[str, Any]) -> RunConfig:
+    """`auto` may choose otherwise by now. The run keeps its backend and, if it can, its threads."""
+    if machine["backend"] != "torch" or "backend" in changes:
+        return config
+    can_keep_threads = "threads" not in changes and machine["threads"] <= usable_threads()
+    threads = machine["threads"] if can_keep_threads else config.threads
+    return dataclasses.replace(config, backend="torch", threads=threads)
+
+
+def _for_json(changes: dict[str, Any]) -> dict[str, Any]:
+    """run.json is strict JSON, which has no infinity."""
+    return json.loads(json.dumps(changes), parse_constant=str)
+
+
 def _restore(trainer: Trainer, plan: Plan, state: State, path: Path) -> list[str]:
-    before, now = flatten(state["machine"]), flatten(machine_of(plan))
+    before = flatten(state["machine"])
+    now = flatten(machine_of(plan, libraries=state["machine"]["versions"]))
     differences = [
-        f"{key} was {before[key]}, and is {now.get(key)}"
-        for key in before
-        if before[key] != now.get(key)
+        _difference(key, before[key], now.get(key)) for key in before if before[key] != now.get(key)
     ]
     for name in state["callbacks"].keys() - state["config"]["callbacks"].keys():
         differences.append(f"it goes on without the callback {name}, which was a Python object")
@@ -105,10 +135,16 @@ def _restore(trainer: Trainer, plan: Plan, state: State, path: Path) -> list[str
     try:
         return differences + trainer.load_state_dict(state)
     except (KeyError, ValueError, TypeError, RuntimeError) as error:
-        if any(_is_users(frame.filename) for frame in traceback.extract_tb(error.__traceback__)):
+        if any(
+            is_users_file(frame.filename) for frame in traceback.extract_tb(error.__traceback__)
+        ):
             raise
         raise ConfigError(f"{path} does not fit this run ({error!r:.150}).") from None
 
 
-def _is_users(file: str) -> bool:
-    return not (Path(file).is_relative_to(Path(__file__).parents[1]) or "site-packages" in file)
+def _difference(key: str, before: Any, now: Any) -> str:
+    if key == "cpu_features":
+        return (
+            f"the CPU's features differ in {', '.join(sorted({*before.split()} ^ {*now.split()}))}"
+        )
+    return f"{key} was {before}, and is {now}"

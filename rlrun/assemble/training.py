@@ -2,11 +2,13 @@
 
 import logging
 import shutil
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
 from rlrun.assemble.backend import make_policy
+from rlrun.assemble.components import guard_of_algorithm, make_callbacks, make_outlets
 from rlrun.assemble.plan import Plan, make_plan
 from rlrun.assemble.warm_start import take_policy
 from rlrun.bookkeeping import Home
@@ -23,12 +25,11 @@ from rlrun.experience.exploration import Exploration
 from rlrun.loggers.recorder import Recorder
 from rlrun.normalization import RewardScaler
 from rlrun.policy import Policy
-from rlrun.runs.directory import RunDirectory
 from rlrun.runs.lock import RunLock
 from rlrun.runs.naming import claim_numbered
-from rlrun.runs.provenance import cpu_name, provenance, versions
+from rlrun.runs.provenance import cpu_features, cpu_name, provenance, versions
 from rlrun.schedules import Schedule
-from rlrun.targets import build
+from rlrun.state import Unstorable, split
 from rlrun.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ def assemble(
         path = claim_numbered(root or Path(config.root).expanduser(), config.name)
         on_failure.callback(shutil.rmtree, path, ignore_errors=True)
         try:
-            trainer.open(Home(RunDirectory(path), RunLock(path), config.to_dict(), machine, facts))
+            trainer.open(Home(path, RunLock(path), config.to_dict(), machine, facts))
         except OSError as error:
             raise ConfigError(
                 f"Cannot write in {path}: {error.strerror}. Choose another root=."
@@ -76,10 +77,12 @@ def facts_of(plan: Plan) -> dict[str, Any]:
     }
 
 
-def machine_of(plan: Plan) -> dict[str, Any]:
+def machine_of(plan: Plan, libraries: Iterable[str] = ()) -> dict[str, Any]:
+    """`libraries` are to be listed even if this process has not imported them."""
     backend = plan.backend
     chosen = {"backend": backend.name, "device": backend.device, "threads": backend.threads}
-    return chosen | {"cpu": cpu_name(), "gpu": backend.gpu(), "versions": versions()}
+    hardware = {"cpu": cpu_name(), "cpu_features": cpu_features(), "gpu": backend.gpu()}
+    return chosen | hardware | {"versions": versions(libraries)}
 
 
 def build_trainer(
@@ -87,8 +90,8 @@ def build_trainer(
 ) -> Trainer:
     horizon = plan.config.horizon
     config, algorithm, spaces = plan.config, plan.algorithm, plan.env.spaces
-    callbacks = {name: build(spec) for name, spec in config.callbacks.items()} | (objects or {})
-    recorder = Recorder(build(spec) for spec in config.logger.values())
+    callbacks, guards = make_callbacks(config, objects or {})
+    recorder = Recorder(make_outlets(config))
     policy = make_policy(config, algorithm, spaces, plan.backend)
     if config.init_from and warm_start:
         take_policy(policy, config.init_from)
@@ -102,12 +105,17 @@ def build_trainer(
     process = algorithm.noise_process((config.n_envs, spaces.actions.size))
     exploration = Exploration(policy, config.n_envs, config.seed, epsilon, random_steps, process)
 
-    collector = _make_collector(plan, policy, exploration, buffer)
-    shared = Shared(
+    guard = guard_of_algorithm(config, algorithm, policy.learner)
+    acting = guard.sandbox if guard else nullcontext()
+    collector = _make_collector(
+        plan, policy, exploration, buffer, acting, is_stopping=lambda: bool(shared.signal)
+    )
+    shared: Shared = Shared(
         seed=config.seed,
         total_steps=config.total_steps,
         horizon=horizon,
         env=plan.env,
+        eval_env=plan.eval_env or plan.env,
         policy=policy,
         buffer=buffer,
         exploration=exploration,
@@ -115,17 +123,29 @@ def build_trainer(
         collector=collector,
         make_player=lambda render_mode: _make_player(plan, policy, render_mode),
         callbacks=callbacks,
+        guards=guards,
         recorder=recorder,
     )
     try:
-        return Trainer(algorithm, shared, config.log_every, plan.backend.working)
-    except BaseException:
+        trainer = Trainer(algorithm, shared, config.log_every, plan.backend.working, guard)
+        shared.check_storable()
+        if guard:
+            split({"algorithm": algorithm.state_dict(), "learner": policy.learner.state_dict()})
+    except BaseException as error:
         collector.close()
+        if isinstance(error, Unstorable):
+            raise ConfigError(str(error)) from None
         raise
+    return trainer
 
 
 def _make_collector(
-    plan: Plan, policy: Policy, exploration: Exploration, buffer: Buffer
+    plan: Plan,
+    policy: Policy,
+    exploration: Exploration,
+    buffer: Buffer,
+    acting: AbstractContextManager[None],
+    is_stopping: Callable[[], bool],
 ) -> Collector:
     config = plan.config
     if plan.native:
@@ -138,7 +158,7 @@ def _make_collector(
         envs = WorkerEnvs(config.env, plan.env.spaces, config.seed, config.n_envs)
     else:
         envs = LocalEnvs(config.env, plan.env.spaces, config.seed, range(config.n_envs))
-    return PythonCollector(envs, exploration, buffer)
+    return PythonCollector(envs, exploration, buffer, acting, is_stopping)
 
 
 def _make_player(plan: Plan, policy: Policy, render_mode: str | None) -> Player:
@@ -146,4 +166,5 @@ def _make_player(plan: Plan, policy: Policy, render_mode: str | None) -> Player:
         from rlrun.backends.fast.collector import NativePlayer
 
         return NativePlayer(plan.env, policy)
-    return PythonPlayer(plan.config.env, policy, render_mode)
+    assert plan.eval_env
+    return PythonPlayer(plan.eval_env.recipe, policy, plan.config.seed, render_mode)

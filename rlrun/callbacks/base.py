@@ -58,6 +58,8 @@ class Context:
                 "A callback asked for the envs, which are compiled or in workers. "
                 "Set env.native=false and env.workers=0."
             )
+        for member in envs.members.values():
+            member.watch()  # the callback may change even an env that is well known
         return [member.env for member in envs.members.values()]
 
     def log(self, metrics: Mapping[str, float]) -> None:

@@ -2,30 +2,32 @@
 
 import math
 import time
+from contextlib import ExitStack, suppress
 
 from rlrun.callbacks.base import Callback, Context
 from rlrun.callbacks.evaluate import Evaluate
 from rlrun.callbacks.shared import Shared
 from rlrun.envs.checked import Episode
+from rlrun.errors import Abandoned
 from rlrun.schedules import crossings, next_multiple
 
 
 class Dispatcher:
     def __init__(self, shared: Shared) -> None:
-        self._callbacks, self._run = shared.callbacks, Context(shared)
+        self._shared, self._callbacks, self._run = shared, shared.callbacks, Context(shared)
         self.served_at = dict.fromkeys(self._callbacks, 0)  # the step of each one's last turn
         self._served_time = dict.fromkeys(self._callbacks, 0.0)
         self.watches_episodes = any(
             type(callback).on_episode is not Callback.on_episode
             for callback in self._callbacks.values()
         )
-        for callback in self._callbacks.values():
-            callback.setup(self._run)
+        evaluates = any(isinstance(each, Evaluate) for each in self._callbacks.values())
+        self.runs_users_code = bool(shared.guards) or (evaluates and bool(shared.collector.envs))
+        shared.notify_all("setup", self._run)
 
     def start(self) -> None:
         self._served_time = dict.fromkeys(self._callbacks, time.monotonic())
-        for callback in self._callbacks.values():
-            callback.on_start(self._run)
+        self._shared.notify_all("on_start", self._run)
 
     def next_due(self) -> tuple[float, float]:
         """The next step, and the next `time.monotonic()`, at which a callback wants a turn."""
@@ -37,21 +39,30 @@ class Dispatcher:
                 times.append(self._served_time[name] + callback.every_seconds)
         return min(steps), min(times)
 
-    def serve(self, episodes: list[Episode]) -> None:
-        step = self._run.step
+    def serve_episodes(self, episodes: list[Episode]) -> None:
         for episode in episodes:
-            for callback in self._callbacks.values():
-                callback.on_episode(self._run, episode)
+            self._shared.notify_all("on_episode", self._run, episode)
+
+    def serve(self) -> None:
+        step = self._run.step
         for name, callback in self._callbacks.items():
             waited = time.monotonic() - self._served_time[name]
             if (callback.every and crossings(self.served_at[name], step, callback.every)) or (
                 callback.every_seconds and waited >= callback.every_seconds
             ):
-                callback.on_step(self._run)
+                self._shared.notify(name, "on_step", self._run)
                 self._served_time[name] = time.monotonic()
             self.served_at[name] = step
 
     def end(self) -> None:
         """Evaluation goes first, so that the others see the final score."""
-        for callback in sorted(self._callbacks.values(), key=lambda c: not isinstance(c, Evaluate)):
-            callback.on_end(self._run)
+        for name in sorted(
+            self._callbacks, key=lambda n: not isinstance(self._callbacks[n], Evaluate)
+        ):
+            self._shared.notify(name, "on_end", self._run)
+
+    def close(self) -> None:
+        with ExitStack() as stack:  # one failure does not keep the others open
+            for name in self._callbacks:
+                stack.enter_context(suppress(Abandoned))
+                stack.callback(self._shared.notify, name, "close")

@@ -1,7 +1,7 @@
 """Evaluation during training, the best checkpoint, and the hooks around them."""
 
 import logging
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -12,6 +12,7 @@ from rlrun.callbacks.base import Callback, Context
 from rlrun.callbacks.history import History
 from rlrun.callbacks.shared import Shared
 from rlrun.envs.inspection import EnvInfo
+from rlrun.envs.interference import CannotCoexist
 from rlrun.errors import ConfigError
 from rlrun.experience.evaluation import Evaluation, Player, Rules, evaluate
 from rlrun.runs.checkpoint import write_checkpoint
@@ -36,7 +37,14 @@ class Evaluate(Callback):
         self._best: State | None = None
 
     def setup(self, run: Context) -> None:
-        with self._player(run._shared) as player:
+        shared = run._shared
+        try:
+            opened = self._player(shared)
+        except ConfigError:
+            raise
+        except Exception as error:  # alone, the inspection could make it
+            raise CannotCoexist(shared.eval_env.recipe, error) from None
+        with opened as player:
             if self.render:  # a window that cannot open shows only once there is a frame
                 evaluate(player, seed=0, episodes=1, rules=Rules(max_steps=1))
 
@@ -50,8 +58,7 @@ class Evaluate(Callback):
 
     def on_step(self, run: Context) -> None:
         shared = run._shared
-        for callback in shared.callbacks.values():
-            callback.before_eval(run)
+        shared.notify_all("before_eval", run)
         with shared.clock.evaluating():
             result = self._play(shared)
             self._history.add(run.step, result)
@@ -62,10 +69,9 @@ class Evaluate(Callback):
                 self._best = {"step": run.step, "mean_reward": result.mean_reward, "policy": policy}
                 self._write_best(shared)
         run.log({f"eval/{name}": value for name, value in result.summary().items()})
-        for callback in shared.callbacks.values() if result.mean_reward > record else ():
-            callback.on_new_best(run, result)
-        for callback in shared.callbacks.values():
-            callback.after_eval(run, result)
+        if result.mean_reward > record:
+            shared.notify_all("on_new_best", run, result)
+        shared.notify_all("after_eval", run, result)
 
     def on_end(self, run: Context) -> None:
         if run.step not in self._history.steps[-1:]:
@@ -73,8 +79,7 @@ class Evaluate(Callback):
         self._history.flush()
 
     def close(self) -> None:
-        with suppress(OSError):  # the run has failed of it already, and a resume writes it
-            self._history.flush()
+        self._history.flush()
 
     def state_dict(self) -> State:
         return {"history": self._history.arrays(), "best": self._best}
@@ -89,8 +94,13 @@ class Evaluate(Callback):
 
     def _play(self, shared: Shared) -> Evaluation:
         rules = rules_now(self, shared)
-        with self._player(shared) as player:
-            result = evaluate(player, shared.seed, self.episodes, rules, shared.poll)
+        try:
+            with self._player(shared) as player:
+                result = evaluate(player, shared.seed, self.episodes, rules, shared.poll)
+        except Exception:
+            shared.poll()  # the signal may be what broke it
+            shared.evaluation_failed = True
+            raise
         if result.capped and not self._warned:
             self._warned = True
             log.warning(result.cap_notice(rules.max_steps))
@@ -116,7 +126,7 @@ def rules_of(
 
 def rules_now(settings: Evaluate, shared: Shared) -> Rules:
     epsilon = shared.exploration.epsilon(shared.step)
-    return rules_of(settings, shared.env, shared.eval_epsilon, epsilon)
+    return rules_of(settings, shared.eval_env, shared.eval_epsilon, epsilon)
 
 
 def required_evaluation(run: Context, needed_by: str) -> Evaluate:

@@ -1,11 +1,14 @@
 """A run's evaluations so far, and `evaluations.npz`."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
 
 from rlrun.experience.evaluation import Evaluation
 from rlrun.runs.files import replacing
+
+log = logging.getLogger(__name__)
 
 
 class History:
@@ -23,6 +26,8 @@ class History:
         self.flush()
 
     def add(self, step: int, result: Evaluation) -> None:
+        if step in self.steps[-1:]:  # a signal cut its hooks short, so it was done again
+            del self.steps[-1], self._results[-1]
         self.steps.append(step)
         self._results.append(result)
         # The file is rewritten whole, so a long history is written ever less often.
@@ -31,9 +36,12 @@ class History:
 
     def flush(self) -> None:
         if self._path and self._written < len(self.steps):
-            with replacing(self._path) as draft, draft.open("wb") as file:
-                np.savez(file, allow_pickle=False, **self.arrays())
             self._written = len(self.steps)
+            try:
+                with replacing(self._path) as draft, draft.open("wb") as file:
+                    np.savez(file, allow_pickle=False, **self.arrays())
+            except OSError as error:  # the checkpoint has the history too, and a resume writes it
+                log.warning(f"Cannot write {self._path}: {error.strerror}.")
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {

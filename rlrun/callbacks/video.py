@@ -1,5 +1,6 @@
 """A video of each new best policy."""
 
+import logging
 import re
 from contextlib import closing
 from dataclasses import dataclass
@@ -8,9 +9,12 @@ from typing import Literal
 from rlrun.arguments import Count
 from rlrun.callbacks.base import Callback, Context
 from rlrun.callbacks.evaluate import required_evaluation, rules_now
+from rlrun.errors import Abandoned, located
 from rlrun.experience.encoder import ffmpeg
 from rlrun.experience.evaluation import Evaluation, Rules, evaluate
 from rlrun.experience.video import Camera, filming
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True)
@@ -22,7 +26,9 @@ class RecordBest(Callback):
         shared = run._shared
         self._evaluate = required_evaluation(run, "video")
         ffmpeg()
-        with closing(Camera(shared.env.recipe, shared.policy, lambda *_: None)) as camera:
+        with closing(
+            Camera(shared.eval_env.recipe, shared.policy, shared.seed, lambda *_: None)
+        ) as camera:
             evaluate(camera, seed=0, episodes=1, rules=Rules(max_steps=1))
 
     def on_start(self, run: Context) -> None:
@@ -34,6 +40,15 @@ class RecordBest(Callback):
     def on_new_best(self, run: Context, result: Evaluation) -> None:
         """A signal waits for the film: the evaluation is on record, and will not come again."""
         shared, path = run._shared, run.directory / f"videos/best_{run.step}.{self.format}"
-        path.parent.mkdir(exist_ok=True)
-        with shared.clock.evaluating(), filming(shared.env.recipe, shared.policy, path) as camera:
-            evaluate(camera, shared.seed, self.episodes, rules_now(self._evaluate, shared))
+        recipe, rules = shared.eval_env.recipe, rules_now(self._evaluate, shared)
+        try:
+            path.parent.mkdir(exist_ok=True)
+            with (
+                shared.clock.evaluating(),
+                filming(recipe, shared.policy, shared.seed, path) as camera,
+            ):
+                evaluate(camera, shared.seed, self.episodes, rules)
+        except Abandoned:
+            log.warning(f"There is no {path.name}: the env hangs.")
+        except Exception as error:  # a video is not worth a run
+            log.warning(f"There is no {path.name}: {located(error)}.")

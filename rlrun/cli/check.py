@@ -22,11 +22,11 @@ def run(arguments: list[str]) -> int:
     from rlrun.config.overrides import normalize
     from rlrun.config.resolve import resolve
     from rlrun.envs.trial import try_env
-    from rlrun.memory import available_bytes
+    from rlrun.limits import available_bytes
 
     composer = Composer(options.config_dir, options.config_name)
     config = resolve(composer, normalize(options.overrides, multirun=False))
-    plan = make_plan(config)
+    plan = make_plan(config, thorough=True)
     trial = try_env(plan.env, config.seed)
     build_trainer(plan).close()  # networks, callbacks and workers get their say too
 

@@ -28,7 +28,9 @@ def run(arguments: list[str]) -> int:
     with contextlib.redirect_stdout(sys.stderr):  # an env's prints must not spoil the JSON
         saved = load_saved(options.run, options.checkpoint)
         env = same_env(saved)
-        with contextlib.closing(PythonPlayer(env.recipe, saved.policy, mode)) as player:
+        with contextlib.closing(
+            PythonPlayer(env.recipe, saved.policy, saved.config.seed, mode)
+        ) as player:
             result = score(saved, env, player, options.episodes, options.seed)
     figures = result.summary() | {"episodes": len(result.rewards)}
     if options.json:

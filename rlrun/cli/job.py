@@ -3,54 +3,41 @@
 import logging
 import os
 import shlex
-import signal
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from types import FrameType
+import threading
+from contextlib import closing
 
 from rlrun.cli.output import say
+from rlrun.errors import Abandoned, RunError
+from rlrun.isolation.watchdog import Watchdog
 from rlrun.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
 
+_SECONDS_TO_EXIT = 5.0
+
+
 def train(trainer: Trainer) -> int:
     resume = f"rlrun resume {shlex.quote(str(trainer.run_dir))}"
-    with closing(trainer), _saving_on_signals(trainer) as received:
+    watchdog = Watchdog(trainer.interrupt)
+    with watchdog.watching(), closing(trainer):
         log.info(f"Run directory: {trainer.run_dir}")
         try:
             trainer.learn()
+        except Abandoned:
+            raise RunError(
+                f"The user's code hung before training began. To go on: {resume}"
+            ) from None
         except Exception as error:
             error.add_note(f"Once that is mended: {resume}")
             raise
     say(_summary(trainer, resume))
-    return 128 + received[0] if received else 0
-
-
-@contextmanager
-def _saving_on_signals(trainer: Trainer) -> Iterator[list[int]]:
-    received: list[int] = []
-
-    def handle(number: int, _: FrameType | None) -> None:
-        if received and number == signal.SIGINT:
-            if os.isatty(1):
-                os.write(1, b"\x1b[?25h\n")  # the progress bar hides the cursor
-            os._exit(128 + number)  # a second Ctrl-C: the last checkpoint is whole at any instant
-        received.append(number)
-        trainer.interrupt(number)
-
-    with handling_signals(handle):
-        yield received
-
-
-@contextmanager
-def handling_signals(handle: Callable[[int, FrameType | None], None]) -> Iterator[None]:
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    code = 128 + watchdog.signal if watchdog.signal else 0
+    if watchdog.abandoned:  # Python would wait for the threads and processes of the code that hung
+        timer = threading.Timer(_SECONDS_TO_EXIT, os._exit, [code])
+        timer.daemon = True
+        timer.start()
+    return code
 
 
 def _summary(trainer: Trainer, resume: str) -> str:

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from rlrun.cli.output import report, show_notices
 from rlrun.errors import ConfigError, nearest
+from rlrun.isolation.process import hiding_arguments, letting_threads_sleep
 
 VERBS = {"eval": "rlrun.cli.evaluate"} | {
     verb: f"rlrun.cli.{verb}" for verb in ("check", "resume", "ls", "compare", "video", "export")
@@ -17,7 +18,8 @@ VERBS = {"eval": "rlrun.cli.evaluate"} | {
 def main() -> NoReturn:
     show_notices(logging.getLogger("rlrun"))
     try:
-        code = _dispatch(sys.argv[1:])
+        with hiding_arguments(arguments := sys.argv[1:]), letting_threads_sleep():
+            code = _dispatch(arguments)
     except KeyboardInterrupt:
         code = 128 + signal.SIGINT
     except Exception as error:

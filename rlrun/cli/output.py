@@ -1,16 +1,22 @@
 """What the command line prints: results on stdout, notices and errors on stderr."""
 
 import argparse
+import errno
 import logging
 import os
 import re
+import resource
 import sys
 import traceback
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
-from rlrun.errors import ConfigError, RunError, nearest
+from rlrun.errors import DISK_FAULTS, ConfigError, RunError, nearest
 from rlrun.text import visible
+
+# What torch, the dynamic loader and Python say in place of a MemoryError.
+_NO_MEMORY = r"(?i)can(no|')t allocate memory|bad_alloc"
+_NO_ADDRESS_SPACE = r"failed to map segment|cannot map zero-fill|can't start new thread"
 
 
 class Parser(argparse.ArgumentParser):
@@ -31,7 +37,12 @@ def say(text: str, error: bool = False) -> None:
     encoding = stream.encoding or "utf-8"
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-    except BrokenPipeError:  # the reader has left, as after `| head`
+    except OSError as fault:
+        if not error and fault.errno not in (
+            errno.EPIPE,
+            errno.EIO,
+        ):  # as after `| head`, or a hang-up
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
@@ -53,11 +64,32 @@ def table(header: list[str], rows: Iterable[Sequence[object]]) -> str:
 
 def report(error: Exception) -> int:
     """Shows an error, and returns the exit code for it."""
+    if shortage := _shortage(error):
+        say("\n".join([f"Error: {shortage}", *getattr(error, "__notes__", [])]), error=True)
+        return 1
     if isinstance(error, ConfigError | RunError):
         say("\n".join([f"Error: {error}", *getattr(error, "__notes__", [])]), error=True)
         return 2 if isinstance(error, ConfigError) else 1
     traceback.print_exception(error)
     return 1
+
+
+def _shortage(error: Exception) -> str | None:
+    """One line for a disk or a memory that has run out, wherever that showed."""
+    if isinstance(error, OSError) and error.errno in DISK_FAULTS:
+        where = f" {error.filename}" if error.filename else ""
+        return f"Cannot write{where}: {error.strerror}. Make room, or write somewhere else."
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    is_limited = limit != resource.RLIM_INFINITY
+    texts = " ".join(str(each) for each in (error, error.__cause__, error.__context__))
+    if (
+        isinstance(error, MemoryError)
+        or re.search(_NO_MEMORY, texts)
+        or (is_limited and re.search(_NO_ADDRESS_SPACE, texts))
+    ):
+        raised = f"raise `ulimit -v` above {limit // 1024:,}" if is_limited else "use more memory"
+        return f"Memory has run out. Lower algo.buffer_size or n_envs, or {raised}."
+    return None
 
 
 class _Notices(logging.Handler):

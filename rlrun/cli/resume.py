@@ -9,6 +9,7 @@ from rlrun.cli.output import Parser, say
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
+from rlrun.runs.documents import upgraded
 from rlrun.runs.lock import RunLock
 from rlrun.runs.sweep import SweepDirectory
 
@@ -30,6 +31,7 @@ def run(arguments: list[str]) -> int:
     from rlrun.cli import job
     from rlrun.config.resolve import override_saved
     from rlrun.config.validate import validate
+    from rlrun.targets import explaining_a_move
 
     directory = RunDirectory.existing(options.run)
     with ExitStack() as stack:
@@ -43,7 +45,8 @@ def run(arguments: list[str]) -> int:
         if status in ("finished", "stopped") and not options.overrides and _is_unedited(directory):
             say(_nothing_to_do(manifest, options.run))
             return 0
-        config = validate(override_saved(written, options.overrides), folders=[Path.cwd()])
+        with explaining_a_move(f"Give the new place, as in `{_moved(options.run)}`."):
+            config = validate(override_saved(written, options.overrides), folders=[Path.cwd()])
         if status == "finished" and config.total_steps <= step:
             given = shlex.join(options.overrides) or "the edit to config.yaml"
             raise ConfigError(
@@ -53,13 +56,17 @@ def run(arguments: list[str]) -> int:
         return job.train(resume(directory, lock, config))
 
 
+def _moved(run: str) -> str:
+    return f"rlrun resume {shlex.quote(run)} env.id=NEW/PATH.py:Name"
+
+
 def _is_unedited(directory: RunDirectory) -> bool:
     saved = read_checkpoint(directory.checkpoint("last"), "config")["config"]
-    return bool(saved == directory.read_config())
+    return bool(upgraded(saved) == directory.read_config())
 
 
 def _nothing_to_do(manifest: dict[str, Any], run: str) -> str:
     if manifest["status"] == "stopped":
-        return f"The run has already stopped: {manifest['stop_reason']}. Change that to go on."
+        return f"The run has already stopped: {manifest.get('stop_reason')}. Change that to go on."
     extend = f"rlrun resume {shlex.quote(run)} total_steps={2 * manifest['step']}"
     return f"The run has already finished, at step {manifest['step']:,}. To extend it: {extend}"

@@ -9,14 +9,16 @@ from contextlib import closing, suppress
 from pathlib import Path
 from types import FrameType
 
-from rlrun.cli.job import handling_signals
 from rlrun.cli.output import say
 from rlrun.cli.sweep_summary import summarize
 from rlrun.cli.sweep_watcher import Watcher
 from rlrun.config.compose import Composer
+from rlrun.isolation.process import STOP_SIGNALS, handling_signals
+from rlrun.runs.files import refuse_links
 from rlrun.runs.lock import RunLock, wait_until_free
 from rlrun.runs.sweep import SUCCEEDED, SweepDirectory
 from rlrun.sweeps.planning import create
+from rlrun.sweeps.plugins import Plugins
 from rlrun.sweeps.reopening import reopen
 from rlrun.sweeps.task import start_tied
 
@@ -33,6 +35,7 @@ def start(composer: Composer, arguments: list[str]) -> int:
 
 def resume(sweep: SweepDirectory, arguments: list[str]) -> int:
     with closing(RunLock(sweep.path)):
+        refuse_links(sweep.files())
         wait_until_free(sweep.launcher)  # it outlives a killed sweep until the jobs have saved
         reopen(sweep, arguments)
         return _conduct(sweep)
@@ -43,6 +46,8 @@ def _conduct(sweep: SweepDirectory) -> int:
     log.info(f"Sweep directory: {sweep.path}")
     for key, values in (manifest["search"] or {}).get("space", {}).items():
         log.info(f"Searching {key}={values}")
+    if study := manifest["hydra"]["sweeper"].get("study_name"):
+        log.info(f"Optuna study: {study}")
     with closing(Watcher(sweep, manifest)) as watcher:
         launcher = _start_launcher(sweep, manifest["cwd"])
 
@@ -53,7 +58,11 @@ def _conduct(sweep: SweepDirectory) -> int:
             received.append(number)
             sweep.set_stopping(True)
 
-        with handling_signals(handle):
+        # Slurm's jobs outlive the terminal that submitted them.
+        on_slurm = Plugins(**manifest["hydra"]).launcher_kind == "submitit_slurm"
+        with handling_signals(
+            handle, [n for n in STOP_SIGNALS if not (on_slurm and n == signal.SIGHUP)]
+        ):
             while watcher.update() or (launcher.poll() is None and not received):
                 time.sleep(watcher.pause)
             try:

@@ -13,6 +13,7 @@ from rlrun.assemble.training import assemble
 from rlrun.cli.job import train
 from rlrun.cli.output import report, show_notices
 from rlrun.errors import summary
+from rlrun.isolation.process import hiding_arguments
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.lock import RunLock, wait_until_free
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
@@ -54,7 +55,6 @@ def _work(sweep: SweepDirectory, job: Job, claiming: threading.Lock) -> None:
 
 def main(sweep: SweepDirectory, number: int) -> None:
     job, claiming = sweep.job(number), threading.Lock()
-    sys.argv[1:] = ["resume", str(sweep.path), *job.changes]  # the command, for run.json
     show_notices(logger := logging.getLogger("rlrun"))
     logger.addHandler(_Warnings(job))
 
@@ -65,7 +65,8 @@ def main(sweep: SweepDirectory, number: int) -> None:
     when_untied(save_and_end)
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's notice, which the parent acts on
     try:
-        _work(sweep, job, claiming)
+        with hiding_arguments(["resume", str(sweep.path), *job.changes]):  # for run.json
+            _work(sweep, job, claiming)
     except Exception as error:
         report(error)
         job.status, job.error = "failed", summary(error)

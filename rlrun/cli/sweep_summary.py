@@ -8,7 +8,7 @@ from typing import Any
 from rlrun.cli.output import figure, say, table
 from rlrun.runs.documents import config_text
 from rlrun.runs.files import replace_text
-from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
+from rlrun.runs.sweep import Job, SweepDirectory
 from rlrun.sweeps.search import by_trial, trial_score
 from rlrun.text import visible
 
@@ -31,7 +31,8 @@ def summarize(sweep: SweepDirectory, manifest: dict[str, Any], jobs: list[Job]) 
     if manifest["search"]:
         _crown_winner(sweep, manifest, jobs)
     path = shlex.quote(str(sweep.path))
-    if sweep.stopping or not (manifest["search"] or counts.keys() <= set(SUCCEEDED)):
+    has_failures_to_retry = "failed" in counts and not manifest["search"]
+    if sweep.stopping or has_failures_to_retry or counts.keys() & {"pending", "interrupted"}:
         say(f"To go on: rlrun resume {path}")
     elif not manifest["search"] and len(jobs) > 1:
         say(f"Next: rlrun compare {path}")

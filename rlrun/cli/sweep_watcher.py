@@ -84,7 +84,7 @@ class Watcher:
             say(f"{name} failed: {job.error}{output}", error=True)
         elif job.status != "pending":
             score = "" if job.score is None else f", scoring {figure(job.score)}"
-            say(f"{name} {job.status}{score}.")
+            say(f"{name} {job.status}{score}. {job.error or ''}".rstrip())
         for warning in job.warnings:
             say(f"Warning: job {job.number}: {warning}", error=True)
 

@@ -16,7 +16,7 @@ def run(arguments: list[str]) -> int:
 
     saved = load_saved(options.run, options.checkpoint)
     path, env = output_file(options, "video", ".mp4", ".gif"), same_env(saved)
-    with filming(env.recipe, saved.policy, path) as camera:
+    with filming(env.recipe, saved.policy, saved.config.seed, path) as camera:
         result = score(saved, env, camera, options.episodes or 1, options.seed)
     say(f"Wrote {path}: {result.lengths.sum():,} steps, mean reward {result.mean_reward:.5g}.")
     return 0

@@ -24,8 +24,10 @@ def check_changes(
     old: Mapping[str, Any], new: Mapping[str, Any], is_bandit: bool
 ) -> dict[str, Any]:
     """The keys that differ, with their new values. Refuses any that cannot change."""
-    before, after = flatten(old), flatten(new)
-    changes = {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
+    before, after = _leaves(old), _leaves(new)
+    changes = {
+        key: after.get(key) for key in before | after if _differ(before.get(key), after.get(key))
+    }
     for key, value in changes.items():
         is_new_callback = key.startswith("callbacks.") and key.split(".")[1] not in old["callbacks"]
         if not (is_new_callback or _may_change(key, before.get(key), value, is_bandit)):
@@ -40,8 +42,23 @@ def refusal(what: str) -> ConfigError:
     )
 
 
+def _leaves(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Each wrapper's keys count singly."""
+    env = config["env"] | {"wrappers": dict(enumerate(config["env"]["wrappers"]))}
+    return flatten({**config, "env": env})
+
+
+def _differ(old: Any, new: Any) -> bool:
+    return bool(old != new) and repr(old) != repr(new)  # NaN differs even from itself
+
+
 def _may_change(key: str, old: Any, new: Any, is_bandit: bool) -> bool:
-    if key in ("env.id", "env.kwargs.path"):  # the same file, in a folder that has moved
+    is_file = key in ("env.id", "env.kwargs.path") or (
+        key.endswith("._target_") and ".py:" in str(old)
+    )
+    if is_file and not key.startswith(
+        ("logger.", "callbacks.")
+    ):  # the same file, in a folder that has moved
         return str(old).rpartition("/")[2] == str(new).rpartition("/")[2] and "/" in str(old)
     if (key == "algo.batch_size" and is_bandit) or (
         key == "algo.ent_coef" and "auto" in (old, new)

@@ -33,6 +33,20 @@ _PLUGINS = {  # Hydra's choice: our extra, and its packages
     "optuna": ("optuna", 'hydra-optuna-sweeper "sqlalchemy<2" "alembic<1.14"'),
 }
 
+# By what they do. Spelling alone would offer pg for ddpg.
+_NEAREST_ALGORITHM = {
+    other: ours
+    for ours, others in {
+        "td3": "ddpg",
+        "sac": "tqc crossq droq redq",
+        "dqn": "ddqn doubledqn duelingdqn qrdqn c51 iqn rainbow pqn drqn",
+        "ppo": "trpo ppg appo mappo recurrentppo ppolstm",
+        "a2c": "a3c acer acktr impala",
+        "pg": "reinforce vpg",
+    }.items()
+    for other in others.split()
+}
+
 _Merged = tuple[DictConfig, dict[str, Any]]  # the groups' files, and the choice for each group
 _BUILT_IN_MERGES: dict[tuple[str, ...], _Merged] = {}
 _HYDRA = threading.RLock()  # its singletons are not made for threads
@@ -117,6 +131,10 @@ class Composer:
             if prefix and (plugin := _PLUGINS.get(name := choice.rpartition("/")[2])):
                 raise missing_extra(f"hydra/{group}={name}", *plugin) from None
             advice = suggest(choice, self.choices(prefix + group), f"{prefix}{group}=")
+            if group == "algo" and (
+                kin := _NEAREST_ALGORITHM.get(re.sub("[-_]", "", choice.lower()))
+            ):
+                advice = f"rlrun does not have it. The nearest is algo={kin}."
             raise ConfigError(f"Unknown {prefix}{group} {choice!r}. {advice}") from None
         except RecursionError:
             raise ConfigError(
@@ -159,15 +177,6 @@ def to_plain(job: DictConfig) -> dict[str, Any]:
         )
     except OmegaConfBaseException as error:
         raise ConfigError(f"{error.full_key}: {_one_line(error)}") from None
-
-
-def as_text(value: Any) -> Any:
-    """Keeps `${` in a finished value from being read as an interpolation."""
-    if isinstance(value, dict):
-        return {key: as_text(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [as_text(item) for item in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def _one_line(error: BaseException) -> str:

@@ -1,16 +1,19 @@
 """Reads one YAML file, and fits it to its group."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 
+from rlrun.envs.families import ENV_FAMILIES
 from rlrun.errors import ConfigError
-from rlrun.yaml_limits import check_aliases
+from rlrun.runs.documents import upgraded
+from rlrun.yaml_limits import check_aliases, check_numbers
 
 GROUPS = ("algo", "env", "callbacks", "logger", "preset", "experiment")
 # The key that picks from a group, and the keys which, beside it, make it a mere value.
@@ -18,7 +21,6 @@ _PICKING_KEYS = {"env.id": {"env"}, "algo.name": {"algo", "algo._target_"}}
 PRESET_KEY = "_preset_"  # where files leave notes for the steps after composition
 _DEFAULT_CALLBACKS = ("epsilon", "eval", "checkpoint")
 _PICKED_AND_SET = "`algo: {name: ppo, lr: 0.001}` or `env: {id: Taxi-v4, frame_stack: 2}`"
-ENV_FAMILIES = {"atari": r"ALE/.+", "mujoco": r"(Ant|HalfCheetah|Hopper|Humanoid|Walker2d)-v5"}
 
 
 def load_file(path: Path, config_path: str, source: ConfigSource) -> ConfigResult:
@@ -40,6 +42,8 @@ def load_file(path: Path, config_path: str, source: ConfigSource) -> ConfigResul
         if not content:
             raise ConfigError(f"The experiment {path} is empty.")
         _check_spelling(content, path)
+        if is_complete(content):
+            content = _as_it_was_written(content, path)
         _lift_choices(content)
     return ConfigResult(source.provider, source.full_path(), OmegaConf.create(content), header)
 
@@ -49,7 +53,8 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
         raw = path.read_bytes()
         text = raw.decode(json.detect_encoding(raw))  # UTF-8, -16 or -32, with or without a mark
         check_aliases(text, path)
-        content = OmegaConf.to_container(OmegaConf.create(text))
+        check_numbers(text, path)
+        content = _parse(text)
     except UnicodeError:
         raise ConfigError(f"Cannot read {path}: save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
@@ -73,6 +78,15 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
     return text, {str(key): value for key, value in content.items()}
 
 
+def _parse(text: str) -> Any:
+    try:
+        return OmegaConf.to_container(OmegaConf.create(text))
+    except GrammarParseError:  # a finished value may hold a `${` that is no interpolation
+        if isinstance(content := yaml.safe_load(text), dict) and is_complete(content):
+            return content
+        raise
+
+
 def _set_callbacks_aside(content: dict[str, Any]) -> None:
     """These files tune the default callbacks. Merged as usual, they would undo `callbacks=none`."""
     given = content.get("callbacks")
@@ -91,6 +105,15 @@ def is_complete(content: dict[str, Any]) -> bool:
     return has_classes and bool(keys & {"logger", "python_path"})
 
 
+def as_text(value: Any) -> Any:
+    """Keeps `${` in a finished value from being read as an interpolation."""
+    if isinstance(value, dict):
+        return {key: as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_text(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
 def picking_key(group: str, section: Any) -> str | None:
     """The key by which `section`, as in `algo: {name: ppo, lr: 0.001}`, picks from its group."""
     if not isinstance(section, dict):
@@ -101,6 +124,14 @@ def picking_key(group: str, section: Any) -> str | None:
 
 def picks(key: str, given: set[str]) -> bool:
     return key in _PICKING_KEYS and not given & _PICKING_KEYS[key]
+
+
+def _as_it_was_written(config: dict[str, Any], path: Path) -> dict[str, Any]:
+    """A complete config holds finished values. The exception is a copy that someone took from
+    rlrun 0.1, and may have added interpolations to."""
+    is_stored = any((path.parent / name).is_file() for name in ("run.json", "sweep.json"))
+    is_current = upgraded(config) is config
+    return as_text(upgraded(config)) if is_stored or is_current else upgraded(config)
 
 
 def _check_spelling(content: dict[str, Any], path: Path) -> None:

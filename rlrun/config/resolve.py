@@ -8,8 +8,8 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from rlrun.config.changes import refusal
-from rlrun.config.compose import Composer, as_text, to_plain
-from rlrun.config.files import GROUPS, PRESET_KEY, picking_key, picks
+from rlrun.config.compose import Composer, to_plain
+from rlrun.config.files import GROUPS, PRESET_KEY, as_text, picking_key, picks
 from rlrun.config.overrides import normalize, quoted
 from rlrun.config.schema import RunConfig
 from rlrun.config.validate import validate

@@ -7,7 +7,8 @@ from hydra.core.object_type import ObjectType
 from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 
-from rlrun.config.files import ENV_FAMILIES, GROUPS, load_file
+from rlrun.config.files import GROUPS, load_file
+from rlrun.envs.families import ENV_FAMILIES
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package when installed from a wheel, and beside it in a checkout.

@@ -15,6 +15,9 @@ from rlrun.envs.lookup import find_env
 from rlrun.envs.table.env import Table
 from rlrun.errors import ConfigError, nearest
 from rlrun.runs.naming import folder_name
+from rlrun.state import Unstorable, split
+from rlrun.targets import locate
+from rlrun.values import tagged_in
 
 _OTHER_NAMES = {"total_timesteps": "total_steps", "n_timesteps": "total_steps", "algorithm": "algo"}
 
@@ -46,20 +49,29 @@ def validate(
         ],
     )
     source = find_env(env.id)
+    if env.index_kwarg in env.kwargs | env.eval_kwargs:
+        raise ConfigError(f"env.index_kwarg sets {env.index_kwarg}, so drop it from the kwargs.")
     if source is Table and env.kwargs.get("held_out"):
         raise ConfigError(
             "env.kwargs.held_out would train on the rows kept for evaluation. Drop it."
         )
     if env.id.startswith("rlrun.") and callable(source):
         env = dataclasses.replace(env, kwargs=check_arguments(source, env.kwargs, "env.kwargs"))
-    return dataclasses.replace(
+    config = dataclasses.replace(
         config,
         algo=algo,
         env=env,
         callbacks=check_callbacks(config.callbacks, preset.get("callbacks", {}), algo, code),
         logger=check_loggers(config.logger, code),
-        python_path=code.folders_used(),
     )
+    values = config.to_dict()
+    for name in tagged_in(values, "name"):
+        locate(code.remember(name))
+    try:
+        split(values)
+    except Unstorable as error:
+        raise ConfigError(str(error)) from None
+    return dataclasses.replace(config, python_path=code.folders_used())
 
 
 def _check_top_level_keys(values: dict[str, Any]) -> None:

@@ -1,8 +1,10 @@
 """One Gymnasium env, with all that it returns copied, checked and encoded."""
 
+import logging
 import math
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 
 from rlrun.envs import atari
@@ -13,7 +15,11 @@ from rlrun.envs.observations import Obs, stack_frames
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.table.env import REJECTED
-from rlrun.errors import RunError
+from rlrun.errors import Abandoned, RunError, located
+from rlrun.isolation.sandbox import Sandbox
+from rlrun.seeding import derive_seed
+
+log = logging.getLogger(__name__)
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
@@ -25,13 +31,21 @@ class Episode(NamedTuple):
 
 
 class CheckedEnv:
-    """`obs` and `mask` describe the current state. Nothing here resets by itself."""
+    """`obs` and `mask` describe the current state. Nothing here resets by itself.
+
+    The env lives in a sandbox. `seed` seeds the global generators for its constructor, and a
+    seeded reset seeds them again.
+    """
 
     obs: Obs
     mask: np.ndarray | None
 
-    def __init__(self, recipe: Recipe, spaces: Spaces, render_mode: str | None = None) -> None:
-        self.env = make_env(recipe, render_mode)
+    def __init__(
+        self, recipe: Recipe, spaces: Spaces, seed: int, render_mode: str | None = None
+    ) -> None:
+        self.sandbox = Sandbox(derive_seed(seed, "constructor"))
+        with self.sandbox:
+            self.env = make_env(recipe, render_mode)
         self.spaces = spaces
         self._is_atari = atari.wants_preprocessing(recipe, find_env(recipe.id))
         self._expects_masks = recipe.mask == "auto"
@@ -43,12 +57,15 @@ class CheckedEnv:
         return Episode(self._return, self._length, self._success)
 
     def reset(self, seed: int | None = None) -> None:
-        observation, info = reset_env(self.env, seed)
+        with self.sandbox:
+            if seed is not None:
+                self.sandbox.seed(seed)
+            observation, info = reset_env(self.env, seed)
+            frame = self.spaces.observations.encode(observation)
+            self._show([frame] * self.spaces.observations.stack, observation, info)
         self._return, self._length = 0.0, 0
         self._success: bool | None = None
         self._lives = info.get("lives", 0)
-        frame = self.spaces.observations.encode(observation)
-        self._show([frame] * self.spaces.observations.stack, observation, info)
 
     def step(self, action: np.ndarray) -> tuple[float, bool, bool]:
         """Returns the reward to learn from, whether the return ends here, and whether the
@@ -56,15 +73,16 @@ class CheckedEnv:
 
         The reward is NaN for a round that the replay of a log rejects.
         """
-        result = step_env(self.env, self.spaces.actions.decode(action))
-        observation, reward, terminated, truncated, info = result
-        reward, terminated, ended = (
-            _scalar(reward, "reward"),
-            bool(terminated),
-            bool(terminated or truncated),
-        )
-        frame = self.spaces.observations.encode(observation)
-        self._show([*self._frames[1:], frame], observation, info, terminated, ended)
+        with self.sandbox:
+            result = step_env(self.env, self.spaces.actions.decode(action))
+            observation, reward, terminated, truncated, info = result
+            reward = _scalar(reward, "reward")
+            terminated, ended = bool(terminated), bool(terminated or truncated)
+            if observation is None and terminated:
+                frame = self._frames[-1]  # any will do, since nothing follows a terminal state
+            else:
+                frame = self.spaces.observations.encode(observation)
+            self._show([*self._frames[1:], frame], observation, info, terminated, ended)
         self._return += reward
         self._length += 1
         if info.get("is_success") is not None:
@@ -78,12 +96,17 @@ class CheckedEnv:
             self._lives, terminated = info["lives"], terminated or lost_life
         return reward, terminated, ended
 
+    def random_action(self, rng: np.random.Generator) -> np.ndarray:
+        """A legal one."""
+        actions, mask = self.spaces.actions, None if self.mask is None else self.mask[None]
+        return actions.random(rng.random((1, actions.size)), mask)[0]
+
     def render(self) -> Any:
-        with explaining_pygame():
+        with self.sandbox, explaining_pygame():
             return self.env.render()
 
     def close(self) -> None:
-        self.env.close()
+        close_env(self.env, self.sandbox)
 
     def _show(
         self,
@@ -103,6 +126,17 @@ class CheckedEnv:
                 'step() gave info["action_mask"], but the first reset() did not. '
                 "Return it there too, or set env.mask=none"
             )
+
+
+def close_env(env: gym.Env[Any, Any], sandbox: Sandbox) -> None:
+    """By now its work is done, so a failure here must not spoil that, or hide an earlier one."""
+    try:
+        with sandbox:
+            env.close()
+    except Abandoned:
+        log.warning("The env's close() hangs.")
+    except Exception as error:
+        log.warning(f"The env's close() failed: {located(error)}.")
 
 
 def _scalar(given: Any, field: str) -> float:

@@ -1,6 +1,6 @@
 """Makes one trial env, and finds out what it is like."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
@@ -8,14 +8,16 @@ from gymnasium.envs.registration import EnvSpec
 
 from rlrun.envs import atari
 from rlrun.envs.actions import describe_actions
+from rlrun.envs.checked import close_env
 from rlrun.envs.lookup import find_env
-from rlrun.envs.make import make_env, reset_env, wrappers_of
+from rlrun.envs.make import is_well_known, make_env, reset_env, wrappers_of
 from rlrun.envs.masks import check_mask, find_mask
 from rlrun.envs.observations import describe_observations
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.table.env import Table
-from rlrun.errors import ConfigError, RunError
+from rlrun.errors import ConfigError, RunError, located
+from rlrun.isolation.sandbox import Sandbox
 
 _RUNNING_STATISTICS: dict[type, str] = {
     gym.wrappers.NormalizeObservation: "normalize.obs",
@@ -34,17 +36,45 @@ class EnvInfo:
     left_out: list[str]
     stock_class: type | None  # the env's class, if nothing but a time limit alters it
     replays_log: bool
+    is_well_known: bool  # none of the user's code is part of it
+    spaces_shown: str
 
 
 def inspect_env(recipe: Recipe, seed: int, dtype: str) -> EnvInfo:
     """Makes and resets one env, so that mistakes show before a run starts."""
-    env = make_env(recipe)
+    sandbox = Sandbox(seed)
     try:
-        return _inspect(env, recipe, seed, dtype)
+        with sandbox:
+            env = make_env(recipe.for_copy(0))
+    except RunError as error:
+        raise ConfigError(f"Cannot make {recipe.id}: {error}.") from None
+    try:
+        with sandbox:
+            return _inspect(env, recipe, seed, dtype)
     except RunError as error:
         raise ConfigError(f"{recipe.id}, at its first reset (step 0): {error}.") from None
     finally:
-        env.close()
+        close_env(env, sandbox)
+
+
+def inspect_evaluation_env(training: EnvInfo, n_envs: int, seed: int) -> EnvInfo:
+    """Refuses one that the policy would misread, or send actions that it does not have."""
+    recipe = training.recipe.for_evaluation(n_envs)
+    if not recipe.eval_kwargs or recipe.revision == 1:
+        return replace(training, recipe=recipe)
+    try:
+        env = inspect_env(recipe, seed, training.spaces.observations.dtype)
+    except ConfigError as error:
+        raise ConfigError(f"With env.eval_kwargs: {error}") from None
+    if env.spaces != training.spaces:
+        found = f"has {env.spaces_shown}, and training has {training.spaces_shown}"
+        if env.spaces_shown == training.spaces_shown:
+            found = "has another mask, or encodes its data otherwise"
+        raise ConfigError(
+            f"With env.eval_kwargs the env {found}. One policy must fit both, so change only "
+            "what leaves the spaces as they are."
+        )
+    return env
 
 
 def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> EnvInfo:
@@ -58,7 +88,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
                 f"would not repeat. Remove it, and set {key}=true."
             )
     actions = describe_actions(env.action_space)
-    observation, info = reset_env(env, seed)
+    observation, info = _first_reset(env, recipe, seed)
     mask = find_mask(recipe.mask, env, observation, info)
     if mask and actions.continuous:
         raise ConfigError(f"Box actions cannot be masked by {mask}. Set env.mask=none.")
@@ -72,6 +102,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         stack=recipe.frame_stack or (atari.FRAME_STACK if is_atari else 1),
         skip=mask.name if mask and mask.place == "obs" else None,
         dtype=dtype,
+        image=recipe.image,
     )
     observations.encode(observation)
 
@@ -81,6 +112,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         isinstance(source, EnvSpec)
         and isinstance(source.entry_point, str)
         and not (source.kwargs or source.additional_wrappers or recipe.kwargs or recipe.wrappers)
+        and not recipe.index_kwarg
     )
     return EnvInfo(
         recipe,
@@ -90,7 +122,32 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         left_out,
         type(env.unwrapped) if is_stock else None,
         bool(table and table.replays_log),
+        is_well_known(recipe, env),
+        f"{env.observation_space} observations and {env.action_space} actions",
     )
+
+
+def _first_reset(env: gym.Env[Any, Any], recipe: Recipe, seed: int) -> tuple[Any, dict[str, Any]]:
+    try:
+        return reset_env(env, seed)
+    except (ConfigError, RunError):
+        raise
+    except Exception as error:
+        if not (_takes_seed(env, 0) or _takes_seed(env, 1)) or _takes_seed(env, seed):
+            raise
+        raise ConfigError(
+            f"{recipe.id} takes a small seed, but reset(seed={seed}) failed with {located(error)}. "
+            "Each copy and each evaluation episode gets a seed of its own, below 2**31. Pick a "
+            "level with `seed % n`, or draw it from self.np_random."
+        ) from None
+
+
+def _takes_seed(env: gym.Env[Any, Any], seed: int) -> bool:
+    try:
+        env.reset(seed=seed)
+    except Exception:
+        return False
+    return True
 
 
 def _step_limit(env: gym.Env[Any, Any]) -> int | None:

@@ -43,7 +43,7 @@ def find_env(env_id: str) -> EnvSpec | Factory:
 def check_kwargs(source: EnvSpec | Factory, kwargs: dict[str, Any]) -> None:
     """Refuses kwargs that the env's constructor does not take, or needs and does not get."""
     preset = source.kwargs if isinstance(source, EnvSpec) else {}
-    constructor = _constructor(source)
+    constructor = constructor_of(source)
     parameters = inspect.signature(constructor).parameters.values()
     named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
     if not any(p.kind is p.VAR_KEYWORD for p in parameters):
@@ -64,12 +64,14 @@ def check_kwargs(source: EnvSpec | Factory, kwargs: dict[str, Any]) -> None:
             raise ConfigError(f"The env needs an argument. Set env.kwargs.{name}=...")
 
 
-def _constructor(source: EnvSpec | Factory) -> Callable[..., Any]:
+def constructor_of(source: EnvSpec | Factory) -> Callable[..., Any]:
     if not isinstance(source, EnvSpec):
         return source
     if callable(source.entry_point):
         return source.entry_point
     entry_point = str(source.entry_point)
+    if not entry_point.startswith("gymnasium."):
+        import_source(entry_point.partition(":")[0])
     try:
         creator = load_env_creator(entry_point)
     except (gym.error.DependencyNotInstalled, ImportError) as error:

@@ -1,6 +1,5 @@
 """Makes a Gymnasium env from its recipe."""
 
-import copy
 import re
 import sys
 import traceback
@@ -12,27 +11,47 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from rlrun.envs import atari
-from rlrun.envs.lookup import Factory, check_kwargs, find_env
+from rlrun.envs.lookup import Factory, check_kwargs, constructor_of, find_env
 from rlrun.envs.recipe import Recipe
+from rlrun.envs.table.env import Table, TableOfRevision1
 from rlrun.errors import ConfigError, RunError, missing_extra
-from rlrun.targets import build
+from rlrun.targets import arguments_of, as_declared, decoded, locate
+from rlrun.values import tagged_in
+
+# These keep no state that a replay of their actions misses, and share none between copies.
+_WELL_KNOWN = (
+    *("gymnasium.envs.", "gymnasium.wrappers.common", "gymnasium.wrappers.atari"),
+    *("ale_py.", "rlrun."),
+)
+
+
+class _AnnouncedLimit(gym.wrappers.TimeLimit[Any, Any]):
+    """Tells the wrappers around it what the limit is. The limit itself lies outside them."""
+
+    def step(self, action: Any) -> Any:
+        return self.env.step(action)
 
 
 def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any]:
+    """Call it inside the sandbox that the env is to live in."""
     source = find_env(recipe.id)
-    kwargs = copy.deepcopy(recipe.kwargs) | ({"render_mode": render_mode} if render_mode else {})
+    if source is Table and recipe.revision == 1:
+        source = TableOfRevision1
+    kwargs = decoded(recipe.kwargs) | ({"render_mode": render_mode} if render_mode else {})
     check_kwargs(source, kwargs)
+    if recipe.revision > 1:
+        kwargs = as_declared(constructor_of(source), kwargs)
     env = _construct(recipe, source, kwargs)
     if not isinstance(env, gym.Env):
         raise ConfigError(
             f"{recipe.id} gave a {type(env).__name__}. An env must subclass gymnasium.Env."
         )
-    for layer in wrappers_of(env) if recipe.max_episode_steps else ():
-        if isinstance(layer, gym.wrappers.TimeLimit):
-            layer._max_episode_steps = sys.maxsize  # the recipe's limit may be the longer one
+    if recipe.max_episode_steps:
+        env = _without_its_own_limit(env, recipe)
     for wrapper in recipe.wrappers:
+        kind, arguments = locate(wrapper["_target_"]), decoded(arguments_of(wrapper))
         try:
-            env = build(wrapper, env)
+            env = kind(env, **(as_declared(kind, arguments) if recipe.revision > 1 else arguments))
         except Exception as error:
             if not wrapper["_target_"].startswith("gymnasium."):
                 raise
@@ -41,6 +60,28 @@ def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any
             ) from None
     if recipe.max_episode_steps is not None:
         env = gym.wrappers.TimeLimit(env, recipe.max_episode_steps)
+    return env
+
+
+def is_well_known(recipe: Recipe, env: gym.Env[Any, Any]) -> bool:
+    """Whether none of the user's code, and no object of theirs, is part of the env."""
+    has_factory = ":" in recipe.id and not recipe.id.startswith("rlrun.")
+    kinds = [type(layer) for layer in (*wrappers_of(env), env.unwrapped)]
+    entry_point = getattr(env.unwrapped.spec, "entry_point", "rlrun.")
+    return not (has_factory or any(tagged_in(recipe.kwargs, "object"))) and all(
+        name.startswith(_WELL_KNOWN) for name in (str(entry_point), *(k.__module__ for k in kinds))
+    )
+
+
+def _without_its_own_limit(env: gym.Env[Any, Any], recipe: Recipe) -> gym.Env[Any, Any]:
+    assert recipe.max_episode_steps
+    for layer in wrappers_of(env):
+        if isinstance(layer, gym.wrappers.TimeLimit):
+            layer._max_episode_steps = sys.maxsize  # the recipe's limit may be the longer one
+        if isinstance(layer, gym.wrappers.TimeAwareObservation) and recipe.revision > 1:
+            layer.max_timesteps = recipe.max_episode_steps
+    if recipe.wrappers and recipe.revision > 1:
+        return _AnnouncedLimit(env, recipe.max_episode_steps)
     return env
 
 
@@ -86,7 +127,7 @@ def _construct(recipe: Recipe, source: EnvSpec | Factory, kwargs: dict[str, Any]
         return source(**kwargs)
     try:
         if atari.wants_preprocessing(recipe, source):
-            return atari.make_preprocessed(source, kwargs)
+            return atari.make_preprocessed(source, kwargs, fire=recipe.revision > 1)
         return gym.make(source, disable_env_checker=True, **kwargs)
     except Exception as error:
         entry_point = getattr(source.entry_point, "__module__", str(source.entry_point))

@@ -17,6 +17,7 @@ Obs = dict[str, np.ndarray]
 Path = list[str | int]
 
 _SMALLEST_IMAGE = 8  # smaller grids, such as MiniGrid's 7x7 codes, suit an MLP
+_DIM = 16  # a frame of fractions that stays below this loses too much as whole numbers
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,10 @@ class Entry:
         try:
             for key in self.path:
                 observation = observation[key]
+            if observation is None:
+                raise RunError(f"the {self.label} is None, which only a terminated step may give")
+            if self.dtype == "uint8":
+                self._check_fits_in_bytes(np.asarray(observation))
             value = np.array(observation, dtype=self.dtype)
         except (KeyError, IndexError, TypeError, ValueError, OverflowError):
             raise RunError(f"the {self.label} is missing or not numeric") from None
@@ -70,6 +75,17 @@ class Entry:
                 f"the {self.label} has shape {value.shape}, and its space says {tuple(self.shape)}"
             )
         return value
+
+    def _check_fits_in_bytes(self, given: np.ndarray) -> None:
+        if given.dtype.kind == "b" or given.dtype == np.uint8:
+            return
+        low, high = given.min(), given.max()
+        if not 0 <= low <= high < 256 or (high < _DIM and (given % 1).any()):
+            raise RunError(
+                f"the {self.label} holds {given.dtype} values from {low:g} to {high:g}, which the "
+                "cast to its space's uint8 would spoil. Scale it to whole numbers from 0 to 255, "
+                "or make the space float32"
+            )
 
     @property
     def _squeezed(self) -> tuple[int, ...]:
@@ -119,6 +135,16 @@ class Observations:
     def width(self) -> int:
         return self.shapes.get("vector", (0,))[0]
 
+    def notices(self) -> Iterator[str]:
+        """How each grid is read, since its space alone may leave that open."""
+        for entry in self.entries:
+            grid = f"{entry.label} of shape {tuple(entry.shape)}"
+            if entry.kind == "image":
+                channels, height, width = entry.image_shape
+                yield f"The {grid} is an image: {height}x{width}, in {channels} channels"
+            elif entry.kind != "one_hot" and sum(size >= 4 for size in entry.shape) > 1:
+                yield f"The {grid} is flattened. For a CNN, set env.image=true"
+
     def real_valued(self) -> np.ndarray:
         """Which elements of the vector are measurements rather than flags. Shape (D,)."""
         real = np.array([entry.kind == "real" for entry in self.flat], bool)
@@ -142,14 +168,21 @@ def stack_frames(frames: list[Obs]) -> Obs:
 
 
 def describe_observations(
-    space: spaces.Space[Any], stack: int = 1, skip: str | None = None, dtype: str = "float32"
+    space: spaces.Space[Any],
+    stack: int = 1,
+    skip: str | None = None,
+    dtype: str = "float32",
+    image: bool | None = None,
 ) -> tuple[Observations, list[str]]:
-    """The encoding of `space` without its top-level key `skip`, and the entries left out."""
+    """The encoding of `space` without its top-level key `skip`, and the entries left out.
+
+    `image` says whether grids are images. By default their type, bounds and size decide.
+    """
     entries, left_out = [], []
     for path, leaf in _leaves(space, []):
         if skip is not None and path[:1] == [skip]:
             continue
-        if entry := _entry(path, leaf, dtype):
+        if entry := _image(path, leaf, image) or _entry(path, leaf, dtype):
             entries.append(entry)
         else:
             left_out.append(f"{Entry(path, 'real', []).label} ({type(leaf).__name__})")
@@ -157,6 +190,10 @@ def describe_observations(
         raise ConfigError(
             f"Nothing in the observation space {space} can be fed to a network. "
             "Turn it into numbers with a wrapper in env.wrappers."
+        )
+    if image and not any(entry.kind == "image" for entry in entries):
+        raise ConfigError(
+            f"env.image=true needs a Box or MultiBinary of 2 to 4 axes, and {space} has none."
         )
     return Observations(entries, stack, dtype), left_out
 
@@ -175,7 +212,7 @@ def _leaves(space: spaces.Space[Any], path: Path) -> Iterator[tuple[Path, spaces
 def _entry(path: Path, space: spaces.Space[Any], dtype: str) -> Entry | None:
     shape = [int(size) for size in space.shape or ()]
     if isinstance(space, spaces.Box):
-        return _image(path, space) or Entry(path, "real", shape, dtype=dtype)
+        return Entry(path, "real", shape, dtype=dtype)
     if isinstance(space, spaces.MultiBinary):
         return Entry(path, "binary", shape)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
@@ -184,23 +221,34 @@ def _entry(path: Path, space: spaces.Space[Any], dtype: str) -> Entry | None:
     return None
 
 
-def _image(path: Path, space: spaces.Box) -> Entry | None:
-    shape, is_bytes = list(space.shape), space.dtype == np.uint8
-    if len(shape) not in (2, 3, 4) or space.low.any():
+def _image(path: Path, space: spaces.Space[Any], wanted: bool | None) -> Entry | None:
+    shape = [int(size) for size in space.shape or ()]
+    is_grid = isinstance(space, spaces.Box | spaces.MultiBinary) and len(shape) in (2, 3, 4)
+    if not is_grid or wanted is False:
         return None
     channels_last = len(shape) > 2 and _ends_in_channels(*shape[-3:])
     sides = shape[-3:-1] if channels_last else shape[-2:]
-    brightest = float(space.high.max())
-    if is_bytes:
-        is_image = brightest == 255 or (len(shape) > 2 and brightest > 0)
-    else:
-        is_image = len(shape) == 3 and brightest in (1, 255) and min(shape[0], shape[2]) <= 4
-    if not is_image or min(sides) < _SMALLEST_IMAGE:
+    if not (wanted or (min(sides) >= _SMALLEST_IMAGE and _looks_like_an_image(space))):
         return None
-    dtype = "uint8" if is_bytes else "float32"
+    brightest = float(space.high.max()) if isinstance(space, spaces.Box) else 1.0
+    is_bytes = isinstance(space, spaces.MultiBinary) or space.dtype in (np.uint8, np.bool_)
     return Entry(
-        path, "image", shape, dtype=dtype, brightest=brightest, channels_last=channels_last
+        path,
+        "image",
+        shape,
+        dtype="uint8" if is_bytes else "float32",
+        brightest=brightest if 0 < brightest < 1e6 else 1.0,  # or else it has no real bound
+        channels_last=channels_last,
     )
+
+
+def _looks_like_an_image(space: spaces.Space[Any]) -> bool:
+    if not isinstance(space, spaces.Box) or space.low.any():
+        return False
+    shape, brightest = space.shape, space.high.max()
+    if space.dtype == np.uint8:
+        return bool(brightest == 255 or (len(shape) > 2 and brightest > 0))
+    return len(shape) == 3 and brightest in (1, 255) and min(shape[0], shape[2]) <= 4
 
 
 def _ends_in_channels(first: int, middle: int, last: int) -> bool:

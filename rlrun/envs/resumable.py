@@ -1,170 +1,260 @@
 """Saves a training env in mid-episode, and brings it back.
 
 Envs cannot be copied: a pickled MuJoCo, Box2D or ALE env silently comes back as a new one. So an
-episode is saved as the generator's state before its reset, and the actions since. An env with
-`state_dict` and `load_state_dict` is asked instead. Either way the result is checked.
+env is rebuilt by replaying its recent actions, or by its own `load_state_dict`. A keeper then puts
+back what outlives an episode, and compares all that the env holds with what it held.
 """
 
+import dataclasses
 import importlib
-import json
-import zlib
-from collections import deque
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from rlrun.envs.checked import CheckedEnv
-from rlrun.envs.make import wrappers_of
+from rlrun.envs.make import is_well_known, wrappers_of
 from rlrun.envs.recipe import Recipe
+from rlrun.envs.replay import MOST_REPLAYED, ActionLog
 from rlrun.envs.spaces import Spaces
-from rlrun.state import State, split
-
-_MOST_REPLAYED = 2_000_000  # steps; this bounds the memory of an episode that never ends
+from rlrun.errors import located
+from rlrun.exactness.inventory import ArrayChecksums
+from rlrun.exactness.keeper import Keeper
+from rlrun.seeding import stream
+from rlrun.state import State, Unstorable, checksum, split
 
 # Their physics world outlives `reset`, so only a replay from the very start restores them.
 _REPLAYED_WHOLE = ("BipedalWalker", "CarRacing")
 
-# The attributes of these are known to come back, or not to matter.
-_TRUSTED = ("gymnasium.envs.", "gymnasium.wrappers.common", "gymnasium.wrappers.atari", "ale_py")
+# Simulators that cannot be looked into, but that a replay is known to restore in these envs.
+_REPLAYED_SIMULATORS = ("gymnasium.envs.box2d.", "ale_py.")
+_THEIR_OBJECTS = ("Box2D.", "builtins.SwigPy", "ale_py.", "pygame.")
+
+_STEPS_AHEAD = 20
 
 
 class ResumableEnv(CheckedEnv):
-    def __init__(self, recipe: Recipe, spaces: Spaces) -> None:
-        super().__init__(recipe, spaces)
+    def __init__(self, recipe: Recipe, spaces: Spaces, seed: int) -> None:
+        super().__init__(recipe, spaces, seed)
         self._core: Any = self.env.unwrapped
+        ancestors = type(self._core).__mro__
         self._saves_itself = all(map(self.env.has_wrapper_attr, ("state_dict", "load_state_dict")))
-        self._replays_whole = any(
-            kind.__name__ in _REPLAYED_WHOLE for kind in type(self._core).__mro__
+        self._replays_whole = any(kind.__name__ in _REPLAYED_WHOLE for kind in ancestors)
+        self._has_emulator = any(kind.__module__.startswith("ale_py.") for kind in ancestors)
+        self._has_known_simulator = any(
+            kind.__module__.startswith(_REPLAYED_SIMULATORS) for kind in ancestors
         )
-        self._has_emulator = type(self._core).__module__.startswith("ale_py")
-        self._action_type = np.float64 if spaces.actions.continuous else np.int64
-        self._most_bytes = _MOST_REPLAYED * 8 * spaces.actions.size
-        self._origin: State = {}
-        self._actions: bytearray | None = None
+        self.is_well_known = is_well_known(recipe, self.env)
+        self._log = ActionLog(spaces.actions, overlap=not self.is_well_known)
+        self._keeper: Keeper | None = None
+        self._restored: State | None = None  # the inventory that it was found to match
+        self._failure: str | None = None  # why `rebuild` did not lead to the saved state
+
+    def watch(self, arrays: ArrayChecksums | None = None) -> None:
+        """From now on a checkpoint records all that the env holds."""
+        self._keeper = self._keeper or Keeper(self._layers, arrays)
 
     def reset(self, seed: int | None = None) -> None:
-        if not self._saves_itself and (seed is not None or not self._replays_whole):
-            self._origin = {"seed": seed} | (self._generators() if seed is None else {})
-            self._actions = bytearray()
+        if self._saves_itself:
+            pass
+        elif seed is not None:
+            self._log.begin({"seed": seed})
+        elif self._log.wants_an_origin and not self._replays_whole:
+            self._log.begin(self._origin())
         super().reset(seed)
 
     def step(self, action: np.ndarray) -> tuple[float, bool, bool]:
-        if self._actions is not None:
-            self._actions += action.astype(self._action_type, copy=False).tobytes()
-            if len(self._actions) > self._most_bytes:
-                self._actions = None
-        return super().step(action)
+        self._log.add(action)
+        result = super().step(action)
+        if result[2]:
+            self._log.end_episode(self._return)
+        return result
 
-    def state_dict(self) -> State:
-        state = {"seen": self._seen(), "attributes": self._attributes(), "regret": self.regret}
-        if self._saves_itself:
-            return state | {"own": self.env.get_wrapper_attr("state_dict")()}
-        actions = (
-            None
-            if self._actions is None
-            else np.frombuffer(bytes(self._actions), self._action_type)
-        )
-        return state | {"origin": self._origin, "actions": actions}
-
-    def restore(self, state: State, spare_seed: int) -> tuple[bool, str | None]:
-        """Returns whether a new episode had to begin, and what is not as it was."""
+    def state_dict(self, arrays: ArrayChecksums | None = None) -> State:
+        """An env that fails to give its state costs its episode, and never the checkpoint."""
         try:
-            problem: str | None = "it was saved as a compiled env"
-            if "seen" in state:
-                problem = (self._load if "own" in state else self._replay)(state)
+            rebuilt_from = self._own_state() if self._saves_itself else self._log.state_dict()
+        except Exception as error:
+            why = f"its state_dict() failed: {located(error)}"
+            return {"lost": why, "unstorable": isinstance(error, Unstorable)}
+        return rebuilt_from | {
+            "seen": self._seen(),
+            "regret": self.regret,
+            "globals": self.sandbox.state_dict(),
+            "was_shared": self.sandbox.was_shared,
+            "inventory": self._keeper and self._keeper.state_dict(arrays),
+        }
+
+    def rebuild(self, state: State) -> None:
+        """The first half of restoring. All copies do it before any does `settle`, since their
+        code may share variables."""
+        self._failure = state.get("lost", "it was saved as a compiled env")
+        if "seen" not in state:
+            return
+        if state.get("inventory"):
+            self.watch()
+        if self._keeper:
+            self._keeper.remember_start()
+        try:
+            self._failure = self._load(state) if "own" in state else self._replay(state)
         except Exception as error:  # an env in another state may well refuse the old actions
-            problem = f"restoring it raised {error!r}"
-        self.regret = state.get("regret")
-        if problem:
+            self._failure = f"restoring it raised {located(error)}"
+
+    def settle(self, state: State, spare_seed: int) -> tuple[bool, str | None]:
+        """Returns whether a new episode had to begin, and what is not as it was."""
+        problems = []
+        if "globals" in state:
+            self.sandbox.load_state_dict(state["globals"])
+        if state.get("inventory"):
+            problems = self._put_back(state)
+            self._restored = None if problems or self._failure else state["inventory"]
+        elif self._keeper and "seen" in state:
+            problems = ["was saved without the record that would let it be checked"]
+        if state.get("was_shared"):
+            problems.append("had to share the global generators with another thread")
+        if self._failure:
             self.reset(spare_seed)
-            return True, f"begins a new episode, because {problem}"
-        now = self._attributes()
-        changed = [
-            name for name, saved in state["attributes"].items() if now.get(name, saved) != saved
-        ]
-        return False, f"did not get back {', '.join(changed)}" if changed else None
+            problems.insert(0, f"begins a new episode, because {self._failure}")
+        self.regret = state.get("regret")
+        return bool(self._failure), ". It ".join(problems) or None
+
+    def changed_since_restored(self) -> list[str]:
+        """Call it once, when the callbacks have started. They may have set the env up afresh."""
+        saved, self._restored = self._restored, None
+        return self._keeper.compare(saved).lost if self._keeper and saved else []
+
+    def _put_back(self, state: State) -> list[str]:
+        assert self._keeper
+        keeper, saved = self._keeper, state["inventory"]
+        verdict, has_written = keeper.compare(saved), False
+        if not self._failure:
+            has_written = keeper.put_back(saved)
+        elif not (verdict.hidden or verdict.altered) and self._goes_on_without_a_replay(state):
+            self._failure = None
+
+        verdict = keeper.compare(saved)
+        # A replay that began from other values than the episode did may have misled a simulator.
+        is_trusted = self._has_known_simulator and not has_written
+        hidden = {
+            name: kind
+            for name, kind in verdict.hidden.items()
+            if not (self._saves_itself or (is_trusted and kind.startswith(_THEIR_OBJECTS)))
+        }
+        return dataclasses.replace(verdict, hidden=hidden).problems()
+
+    def _goes_on_without_a_replay(self, state: State) -> bool:
+        """Whether putting its values back restores the env. They must all be back, and decide its
+        future: it may have failed its replay because it also reads a file or the clock."""
+        futures: list[int] = []
+        while self._adopt(state):
+            if len(futures) == 2:
+                return futures[0] == futures[1]
+            try:
+                futures.append(self._look_ahead())
+            except Exception:
+                break
+        return False
+
+    def _adopt(self, state: State) -> bool:
+        assert self._keeper
+        self._keeper.put_back(state["inventory"])
+        self.sandbox.load_state_dict(state["globals"])
+        self._set_seen(state["seen"])
+        if "own" not in state:
+            self._log.load_state_dict(state)
+        return not self._keeper.compare(state["inventory"]).lost
+
+    def _look_ahead(self) -> int:
+        rng, results = stream(0, "look ahead"), []
+        for index in range(_STEPS_AHEAD):
+            result = self.step(self.random_action(rng))
+            results.append([result, self.obs])
+            if result[2] or index == _STEPS_AHEAD // 2:
+                self.reset()
+        return checksum({"results": results})
 
     def _replay(self, state: State) -> str | None:
         if state["actions"] is None:
-            return f"it had more than {_MOST_REPLAYED:,} steps to replay"
+            return f"it had more than {MOST_REPLAYED:,} steps to replay"
         origin = state["origin"]
         if origin["seed"] is None:
-            self._set_generators(origin)
-        if origin["seed"] is None or origin["seed"] != self._origin.get("seed"):  # or it just was
+            self._set_origin(origin)
+        if origin["seed"] is None or origin["seed"] != self._log.seed:  # or it just was
+            self._log.clear()
             self.reset(origin["seed"])
+        returns = []
         for action in state["actions"].reshape(-1, self.spaces.actions.size):
             if self.step(action)[2]:
+                returns.append(self._return)
                 self.reset()
-        same = _digest(self._seen()) == _digest(state["seen"])
-        return None if same else "replaying its actions did not lead to the saved observation"
+        if returns != state.get("returns", returns) or not self._has_seen(state["seen"]):
+            return "replaying its actions did not lead to the saved observation and rewards"
+        return None
+
+    def _own_state(self) -> State:
+        with self.sandbox:
+            own = self.env.get_wrapper_attr("state_dict")()
+        split({"state_dict()": own})
+        return {"own": own, "elapsed": [layer._elapsed_steps for layer in self._time_limits()]}
 
     def _load(self, state: State) -> str | None:
-        seen = state["seen"]
-        self.env.get_wrapper_attr("load_state_dict")(state["own"])
-        self._set_generators(seen)
-        self._frames, self.obs, self.mask = seen["frames"], seen["obs"], seen["mask"]
-        self._return, self._length, self._success = seen["episode"]
-        for layer in self._layers():
-            if isinstance(layer, gym.wrappers.TimeLimit):
-                layer._elapsed_steps = self._length
-        if _digest(self.env.get_wrapper_attr("state_dict")()) != _digest(state["own"]):
+        saved = checksum({"own": state["own"]})  # the env may change what it is handed
+        with self.sandbox:
+            self.env.get_wrapper_attr("load_state_dict")(state["own"])
+        self._set_seen(state["seen"])
+        limits = self._time_limits()
+        elapsed = state.get("elapsed", [self._length] * len(limits))
+        for layer, steps in zip(limits, elapsed, strict=True):
+            layer._elapsed_steps = steps
+        if checksum({"own": self._own_state()["own"]}) != saved:
             return "its load_state_dict() did not bring back what its state_dict() gave"
         return None
 
     def _seen(self) -> State:
         seen = {"frames": self._frames, "obs": self.obs, "mask": self.mask, "episode": self.episode}
-        return seen | {"generator": self._generators()["generator"]}
+        return seen | {"generator": self._generator_state()}
 
-    def _generators(self) -> State:
-        generator = getattr(self._core.np_random, "bit_generator", None)
-        state = {"generator": generator and generator.state}
+    def _has_seen(self, seen: State) -> bool:
+        return checksum(self._seen()) == checksum(seen)
+
+    def _set_seen(self, seen: State) -> None:
+        self._frames, self.obs, self.mask = seen["frames"], seen["obs"], seen["mask"]
+        self._return, self._length, self._success = seen["episode"]
+        self._set_generator_state(seen["generator"])
+
+    def _origin(self) -> State:
+        """All that an unseeded reset may draw from."""
+        with self.sandbox:
+            snapshot = self.sandbox.snapshot()
+        origin: State = {"seed": None, "generator": self._generator_state(), "globals": snapshot}
+        if self._keeper:
+            origin["generators"] = self._keeper.generator_states()
         if self._has_emulator:
             emulator = self._core.clone_state(include_rng=True).serialize()
-            state["emulator"] = np.frombuffer(emulator, np.uint8)
-        return state
+            origin["emulator"] = np.frombuffer(emulator, np.uint8)
+        return origin
 
-    def _set_generators(self, state: State) -> None:
-        if state["generator"]:
-            self._core.np_random.bit_generator.state = state["generator"]
-        if "emulator" in state:
-            emulator = importlib.import_module("ale_py").ALEState(state["emulator"].tobytes())
+    def _set_origin(self, origin: State) -> None:
+        if "globals" in origin:
+            self.sandbox.load_state_dict(origin["globals"])
+        if self._keeper:
+            self._keeper.set_generator_states(origin.get("generators", {}))
+        self._set_generator_state(origin["generator"])
+        if "emulator" in origin:
+            emulator = importlib.import_module("ale_py").ALEState(origin["emulator"].tobytes())
             self._core.restore_state(emulator)
 
-    def _attributes(self) -> dict[str, int]:
-        """Checksums of the numbers that the user's classes hold. State that outlives an episode
-        and is not in the observation shows only here."""
-        found = {}
-        for layer in self._layers():
-            kind = type(layer)
-            speaks_for_itself = self._saves_itself and hasattr(kind, "state_dict")
-            if not (speaks_for_itself or kind.__module__.startswith(_TRUSTED)):
-                for name, value in vars(layer).items():
-                    if not name.startswith("_np_random") and _is_numeric(value):
-                        found[f"{kind.__name__}.{name}"] = _digest({"value": _plain(value)})
-        return found
+    def _generator_state(self) -> State | None:
+        """Of `np_random`, which an env may have replaced with anything."""
+        generator = getattr(self._core.np_random, "bit_generator", None)
+        return generator and generator.state
+
+    def _set_generator_state(self, state: State | None) -> None:
+        if state:
+            self._core.np_random.bit_generator.state = state
 
     def _layers(self) -> list[gym.Env[Any, Any]]:
-        return [*wrappers_of(self.env), self._core]
+        return [self._core, *reversed(list(wrappers_of(self.env)))]
 
-
-def _is_numeric(value: Any) -> bool:
-    if isinstance(value, list | tuple | deque):
-        return all(map(_is_numeric, value))
-    if isinstance(value, np.ndarray | np.generic):
-        return value.dtype.kind in "biuf" and value.dtype.itemsize <= 8
-    return isinstance(value, int | float | np.random.Generator)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, list | tuple | deque):
-        return [_plain(item) for item in value]
-    return value.bit_generator.state if isinstance(value, np.random.Generator) else value
-
-
-def _digest(state: State) -> int:
-    tree, arrays = split(state)
-    checksum = zlib.crc32(json.dumps(tree).encode())
-    for array in arrays.values():
-        checksum = zlib.crc32(array.tobytes(), checksum)
-    return checksum
+    def _time_limits(self) -> list[gym.wrappers.TimeLimit[Any, Any]]:
+        return [each for each in self._layers() if isinstance(each, gym.wrappers.TimeLimit)]

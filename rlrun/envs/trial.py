@@ -14,7 +14,8 @@ from rlrun.envs.inspection import EnvInfo
 from rlrun.errors import RunError
 from rlrun.seeding import derive_seed, stream
 
-_MOST_STEPS, _MOST_SECONDS = 1000, 3.0
+_STEPS, _MOST_SECONDS = 1000, 3.0
+_MOST_STEPS = 100_000  # where no episode has ended by then
 
 
 @dataclass
@@ -41,8 +42,8 @@ class _Watch(gym.Wrapper[Any, Any, Any, Any]):
 
 
 def try_env(info: EnvInfo, seed: int) -> Trial:
-    trial = _play(info, seed, _MOST_STEPS)
-    again = _play(info, seed, trial.steps)
+    trial = _play(info, seed, _STEPS, _STEPS if info.step_limit else _MOST_STEPS)
+    again = _play(info, seed, min(trial.steps, _STEPS), 0)
     if again.fingerprints != trial.fingerprints[: again.steps]:
         trial.warnings.append(
             "The same seed and actions gave different results, so runs will not repeat. "
@@ -50,16 +51,16 @@ def try_env(info: EnvInfo, seed: int) -> Trial:
         )
     if not trial.episodes and info.step_limit is None:
         trial.warnings.append(
-            f"No episode ended in {trial.steps:,} steps, and there is no step limit. "
-            "Consider env.max_episode_steps."
+            f"No episode ended in {trial.steps:,} random steps, and there is no step limit. "
+            "If an episode can go on without end, set env.max_episode_steps."
         )
     return trial
 
 
-def _play(info: EnvInfo, seed: int, steps: int) -> Trial:
-    trial, rng, actions = Trial(), stream(seed, "trial"), info.spaces.actions
+def _play(info: EnvInfo, seed: int, steps: int, steps_to_end_one: int) -> Trial:
+    trial, rng = Trial(), stream(seed, "trial")
     misfits: dict[str, str] = {}
-    with closing(CheckedEnv(info.recipe, info.spaces)) as env:
+    with closing(CheckedEnv(info.recipe.for_copy(0), info.spaces, seed)) as env:
         env.env = watch = _Watch(env.env)
         trial.observation_space, trial.action_space = (
             str(watch.observation_space),
@@ -68,15 +69,17 @@ def _play(info: EnvInfo, seed: int, steps: int) -> Trial:
         try:
             env.reset(derive_seed(seed, "trial"))
             began = time.perf_counter()
-            while trial.steps < steps and trial.seconds < _MOST_SECONDS:
-                mask = None if env.mask is None else env.mask[None]
+            while trial.seconds < _MOST_SECONDS and (
+                trial.steps < steps or (not trial.episodes and trial.steps < steps_to_end_one)
+            ):
                 misfits |= dict(_misfits(watch.observation_space, watch.result[0]))
-                result = env.step(actions.random(rng.random((1, actions.size)), mask)[0])
+                result = env.step(env.random_action(rng))
                 trial.fingerprints.append(
                     hash((str(result), *map(np.ndarray.tobytes, env.obs.values())))
                 )
                 if result[2]:
-                    misfits |= dict(_misfits(watch.observation_space, watch.result[0]))
+                    if watch.result[0] is not None:
+                        misfits |= dict(_misfits(watch.observation_space, watch.result[0]))
                     trial.episodes += [] if np.isnan(result[0]) else [env.episode]
                     env.reset()
                 trial.steps, trial.seconds = trial.steps + 1, time.perf_counter() - began

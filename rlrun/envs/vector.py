@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import ExitStack
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from rlrun.envs.checked import Episode
+from rlrun.envs.interference import CannotCoexist
 from rlrun.envs.observations import Obs
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.resumable import ResumableEnv
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import RunError
+from rlrun.exactness.inventory import ArrayChecksums
 from rlrun.seeding import derive_seed
 from rlrun.state import State
 
@@ -68,12 +71,23 @@ class LocalEnvs:
 
     def __init__(self, recipe: Recipe, spaces: Spaces, seed: int, indices: Iterable[int]) -> None:
         self._id, self._seed = recipe.id, seed
-        self.members = {index: ResumableEnv(recipe, spaces) for index in indices}
-        for index, env in self.members.items():
-            try:
-                env.reset(env_seed(seed, index))
-            except RunError as error:
-                raise self._blame(index, error) from None
+        self.members: dict[int, ResumableEnv] = {}
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            for index in indices:
+                try:
+                    env = ResumableEnv(recipe.for_copy(index), spaces, env_seed(seed, index))
+                    self.members[index] = env
+                    env.reset(env_seed(seed, index))
+                except RunError as error:
+                    raise self._blame(index, error) from None
+                except Exception as error:  # the inspection has made and reset one before
+                    raise CannotCoexist(recipe, error) from None
+            on_failure.pop_all()
+        arrays: ArrayChecksums = {}
+        for env in self.members.values():
+            if not env.is_well_known:
+                env.watch(arrays)
         self.view = self._current_view()
 
     def step(self, actions: np.ndarray) -> Step:
@@ -98,11 +112,14 @@ class LocalEnvs:
         return [env.regret for env in self.members.values() if env.regret is not None]
 
     def states(self) -> list[State]:
-        return [env.state_dict() for env in self.members.values()]
+        arrays: ArrayChecksums = {}
+        return [env.state_dict(arrays) for env in self.members.values()]
 
     def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
+        for env, state in zip(self.members.values(), states, strict=True):
+            env.rebuild(state)
         results = [
-            env.restore(state, _restart_seed(self._seed, index, step))
+            env.settle(state, _restart_seed(self._seed, index, step))
             for (index, env), state in zip(self.members.items(), states, strict=True)
         ]
         self.view = self._current_view()

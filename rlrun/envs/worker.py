@@ -14,6 +14,8 @@ from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.vector import LocalEnvs
 from rlrun.errors import ConfigError, RunError
+from rlrun.isolation.process import close_in_forks, handling_signals, hiding_arguments
+from rlrun.isolation.sandbox import lingering
 from rlrun.state import State
 
 
@@ -48,20 +50,22 @@ def _exit_with(parent: int) -> None:
     """A worker that hangs in the env would not notice that the trainer was killed."""
     while os.getppid() == parent:
         time.sleep(0.5)
-    os._exit(1)
+    os.killpg(0, signal.SIGKILL)  # with any simulator that it started
 
 
 def main() -> None:
     connection, parent = Connection(int(sys.argv[1])), int(sys.argv[2])
-    # A scheduler signals every process of a job, and the trainer needs its envs to save them.
-    signal.signal(signal.SIGTERM, lambda *_: None)
+    close_in_forks(connection)
     threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
     try:
-        _serve(connection)
+        # A scheduler signals every process of a job, and the trainer needs its envs to save them.
+        with handling_signals(lambda *_: None), hiding_arguments([]), lingering():
+            _serve(connection)
     except Exception as error:
         explained = isinstance(error, RunError | ConfigError)
         with contextlib.suppress(OSError):
-            send(connection, {"error": str(error) if explained else traceback.format_exc().strip()})
+            text = str(error) if explained else traceback.format_exc().strip()
+            send(connection, {"error": text, "is_config": isinstance(error, ConfigError)})
 
 
 if __name__ == "__main__":

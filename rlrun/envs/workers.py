@@ -17,7 +17,9 @@ from rlrun.envs.checked import Episode
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.vector import Step, View
-from rlrun.errors import RunError
+from rlrun.errors import ConfigError, RunError
+from rlrun.isolation.process import close_in_forks
+from rlrun.isolation.watchdog import waiting
 from rlrun.state import State
 
 _LEAST_SECONDS_TO_START = 60.0
@@ -41,17 +43,20 @@ class _Worker:
                 ],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
                 start_new_session=True,  # Ctrl-C is for the trainer, which then saves
             )
         self.connection = Connection(ours.detach())
+        close_in_forks(self.connection)
 
     def ask(self, message: State) -> None:
         with contextlib.suppress(ConnectionError):  # `answer` will say what became of it
             send(self.connection, message)
 
     def answer(self, timeout: float) -> State:
-        if not self.connection.poll(timeout):
+        with waiting():
+            has_answered = self.connection.poll(timeout)
+        if not has_answered:
             raise RunError(
                 f"{self._name} gave no answer in {timeout:g} s. "
                 "If the env is that slow, raise env.worker_timeout."
@@ -63,7 +68,8 @@ class _Worker:
             how = f"of signal {-code}" if code < 0 else f"with exit code {code}"
             raise RunError(f"{self._name} died {how}.") from None
         if "error" in message:
-            raise RunError(f"{self._name} failed: {message['error']}")
+            kind = ConfigError if message["is_config"] else RunError
+            raise kind(f"{self._name} failed: {message['error']}")
         return message
 
     def end(self, deadline: float) -> int:

@@ -1,10 +1,13 @@
 """Acts in the envs and fills the buffer. Knows no algorithm."""
 
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from rlrun.envs.checked import Episode
 from rlrun.envs.vector import Envs
+from rlrun.errors import Abandoned, located
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.exploration import Exploration
 from rlrun.state import State
@@ -31,16 +34,35 @@ class Collector(Protocol):
 
 
 class PythonCollector:
-    def __init__(self, envs: Envs, exploration: Exploration, buffer: Buffer) -> None:
+    """`acting` wraps each choice of actions. `is_stopping` tells whether a signal has come."""
+
+    def __init__(
+        self,
+        envs: Envs,
+        exploration: Exploration,
+        buffer: Buffer,
+        acting: AbstractContextManager[None],
+        is_stopping: Callable[[], bool],
+    ) -> None:
         self.envs, self._exploration, self._buffer = envs, exploration, buffer
+        self._acting, self._is_stopping = acting, is_stopping
+        self._lost: str | None = None  # why the envs cannot be saved
 
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
         episodes: list[Episode] = []
         deadline = time.perf_counter() + _LONGEST_CALL
         for _ in range(vector_steps):
             view = self.envs.view
-            actions = self._exploration.choose(view, self._buffer.time)
-            step = self.envs.step(actions)
+            with self._acting:
+                actions = self._exploration.choose(view, self._buffer.time)
+            try:
+                step = self.envs.step(actions)
+            except (Exception, Abandoned) as error:
+                # A scheduler signals every process of a job, the env's helpers among them.
+                if self._lost or not self._is_stopping():
+                    raise
+                self._give_up(error)
+                break
             self._buffer.add(view, actions, step)
             self._exploration.end_episodes(step.ended)
             episodes += step.episodes
@@ -49,10 +71,22 @@ class PythonCollector:
         return episodes
 
     def states(self) -> list[State]:
-        return self.envs.states()
+        if not self._lost:
+            try:
+                return self.envs.states()
+            except (Exception, Abandoned) as error:
+                if not self._is_stopping():
+                    raise
+                self._give_up(error)
+        return [{"lost": self._lost}] * self._buffer.n_envs
 
     def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
         return self.envs.restore(states, step)
 
     def close(self) -> None:
         self.envs.close()
+
+    def _give_up(self, error: BaseException) -> None:
+        """What was learned is whole, since a step reaches the buffer only once it is complete."""
+        fault = "hung" if isinstance(error, Abandoned) else f"failed with {located(error)}"
+        self._lost = f"it {fault} after the signal to stop"

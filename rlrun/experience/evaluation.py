@@ -12,6 +12,7 @@ from rlrun.envs.recipe import Recipe
 from rlrun.envs.vector import View
 from rlrun.errors import RunError
 from rlrun.experience.exploration import Exploration
+from rlrun.isolation.sandbox import lingering
 from rlrun.policy import Policy
 from rlrun.schedules import Schedule
 from rlrun.seeding import derive_seed
@@ -80,9 +81,15 @@ class Player(Protocol):
 
 
 class PythonPlayer:
-    def __init__(self, recipe: Recipe, policy: Policy, render_mode: str | None = None) -> None:
+    """`recipe` is the evaluation env's, and `seed` is the run's."""
+
+    def __init__(
+        self, recipe: Recipe, policy: Policy, seed: int, render_mode: str | None = None
+    ) -> None:
         self.policy, self._id = policy, recipe.id
-        self._env = CheckedEnv(recipe.for_evaluation(), policy.spaces, render_mode)
+        self._env = CheckedEnv(
+            recipe, policy.spaces, derive_seed(seed, "evaluation env"), render_mode
+        )
 
     def play(
         self, seed: int, exploration: Exploration, rules: Rules, poll: Callable[[], None]
@@ -115,7 +122,8 @@ def evaluate(
     for index in range(episodes):
         episode_seed = derive_seed(seed, "evaluation", index)
         exploration = Exploration(player.policy, 1, episode_seed, Schedule(rules.epsilon))
-        episode, ended = player.play(episode_seed, exploration, rules, poll)
+        with lingering():
+            episode, ended = player.play(episode_seed, exploration, rules, poll)
         played.append(episode)
         capped += not ended
     rewards, lengths, flags = zip(*played, strict=True)

@@ -26,13 +26,18 @@ class Draws(NamedTuple):
 
 
 class OrnsteinUhlenbeck:
-    """Noise that drifts rather than jitters, and starts from zero in each episode."""
+    """Noise that drifts rather than jitters. It is zero before an episode's first step, and that
+    step's normal deviate is scaled by `first_kick` where the later ones' are by `kick`."""
 
-    def __init__(self, shape: tuple[int, int], kept: float, kick: float) -> None:
+    def __init__(
+        self, shape: tuple[int, int], kept: float, kick: float, first_kick: float | None = None
+    ) -> None:
         self.value, self.kept, self.kick = np.zeros(shape), kept, kick
+        self.first_kick = kick if first_kick is None else first_kick
 
     def advance(self, normal: np.ndarray) -> np.ndarray:
-        self.value[:] = self.kept * self.value + self.kick * normal
+        kick = np.where(self.value == 0, self.first_kick, self.kick)
+        self.value[:] = self.kept * self.value + kick * normal
         return self.value
 
 

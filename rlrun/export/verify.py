@@ -65,10 +65,10 @@ def _resolution(dtype: str) -> float:
 
 def _play(saved: Saved) -> Iterator[tuple[dict[str, np.ndarray], Any]]:
     """The graph's inputs, and the action that `policy.act` gives for the same raw observation."""
-    same_env(saved)
+    recipe = same_env(saved).recipe
     policy, rng = saved.policy, stream(saved.config.seed, "export")
-    observations, actions = policy.spaces.observations, policy.spaces.actions
-    with closing(_RawEnv(saved.config.env.for_evaluation(), policy.spaces)) as env:
+    observations = policy.spaces.observations
+    with closing(_RawEnv(recipe, policy.spaces, saved.config.seed)) as env:
         ended = True
         for count in range(_OBSERVATIONS):
             if ended or count % _LONGEST_EPISODE == 0:
@@ -77,12 +77,11 @@ def _play(saved: Saved) -> Iterator[tuple[dict[str, np.ndarray], Any]]:
                 env.inputs(),
                 policy.act(env.raw if observations.stack > 1 else env.raw[0], env.mask),
             )
-            obs, mask = View.single(env.obs, env.mask)
             if rng.random() < _RANDOM_SHARE:
-                action = actions.random(rng.random((1, actions.size)), mask)
+                action = env.random_action(rng)
             else:
-                action = policy.choose(obs, mask, None)
-            ended = env.step(action[0])[2]
+                action = policy.choose(*View.single(env.obs, env.mask), None)[0]
+            ended = env.step(action)[2]
 
 
 class _RawEnv(CheckedEnv):

@@ -3,10 +3,9 @@
 import json
 import math
 from collections.abc import Mapping
-from pathlib import Path
 
 from rlrun.loggers.base import STEP, Logger, RunInfo
-from rlrun.runs.files import keep_lines
+from rlrun.loggers.files import whole_lines
 
 
 class JsonLogger(Logger):
@@ -20,5 +19,12 @@ class JsonLogger(Logger):
             file.write(json.dumps(row) + "\n")
 
 
-def cut_back(path: Path, step: int) -> None:
-    keep_lines(path, lambda _, line: json.loads(line)[STEP] <= step)
+def cut_back(content: bytes, step: int) -> tuple[bytes, bool]:
+    kept, is_sound = [], True
+    for line in filter(None, whole_lines(content)):
+        try:
+            if json.loads(line)[STEP] <= step:
+                kept.append(f"{line}\n")
+        except (ValueError, LookupError, TypeError):
+            is_sound = False
+    return "".join(kept).encode(), is_sound

@@ -1,21 +1,38 @@
-"""Metrics and parameters in MLflow, through a client, which leaves its active run alone."""
+"""Metrics and parameters in MLflow.
+
+The logger only appends rows to a file in the run's directory, and a process of its own sends them.
+So a server that is slow or away holds up neither training nor a save, and no row is lost.
+"""
 
 import importlib.util
+import json
+import logging
 import os
 import re
+import subprocess
+import sys
+import threading
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 from rlrun.errors import missing_extra
-from rlrun.loggers.base import STEP, Logger, RunInfo, hyperparameters
-from rlrun.runs.files import replace_text, sqlite_url
-from rlrun.runs.lock import one_at_a_time
+from rlrun.isolation.process import close_in_forks
+from rlrun.loggers.base import Logger, RunInfo, hyperparameters
+from rlrun.loggers.files import rewrite, whole_lines
+
+log = logging.getLogger(__name__)
+
+QUEUE = "mlflow_queue.jsonl"
 
 _STATUSES = {"finished": "FINISHED", "stopped": "FINISHED", "failed": "FAILED"}
-_SECONDS_BETWEEN_WRITES = 2.0
+_SECONDS_TO_FINISH, _SECONDS_AFTER_A_SIGNAL = 60.0, 8.0
+_SENDER_DEFAULTS = {  # the sender tries again by itself
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
+}
 
 
 @dataclass(kw_only=True)
@@ -28,64 +45,74 @@ class MlflowLogger(Logger):
             raise missing_extra("The MLflow logger", "mlflow", "mlflow-skinny sqlalchemy alembic")
 
     def start(self, run: RunInfo) -> None:
-        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-        from mlflow import MlflowClient
-
-        root = run.directory.parent.resolve()
-        local = sqlite_url(root / "mlflow.db")
-        uri = self.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or local
-        with one_at_a_time(root):  # the jobs of a sweep would each create the store's tables
-            self._client = MlflowClient(uri)
-            self._id = self._resumed(run.directory) or self._created(run)
-        # MLflow cannot forget a point. A resumed run repeats those after its checkpoint.
-        history = self._client.get_metric_history(self._id, STEP)
-        self._known_step = max((point.step for point in history), default=-1)
-        self._waiting: list[Any] = []
-        self._written_at = time.monotonic()
+        self._queue = run.directory / QUEUE
+        rewrite(self._queue, _cut_back, run.logged_step)
+        settings = {
+            "directory": str(run.directory.resolve()),
+            "uri": self.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"),
+            "experiment": self.experiment,
+            "params": {_key(key): str(v) for key, v in hyperparameters(run.config).items()},
+        }
+        with self._queue.open("rb") as queue:
+            self._sender = subprocess.Popen(
+                [sys.executable, "-Pm", "rlrun.loggers.mlflow_sender", str(queue.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[queue.fileno()],
+                env=_SENDER_DEFAULTS | dict(os.environ),
+                start_new_session=True,  # out of the reach of Ctrl-C
+                bufsize=0,
+            )
+        assert self._sender.stdin
+        close_in_forks(self._sender.stdin)
+        self._tell(json.dumps(settings))
+        self._relay = threading.Thread(target=self._relay_warnings, daemon=True)
+        self._relay.start()
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
-        from mlflow.entities import Metric
-
-        if step > self._known_step:
-            now = int(1000 * time.time())
-            self._waiting += [Metric(_key(tag), v, now, step) for tag, v in metrics.items()]
-        if time.monotonic() - self._written_at > _SECONDS_BETWEEN_WRITES:
-            self.flush()
-
-    def flush(self) -> None:
-        if self._waiting:
-            self._client.log_batch(self._id, metrics=self._waiting, synchronous=True)
-        self._waiting, self._written_at = [], time.monotonic()
+        values = {_key(tag): value for tag, value in metrics.items()}
+        with self._queue.open("a", encoding="utf-8") as file:
+            file.write(json.dumps([step, int(1000 * time.time()), values]) + "\n")
 
     def close(self, status: str) -> None:
-        self.flush()
-        self._client.set_terminated(self._id, _STATUSES.get(status, "KILLED"))
+        self._tell(_STATUSES.get(status, "KILLED"))
+        assert self._sender.stdin
+        self._sender.stdin.close()
+        self._relay.join(_SECONDS_AFTER_A_SIGNAL if status == "interrupted" else _SECONDS_TO_FINISH)
+        if self._relay.is_alive():
+            log.warning("MLflow is slow to answer. Its last rows are sent in the background.")
 
-    def _resumed(self, directory: Path) -> str | None:
-        from mlflow.exceptions import MlflowException
+    def _tell(self, line: str) -> None:
+        assert self._sender.stdin
+        with suppress(BrokenPipeError):  # the relay reports its death
+            self._sender.stdin.write(f"{line}\n".encode())
 
-        try:
-            run_id = (directory / "mlflow_run_id").read_text().strip()
-            self._client.update_run(run_id, status="RUNNING")
-        except (FileNotFoundError, MlflowException):  # also where it is another store by now
-            return None
-        return run_id
+    def _relay_warnings(self) -> None:
+        assert self._sender.stdout
+        with self._sender.stdout as lines:
+            for line in lines:
+                log.warning(line.decode(errors="replace").strip())
+        if self._sender.wait():
+            log.warning(f"The process that sends to MLflow died. The rows are in {self._queue}.")
 
-    def _created(self, run: RunInfo) -> str:
-        from mlflow.entities import Param
 
-        client = self._client
-        found = client.get_experiment_by_name(self.experiment)
-        experiment = found.experiment_id if found else client.create_experiment(self.experiment)
-        tags = {"rlrun.directory": str(run.directory.resolve())}
-        run_id: str = client.create_run(
-            experiment, tags=tags, run_name=run.directory.name
-        ).info.run_id
-        replace_text(run.directory / "mlflow_run_id", run_id + "\n")
-        params = [Param(_key(key), str(v)) for key, v in hyperparameters(run.config).items()]
-        client.log_batch(run_id, params=params, synchronous=True)
-        return run_id
+def parse_row(line: str | bytes) -> tuple[int, int, dict[str, float]] | None:
+    """A line of the queue as its step, its time in milliseconds and its values."""
+    try:
+        step, milliseconds, values = json.loads(line)
+        return int(step), int(milliseconds), dict(values)
+    except (ValueError, TypeError):
+        return None
+
+
+def _cut_back(content: bytes, step: int) -> tuple[bytes, bool]:
+    rows = [(line, parse_row(line)) for line in whole_lines(content)]
+    kept = "".join(f"{line}\n" for line, row in rows if row and row[0] <= step)
+    return kept.encode(), all(row for _, row in rows)
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[^\w./ -]", "_", name)
+    """MLflow refuses a whole batch for one name that is not a plain, relative path."""
+    parts = re.sub(r"[^\w./ -]", "_", name)[:240].split("/")
+    return "/".join(re.sub(r"^(\.\.?|)$|^\.\.", "_", part) for part in parts)

@@ -1,36 +1,47 @@
 """`monitor.csv`: a row for each training episode, in Stable-Baselines3's Monitor format."""
 
 import json
+import re
 import time
 from pathlib import Path
 
 from rlrun.envs.checked import Episode
-from rlrun.runs.files import keep_lines
+from rlrun.loggers.files import rewrite, whole_lines
+
+_MOST_WAITING = 1000  # lines
 
 
 class Monitor:
     def __init__(self, directory: Path, env_id: str, n_episodes: int) -> None:
         """A resumed run keeps the `n_episodes` that its checkpoint knows."""
-        self._path, self._started = directory / "monitor.csv", time.time()
-        keep_lines(self._path, lambda number, _: n_episodes > 0 and number < 2 + n_episodes)
-        with self._path.open(encoding="utf-8") as file:
-            first = file.readline()
+        self._path, self._env_id, self._started = directory / "monitor.csv", env_id, time.time()
         self._lines: list[str] = []
-        if first:
-            self._started = json.loads(first.removeprefix("#"))["t_start"]
-        else:
-            self._lines = [f"#{json.dumps({'t_start': self._started, 'env_id': env_id})}\nr,l,t\n"]
-        self.flush()
+        rewrite(self._path, self._cut_back, n_episodes)
 
-    def add(self, episodes: list[Episode]) -> None:
+    def add(self, episodes: list[Episode]) -> bool:
+        """Returns whether it is time to flush."""
         seconds = time.time() - self._started
         for reward, length, _ in episodes:
             self._lines.append(f"{reward:.12g},{length},{seconds:.6f}\n")
-        if len(self._lines) > 1000:
-            self.flush()
+        return len(self._lines) > _MOST_WAITING
 
     def flush(self) -> None:
-        if self._lines:
+        lines, self._lines = self._lines, []
+        if lines:
             with self._path.open("a", encoding="utf-8") as file:
-                file.writelines(self._lines)
-            self._lines.clear()
+                file.writelines(lines if file.tell() else [self._header(), *lines])
+
+    def _header(self) -> str:
+        return f"#{json.dumps({'t_start': self._started, 'env_id': self._env_id})}\nr,l,t\n"
+
+    def _cut_back(self, content: bytes, n_episodes: int) -> tuple[bytes, bool]:
+        lines = whole_lines(content) if n_episodes else []
+        if lines and (start := re.search(r"t_start\W+(\d+\.?\d*)", lines[0])):
+            self._started = float(start[1])
+        # A spreadsheet may have saved it with semicolons and decimal commas.
+        rows = [
+            row.replace(",", ".").replace(";", ",") if ";" in row else row
+            for row in lines[2 : 2 + n_episodes]
+        ]
+        sound = [f"{row}\n" for row in rows if re.fullmatch(r"[-+.\deE]+,\d+,[-+.\deE]+", row)]
+        return "".join([self._header(), *sound]).encode(), len(sound) == len(rows)

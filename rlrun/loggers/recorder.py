@@ -1,31 +1,41 @@
 """Gathers a run's episodes and metrics into rows, and hands each row to every logger."""
 
-import importlib
+import logging
 from collections import deque
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlrun.envs.checked import Episode
+from rlrun.errors import Abandoned, located
 from rlrun.loggers.base import STEP, Logger, RunInfo
 from rlrun.loggers.console import ConsoleLogger
+from rlrun.loggers.files import cut_back_logs
 from rlrun.loggers.monitor import Monitor
 from rlrun.state import State
 
+log = logging.getLogger(__name__)
+
 _WINDOW = 100  # episodes in a rollout/ mean
-_LOG_FILES = {
-    "progress.csv": "csv",
-    "progress.jsonl": "json",
-    "events.out.tfevents.*": "tensorboard",
-}
+
+
+class Outlet(NamedTuple):
+    """A logger, under its name in the config. The user's own run in a sandbox."""
+
+    name: str
+    logger: Logger
+    sandbox: AbstractContextManager[None] = nullcontext()
 
 
 class Recorder:
-    def __init__(self, loggers: Iterable[Logger]) -> None:
-        self._loggers = list(loggers)
-        self._started: list[Logger] = []
+    """Once training has begun, a logger or a log file that fails costs a warning and no more."""
+
+    def __init__(self, outlets: Iterable[Outlet]) -> None:
+        self._outlets = list(outlets)
+        self._started: list[Outlet] = []
+        self._failed: set[str] = set()
         self._monitor: Monitor | None = None
         self._recent: deque[Episode] = deque(maxlen=_WINDOW)
         self._row: dict[str, float] = {}
@@ -33,19 +43,20 @@ class Recorder:
         self.n_episodes = 0
         self.latest: dict[str, float] = {}  # of every tag so far
 
-    def start(self, directory: Path, config: dict[str, Any]) -> None:
+    def start(self, directory: Path, config: dict[str, Any], is_new: bool) -> None:
         run = RunInfo(directory, config, config["total_steps"], self._written_at)
-        for pattern, module in _LOG_FILES.items():  # also those whose logger is off for now
-            for path in directory.glob(pattern):
-                importlib.import_module(f"rlrun.loggers.{module}").cut_back(path, self._written_at)
-        self._monitor = Monitor(directory, config["env"]["id"], self.n_episodes)
-        for logger in self._loggers:
-            logger.start(run)
-            self._started.append(logger)
+        with self._tolerating("Cutting back the logs"):
+            cut_back_logs(directory, self._written_at)
+        with self._tolerating("Writing monitor.csv"):
+            self._monitor = Monitor(directory, config["env"]["id"], self.n_episodes)
+        for outlet in self._outlets:
+            with outlet.sandbox if is_new else self._calling(outlet):
+                outlet.logger.start(run)
+                self._started.append(outlet)
 
     def add_episodes(self, episodes: list[Episode]) -> None:
-        assert self._monitor
-        self._monitor.add(episodes)
+        if self._monitor and self._monitor.add(episodes):
+            self._flush_monitor()
         self._recent.extend(episodes)
         self.n_episodes += len(episodes)
 
@@ -61,39 +72,38 @@ class Recorder:
         return metrics
 
     def add(self, metrics: Mapping[str, float]) -> None:
-        self._row |= {tag: v if type(v) is int else float(v) for tag, v in metrics.items()}
+        self._row |= {str(tag): v if type(v) is int else float(v) for tag, v in metrics.items()}
 
     def write_row(self, step: int) -> None:
         """If this step has its row already, the metrics wait for the next."""
         if self._row and step > self._written_at:
             self._written_at = step
-            row, self._row = {STEP: step} | self._row, {}
+            row, self._row = {STEP: step} | self._row | {STEP: step}, {}
             self.latest |= row
-            for logger in self._loggers:
-                logger.log(step, row)
-            self.flush()
+            for outlet in self._started:
+                with self._calling(outlet):
+                    outlet.logger.log(step, dict(row))
+            self._flush_monitor()
 
     def flush(self) -> None:
-        if self._monitor:
-            self._monitor.flush()
-
-    def flush_all(self) -> None:
-        self.flush()
-        for logger in self._started:
-            logger.flush()
+        self._flush_monitor()
+        for outlet in self._started:
+            with self._calling(outlet):
+                outlet.logger.flush()
 
     def idle(self) -> None:
         """Gives the terminal back, between two calls of `Trainer.train`."""
-        self.flush_all()
-        for logger in self._started:
-            if isinstance(logger, ConsoleLogger):
-                logger.hide()
+        self.flush()
+        for outlet in self._started:
+            if isinstance(outlet.logger, ConsoleLogger):
+                outlet.logger.hide()
 
     def close(self, status: str) -> None:
-        with ExitStack() as stack:  # one failure does not keep the others open
-            stack.callback(self.flush)
-            while self._started:
-                stack.callback(self._started.pop().close, status)
+        self._flush_monitor()
+        while self._started:
+            outlet = self._started.pop()
+            with self._calling(outlet):
+                outlet.logger.close(status)
 
     def state_dict(self) -> State:
         return {
@@ -107,3 +117,27 @@ class Recorder:
         self.n_episodes, self._row = state["n_episodes"], state["row"]
         self._written_at = state["written_at"]
         self._recent.extend(Episode(*episode) for episode in state["recent"])
+
+    def _flush_monitor(self) -> None:
+        if self._monitor:
+            with self._tolerating("Writing monitor.csv"):
+                self._monitor.flush()
+
+    @contextmanager
+    def _calling(self, outlet: Outlet) -> Iterator[None]:
+        with self._tolerating(f"The logger {outlet.name}"), outlet.sandbox:
+            yield
+
+    @contextmanager
+    def _tolerating(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Abandoned:
+            log.warning(f"{what} hangs, so the run ends without it.")
+            self._started = [o for o in self._started if what != f"The logger {o.name}"]
+        except Exception as error:
+            if what not in self._failed:
+                self._failed.add(what)
+                log.warning(
+                    f"{what} failed: {located(error)}. The run goes on; rows may be missing."
+                )

@@ -1,16 +1,21 @@
 """Scalars and HParams in one TensorBoard event file, written without torch."""
 
+import struct
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
+from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.compat.tensorflow_stub.pywrap_tensorflow import masked_crc32c
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from rlrun.loggers.base import Logger, RunInfo, hyperparameters
+from rlrun.text import visible
+
+_ALWAYS_TEXT = ("env.mask", "backend", "device")
 
 
 class TensorBoardLogger(Logger):
@@ -26,11 +31,11 @@ class TensorBoardLogger(Logger):
         self._path = run.directory / f"events.out.tfevents.{max([int(time.time()), *stamps])}.rlrun"
         start = {"session_log": SessionLog(status=SessionLog.START), "step": run.logged_step + 1}
         # Without an id of its own, TensorBoard would merge runs that have the same settings.
-        hparams = hparams_pb(hyperparameters(run.config), trial_id=run.directory.name)
+        hparams = hparams_pb(_comparable(hyperparameters(run.config)), trial_id=run.directory.name)
         self._write({"file_version": "brain.Event:2"}, start, {"summary": hparams})
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
-        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in metrics.items()]
+        values = [Summary.Value(tag=visible(tag), simple_value=v) for tag, v in metrics.items()]
         self._write({"step": step, "summary": Summary(value=values)})
 
     def _write(self, *events: dict[str, Any]) -> None:
@@ -39,13 +44,26 @@ class TensorBoardLogger(Logger):
                 RecordWriter(file).write(Event(wall_time=time.time(), **fields).SerializeToString())
 
 
-def cut_back(path: Path, step: int) -> None:
-    """Drops later events, and a half-written one. A record is an 8-byte length, a 4-byte
-    checksum, the event, and another checksum."""
-    with path.open("r+b") as file:
-        kept, end = 0, path.stat().st_size
-        while (size := int.from_bytes(file.read(12)[:8], "little")) and kept + size + 16 <= end:
-            if Event.FromString(file.read(size + 4)[:size]).step > step:
+def cut_back(content: bytes, step: int) -> tuple[bytes, bool]:
+    """A record is an 8-byte length, its 4-byte checksum, the event, and another checksum."""
+    kept = 0
+    while kept + 12 <= len(content):
+        size, checksum = struct.unpack_from("<QI", content, kept)
+        if checksum != masked_crc32c(content[kept : kept + 8]):
+            return content[:kept], False
+        if kept + size + 16 > len(content):
+            break
+        try:
+            if Event.FromString(content[kept + 12 : kept + 12 + size]).step > step:
                 break
-            kept = file.tell()
-        file.truncate(kept)
+        except DecodeError:
+            return content[:kept], False
+        kept += size + 16
+    return content[:kept], True
+
+
+def _comparable(settings: dict[str, Any]) -> dict[str, Any]:
+    """TensorBoard cannot filter a column that holds numbers in some runs and text in others.
+    So a number that is left unset or automatic is left out, and a flag that may be text is text."""
+    found = {key: value for key, value in settings.items() if value not in ("null", "auto")}
+    return found | {key: str(settings[key]) for key in _ALWAYS_TEXT if key in settings}

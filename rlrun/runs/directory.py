@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,23 @@ import yaml
 
 from rlrun.errors import ConfigError, nearest
 from rlrun.runs.checkpoint import write_checkpoint
-from rlrun.runs.documents import config_text, read_versioned, read_yaml
+from rlrun.runs.documents import config_text, read_versioned, read_yaml, upgraded
 from rlrun.runs.files import replace_text, replacing, sync
 from rlrun.runs.lock import is_locked
 from rlrun.state import State
 
 FORMAT = 1
+
+# The fields of run.json that are read back, and what they must be.
+_FIELDS: dict[str, Any] = {
+    "status": str,
+    "step": int,
+    "total_steps": int,
+    "exact": bool,
+    "resumes": list,
+    "wall_seconds": int | float,
+}
+_OF_A_RESUME = {"step": int, "changes": dict}
 
 
 @dataclass(frozen=True)
@@ -54,8 +66,9 @@ class RunDirectory:
     def write_last(self, state: State, previous_step: int | None, keep: int) -> None:
         """With `keep` above 1, the checkpoints before it stay as `step_<N>`."""
         for file in self.path.iterdir():
-            if file.is_file():
-                sync(file)  # after a power cut, no log may be behind the checkpoint
+            with suppress(OSError):  # a log that cannot be read must not cost the checkpoint
+                if file.is_file():
+                    sync(file)  # after a power cut, no log may be behind the checkpoint
         last = self.checkpoint("last")
         if keep > 1 and previous_step not in (None, state["step"]):
             (older := self.checkpoint(f"step_{previous_step}")).unlink(missing_ok=True)
@@ -80,7 +93,8 @@ class RunDirectory:
         replace_text(self.path / "config.yaml", config_text(config))
 
     def read_config(self) -> dict[str, Any]:
-        return read_yaml(self.path / "config.yaml", getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+        return upgraded(read_yaml(self.path / "config.yaml", loader))
 
     def write_manifest(self, fields: dict[str, Any]) -> None:
         text = json.dumps({"format": FORMAT} | fields, indent=2, allow_nan=False)
@@ -92,6 +106,9 @@ class RunDirectory:
             return {"format": FORMAT, "status": "interrupted"}
         alive = is_locked(self.path)
         manifest = read_versioned(self.path / "run.json", FORMAT)
+        manifest = {key: value for key, value in manifest.items() if _is_set(key, value)}
+        if field := next((key for key in manifest if not _fits(key, manifest[key])), None):
+            raise ConfigError(f"Cannot read {self.path / 'run.json'}: its {field} is damaged.")
         if manifest.get("status") == "running" and not alive:
             manifest["status"] = "interrupted"
         return manifest
@@ -105,6 +122,20 @@ class RunDirectory:
         names = (file.name for file in self.path.glob("checkpoints/step_*"))
         matches = (re.fullmatch(r"step_([0-9]+)\.safetensors", name) for name in names)
         return sorted((int(match[1]) for match in matches if match), reverse=True)
+
+
+def _is_set(field: str, value: Any) -> bool:
+    return value is not None or field not in _FIELDS
+
+
+def _fits(field: str, value: Any) -> bool:
+    if not isinstance(value, _FIELDS.get(field, object)):
+        return False
+    return field != "resumes" or all(
+        isinstance(resume, dict) and isinstance(resume.get(key), kind)
+        for resume in value
+        for key, kind in _OF_A_RESUME.items()
+    )
 
 
 def read_evaluations(folder: Path) -> tuple[np.ndarray, np.ndarray]:

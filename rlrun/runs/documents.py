@@ -10,7 +10,7 @@ import yaml
 
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import check_format
-from rlrun.yaml_limits import check_aliases
+from rlrun.yaml_limits import check_aliases, check_numbers
 
 
 def read_versioned(path: Path, known: int) -> dict[str, Any]:
@@ -21,9 +21,17 @@ def read_versioned(path: Path, known: int) -> dict[str, Any]:
     return content
 
 
+def upgraded(config: dict[str, Any]) -> dict[str, Any]:
+    """A complete config that any release wrote, with the meaning that it had then."""
+    if isinstance(env := config.get("env"), dict) and "revision" not in env:
+        return config | {"env": env | {"revision": 1}}
+    return config
+
+
 def read_yaml(path: Path, safe_loader: type[yaml.SafeLoader]) -> dict[str, Any]:
     def parse(raw: bytes) -> Any:
         check_aliases(text := raw.decode("utf-8-sig"), path)
+        check_numbers(text, path)
         return yaml.load(text, safe_loader)
 
     return read_mapping(path, parse)

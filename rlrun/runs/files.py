@@ -1,19 +1,23 @@
 """Writing a file so that a crash leaves either the old one or the new one."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
+
+from rlrun.errors import ConfigError
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write to, then syncs that file and renames it to `path`."""
     draft = path.with_name(f".{path.name}.tmp")
+    draft.unlink(missing_ok=True)  # it may be a link
     try:
         yield draft
-        sync(draft)
+        if not draft.is_symlink():
+            sync(draft)
         draft.replace(path)
         sync(path.parent)
     finally:
@@ -33,16 +37,13 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def keep_lines(path: Path, keep: Callable[[int, bytes], bool]) -> None:
-    """Cuts a log at its first line, counted from 0, that is half written or not to be kept."""
-    path.touch()
-    with path.open("r+b") as file:
-        size = 0
-        for number, line in enumerate(file):
-            if not (line.endswith(b"\n") and keep(number, line)):
-                break
-            size += len(line)
-        file.truncate(size)
+def refuse_links(paths: Iterable[Path]) -> None:
+    """A directory that came from someone else may hold a link to any file of the user's."""
+    for path in paths:
+        if path.is_symlink():
+            raise ConfigError(
+                f"{path} is a link, and rlrun never writes through one. Put a copy in its place."
+            )
 
 
 def sqlite_url(path: Path) -> str:

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rlrun.errors import ConfigError
+from rlrun.isolation.process import close_in_forks
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,10 @@ class RunLock:
 
     def __init__(self, directory: Path) -> None:
         try:
-            self._file = (directory / _NAME).open("ab", buffering=0)
+            if (path := directory / _NAME).is_symlink():
+                path.unlink()
+            self._file = path.open("ab", buffering=0)
+            close_in_forks(self._file)
             try:
                 self._acquire(directory)
                 self._file.write(os.urandom(max(0, _RESERVE - self._file.tell())))

@@ -1,18 +1,42 @@
 """Where a run came from: the command, library versions and the git commit."""
 
 import importlib.metadata
+import os
 import platform
 import re
 import shlex
 import subprocess
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import rlrun
+from rlrun.isolation.process import command_arguments
 
-_LIBRARIES = ("gymnasium", "numpy", "torch", "numba", "hydra-core", "safetensors")
+_LIBRARIES = ("gymnasium", "numpy", "torch", "numba", "llvmlite", "hydra-core", "safetensors")
+
+# These count only where they are in use: each module, and the packages that may provide it.
+_OPTIONAL_LIBRARIES = {
+    "mujoco": ("mujoco",),
+    "ale_py": ("ale-py",),
+    "Box2D": ("Box2D", "box2d-py"),
+    "cv2": ("opencv-python-headless", "opencv-python"),
+    "pandas": ("pandas",),
+    "scipy.stats": ("scipy",),
+    "sklearn": ("scikit-learn",),
+    "networkx": ("networkx",),
+}
+
+# Each makes a library pick other instructions than the CPU alone would, which round otherwise.
+_CPU_VARIABLES = (
+    *("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX", "NUMBA_OPT", "NUMBA_BOUNDSCHECK"),
+    *("NPY_DISABLE_CPU_FEATURES", "NPY_ENABLE_CPU_FEATURES", "OPENBLAS_CORETYPE"),
+    *("ATEN_CPU_CAPABILITY", "MKL_ENABLE_INSTRUCTIONS", "MKL_CBWR", "ONEDNN_MAX_CPU_ISA"),
+    "DNNL_MAX_CPU_ISA",
+)
 
 
 def provenance() -> dict[str, Any]:
@@ -21,28 +45,42 @@ def provenance() -> dict[str, Any]:
     dirty = bool(_git("status", "--porcelain", "--untracked-files=no")) if commit else None
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "command": shlex.join(["rlrun", *sys.argv[1:]]),
+        "command": shlex.join(["rlrun", *command_arguments()]),
         "git_commit": commit,
         "git_dirty": dirty,
     }
 
 
-def versions() -> dict[str, str]:
+def versions(also: Iterable[str] = ()) -> dict[str, str]:
+    """Of the libraries in use, and of those that `also` names."""
     found = {"rlrun": rlrun.__version__, "python": platform.python_version()}
-    for name in _LIBRARIES:
-        try:
-            found[name] = importlib.metadata.version(name)
-        except importlib.metadata.PackageNotFoundError:
-            continue
+    in_use = [
+        n for module, names in _OPTIONAL_LIBRARIES.items() if module in sys.modules for n in names
+    ]
+    for name in dict.fromkeys([*_LIBRARIES, *in_use, *also]):
+        if name not in found:
+            with suppress(importlib.metadata.PackageNotFoundError):
+                found[name] = importlib.metadata.version(name)
     return found
 
 
 def cpu_name() -> str:
+    return _cpu_field("model name") or platform.machine()
+
+
+def cpu_features() -> str:
+    """Those that bear on arithmetic. Virtual machines with one CPU name differ in them."""
+    flags = (_cpu_field("flags") or _cpu_field("Features")).split()
+    vector = sorted(f for f in flags if re.match("s?sse|avx|fma|f16c|amx|asimd|sve|bf16", f))
+    return " ".join(vector + [f"{n}={os.environ[n]}" for n in _CPU_VARIABLES if n in os.environ])
+
+
+def _cpu_field(name: str) -> str:
     try:
-        found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+        found = re.search(rf"^{name}\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     except OSError:
         found = None
-    return found[1] if found else platform.machine()
+    return found[1] if found else ""
 
 
 def _git(*arguments: str) -> str | None:

@@ -3,16 +3,17 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from rlrun.errors import ConfigError
 from rlrun.runs.directory import RunDirectory
-from rlrun.runs.documents import read_mapping, read_versioned
+from rlrun.runs.documents import read_mapping, read_versioned, upgraded
 from rlrun.runs.files import replace_text
 from rlrun.runs.lock import is_locked
 from rlrun.runs.naming import claim_numbered
+from rlrun.state import join, split
 
 FORMAT = 1
 
@@ -63,6 +64,11 @@ class SweepDirectory:
         """Of a job's record, lock and output."""
         return self.path / "jobs" / str(number)
 
+    def files(self) -> list[Path]:
+        """All that a resume may write, and so not the folders of submitit's earlier jobs."""
+        others = (path for path in self.path.rglob("*") if self.launcher not in path.parents)
+        return [*others, *self.launcher.glob("*")]
+
     def read(self) -> dict[str, Any]:
         return read_versioned(self.path / "sweep.json", FORMAT)
 
@@ -80,13 +86,15 @@ class SweepDirectory:
     def job(self, number: int) -> Job:
         path = self.folder(number) / "job.json"
         try:
-            return Job(**read_mapping(path, json.loads))
-        except TypeError:
+            job = Job(**join(read_mapping(path, json.loads), dict[str, Any]().__getitem__))
+            return replace(job, config=job.config and upgraded(job.config))
+        except (TypeError, KeyError, AttributeError):
             raise ConfigError(f"Cannot read {path}: it is damaged.") from None
 
     def write_job(self, job: Job) -> None:
         self.folder(job.number).mkdir(parents=True, exist_ok=True)
-        replace_text(self.folder(job.number) / "job.json", json.dumps(asdict(job), indent=2) + "\n")
+        text = json.dumps(split(asdict(job))[0], indent=2)  # JSON alone makes every key text
+        replace_text(self.folder(job.number) / "job.json", text + "\n")
 
     def origin(self, job: Job) -> dict[str, Any]:
         """For the run.json of its run."""

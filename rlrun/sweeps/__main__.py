@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rlrun.config.compose import Composer
 from rlrun.errors import ConfigError, Interrupted, RunError
+from rlrun.isolation.process import hiding_arguments
 from rlrun.runs.lock import RunLock
 from rlrun.runs.sweep import SweepDirectory
 from rlrun.sweeps.jobs import JobMaker
@@ -28,7 +29,7 @@ def launch(sweep: SweepDirectory) -> None:
     composer = Composer(
         manifest["config_dirs"] if manifest["search"] else (), manifest["config_name"]
     )
-    task = Task(str(sweep.path), secrets.token_hex(8), str(Path.cwd()))
+    task = Task(str(sweep.path), secrets.token_hex(8), str(Path.cwd()), plugins.launcher_kind)
     task.mark.touch()
     launcher = Launcher(sweep, plugins, task)
     if manifest["search"]:
@@ -39,7 +40,7 @@ def launch(sweep: SweepDirectory) -> None:
 
 
 def main(sweep: SweepDirectory) -> int:
-    with closing(RunLock(sweep.launcher)):
+    with closing(RunLock(sweep.launcher)), hiding_arguments([]):
         try:
             launch(sweep)
         except Interrupted:

@@ -37,8 +37,20 @@ def _user_files(folders: Iterable[str]) -> set[Path]:
     }
     files = {Path(file) for name, file in modules.items() if file and name.startswith(USER_FILE)}
     tops = {name.partition(".")[0] for name in modules} - {"rlrun"}
-    for folder in {*map(Path, folders), *(file.parent for file in files)}:
+    # A file inside a package may import from all of it.
+    above = {
+        folder
+        for file in files
+        for folder in file.parents
+        if folder.name in tops and _is_package_at(folder)
+    }
+    homes = {*map(Path, folders), *(each.parent for each in files | above)}
+    for folder in homes:
         for entry in folder.iterdir() if folder.is_dir() else ():
             if entry.stem in tops:
                 files |= {entry} if entry.suffix == ".py" else set(entry.rglob("*.py"))
     return {file for file in files if file.is_file()}
+
+
+def _is_package_at(folder: Path) -> bool:
+    return str(folder) in getattr(sys.modules.get(folder.name), "__path__", ())

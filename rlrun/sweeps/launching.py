@@ -1,8 +1,9 @@
 """Hands jobs to Hydra's launcher."""
 
+import functools
 import importlib.util
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,10 @@ from hydra.core.utils import JobStatus
 from hydra.types import HydraContext, RunMode
 from omegaconf import OmegaConf, open_dict
 
-from rlrun.assemble.backend import usable_cores
-from rlrun.config.compose import as_text
+from rlrun.config.files import as_text
 from rlrun.config.overrides import quoted
 from rlrun.errors import ConfigError
+from rlrun.limits import usable_cores
 from rlrun.runs.sweep import Job, SweepDirectory
 from rlrun.sweeps.plugins import Plugins
 from rlrun.sweeps.task import Task
@@ -28,7 +29,7 @@ class Launcher:
     a worker needs none of the user's YAML files."""
 
     def __init__(self, sweep: SweepDirectory, plugins: Plugins, task: Task) -> None:
-        self._plugins = plugins
+        self._sweep, self._plugins = sweep, plugins
         path = ConfigSearchPathImpl()
         path.append("hydra", "pkg://hydra.conf")
         path.append("schema", "structured://")
@@ -61,7 +62,14 @@ class Launcher:
             at_once = usable_cores() // max(map(_cores_wanted, jobs))
             self.setup["config"].hydra.launcher.n_jobs = max(1, min(at_once, len(jobs)))
         launcher = hydra_plugins.Plugins.instance().instantiate_launcher(**self.setup)
-        for result in launcher.launch([[f"+job={job.number}"] for job in jobs], 0):
+        launch: Callable[[], Sequence[Any]] = functools.partial(
+            launcher.launch, [[f"+job={job.number}"] for job in jobs], 0
+        )
+        if self._plugins.launcher_kind.startswith("submitit"):
+            from rlrun.sweeps.submitit_queue import run_queued
+
+            launch = functools.partial(run_queued, self._sweep, jobs, launch)
+        for result in launch():
             if result.status is JobStatus.FAILED:  # the task's own failure; a job's is in its file
                 raise result._return_value
 

@@ -1,5 +1,8 @@
 """Makes a sweep's directory. Nothing is written until all is accepted."""
 
+import secrets
+import shutil
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
@@ -32,19 +35,26 @@ def create(composer: Composer, arguments: list[str]) -> SweepDirectory:
     if len({config["root"] for config in configs}) > 1:
         raise ConfigError("A sweep has one root. To keep its runs apart, sweep over name instead.")
 
+    if search and plugins.sweeper["storage"] and not plugins.sweeper["study_name"]:
+        # Other searches may use that storage too.
+        plugins.sweeper["study_name"] = f"rlrun-{secrets.token_hex(4)}"
+
     sweep = SweepDirectory.claim(Path(configs[0]["root"]).expanduser())
-    copy_code(sweep, {folder for config in configs for folder in config["python_path"]})
-    for job in () if search else jobs:
-        sweep.write_job(job)
-    sweep.write(
-        {"status": "running"}
-        | provenance()
-        | {
-            "cwd": str(Path.cwd()),
-            "config_dirs": list(map(str, composer.folders)),
-            "config_name": composer.config_name,
-            "hydra": asdict(plugins),
-            "search": search,
-        }
-    )
+    with ExitStack() as on_failure:
+        on_failure.callback(shutil.rmtree, sweep.path, ignore_errors=True)
+        copy_code(sweep, {folder for config in configs for folder in config["python_path"]})
+        for job in () if search else jobs:
+            sweep.write_job(job)
+        sweep.write(
+            {"status": "running"}
+            | provenance()
+            | {
+                "cwd": str(Path.cwd()),
+                "config_dirs": list(map(str, composer.folders)),
+                "config_name": composer.config_name,
+                "hydra": asdict(plugins),
+                "search": search,
+            }
+        )
+        on_failure.pop_all()
     return sweep

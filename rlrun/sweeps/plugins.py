@@ -7,7 +7,8 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from rlrun.arguments import Count, convert
-from rlrun.config.compose import Composer, as_text
+from rlrun.config.compose import Composer
+from rlrun.config.files import as_text
 from rlrun.config.overrides import is_for_sweeps
 from rlrun.errors import ConfigError
 

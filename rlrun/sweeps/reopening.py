@@ -17,7 +17,7 @@ from rlrun.errors import ConfigError
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.code import copy_code
 from rlrun.sweeps.plugins import Plugins, change_plugins
-from rlrun.sweeps.space import check_unchanged
+from rlrun.sweeps.space import keep_settings
 from rlrun.targets import locate
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def reopen(sweep: SweepDirectory, arguments: list[str]) -> None:
                 "the launcher's keys and hydra.sweeper.n_trials or n_jobs can change."
             )
         with chdir(manifest["cwd"] if Path(manifest["cwd"]).is_dir() else "."):
-            check_unchanged(Composer(manifest["config_dirs"], manifest["config_name"]), search)
+            keep_settings(Composer(manifest["config_dirs"], manifest["config_name"]), search)
 
     gone = {job.number for job in jobs if not search and job.run and not sweep.run_of(job)}
     # A search has told Optuna of its failed trials, and does not try them again.

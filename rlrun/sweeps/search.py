@@ -8,7 +8,7 @@ from hydra.core import plugins as hydra_plugins
 from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import OmegaConf, open_dict
 
-from rlrun.config.compose import as_text
+from rlrun.config.files import as_text
 from rlrun.config.overrides import normalize
 from rlrun.errors import ConfigError, Interrupted, RunError
 from rlrun.runs.files import sqlite_url

@@ -1,5 +1,6 @@
 """What a search varies: the algorithm's shipped space, under the user's own overrides."""
 
+import json
 from typing import Any
 
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
@@ -7,9 +8,11 @@ from omegaconf import OmegaConf
 
 from rlrun.callbacks import Evaluate
 from rlrun.config.compose import Composer
+from rlrun.config.files import GROUPS, as_text
 from rlrun.config.overrides import normalize
 from rlrun.config.resolve import resolve
 from rlrun.errors import ConfigError, suggest
+from rlrun.runs.documents import upgraded
 from rlrun.runs.sweep import Job
 from rlrun.state import flatten
 from rlrun.sweeps.jobs import JobMaker, key_of
@@ -59,15 +62,26 @@ def plan_search(
     return search, jobs
 
 
-def check_unchanged(composer: Composer, search: dict[str, Any]) -> None:
-    """Each trial is composed from the user's YAML files, which may have been edited since."""
-    before = flatten(search["sample"]["config"])
-    now = flatten(resolve(composer, search["sample"]["overrides"], quiet=True).to_dict())
-    if edited := [key for key in before if before[key] != now.get(key)]:
-        raise ConfigError(
-            f"{edited[0]} was {before[edited[0]]} when this search began, and its files now give "
-            f"{now.get(edited[0])}. Put that back, or start a new search."
-        )
+def keep_settings(composer: Composer, search: dict[str, Any]) -> None:
+    """Each trial is composed anew, from YAML files that may have changed since the search began.
+
+    Where only rlrun's own can have, the old values are pinned. An edit of the user's is refused.
+    """
+    sample = search["sample"]
+    before = flatten(upgraded(sample["config"]))
+    now = flatten(resolve(composer, sample["overrides"], quiet=True).to_dict())
+    edited = [key for key in before if json.dumps(before[key]) != json.dumps(now.get(key))]
+    has_files = composer.folders or any("experiment=" in each for each in sample["overrides"])
+    can_pin = not (has_files or search["space"].keys() & set(GROUPS))
+    for key in edited:
+        if key != "env.revision" and not can_pin:
+            raise ConfigError(
+                f"{key} was {before[key]} when this search began, and its files now give "
+                f"{now.get(key)}. Put that back, or start a new search."
+            )
+    pins = [f"++{key}={json.dumps(as_text(before[key]), ensure_ascii=False)}" for key in edited]
+    search["fixed"] += pins
+    sample["overrides"] += pins
 
 
 def as_arguments(params: dict[str, Any] | None) -> list[str]:

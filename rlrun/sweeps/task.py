@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.errors import ConfigError
+from rlrun.isolation.process import STOP_SIGNALS, handling_signals
 from rlrun.runs.lock import RunLock, wait_until_free
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.code import code_variables
 
 _POLL_SECONDS = 0.1
+_SECONDS_TO_SAVE = 600.0
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Task:
     path: str
     token: str  # tells this sweep from another at the same path on another disk
     cwd: str
+    launcher_kind: str
 
     def __call__(self, config: Any) -> None:
         if not self.mark.exists():
@@ -35,6 +38,8 @@ class Task:
             job = sweep.job(config.job)
             if not sweep.stopping and job.status not in SUCCEEDED:
                 self._supervise(sweep, job)
+        if sweep.job(config.job).status == "interrupted" and not sweep.stopping:
+            self._leave_for_a_requeue()
 
     @property
     def mark(self) -> Path:
@@ -45,6 +50,14 @@ class Task:
             f"The worker {worker} does not share {Path(self.path).parents[1]} with this machine. "
             "Set root= to a folder that all of them mount at the same path."
         )
+
+    def _leave_for_a_requeue(self) -> None:
+        """To return would tell submitit that the job is complete."""
+        if self.launcher_kind == "submitit_slurm":
+            # Slurm requeues a job that it has preempted, and not one that the user has cancelled.
+            sys.exit(128 + signal.SIGTERM)
+        if self.launcher_kind == "submitit_local":
+            signal.raise_signal(signal.SIGUSR2)
 
     def _supervise(self, sweep: SweepDirectory, job: Job) -> None:
         job.status, job.host, job.error, job.warnings = "running", socket.gethostname(), None, []
@@ -57,13 +70,16 @@ class Task:
                 cwd=self.cwd if Path(self.cwd).is_dir() else self.path,
                 env=os.environ | code_variables(sweep),
             )
+        preempted = threading.Event()  # submitit itself ignores SIGTERM
+        is_submitit = self.launcher_kind.startswith("submitit")
         try:
-            while process.poll() is None and not sweep.stopping:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(_POLL_SECONDS)
+            with handling_signals(lambda *_: preempted.set(), [signal.SIGTERM] * is_submitit):
+                while process.poll() is None and not (sweep.stopping or preempted.is_set()):
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(_POLL_SECONDS)
         finally:  # also when Slurm takes the node back
-            was_asked = process.poll() is None or sweep.stopping
-            process.communicate()
+            was_asked = process.poll() is None or sweep.stopping or preempted.is_set()
+            _untie(process)
             if (job := sweep.job(job.number)).status == "running":
                 _record_death(sweep, job, process.returncode, was_asked)
 
@@ -86,8 +102,17 @@ def when_untied(action: Callable[[], None]) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def _untie(process: subprocess.Popen[bytes]) -> None:
+    """The job saves and ends by itself, unless native code has hung with Python's lock held."""
+    try:
+        process.communicate(timeout=_SECONDS_TO_SAVE)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
 def _record_death(sweep: SweepDirectory, job: Job, code: int, was_asked: bool) -> None:
-    if was_asked:
+    if was_asked or -code in STOP_SIGNALS or code - 128 in STOP_SIGNALS:
         job.status = "interrupted"
     else:
         how = f"exited with code {code}" if code >= 0 else f"got signal {-code}"

@@ -63,7 +63,7 @@ def test_text_stays_text(name):
         (lambda: SMALL.build(callbacks=[Evaluate(), Evaluate()]), "one Evaluate"),
         (lambda: rlrun.Config.from_dict("a.yaml"), "takes a dict"),
         (lambda: SMALL.build(env=Counter()), "Give a function"),
-        (lambda: SMALL.environment(kwargs={"a": object()}), "env.kwargs.a is a object"),
+        (lambda: SMALL.training(hidden=object()), "algo.hidden is a object"),
         (lambda: SMALL.build(callbacks=[rlrun.Callback]), "not an instance"),
         (lambda: SMALL.environment(lambda: Counter(), workers=1).build(), "module of its own"),
     ],

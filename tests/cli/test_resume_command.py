@@ -151,7 +151,9 @@ def test_the_closing_evaluation_does_not_use_up_an_extended_runs_patience(cli):
 def test_timed_checkpoints_wait_when_saving_is_slow():
     def saves(seconds_each):
         trainer, found = (
-            build(tiny("Slow"), "total_steps=30 callbacks.checkpoint.every_seconds=1e-4"),
+            build(
+                tiny("Slow"), "total_steps=30 callbacks={eval:null,checkpoint:{every_seconds:1e-4}}"
+            ),
             [],
         )
         trainer.shared.save_seconds = seconds_each

@@ -11,11 +11,14 @@ from rlrun.runs.checkpoint import read_checkpoint
 from tests.support import (
     QUICK,
     assert_same_run,
+    episodes,
+    in_ci,
     manifest,
     quick,
     records,
     run_process,
     tiny,
+    untidy,
 )
 from tests.tripwire import TRIPWIRE, arm
 
@@ -141,18 +144,57 @@ def test_each_family_of_envs_is_restored(cli, settings):
 
 
 @pytest.mark.parametrize(
-    ("visible", "difference"),
-    [(True, "env 0 begins a new episode"), (False, "env 0 did not get back Curriculum.length")],
+    "settings",
+    [
+        *(untidy("Global", source=source, seeds=True) for source in ("numpy", "python")),
+        f"{untidy('Global', source='torch')} n_envs=2",
+        f"{untidy('OwnGenerators')} n_envs=3",
+        *(
+            untidy("Remembers", where=where)
+            for where in ("dict", "object", "containers", "closure")
+        ),
+        *(
+            f"{untidy('Remembers', where=where)} callbacks.eval=null"
+            for where in ("class", "module")
+        ),
+        *(f"{tiny('Curriculum')} env.kwargs.visible={visible}" for visible in (True, False)),
+        f"{untidy('Wanders')} n_envs=2",
+        in_ci(f"{untidy('Remembers', where='dict')} n_envs=2 env.workers=2"),
+    ],
 )
-def test_an_env_that_cannot_be_restored_still_resumes_and_says_so(cli, visible, difference):
-    err = interrupt_at(cli, f"{quick('dqn-fast', 'Curriculum')} env.kwargs.visible={visible}", 65)
+def test_state_is_restored_wherever_it_lies(cli, settings):
+    interrupt_at(cli, f"{quick('a2c-fast')} {settings}", 33, 60, 113)
+    assert_exact()
+
+
+def test_a_time_limit_counts_on_under_an_action_repeat(cli):
+    env = "env=tests.untidy_envs:SavesItself-v0 env.wrappers=[tests.untidy_envs.Repeat]"
+    interrupt_at(cli, f"{quick('a2c-fast')} {env}", 47, 70)
+    assert_exact()
+    assert [length for _, length in episodes(RUN)] == [50] * 3
+
+
+@pytest.mark.parametrize(
+    ("settings", "difference"),
+    [
+        (untidy("Remembers", where="objects"), "did not get back Remembers.orders"),
+        (untidy("Remembers", where="iterator"), "Remembers.ticks"),
+        (untidy("Remembers", where="generator"), "could not be checked, in Remembers.generator"),
+        (untidy("Unrepeatable", source="entropy"), "begins a new episode"),
+        (untidy("Unrepeatable", source="file"), "begins a new episode"),
+        (untidy("Forks"), "could not be checked, in Forks.helper"),
+    ],
+)
+@pytest.mark.parametrize("step", [75, 80])  # in an episode, and just after a reset
+def test_an_env_that_cannot_be_restored_still_resumes_and_says_so(cli, settings, difference, step):
+    err = interrupt_at(cli, f"{quick('a2c-fast')} {settings} callbacks.eval=null", step)
     run = manifest(RUN)
     assert run["status"] == "finished" and run["exact"] is False
     assert difference in err and difference in run["resumes"][0]["differences"][0]
 
 
 def test_a_restarted_env_leaves_no_transition_across_the_gap(cli):
-    interrupt_at(cli, f"{quick('dqn-fast')} {tiny('Curriculum')}", 60)
+    interrupt_at(cli, f"{quick('dqn-fast')} {untidy('Remembers', where='objects')}", 75)
     columns = read_checkpoint(RUN / "checkpoints/last.safetensors", "buffer")["buffer"]["columns"]
     follows = (columns["next_vector"][:-1] == columns["vector"][1:]).ravel()
-    assert not follows[59] and (follows != columns["ended"][:-1]).all()
+    assert not follows[74] and (follows != columns["ended"][:-1]).all()

@@ -1,6 +1,5 @@
 """Envs from the user's own code, and from the extras."""
 
-import importlib.util
 import json
 import shutil
 import sys
@@ -11,11 +10,7 @@ import pytest
 
 from rlrun.assemble.plan import make_plan
 from tests import tiny_envs
-from tests.support import configure, episodes, logged, run_process, tiny, train
-
-
-def needs(module):
-    return pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"needs {module}")
+from tests.support import configure, episodes, logged, needs, run_process, tiny, train
 
 
 @pytest.mark.parametrize(
@@ -103,7 +98,8 @@ def test_check_finds_faults(cli, monkeypatch):
     code, _, err = cli("check", tiny("Faulty"), "env.kwargs.fault=reward")
     assert code == 1 and "at step 29: the reward is inf" in err
     assert "no step limit" in cli("check", tiny("Counter"), "env.kwargs.ending=never")[2]
-    monkeypatch.setattr(tiny_envs.Counter, "observe", lambda _: -np.random.rand(1).astype("f"))
+    unseeded = np.random.default_rng()
+    monkeypatch.setattr(tiny_envs.Counter, "observe", lambda _: -unseeded.random(1, "f"))
     err = cli("check", tiny("Counter"))[2]
     assert "runs will not repeat" in err and "outside its space's bounds" in err
 

@@ -21,6 +21,7 @@ from tests.support import (
     manifest,
     run_process,
     train,
+    wait_for,
 )
 from tests.sweeps.common import (
     GATED,
@@ -30,7 +31,6 @@ from tests.sweeps.common import (
     launcher,
     statuses,
     sweeping,
-    wait_for,
     waiting,
 )
 

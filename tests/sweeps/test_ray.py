@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from rlrun.runs.lock import is_locked
-from tests.support import REPOSITORY, RLRUN, assert_same_run, manifest, train
-from tests.sweeps.common import SMALL, SWEEP, jobs, wait_for, waiting
+from tests.support import REPOSITORY, RLRUN, assert_same_run, manifest, train, wait_for
+from tests.sweeps.common import SMALL, SWEEP, jobs, waiting
 from tests.test_docs import blocks
 
 pytest.importorskip("hydra_plugins.hydra_ray_launcher")

@@ -7,8 +7,8 @@ import pytest
 
 from rlrun.config.compose import Composer
 from rlrun.sweeps import planning
-from tests.support import assert_same_run, manifest
-from tests.sweeps.common import GATED, SMALL, SWEEP, jobs, launcher, sweeping, wait_for, waiting
+from tests.support import assert_same_run, manifest, wait_for
+from tests.sweeps.common import GATED, SMALL, SWEEP, jobs, launcher, sweeping, waiting
 
 optuna = pytest.importorskip("optuna")
 pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")

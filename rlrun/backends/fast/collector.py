@@ -12,7 +12,7 @@ from rlrun.envs.checked import Episode
 from rlrun.envs.inspection import EnvInfo
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.evaluation import Rules
-from rlrun.experience.exploration import Draws, Exploration
+from rlrun.experience.exploration import Draws, Exploration, OrnsteinUhlenbeck
 from rlrun.normalization import CLIP
 from rlrun.policy import Policy
 from rlrun.state import State
@@ -20,7 +20,7 @@ from rlrun.state import State
 _MOST_STEPS_A_CALL = 256
 _NO_LIMIT = 2**62
 _NO_CHOICES, _NO_REALS = np.zeros((0, 1), np.int64), np.zeros((0, 1), np.float32)
-_NO_PROCESS = np.zeros((0, 1)), 0.0, 0.0
+_NO_PROCESS = OrnsteinUhlenbeck((0, 1), kept=0.0, kick=0.0)
 
 
 class NativeCollector:
@@ -78,11 +78,14 @@ class NativeCollector:
         return Episode(float(self._copies.returns[0]), int(self._copies.lengths[0]))
 
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
-        buffer, scaler, process = self._buffer, self._policy.scaler, self._exploration.process
+        buffer, scaler = self._buffer, self._policy.scaler
+        process = self._exploration.process or _NO_PROCESS
         draws, first_draw = self._exploration.draws(buffer.time)
         if draws is not self._draws:
-            drift = (process.value, process.kept, process.kick) if process else _NO_PROCESS
-            self._draws, self._chance = draws, Chance(*draws, *drift)
+            self._draws = draws
+            self._chance = Chance(
+                *draws, process.value, process.kept, process.kick, process.first_kick
+            )
         if scaler:
             self._agent.shift[:], self._agent.scale[:] = scaler.shift, scaler.scale
         taken, n_episodes = self._collect(

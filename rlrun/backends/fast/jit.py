@@ -10,12 +10,14 @@ import logging
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 from rlrun.experience import returns
@@ -90,17 +92,40 @@ def _compile(function: Function, fastmath: bool | set[str], hints: tuple[Any, ..
     annotated = get_type_hints(function, include_extras=True)
     hints = hints or tuple(hint for name, hint in annotated.items() if name != "return")
     signature = tuple(map(_numba_type, hints))
+    # Without numba's runtime a kernel cannot allocate, and counts no references.
+    jit = functools.partial(
+        numba.njit, signature, fastmath=fastmath, error_model="numpy", _nrt=False
+    )
     folder = _cache_folder()
     # numba reads the folder when a function is decorated; other users of numba keep theirs.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     try:
         with event.install_listener("numba:compile", _Announcer()):
-            # Without numba's runtime a kernel cannot allocate, and counts no references.
-            return numba.njit(
-                signature, cache=bool(folder), fastmath=fastmath, error_model="numpy", _nrt=False
-            )(function)
+            for _ in range(2 if folder else 0):
+                try:
+                    return jit(cache=True)(function)
+                except OSError as error:
+                    if error.errno:  # the disk's fault, and no damaged file's
+                        _warn_of_cache(folder, error.strerror)
+                        break
+                    _forget(function, folder)
+                except Exception:  # a damaged file raises all sorts; a real fault comes again below
+                    _forget(function, folder)
+            return jit(cache=False)(function)
     finally:
         numba.config.CACHE_DIR = theirs
+
+
+def _forget(function: Callable[..., Any], folder: str) -> None:
+    name = function.__qualname__.rpartition(".")[2]
+    for file in Path(folder).glob(f"*/*.{name}-*.nb[ic]"):
+        with suppress(OSError):
+            file.unlink()
+
+
+@functools.cache
+def _warn_of_cache(folder: str, reason: str | None) -> None:
+    log.warning(f"Cannot keep kernels in {folder}: {reason}. Each run compiles them again.")
 
 
 def _numba_type(hint: Any) -> Any:
@@ -115,8 +140,10 @@ def _numba_type(hint: Any) -> Any:
 @functools.cache
 def _cache_folder() -> str:
     """Named after all the kernels' source, because numba misses an edit to a callee in another
-    file. Empty if nothing can be written."""
-    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    file. And after the CPU, because the tiles' shape depends on it, and because machines that
+    share a folder would mix up its entries. Empty if nothing can be written."""
+    cpu = cpu_target.target_context.codegen().magic_tuple()
+    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK} {cpu}".encode())
     for source in [*sorted(Path(__file__).parent.glob("*.py")), Path(returns.__file__)]:
         digest.update(source.read_bytes())
     try:

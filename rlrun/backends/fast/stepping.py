@@ -52,6 +52,7 @@ class Chance(NamedTuple):
     drift: F64x2
     kept: float
     kick: float
+    first_kick: float
 
 
 class Store(NamedTuple):
@@ -104,7 +105,8 @@ def compile_env(name: str) -> tuple[Callable[..., tuple[int, int]], Callable[[F6
                 else:
                     z = chance.noise[draw, n]
                     if len(drift):
-                        drift[n, 0], z = chance.kept * drift[n, 0] + chance.kick * z[0], drift[n]
+                        kick = chance.first_kick if drift[n, 0] == 0 else chance.kick
+                        drift[n, 0], z = chance.kept * drift[n, 0] + kick * z[0], drift[n]
                     no_mask = store.ended[:0]
                     choose(rule, actor.out[n], no_mask, z[:0] if agent.greedy else z, action)
                 if len(store.reals):

@@ -1,1 +1,6 @@
 """The reference backend: any network, any device."""
+
+from rlrun.isolation.process import letting_threads_sleep
+
+with letting_threads_sleep():
+    import torch  # noqa: F401

@@ -12,23 +12,25 @@ class Adam:
     def __init__(self, module: nn.Module, eps: float = 1e-8, max_norm: float | None = None) -> None:
         trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self._names, self._params = list(trained), list[Tensor](trained.values())
-        self._means = [torch.zeros_like(p) for p in self._params]
-        self._squares = [torch.zeros_like(p) for p in self._params]
+        self._means = [p.new_zeros(p.shape) for p in self._params]
+        self._squares = [p.new_zeros(p.shape) for p in self._params]
         self._step = torch.zeros((), device=self._params[0].device)
         self._eps, self._max_norm = eps, max_norm
 
     def minimize(self, loss: Tensor, lr: float) -> None:
         """One step down the gradient of `loss`, clipped to the global norm `max_norm`."""
         found = torch.autograd.grad(loss, self._params, materialize_grads=True)
-        # The fused kernel reads memory in order, whatever the strides say.
-        grads = [grad.contiguous() for grad in found]
+        # The fused kernel reads memory in order, whatever the strides say. So it works on a copy
+        # of a parameter that is laid out otherwise, such as a channels-last convolution's.
+        grads = [(grad.to_dense() if grad.is_sparse else grad).contiguous() for grad in found]
         if self._max_norm is not None:
             norm = math.hypot(*torch.stack(torch._foreach_norm(grads)).tolist()) + 1e-6
             if norm > self._max_norm:
                 grads = list(torch._foreach_mul(grads, self._max_norm / norm))
         with torch.no_grad():
+            params = [param.contiguous() for param in self._params]
             torch._fused_adam_(
-                self._params,
+                params,
                 grads,
                 self._means,
                 self._squares,
@@ -42,6 +44,9 @@ class Adam:
                 amsgrad=False,
                 maximize=False,
             )
+            for param, updated in zip(self._params, params, strict=True):
+                if updated is not param:
+                    param.copy_(updated)
 
     def state_dict(self) -> State:
         def named(tensors: list[Tensor]) -> State:

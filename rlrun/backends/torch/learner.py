@@ -1,9 +1,8 @@
 """What all torch learners share: seeding, devices and state."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,11 @@ from rlrun.backends.torch.machine import keep_freed_memory
 from rlrun.backends.torch.networks import Encoder, Mlp
 from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
+from rlrun.isolation.sandbox import Sandbox
 from rlrun.seeding import derive_seed
 from rlrun.state import State
 
-_GLOBAL_GENERATOR = threading.RLock()  # runs in several threads take turns with it
+_USUAL_HIDDEN, _USUAL_ACTIVATION = [64, 64], "relu"  # for an algorithm that has no such keys
 
 
 class TorchLearner(ABC):
@@ -26,6 +26,7 @@ class TorchLearner(ABC):
     module or an `Adam` is saved for resuming."""
 
     network: nn.Module
+    _is_training = False
 
     def __init__(self, algo: Any, spaces: Spaces, seed: int, device: str) -> None:
         self.algo, self.spaces, self.device = algo, spaces, torch.device(device)
@@ -43,10 +44,14 @@ class TorchLearner(ABC):
     def act(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray: ...
 
     def encoder(self) -> Encoder:
-        return Encoder(self.spaces.observations, self.algo.network).to(self.device)
+        return Encoder(self.spaces.observations, getattr(self.algo, "network", None)).to(
+            self.device
+        )
 
     def mlp(self, inputs: int, outputs: int) -> Mlp:
-        return Mlp([inputs, *self.algo.hidden, outputs], self.algo.activation).to(self.device)
+        hidden = getattr(self.algo, "hidden", _USUAL_HIDDEN)
+        activation = getattr(self.algo, "activation", _USUAL_ACTIVATION)
+        return Mlp([inputs, *hidden, outputs], activation).to(self.device)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -57,9 +62,15 @@ class TorchLearner(ABC):
     def training(self) -> AbstractContextManager[None]:
         """Wraps a forward pass that will be learned from.
 
-        A user's network may hold dropout or batch norm, which need
-        training mode, and torch's global generator seeded from the run's."""
-        return self._training() if self.algo.network else nullcontext()
+        The user's modules may hold dropout or batch norm, which need training mode, and torch's
+        global generator seeded from the run's."""
+        has_users_modules = getattr(self.algo, "network", None) or not _is_ours(type(self).build)
+        return self._training() if has_users_modules else nullcontext()
+
+    def updating(self) -> AbstractContextManager[None]:
+        """Wraps a whole update. rlrun's own learners mark their passes with `training` instead."""
+        marks_its_passes = _is_ours(getattr(type(self), "fit", None))
+        return nullcontext() if marks_its_passes else self._training()
 
     def weights(self) -> State:
         return _arrays(self.network)
@@ -86,29 +97,34 @@ class TorchLearner(ABC):
         return {name: part for name, part in parts.items() if name != "network"}
 
     def _set_training(self, mode: bool) -> None:
+        self._is_training = mode
         for name, part in vars(self).items():
             if isinstance(part, nn.Module):
-                part.train(mode and not name.startswith("target"))
+                part.train(mode and "target" not in name)
 
     @contextmanager
     def _training(self) -> Iterator[None]:
         self._passes += 1
+        was_training = self._is_training
         self._set_training(True)
         try:
             with self._seeded(derive_seed(self._seed, "dropout", self._passes)):
                 yield
         finally:
-            self._set_training(False)
+            self._set_training(was_training)
 
     @contextmanager
     def _seeded(self, seed: int) -> Iterator[None]:
-        on_gpu = self.device.type == "cuda"
-        with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[self.device] if on_gpu else []):
-            torch.default_generator.manual_seed(seed)
-            if on_gpu:
+        with Sandbox(seed, essential=True), ExitStack() as stack:
+            if self.device.type == "cuda":
+                stack.enter_context(torch.random.fork_rng(devices=[self.device]))
                 with torch.cuda.device(self.device):
                     torch.cuda.manual_seed(seed)
             yield
+
+
+def _is_ours(method: Any) -> bool:
+    return bool(getattr(method, "__module__", "").startswith("rlrun."))
 
 
 def floats(terms: dict[str, Tensor]) -> dict[str, float]:

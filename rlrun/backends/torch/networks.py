@@ -1,6 +1,7 @@
 """An encoder turns observations into features, and MLPs turn features into outputs."""
 
 import itertools
+import re
 
 import torch
 from torch import Tensor, nn
@@ -8,9 +9,10 @@ from torch.nn import functional
 
 from rlrun.envs.observations import Observations
 from rlrun.errors import ConfigError
+from rlrun.isolation.sandbox import Sandbox
 from rlrun.targets import Spec, build
 
-_NATURE_CNN_SMALLEST = 36
+_CNN_SMALLEST, _NATURE_CNN_SMALLEST = 4, 36
 
 
 class Mlp(nn.ModuleList):
@@ -34,13 +36,19 @@ class Encoder(nn.Module):
         super().__init__()
         shapes = observations.shapes
         self._brightest = {name: entry.brightest for name, entry in observations.images.items()}
-        self.custom = build(custom, dict(shapes)) if custom else None
+        try:
+            self.custom = build(custom, dict(shapes)) if custom else None
+        except KeyError as error:
+            raise _missing_part(error, shapes) from None
         self.cnns = nn.ModuleDict({} if custom else {n: _cnn(*shapes[n]) for n in self._brightest})
         self._is_identity = not (custom or self._brightest)
         if custom and not isinstance(self.custom, nn.Module):
             raise ConfigError("algo.network must name a torch.nn.Module.")
-        with torch.no_grad():
-            features = self.eval()({name: torch.zeros(2, *shape) for name, shape in shapes.items()})
+        try:
+            with torch.no_grad():
+                features = self.eval()({n: torch.zeros(2, *shape) for n, shape in shapes.items()})
+        except KeyError as error:
+            raise _missing_part(error, shapes) from None
         if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 2:
             raise ConfigError("algo.network must return one tensor of shape (batch, features).")
         self.width = features.shape[1]
@@ -55,7 +63,31 @@ class Encoder(nn.Module):
         return torch.cat(parts + [cnn(obs[name]) for name, cnn in self.cnns.items()], dim=1)
 
 
+def encoder_size(observations: Observations, custom: Spec | None) -> tuple[int, int]:
+    """Its weights, and the features that it gives."""
+    with Sandbox(seed=0):
+        encoder = Encoder(observations, custom)
+    return sum(parameter.numel() for parameter in encoder.parameters()), encoder.width
+
+
+def _missing_part(error: KeyError, shapes: dict[str, tuple[int, ...]]) -> Exception:
+    name = str(error.args[0]) if error.args else ""
+    if not re.fullmatch(r"vector|image\d+", name):
+        return error
+    advice = (
+        "env.image=false flattens images"
+        if name == "vector"
+        else "env.image=true makes grids images"
+    )
+    return ConfigError(f"algo.network asks for {name}, and the observation has {shapes}. {advice}.")
+
+
 def _cnn(channels: int, height: int, width: int) -> nn.Sequential:
+    if min(height, width) < _CNN_SMALLEST:
+        raise ConfigError(
+            f"An image of {height}x{width} is too small for the built-in CNN. Drop env.image=true, "
+            "or give your own algo.network."
+        )
     # Each stage is (filters, kernel, stride). The first set is that of Mnih et al. (2015).
     if min(height, width) >= _NATURE_CNN_SMALLEST:
         stages, features = [(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512

@@ -13,8 +13,10 @@ from rlrun.envs.table.encoding import TableEncoding
 from rlrun.envs.table.numbers import (
     NEVER_A_LABEL,
     decimal_mark,
-    is_missing,
+    is_among,
     is_numeric,
+    is_quantity,
+    plain_number,
     read_numbers,
 )
 from rlrun.envs.table.reading import Sheet, fold, read_sheet, tidy
@@ -23,6 +25,8 @@ from rlrun.errors import ConfigError
 log = logging.getLogger(__name__)
 
 MOST_ARMS, MOST_CATEGORIES = 1000, 200
+
+_TRUE, _FALSE = ("true", "yes", "1"), ("false", "no", "0")
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Request:
     holdout: float
     decimal: str | None
     encoding: str | None
+    merges_numbers: bool  # whether 1 and 1.0 are one label
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,8 @@ def _load(request: Request, file_version: object) -> Dataset:
     sheet = _complete_rows(sheet, outcomes)
     numeric, categorical = _feature_columns(sheet, request, outcomes)
     mark = request.decimal or decimal_mark(sheet, numeric + outcomes[1:])
-    arms, arm = _codes(sheet, outcomes[0], MOST_ARMS, "Choose a column of choices")
+    label_mark = mark if request.merges_numbers else None
+    arms, arm = _codes(sheet, outcomes[0], label_mark, MOST_ARMS, "Choose a column of choices")
     if len(arms) < 2:
         raise ConfigError(
             f"{sheet.path}: column {outcomes[0]!r} needs two or more different values."
@@ -78,8 +84,10 @@ def _load(request: Request, file_version: object) -> Dataset:
     numbers, scales = _scaled(sheet, numeric, mark, training)
     values, hot, offset = {}, np.empty((len(arm), len(categorical)), np.int32), len(numeric)
     for index, name in enumerate(categorical):
+        if name not in map(sheet.name, request.categorical):
+            _warn_of_quantities(sheet, name)
         advice = f"If it is an id or free text, add it to env.kwargs.drop=[{name}]"
-        values[name], codes = _codes(sheet, name, MOST_CATEGORIES, advice)
+        values[name], codes = _codes(sheet, name, label_mark, MOST_CATEGORIES, advice)
         hot[:, index], offset = offset + codes, offset + len(values[name])
 
     reward = _outcome(sheet, outcomes[1], mark) if request.reward else None
@@ -99,7 +107,7 @@ def _load(request: Request, file_version: object) -> Dataset:
 
 def _complete_rows(sheet: Sheet, outcomes: list[str]) -> Sheet:
     for name in outcomes:
-        if (empty := is_missing(sheet.columns[name], NEVER_A_LABEL)).any():
+        if (empty := is_among(sheet.columns[name], NEVER_A_LABEL)).any():
             _warn_of_gaps(sheet, name, empty, "leaving those rows out")
             sheet = sheet.rows(~empty)
     return sheet
@@ -115,14 +123,25 @@ def _feature_columns(
         (n for n, c in sheet.columns.items() if n not in unused and (c != "").any()), key=fold
     )
     numeric = [name for name in names if name not in forced and is_numeric(sheet.columns[name])]
-    if not names:
+    if not (names or request.reward):
         raise ConfigError(f"{sheet.path} has no filled column left to use as the context.")
+    if not names:
+        log.info(f"{sheet.path.name} has no context column, so the policy will learn one best arm")
     return numeric, [name for name in names if name not in numeric]
 
 
-def _codes(sheet: Sheet, name: str, most: int, advice: str) -> tuple[list[str], np.ndarray]:
+def _codes(
+    sheet: Sheet, name: str, mark: str | None, most: int, advice: str
+) -> tuple[list[str], np.ndarray]:
+    """With a decimal `mark`, spellings of one number are one value, under the shortest."""
     cells = sheet.columns[name].tolist()
     tidied = {cell: tidy(cell) for cell in set(cells)}
+    if mark:
+        shortest: dict[str, str] = {}
+        for text in sorted(set(tidied.values()), key=len):
+            if (kept := shortest.setdefault(plain_number(text, mark), text)) != text:
+                log.info(f"{sheet.path.name}: in column {name!r}, {text} counts as {kept}")
+        tidied = {cell: shortest[plain_number(text, mark)] for cell, text in tidied.items()}
     values = sorted(set(tidied.values()), key=lambda v: (len(v) if v.isdigit() else np.inf, v))
     if len(values) > most:
         raise ConfigError(
@@ -163,6 +182,9 @@ def _scaled(
 
 
 def _outcome(sheet: Sheet, name: str, mark: str) -> np.ndarray:
+    flags = np.strings.lower(sheet.columns[name])
+    if (is_true := is_among(flags, _TRUE)).sum() + is_among(flags, _FALSE).sum() == len(flags):
+        return is_true.astype(float)
     values = read_numbers(sheet, name, mark)
     if (gaps := np.isnan(values)).any():
         raise sheet.fault(
@@ -185,6 +207,15 @@ def _warn_unless_uniform(sheet: Sheet, arm: np.ndarray) -> None:
         log.warning(
             f"{sheet.path.name}: the logged actions are not uniform ({counts.min():,} to "
             f"{counts.max():,} rows each), so scores will be biased. Set env.kwargs.propensity."
+        )
+
+
+def _warn_of_quantities(sheet: Sheet, name: str) -> None:
+    if is_quantity(cells := sheet.columns[name]):
+        log.warning(
+            f"{sheet.path.name}: column {name!r} holds numbers with units, such as "
+            f"{str(cells[cells != ''][0])[:40]!r}, so each value is a category of its own. Remove "
+            f"the units to use them as numbers, or name the column in env.kwargs.categorical."
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.envs.table.numbers import parse
+from rlrun.envs.table.numbers import parse, plain_number
 from rlrun.envs.table.reading import fold, tidy
 from rlrun.errors import RunError
 
@@ -24,7 +24,8 @@ class TableEncoding:
 
     @property
     def width(self) -> int:
-        return len(self.numeric) + sum(map(len, self.categorical.values()))
+        """A table without any such column has the constant context [1]."""
+        return len(self.numeric) + sum(map(len, self.categorical.values())) or 1
 
     def encode(self, row: Mapping[str, Any]) -> np.ndarray:
         """A missing number counts as the mean, and an unknown category as none of the known."""
@@ -43,13 +44,15 @@ class TableEncoding:
             )
             context.append(0.0 if math.isnan(number) else (number - centre) / scale)
         for name, known in self.categorical.items():
-            text = _text(cell(name), known)
+            text = _text(cell(name), known, self.decimal)
             context += [float(text == value) for value in known]
-        return np.array(context)
+        return np.array(context or [1.0])
 
 
-def _text(value: Any, known: list[str]) -> str:
+def _text(value: Any, known: list[str], mark: str) -> str:
     """A data frame holds the code 20 as 20.0, and an empty cell as NaN."""
     if isinstance(value, float | np.floating) and str(value) not in known:
         value = None if math.isnan(value) else int(value) if value.is_integer() else value
-    return "" if value is None else tidy(str(value))
+    text = "" if value is None else tidy(str(value))
+    alike = (each for each in known if plain_number(each, mark) == plain_number(text, mark))
+    return text if text in known else next(alike, text)

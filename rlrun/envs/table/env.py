@@ -20,6 +20,8 @@ class Table(gym.Env[Any, Any]):
     """With `label`, the arm that the row names pays 1. With `action` and `reward`, the rows are a
     log, and one counts only if the policy picks its action (Li et al., 2011)."""
 
+    _merges_numbers = True
+
     def __init__(
         self,
         path: FileName,
@@ -42,7 +44,9 @@ class Table(gym.Env[Any, Any]):
             )
         mark = decimal and {"point": ".", "comma": ","}[decimal]
         columns = str(label or action), reward, propensity, tuple(drop), tuple(categorical)
-        self._data = load_dataset(Request(Path(path), *columns, holdout, mark, encoding))
+        self._data = load_dataset(
+            Request(Path(path), *columns, holdout, mark, encoding, self._merges_numbers)
+        )
         self.encoding = self._data.encoding
         self.observation_space = spaces.Box(-np.inf, np.inf, (self.encoding.width,), np.float64)
         self.action_space = spaces.Discrete(len(self.encoding.arms))
@@ -78,8 +82,16 @@ class Table(gym.Env[Any, Any]):
 
     def _show(self, row: int) -> np.ndarray:
         self._row, self._context = row, self._data.numbers[row]
+        if not (self.encoding.numeric or self.encoding.categorical):
+            self._context = np.ones(1)
         if self.encoding.categorical:
             self._context = np.zeros(self.encoding.width)
             self._context[: len(self.encoding.numeric)] = self._data.numbers[row]
             self._context[self._data.hot[row]] = 1
         return self._context
+
+
+class TableOfRevision1(Table):
+    """As rlrun 0.1 read a table: the labels 1 and 1.0 are two arms."""
+
+    _merges_numbers = False

@@ -11,6 +11,10 @@ MISSING = (*NEVER_A_LABEL, "-", "?", "NA", "None")
 
 _SAMPLE = 5000  # cells that decide what a column is; every cell is checked afterwards
 _NUMBER_LIKE = re.compile(r"[-+\u2212(]?[$€£]?\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)]?")
+_DATE = re.compile(r"\d{1,2}\.\s?\d{1,2}\.\s?(\d\d){1,2}\.?|\d{4}\.\s?\d{1,2}\.\s?\d{1,2}\.?")
+_QUANTITY = re.compile(
+    r"[-+\u2212]?\d[\d.,]*\s?[^\d\s.,:-][^\d]{0,9}[23]?|([A-Z]{3} |[¥₹])\d[\d.,]*"
+)
 _NUMBER = {
     mark: re.compile(
         rf"[-+]?([1-9]\d{{0,2}}([{other}'\s]\d{{3}})+|\d*)([{mark}]\d*)?([eE][-+]?\d+)?"
@@ -19,13 +23,28 @@ _NUMBER = {
 }
 
 
-def is_missing(cells: np.ndarray, tokens: tuple[str, ...] = MISSING) -> np.ndarray:
+def is_among(cells: np.ndarray, tokens: tuple[str, ...]) -> np.ndarray:
     return np.logical_or.reduce([cells == token for token in tokens])
 
 
 def is_numeric(cells: np.ndarray) -> bool:
     sample = _sample(cells)
-    return 2 * sum(bool(_NUMBER_LIKE.fullmatch(cell)) for cell in sample) > len(sample)
+    numbers = [
+        cell for cell in sample if _NUMBER_LIKE.fullmatch(cell) and not _DATE.fullmatch(cell)
+    ]
+    return 2 * len(numbers) > len(sample)
+
+
+def is_quantity(cells: np.ndarray) -> bool:
+    """Whether most cells are a number with a unit, such as `20 kg` or `EUR 5`."""
+    sample = _sample(cells)
+    return 2 * sum(bool(_QUANTITY.fullmatch(cell)) for cell in sample) > len(sample)
+
+
+def plain_number(text: str, mark: str) -> str:
+    """A number without the zeros that end its fraction. Any other text stays as it is."""
+    has_fraction = re.fullmatch(rf"-?\d+[{mark}]\d*", text)
+    return text.rstrip("0").removesuffix(mark) if has_fraction else text
 
 
 def decimal_mark(sheet: Sheet, names: list[str]) -> str:
@@ -78,7 +97,9 @@ def _plain_numbers(cells: np.ndarray, mark: str) -> np.ndarray | None:
         cells = np.strings.replace(cells, ",", ".")
     for fill_gaps in (False, True):
         try:
-            return (np.where(is_missing(cells), "nan", cells) if fill_gaps else cells).astype(float)
+            return (
+                np.where(is_among(cells, MISSING), "nan", cells) if fill_gaps else cells
+            ).astype(float)
         except ValueError:
             continue
     return None

@@ -1,0 +1,140 @@
+"""Finds copies of an env that disturb each other when they share a process.
+
+One copy plays a seeded script alone, and again while a second one is made, played and closed.
+"""
+
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from rlrun.envs.checked import CheckedEnv
+from rlrun.envs.inspection import EnvInfo
+from rlrun.envs.make import wrappers_of
+from rlrun.envs.recipe import Recipe
+from rlrun.errors import ConfigError, located
+from rlrun.exactness.inventory import Inventory
+from rlrun.seeding import derive_seed, stream
+
+_SHORT_SCRIPT, _LONG_SCRIPT, _MOST_SECONDS = 6, 5000, 3.0
+_NEIGHBOUR_ARRIVES, _NEIGHBOUR_STEPS = 2, 3
+
+# An unseeded env agrees with itself alone and disagrees in company this often by a chance of at
+# most 1 in 4 to that power.
+_CONFIRMATIONS = 6
+
+Trace = dict[str, list[Any]]  # what each step gave, for each field
+
+
+class CannotCoexist(ConfigError):
+    """A copy of an env could not be made, although one had been."""
+
+    def __init__(self, recipe: Recipe, error: Exception) -> None:
+        super().__init__(
+            f"A second copy of {recipe.id} failed to start: {located(error)}. If only one can "
+            "exist at a time, set callbacks.eval=null and n_envs=1, and have close() release it. "
+            "If each needs a port or a slot of its own, set env.index_kwarg."
+        )
+
+
+@dataclass
+class _Play:
+    trace: Trace
+    error: Exception | None = None
+    shares_variables: bool = False  # whether the neighbour changed anything that it can reach
+
+
+def check_independent(env: EnvInfo, neighbour: Recipe, n_envs: int, thorough: bool) -> None:
+    """Raises `ConfigError` if `neighbour` changes what a training copy gives.
+
+    Unless it is `thorough`, a whole episode is played only if the two share variables.
+    """
+    steps = _LONG_SCRIPT if thorough else _SHORT_SCRIPT
+    alone = _play(env, None, steps)
+    if alone.error:
+        return  # that fault is its own, and training will show it
+    together = _play(env, neighbour, _length(alone))
+    if together.shares_variables and not thorough:
+        return check_independent(env, neighbour, n_envs, thorough=True)
+
+    suspects = _differing(alone, together)
+    for _ in range(_CONFIRMATIONS):
+        if suspects:
+            suspects -= _differing(alone, _play(env, None, _length(alone)))
+        if suspects:
+            suspects &= _differing(alone, _play(env, neighbour, _length(alone)))
+    if suspects:
+        fields = " and ".join(sorted(suspects))
+        effect = (
+            f"fails with {located(together.error)}" if together.error else f"gives other {fields}"
+        )
+        raise ConfigError(
+            f"Copies of {env.recipe.id} interfere: while a second one is in use, the first "
+            f"{effect}. They share something, such as a simulator in a module. Give each its own "
+            f"process with env.workers={n_envs}, or its own port or slot with env.index_kwarg."
+        )
+
+
+def _play(info: EnvInfo, neighbour: Recipe | None, steps: int) -> _Play:
+    play = _Play({"observations": [], "rewards": [], "episode lengths": []})
+    rng = stream(0, "interference")
+    try:
+        env = CheckedEnv(info.recipe.for_copy(0), info.spaces, derive_seed(0, "script"))
+    except Exception as error:
+        raise CannotCoexist(info.recipe, error) from None
+    with closing(env):
+        try:
+            env.reset(derive_seed(0, "script"))
+            deadline = time.perf_counter() + _MOST_SECONDS
+            for step in range(steps):
+                if neighbour and step == min(_NEIGHBOUR_ARRIVES, steps - 1):
+                    before = _checksums(env)
+                    _visit(info, neighbour, env)
+                    play.shares_variables = _checksums(env) != before
+                reward, _, ended = env.step(env.random_action(rng))
+                play.trace["observations"].append([part.tobytes() for part in env.obs.values()])
+                play.trace["rewards"].append(repr(reward))
+                play.trace["episode lengths"].append(ended)
+                is_late = steps == _LONG_SCRIPT and not neighbour and time.perf_counter() > deadline
+                if ended or is_late:
+                    break
+        except ConfigError:
+            raise
+        except Exception as error:
+            play.error = error
+    return play
+
+
+def _visit(info: EnvInfo, recipe: Recipe, first: CheckedEnv) -> None:
+    """Does what an evaluation does, in brief."""
+    rng = stream(1, "interference")
+    try:
+        second = CheckedEnv(recipe, info.spaces, derive_seed(1, "script"))
+    except Exception as error:
+        raise CannotCoexist(recipe, error) from None
+    if second.env.unwrapped is first.env.unwrapped:
+        raise ConfigError(
+            "The env's factory gave the same object twice, but training and evaluation each need "
+            "their own. Make the env inside the factory, as in `lambda: MyEnv()`."
+        )
+    with closing(second):
+        try:
+            second.reset(derive_seed(1, "script"))
+        except Exception as error:
+            raise CannotCoexist(recipe, error) from None
+        with suppress(Exception):  # only what happens to the first one is in question
+            for _ in range(_NEIGHBOUR_STEPS):
+                if second.step(second.random_action(rng))[2]:
+                    break
+
+
+def _checksums(env: CheckedEnv) -> dict[str, int]:
+    return Inventory([env.env.unwrapped, *wrappers_of(env.env)]).checksums
+
+
+def _length(play: _Play) -> int:
+    return len(play.trace["rewards"])
+
+
+def _differing(first: _Play, second: _Play) -> set[str]:
+    return {name for name, values in first.trace.items() if values != second.trace[name]}

@@ -1,0 +1,302 @@
+"""Checksums of everything that some objects can reach: attributes, closures, globals and code."""
+
+import contextvars
+import enum
+import functools
+import marshal
+import sys
+import types
+import warnings
+import weakref
+import zlib
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from rlrun.exactness import kinds
+
+CODE = "the code of "  # begins the name of a file's checksum
+
+_PRIMITIVES = frozenset({type(None), bool, int, float, complex, str, bytes})
+_CONTAINERS = (list, tuple, dict, set, frozenset, deque)
+_MOST_OBJECTS = 300_000  # about a second's work
+
+# Gymnasium's own records, which hold clock readings or the constructor's arguments again.
+_SKIPPED = frozenset(
+    [
+        "_np_random_seed",
+        "_cached_spec",
+        "_saved_kwargs",
+        "_ezpickle_args",
+        "_ezpickle_kwargs",
+        "episode_start_time",
+        "time_queue",
+    ]
+)
+
+ArrayChecksums = dict[Any, tuple[int, np.ndarray]]
+"""Lets the copies of an env go once through a large array that they share."""
+
+
+@dataclass
+class Slot:
+    """An attribute of an object, a class or a module, or a variable of a closure."""
+
+    holder: Any
+    attribute: str
+    value: Any
+    is_shared: bool = False  # another slot reaches the same memory, so this one cannot be replaced
+
+
+class Inventory:
+    """A chain of attributes gives a name to each slot, such as `Shop.market.price`. Whatever lies
+    inside a list or a dict counts towards the slot that holds it."""
+
+    def __init__(self, roots: Iterable[Any], arrays: ArrayChecksums | None = None) -> None:
+        self.checksums: dict[str, int] = {}
+        self.slots: dict[str, Slot] = {}
+        self.holders: dict[str, Any] = {}
+        self.generators: dict[str, Any] = {}
+        self.hidden: dict[str, str] = {}  # slots that cannot be seen into, with the type at fault
+
+        self._arrays = {} if arrays is None else arrays
+        self._seen: dict[int, tuple[Any, int, str]] = {}  # the object, its checksum and its slot
+        self._waiting: deque[tuple[Any, str, dict[str, Any]]] = deque()
+        self._memory_owners: dict[int, str] = {}  # the slot that has an array, or a view of it
+        self._globals_seen: set[tuple[int, str]] = set()
+        self._name = ""
+        for root in roots:
+            self._enqueue(root, type(root).__name__)
+        with warnings.catch_warnings(action="ignore"):
+            while self._waiting:
+                self._visit(*self._waiting.popleft())
+
+    def _enqueue(self, holder: Any, name: str) -> int:
+        while name in self.holders:  # as with two wrappers of one class
+            name += "'"
+        self.holders[name] = holder
+        self._seen[id(holder)] = holder, 0, ""
+        self._waiting.append((holder, name, kinds.attributes_of(holder)))
+        return self._checksum(type(holder))
+
+    def _visit(self, holder: Any, prefix: str, attributes: dict[str, Any]) -> None:
+        for attribute in sorted(attributes.keys() - _SKIPPED, key=str):
+            value = attributes[attribute]
+            self._name = name = f"{prefix}.{attribute}"
+            self.slots[name] = Slot(holder, attribute, value)
+            try:
+                self.checksums[name] = self._checksum(value, is_attribute=True)
+            except Exception:  # too deep, too large, or an object that resists being read
+                self.checksums[name] = self._hide(value)
+
+    def _checksum(self, value: Any, is_attribute: bool = False) -> int:
+        kind = type(value)
+        if kind in _PRIMITIVES:
+            return _of_primitives(value)
+        if id(value) in self._seen:
+            _, checksum, slot = self._seen[id(value)]
+            if isinstance(value, list | dict | set | deque | np.ndarray):
+                self._share(slot)
+            return checksum
+        if len(self._seen) > _MOST_OBJECTS:
+            raise OverflowError
+        self._seen[id(value)] = value, 0, self._name  # what a cycle finds
+        checksum = self._look_into(value, is_attribute)
+        self._seen[id(value)] = value, checksum, self._name
+        return checksum
+
+    def _look_into(self, value: Any, is_attribute: bool) -> int:
+        kind: Any = type(value)
+        if isinstance(value, _CONTAINERS):
+            return self._of_container(value)
+        if isinstance(value, np.ndarray | np.generic):
+            return self._of_array(value)
+        if isinstance(value, PurePath | enum.Enum | np.dtype):
+            return _of_primitives(str(value))
+        if (code := self._of_code(value)) is not None:
+            return code
+        if kinds.is_irrelevant(value) or kinds.is_global_generator(value):
+            return 0
+        if kinds.is_handle(kind):
+            return self._hide(value)
+        if kinds.is_generator(value):
+            name = self._name
+            while name in self.generators:
+                name += "'"
+            self.generators[name] = value
+            return self._checksum(kinds.generator_state(value))
+        if (contents := kinds.contents_of_library_object(value)) is not None:
+            return self._checksum(contents)
+        if kinds.has_native_state(kind):
+            return self._of_native(value)
+        if is_attribute:
+            return self._enqueue(value, self._name)
+        attributes = kinds.attributes_of(value)
+        names = sorted(attributes.keys() - _SKIPPED, key=str)
+        return self._of_all([kind, *names, *map(attributes.get, names)])
+
+    def _of_all(self, values: Iterable[Any]) -> int:
+        return _of_primitives([self._checksum(value) for value in values])
+
+    def _of_container(self, container: Any) -> int:
+        items = [*container, *container.values()] if isinstance(container, dict) else [*container]
+        is_unordered = isinstance(container, set | frozenset)
+        if not is_unordered and _PRIMITIVES.issuperset(map(type, items)):
+            checksums = [_of_primitives(items)]
+        else:
+            checksums = [self._checksum(item) for item in items]
+        if type(container) not in _CONTAINERS:  # a subclass may have code and attributes
+            checksums.append(self._of_all([type(container), kinds.attributes_of(container)]))
+        ordered = sorted(checksums) if is_unordered else checksums
+        return _of_primitives([type(container).__name__, ordered])
+
+    def _of_array(self, value: Any) -> int:
+        memory = value.base if isinstance(value.base, np.ndarray) else value
+        if id(memory) in self._memory_owners:
+            self._share(self._memory_owners[id(memory)])
+        self._memory_owners[id(memory)] = self._name
+        array = np.asarray(value)
+        if array.dtype.hasobject:
+            return self._of_all([array.shape, array.tolist()])
+        key = array.ctypes.data, array.shape, array.strides, array.dtype.str
+        if key not in self._arrays:
+            data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+            start = _of_primitives([array.shape, array.dtype.str])
+            self._arrays[key] = zlib.crc32(data, start), array  # held, so its address stays its own
+        return self._arrays[key][0]
+
+    def _of_native(self, value: Any) -> int:
+        """By the parts that pickle would ask for, where it has any. Nothing is pickled."""
+        try:
+            parts = value.__reduce_ex__(2)
+        except Exception:
+            return self._hide(value)
+        return self._of_all([*parts[:3], *(list(items or ()) for items in parts[3:5])])
+
+    def _of_code(self, value: Any) -> int | None:
+        """For a module, a class or anything that stands for a function. None for the rest."""
+        kind = type(value)
+        if kind is types.MethodType:
+            return self._of_all([value.__func__, value.__self__])
+        if kind is types.BuiltinFunctionType and not isinstance(
+            value.__self__, types.ModuleType | None
+        ):
+            return self._of_all([value.__name__, value.__self__])
+        if isinstance(value, property):
+            return self._of_all([value.fget, value.fset])
+        if isinstance(value, functools.cached_property):
+            return self._checksum(value.func)
+        if isinstance(value, weakref.ref):
+            return self._checksum(value())
+        if isinstance(value, contextvars.ContextVar):
+            return self._checksum(value.get(None))
+        if kind in (staticmethod, classmethod) or kind.__name__ == "_lru_cache_wrapper":
+            return self._checksum(value.__wrapped__)
+        if kinds.package_of(kind) == "numba" and hasattr(value, "py_func"):
+            if "random" in _names_in(value.py_func.__code__):
+                self.hidden[self._name] = "numba's own generator"
+            return self._checksum(value.py_func)
+        if kind is types.FunctionType:
+            return self._of_function(value)
+        if not (callable(value) or isinstance(value, types.ModuleType)):
+            return None
+        name = vars(value).get("__name__") if isinstance(value, types.ModuleType) else None
+        if isinstance(value, type) and not kinds.is_stateless_library(value):
+            self._enqueue_class(value)
+        elif kind is types.BuiltinFunctionType and not kinds.is_stateless_library(value):
+            self.hidden[self._name] = f"the native code of {kinds.package_of(value)}"
+        elif not (name or isinstance(value, type | types.BuiltinFunctionType | np.ufunc)):
+            return None
+        return _of_primitives(value.__name__)
+
+    def _enqueue_class(self, kind: type) -> None:
+        attributes = {
+            name: value
+            for name, value in vars(kind).items()
+            if not name.startswith("__") or isinstance(value, types.FunctionType)
+        }
+        name = f"class {kind.__qualname__}"
+        while name in self.holders:
+            name += "'"
+        self.holders[name] = kind
+        self._waiting.append((kind, name, attributes | {"__bases__": kind.__bases__}))
+
+    def _of_function(self, function: types.FunctionType) -> int:
+        namespace, code = function.__globals__, function.__code__
+        for variable, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            if id(cell) not in self._seen and variable != "__class__":
+                self._seen[id(cell)] = cell, 0, ""
+                name = f"{self._name}({variable})"
+                self.holders[name] = cell
+                self._waiting.append((cell, name, _contents_of_cell(cell)))
+        module = sys.modules.get(namespace.get("__name__", ""))
+        if module is None or kinds.is_stateless_library(module):
+            return _of_primitives(function.__qualname__)
+
+        file = CODE + PurePath(namespace.get("__file__") or module.__name__).name
+        self.checksums[file] = (self.checksums.get(file, 0) + _of_bytecode(code)) % 2**32
+        self._enqueue_globals(module, _names_in(code))
+        return self._of_all([code.co_qualname, function.__defaults__, function.__kwdefaults__])
+
+    def _enqueue_globals(self, module: types.ModuleType, names: tuple[str, ...]) -> None:
+        """Those that a function may use, in its own module and in the modules that it names."""
+        modules, done = [module, *filter(None, map(sys.modules.get, names))], set()
+        while modules:
+            module = modules.pop(0)
+            if id(module) in done or kinds.is_stateless_library(module):
+                continue
+            done.add(id(module))
+            used = {name: vars(module)[name] for name in names if name in vars(module)}
+            modules += [each for each in used.values() if isinstance(each, types.ModuleType)]
+            new = {
+                name: value
+                for name, value in used.items()
+                if (id(module), name) not in self._globals_seen and not name.startswith("__")
+            }
+            self._globals_seen |= {(id(module), name) for name in new}
+            self._waiting.append((module, self._name_of_module(module), new))
+
+    def _name_of_module(self, module: types.ModuleType) -> str:
+        """By its file, since the module of a user's file is named after that file's folder."""
+        file = PurePath(vars(module).get("__file__") or module.__name__)
+        name = file.parent.name if file.stem == "__init__" else file.stem
+        while self.holders.setdefault(name, module) is not module:
+            name += "'"
+        return name
+
+    def _hide(self, value: Any) -> int:
+        self.hidden.setdefault(self._name, kinds.full_name(type(value)))
+        return 0
+
+    def _share(self, other: str) -> None:
+        for name in (self._name, other):
+            if name in self.slots:
+                self.slots[name].is_shared = True
+
+
+def _of_primitives(value: Any) -> int:
+    return zlib.crc32(marshal.dumps(value, 2))  # later versions also record object identity
+
+
+def _contents_of_cell(cell: types.CellType) -> dict[str, Any]:
+    try:
+        return {"cell_contents": cell.cell_contents}
+    except ValueError:  # its variable has not been set yet
+        return {}
+
+
+@functools.lru_cache(maxsize=8192)
+def _names_in(code: types.CodeType) -> tuple[str, ...]:
+    inner = (_names_in(each) for each in code.co_consts if isinstance(each, types.CodeType))
+    return tuple(sorted({*code.co_names}.union(*inner)))
+
+
+@functools.lru_cache(maxsize=8192)
+def _of_bytecode(code: types.CodeType) -> int:
+    """Of the code that is running, which the file may no longer hold. Comments do not count."""
+    constants = [_of_bytecode(c) if isinstance(c, types.CodeType) else c for c in code.co_consts]
+    return _of_primitives([code.co_code, code.co_names, constants])

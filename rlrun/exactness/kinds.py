@@ -1,0 +1,139 @@
+"""Sorts the values that an inventory meets: which can be looked into, and how."""
+
+import functools
+import io
+import random
+import sys
+import types
+from typing import Any
+
+import numpy as np
+
+# Calling these leaves no state behind that bears on an episode, but for the global generators.
+_STATELESS_PACKAGES = sys.stdlib_module_names | {
+    *("numpy", "scipy", "pandas", "polars", "sklearn", "networkx", "shapely", "numba", "torch"),
+    *("gymnasium", "rlrun", "mujoco", "ale_py", "Box2D", "omegaconf", "yaml", "typing_extensions"),
+    *("matplotlib", "seaborn", "pygame", "PIL", "cv2", "imageio", "rich", "tqdm", "pytest"),
+}
+
+# Their objects stand for something outside this process, whatever attributes they have.
+_HANDLES = (
+    *("multiprocessing.", "subprocess.", "threading.Thread", "asyncio.", "concurrent.", "socket."),
+    *("ctypes.", "_ctypes.", "http.", "xmlrpc.", "requests.", "urllib3.", "zmq.", "grpc.", "ray."),
+    "random.SystemRandom",
+)
+
+# Their objects only report, draw or synchronise; or they are the run, which saves itself.
+_IRRELEVANT = (
+    *("logging.", "typing.", "types.GenericAlias", "types.UnionType", "_abc.", "_thread."),
+    *("builtins.member_descriptor", "builtins.getset_descriptor", "_collections._tuplegetter"),
+    *("matplotlib.", "rich.", "tqdm.", "torch.utils.tensorboard.", "pygame.time.", "pygame.font."),
+    *("gymnasium.envs.registration.", "gymnasium.envs.mujoco.mujoco_rendering."),
+    *("rlrun.api.", "rlrun.callbacks.base.Context", "rlrun.callbacks.history."),
+    "rlrun.experience.buffer.Buffer",
+)
+
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # bits of `type.__flags__`
+
+
+def package_of(thing: Any) -> str:
+    module = (
+        thing.__name__ if isinstance(thing, types.ModuleType) else getattr(thing, "__module__", "")
+    )
+    return str(module or "builtins").partition(".")[0]
+
+
+def is_stateless_library(thing: Any) -> bool:
+    """For a module, class or function."""
+    return package_of(thing) in _STATELESS_PACKAGES
+
+
+def full_name(kind: type) -> str:
+    return f"{getattr(kind, '__module__', 'builtins')}.{kind.__qualname__}"  # SWIG's have none
+
+
+@functools.lru_cache(maxsize=4096)
+def is_handle(kind: Any) -> bool:
+    return any(full_name(base).startswith(_HANDLES) for base in kind.__mro__)
+
+
+def is_irrelevant(value: Any) -> bool:
+    if isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO):
+        return value.closed or not value.readable()  # a log
+    return full_name(type(value)).startswith(_IRRELEVANT)
+
+
+@functools.lru_cache(maxsize=4096)
+def has_native_state(kind: Any) -> bool:
+    """Whether its instances hold more than their attributes show."""
+
+    def is_native(base: type) -> bool:
+        is_mutable = base.__flags__ & _HEAP_TYPE and not base.__flags__ & _IMMUTABLE_TYPE
+        return not is_mutable or isinstance(vars(base).get("__new__"), types.BuiltinFunctionType)
+
+    return any(
+        is_native(base) and base.__basicsize__ > object.__basicsize__
+        for base in kind.__mro__
+        if base is not types.SimpleNamespace
+    )
+
+
+def attributes_of(thing: Any) -> dict[str, Any]:
+    """Those in its `__dict__` and its slots. No property is run."""
+    found = dict(vars(thing)) if type(thing).__dictoffset__ else {}
+    for base in type(thing).__mro__:
+        for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
+            if isinstance(slot, types.MemberDescriptorType) and hasattr(thing, name):
+                found[name] = getattr(thing, name)
+    return found
+
+
+def contents_of_library_object(value: Any) -> Any:
+    """What an object of torch, pandas or MuJoCo holds, without its caches. None for any other."""
+    names = {full_name(base) for base in type(value).__mro__}
+    if "torch.Tensor" in names:
+        return value.detach().cpu().double().numpy()
+    if "pandas.core.generic.NDFrame" in names:
+        columns = value.items() if value.ndim == 2 else [(value.name, value)]
+        return [value.index, *((name, column.to_numpy()) for name, column in columns)]
+    if "pandas.core.base.IndexOpsMixin" in names:
+        return value.to_numpy()
+    if "mujoco._structs.MjData" in names:
+        fields = "time qpos qvel act ctrl qacc_warmstart qfrc_applied xfrc_applied mocap_pos"
+        return [np.array(getattr(value, name)) for name in f"{fields} mocap_quat".split()]
+    return None
+
+
+def is_generator(value: Any) -> bool:
+    """A random one."""
+    kinds = np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random
+    return isinstance(value, kinds) or full_name(type(value)) == "torch._C.Generator"
+
+
+def is_global_generator(value: Any) -> bool:
+    """A sandbox looks after these."""
+    torch = getattr(sys.modules.get("torch"), "default_generator", None)
+    known = random.random.__self__, np.random.rand.__self__, torch  # type: ignore[attr-defined]
+    return any(value is each for each in known)
+
+
+def generator_state(generator: Any) -> Any:
+    if isinstance(generator, random.Random):
+        version, words, spare = generator.getstate()
+        return [version, np.array(words, np.uint32), spare]
+    if isinstance(generator, np.random.RandomState):
+        return generator.get_state(legacy=False)
+    if isinstance(bits := getattr(generator, "bit_generator", generator), np.random.BitGenerator):
+        return bits.state
+    return generator.get_state().numpy()
+
+
+def set_generator_state(generator: Any, state: Any) -> None:
+    if isinstance(generator, random.Random):
+        generator.setstate((state[0], tuple(state[1].tolist()), state[2]))
+    elif isinstance(generator, np.random.RandomState):
+        generator.set_state(state)
+    elif isinstance(bits := getattr(generator, "bit_generator", generator), np.random.BitGenerator):
+        bits.state = state
+    else:
+        generator.set_state(sys.modules["torch"].tensor(state))

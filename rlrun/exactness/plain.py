@@ -1,0 +1,58 @@
+"""Plain data, with its exact types, as a state tree and back."""
+
+from collections import Counter, OrderedDict, defaultdict, deque
+from typing import Any
+
+import numpy as np
+
+from rlrun.state import is_numeric
+
+_SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
+_MAPPINGS = {kind.__name__: kind for kind in (dict, Counter, OrderedDict)}
+_FACTORIES = {kind.__name__: kind for kind in (int, float, list, set, dict)}
+_MOST_ITEMS, _MOST_BYTES = 100_000, 4_000_000
+
+
+class NotPlain(Exception):
+    """The value holds an object of some other type, or is too large to copy."""
+
+
+def freeze(value: Any) -> Any:
+    """A copy that `rlrun.state.split` takes. Each container becomes [kind, items, detail]."""
+    left = _MOST_ITEMS
+
+    def copy(node: Any) -> Any:
+        nonlocal left
+        kind, left = type(node), left - 1
+        if left < 0:
+            raise NotPlain
+        if node is None or kind in (bool, int, float, str):
+            return node
+        if (kind is np.ndarray or isinstance(node, np.generic)) and is_numeric(node):
+            left -= node.nbytes * _MOST_ITEMS // _MOST_BYTES
+            if left >= 0:
+                return node.copy()
+        if kind in _SEQUENCES.values() or kind is deque:
+            return [kind.__name__, [copy(item) for item in node], getattr(node, "maxlen", None)]
+        factory = getattr(node, "default_factory", None) if kind is defaultdict else None
+        if kind in _MAPPINGS.values() or factory in _FACTORIES.values():
+            pairs = [copy(pair) for pair in node.items()]
+            return [kind.__name__, pairs, factory and factory.__name__]
+        raise NotPlain
+
+    try:
+        return copy(value)
+    except RecursionError:
+        raise NotPlain from None
+
+
+def thaw(frozen: Any) -> Any:
+    if not isinstance(frozen, list):
+        return frozen.copy() if isinstance(frozen, np.ndarray) else frozen
+    kind, items, detail = frozen
+    items = [thaw(item) for item in items]
+    if kind == "deque":
+        return deque(items, detail)
+    if kind == "defaultdict":
+        return defaultdict(_FACTORIES[detail], items)
+    return _MAPPINGS[kind](dict(items)) if kind in _MAPPINGS else _SEQUENCES[kind](items)

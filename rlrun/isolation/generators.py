@@ -1,0 +1,128 @@
+"""Copies of the global generators of `random`, `numpy.random` and torch.
+
+The copies of an env swap these at every step. The libraries' own `getstate` and `setstate` take
+200 microseconds for that, so the two Mersenne Twisters are copied as raw memory, which takes two.
+Checkpoints go through the public functions, which check what they are given.
+"""
+
+import ctypes
+import random
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlrun.state import State
+
+_numpy_random: Any = np.random  # its stubs lack get_bit_generator and set_bit_generator
+
+_WORDS = 624  # of a Mersenne Twister. One more holds its position
+
+
+def _memory(address: int, size: int) -> memoryview:
+    return memoryview((ctypes.c_ubyte * size).from_address(address)).cast("B")
+
+
+_PYTHON: Any = random.random.__self__  # type: ignore[attr-defined]
+_PYTHON_MEMORY = _memory(id(_PYTHON) + object.__basicsize__, 4 * (_WORDS + 1))
+
+_NUMPY: Any = _numpy_random.get_bit_generator()
+if type(_NUMPY) is not np.random.MT19937:
+    _NUMPY = np.random.MT19937()
+_NUMPY_MEMORY = _memory(_NUMPY.ctypes.state_address, 4 * (_WORDS + 1))
+
+
+class Generators(NamedTuple):
+    """The three generators at one instant. Both twisters make normal deviates in pairs, and keep
+    the second as a spare."""
+
+    python: bytes
+    python_spare: float | None
+    numpy: bytes | tuple[Any, State]  # the pair is for a generator that a program has put in place
+    numpy_spare: float | None
+    torch: Any  # None if torch had not been imported
+
+
+def seed_globals(seed: int) -> None:
+    """`seed` has 31 bits. NumPy gets a 32nd, or it would repeat torch's stream."""
+    random.seed(seed)
+    _numpy_random.set_bit_generator(_NUMPY)
+    np.random.seed(seed + 2**31)
+    if torch := _torch_generator():
+        torch.manual_seed(seed)
+
+
+def read_globals() -> Generators:
+    numpy: bytes | tuple[Any, State] = _NUMPY_MEMORY.tobytes()
+    spare = None
+    if (current := _numpy_random.get_bit_generator()) is not _NUMPY:
+        numpy = current, dict(np.random.get_state(legacy=False))
+    else:
+        spare = np.random.standard_normal()
+        if _NUMPY_MEMORY.tobytes() != numpy:  # that was no spare, but the first of a new pair
+            spare = None
+            np.random.standard_normal()
+        _write_numpy(numpy, spare)
+    torch = _torch_generator()
+    return Generators(
+        _PYTHON_MEMORY.tobytes(), _PYTHON.gauss_next, numpy, spare, torch and torch.get_state()
+    )
+
+
+def write_globals(generators: Generators, replaced: Generators, seed: int | None) -> None:
+    """`replaced` is what has just been read. `seed` serves if torch is newer than `generators`."""
+    _PYTHON_MEMORY[:], _PYTHON.gauss_next = generators.python, generators.python_spare
+    if replaced.numpy_spare is not None or isinstance(replaced.numpy, tuple):
+        _numpy_random.set_bit_generator(_NUMPY)
+    _write_numpy(generators.numpy, generators.numpy_spare)
+    if generators.torch is not None:
+        _torch_generator().set_state(generators.torch)
+    elif replaced.torch is not None and seed is not None:
+        _torch_generator().manual_seed(seed)
+
+
+def export_globals(seed: int) -> State:
+    """Those generators that have moved since `seed_globals(seed)`, for a checkpoint."""
+    now = read_globals()
+    seed_globals(seed)
+    seeded = read_globals()
+    write_globals(now, seeded, seed)
+
+    state: State = {}
+    if (now.python, now.python_spare) != (seeded.python, None):
+        state["python"] = [np.array(random.getstate()[1], np.uint32), now.python_spare]
+    if (now.numpy, now.numpy_spare) != (seeded.numpy, None):
+        state["numpy"] = np.random.get_state(legacy=False)
+    if now.torch is not None and not now.torch.equal(seeded.torch):
+        state["torch"] = now.torch.numpy()
+    return state
+
+
+def import_globals(state: State) -> None:
+    """Goes over generators that have just been seeded as they were for `export_globals`."""
+    if "python" in state:
+        words, spare = state["python"]
+        random.setstate((_PYTHON.VERSION, tuple(words.tolist()), spare))
+    if "numpy" in state:
+        kind = getattr(np.random, state["numpy"]["bit_generator"])
+        if kind is not np.random.MT19937 and issubclass(kind, np.random.BitGenerator):
+            _numpy_random.set_bit_generator(kind())
+        np.random.set_state(state["numpy"])
+    if "torch" in state and (torch := _torch_generator()):
+        torch.set_state(sys.modules["torch"].tensor(state["torch"]))
+
+
+def _write_numpy(numpy: bytes | tuple[Any, State], spare: float | None) -> None:
+    if isinstance(numpy, tuple):
+        _numpy_random.set_bit_generator(numpy[0])
+        np.random.set_state(numpy[1])
+    elif spare is None:
+        _NUMPY_MEMORY[:] = numpy
+    else:
+        *words, position = memoryview(numpy).cast("I").tolist()
+        np.random.set_state(("MT19937", words, position, 1, spare))  # type: ignore[arg-type]
+
+
+def _torch_generator() -> Any:
+    """None unless something else has imported torch: a run on `fast` never does."""
+    return getattr(sys.modules.get("torch"), "default_generator", None)

@@ -1,0 +1,129 @@
+"""Makes a signal end a run in bounded time, even if the user's code hangs."""
+
+import math
+import os
+import select
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import FrameType
+
+from rlrun.errors import Abandoned
+from rlrun.isolation.process import STOP_SIGNALS, handling_signals
+
+PATIENCE = 10.0  # seconds; schedulers tend to wait 30 between SIGTERM and SIGKILL
+_POLL_SECONDS = 0.2
+
+
+class Calls:
+    """Which call of the user's code is under way."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._open: list[int | None] = []
+
+    def begin(self, can_abandon: bool) -> None:
+        self._count += 1
+        self._open.append(self._count if can_abandon else None)
+
+    def end(self) -> None:
+        self._open.pop()
+
+    @property
+    def current(self) -> tuple[int, int] | None:
+        """None if there is nothing to abandon. It changes whenever any call begins or ends."""
+        calls = self._open[:]
+        return (self._count, len(calls)) if calls and None not in calls else None
+
+
+CALLS = Calls()
+
+
+@contextmanager
+def waiting() -> Iterator[None]:
+    """Marks a wait for user code that runs in another process."""
+    CALLS.begin(True)
+    try:
+        yield
+    finally:
+        CALLS.end()
+
+
+class Watchdog:
+    """Calls `stop` on SIGINT, SIGTERM or SIGHUP. A second Ctrl-C exits at once.
+
+    A call that then goes on for `PATIENCE` seconds, and for twice as long as any before it, gets
+    `Abandoned` raised in it. If even that does not end it, the process exits.
+    """
+
+    def __init__(self, stop: Callable[[int], None]) -> None:
+        self._stop = stop
+        self.signal: int | None = None  # the first that came
+        self.abandoned: tuple[int, int] | None = None  # the latest call that was given up
+        self._has_had_ctrl_c = False
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        # Python runs no handler while native code runs, but it writes to this pipe at once.
+        reader, writer = os.pipe()
+        os.set_blocking(writer, False)
+        before = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        thread = threading.Thread(target=self._watch, args=[reader], daemon=True)
+        thread.start()
+        try:
+            with handling_signals(self._handle):
+                yield
+        finally:
+            signal.set_wakeup_fd(before)
+            os.write(writer, b"\0")
+            thread.join()
+            os.close(reader)
+            os.close(writer)
+
+    def _handle(self, number: int, _: FrameType | None) -> None:
+        if self.abandoned and self.abandoned == CALLS.current:
+            raise Abandoned
+        if number == signal.SIGINT:
+            if self._has_had_ctrl_c:
+                _exit_now(number, "")
+            self._has_had_ctrl_c = True
+        self._note(number)
+
+    def _note(self, number: int) -> None:
+        self.signal = self.signal or number
+        self._stop(number)
+
+    def _watch(self, reader: int) -> None:
+        call, began, longest = None, 0.0, 0.0
+        signalled = math.inf
+        while True:
+            if select.select([reader], [], [], _POLL_SECONDS)[0]:
+                if not (number := os.read(reader, 1)[0]):
+                    return
+                if number in STOP_SIGNALS:
+                    self._note(number)
+            now = time.monotonic()
+            if self.signal:
+                signalled = min(signalled, now)
+            if (current := CALLS.current) != call:
+                if call and call != self.abandoned:
+                    longest = max(longest, now - began)
+                call, began = current, now
+            # After one hang, `close` may well hang too.
+            patience = PATIENCE / 3 if self.abandoned else max(PATIENCE, 2 * longest)
+            if self.signal and call and now - max(began, signalled) > patience:
+                if call == self.abandoned:
+                    _exit_now(self.signal, "The user's code hangs, so nothing more was saved.\n")
+                self.abandoned, began = call, now
+                signal.pthread_kill(threading.main_thread().ident or 0, self.signal)
+
+
+def _exit_now(number: int, notice: str) -> None:
+    """The last checkpoint is whole at any instant."""
+    with suppress(OSError):
+        if os.isatty(1):
+            os.write(1, b"\x1b[?25h\n")  # the progress bar hides the cursor
+        os.write(2, notice.encode())
+    os._exit(128 + number)

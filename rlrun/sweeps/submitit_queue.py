@@ -1,0 +1,85 @@
+"""Follows submitit's jobs one by one, which Hydra's launcher does not.
+
+That launcher gives up on all of them when one is lost, and leaves them queued after Ctrl-C.
+"""
+
+import subprocess
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import submitit
+from submitit.core.utils import UncompletedJobError
+
+from rlrun.errors import RunError
+from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
+
+_POLL_SECONDS = 0.2
+
+
+def run_queued(
+    sweep: SweepDirectory, jobs: Sequence[Job], launch: Callable[[], Sequence[Any]]
+) -> list[Any]:
+    """`launch` submits `jobs` in their order. Returns the results of those that were not lost."""
+    results, lost, done = [], [], threading.Event()
+    with _recording_submissions() as submitted:
+        canceller = threading.Thread(target=_cancel_on_stop, args=[sweep, jobs, submitted, done])
+        canceller.start()
+        try:
+            with suppress(UncompletedJobError):  # it comes again below
+                launch()
+            for job, handle in zip(jobs, submitted, strict=True):
+                try:
+                    results.append(handle.results()[0])
+                except UncompletedJobError:
+                    lost.append(_note_loss(sweep, job.number, handle))
+        finally:
+            done.set()
+            canceller.join()
+    if not (results or sweep.stopping or any(job.attempts for job in lost)):
+        raise RunError(f"No job could start. See the logs in {sweep.launcher}.")
+    return results
+
+
+@contextmanager
+def _recording_submissions() -> Iterator[list[Any]]:
+    """Hydra's launcher makes its own executor, and hands out none of its jobs."""
+    submitted: list[Any] = []
+    map_array = submitit.AutoExecutor.map_array
+
+    def recorded(*arguments: Any) -> list[Any]:
+        submitted.extend(map_array(*arguments))
+        return submitted
+
+    submitit.AutoExecutor.map_array = recorded
+    try:
+        yield submitted
+    finally:
+        submitit.AutoExecutor.map_array = map_array
+
+
+def _cancel_on_stop(
+    sweep: SweepDirectory, jobs: Sequence[Job], submitted: list[Any], done: threading.Event
+) -> None:
+    """Jobs that are running see the request to stop by themselves, and save."""
+    while not (submitted and sweep.stopping):
+        if done.wait(_POLL_SECONDS):
+            return
+    queued = [
+        handle.job_id
+        for job, handle in zip(jobs, submitted, strict=True)
+        if isinstance(handle, submitit.SlurmJob)
+        and sweep.job(job.number).status in ("pending", "interrupted")
+    ]
+    if queued:
+        subprocess.run(["scancel", *queued], check=False)
+
+
+def _note_loss(sweep: SweepDirectory, number: int, handle: Any) -> Job:
+    """As interrupted, since the job itself did not fail, and a resume should go on with it."""
+    job = sweep.job(number)
+    if job.status not in (*SUCCEEDED, "failed") and not sweep.stopping:
+        job.status, job.error = "interrupted", f"It was cancelled or lost, as job {handle.job_id}."
+        sweep.write_job(job)
+    return job
