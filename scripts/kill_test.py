@@ -1,24 +1,29 @@
 """Kills runs with SIGKILL at random instants, resumes them, and compares them with runs left alone.
 
-    scripts/setup dev && .venv/bin/python scripts/kill_test.py [--kills 200]
+    scripts/setup dev && .venv/bin/python scripts/kill_test.py [--kills 260]
 
-A run is lost if a resume fails, and different if its weights, buffer or any log differs.
+A run is lost if a resume fails. It is wrong if it claims `exact: true` while its weights, buffer or
+any log differs, and inexact if it makes no such claim. Only the envs in UNRESTORABLE may be inexact.
 """
 
 import argparse
+import os
 import random
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from tests.support import RLRUN, assert_same_run, records
+from tests.support import RLRUN, WITH_TESTS, assert_same_run, manifest, records, untidy
 
 # Checkpoints are frequent so that many kills land in the middle of a save.
 COMMON = (
@@ -40,40 +45,83 @@ CASES = [
     "algo=linucb env=bandit-linear total_steps=6000",
     "algo=lints env=bandit-items total_steps=6000",
 ]
+A2C = "algo=a2c algo.hidden=[16] total_steps=2500"
+CASES += [
+    f"{A2C} {untidy('Global', source='numpy', seeds=True)} n_envs=3",
+    f"{A2C} {untidy('Global', source='python')} n_envs=2 env.workers=2",
+    f"{A2C} {untidy('Global', source='torch')} backend=torch",
+    f"{A2C} {untidy('OwnGenerators')} n_envs=2",
+    f"{A2C} {untidy('Remembers', where='containers')}",
+    f"{A2C} {untidy('Remembers', where='module')} env.workers=1",
+    f"{A2C} {untidy('Wanders')} n_envs=2",
+    f"{A2C} {untidy('SharesASimulator', disconnects=True)} env.workers=1",
+    f"{A2C} env=tests.untidy_envs:SavesItself-v0 env.wrappers=[tests.untidy_envs.Repeat]",
+]
+UNRESTORABLE = [
+    f"{A2C} {untidy('Forks')}",
+    f"{A2C} {untidy('Remembers', where='objects')}",
+    f"{A2C} {untidy('Remembers', where='generator')}",
+    f"{A2C} {untidy('Unrepeatable', source='entropy')}",
+    f"{A2C} {untidy('Unrepeatable', source='file')}",
+]
+CASES += UNRESTORABLE
 
 
-def run_and_kill(arguments: list[str], folder: str, delay: float | None) -> int:
-    """The delay counts from when the process is about to touch the run's files."""
+def run_and_kill(arguments: list[str], folder: str, delay: float | None, groups: list[int]) -> int:
+    """The delay counts from when the process is about to touch the run's files. Its process group
+    joins `groups`."""
     cue = "Backend:" if arguments[0] == "resume" else "Run directory:"
-    options = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*RLRUN, *arguments], text=True, **options) as process:
-        if delay is not None and any(line.startswith(cue) for line in process.stderr):
-            time.sleep(delay)
-            process.kill()
-        errors = process.stderr.read()
+    errors = Path(folder, "errors.txt")  # not a pipe, which an env's orphans would hold open
+    with errors.open("w") as file:
+        options = {"cwd": folder, "env": WITH_TESTS, "stdout": subprocess.DEVNULL, "stderr": file}
+        process = subprocess.Popen([*RLRUN, *arguments], process_group=0, **options)
+    groups.append(process.pid)
+    if delay is not None:
+        while process.poll() is None and cue not in errors.read_text():
+            time.sleep(0.01)
+        time.sleep(delay)
+        process.kill()
+    process.wait()
     if process.returncode > 0:
-        print(errors, file=sys.stderr)
+        print(errors.read_text(), file=sys.stderr)
     return process.returncode
 
 
+@contextmanager
+def ending_orphans() -> Iterator[list[int]]:
+    """They stay alive through the resumes, as they would for a user."""
+    groups: list[int] = []
+    try:
+        yield groups
+    finally:
+        for group in groups:
+            with suppress(ProcessLookupError):
+                os.killpg(group, signal.SIGKILL)
+
+
 def try_case(index: int, kills: int) -> Counter[str]:
-    rng, tally = random.Random(index), Counter(kills=0, runs=0, lost=0, different=0)
+    rng, tally = random.Random(index), Counter(kills=0, runs=0, lost=0, wrong=0, inexact=0)
     settings = f"{COMMON} {CASES[index]}".split()
-    with tempfile.TemporaryDirectory() as folder:
-        if run_and_kill([*settings, "name=calm"], folder, None):
+    with tempfile.TemporaryDirectory() as folder, ending_orphans() as groups:
+        if run_and_kill([*settings, "name=calm"], folder, None, groups):
             sys.exit(f"The undisturbed run failed: {CASES[index]}")
         while tally["kills"] < kills:
             tally["runs"] += 1
             run, arguments = Path(folder, f"runs/hit_{tally['runs']}"), [*settings, "name=hit"]
             while True:
                 delay = rng.uniform(0, 1) if tally["kills"] < kills else None
-                if (code := run_and_kill(arguments, folder, delay)) != -9:
+                if (code := run_and_kill(arguments, folder, delay, groups)) != -9:
                     break
                 tally["kills"] += 1
                 arguments = ["resume", str(run)]
             tally["lost"] += code != 0
-            tally["different"] += code == 0 and differs(run, Path(folder, "runs/calm_1"))
-    print(f"{CASES[index][:45]:<46}{dict(tally)}", flush=True)
+            if code == 0 and manifest(run)["exact"]:
+                tally["wrong"] += differs(run, Path(folder, "runs/calm_1"))
+            elif code == 0:
+                tally["inexact"] += 1
+                tally["unexpected"] += CASES[index] not in UNRESTORABLE
+    label = CASES[index].removeprefix(f"{A2C} env=tests.untidy_envs:")
+    print(f"{label[:45]:<46}{dict(tally)}", flush=True)
     return tally
 
 
@@ -89,11 +137,14 @@ def differs(run: Path, reference: Path) -> bool:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--kills", type=int, default=260)
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
     shares = [len(share) for share in np.array_split(range(options.kills), len(CASES))]
     with ThreadPoolExecutor(options.jobs) as pool:
         total = sum(pool.map(try_case, range(len(CASES)), shares), Counter())
-    print("{kills} kills of {runs} runs: {lost} lost, {different} different".format_map(total))
-    sys.exit(bool(total["lost"] or total["different"]))
+    print(
+        "{kills} kills of {runs} runs: {lost} lost, {wrong} wrongly called exact, {inexact} "
+        "inexact, of which {unexpected} should have been exact".format_map(total)
+    )
+    sys.exit(bool(total["lost"] or total["wrong"] or total["unexpected"]))

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.envs import atari
-from rlrun.envs.lookup import find_env
+from rlrun.envs.lookup import find_env, warn_once
 from rlrun.envs.make import explaining_pygame, make_env, reset_env, step_env
 from rlrun.envs.masks import check_mask
 from rlrun.envs.observations import Obs, stack_frames
@@ -136,7 +136,7 @@ def close_env(env: gym.Env[Any, Any], sandbox: Sandbox) -> None:
     except Abandoned:
         log.warning("The env's close() hangs.")
     except Exception as error:
-        log.warning(f"The env's close() failed: {located(error)}.")
+        warn_once(f"The env's close() failed: {located(error)}.")
 
 
 def _scalar(given: Any, field: str) -> float:

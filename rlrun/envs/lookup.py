@@ -83,13 +83,16 @@ def constructor_of(source: EnvSpec | Factory) -> Callable[..., Any]:
         raise
     if entry_point.startswith("gymnasium.envs.mujoco"):
         # By default its warnings go to a MUJOCO_LOG.TXT in the working directory.
-        importlib.import_module("mujoco").set_mju_user_warning(_warn_once)
+        importlib.import_module("mujoco").set_mju_user_warning(
+            lambda text: warn_once(f"MuJoCo: {text}")
+        )
     return creator
 
 
 @functools.cache
-def _warn_once(message: str) -> None:
-    log.warning(f"MuJoCo: {message}")
+def warn_once(message: str) -> None:
+    """For what every copy of an env would say again."""
+    log.warning(message)
 
 
 def _import_family(env_id: str) -> None:

@@ -1,6 +1,7 @@
 """Checksums of everything that some objects can reach: attributes, closures, globals and code."""
 
 import contextvars
+import copyreg
 import enum
 import functools
 import marshal
@@ -115,6 +116,8 @@ class Inventory:
             return self._of_container(value)
         if isinstance(value, np.ndarray | np.generic):
             return self._of_array(value)
+        if kind is types.MappingProxyType:
+            return self._checksum(dict(value))
         if isinstance(value, PurePath | enum.Enum | np.dtype):
             return _of_primitives(str(value))
         if (code := self._of_code(value)) is not None:
@@ -172,9 +175,12 @@ class Inventory:
     def _of_native(self, value: Any) -> int:
         """By the parts that pickle would ask for, where it has any. Nothing is pickled."""
         try:
-            parts = value.__reduce_ex__(2)
+            reduce = copyreg.dispatch_table.get(type(value))
+            parts: Any = reduce(value) if reduce else value.__reduce_ex__(2)
         except Exception:
             return self._hide(value)
+        if isinstance(parts, str):  # the name of a singleton
+            return _of_primitives(parts)
         return self._of_all([*parts[:3], *(list(items or ()) for items in parts[3:5])])
 
     def _of_code(self, value: Any) -> int | None:

@@ -13,7 +13,7 @@ import numpy as np
 _STATELESS_PACKAGES = sys.stdlib_module_names | {
     *("numpy", "scipy", "pandas", "polars", "sklearn", "networkx", "shapely", "numba", "torch"),
     *("gymnasium", "rlrun", "mujoco", "ale_py", "Box2D", "omegaconf", "yaml", "typing_extensions"),
-    *("matplotlib", "seaborn", "pygame", "PIL", "cv2", "imageio", "rich", "tqdm", "pytest"),
+    *("matplotlib", "seaborn", "pygame", "PIL", "cv2", "imageio", "rich", "tqdm", "_pytest"),
 }
 
 # Their objects stand for something outside this process, whatever attributes they have.

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from rlrun.loggers.base import STEP, Logger, RunInfo
-from rlrun.loggers.files import rewrite, whole_lines
+from rlrun.loggers.files import lines_of, rewrite
 from rlrun.text import as_cell
 
 
@@ -35,21 +35,25 @@ class CsvLogger(Logger):
 
 def cut_back(content: bytes, step: float, more_columns: Iterable[str] = ()) -> tuple[bytes, bool]:
     """It also takes the file as a spreadsheet saves it, with semicolons and decimal commas."""
-    header, *lines = whole_lines(content) or [STEP]
+    lines, rest = lines_of(content)
+    header, *lines = lines or [STEP]
     if not (start := re.match(rf'"?{STEP}"?([,;\t]|$)', header)):
         raise ValueError("the header is missing")
     delimiter = start[1] or ","
     names = [as_cell(name) for name in next(csv.reader([header], delimiter=delimiter))]
 
+    # Half a row lies past the checkpoint, and its step shows that once a delimiter has ended it.
+    lines += [rest] if delimiter in rest else []
+
     text, is_sound = io.StringIO(), True
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(columns := list(dict.fromkeys([*names, *more_columns])))
-    for cells in csv.reader(lines, delimiter=delimiter):
-        cells = [cell.replace(",", ".") for cell in cells]
+    for line in lines:
+        cells = [cell.strip('"').replace(",", ".") for cell in line.split(delimiter)]
         try:
             numbers = [float(cell or "nan") for cell in cells]
         except ValueError:
-            is_sound = False
+            is_sound = is_sound and line is rest
             continue
         if len(cells) > len(names):
             is_sound = False

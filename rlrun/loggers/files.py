@@ -44,5 +44,8 @@ def rewrite(path: Path, cut_back: CutBack, limit: int) -> None:
         draft.write_bytes(kept)
 
 
-def whole_lines(content: bytes) -> list[str]:
-    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n")[:-1]
+def lines_of(content: bytes) -> tuple[list[str], str]:
+    """The lines that a newline ends, and the rest. That is half a line if a kill left it, and a
+    whole one if an editor did."""
+    *lines, rest = content.decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n")
+    return lines, rest.rstrip("\0")

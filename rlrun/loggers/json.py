@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 
 from rlrun.loggers.base import STEP, Logger, RunInfo
-from rlrun.loggers.files import whole_lines
+from rlrun.loggers.files import lines_of
 
 
 class JsonLogger(Logger):
@@ -21,10 +21,11 @@ class JsonLogger(Logger):
 
 def cut_back(content: bytes, step: int) -> tuple[bytes, bool]:
     kept, is_sound = [], True
-    for line in filter(None, whole_lines(content)):
+    lines, rest = lines_of(content)
+    for line in filter(None, [*lines, rest]):
         try:
             if json.loads(line)[STEP] <= step:
                 kept.append(f"{line}\n")
         except (ValueError, LookupError, TypeError):
-            is_sound = False
+            is_sound = is_sound and line is rest
     return "".join(kept).encode(), is_sound

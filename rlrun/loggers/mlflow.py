@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from rlrun.errors import missing_extra
 from rlrun.isolation.process import close_in_forks
 from rlrun.loggers.base import Logger, RunInfo, hyperparameters
-from rlrun.loggers.files import rewrite, whole_lines
+from rlrun.loggers.files import lines_of, rewrite
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +107,7 @@ def parse_row(line: str | bytes) -> tuple[int, int, dict[str, float]] | None:
 
 
 def _cut_back(content: bytes, step: int) -> tuple[bytes, bool]:
-    rows = [(line, parse_row(line)) for line in whole_lines(content)]
+    rows = [(line, parse_row(line)) for line in lines_of(content)[0]]
     kept = "".join(f"{line}\n" for line, row in rows if row and row[0] <= step)
     return kept.encode(), all(row for _, row in rows)
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from rlrun.envs.checked import Episode
-from rlrun.loggers.files import rewrite, whole_lines
+from rlrun.loggers.files import lines_of, rewrite
 
 _MOST_WAITING = 1000  # lines
 
@@ -35,7 +35,8 @@ class Monitor:
         return f"#{json.dumps({'t_start': self._started, 'env_id': self._env_id})}\nr,l,t\n"
 
     def _cut_back(self, content: bytes, n_episodes: int) -> tuple[bytes, bool]:
-        lines = whole_lines(content) if n_episodes else []
+        lines, rest = lines_of(content if n_episodes else b"")
+        lines += [rest] if rest else []
         if lines and (start := re.search(r"t_start\W+(\d+\.?\d*)", lines[0])):
             self._started = float(start[1])
         # A spreadsheet may have saved it with semicolons and decimal commas.
@@ -44,4 +45,6 @@ class Monitor:
             for row in lines[2 : 2 + n_episodes]
         ]
         sound = [f"{row}\n" for row in rows if re.fullmatch(r"[-+.\deE]+,\d+,[-+.\deE]+", row)]
-        return "".join([self._header(), *sound]).encode(), len(sound) == len(rows)
+        return "".join([self._header(), *sound]).encode(), len(sound) == len(rows) and bool(
+            rows
+        ) == bool(lines)

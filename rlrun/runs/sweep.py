@@ -65,9 +65,9 @@ class SweepDirectory:
         return self.path / "jobs" / str(number)
 
     def files(self) -> list[Path]:
-        """All that a resume may write, and so not the folders of submitit's earlier jobs."""
+        """All that a resume may write, and so not what submitit kept of its earlier jobs."""
         others = (path for path in self.path.rglob("*") if self.launcher not in path.parents)
-        return [*others, *self.launcher.glob("*")]
+        return [*others, *self.launcher.glob("[!.]*")]
 
     def read(self) -> dict[str, Any]:
         return read_versioned(self.path / "sweep.json", FORMAT)

@@ -120,3 +120,14 @@ def test_sacs_correlated_noise_has_unit_variance_and_that_correlation():
     noise = np.array([process.advance(rng.standard_normal((1, 1))).item() for _ in range(50_000)])
     assert noise.std() == pytest.approx(1, abs=0.03)
     assert np.corrcoef(noise[1:], noise[:-1])[0, 1] == pytest.approx(0.8, abs=0.01)
+
+
+def test_sacs_correlated_noise_has_unit_variance_from_an_episodes_first_step():
+    trainer = build(
+        quick("sac-fast"), "algo.noise_correlation=0.95 n_envs=4000 algo.buffer_size=4000"
+    )
+    exploration, rng = trainer.shared.exploration, np.random.default_rng(0)
+    for step in range(6):
+        exploration.end_episodes(np.full(4000, step == 3))
+        noise = exploration.process.advance(rng.standard_normal((4000, 1)))
+        assert noise.std() == pytest.approx(1, abs=0.05)

@@ -57,3 +57,7 @@ def test_an_algorithm_has_the_attributes_that_the_docs_use():
         trainer.learn(until=4)
     values, fields_of_a_batch = Mine.found
     assert len(values) == len(ATTRIBUTES) > 10 and fields_of_a_batch == 6
+
+
+def test_dir_lists_the_public_names():
+    assert {"Config", "load", "__version__"} <= set(dir(rlrun))

@@ -257,3 +257,15 @@ def test_extending_past_a_rate_that_has_reached_zero_warns(cli):
     run = train(*SMALL, "algo.lr_schedule=linear").run_dir
     assert "learning rate is 0 from step 100" in cli("resume", run, "total_steps=150")[2]
     assert "Warning" not in cli("resume", run, "total_steps=200", "algo.lr_final=1e-4")[2]
+
+
+def test_a_moved_project_is_told_where_to_say_so(cli):
+    Path("old").mkdir()
+    Path("old/e.py").write_text("from tests.tiny_envs import Counter")
+    run = train("env=old/e.py:Counter total_steps=5").run_dir
+    Path("old").rename("new")
+    for command in ("eval", "resume"):
+        code, _, err = cli(command, run, *["total_steps=9"] * (command == "resume"))
+        assert code == 2 and "Has the project moved?" in err and "env.id" in err
+    assert cli("resume", run, "total_steps=9", "env.id=new/e.py:Counter")[0] == 0
+    assert manifest(run)["exact"]

@@ -1,10 +1,11 @@
 import json
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.support import assert_same_run, quick, tiny, train
+from tests.support import assert_same_run, needs, quick, tiny, train
 from tests.tiny_envs import Counter
 
 ffmpeg = pytest.importorskip("imageio_ffmpeg")
@@ -92,3 +93,55 @@ def test_each_new_best_is_recorded_and_learning_is_unchanged():
     }
     assert {path.name: len(frames(path)) for path in run.glob("videos/*")} == records
     assert_same_run(run, train(*settings).run_dir)
+
+
+class Painted(Fading):
+    """Its left half is as bright as `bright` says. Like highway-env, it skips the dummy driver."""
+
+    def __init__(self, render_mode=None, bright=1.0, dtype="float64"):
+        super().__init__(render_mode)
+        self.bright, self.dtype = bright, dtype
+
+    def render(self):
+        frame = np.zeros((32, 32, 3), self.dtype)
+        frame[:, :16] = 0 if os.environ.get("SDL_VIDEODRIVER") == "dummy" else self.bright
+        return frame
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "expected"),
+    [
+        ("{bright:0.5}", 128),
+        ("{bright:200.0}", 200),
+        ("{bright:1,dtype:bool}", 255),
+        ("{bright:0}", 0),
+    ],
+)
+def test_any_kind_of_frame_is_filmed_headless_and_a_blank_one_is_warned_of(
+    cli, monkeypatch, kwargs, expected
+):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"):
+        monkeypatch.delenv(name, raising=False)
+    run = train(f"env={__file__}:Painted env.kwargs={kwargs} total_steps=5").run_dir
+    code, _, err = cli("video", run)
+    assert code == 0 and ("is blank" in err) == (expected == 0)
+    assert frames(run / "video.mp4")[0][9, 4, 0] == pytest.approx(expected, abs=6)
+
+
+@pytest.mark.ci
+@needs("ale_py")
+def test_atari_plays_at_the_speed_of_the_game(cli):
+    run = train(
+        "algo=a2c env=ALE/Pong-v5 total_steps=1 callbacks.eval={episodes:1,max_steps:9}"
+    ).run_dir
+    assert cli("video", run)[0] == 0
+    assert next(ffmpeg.read_frames(str(run / "video.mp4")))["fps"] == 15
+
+
+def test_a_video_that_fails_does_not_fail_the_run(cli):
+    Path("e.py").write_text(
+        "from tests.cli.test_video import Painted\nclass E(Painted):\n"
+        "    def render(self): return 1 / 0 if self.t == 3 else super().render()"
+    )
+    code, _, err = cli("env=e.py:E", "total_steps=5", "callbacks.video=true")
+    assert code == 0 and "There is no best_5.mp4: ZeroDivisionError" in err

@@ -21,6 +21,8 @@ MISTAKES = {
     "algo.gama=0.9": "Did you mean algo.gamma?",
     "algo.lr_schedule=exponential": "algo.lr_final",
     "preset=none algo.lr_final=1e-5": "algo.lr_schedule",
+    "algo=ddpg": "The nearest is algo=td3",
+    "algo=QR-DQN": "The nearest is algo=dqn",
     "lr=0.1": "Did you mean algo.lr?",
     "+stepz=1": "Did you mean total_steps?",
     "normalize.ob=true": "Did you mean normalize.obs?",

@@ -13,7 +13,9 @@ from tests.tiny_envs import Counter
 
 def refused(cli, command, settings):
     code, _, err = cli(*command, *f"{A2C} {settings}".split())
-    assert code == 2 and err.splitlines()[-1].startswith("Error: ") and not Path("runs").exists(), err
+    assert code == 2 and err.splitlines()[-1].startswith("Error: ") and not Path("runs").exists(), (
+        err
+    )
     return err
 
 

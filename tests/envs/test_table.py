@@ -198,3 +198,39 @@ def test_an_episode_in_which_no_row_counts_is_no_score_of_zero(cli, draws, score
     )
     assert code == 0 and "found a row that counts" in err
     assert manifest("runs/x_1")["best_mean_reward"] == score
+
+
+def test_spellings_of_one_number_are_one_arm_and_one_category():
+    content = "zip,y\n20,1\n20.0,1.0\n020,2.50\n30,2.5\n30,10\n"
+    encoding = table(content, label="y", categorical=["zip"]).encoding
+    assert encoding.arms == ["1", "10", "2.5"] and encoding.categorical == {
+        "zip": ["20", "30", "020"]
+    }
+    assert encoding.encode({"zip": "20.00"}).tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "form", ["{}.02.2024", "{}.2.24", "2024.02.{}", "2024-02-{}", "{}/02/2024"]
+)
+def test_a_date_is_a_category_however_it_is_written(form):
+    rows = "".join(f"{form.format(10 + n % 2)},{n % 2}\n" for n in range(6))
+    encoding = table("day,y\n" + rows, label="y").encoding
+    assert encoding.categorical == {"day": [form.format(10), form.format(11)]}
+
+
+@pytest.mark.parametrize(("form", "warns"), [("{} kg", True), ("EUR {}", True), ("room {}", False)])
+def test_numbers_with_units_get_a_notice(cli, form, warns):
+    rows = "".join(f"{form.format(n)},{n % 2}\n" for n in range(6))
+    Path("data.csv").write_text("size,y\n" + rows)
+    code, _, err = cli("check", "algo=linucb", "env=table", "env.kwargs={path:data.csv,label:y}")
+    assert code == 0 and ("'size' holds numbers with units" in err) == warns
+
+
+@pytest.mark.parametrize(("paid", "unpaid"), [("True", "False"), ("TRUE", "FALSE"), ("yes", "no")])
+def test_a_log_with_flags_for_rewards_and_no_context_learns_the_best_arm(paid, unpaid):
+    rows = "".join(f"{'abc'[n % 3]},{paid if n % 3 == 1 else unpaid}\n" for n in range(90))
+    Path("data.csv").write_text("shown,clicked\n" + rows)
+    settings = "env.kwargs={path:data.csv,action:shown,reward:clicked} callbacks.eval.episodes=9"
+    run = train("algo=linucb env=table total_steps=200", settings).run_dir
+    policy = rlrun.load(run)
+    assert policy.arms[policy.act({})] == "b" and manifest(run)["best_mean_reward"] == 1

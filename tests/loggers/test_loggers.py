@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import subprocess
+from pathlib import Path
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -53,3 +54,29 @@ def test_a_progress_bar_on_a_terminal():
             pass
     os.close(ours)
     assert all(part in screen.decode() for part in ("━", "3,000/3,000", "ETA", "steps/s", "eval "))
+
+
+def test_a_tag_stays_text(cli):
+    tags = ["a\rb", "=1+1", "\x1b[2J", 'q,"\n', "\ud800", "time/total_timesteps"]
+    Path("c.py").write_text(
+        "import rlrun\nclass C(rlrun.Callback):\n    every = 10\n"
+        f"    def on_step(self, run): run.log(dict.fromkeys({tags!a}, -1))"
+    )
+    settings = "callbacks.c._target_=c.py:C logger=[console,csv,json,tensorboard] total_steps=10"
+    first, second = cli(*settings.split(), "name=x"), cli("resume", "runs/x_1", "total_steps=20")
+    assert first[0] == second[0] == 0 and "logger" not in first[2] + second[2]
+    for column in (r"a\rb", "'=1+1", r"\x1b[2J", r'q,"\n', r"\ud800"):
+        assert logged("runs/x_1", column) == {10: -1, 20: -1}
+
+
+def test_an_hparams_column_has_one_type_whatever_its_runs_hold():
+    kinds = {}
+    for settings in ("algo.target_kl=0.1 threads=1 env.mask=false", "algo.target_kl=null"):
+        run = train("algo=ppo logger=tensorboard total_steps=5 callbacks=none", settings).run_dir
+        content = EventAccumulator(str(run)).Reload().PluginTagToContent("hparams")
+        info = metadata.parse_session_start_info_plugin_data(
+            content[metadata.SESSION_START_INFO_TAG]
+        )
+        for key, value in info.hparams.items():
+            kinds.setdefault(key, set()).add(value.WhichOneof("kind"))
+    assert kinds["algo.target_kl"] == {"number_value"} and {*map(len, kinds.values())} == {1}

@@ -174,3 +174,10 @@ def test_a_stranger_that_takes_a_deleted_runs_name_is_left_alone(cli):
     reopen(SweepDirectory(SWEEP), ["total_steps=90"])
     found = [(job.run, job.status) for job in SweepDirectory(SWEEP).jobs()]
     assert found == [(None, "pending")] * 2
+
+
+def test_a_link_in_a_received_sweep_is_refused(cli):
+    shutil.copytree(REPOSITORY / "tests/fixtures/sweep-format-1", "runs")
+    (SWEEP / "jobs/2/output.log").symlink_to(Path("precious").absolute())
+    code, _, err = cli("resume", SWEEP)
+    assert code == 2 and "output.log is a link" in err and not Path("precious").exists()

@@ -6,7 +6,9 @@ from statistics import fmean
 import pytest
 
 from rlrun.config.compose import Composer
+from rlrun.config.resolve import resolve
 from rlrun.sweeps import planning
+from rlrun.sweeps.reopening import reopen
 from tests.support import assert_same_run, manifest, wait_for
 from tests.sweeps.common import GATED, SMALL, SWEEP, jobs, launcher, sweeping, waiting
 
@@ -93,3 +95,26 @@ def test_the_user_overrides_the_space_by_key_or_by_file():
 def test_mistakes_leave_nothing_behind(cli, mistake, message):
     code, _, err = cli(*SEARCH, mistake)
     assert code == 2 and message in err and not Path("runs").exists()
+
+
+@pytest.mark.ci
+def test_two_searches_with_one_storage_are_kept_apart(cli):
+    storage = f"sqlite:///{Path.cwd()}/all.db"
+    for _ in range(2):
+        assert (
+            cli(*SEARCH, *SMALL, "hydra.sweeper.n_trials=1", f"hydra.sweeper.storage='{storage}'")[
+                0
+            ]
+            == 0
+        )
+    assert [study.n_trials for study in optuna.get_all_study_summaries(storage)] == [1, 1]
+
+
+def test_a_default_that_rlrun_has_changed_since_is_pinned():
+    sweep = planning.create(Composer(), [SEARCH[1], "search=none", "algo.lr=0.1,0.2"])
+    stored = sweep.read()
+    stored["search"]["sample"]["config"]["algo"] |= {"hidden": [3], "activation": "tanh"}
+    sweep.write(stored)
+    reopen(sweep, [])
+    algo = resolve(Composer(), sweep.read()["search"]["fixed"]).algo
+    assert (algo["hidden"], algo["activation"]) == ([3], "tanh")

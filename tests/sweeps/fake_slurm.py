@@ -1,0 +1,64 @@
+"""Stands in for sbatch, srun, sacct and scancel. It runs one job of an array at a time.
+
+As Slurm does with a job that it has preempted, it requeues one that exits with code 143.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+STATE = Path(os.environ.get("FAKE_SLURM", "."))
+
+
+def install(folder):
+    for name in ("sbatch", "srun", "sacct", "scancel"):
+        (folder / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" "{__file__}" {name} "$@"\n')
+        (folder / name).chmod(0o755)
+
+
+def sbatch(script):
+    array = re.search(r"--array=0-(\d+)", Path(script).read_text())
+    ids = [f"7_{index}" for index in range(int(array[1]) + 1)]
+    for job in ids:
+        (STATE / f"job-{job}").write_text("PENDING")
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    subprocess.Popen(
+        [sys.executable, __file__, "schedule", script, *ids], start_new_session=True, **quiet
+    )
+    print("Submitted batch job 7")
+
+
+def schedule(script, *ids):
+    for job in ids:
+        state, code = STATE / f"job-{job}", 143
+        variables = {"SLURM_JOB_ID": job, "SLURM_ARRAY_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": job[2:]}
+        while code == 143 and state.read_text() != "CANCELLED":
+            state.write_text("RUNNING")
+            code = subprocess.call(["bash", script], env=os.environ | variables, process_group=0)
+            state.write_text({0: "COMPLETED", 143: "PENDING"}.get(code, "NODE_FAIL"))
+            time.sleep(1)
+
+
+def srun(*arguments):
+    command = arguments[
+        next(at for at, each in enumerate(arguments) if "python" in Path(each).name) :
+    ]
+    os.execv(command[0], command)
+
+
+def sacct(*_):
+    print("JobID|State|NodeList")
+    for file in STATE.glob("job-*"):
+        print(f"{file.name.removeprefix('job-')}|{file.read_text() or 'RUNNING'}|node")
+
+
+def scancel(*ids):
+    for job in ids:
+        (STATE / f"job-{job}").write_text("CANCELLED")
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
