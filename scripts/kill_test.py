@@ -3,7 +3,7 @@
     scripts/setup dev && .venv/bin/python scripts/kill_test.py [--kills 260]
 
 A run is lost if a resume fails. It is wrong if it claims `exact: true` while its weights, buffer or
-any log differs, and inexact if it makes no such claim. Only the envs in UNRESTORABLE may be inexact.
+any log differs. Only the envs in UNRESTORABLE may end without that claim.
 """
 
 import argparse
