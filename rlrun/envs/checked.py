@@ -2,6 +2,7 @@
 
 import logging
 import math
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -9,7 +10,7 @@ import numpy as np
 
 from rlrun.envs import atari
 from rlrun.envs.lookup import find_env, warn_once
-from rlrun.envs.make import explaining_pygame, make_env, reset_env, step_env
+from rlrun.envs.make import explaining_pygame, is_well_known, make_env, reset_env, step_env
 from rlrun.envs.masks import check_mask
 from rlrun.envs.observations import Obs, stack_frames
 from rlrun.envs.recipe import Recipe
@@ -46,6 +47,9 @@ class CheckedEnv:
         self.sandbox = Sandbox(derive_seed(seed, "constructor"))
         with self.sandbox:
             self.env = make_env(recipe, render_mode)
+        self.is_well_known = is_well_known(recipe, self.env)
+        # Such an env touches nothing of the process as it runs, and a sandbox would slow it down.
+        self._running = nullcontext() if self.is_well_known else self.sandbox
         self.spaces = spaces
         self._is_atari = atari.wants_preprocessing(recipe, find_env(recipe.id))
         self._expects_masks = recipe.mask == "auto"
@@ -57,7 +61,7 @@ class CheckedEnv:
         return Episode(self._return, self._length, self._success)
 
     def reset(self, seed: int | None = None) -> None:
-        with self.sandbox:
+        with self._running if seed is None else self.sandbox:
             if seed is not None:
                 self.sandbox.seed(seed)
             observation, info = reset_env(self.env, seed)
@@ -73,7 +77,7 @@ class CheckedEnv:
 
         The reward is NaN for a round that the replay of a log rejects.
         """
-        with self.sandbox:
+        with self._running:
             result = step_env(self.env, self.spaces.actions.decode(action))
             observation, reward, terminated, truncated, info = result
             reward = _scalar(reward, "reward")

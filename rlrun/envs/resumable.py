@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.envs.checked import CheckedEnv
-from rlrun.envs.make import is_well_known, wrappers_of
+from rlrun.envs.make import wrappers_of
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.replay import MOST_REPLAYED, ActionLog
 from rlrun.envs.spaces import Spaces
@@ -44,7 +44,6 @@ class ResumableEnv(CheckedEnv):
         self._has_known_simulator = any(
             kind.__module__.startswith(_REPLAYED_SIMULATORS) for kind in ancestors
         )
-        self.is_well_known = is_well_known(recipe, self.env)
         self._log = ActionLog(spaces.actions, overlap=not self.is_well_known)
         self._keeper: Keeper | None = None
         self._restored: State | None = None  # the inventory that it was found to match
@@ -55,11 +54,9 @@ class ResumableEnv(CheckedEnv):
         self._keeper = self._keeper or Keeper(self._layers, arrays)
 
     def reset(self, seed: int | None = None) -> None:
-        if self._saves_itself:
-            pass
-        elif seed is not None:
+        if seed is not None and not self._saves_itself:
             self._log.begin({"seed": seed})
-        elif self._log.wants_an_origin and not self._replays_whole:
+        elif self._log.wants_an_origin and not (self._saves_itself or self._replays_whole):
             self._log.begin(self._origin())
         super().reset(seed)
 
@@ -224,9 +221,9 @@ class ResumableEnv(CheckedEnv):
 
     def _origin(self) -> State:
         """All that an unseeded reset may draw from."""
-        with self.sandbox:
-            snapshot = self.sandbox.snapshot()
-        origin: State = {"seed": None, "generator": self._generator_state(), "globals": snapshot}
+        origin: State = {"seed": None, "generator": self._generator_state()}
+        if not self.is_well_known:
+            origin["globals"] = self.sandbox.snapshot()
         if self._keeper:
             origin["generators"] = self._keeper.generator_states()
         if self._has_emulator:

@@ -41,42 +41,48 @@ class Generators(NamedTuple):
     numpy: bytes | tuple[Any, State]  # the pair is for a generator that a program has put in place
     numpy_spare: float | None
     torch: Any  # None if torch had not been imported
+    is_as_seeded: bool = False  # the two twisters, which then have no spare
 
 
-def seed_globals(seed: int) -> None:
+def seed_globals(seed: int) -> Generators:
     """`seed` has 31 bits. NumPy gets a 32nd, or it would repeat torch's stream."""
     random.seed(seed)
     _numpy_random.set_bit_generator(_NUMPY)
     np.random.seed(seed + 2**31)
     if torch := _torch_generator():
         torch.manual_seed(seed)
+    twisters = _PYTHON_MEMORY.tobytes(), None, _NUMPY_MEMORY.tobytes(), None
+    return Generators(*twisters, torch and torch.get_state(), is_as_seeded=True)
 
 
-def read_globals() -> Generators:
-    numpy: bytes | tuple[Any, State] = _NUMPY_MEMORY.tobytes()
-    spare = None
-    if (current := _numpy_random.get_bit_generator()) is not _NUMPY:
-        numpy = current, dict(np.random.get_state(legacy=False))
-    else:
-        spare = np.random.standard_normal()
-        if _NUMPY_MEMORY.tobytes() != numpy:  # that was no spare, but the first of a new pair
-            spare = None
-            np.random.standard_normal()
-        _write_numpy(numpy, spare)
+def read_globals(written: Generators | None = None) -> Generators:
+    """`written` is what was last put in place. It saves work where nothing has drawn since."""
+    python, twister = _PYTHON_MEMORY.tobytes(), _NUMPY_MEMORY.tobytes()
     torch = _torch_generator()
-    return Generators(
-        _PYTHON_MEMORY.tobytes(), _PYTHON.gauss_next, numpy, spare, torch and torch.get_state()
-    )
+    of_torch = torch and torch.get_state()
+    if (current := _numpy_random.get_bit_generator()) is not _NUMPY:
+        foreign = current, dict(np.random.get_state(legacy=False))
+        return Generators(python, _PYTHON.gauss_next, foreign, None, of_torch)
+    if written and written.is_as_seeded and python == written.python and twister == written.numpy:
+        return Generators(python, None, twister, None, of_torch, True) if torch else written
+
+    spare: float | None = np.random.standard_normal()
+    if _NUMPY_MEMORY.tobytes() != twister:  # that was no spare, but the first of a new pair
+        spare = None
+        np.random.standard_normal()
+    _write_numpy(twister, spare)
+    return Generators(python, _PYTHON.gauss_next, twister, spare, of_torch)
 
 
 def write_globals(generators: Generators, replaced: Generators, seed: int | None) -> None:
     """`replaced` is what has just been read. `seed` serves if torch is newer than `generators`."""
-    _PYTHON_MEMORY[:], _PYTHON.gauss_next = generators.python, generators.python_spare
-    if replaced.numpy_spare is not None or isinstance(replaced.numpy, tuple):
-        _numpy_random.set_bit_generator(_NUMPY)
-    _write_numpy(generators.numpy, generators.numpy_spare)
-    if generators.torch is not None:
-        _torch_generator().set_state(generators.torch)
+    python, _PYTHON.gauss_next, numpy, spare, of_torch, _ = generators
+    _PYTHON_MEMORY[:] = python
+    if replaced.numpy_spare is not None or type(replaced.numpy) is tuple:
+        _numpy_random.set_bit_generator(_NUMPY)  # this also drops the spare
+    _write_numpy(numpy, spare)
+    if of_torch is not None:
+        _torch_generator().set_state(of_torch)
     elif replaced.torch is not None and seed is not None:
         _torch_generator().manual_seed(seed)
 
@@ -84,8 +90,7 @@ def write_globals(generators: Generators, replaced: Generators, seed: int | None
 def export_globals(seed: int) -> State:
     """Those generators that have moved since `seed_globals(seed)`, for a checkpoint."""
     now = read_globals()
-    seed_globals(seed)
-    seeded = read_globals()
+    seeded = seed_globals(seed)
     write_globals(now, seeded, seed)
 
     state: State = {}

@@ -20,7 +20,7 @@ from rlrun.isolation.generators import (
     write_globals,
 )
 from rlrun.isolation.process import STOP_SIGNALS
-from rlrun.isolation.watchdog import CALLS
+from rlrun.isolation.watchdog import OPEN_CALLS
 from rlrun.state import State
 
 Snapshot = tuple[int, Generators]
@@ -47,7 +47,9 @@ class Sandbox:
 
     def __enter__(self) -> None:
         # Threads take turns. The wait is bounded, since the other one may be waiting for this one.
-        has_turn = _TURN.acquire(True, 0 if self.was_shared else _SECONDS_FOR_A_TURN)
+        has_turn = _TURN.acquire(False) or (
+            not self.was_shared and _TURN.acquire(timeout=_SECONDS_FOR_A_TURN)
+        )
         self._had_turns.append(has_turn)
         if has_turn:
             if _HOST.installed is not self:
@@ -55,12 +57,12 @@ class Sandbox:
             _HOST.entered.append(self)
         else:
             self.was_shared = True
-        CALLS.begin(not self._essential)
+        OPEN_CALLS.append(None if self._essential else object())
 
     def __exit__(
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        CALLS.end()
+        OPEN_CALLS.pop()
         if self._had_turns.pop():
             if error and len(_HOST.entered) <= _HOST.depth_at_fork:
                 _end_forked_child(error)
@@ -79,11 +81,12 @@ class Sandbox:
         """Call it from inside."""
         self._seed = seed
         if self._had_turns[-1]:
-            seed_globals(seed)
+            self._generators = seed_globals(seed)
 
     def snapshot(self) -> Snapshot:
-        """Call it from inside. It is cheap, and `export` makes it storable."""
-        return self._seed, read_globals()
+        """It is cheap, and `export` makes it storable."""
+        with self:
+            return self._seed, read_globals(self._generators)
 
     def state_dict(self) -> State:
         with self:
@@ -136,7 +139,8 @@ class _Host:
         self.installed: Sandbox | None = None  # None is the program itself
         self.entered: list[Sandbox] = []  # outermost first
         self.depth_at_fork = 0
-        self._generators = read_globals()
+        self._generators: Generators | None = read_globals()
+        self._seed = None  # the program's generators are never seeded
         self._handlers: list[Any] = []
         self._folder: str | None = None
         self._folder_given: str | None = None
@@ -150,24 +154,24 @@ class _Host:
         except FileNotFoundError:
             folder = None
         if old is None:
-            self._generators = found = read_globals()
             self._folder, self._handlers = folder, list(map(_signal.getsignal, STOP_SIGNALS))
-        else:
-            old._generators = found = read_globals()
-            if folder != self._folder_given:
-                old.folder = folder
+        elif folder != self._folder_given:
+            old.folder = folder
+
+        leaving, arriving = old or self, new or self
+        leaving._generators = found = read_globals(leaving._generators)
+        if arriving._generators:
+            write_globals(arriving._generators, found, arriving._seed)
+        elif new:
+            new._generators = seed_globals(new._seed)
 
         self.installed, wanted = new, self._folder
         if new is None:
-            write_globals(self._generators, found, None)
             self._restore_handlers()
         else:
-            if new._generators is None:
-                seed_globals(new._seed)
-            else:
-                write_globals(new._generators, found, new._seed)
-            for sandbox in (*self.entered, new):
-                wanted = sandbox.folder or wanted
+            for outer in self.entered:
+                wanted = outer.folder or wanted
+            wanted = new.folder or wanted
         self._folder_given = wanted
         if wanted and wanted != folder:
             with suppress(FileNotFoundError):

@@ -16,39 +16,25 @@ from rlrun.isolation.process import STOP_SIGNALS, handling_signals
 PATIENCE = 10.0  # seconds; schedulers tend to wait 30 between SIGTERM and SIGKILL
 _POLL_SECONDS = 0.2
 
-
-class Calls:
-    """Which call of the user's code is under way."""
-
-    def __init__(self) -> None:
-        self._count = 0
-        self._open: list[int | None] = []
-
-    def begin(self, can_abandon: bool) -> None:
-        self._count += 1
-        self._open.append(self._count if can_abandon else None)
-
-    def end(self) -> None:
-        self._open.pop()
-
-    @property
-    def current(self) -> tuple[int, int] | None:
-        """None if there is nothing to abandon. It changes whenever any call begins or ends."""
-        calls = self._open[:]
-        return (self._count, len(calls)) if calls and None not in calls else None
-
-
-CALLS = Calls()
+OPEN_CALLS: list[object | None] = []
+"""A token for each call of the user's code that is under way, outermost first. It is None for a
+call that must not be abandoned."""
 
 
 @contextmanager
 def waiting() -> Iterator[None]:
     """Marks a wait for user code that runs in another process."""
-    CALLS.begin(True)
+    OPEN_CALLS.append(object())
     try:
         yield
     finally:
-        CALLS.end()
+        OPEN_CALLS.pop()
+
+
+def _current_call() -> object | None:
+    """None if there is nothing to abandon."""
+    calls = OPEN_CALLS[:]
+    return calls[-1] if calls and None not in calls else None
 
 
 class Watchdog:
@@ -61,7 +47,7 @@ class Watchdog:
     def __init__(self, stop: Callable[[int], None]) -> None:
         self._stop = stop
         self.signal: int | None = None  # the first that came
-        self.abandoned: tuple[int, int] | None = None  # the latest call that was given up
+        self.abandoned: object | None = None  # the latest call that was given up
         self._has_had_ctrl_c = False
 
     @contextmanager
@@ -83,7 +69,7 @@ class Watchdog:
             os.close(writer)
 
     def _handle(self, number: int, _: FrameType | None) -> None:
-        if self.abandoned and self.abandoned == CALLS.current:
+        if self.abandoned and self.abandoned == _current_call():
             raise Abandoned
         if number == signal.SIGINT:
             if self._has_had_ctrl_c:
@@ -107,7 +93,7 @@ class Watchdog:
             now = time.monotonic()
             if self.signal:
                 signalled = min(signalled, now)
-            if (current := CALLS.current) != call:
+            if (current := _current_call()) != call:
                 if call and call != self.abandoned:
                     longest = max(longest, now - began)
                 call, began = current, now
