@@ -17,6 +17,7 @@ Obs = dict[str, np.ndarray]
 Path = list[str | int]
 
 _SMALLEST_IMAGE = 8  # smaller grids, such as MiniGrid's 7x7 codes, suit an MLP
+_SMALLEST_GRID = 6  # a smaller matrix is more likely a table of features
 _DIM = 16  # a frame of fractions that stays below this loses too much as whole numbers
 
 
@@ -142,7 +143,7 @@ class Observations:
             if entry.kind == "image":
                 channels, height, width = entry.image_shape
                 yield f"The {grid} is an image: {height}x{width}, in {channels} channels"
-            elif entry.kind != "one_hot" and sum(size >= 4 for size in entry.shape) > 1:
+            elif entry.kind != "one_hot" and sum(size >= _SMALLEST_GRID for size in entry.shape) > 1:
                 yield f"The {grid} is flattened. For a CNN, set env.image=true"
 
     def real_valued(self) -> np.ndarray:
