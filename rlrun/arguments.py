@@ -134,7 +134,8 @@ def _convert(value: Any, hint: Any, key: str) -> Any:
         options = members if origin in (Union, types.UnionType) else (hint,)
         if not all((get_origin(each) or each) in _YAML_KINDS for each in options):
             return value
-        value = as_yaml(value)
+        if is_tagged(value := as_yaml(value)):
+            return value
     if hint == FileName:
         return str(Path(_convert(value, str, key)).expanduser().resolve())
     if origin is Annotated:

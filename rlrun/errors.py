@@ -2,6 +2,8 @@
 
 import difflib
 import errno
+import functools
+import logging
 import sysconfig
 import traceback
 from collections.abc import Iterable
@@ -46,6 +48,12 @@ def located(error: BaseException) -> str:
     """One line in place of a traceback."""
     text = " ".join(summary(error).split()).rstrip(".")[:300]
     return text if isinstance(error, ConfigError | RunError) else f"{text} ({place_of(error)})"
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    """For what every copy of an env, or every evaluation, would say again."""
+    logging.getLogger(__name__).warning(message)
 
 
 def summary(error: BaseException) -> str:

@@ -12,6 +12,7 @@ from rlrun.envs.vector import View
 from rlrun.errors import RunError
 from rlrun.normalization import ObservationScaler
 from rlrun.state import State
+from rlrun.targets import is_ours
 
 
 class Learner(Protocol):
@@ -56,6 +57,12 @@ class Policy:
         if not self.spaces.table:
             raise AttributeError("Only a policy trained with env=table has named arms.")
         return list(self.spaces.table.arms)
+
+    @property
+    def has_users_code(self) -> bool:
+        """Whether acting runs a learner or a network that is not rlrun's."""
+        network = getattr(getattr(self.learner, "algo", None), "network", None)
+        return bool(network) or not is_ours(type(self.learner))
 
     def _view(self, obs: Any, mask: Any) -> View:
         """A raw observation and mask as a batch of one."""

@@ -99,6 +99,11 @@ def target_of(thing: Any) -> str:
     return f"{where}:{name}"
 
 
+def is_ours(thing: Any) -> bool:
+    """Whether a class or function is rlrun's own."""
+    return bool(getattr(thing, "__module__", "").startswith("rlrun."))
+
+
 def is_in_memory(target: str) -> bool:
     return target.startswith(_IN_MEMORY)
 

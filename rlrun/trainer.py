@@ -16,6 +16,8 @@ from rlrun.envs.checked import Episode
 from rlrun.errors import DISK_FAULTS, ConfigError, Interrupted, RunError
 from rlrun.exactness.guard import Guard
 from rlrun.isolation.sandbox import lingering
+from rlrun.runs.checkpoint import write_checkpoint
+from rlrun.saving import Saver, check_storable
 from rlrun.schedules import crossings, next_multiple
 from rlrun.state import State
 
@@ -47,7 +49,11 @@ class Trainer:
         self._ended_at: int | None = None
         self._books: Bookkeeper | None = None
         self._working, self._until, self._is_open = working, shared.total_steps, False
-        self._callbacks = Dispatcher(shared)
+        self._callbacks, self._saver = Dispatcher(shared), Saver(shared)
+        self._saver.check_storable()
+        if guard:
+            check_storable(lambda: {"algorithm": algorithm.state_dict()})
+            check_storable(lambda: {"learner": shared.policy.learner.state_dict()})
 
     @property
     def run_dir(self) -> Path:
@@ -118,15 +124,22 @@ class Trainer:
             if self._is_open:
                 self.learn(until=self.shared.step)
 
-    def save(self) -> None:
-        """Outside `learn`, for a policy that a program has changed."""
+    def save_changed_policy(self) -> None:
+        """Outside `learn`. The result of a run that has ended stays as it is."""
         assert self._books
-        status = self.manifest["status"]
-        self._books.save(self.state_dict)
-        self._books.write_manifest("interrupted" if status == "running" else status)
+        shared = self.shared
+        if self.manifest["status"] in ("finished", "stopped"):
+            path = shared.directory.checkpoint("changed")
+            write_checkpoint(path, {"step": shared.step, "policy": shared.policy_state()})
+            log.warning(
+                f"The policy was changed after the run had ended, so it is saved as {path}."
+            )
+        else:
+            self._books.save(self.state_dict)
+            self._books.write_manifest("interrupted")
 
     def state_dict(self) -> State:
-        return self.shared.state_dict() | {
+        return self._saver.state_dict() | {
             "algorithm": self._algorithm.state_dict(),
             "algorithm_guard": self._guard and self._guard.state_dict(),
             "trainer": {
@@ -151,7 +164,7 @@ class Trainer:
         self._algorithm.load_state_dict(state["algorithm"])
         if self._guard:
             self._guard.load_state_dict(state.get("algorithm_guard"))
-        return self.shared.load_state_dict(state)
+        return self._saver.load_state_dict(state)
 
     def _begin(self) -> str:
         assert self._books
@@ -169,7 +182,7 @@ class Trainer:
         self._callbacks.start()
         problems = self._guard.start() if self._guard else []
         differences = [f"the algorithm {problem}" for problem in problems]
-        self._books.note_differences(differences + shared.start_guards())
+        self._books.note_differences(differences + self._saver.start_guards())
         return self._pause([])
 
     def _idle(self) -> None:
@@ -244,7 +257,7 @@ class Trainer:
         except Interrupted:
             status = "running"  # what is still due at this step stays due
         except Exception:
-            if shared.evaluation_failed:  # it changes nothing, so a resume can do it again
+            if shared.evaluation_failed and self._books.checkpoint_step != shared.step:
                 with suppress(Exception):
                     self._books.save(self.state_dict)
             raise

@@ -5,11 +5,13 @@ before the user's code gets it. One that no text can describe stays in this proc
 """
 
 import ast
+import datetime
+import enum
 import json
 import re
 import secrets
 import types
-from collections import OrderedDict, abc
+from collections import Counter, OrderedDict, abc, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +21,7 @@ import numpy as np
 
 from rlrun.errors import ConfigError
 
-_TAG = re.compile(r"<python (literal|array|path|range|name|object)> (.*)", re.DOTALL)
+_TAG = re.compile(r"<python (literal|array|path|range|name|call|object)> (.*)", re.DOTALL)
 _PLAIN = (bool, int, float, str, type(None))
 _MOST_CHARACTERS = 200_000  # of one value; a YAML file may have five times that
 _MOST_ITEMS = 1000  # of a list or dict that is written out as YAML
@@ -33,8 +35,8 @@ def to_text(value: Any, name_of: Callable[[Any], str | None]) -> Any:
     if kind.__module__.startswith("omegaconf."):  # from the user's own Hydra app
         value = dict(value) if isinstance(value, abc.Mapping) else list(value)
         kind = type(value)
-    if kind is OrderedDict:
-        value, kind = dict(value), dict
+    if isinstance(value, abc.MappingView):
+        value, kind = list(value), list  # type: ignore[call-overload]
     if isinstance(value, np.number | np.bool_ | np.str_):
         return to_text(value.item(), name_of)
     if kind in _PLAIN and not is_tagged(value):
@@ -66,6 +68,9 @@ def from_text(value: Any, locate: Callable[[str], Any]) -> Any:
         if tag == "array":
             dtype, shape, items = json.loads(text)
             return np.array(items, dtype).reshape(shape)
+        if tag == "call":
+            kind, *arguments = from_text(ast.literal_eval(text), locate)
+            return kind(*arguments)
         if tag == "path":
             return Path(text)
         return range(*json.loads(text)) if tag == "range" else ast.literal_eval(text)
@@ -75,6 +80,8 @@ def from_text(value: Any, locate: Callable[[str], Any]) -> Any:
 
 def as_yaml(text: str) -> Any:
     """A list for a tagged sequence, and plain text for a path or a name."""
+    if text.startswith("<python call>"):
+        return text
     value = from_text(text, locate=str)
     if isinstance(value, np.ndarray):
         return value.tolist()
@@ -137,7 +144,36 @@ def _describe(value: Any, name_of: Callable[[Any], str | None]) -> str | None:
         return f"<python range> {json.dumps([value.start, value.stop, value.step])}"
     if callable(value):
         return (name := name_of(value)) and f"<python name> {name}"
-    return (text := _literal(value)) and f"<python literal> {text}"
+    if text := _literal(value):
+        return f"<python literal> {text}"
+    if (arguments := _arguments_that_make(value)) is None:
+        return None
+    call = _spelling_nan(to_text([type(value), *arguments], name_of))
+    text = None if any(tagged_in(call, "object")) else _literal(call)
+    return text and f"<python call> {text}"
+
+
+def _spelling_nan(tree: Any) -> Any:
+    """Python has no literal for it."""
+    if isinstance(tree, list):
+        return [_spelling_nan(item) for item in tree]
+    return "<python call> ['<python name> builtins:float', 'nan']" if tree != tree else tree
+
+
+def _arguments_that_make(value: Any) -> list[Any] | None:
+    """For the types whose constructor is known to give an equal value."""
+    kind = type(value)
+    if isinstance(value, enum.Enum):
+        return [value.value]
+    if isinstance(value, tuple) and hasattr(kind, "_fields"):
+        return list(value)
+    if kind in (tuple, set, frozenset):
+        return [list(value) if kind is tuple else sorted(value, key=repr)]
+    if kind in (OrderedDict, Counter, defaultdict):
+        return [value.default_factory, dict(value)] if kind is defaultdict else [dict(value)]
+    if kind is deque:
+        return [list(value), value.maxlen]
+    return [value.year, value.month, value.day] if kind is datetime.date else None
 
 
 def _literal(value: Any) -> str | None:

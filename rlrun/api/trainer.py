@@ -38,7 +38,7 @@ def _close(loop: trainer.Trainer, saved_policy: _SavedPolicy, owner: int) -> Non
     if os.getpid() == owner:  # a forked child runs the finalizers too, as it exits
         with closing(loop):
             if saved_policy.is_stale():
-                loop.save()
+                loop.save_changed_policy()
 
 
 class Trainer:

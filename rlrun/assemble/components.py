@@ -8,8 +8,9 @@ from rlrun.config.schema import RunConfig
 from rlrun.exactness.guard import Guard
 from rlrun.isolation.sandbox import Sandbox
 from rlrun.loggers.recorder import Outlet
+from rlrun.policy import Policy
 from rlrun.seeding import derive_seed
-from rlrun.targets import Spec, build, locate
+from rlrun.targets import Spec, build, is_ours, locate
 
 
 def make_callbacks(
@@ -21,7 +22,7 @@ def make_callbacks(
         sandbox = Sandbox(derive_seed(config.seed, f"callback {name}"))
         callback = objects[name] if name in objects else _built(config.callbacks[name], sandbox)
         callbacks[name] = callback
-        if not _is_ours(type(callback)):
+        if not is_ours(type(callback)):
             parts = [] if name in objects else [callback]
             guards[name] = Guard(sandbox, parts, vouch=_saves_itself(callback))
     return callbacks, guards
@@ -33,30 +34,27 @@ def make_outlets(config: RunConfig) -> list[Outlet]:
         sandbox = Sandbox(derive_seed(config.seed, f"logger {name}"))
         logger = _built(spec, sandbox)
         outlets.append(
-            Outlet(name, logger) if _is_ours(type(logger)) else Outlet(name, logger, sandbox)
+            Outlet(name, logger) if is_ours(type(logger)) else Outlet(name, logger, sandbox)
         )
     return outlets
 
 
-def guard_of_algorithm(config: RunConfig, algorithm: Algorithm, learner: Any) -> Guard | None:
+def guard_of_algorithm(config: RunConfig, algorithm: Algorithm, policy: Policy) -> Guard | None:
     """None if all of its code is rlrun's, which draws from no global generator."""
-    if _is_ours(type(algorithm)) and _is_ours(type(learner)) and not config.algo.get("network"):
+    if is_ours(type(algorithm)) and not policy.has_users_code:
         return None
+    learner = policy.learner
     sandbox = Sandbox(derive_seed(config.seed, "algorithm"), essential=True)
     vouch = _saves_itself(algorithm) or _saves_itself(learner)
     return Guard(sandbox, [algorithm, learner], vouch)
 
 
 def _built(spec: Spec, sandbox: Sandbox) -> Any:
-    if _is_ours(locate(spec["_target_"])):
+    if is_ours(locate(spec["_target_"])):
         return build(spec)
     with sandbox:
         return build(spec)
 
 
-def _is_ours(thing: Any) -> bool:
-    return bool(thing.__module__.startswith("rlrun."))
-
-
 def _saves_itself(part: Any) -> bool:
-    return not _is_ours(part.state_dict)
+    return not is_ours(part.state_dict)

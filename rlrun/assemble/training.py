@@ -29,7 +29,6 @@ from rlrun.runs.lock import RunLock
 from rlrun.runs.naming import claim_numbered
 from rlrun.runs.provenance import cpu_features, cpu_name, provenance, versions
 from rlrun.schedules import Schedule
-from rlrun.state import Unstorable, split
 from rlrun.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -105,7 +104,7 @@ def build_trainer(
     process = algorithm.noise_process((config.n_envs, spaces.actions.size))
     exploration = Exploration(policy, config.n_envs, config.seed, epsilon, random_steps, process)
 
-    guard = guard_of_algorithm(config, algorithm, policy.learner)
+    guard = guard_of_algorithm(config, algorithm, policy)
     acting = guard.sandbox if guard else nullcontext()
     collector = _make_collector(
         plan, policy, exploration, buffer, acting, is_stopping=lambda: bool(shared.signal)
@@ -127,16 +126,10 @@ def build_trainer(
         recorder=recorder,
     )
     try:
-        trainer = Trainer(algorithm, shared, config.log_every, plan.backend.working, guard)
-        shared.check_storable()
-        if guard:
-            split({"algorithm": algorithm.state_dict(), "learner": policy.learner.state_dict()})
-    except BaseException as error:
+        return Trainer(algorithm, shared, config.log_every, plan.backend.working, guard)
+    except BaseException:
         collector.close()
-        if isinstance(error, Unstorable):
-            raise ConfigError(str(error)) from None
         raise
-    return trainer
 
 
 def _make_collector(

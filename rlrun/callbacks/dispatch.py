@@ -1,15 +1,17 @@
 """Calls each callback's hooks when they are due."""
 
+import logging
 import math
 import time
-from contextlib import ExitStack, suppress
 
 from rlrun.callbacks.base import Callback, Context
 from rlrun.callbacks.evaluate import Evaluate
 from rlrun.callbacks.shared import Shared
 from rlrun.envs.checked import Episode
-from rlrun.errors import Abandoned
+from rlrun.errors import Abandoned, located
 from rlrun.schedules import crossings, next_multiple
+
+log = logging.getLogger(__name__)
 
 
 class Dispatcher:
@@ -62,7 +64,9 @@ class Dispatcher:
             self._shared.notify(name, "on_end", self._run)
 
     def close(self) -> None:
-        with ExitStack() as stack:  # one failure does not keep the others open
-            for name in self._callbacks:
-                stack.enter_context(suppress(Abandoned))
-                stack.callback(self._shared.notify, name, "close")
+        """The run's result stands by now, whatever happens here."""
+        for name in reversed(self._callbacks):
+            try:
+                self._shared.notify(name, "close")
+            except (Exception, Abandoned) as error:
+                log.warning(f"The close() of the callback {name} failed: {located(error)}.")

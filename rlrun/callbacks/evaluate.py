@@ -1,7 +1,8 @@
 """Evaluation during training, the best checkpoint, and the hooks around them."""
 
 import logging
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -58,20 +59,17 @@ class Evaluate(Callback):
 
     def on_step(self, run: Context) -> None:
         shared = run._shared
-        shared.notify_all("before_eval", run)
-        with shared.clock.evaluating():
-            result = self._play(shared)
-            self._history.add(run.step, result)
-            record = self._best["mean_reward"] if self._best else -np.inf
-            # Of two policies with a perfect score, the longer trained fails less on new episodes.
-            if result.mean_reward >= record:
-                policy = shared.policy_state()
-                self._best = {"step": run.step, "mean_reward": result.mean_reward, "policy": policy}
-                self._write_best(shared)
-        run.log({f"eval/{name}": value for name, value in result.summary().items()})
-        if result.mean_reward > record:
-            shared.notify_all("on_new_best", run, result)
-        shared.notify_all("after_eval", run, result)
+        try:
+            with self._noting_a_gap(run):
+                shared.notify_all("before_eval", run)
+            with shared.clock.evaluating():
+                result = self._play(shared)
+            with self._noting_a_gap(run):
+                self._record(run, result)
+        except Exception:
+            shared.poll()  # the signal may be what broke it
+            shared.evaluation_failed = True
+            raise
 
     def on_end(self, run: Context) -> None:
         if run.step not in self._history.steps[-1:]:
@@ -88,19 +86,38 @@ class Evaluate(Callback):
         self._history.load(state["history"])
         self._best = state["best"]
 
+    @contextmanager
+    def _noting_a_gap(self, run: Context) -> Iterator[None]:
+        """Playing changes nothing, but a resume repeats these steps after they have had effects."""
+        try:
+            yield
+        except Exception:
+            run._shared.cut_short.append(f"the evaluation at step {run.step:,} failed half-way")
+            raise
+
+    def _record(self, run: Context, result: Evaluation) -> None:
+        shared = run._shared
+        with shared.clock.evaluating():
+            self._history.add(run.step, result)
+            record = self._best["mean_reward"] if self._best else -np.inf
+            # Of two policies with a perfect score, the longer trained fails less on new episodes.
+            if result.mean_reward >= record:
+                policy = shared.policy_state()
+                self._best = {"step": run.step, "mean_reward": result.mean_reward, "policy": policy}
+                self._write_best(shared)
+        run.log({f"eval/{name}": value for name, value in result.summary().items()})
+        if result.mean_reward > record:
+            shared.notify_all("on_new_best", run, result)
+        shared.notify_all("after_eval", run, result)
+
     def _player(self, shared: Shared) -> closing[Player]:
         """A new env each time, so that no score depends on the evaluations before it."""
         return closing(shared.make_player("human" if self.render else None))
 
     def _play(self, shared: Shared) -> Evaluation:
         rules = rules_now(self, shared)
-        try:
-            with self._player(shared) as player:
-                result = evaluate(player, shared.seed, self.episodes, rules, shared.poll)
-        except Exception:
-            shared.poll()  # the signal may be what broke it
-            shared.evaluation_failed = True
-            raise
+        with self._player(shared) as player:
+            result = evaluate(player, shared.seed, self.episodes, rules, shared.poll)
         if result.capped and not self._warned:
             self._warned = True
             log.warning(result.cap_notice(rules.max_steps))

@@ -1,14 +1,12 @@
 """A run's evaluations so far, and `evaluations.npz`."""
 
-import logging
 from pathlib import Path
 
 import numpy as np
 
+from rlrun.errors import warn_once
 from rlrun.experience.evaluation import Evaluation
 from rlrun.runs.files import replacing
-
-log = logging.getLogger(__name__)
 
 
 class History:
@@ -36,12 +34,12 @@ class History:
 
     def flush(self) -> None:
         if self._path and self._written < len(self.steps):
-            self._written = len(self.steps)
             try:
                 with replacing(self._path) as draft, draft.open("wb") as file:
                     np.savez(file, allow_pickle=False, **self.arrays())
+                self._written = len(self.steps)
             except OSError as error:  # the checkpoint has the history too, and a resume writes it
-                log.warning(f"Cannot write {self._path}: {error.strerror}.")
+                warn_once(f"Cannot write {self._path}: {error.strerror}.")
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {

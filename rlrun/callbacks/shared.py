@@ -1,8 +1,6 @@
 """The parts of a run that the trainer and the built-in callbacks both work on."""
 
-import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,8 +9,7 @@ import numpy as np
 from rlrun.callbacks.base import Callback
 from rlrun.callbacks.stopwatch import Stopwatch
 from rlrun.envs.inspection import EnvInfo
-from rlrun.envs.vector import LocalEnvs
-from rlrun.errors import Abandoned, ConfigError, Interrupted, RunError, located
+from rlrun.errors import Abandoned, Interrupted, RunError
 from rlrun.exactness.guard import Guard
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.collector import Collector
@@ -21,9 +18,7 @@ from rlrun.experience.exploration import Exploration
 from rlrun.loggers.recorder import Recorder
 from rlrun.policy import Policy
 from rlrun.runs.directory import RunDirectory
-from rlrun.state import State, Unstorable, split
-
-log = logging.getLogger(__name__)
+from rlrun.state import State, split
 
 
 @dataclass(kw_only=True)
@@ -52,10 +47,9 @@ class Shared:
     save_seconds: float = 0.0  # that the latest checkpoint took
     ending: bool = False
     evaluation_failed: bool = False
-    cut_short: list[str] = field(default_factory=list)  # hooks that hung after a signal
+    cut_short: list[str] = field(default_factory=list)  # work that a resume will do a second time
     stop_reason: str | None = None
     signal: int | None = None
-    _gaps_told: set[str] = field(default_factory=set)
 
     @property
     def step(self) -> int:
@@ -82,32 +76,6 @@ class Shared:
         for name in self.callbacks:
             self.notify(name, hook, *arguments)
 
-    def start_guards(self) -> list[str]:
-        """Call it when the callbacks have started. Returns what a resume has not brought back."""
-        differences = [
-            f"the callback {name} {problem}"
-            for name, guard in self.guards.items()
-            for problem in guard.start()
-        ]
-        if self.guards and isinstance(envs := self.collector.envs, LocalEnvs):
-            changed = {
-                name for env in envs.members.values() for name in env.changed_since_restored()
-            }
-            differences += [f"a callback's on_start changed {name}" for name in sorted(changed)]
-        return differences
-
-    def check_storable(self) -> None:
-        """Before training, so that the first checkpoint is not what finds out."""
-        faults = [state["lost"] for state in self.collector.states() if state.get("unstorable")]
-        if faults:
-            raise ConfigError(f"The env {self.env.recipe.id} cannot be saved: {faults[0]}.")
-        for name in self.guards:
-            with suppress(AttributeError):  # it may set its attributes in on_start
-                try:
-                    self._callback_state(name)
-                except Unstorable as error:
-                    raise ConfigError(str(error)) from None
-
     def metrics(self, learning: dict[str, float]) -> dict[str, float]:
         """A row of the log, around the algorithm's own metrics."""
         metrics = self.recorder.rollout_metrics() | learning
@@ -127,58 +95,4 @@ class Shared:
         for name, array in split(state["weights"])[1].items():
             if not np.isfinite(array).all():
                 raise RunError(f"The weights {name} hold NaN or inf. Try a lower algo.lr.")
-        return state
-
-    def state_dict(self) -> State:
-        """An env or a callback that cannot give its state costs exactness, and never the rest."""
-        envs, callbacks, gaps = self.collector.states(), {}, list(self.cut_short)
-        for name in self.callbacks:
-            try:
-                callbacks[name] = self._callback_state(name)
-            except (Exception, Abandoned) as error:
-                gaps.append(f"the state of the callback {name} was not saved: {located(error)}")
-        lost = [f"the env was not saved, because {env['lost']}" for env in envs if "lost" in env]
-        for gap in dict.fromkeys([*lost, *gaps]).keys() - self._gaps_told:
-            self._gaps_told.add(gap)
-            log.warning(f"A resume from this checkpoint will not be exact: {gap}.")
-        return {
-            "step": self.step,
-            "policy": self.policy_state(),
-            "learner": self.policy.learner.state_dict(),
-            "buffer": self.buffer.state_dict(),
-            "exploration": self.exploration.state_dict(),
-            "envs": envs,
-            "callbacks": callbacks,
-            "guards": {name: guard.state_dict() for name, guard in self.guards.items()},
-            "gaps": gaps,
-            "recorder": self.recorder.state_dict(),
-            "clock": self.clock.state_dict(),
-        }
-
-    def load_state_dict(self, state: State) -> list[str]:
-        """Returns what could not be restored exactly."""
-        self.policy.load_state_dict(state["policy"])
-        self.policy.learner.load_state_dict(state["learner"])
-        self.buffer.load_state_dict(state["buffer"])
-        self.exploration.load_state_dict(state["exploration"])
-        self.recorder.load_state_dict(state["recorder"])
-        self.clock.load_state_dict(state["clock"])
-        for name in self.callbacks:
-            if name in state["callbacks"]:
-                self.notify(name, "load_state_dict", state["callbacks"][name])
-        for name, guard in self.guards.items():
-            guard.load_state_dict(state.get("guards", {}).get(name))
-
-        restarted, problems = zip(*self.collector.restore(state["envs"], self.step), strict=True)
-        self.buffer.cut_episodes(np.flatnonzero(restarted))
-        self.exploration.end_episodes(np.array(restarted))
-        envs_with = {
-            p: [str(n) for n, each in enumerate(problems) if each == p] for p in problems if p
-        }
-        of_envs = [f"env {', '.join(envs)} {problem}" for problem, envs in envs_with.items()]
-        return of_envs + state.get("gaps", [])
-
-    def _callback_state(self, name: str) -> State:
-        state: State = self.notify(name, "state_dict")
-        split({f"callbacks.{name}.state_dict()": state})
         return state

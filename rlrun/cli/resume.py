@@ -31,6 +31,7 @@ def run(arguments: list[str]) -> int:
     from rlrun.cli import job
     from rlrun.config.resolve import override_saved
     from rlrun.config.validate import validate
+    from rlrun.loggers.mlflow import send_waiting_rows
     from rlrun.targets import explaining_a_move
 
     directory = RunDirectory.existing(options.run)
@@ -43,6 +44,7 @@ def run(arguments: list[str]) -> int:
             saved = read_checkpoint(directory.checkpoint("last"), "step")
             status = status if saved["step"] == step else "taken back to an earlier checkpoint"
         if status in ("finished", "stopped") and not options.overrides and _is_unedited(directory):
+            send_waiting_rows(directory.path, written, status, step)
             say(_nothing_to_do(manifest, options.run))
             return 0
         with explaining_a_move(f"Give the new place, as in `{_moved(options.run)}`."):

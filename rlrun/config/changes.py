@@ -18,6 +18,7 @@ _CHANGEABLE = {
     "algo.clip_range* algo.target_kl algo.ent_coef algo.vf_coef algo.gae_lambda": True,
     "algo.batch_size algo.train_freq algo.target_update_interval algo.noise_std algo.alpha": True,
 }
+_PATHS = ("env.id", "env.kwargs.path", "algo._target_", "algo.network._target_")
 
 
 def check_changes(
@@ -53,13 +54,9 @@ def _differ(old: Any, new: Any) -> bool:
 
 
 def _may_change(key: str, old: Any, new: Any, is_bandit: bool) -> bool:
-    is_file = key in ("env.id", "env.kwargs.path") or (
-        key.endswith("._target_") and ".py:" in str(old)
-    )
-    if is_file and not key.startswith(
-        ("logger.", "callbacks.")
-    ):  # the same file, in a folder that has moved
-        return str(old).rpartition("/")[2] == str(new).rpartition("/")[2] and "/" in str(old)
+    if fnmatchcase(key, "env.wrappers.*._target_") or key in _PATHS:
+        is_same_name = str(old).rpartition("/")[2] == str(new).rpartition("/")[2]
+        return is_same_name and "/" in str(old)  # the same file, in a folder that has moved
     if (key == "algo.batch_size" and is_bandit) or (
         key == "algo.ent_coef" and "auto" in (old, new)
     ):

@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 
 from rlrun.envs.families import ENV_FAMILIES
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, warn_once
 from rlrun.runs.documents import upgraded
 from rlrun.yaml_limits import check_aliases, check_numbers
 
@@ -131,7 +131,11 @@ def _as_it_was_written(config: dict[str, Any], path: Path) -> dict[str, Any]:
     rlrun 0.1, and may have added interpolations to."""
     is_stored = any((path.parent / name).is_file() for name in ("run.json", "sweep.json"))
     is_current = upgraded(config) is config
-    return as_text(upgraded(config)) if is_stored or is_current else upgraded(config)
+    if not (is_stored or is_current):
+        return upgraded(config)
+    if (escaped := as_text(config)) != config:
+        warn_once(f"{path} is a run's complete config, so ${{...}} in it stays plain text.")
+    return upgraded(escaped)
 
 
 def _check_spelling(content: dict[str, Any], path: Path) -> None:

@@ -17,7 +17,7 @@ from rlrun.errors import ConfigError, nearest
 from rlrun.runs.naming import folder_name
 from rlrun.state import Unstorable, split
 from rlrun.targets import locate
-from rlrun.values import tagged_in
+from rlrun.values import from_text
 
 _OTHER_NAMES = {"total_timesteps": "total_steps", "n_timesteps": "total_steps", "algorithm": "algo"}
 
@@ -65,8 +65,7 @@ def validate(
         logger=check_loggers(config.logger, code),
     )
     values = config.to_dict()
-    for name in tagged_in(values, "name"):
-        locate(code.remember(name))
+    from_text(values, lambda name: locate(code.remember(name)))  # so that its folder is recorded
     try:
         split(values)
     except Unstorable as error:

@@ -9,14 +9,14 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.envs import atari
-from rlrun.envs.lookup import find_env, warn_once
+from rlrun.envs.lookup import find_env
 from rlrun.envs.make import explaining_pygame, is_well_known, make_env, reset_env, step_env
 from rlrun.envs.masks import check_mask
 from rlrun.envs.observations import Obs, stack_frames
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.table.env import REJECTED
-from rlrun.errors import Abandoned, RunError, located
+from rlrun.errors import Abandoned, RunError, located, warn_once
 from rlrun.isolation.sandbox import Sandbox
 from rlrun.seeding import derive_seed
 

@@ -1,9 +1,7 @@
 """From the text after `env=` to something that makes an env."""
 
-import functools
 import importlib
 import inspect
-import logging
 import re
 from collections.abc import Callable
 from typing import Any
@@ -12,10 +10,8 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rlrun.arguments import convert
-from rlrun.errors import ConfigError, missing_extra, nearest, suggest
+from rlrun.errors import ConfigError, missing_extra, nearest, suggest, warn_once
 from rlrun.targets import import_source, locate, split_target
-
-log = logging.getLogger(__name__)
 
 Factory = Callable[..., gym.Env[Any, Any]]
 
@@ -87,12 +83,6 @@ def constructor_of(source: EnvSpec | Factory) -> Callable[..., Any]:
             lambda text: warn_once(f"MuJoCo: {text}")
         )
     return creator
-
-
-@functools.cache
-def warn_once(message: str) -> None:
-    """For what every copy of an env would say again."""
-    log.warning(message)
 
 
 def _import_family(env_id: str) -> None:

@@ -143,7 +143,9 @@ class Observations:
             if entry.kind == "image":
                 channels, height, width = entry.image_shape
                 yield f"The {grid} is an image: {height}x{width}, in {channels} channels"
-            elif entry.kind != "one_hot" and sum(size >= _SMALLEST_GRID for size in entry.shape) > 1:
+            elif (
+                entry.kind != "one_hot" and sum(size >= _SMALLEST_GRID for size in entry.shape) > 1
+            ):
                 yield f"The {grid} is flattened. For a CNN, set env.image=true"
 
     def real_valued(self) -> np.ndarray:

@@ -4,7 +4,6 @@ import contextvars
 import copyreg
 import enum
 import functools
-import marshal
 import sys
 import types
 import warnings
@@ -19,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.exactness import kinds
+from rlrun.exactness.bytecode import names_in, of_bytecode, of_primitives
 
 CODE = "the code of "  # begins the name of a file's checksum
 
@@ -97,7 +97,7 @@ class Inventory:
     def _checksum(self, value: Any, is_attribute: bool = False) -> int:
         kind = type(value)
         if kind in _PRIMITIVES:
-            return _of_primitives(value)
+            return of_primitives(value)
         if id(value) in self._seen:
             _, checksum, slot = self._seen[id(value)]
             if isinstance(value, list | dict | set | deque | np.ndarray):
@@ -119,7 +119,7 @@ class Inventory:
         if kind is types.MappingProxyType:
             return self._checksum(dict(value))
         if isinstance(value, PurePath | enum.Enum | np.dtype):
-            return _of_primitives(str(value))
+            return of_primitives(str(value))
         if (code := self._of_code(value)) is not None:
             return code
         if kinds.is_irrelevant(value) or kinds.is_global_generator(value):
@@ -143,19 +143,19 @@ class Inventory:
         return self._of_all([kind, *names, *map(attributes.get, names)])
 
     def _of_all(self, values: Iterable[Any]) -> int:
-        return _of_primitives([self._checksum(value) for value in values])
+        return of_primitives([self._checksum(value) for value in values])
 
     def _of_container(self, container: Any) -> int:
         items = [*container, *container.values()] if isinstance(container, dict) else [*container]
         is_unordered = isinstance(container, set | frozenset)
         if not is_unordered and _PRIMITIVES.issuperset(map(type, items)):
-            checksums = [_of_primitives(items)]
+            checksums = [of_primitives(items)]
         else:
             checksums = [self._checksum(item) for item in items]
         if type(container) not in _CONTAINERS:  # a subclass may have code and attributes
             checksums.append(self._of_all([type(container), kinds.attributes_of(container)]))
         ordered = sorted(checksums) if is_unordered else checksums
-        return _of_primitives([type(container).__name__, ordered])
+        return of_primitives([type(container).__name__, ordered])
 
     def _of_array(self, value: Any) -> int:
         memory = value.base if isinstance(value.base, np.ndarray) else value
@@ -168,7 +168,7 @@ class Inventory:
         key = array.ctypes.data, array.shape, array.strides, array.dtype.str
         if key not in self._arrays:
             data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-            start = _of_primitives([array.shape, array.dtype.str])
+            start = of_primitives([array.shape, array.dtype.str])
             self._arrays[key] = zlib.crc32(data, start), array  # held, so its address stays its own
         return self._arrays[key][0]
 
@@ -180,7 +180,7 @@ class Inventory:
         except Exception:
             return self._hide(value)
         if isinstance(parts, str):  # the name of a singleton
-            return _of_primitives(parts)
+            return of_primitives(parts)
         return self._of_all([*parts[:3], *(list(items or ()) for items in parts[3:5])])
 
     def _of_code(self, value: Any) -> int | None:
@@ -203,7 +203,7 @@ class Inventory:
         if kind in (staticmethod, classmethod) or kind.__name__ == "_lru_cache_wrapper":
             return self._checksum(value.__wrapped__)
         if kinds.package_of(kind) == "numba" and hasattr(value, "py_func"):
-            if "random" in _names_in(value.py_func.__code__):
+            if "random" in names_in(value.py_func.__code__):
                 self.hidden[self._name] = "numba's own generator"
             return self._checksum(value.py_func)
         if kind is types.FunctionType:
@@ -217,7 +217,7 @@ class Inventory:
             self.hidden[self._name] = f"the native code of {kinds.package_of(value)}"
         elif not (name or isinstance(value, type | types.BuiltinFunctionType | np.ufunc)):
             return None
-        return _of_primitives(value.__name__)
+        return of_primitives(value.__name__)
 
     def _enqueue_class(self, kind: type) -> None:
         attributes = {
@@ -241,11 +241,11 @@ class Inventory:
                 self._waiting.append((cell, name, _contents_of_cell(cell)))
         module = sys.modules.get(namespace.get("__name__", ""))
         if module is None or kinds.is_stateless_library(module):
-            return _of_primitives(function.__qualname__)
+            return of_primitives(function.__qualname__)
 
         file = CODE + PurePath(namespace.get("__file__") or module.__name__).name
-        self.checksums[file] = (self.checksums.get(file, 0) + _of_bytecode(code)) % 2**32
-        self._enqueue_globals(module, _names_in(code))
+        self.checksums[file] = (self.checksums.get(file, 0) + of_bytecode(code)) % 2**32
+        self._enqueue_globals(module, names_in(code))
         return self._of_all([code.co_qualname, function.__defaults__, function.__kwdefaults__])
 
     def _enqueue_globals(self, module: types.ModuleType, names: tuple[str, ...]) -> None:
@@ -284,25 +284,8 @@ class Inventory:
                 self.slots[name].is_shared = True
 
 
-def _of_primitives(value: Any) -> int:
-    return zlib.crc32(marshal.dumps(value, 2))  # later versions also record object identity
-
-
 def _contents_of_cell(cell: types.CellType) -> dict[str, Any]:
     try:
         return {"cell_contents": cell.cell_contents}
     except ValueError:  # its variable has not been set yet
         return {}
-
-
-@functools.lru_cache(maxsize=8192)
-def _names_in(code: types.CodeType) -> tuple[str, ...]:
-    inner = (_names_in(each) for each in code.co_consts if isinstance(each, types.CodeType))
-    return tuple(sorted({*code.co_names}.union(*inner)))
-
-
-@functools.lru_cache(maxsize=8192)
-def _of_bytecode(code: types.CodeType) -> int:
-    """Of the code that is running, which the file may no longer hold. Comments do not count."""
-    constants = [_of_bytecode(c) if isinstance(c, types.CodeType) else c for c in code.co_consts]
-    return _of_primitives([code.co_code, code.co_names, constants])

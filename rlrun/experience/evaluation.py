@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,7 +13,7 @@ from rlrun.envs.recipe import Recipe
 from rlrun.envs.vector import View
 from rlrun.errors import RunError
 from rlrun.experience.exploration import Exploration
-from rlrun.isolation.sandbox import lingering
+from rlrun.isolation.sandbox import Sandbox, lingering
 from rlrun.policy import Policy
 from rlrun.schedules import Schedule
 from rlrun.seeding import derive_seed
@@ -95,12 +96,16 @@ class PythonPlayer:
         self, seed: int, exploration: Exploration, rules: Rules, poll: Callable[[], None]
     ) -> tuple[Episode, bool]:
         env = self._env
+        acting = (
+            Sandbox(derive_seed(seed, "acting")) if self.policy.has_users_code else nullcontext()
+        )
         try:
             env.reset(seed)
             for time in range(rules.max_steps):
                 poll()
                 view = View.single(env.obs, env.mask if rules.use_masking else None)
-                actions = exploration.choose(view, time, rules.deterministic)
+                with acting:
+                    actions = exploration.choose(view, time, rules.deterministic)
                 reward, _, ended = env.step(actions[0])
                 if math.isnan(reward):  # a logged row that does not count, so draw another
                     env.reset()

@@ -48,7 +48,7 @@ class Watchdog:
         self._stop = stop
         self.signal: int | None = None  # the first that came
         self.abandoned: object | None = None  # the latest call that was given up
-        self._has_had_ctrl_c = False
+        self._has_had_ctrl_c = self._is_prodding = False
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -69,8 +69,11 @@ class Watchdog:
             os.close(writer)
 
     def _handle(self, number: int, _: FrameType | None) -> None:
-        if self.abandoned and self.abandoned == _current_call():
-            raise Abandoned
+        if self._is_prodding:  # the signal is the watchdog's own, and no second Ctrl-C
+            self._is_prodding = False
+            if self.abandoned == _current_call():
+                raise Abandoned
+            return
         if number == signal.SIGINT:
             if self._has_had_ctrl_c:
                 _exit_now(number, "")
@@ -103,6 +106,7 @@ class Watchdog:
                 if call == self.abandoned:
                     _exit_now(self.signal, "The user's code hangs, so nothing more was saved.\n")
                 self.abandoned, began = call, now
+                self._is_prodding = True
                 signal.pthread_kill(threading.main_thread().ident or 0, self.signal)
 
 

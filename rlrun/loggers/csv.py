@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from rlrun.loggers.base import STEP, Logger, RunInfo
-from rlrun.loggers.files import lines_of, rewrite
+from rlrun.loggers.files import append_to, lines_of, rewrite
 from rlrun.text import as_cell
 
 
@@ -21,7 +21,7 @@ class CsvLogger(Logger):
         row = {as_cell(tag): value for tag, value in metrics.items()}
         if any(column not in self._columns for column in row) or not self._path.exists():
             self._add_columns(row)
-        with self._path.open("a", encoding="utf-8", newline="") as file:
+        with append_to(self._path) as file:
             csv.DictWriter(file, self._columns, lineterminator="\n").writerow(row)
 
     def _add_columns(self, columns: Iterable[str]) -> None:
@@ -36,27 +36,28 @@ class CsvLogger(Logger):
 def cut_back(content: bytes, step: float, more_columns: Iterable[str] = ()) -> tuple[bytes, bool]:
     """It also takes the file as a spreadsheet saves it, with semicolons and decimal commas."""
     lines, rest = lines_of(content)
-    header, *lines = lines or [STEP]
-    if not (start := re.match(rf'"?{STEP}"?([,;\t]|$)', header)):
+    if not (start := re.match(rf'"?{STEP}"?([,;\t]|$)', lines[0] if lines else STEP)):
         raise ValueError("the header is missing")
     delimiter = start[1] or ","
-    names = [as_cell(name) for name in next(csv.reader([header], delimiter=delimiter))]
-
+    header, *rows = [*csv.reader((f"{line}\n" for line in lines), delimiter=delimiter)] or [[STEP]]
     # Half a row lies past the checkpoint, and its step shows that once a delimiter has ended it.
-    lines += [rest] if delimiter in rest else []
+    if delimiter in rest and _is_sound(
+        last := next(csv.reader([rest], delimiter=delimiter)), header
+    ):
+        rows.append(last)
 
-    text, is_sound = io.StringIO(), True
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns := list(dict.fromkeys([*names, *more_columns])))
-    for line in lines:
-        cells = [cell.strip('"').replace(",", ".") for cell in line.split(delimiter)]
-        try:
-            numbers = [float(cell or "nan") for cell in cells]
-        except ValueError:
-            is_sound = is_sound and line is rest
-            continue
-        if len(cells) > len(names):
-            is_sound = False
-        elif any(cells) and numbers[0] <= step:
+    rows = [row for row in rows if any(row)]
+    sound = [row for row in rows if _is_sound(row, header)]
+    columns = list(dict.fromkeys([*map(as_cell, header), *more_columns]))
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow(columns)
+    for row in sound:
+        if int(row[0]) <= step:
+            cells = [cell.replace(",", ".") for cell in row]
             writer.writerow(cells + [""] * (len(columns) - len(cells)))
-    return text.getvalue().encode(), is_sound
+    return text.getvalue().encode(), len(sound) == len(rows)
+
+
+def _is_sound(row: list[str], header: list[str]) -> bool:
+    are_numbers = all(re.fullmatch(r"[-+.,\deE]*|-?inf|nan", cell) for cell in row)
+    return are_numbers and row[0].isdecimal() and len(row) <= len(header)

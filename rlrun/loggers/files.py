@@ -2,10 +2,14 @@
 
 import csv
 import importlib
+import io
+import itertools
 import logging
+import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import TextIO
 
 from rlrun.runs.files import replacing
 
@@ -22,16 +26,26 @@ A half-written last record is sound: a kill leaves one.
 
 def cut_back_logs(directory: Path, step: int) -> None:
     """Also those whose logger is off for now."""
-    for path in sorted(directory.iterdir()):
-        for pattern, module in _MODULES.items():
-            if path.match(pattern):
+    for path, (pattern, module) in itertools.product(sorted(directory.iterdir()), _MODULES.items()):
+        if path.match(pattern):
+            try:
                 rewrite(path, importlib.import_module(f"rlrun.loggers.{module}").cut_back, step)
+            except OSError as error:
+                log.warning(f"Cannot cut back {path}: {error.strerror}. Rows may repeat in it.")
+
+
+def append_to(path: Path) -> TextIO:
+    def opener(name: str, flags: int) -> int:
+        return os.open(name, flags | os.O_NOFOLLOW, 0o666)
+
+    return open(path, "a", encoding="utf-8", newline="", opener=opener)
 
 
 def rewrite(path: Path, cut_back: CutBack, limit: int) -> None:
-    """Always writes a new file, so that no link is written through afterwards."""
+    """A link is replaced with a file, so that nothing is written through it afterwards."""
+    content = path.read_bytes() if path.is_file() else b""
     try:
-        kept, is_sound = cut_back(path.read_bytes(), limit) if path.is_file() else (b"", True)
+        kept, is_sound = cut_back(content, limit)
     except (ValueError, csv.Error):
         kept, is_sound = b"", False
     if not is_sound:
@@ -40,12 +54,15 @@ def rewrite(path: Path, cut_back: CutBack, limit: int) -> None:
         with replacing(copy) as draft:
             shutil.copyfile(path, draft, follow_symlinks=False)
         log.warning(f"{path} is damaged. It keeps what could be read, and the rest is in {copy}.")
-    with replacing(path) as draft:
-        draft.write_bytes(kept)
+    is_own = path.is_file() and not path.is_symlink() and path.stat().st_nlink == 1
+    if kept != content or not is_own:
+        with replacing(path) as draft:
+            draft.write_bytes(kept)
 
 
 def lines_of(content: bytes) -> tuple[list[str], str]:
     """The lines that a newline ends, and the rest. That is half a line if a kill left it, and a
     whole one if an editor did."""
-    *lines, rest = content.decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n")
+    text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace").read()
+    *lines, rest = text.split("\n")
     return lines, rest.rstrip("\0")

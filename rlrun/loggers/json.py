@@ -5,27 +5,31 @@ import math
 from collections.abc import Mapping
 
 from rlrun.loggers.base import STEP, Logger, RunInfo
-from rlrun.loggers.files import lines_of
+from rlrun.loggers.files import append_to, lines_of
 
 
 class JsonLogger(Logger):
     def start(self, run: RunInfo) -> None:
         self._path = run.directory / "progress.jsonl"
-        self._path.touch()
+        append_to(self._path).close()
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         row = {tag: value if math.isfinite(value) else None for tag, value in metrics.items()}
-        with self._path.open("a", encoding="utf-8") as file:
+        with append_to(self._path) as file:
             file.write(json.dumps(row) + "\n")
 
 
 def cut_back(content: bytes, step: int) -> tuple[bytes, bool]:
-    kept, is_sound = [], True
     lines, rest = lines_of(content)
-    for line in filter(None, [*lines, rest]):
-        try:
-            if json.loads(line)[STEP] <= step:
-                kept.append(f"{line}\n")
-        except (ValueError, LookupError, TypeError):
-            is_sound = is_sound and line is rest
+    rows = [(line, _step_of(line)) for line in lines if line]
+    is_sound = all(at is not None for _, at in rows)
+    rows.append((rest, _step_of(rest)))
+    kept = [f"{line}\n" for line, at in rows if at is not None and at <= step]
     return "".join(kept).encode(), is_sound
+
+
+def _step_of(line: str) -> int | None:
+    try:
+        return int(json.loads(line)[STEP])
+    except (ValueError, LookupError, TypeError):
+        return None

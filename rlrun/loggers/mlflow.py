@@ -16,11 +16,14 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from rlrun.errors import missing_extra
 from rlrun.isolation.process import close_in_forks
 from rlrun.loggers.base import Logger, RunInfo, hyperparameters
-from rlrun.loggers.files import lines_of, rewrite
+from rlrun.loggers.files import append_to, lines_of, rewrite
+from rlrun.targets import build
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +75,7 @@ class MlflowLogger(Logger):
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         values = {_key(tag): value for tag, value in metrics.items()}
-        with self._queue.open("a", encoding="utf-8") as file:
+        with append_to(self._queue) as file:
             file.write(json.dumps([step, int(1000 * time.time()), values]) + "\n")
 
     def close(self, status: str) -> None:
@@ -95,6 +98,15 @@ class MlflowLogger(Logger):
                 log.warning(line.decode(errors="replace").strip())
         if self._sender.wait():
             log.warning(f"The process that sends to MLflow died. The rows are in {self._queue}.")
+
+
+def send_waiting_rows(directory: Path, config: dict[str, Any], status: str, step: int) -> None:
+    """For a run that ended during an outage."""
+    if (directory / QUEUE).is_file() and (spec := config.get("logger", {}).get("mlflow")):
+        log.info("Sending the rows that wait for MLflow")
+        logger = build(spec)
+        logger.start(RunInfo(directory, config, config["total_steps"], step))
+        logger.close(status)
 
 
 def parse_row(line: str | bytes) -> tuple[int, int, dict[str, float]] | None:

@@ -129,7 +129,7 @@ def _serve(sender: Sender, orders: BinaryIO) -> None:
             if status:
                 return _warn(
                     f"MLflow did not get all rows ({error!s:.200}). They are in "
-                    f"{QUEUE}, and the run's next resume sends them."
+                    f"{QUEUE}, and `rlrun resume` sends them."
                 )
             if not is_down:
                 _warn(f"Cannot log to MLflow ({error!s:.200}). The rows wait until it answers.")

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from rlrun.envs.checked import Episode
-from rlrun.loggers.files import lines_of, rewrite
+from rlrun.loggers.files import append_to, lines_of, rewrite
 
 _MOST_WAITING = 1000  # lines
 
@@ -28,7 +28,7 @@ class Monitor:
     def flush(self) -> None:
         lines, self._lines = self._lines, []
         if lines:
-            with self._path.open("a", encoding="utf-8") as file:
+            with append_to(self._path) as file:
                 file.writelines(lines if file.tell() else [self._header(), *lines])
 
     def _header(self) -> str:
@@ -45,6 +45,6 @@ class Monitor:
             for row in lines[2 : 2 + n_episodes]
         ]
         sound = [f"{row}\n" for row in rows if re.fullmatch(r"[-+.\deE]+,\d+,[-+.\deE]+", row)]
-        return "".join([self._header(), *sound]).encode(), len(sound) == len(rows) and bool(
-            rows
-        ) == bool(lines)
+        has_lost_its_rows = lines and not rows
+        is_sound = len(sound) == len(rows) and not has_lost_its_rows
+        return "".join([self._header(), *sound]).encode(), is_sound

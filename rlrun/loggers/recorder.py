@@ -45,8 +45,7 @@ class Recorder:
 
     def start(self, directory: Path, config: dict[str, Any], is_new: bool) -> None:
         run = RunInfo(directory, config, config["total_steps"], self._written_at)
-        with self._tolerating("Cutting back the logs"):
-            cut_back_logs(directory, self._written_at)
+        cut_back_logs(directory, self._written_at)
         with self._tolerating("Writing monitor.csv"):
             self._monitor = Monitor(directory, config["env"]["id"], self.n_episodes)
         for outlet in self._outlets:
@@ -125,16 +124,17 @@ class Recorder:
 
     @contextmanager
     def _calling(self, outlet: Outlet) -> Iterator[None]:
-        with self._tolerating(f"The logger {outlet.name}"), outlet.sandbox:
-            yield
+        try:
+            with self._tolerating(f"The logger {outlet.name}"), outlet.sandbox:
+                yield
+        except Abandoned:
+            log.warning(f"The logger {outlet.name} hangs, so the run ends without it.")
+            self._started = [each for each in self._started if each is not outlet]
 
     @contextmanager
     def _tolerating(self, what: str) -> Iterator[None]:
         try:
             yield
-        except Abandoned:
-            log.warning(f"{what} hangs, so the run ends without it.")
-            self._started = [o for o in self._started if what != f"The logger {o.name}"]
         except Exception as error:
             if what not in self._failed:
                 self._failed.add(what)

@@ -53,11 +53,14 @@ def cut_back(content: bytes, step: int) -> tuple[bytes, bool]:
             return content[:kept], False
         if kept + size + 16 > len(content):
             break
+        event = content[kept + 12 : kept + 12 + size]
         try:
-            if Event.FromString(content[kept + 12 : kept + 12 + size]).step > step:
-                break
+            is_later = Event.FromString(event).step > step
         except DecodeError:
             return content[:kept], False
+        if is_later:  # only here is the event's checksum worth its time: it is plain Python
+            (checksum,) = struct.unpack_from("<I", content, kept + 12 + size)
+            return content[:kept], checksum == masked_crc32c(event)
         kept += size + 16
     return content[:kept], True
 

@@ -16,6 +16,8 @@ from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.jobs import JobMaker, label_of
 from rlrun.sweeps.launching import Launcher
 
+_REPEATS = "repeats_trial"
+
 
 def trial_score(jobs: Sequence[Job]) -> float | None:
     """None unless every seed has one: a setting that fails on some seeds has not won."""
@@ -101,7 +103,7 @@ class Search:
             raise Interrupted  # the trials stay open
 
     def _settle_open_trials(self, study: Any) -> None:
-        from optuna.trial import TrialState
+        from optuna.trial import TrialState, create_trial
 
         self._run(self._sweep.jobs())
         ours = by_trial(self._sweep.jobs())
@@ -110,3 +112,12 @@ class Search:
                 study.tell(trial.number, score)
             elif trial.number in ours:
                 study.tell(trial.number, state=TrialState.FAIL)
+        # Optuna was told that an interrupted trial had failed, and cannot take that back.
+        repeated = {trial.user_attrs.get(_REPEATS) for trial in study.trials}
+        for trial in study.get_trials(states=[TrialState.FAIL]):
+            score = trial_score(ours.get(trial.number, []))
+            if score is not None and trial.number not in repeated:
+                settings = {"params": trial.params, "distributions": trial.distributions}
+                study.add_trial(
+                    create_trial(**settings, value=score, user_attrs={_REPEATS: trial.number})
+                )

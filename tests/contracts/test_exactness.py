@@ -189,6 +189,8 @@ def test_what_a_learner_keeps_is_restored_or_reported(cli, optimizer, expected):
     else:
         assert not differences()
         assert_same_run(train(*settings, "total_steps=80").run_dir, "runs/x_1")
+        scores = [logged(f"runs/x_{number}", "eval/mean_reward")[80] for number in (1, 2)]
+        assert scores[0] == scores[1]
 
 
 def test_an_inexact_resume_is_not_forgotten_with_the_list_of_resumes(cli):

@@ -48,11 +48,22 @@ def test_a_final_evaluation_that_takes_the_process_down_costs_nothing():
     assert manifest(RUN)["checkpoint_step"] == 40
 
 
-@pytest.mark.parametrize("hook", ["before_eval", "after_eval", "on_end"])
-def test_a_last_hook_that_fails_costs_nothing(cli, hook):
+@pytest.mark.parametrize(
+    ("hook", "every", "code", "saved"),
+    [
+        ("before_eval", 99, 1, 40),
+        ("after_eval", 99, 1, 40),
+        ("on_end", 99, 1, 40),
+        ("after_eval", 15, 1, 15),
+        ("close", 99, 0, 40),
+    ],
+)
+def test_a_hook_that_fails_around_an_evaluation_costs_no_training(cli, hook, every, code, saved):
     Path("c.py").write_text(f"import rlrun\nclass C(rlrun.Callback):\n def {hook}(*_): 1 / 0")
-    assert cli(*f"{A2C} total_steps=40 callbacks.c._target_=c.py:C".split())[0] == 1
-    assert manifest(RUN)["checkpoint_step"] == 40
+    settings = f"{A2C} total_steps=40 callbacks.c._target_=c.py:C callbacks.eval.every={every}"
+    assert cli(*settings.split())[0] == code and manifest(RUN)["checkpoint_step"] == saved
+    assert cli("resume", RUN, "total_steps=50", "callbacks.c=null")[0] == 0
+    assert manifest(RUN)["exact"] == (saved == 40)
 
 
 def test_an_env_that_fails_to_close_spoils_nothing(cli):
@@ -104,6 +115,7 @@ def as_excel_saves(content):
         lambda content: b"\xef\xbb\xbf" + content,
         lambda content: content + b"\0" * 500,
         lambda content: content.rstrip(),
+        lambda content: content.replace(b"\n", b"\r"),
     ],
 )
 def test_a_log_that_was_saved_again_goes_on_as_a_clean_one(cli, name, resave):
@@ -150,6 +162,7 @@ def test_no_link_in_a_received_run_is_written_through(cli, make_link):
     train(*LOGGED)
     names = ["progress.csv", "progress.jsonl", "monitor.csv", "evaluations.npz", ".run.json.tmp"]
     names += [".lock"] * (make_link is os.symlink) + ["checkpoints/best.safetensors"]
+    (RUN / "events.out.tfevents.0").mkdir()  # one log that fails must not spare the others
     (precious := Path("precious").absolute()).write_text("keep\nme\n")
     for name in names:
         (RUN / name).unlink(missing_ok=True)
@@ -181,13 +194,16 @@ def test_no_change_on_resume_takes_the_step_back(cli, change):
     )
 
 
-@pytest.mark.parametrize("steps", [0, 20])
-def test_weights_set_from_python_are_saved_on_close(cli, steps):
+@pytest.mark.parametrize(("steps", "checkpoint"), [(0, "last"), (10, "last"), (20, "changed")])
+def test_weights_set_from_python_are_saved_on_close(cli, steps, checkpoint):
     with rlrun.Config("a2c").set(total_steps=20, callbacks="none").build() as trainer:
         if steps:
-            trainer.learn()
-        weights = {n: np.full_like(w, 0.25) for n, w in trainer.policy.learner.weights().items()}
+            trainer.learn(steps)
+        trained = trainer.policy.learner.weights()
+        weights = {name: np.full_like(each, 0.25) for name, each in trained.items()}
         trainer.policy.learner.load_weights(weights)
-    np.testing.assert_equal(rlrun.load(trainer.run_dir).learner.weights(), weights)
-    assert manifest(trainer.run_dir)["status"] == ("finished" if steps else "interrupted")
-    assert cli("resume", trainer.run_dir, "total_steps=40")[0] == 0
+    run, has_ended = trainer.run_dir, steps == 20
+    np.testing.assert_equal(rlrun.load(run, checkpoint).learner.weights(), weights)
+    np.testing.assert_equal(rlrun.load(run).learner.weights(), trained if has_ended else weights)
+    assert manifest(run)["status"] == ("finished" if has_ended else "interrupted")
+    assert cli("resume", run, "total_steps=40")[0] == 0

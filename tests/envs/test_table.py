@@ -200,13 +200,14 @@ def test_an_episode_in_which_no_row_counts_is_no_score_of_zero(cli, draws, score
     assert manifest("runs/x_1")["best_mean_reward"] == score
 
 
-def test_spellings_of_one_number_are_one_arm_and_one_category():
-    content = "zip,y\n20,1\n20.0,1.0\n020,2.50\n30,2.5\n30,10\n"
+def test_spellings_of_a_whole_number_are_one_arm_and_other_numbers_stay_apart(monkeypatch):
+    monkeypatch.setattr("rlrun.envs.table.dataset.log.warning", (said := []).append)
+    content = "zip,y\n20,1\n20.0,1.0\n020,3.10\n30,3.1\n30,10\n"
     encoding = table(content, label="y", categorical=["zip"]).encoding
-    assert encoding.arms == ["1", "10", "2.5"] and encoding.categorical == {
-        "zip": ["20", "30", "020"]
-    }
+    assert encoding.arms == ["1", "10", "3.1", "3.10"] and "in several ways" in said[0]
+    assert encoding.categorical == {"zip": ["20", "30", "020"]}
     assert encoding.encode({"zip": "20.00"}).tolist() == [1, 0, 0]
+    assert table("x;y\n1;1\n2;1,0\n3;2\n", label="y").encoding.arms == ["1", "2"]
 
 
 @pytest.mark.parametrize(
@@ -226,7 +227,7 @@ def test_numbers_with_units_get_a_notice(cli, form, warns):
     assert code == 0 and ("'size' holds numbers with units" in err) == warns
 
 
-@pytest.mark.parametrize(("paid", "unpaid"), [("True", "False"), ("TRUE", "FALSE"), ("yes", "no")])
+@pytest.mark.parametrize(("paid", "unpaid"), [("True", "False"), ("TRUE", "FALSE"), ("yes", "0.0")])
 def test_a_log_with_flags_for_rewards_and_no_context_learns_the_best_arm(paid, unpaid):
     rows = "".join(f"{'abc'[n % 3]},{paid if n % 3 == 1 else unpaid}\n" for n in range(90))
     Path("data.csv").write_text("shown,clicked\n" + rows)

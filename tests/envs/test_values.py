@@ -2,6 +2,7 @@
 
 import datetime
 import enum
+import http
 import json
 import math
 import shutil
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 
 import rlrun
 from rlrun.config.compose import Composer
+from rlrun.envs.checked import Episode
 from rlrun.sweeps import planning
 from rlrun.targets import decoded, import_path_of
 from rlrun.values import to_text, with_tuples
@@ -53,6 +55,10 @@ def same(first, second):
         Path("data/prices.csv"),
         range(1, 9, 2),
         math.sqrt,
+        (math.nan, np.ones(2), frozenset([1])),
+        defaultdict(list, a=[datetime.date(2020, 1, 2)]),
+        Episode(1.0, 2),
+        http.HTTPMethod.GET,
         "<python literal> 1",
         list(range(20_000)),
     ],
@@ -69,9 +75,9 @@ def test_a_storable_value_arrives_as_it_is_and_again_on_resume(cli, value):
     "value",
     [
         np.zeros(10**5),
-        datetime.date(2020, 1, 1),
+        datetime.timedelta(1),
         enum.IntEnum("E", "a").a,
-        defaultdict(int),
+        defaultdict(lambda: 0),
         object(),
     ],
     ids=lambda value: type(value).__name__,

@@ -121,8 +121,8 @@ def test_rows_wait_out_an_outage_even_across_a_resume(cli, server):
     code, _, err = cli("resume", "runs/x_1", "total_steps=50")
     assert code == 0 and "did not get all rows" in err
     server.mode = "up"
-    assert cli("resume", "runs/x_1", "total_steps=60")[0] == 0
-    assert server.steps == [10, 20, 30, 40, 50, 60] and server.created == 1
+    assert cli("resume", "runs/x_1")[0] == 0
+    assert server.steps == [10, 20, 30, 40, 50] and server.created == 1
 
 
 def test_a_silent_server_does_not_keep_a_signal_from_saving(cli, server):

@@ -118,3 +118,16 @@ def test_a_default_that_rlrun_has_changed_since_is_pinned():
     reopen(sweep, [])
     algo = resolve(Composer(), sweep.read()["search"]["fixed"]).algo
     assert (algo["hidden"], algo["activation"]) == ([3], "tanh")
+
+
+@pytest.mark.ci
+def test_a_trial_whose_job_was_terminated_counts_once_it_is_resumed(cli):
+    with sweeping(*SEARCH, "hydra.sweeper.n_trials=2", GATED, *SMALL) as sweep:
+        wait_for(waiting)
+        os.kill(waiting()[0], signal.SIGTERM)
+        wait_for(lambda: len(waiting()) == 2)
+        Path("shut").unlink()
+        assert sweep.wait(60) == 1
+    assert cli("resume", SWEEP)[0] == cli("resume", SWEEP)[0] == 0
+    first, second = (job["score"] for job in jobs())
+    assert [trial.value for trial in trials()] == [None, second, first]

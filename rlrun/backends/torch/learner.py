@@ -17,6 +17,7 @@ from rlrun.envs.spaces import Spaces
 from rlrun.isolation.sandbox import Sandbox
 from rlrun.seeding import derive_seed
 from rlrun.state import State
+from rlrun.targets import is_ours
 
 _USUAL_HIDDEN, _USUAL_ACTIVATION = [64, 64], "relu"  # for an algorithm that has no such keys
 
@@ -64,12 +65,12 @@ class TorchLearner(ABC):
 
         The user's modules may hold dropout or batch norm, which need training mode, and torch's
         global generator seeded from the run's."""
-        has_users_modules = getattr(self.algo, "network", None) or not _is_ours(type(self).build)
+        has_users_modules = getattr(self.algo, "network", None) or not is_ours(type(self).build)
         return self._training() if has_users_modules else nullcontext()
 
     def updating(self) -> AbstractContextManager[None]:
         """Wraps a whole update. rlrun's own learners mark their passes with `training` instead."""
-        marks_its_passes = _is_ours(getattr(type(self), "fit", None))
+        marks_its_passes = is_ours(getattr(type(self), "fit", None))
         return nullcontext() if marks_its_passes else self._training()
 
     def weights(self) -> State:
@@ -121,10 +122,6 @@ class TorchLearner(ABC):
                 with torch.cuda.device(self.device):
                     torch.cuda.manual_seed(seed)
             yield
-
-
-def _is_ours(method: Any) -> bool:
-    return bool(getattr(method, "__module__", "").startswith("rlrun."))
 
 
 def floats(terms: dict[str, Tensor]) -> dict[str, float]:

@@ -2,9 +2,10 @@
 
 import functools
 import logging
+import re
 import unicodedata
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 
 MOST_ARMS, MOST_CATEGORIES = 1000, 200
 
-_TRUE, _FALSE = ("true", "yes", "1"), ("false", "no", "0")
+_TRUE, _FALSE = ("true", "yes"), ("false", "no")
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ def _feature_columns(
 def _codes(
     sheet: Sheet, name: str, mark: str | None, most: int, advice: str
 ) -> tuple[list[str], np.ndarray]:
-    """With a decimal `mark`, spellings of one number are one value, under the shortest."""
+    """With a decimal `mark`, spellings of one whole number are one value, under the shortest."""
     cells = sheet.columns[name].tolist()
     tidied = {cell: tidy(cell) for cell in set(cells)}
     if mark:
@@ -154,6 +155,12 @@ def _codes(
         log.warning(
             f"{sheet.path.name}: column {name!r} has values that differ only in case or "
             f"punctuation. They are kept apart."
+        )
+    decimals = [value for value in values if re.fullmatch(r"[-+]?\d*[.,]\d+", value)]
+    if len({float(value.replace(",", ".")) for value in decimals}) < len(decimals):
+        log.warning(
+            f"{sheet.path.name}: column {name!r} spells one number in several ways, as with 2.5 "
+            "and 2.50. They are kept apart."
         )
     position = {value: code for code, value in enumerate(values)}
     code_of = {cell: position[value] for cell, value in tidied.items()}
@@ -182,10 +189,10 @@ def _scaled(
 
 
 def _outcome(sheet: Sheet, name: str, mark: str) -> np.ndarray:
-    flags = np.strings.lower(sheet.columns[name])
-    if (is_true := is_among(flags, _TRUE)).sum() + is_among(flags, _FALSE).sum() == len(flags):
-        return is_true.astype(float)
-    values = read_numbers(sheet, name, mark)
+    cells = sheet.columns[name].copy()
+    flags = np.strings.lower(cells)
+    cells[is_among(flags, _TRUE)], cells[is_among(flags, _FALSE)] = "1", "0"
+    values = read_numbers(replace(sheet, columns={name: cells}), name, mark)
     if (gaps := np.isnan(values)).any():
         raise sheet.fault(
             name, int(gaps.argmax()), "is not a number. Correct it, or empty the cell"

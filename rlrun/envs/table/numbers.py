@@ -42,9 +42,10 @@ def is_quantity(cells: np.ndarray) -> bool:
 
 
 def plain_number(text: str, mark: str) -> str:
-    """A number without the zeros that end its fraction. Any other text stays as it is."""
-    has_fraction = re.fullmatch(rf"-?\d+[{mark}]\d*", text)
-    return text.rstrip("0").removesuffix(mark) if has_fraction else text
+    """A whole number without a fraction of zeros. Any other text stays as it is, since 3.1 and
+    3.10 may be two versions."""
+    whole = re.fullmatch(rf"(-?\d+)([{mark}]0*|[.,]00?)", text)
+    return whole[1] if whole else text
 
 
 def decimal_mark(sheet: Sheet, names: list[str]) -> str:
