@@ -2,14 +2,13 @@
 
 import functools
 import logging
-from collections.abc import Callable
 
 import numpy as np
 
 from rlrun.callbacks.shared import Shared
 from rlrun.envs.vector import LocalEnvs
-from rlrun.errors import Abandoned, ConfigError, located
-from rlrun.state import State, Unstorable, split
+from rlrun.errors import Abandoned, located
+from rlrun.state import State, check_storable, split
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +38,6 @@ class Saver:
     def check_storable(self) -> None:
         """Before training, so that the first checkpoint is not what finds out."""
         shared = self._shared
-        faults = [state["lost"] for state in shared.collector.states() if state.get("unstorable")]
-        if faults:
-            raise ConfigError(f"The env {shared.env.recipe.id} cannot be saved: {faults[0]}.")
         for name in shared.guards:
             check_storable(functools.partial(self._callback_state, name))
 
@@ -102,13 +98,3 @@ class Saver:
         state: State = self._shared.notify(name, "state_dict")
         split({f"callbacks.{name}.state_dict()": state})
         return state
-
-
-def check_storable(state_dict: Callable[[], State]) -> None:
-    """Raises `ConfigError` if the state has a type that no checkpoint holds."""
-    try:
-        split(state_dict())
-    except Unstorable as error:
-        raise ConfigError(str(error)) from None
-    except Exception:  # its attributes may come into being only once training starts
-        return

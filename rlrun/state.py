@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.errors import RunError
+from rlrun.errors import ConfigError, RunError
 
 State = dict[str, Any]
 
@@ -66,6 +66,16 @@ def join(node: Any, fetch: Callable[[str], np.ndarray]) -> Any:
     if _ITEMS in node:
         return {_hashable(key): value for key, value in join(node[_ITEMS], fetch)}
     return {key: join(value, fetch) for key, value in node.items()}
+
+
+def check_storable(state_dict: Callable[[], State]) -> None:
+    """Raises `ConfigError` if the state has a type that no checkpoint holds."""
+    try:
+        split(state_dict())
+    except Unstorable as error:
+        raise ConfigError(str(error)) from None
+    except Exception:  # its attributes may come into being only once training starts
+        return
 
 
 def checksum(state: State) -> int:

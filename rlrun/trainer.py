@@ -17,9 +17,9 @@ from rlrun.errors import DISK_FAULTS, ConfigError, Interrupted, RunError
 from rlrun.exactness.guard import Guard
 from rlrun.isolation.sandbox import lingering
 from rlrun.runs.checkpoint import write_checkpoint
-from rlrun.saving import Saver, check_storable
+from rlrun.saving import Saver
 from rlrun.schedules import crossings, next_multiple
-from rlrun.state import State
+from rlrun.state import State, check_storable
 
 log = logging.getLogger(__name__)
 

@@ -39,7 +39,7 @@ def to_text(value: Any, name_of: Callable[[Any], str | None]) -> Any:
         value, kind = list(value), list  # type: ignore[call-overload]
     if isinstance(value, np.number | np.bool_ | np.str_):
         return to_text(value.item(), name_of)
-    if kind in _PLAIN and not is_tagged(value):
+    if kind in _PLAIN and not is_tagged(value) and value != "???":  # OmegaConf's "missing"
         return value
     if kind is list and len(value) <= _MOST_ITEMS:
         return [to_text(item, name_of) for item in value]

@@ -1,12 +1,16 @@
 """Envs as people write them: with global generators, helpers, and state all over the place."""
 
 import dataclasses
+import datetime
+import functools
 import itertools
 import multiprocessing
 import os
 import random
 import sys
+import threading
 import time
+import types
 from collections import Counter, defaultdict, deque
 from pathlib import Path
 
@@ -129,6 +133,73 @@ class Remembers(Tenner):
         counts = self.stats["episodes"], self.market.price, self.counter(0), len(self.orders)
         shared = {"class": self.resets, "module": SEASON["day"]}.get(self.where, 0)
         return sum([*counts, shared, self.visits[0, 1], *self.recent, *self.array])
+
+
+@functools.cache
+def drawn_once(name):
+    return {"count": 0}
+
+
+def bonus():
+    bonus.calls += 1
+    return bonus.calls
+
+
+SHARED_RNG = np.random.default_rng(0)
+
+
+class Hides(Tenner):
+    """Pays by state that lies in a place where it is easily missed."""
+
+    def __init__(self, where):
+        super().__init__()
+        self.where, self.time_queue, self.day = where, [], datetime.date(2020, 1, 1)
+        self.settings, self.local = types.ModuleType("settings"), threading.local()
+        self.settings.STEPS = bonus.calls = 0
+        self.local.rng, self.parent = np.random.default_rng(1), np.random.default_rng(2)
+
+    def begin(self, seed):
+        if self.where == "shared_rng" and seed is not None:
+            SHARED_RNG.bit_generator.state = np.random.PCG64(seed).state
+
+    def pay(self):
+        match self.where:
+            case "time_queue":
+                self.time_queue.append(1)
+            case "module":
+                self.settings.STEPS += 1
+            case "date":
+                self.day += datetime.timedelta(1)
+            case "function":
+                return bonus()
+            case "thread":
+                return self.local.rng.random()
+            case "shared_rng":
+                return SHARED_RNG.random()
+            case "spawn":
+                return self.parent.spawn(1)[0].random()
+        return len(self.time_queue) + self.settings.STEPS + self.day.toordinal()
+
+
+class Caches(Tenner):
+    def begin(self, seed):
+        drawn_once(self.t)
+
+
+class CountsSteps(gym.Wrapper):
+    """It saves itself, and nothing of the env inside it."""
+
+    steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        return self.env.step(action)
+
+    def state_dict(self):
+        return {"steps": self.steps}
+
+    def load_state_dict(self, state):
+        self.steps = state["steps"]
 
 
 class Unrepeatable(Tenner):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -38,14 +38,13 @@ class Evaluate(Callback):
         self._best: State | None = None
 
     def setup(self, run: Context) -> None:
-        shared = run._shared
-        try:
-            opened = self._player(shared)
-        except ConfigError:
-            raise
-        except Exception as error:  # alone, the inspection could make it
-            raise CannotCoexist(shared.eval_env.recipe, error) from None
-        with opened as player:
+        with ExitStack() as stack:
+            try:
+                player = stack.enter_context(self._player(run._shared))
+            except ConfigError:
+                raise
+            except Exception as error:  # alone, the inspection could make it
+                raise CannotCoexist(run._shared.eval_env.recipe, error) from None
             if self.render:  # a window that cannot open shows only once there is a frame
                 evaluate(player, seed=0, episodes=1, rules=Rules(max_steps=1))
 
@@ -110,9 +109,12 @@ class Evaluate(Callback):
             shared.notify_all("on_new_best", run, result)
         shared.notify_all("after_eval", run, result)
 
-    def _player(self, shared: Shared) -> closing[Player]:
+    @contextmanager
+    def _player(self, shared: Shared) -> Iterator[Player]:
         """A new env each time, so that no score depends on the evaluations before it."""
-        return closing(shared.make_player("human" if self.render else None))
+        mode = "human" if self.render else None
+        with shared.shielding_training(), closing(shared.make_player(mode)) as player:
+            yield player
 
     def _play(self, shared: Shared) -> Evaluation:
         rules = rules_now(self, shared)

@@ -1,6 +1,7 @@
 """The parts of a run that the trainer and the built-in callbacks both work on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from rlrun.callbacks.base import Callback
 from rlrun.callbacks.stopwatch import Stopwatch
 from rlrun.envs.inspection import EnvInfo
+from rlrun.envs.vector import LocalEnvs
 from rlrun.errors import Abandoned, Interrupted, RunError
 from rlrun.exactness.guard import Guard
 from rlrun.experience.buffer import Buffer
@@ -75,6 +77,15 @@ class Shared:
     def notify_all(self, hook: str, *arguments: Any) -> None:
         for name in self.callbacks:
             self.notify(name, hook, *arguments)
+
+    @contextmanager
+    def shielding_training(self) -> Iterator[None]:
+        """Around an evaluation env, which may share a class's or a module's generator."""
+        envs = self.collector.envs
+        with ExitStack() as stack:
+            for env in envs.members.values() if isinstance(envs, LocalEnvs) else ():
+                stack.enter_context(env.shielding_generators())
+            yield
 
     def metrics(self, learning: dict[str, float]) -> dict[str, float]:
         """A row of the log, around the algorithm's own metrics."""

@@ -26,9 +26,12 @@ class RecordBest(Callback):
         shared = run._shared
         self._evaluate = required_evaluation(run, "video")
         ffmpeg()
-        with closing(
-            Camera(shared.eval_env.recipe, shared.policy, shared.seed, lambda *_: None)
-        ) as camera:
+        with (
+            shared.shielding_training(),
+            closing(
+                Camera(shared.eval_env.recipe, shared.policy, shared.seed, lambda *_: None)
+            ) as camera,
+        ):
             evaluate(camera, seed=0, episodes=1, rules=Rules(max_steps=1))
 
     def on_start(self, run: Context) -> None:
@@ -45,6 +48,7 @@ class RecordBest(Callback):
             path.parent.mkdir(exist_ok=True)
             with (
                 shared.clock.evaluating(),
+                shared.shielding_training(),
                 filming(recipe, shared.policy, shared.seed, path) as camera,
             ):
                 evaluate(camera, shared.seed, self.episodes, rules)

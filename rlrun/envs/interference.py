@@ -5,7 +5,7 @@ One copy plays a seeded script alone, and again while a second one is made, play
 
 import time
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rlrun.envs.checked import CheckedEnv
@@ -13,8 +13,10 @@ from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.make import wrappers_of
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError, located
-from rlrun.exactness.inventory import Inventory
+from rlrun.exactness.inventory import BulkChecksums
+from rlrun.exactness.keeper import Keeper
 from rlrun.seeding import derive_seed, stream
+from rlrun.targets import is_in_memory
 
 _SHORT_SCRIPT, _LONG_SCRIPT, _MOST_SECONDS = 6, 5000, 3.0
 _NEIGHBOUR_ARRIVES, _NEIGHBOUR_STEPS = 2, 3
@@ -41,7 +43,7 @@ class CannotCoexist(ConfigError):
 class _Play:
     trace: Trace
     error: Exception | None = None
-    shares_variables: bool = False  # whether the neighbour changed anything that it can reach
+    shared: list[str] = field(default_factory=list)  # the variables that the neighbour changed
 
 
 def check_independent(env: EnvInfo, neighbour: Recipe, n_envs: int, thorough: bool) -> None:
@@ -54,7 +56,7 @@ def check_independent(env: EnvInfo, neighbour: Recipe, n_envs: int, thorough: bo
     if alone.error:
         return  # that fault is its own, and training will show it
     together = _play(env, neighbour, _length(alone))
-    if together.shares_variables and not thorough:
+    if together.shared and not thorough:
         return check_independent(env, neighbour, n_envs, thorough=True)
 
     suspects = _differing(alone, together)
@@ -68,10 +70,12 @@ def check_independent(env: EnvInfo, neighbour: Recipe, n_envs: int, thorough: bo
         effect = (
             f"fails with {located(together.error)}" if together.error else f"gives other {fields}"
         )
+        shared = ", ".join(together.shared[:3]) or "something, such as a simulator"
+        move = " That needs the env in a module of its own." * is_in_memory(env.recipe.id)
         raise ConfigError(
             f"Copies of {env.recipe.id} interfere: while a second one is in use, the first "
-            f"{effect}. They share something, such as a simulator in a module. Give each its own "
-            f"process with env.workers={n_envs}, or its own port or slot with env.index_kwarg."
+            f"{effect}. They share {shared}. Give each its own process with env.workers={n_envs}."
+            f"{move} If each needs its own port or slot, set env.index_kwarg."
         )
 
 
@@ -88,9 +92,7 @@ def _play(info: EnvInfo, neighbour: Recipe | None, steps: int) -> _Play:
             deadline = time.perf_counter() + _MOST_SECONDS
             for step in range(steps):
                 if neighbour and step == min(_NEIGHBOUR_ARRIVES, steps - 1):
-                    before = _checksums(env)
-                    _visit(info, neighbour, env)
-                    play.shares_variables = _checksums(env) != before
+                    play.shared = _be_visited(env, info, neighbour)
                 reward, _, ended = env.step(env.random_action(rng))
                 play.trace["observations"].append([part.tobytes() for part in env.obs.values()])
                 play.trace["rewards"].append(repr(reward))
@@ -103,6 +105,16 @@ def _play(info: EnvInfo, neighbour: Recipe | None, steps: int) -> _Play:
         except Exception as error:
             play.error = error
     return play
+
+
+def _be_visited(env: CheckedEnv, info: EnvInfo, neighbour: Recipe) -> list[str]:
+    """Returns the variables that the visit changed. Random generators do not count: evaluation
+    leaves those as it found them, and copies that draw in turn from one still draw at random."""
+    bulk: BulkChecksums = {}
+    keeper = Keeper(lambda: [env.env.unwrapped, *wrappers_of(env.env)], bulk)
+    with keeper.shielding_generators():
+        _visit(info, neighbour, env)
+    return keeper.changed(bulk)
 
 
 def _visit(info: EnvInfo, recipe: Recipe, first: CheckedEnv) -> None:
@@ -126,10 +138,6 @@ def _visit(info: EnvInfo, recipe: Recipe, first: CheckedEnv) -> None:
             for _ in range(_NEIGHBOUR_STEPS):
                 if second.step(second.random_action(rng))[2]:
                     break
-
-
-def _checksums(env: CheckedEnv) -> dict[str, int]:
-    return Inventory([env.env.unwrapped, *wrappers_of(env.env)]).checksums
 
 
 def _length(play: _Play) -> int:

@@ -66,11 +66,14 @@ def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any
 def is_well_known(recipe: Recipe, env: gym.Env[Any, Any]) -> bool:
     """Whether none of the user's code, and no object of theirs, is part of the env."""
     has_factory = ":" in recipe.id and not recipe.id.startswith("rlrun.")
-    kinds = [type(layer) for layer in (*wrappers_of(env), env.unwrapped)]
-    entry_point = getattr(env.unwrapped.spec, "entry_point", "rlrun.")
-    return not (has_factory or any(tagged_in(recipe.kwargs, "object"))) and all(
-        name.startswith(_WELL_KNOWN) for name in (str(entry_point), *(k.__module__ for k in kinds))
-    )
+    has_objects = any(tagged_in(recipe.kwargs, "object"))
+    entry_point = str(getattr(env.unwrapped.spec, "entry_point", "rlrun."))
+    is_ours = entry_point.startswith(_WELL_KNOWN) and not (has_factory or has_objects)
+    return is_ours and all(map(is_stock, (*wrappers_of(env), env.unwrapped)))
+
+
+def is_stock(layer: gym.Env[Any, Any]) -> bool:
+    return type(layer).__module__.startswith(_WELL_KNOWN)
 
 
 def _without_its_own_limit(env: gym.Env[Any, Any], recipe: Recipe) -> gym.Env[Any, Any]:

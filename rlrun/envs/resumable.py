@@ -7,21 +7,22 @@ back what outlives an episode, and compares all that the env holds with what it 
 
 import dataclasses
 import importlib
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from rlrun.envs.checked import CheckedEnv
-from rlrun.envs.make import wrappers_of
+from rlrun.envs.make import is_stock, wrappers_of
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.replay import MOST_REPLAYED, ActionLog
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import located
-from rlrun.exactness.inventory import ArrayChecksums
+from rlrun.exactness.inventory import BulkChecksums
 from rlrun.exactness.keeper import Keeper
 from rlrun.seeding import stream
-from rlrun.state import State, Unstorable, checksum, split
+from rlrun.state import State, checksum, split
 
 # Their physics world outlives `reset`, so only a replay from the very start restores them.
 _REPLAYED_WHOLE = ("BipedalWalker", "CarRacing")
@@ -38,7 +39,11 @@ class ResumableEnv(CheckedEnv):
         super().__init__(recipe, spaces, seed)
         self._core: Any = self.env.unwrapped
         ancestors = type(self._core).__mro__
-        self._saves_itself = all(map(self.env.has_wrapper_attr, ("state_dict", "load_state_dict")))
+        self._savers = [layer for layer in self._layers() if _has_state_dict(layer)]
+        # A wrapper's state_dict says nothing of a stock env inside it, which is safe to replay.
+        self._replays = not self._savers or (
+            is_stock(self._core) and self._core not in self._savers
+        )
         self._replays_whole = any(kind.__name__ in _REPLAYED_WHOLE for kind in ancestors)
         self._has_emulator = any(kind.__module__.startswith("ale_py.") for kind in ancestors)
         self._has_known_simulator = any(
@@ -49,14 +54,14 @@ class ResumableEnv(CheckedEnv):
         self._restored: State | None = None  # the inventory that it was found to match
         self._failure: str | None = None  # why `rebuild` did not lead to the saved state
 
-    def watch(self, arrays: ArrayChecksums | None = None) -> None:
+    def watch(self, bulk: BulkChecksums | None = None) -> None:
         """From now on a checkpoint records all that the env holds."""
-        self._keeper = self._keeper or Keeper(self._layers, arrays)
+        self._keeper = self._keeper or Keeper(self._layers, bulk)
 
     def reset(self, seed: int | None = None) -> None:
-        if seed is not None and not self._saves_itself:
+        if seed is not None and self._replays:
             self._log.begin({"seed": seed})
-        elif self._log.wants_an_origin and not (self._saves_itself or self._replays_whole):
+        elif self._log.wants_an_origin and self._replays and not self._replays_whole:
             self._log.begin(self._origin())
         super().reset(seed)
 
@@ -67,20 +72,35 @@ class ResumableEnv(CheckedEnv):
             self._log.end_episode(self._return)
         return result
 
-    def state_dict(self, arrays: ArrayChecksums | None = None) -> State:
+    def state_dict(self, bulk: BulkChecksums | None = None) -> State:
         """An env that fails to give its state costs its episode, and never the checkpoint."""
         try:
-            rebuilt_from = self._own_state() if self._saves_itself else self._log.state_dict()
+            return (
+                (self._log.state_dict() if self._replays else {})
+                | self.own_state()
+                | {
+                    "seen": self._seen(),
+                    "regret": self.regret,
+                    "globals": self.sandbox.state_dict(),
+                    "was_shared": self.sandbox.was_shared,
+                    "inventory": self._keeper and self._keeper.state_dict(bulk),
+                }
+            )
         except Exception as error:
-            why = f"its state_dict() failed: {located(error)}"
-            return {"lost": why, "unstorable": isinstance(error, Unstorable)}
-        return rebuilt_from | {
-            "seen": self._seen(),
-            "regret": self.regret,
-            "globals": self.sandbox.state_dict(),
-            "was_shared": self.sandbox.was_shared,
-            "inventory": self._keeper and self._keeper.state_dict(arrays),
-        }
+            return {"lost": f"reading its state failed: {located(error)}"}
+
+    def own_state(self) -> State:
+        """What the `state_dict` methods of the env and its wrappers give, if they have any."""
+        if not self._savers:
+            return {}
+        with self.sandbox:
+            *inner, own = states = [layer.state_dict() for layer in self._savers]
+        split({"state_dict()": states})
+        elapsed = [layer._elapsed_steps for layer in self._time_limits()]
+        return {"own": own, "inner": inner, "elapsed": elapsed}
+
+    def shielding_generators(self) -> AbstractContextManager[None]:
+        return self._keeper.shielding_generators() if self._keeper else nullcontext()
 
     def rebuild(self, state: State) -> None:
         """The first half of restoring. All copies do it before any does `settle`, since their
@@ -93,7 +113,9 @@ class ResumableEnv(CheckedEnv):
         if self._keeper:
             self._keeper.remember_start()
         try:
-            self._failure = self._load(state) if "own" in state else self._replay(state)
+            self._failure = self._replay(state) if "actions" in state else None
+            if "own" in state:
+                self._failure = self._load(state) or self._failure
         except Exception as error:  # an env in another state may well refuse the old actions
             self._failure = f"restoring it raised {located(error)}"
 
@@ -131,13 +153,19 @@ class ResumableEnv(CheckedEnv):
 
         verdict = keeper.compare(saved)
         # A replay that began from other values than the episode did may have misled a simulator.
-        is_trusted = self._has_known_simulator and not has_written
+        is_trusted = self._has_known_simulator and "actions" in state and not has_written
         hidden = {
             name: kind
             for name, kind in verdict.hidden.items()
-            if not (self._saves_itself or (is_trusted and kind.startswith(_THEIR_OBJECTS)))
+            if not (self._is_vouched_for(name) or (is_trusted and kind.startswith(_THEIR_OBJECTS)))
         }
         return dataclasses.replace(verdict, hidden=hidden).problems()
+
+    def _is_vouched_for(self, slot: str) -> bool:
+        """A layer's `state_dict` speaks for that layer, and the env's also for the modules."""
+        holder = slot.partition(".")[0].rstrip("'")
+        layers = [layer for layer in self._layers() if type(layer).__name__ == holder]
+        return all(layer in self._savers for layer in layers or [self._core])
 
     def _goes_on_without_a_replay(self, state: State) -> bool:
         """Whether putting its values back restores the env. They must all be back, and decide its
@@ -157,7 +185,7 @@ class ResumableEnv(CheckedEnv):
         self._keeper.put_back(state["inventory"])
         self.sandbox.load_state_dict(state["globals"])
         self._set_seen(state["seen"])
-        if "own" not in state:
+        if "actions" in state:
             self._log.load_state_dict(state)
         return not self._keeper.compare(state["inventory"]).lost
 
@@ -188,22 +216,18 @@ class ResumableEnv(CheckedEnv):
             return "replaying its actions did not lead to the saved observation and rewards"
         return None
 
-    def _own_state(self) -> State:
-        with self.sandbox:
-            own = self.env.get_wrapper_attr("state_dict")()
-        split({"state_dict()": own})
-        return {"own": own, "elapsed": [layer._elapsed_steps for layer in self._time_limits()]}
-
     def _load(self, state: State) -> str | None:
+        states = [*state.get("inner", []), state["own"]]
         saved = checksum({"own": state["own"]})  # the env may change what it is handed
         with self.sandbox:
-            self.env.get_wrapper_attr("load_state_dict")(state["own"])
+            for layer, own in zip(self._savers[-len(states) :], states, strict=True):
+                layer.load_state_dict(own)
         self._set_seen(state["seen"])
         limits = self._time_limits()
         elapsed = state.get("elapsed", [self._length] * len(limits))
         for layer, steps in zip(limits, elapsed, strict=True):
             layer._elapsed_steps = steps
-        if checksum({"own": self._own_state()["own"]}) != saved:
+        if checksum({"own": self.own_state()["own"]}) != saved:
             return "its load_state_dict() did not bring back what its state_dict() gave"
         return None
 
@@ -250,8 +274,12 @@ class ResumableEnv(CheckedEnv):
         if state:
             self._core.np_random.bit_generator.state = state
 
-    def _layers(self) -> list[gym.Env[Any, Any]]:
+    def _layers(self) -> list[Any]:
         return [self._core, *reversed(list(wrappers_of(self.env)))]
 
     def _time_limits(self) -> list[gym.wrappers.TimeLimit[Any, Any]]:
         return [each for each in self._layers() if isinstance(each, gym.wrappers.TimeLimit)]
+
+
+def _has_state_dict(layer: gym.Env[Any, Any]) -> bool:
+    return hasattr(layer, "state_dict") and hasattr(layer, "load_state_dict")

@@ -14,9 +14,9 @@ from rlrun.envs.recipe import Recipe
 from rlrun.envs.resumable import ResumableEnv
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import RunError
-from rlrun.exactness.inventory import ArrayChecksums
+from rlrun.exactness.inventory import BulkChecksums
 from rlrun.seeding import derive_seed
-from rlrun.state import State
+from rlrun.state import State, check_storable
 
 
 class View(NamedTuple):
@@ -83,11 +83,12 @@ class LocalEnvs:
                     raise self._blame(index, error) from None
                 except Exception as error:  # the inspection has made and reset one before
                     raise CannotCoexist(recipe, error) from None
+                check_storable(env.own_state)
             on_failure.pop_all()
-        arrays: ArrayChecksums = {}
+        bulk: BulkChecksums = {}
         for env in self.members.values():
             if not env.is_well_known:
-                env.watch(arrays)
+                env.watch(bulk)
         self.view = self._current_view()
 
     def step(self, actions: np.ndarray) -> Step:
@@ -112,8 +113,8 @@ class LocalEnvs:
         return [env.regret for env in self.members.values() if env.regret is not None]
 
     def states(self) -> list[State]:
-        arrays: ArrayChecksums = {}
-        return [env.state_dict(arrays) for env in self.members.values()]
+        bulk: BulkChecksums = {}
+        return [env.state_dict(bulk) for env in self.members.values()]
 
     def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
         for env, state in zip(self.members.values(), states, strict=True):

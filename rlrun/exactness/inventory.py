@@ -5,42 +5,37 @@ import copyreg
 import enum
 import functools
 import sys
+import threading
 import types
 import warnings
 import weakref
-import zlib
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from rlrun.exactness import kinds
-from rlrun.exactness.bytecode import names_in, of_bytecode, of_primitives
+from rlrun.exactness.checksums import names_in, of_array, of_bytecode, of_primitives
 
 CODE = "the code of "  # begins the name of a file's checksum
 
-_PRIMITIVES = frozenset({type(None), bool, int, float, complex, str, bytes})
 _CONTAINERS = (list, tuple, dict, set, frozenset, deque)
-_MOST_OBJECTS = 300_000  # about a second's work
+_MOST_OBJECTS = 100_000  # about a second's work
+_MANY_ITEMS, _MANY_BYTES = 5000, 100_000
 
-# Gymnasium's own records, which hold clock readings or the constructor's arguments again.
+# Gymnasium's own records, which hold the constructor's arguments again, or clock readings.
 _SKIPPED = frozenset(
-    [
-        "_np_random_seed",
-        "_cached_spec",
-        "_saved_kwargs",
-        "_ezpickle_args",
-        "_ezpickle_kwargs",
-        "episode_start_time",
-        "time_queue",
-    ]
+    {"_np_random_seed", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
 )
+_SKIPPED_OF_STATISTICS = frozenset({"episode_start_time", "time_queue"})
 
-ArrayChecksums = dict[Any, tuple[int, np.ndarray]]
-"""Lets the copies of an env go once through a large array that they share."""
+BulkChecksums = dict[Any, tuple[int, Any]]
+"""Lets the copies of an env go once through a large array or list that they share. Each entry
+holds its object, so that the address in its key stays that object's."""
 
 
 @dataclass
@@ -57,14 +52,14 @@ class Inventory:
     """A chain of attributes gives a name to each slot, such as `Shop.market.price`. Whatever lies
     inside a list or a dict counts towards the slot that holds it."""
 
-    def __init__(self, roots: Iterable[Any], arrays: ArrayChecksums | None = None) -> None:
+    def __init__(self, roots: Iterable[Any], bulk: BulkChecksums | None = None) -> None:
         self.checksums: dict[str, int] = {}
         self.slots: dict[str, Slot] = {}
         self.holders: dict[str, Any] = {}
         self.generators: dict[str, Any] = {}
         self.hidden: dict[str, str] = {}  # slots that cannot be seen into, with the type at fault
 
-        self._arrays = {} if arrays is None else arrays
+        self._bulk = {} if bulk is None else bulk
         self._seen: dict[int, tuple[Any, int, str]] = {}  # the object, its checksum and its slot
         self._waiting: deque[tuple[Any, str, dict[str, Any]]] = deque()
         self._memory_owners: dict[int, str] = {}  # the slot that has an array, or a view of it
@@ -81,13 +76,18 @@ class Inventory:
             name += "'"
         self.holders[name] = holder
         self._seen[id(holder)] = holder, 0, ""
-        self._waiting.append((holder, name, kinds.attributes_of(holder)))
+        attributes = kinds.attributes_of(holder)
+        if isinstance(holder, gym.wrappers.RecordEpisodeStatistics):
+            attributes = {n: v for n, v in attributes.items() if n not in _SKIPPED_OF_STATISTICS}
+        self._waiting.append((holder, name, attributes))
         return self._checksum(type(holder))
 
     def _visit(self, holder: Any, prefix: str, attributes: dict[str, Any]) -> None:
         for attribute in sorted(attributes.keys() - _SKIPPED, key=str):
             value = attributes[attribute]
             self._name = name = f"{prefix}.{attribute}"
+            if isinstance(holder, types.ModuleType) and kinds.is_installed_module(value):
+                continue  # only what the code names of it counts, and that has its own slots
             self.slots[name] = Slot(holder, attribute, value)
             try:
                 self.checksums[name] = self._checksum(value, is_attribute=True)
@@ -96,7 +96,7 @@ class Inventory:
 
     def _checksum(self, value: Any, is_attribute: bool = False) -> int:
         kind = type(value)
-        if kind in _PRIMITIVES:
+        if kind in kinds.PRIMITIVES:
             return of_primitives(value)
         if id(value) in self._seen:
             _, checksum, slot = self._seen[id(value)]
@@ -131,7 +131,7 @@ class Inventory:
             while name in self.generators:
                 name += "'"
             self.generators[name] = value
-            return self._checksum(kinds.generator_state(value))
+            return self._of_all([kinds.generator_state(value), kinds.children_spawned(value)])
         if (contents := kinds.contents_of_library_object(value)) is not None:
             return self._checksum(contents)
         if kinds.has_native_state(kind):
@@ -146,10 +146,17 @@ class Inventory:
         return of_primitives([self._checksum(value) for value in values])
 
     def _of_container(self, container: Any) -> int:
+        if len(container) >= _MANY_ITEMS and type(container) in (list, tuple, dict):
+            if id(container) not in self._bulk and kinds.is_flat_table(container):
+                self._bulk[id(container)] = of_primitives(container), container
+            if id(container) in self._bulk:
+                return self._bulk[id(container)][0]
         items = [*container, *container.values()] if isinstance(container, dict) else [*container]
         is_unordered = isinstance(container, set | frozenset)
-        if not is_unordered and _PRIMITIVES.issuperset(map(type, items)):
+        if not is_unordered and kinds.PRIMITIVES.issuperset(map(type, items)):
             checksums = [of_primitives(items)]
+        elif len(items) > _MOST_OBJECTS and not is_unordered:
+            raise OverflowError
         else:
             checksums = [self._checksum(item) for item in items]
         if type(container) not in _CONTAINERS:  # a subclass may have code and attributes
@@ -165,12 +172,12 @@ class Inventory:
         array = np.asarray(value)
         if array.dtype.hasobject:
             return self._of_all([array.shape, array.tolist()])
+        if array.nbytes < _MANY_BYTES:
+            return of_array(value)
         key = array.ctypes.data, array.shape, array.strides, array.dtype.str
-        if key not in self._arrays:
-            data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-            start = of_primitives([array.shape, array.dtype.str])
-            self._arrays[key] = zlib.crc32(data, start), array  # held, so its address stays its own
-        return self._arrays[key][0]
+        if key not in self._bulk:
+            self._bulk[key] = of_array(value), array
+        return self._bulk[key][0]
 
     def _of_native(self, value: Any) -> int:
         """By the parts that pickle would ask for, where it has any. Nothing is pickled."""
@@ -200,23 +207,29 @@ class Inventory:
             return self._checksum(value())
         if isinstance(value, contextvars.ContextVar):
             return self._checksum(value.get(None))
-        if kind in (staticmethod, classmethod) or kind.__name__ == "_lru_cache_wrapper":
+        if isinstance(value, threading.local):
+            return self._checksum(value.__dict__)
+        if kind.__name__ == "_lru_cache_wrapper":
+            if value.cache_info().currsize and not kinds.is_stateless_library(value):
+                self.hidden[self._name] = "the results in its cache"
+            return self._checksum(value.__wrapped__)
+        if kind in (staticmethod, classmethod):
             return self._checksum(value.__wrapped__)
         if kinds.package_of(kind) == "numba" and hasattr(value, "py_func"):
-            if "random" in names_in(value.py_func.__code__):
+            if kinds.draws_random_numbers(value.py_func):
                 self.hidden[self._name] = "numba's own generator"
             return self._checksum(value.py_func)
         if kind is types.FunctionType:
             return self._of_function(value)
-        if not (callable(value) or isinstance(value, types.ModuleType)):
+        if isinstance(value, types.ModuleType):
+            self._enqueue_globals([value], tuple(sorted(vars(value))))
+            return 0
+        if not isinstance(value, type | types.BuiltinFunctionType | np.ufunc):
             return None
-        name = vars(value).get("__name__") if isinstance(value, types.ModuleType) else None
         if isinstance(value, type) and not kinds.is_stateless_library(value):
             self._enqueue_class(value)
         elif kind is types.BuiltinFunctionType and not kinds.is_stateless_library(value):
             self.hidden[self._name] = f"the native code of {kinds.package_of(value)}"
-        elif not (name or isinstance(value, type | types.BuiltinFunctionType | np.ufunc)):
-            return None
         return of_primitives(value.__name__)
 
     def _enqueue_class(self, kind: type) -> None:
@@ -245,12 +258,15 @@ class Inventory:
 
         file = CODE + PurePath(namespace.get("__file__") or module.__name__).name
         self.checksums[file] = (self.checksums.get(file, 0) + of_bytecode(code)) % 2**32
-        self._enqueue_globals(module, names_in(code))
+        imported = filter(None, map(sys.modules.get, names_in(code)))
+        self._enqueue_globals([module, *imported], names_in(code))
+        if vars(function):
+            self._enqueue(function, f"{self._name}()")
         return self._of_all([code.co_qualname, function.__defaults__, function.__kwdefaults__])
 
-    def _enqueue_globals(self, module: types.ModuleType, names: tuple[str, ...]) -> None:
-        """Those that a function may use, in its own module and in the modules that it names."""
-        modules, done = [module, *filter(None, map(sys.modules.get, names))], set()
+    def _enqueue_globals(self, modules: list[types.ModuleType], names: tuple[str, ...]) -> None:
+        """Those with these names, in these modules and in the modules that the names lead to."""
+        done = set()
         while modules:
             module = modules.pop(0)
             if id(module) in done or kinds.is_stateless_library(module):

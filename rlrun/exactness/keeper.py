@@ -1,16 +1,16 @@
 """Saves the state that some objects hold, puts it back on resume, and checks the result."""
 
 import json
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from rlrun.exactness import kinds
-from rlrun.exactness.inventory import CODE, ArrayChecksums, Inventory, Slot
-from rlrun.exactness.plain import NotPlain, freeze, thaw
+from rlrun.exactness.inventory import CODE, BulkChecksums, Inventory, Slot
+from rlrun.exactness.plain import NotPlain, freeze, overwrite, thaw
 from rlrun.state import State, join, split
 
 _MOST_NAMED = 3
@@ -47,10 +47,12 @@ class Keeper:
     not change is made again by the constructor, and may be a port or a path of this process."""
 
     def __init__(
-        self, roots: Callable[[], Iterable[Any]], arrays: ArrayChecksums | None = None
+        self, roots: Callable[[], Iterable[Any]], bulk: BulkChecksums | None = None
     ) -> None:
         self._roots = roots
-        self._at_start = self._take(arrays).checksums
+        start = self._take(bulk)
+        self._at_start = start.checksums
+        self._objects_at_start = {name: slot.value for name, slot in start.slots.items()}
         self._values_at_start: dict[str, Any] = {}
 
     def generator_states(self) -> State:
@@ -62,8 +64,17 @@ class Keeper:
             with suppress(TypeError, ValueError, LookupError):  # it is of another kind by now
                 kinds.set_generator_state(self._generators[name], states[name])
 
-    def state_dict(self, arrays: ArrayChecksums | None = None) -> State:
-        now = self._take(arrays)
+    @contextmanager
+    def shielding_generators(self) -> Iterator[None]:
+        """Undoes what another copy does to a generator that it shares with these objects."""
+        states = self.generator_states()
+        try:
+            yield
+        finally:
+            self.set_generator_states(states)
+
+    def state_dict(self, bulk: BulkChecksums | None = None) -> State:
+        now = self._take(bulk)
         changed = _differing(self._at_start, now.checksums)
         tree, tensors = split(
             {
@@ -106,11 +117,19 @@ class Keeper:
         for slot, name in writes:
             # Past any __setattr__, which a frozen dataclass or a torch module has.
             base = type if isinstance(slot.holder, type) else object
-            if name in saved["checksums"]:
-                base.__setattr__(slot.holder, slot.attribute, thaw(values[name]))
-            else:
+            if name not in saved["checksums"]:
                 base.__delattr__(slot.holder, slot.attribute)
+                continue
+            value = thaw(values[name])
+            # Other copies may hold the container that the constructor set, so that one is kept.
+            is_original = slot.value is self._objects_at_start.get(name)
+            if not (is_original and overwrite(slot.value, value)):
+                base.__setattr__(slot.holder, slot.attribute, value)
         return bool(writes)
+
+    def changed(self, bulk: BulkChecksums | None = None) -> list[str]:
+        """The slots that differ from what they were at the start."""
+        return _differing(self._at_start, self._take(bulk).checksums)
 
     def compare(self, state: State) -> Verdict:
         return self._compare(_unpacked(state), self._take())
@@ -122,8 +141,8 @@ class Keeper:
         altered = [name for name in differing if name not in lost]
         return Verdict(lost, altered, saved["hidden"] | now.hidden)
 
-    def _take(self, arrays: ArrayChecksums | None = None) -> Inventory:
-        inventory = Inventory(self._roots(), arrays)
+    def _take(self, bulk: BulkChecksums | None = None) -> Inventory:
+        inventory = Inventory(self._roots(), bulk)
         self._generators = inventory.generators
         return inventory
 

@@ -2,12 +2,16 @@
 
 import functools
 import io
+import itertools
 import random
 import sys
 import types
 from typing import Any
 
 import numpy as np
+
+from rlrun.errors import is_users_file
+from rlrun.exactness.checksums import names_in
 
 # Calling these leaves no state behind that bears on an episode, but for the global generators.
 _STATELESS_PACKAGES = sys.stdlib_module_names | {
@@ -33,6 +37,8 @@ _IRRELEVANT = (
     "rlrun.experience.buffer.Buffer",
 )
 
+PRIMITIVES = frozenset({type(None), bool, int, float, complex, str, bytes})
+
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # bits of `type.__flags__`
 
 
@@ -48,6 +54,33 @@ def is_stateless_library(thing: Any) -> bool:
     return package_of(thing) in _STATELESS_PACKAGES
 
 
+def is_installed_module(value: Any) -> bool:
+    is_module = isinstance(value, types.ModuleType)
+    return is_module and not is_users_file(vars(value).get("__file__") or "<frozen>")
+
+
+def is_flat_table(container: Any) -> bool:
+    """Whether it holds only rows of one type, whose cells are primitives."""
+    is_dict = isinstance(container, dict)
+    rows = container.values() if is_dict else container
+    row_types = set(map(type, rows))
+    if row_types not in ({dict}, {list}, {tuple}):
+        return False
+    parts = [container if is_dict else (), itertools.chain.from_iterable(rows)]
+    if row_types == {dict}:
+        parts.append(itertools.chain.from_iterable(map(dict.values, rows)))
+    return all(PRIMITIVES.issuperset(map(type, part)) for part in parts)
+
+
+def draws_random_numbers(function: types.FunctionType) -> bool:
+    """Whether it names `random`, or anything that was imported from such a module."""
+    names = names_in(function.__code__)
+    used = [function.__globals__[name] for name in names if name in function.__globals__]
+    homes = [f"{getattr(each, '__module__', '')} {getattr(each, '__name__', '')}" for each in used]
+    owners = (getattr(each, "__self__", None) for each in used)
+    return "random" in " ".join([*names, *homes]) or any(map(is_generator, owners))
+
+
 def full_name(kind: type) -> str:
     return f"{getattr(kind, '__module__', 'builtins')}.{kind.__qualname__}"  # SWIG's have none
 
@@ -59,7 +92,7 @@ def is_handle(kind: Any) -> bool:
 
 def is_irrelevant(value: Any) -> bool:
     if isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO):
-        return value.closed or not value.readable()  # a log
+        return value.closed or not value.readable() or "a" in str(getattr(value, "mode", ""))
     return full_name(type(value)).startswith(_IRRELEVANT)
 
 
@@ -126,6 +159,12 @@ def generator_state(generator: Any) -> Any:
     if isinstance(bits := getattr(generator, "bit_generator", generator), np.random.BitGenerator):
         return bits.state
     return generator.get_state().numpy()
+
+
+def children_spawned(generator: Any) -> int:
+    """It decides what `spawn` gives next, and is no part of the generator's state."""
+    seeds = getattr(getattr(generator, "bit_generator", generator), "seed_seq", None)
+    return getattr(seeds, "n_children_spawned", 0)
 
 
 def set_generator_state(generator: Any, state: Any) -> None:

@@ -8,12 +8,15 @@ import textwrap
 from collections import Counter, OrderedDict, defaultdict, deque
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.random import rand
 
 from rlrun.exactness.inventory import Inventory
+from rlrun.exactness.keeper import Keeper
 from rlrun.exactness.plain import freeze, thaw
 from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
 from rlrun.state import join, split
@@ -231,6 +234,28 @@ def test_values_that_behave_differently_have_different_checksums():
     values += [{1: 2}, {2: 1}, [[1], []], [[], [1]], Market(1), [Market(1)], [Market(2)], "1"]
     values += [iter([1, 2]), iter([2, 1]), np.random.default_rng(0), np.random.default_rng(1)]
     assert len(set(map(checksum, values))) == len(values)
+
+
+def test_a_container_that_copies_share_stays_shared():
+    def pair():
+        shared = {"count": 0}
+        return [
+            Keeper(lambda each=each: [each]) for each in (Market(shared), Market(shared))
+        ], shared
+
+    keepers, shared = pair()
+    shared["count"] = 7
+    saved, (keepers, shared) = [keeper.state_dict() for keeper in keepers], pair()
+    assert keepers[0].put_back(saved[0]) and not keepers[1].put_back(saved[1])
+    assert shared == {"count": 7}
+
+
+def test_a_large_table_of_rows_is_checked_and_numbas_generator_is_not():
+    rows = [{"day": n, "price": 1.0} for n in range(120_000)]
+    before = Inventory([Market(rows)])
+    rows[-1]["price"] = 2.0
+    assert not before.hidden and checksum(rows) != before.checksums["Market.price"]
+    assert Inventory([Market(numba.njit(lambda: rand()))]).hidden
 
 
 def test_a_data_frame_is_looked_into_and_a_cycle_ends():

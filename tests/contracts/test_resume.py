@@ -35,6 +35,7 @@ MATRIX = {case: f"{quick(case)} {DEEP} {DECAY if 'dqn' in case else ''}" for cas
     "lints": "algo=lints env=bandit-wheel backend=torch",
 }
 RUN = Path("runs/x_2")
+COUNTS_STEPS = "env.wrappers=[tests.untidy_envs.CountsSteps]"
 
 
 def assert_exact():
@@ -123,6 +124,7 @@ def needing(module, settings):
         f"{quick('a2c-torch', 'SavedCurriculum')} env.max_episode_steps=9",
         "algo=lints env=table env.kwargs={path:data.csv,action:a,reward:r,propensity:p}",
         needing("Box2D", f"{quick('a2c-torch')} env.max_episode_steps=40 env=LunarLander-v3"),
+        needing("Box2D", f"{quick('a2c-fast')} {COUNTS_STEPS} env=LunarLander-v3"),
         needing("Box2D", f"{quick('td3-torch')} env=BipedalWalker-v3"),
         needing("mujoco", f"{quick('sac-torch')} env=Hopper-v5"),
         needing(
@@ -159,6 +161,12 @@ def test_each_family_of_envs_is_restored(cli, settings):
         ),
         *(f"{tiny('Curriculum')} env.kwargs.visible={visible}" for visible in (True, False)),
         f"{untidy('Wanders')} n_envs=2",
+        *(
+            untidy("Hides", where=w)
+            for w in ("time_queue", "module", "date", "thread", "shared_rng")
+        ),
+        f"{untidy('Hides', where='function')} callbacks.eval=null",
+        f"env=Acrobot-v1 env.max_episode_steps=20 {COUNTS_STEPS}",
         in_ci(f"{untidy('Remembers', where='dict')} n_envs=2 env.workers=2"),
     ],
 )
@@ -182,6 +190,9 @@ def test_a_time_limit_counts_on_under_an_action_repeat(cli):
         (untidy("Remembers", where="generator"), "could not be checked, in Remembers.generator"),
         (untidy("Unrepeatable", source="entropy"), "begins a new episode"),
         (untidy("Unrepeatable", source="file"), "begins a new episode"),
+        (f"{untidy('Remembers', where='generator')} {COUNTS_STEPS}", "in Remembers.generator"),
+        (untidy("Hides", where="spawn"), "Hides.parent"),
+        (untidy("Caches"), "the results in its cache"),
         (untidy("Forks"), "could not be checked, in Forks.helper"),
     ],
 )

@@ -102,3 +102,9 @@ def test_the_python_api_leaves_the_callers_generators_even_from_threads():
         for run in pool.map(learn, range(3)):
             assert_same_run(run, alone)
     np.testing.assert_equal((random.getstate(), np.random.get_state()), before)
+
+
+def test_an_evaluation_leaves_a_generator_that_the_envs_share_as_it_was():
+    settings = A2C, untidy("Hides", where="shared_rng"), "n_envs=2 total_steps=100"
+    evaluated = train(*settings, "callbacks.eval={every:30,episodes:1}").run_dir
+    assert_same_run(evaluated, train(*settings, "callbacks=none").run_dir)

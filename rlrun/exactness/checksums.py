@@ -1,14 +1,28 @@
-"""Checksums of compiled Python code, and the names that it uses."""
+"""Checksums of the values that hold no other objects: primitives, arrays and compiled code."""
 
 import functools
 import marshal
 import types
 import zlib
+from pathlib import Path
 from typing import Any
+
+import numpy as np
+
+_HUGE = 100_000_000  # bytes
 
 
 def of_primitives(value: Any) -> int:
     return zlib.crc32(marshal.dumps(value, 2))  # later versions also record object identity
+
+
+def of_array(array: Any) -> int:
+    """A huge file that is mapped read-only is known by its size and its time, and is not read."""
+    start = of_primitives([array.shape, array.dtype.str])
+    if array.nbytes > _HUGE and getattr(array, "mode", None) == "r" and array.filename:
+        status = Path(array.filename).stat()
+        return of_primitives([start, status.st_size, status.st_mtime_ns, of_array(array.flat[:99])])
+    return zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, start)
 
 
 @functools.lru_cache(maxsize=8192)
