@@ -11,11 +11,15 @@ _PUBLIC = {
     "Algorithm": "rlrun.algos.base",
     "Cadence": "rlrun.algos.base",
     "Callback": "rlrun.callbacks",
+    "Column": "rlrun.experience.buffer",
     "Config": "rlrun.api.config",
     "ConfigError": "rlrun.errors",
+    "DeepAlgorithm": "rlrun.algos.deep",
     "Logger": "rlrun.loggers.base",
-    "ReplayAlgorithm": "rlrun.algos.base",
+    "OnPolicyAlgorithm": "rlrun.algos.on_policy",
+    "ReplayAlgorithm": "rlrun.algos.off_policy",
     "RunError": "rlrun.errors",
+    "Sampler": "rlrun.experience.samplers",
     "TorchLearner": "rlrun.backends.torch.learner",
     "Trainer": "rlrun.api.trainer",
     "load": "rlrun.assemble.loading",
@@ -24,7 +28,9 @@ _PUBLIC = {
 if TYPE_CHECKING:
     from rlrun.algos.base import Algorithm as Algorithm
     from rlrun.algos.base import Cadence as Cadence
-    from rlrun.algos.base import ReplayAlgorithm as ReplayAlgorithm
+    from rlrun.algos.deep import DeepAlgorithm as DeepAlgorithm
+    from rlrun.algos.off_policy import ReplayAlgorithm as ReplayAlgorithm
+    from rlrun.algos.on_policy import OnPolicyAlgorithm as OnPolicyAlgorithm
     from rlrun.api.config import Config as Config
     from rlrun.api.trainer import Trainer as Trainer
     from rlrun.assemble.loading import load as load
@@ -33,6 +39,8 @@ if TYPE_CHECKING:
     from rlrun.callbacks import Callback as Callback
     from rlrun.errors import ConfigError as ConfigError
     from rlrun.errors import RunError as RunError
+    from rlrun.experience.buffer import Column as Column
+    from rlrun.experience.samplers import Sampler as Sampler
     from rlrun.loggers.base import Logger as Logger
 else:
     __all__ = list(_PUBLIC)

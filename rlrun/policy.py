@@ -5,18 +5,18 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from rlrun.core.state import State, split
 from rlrun.envs.masks import check_mask
+from rlrun.envs.normalization import ObservationScaler
 from rlrun.envs.observations import Obs, stack_frames
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.vector import View
 from rlrun.errors import RunError
-from rlrun.normalization import ObservationScaler
-from rlrun.state import State
-from rlrun.targets import is_ours
+from rlrun.isolation.targets import is_ours
 
 
 class Learner(Protocol):
-    """The maths of an algorithm, on one backend. Its `fit` is the algorithm's own affair."""
+    """Holds an algorithm's weights on one backend, and acts by them."""
 
     def act(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
         """Actions (N, size). `noise` has that shape too: uniform for choices, standard normal
@@ -91,6 +91,14 @@ class Policy:
             "weights": self.learner.weights(),
             "normalizer": self.scaler.state_dict() if self.scaler else None,
         }
+
+    def finite_state(self) -> State:
+        """`state_dict`, for a checkpoint, which must not replace a good one with a diverged one."""
+        state = self.state_dict()
+        for name, array in split(state["weights"])[1].items():
+            if not np.isfinite(array).all():
+                raise RunError(f"The weights {name} hold NaN or inf. Try a lower algo.lr.")
+        return state
 
     def load_state_dict(self, state: State) -> None:
         self.learner.load_weights(state["weights"])

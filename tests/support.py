@@ -19,8 +19,8 @@ from rlrun.assemble.training import assemble
 from rlrun.config.compose import Composer
 from rlrun.config.overrides import normalize
 from rlrun.config.resolve import resolve
+from rlrun.core.state import split
 from rlrun.runs.checkpoint import read_checkpoint
-from rlrun.state import split
 
 REPOSITORY = Path(__file__).parents[1]
 RLRUN = [sys.executable, "-m", "rlrun"]

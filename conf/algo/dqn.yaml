@@ -4,7 +4,8 @@ lr_schedule: constant         # or linear, cosine, exponential: to lr_final over
 lr_final: 0.0
 gamma: 0.99
 hidden: [64, 64]
-activation: relu
+activation: relu              # relu, tanh, elu, gelu or silu
+layer_norm: false             # before each activation
 max_grad_norm: 10.0
 buffer_size: 100_000
 batch_size: 64

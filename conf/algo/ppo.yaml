@@ -4,7 +4,9 @@ lr_schedule: constant
 lr_final: 0.0
 gamma: 0.99
 hidden: [64, 64]
-activation: tanh
+critic_hidden: null       # null: as hidden
+activation: tanh          # relu, tanh, elu, gelu or silu
+layer_norm: false         # before each activation
 max_grad_norm: 0.5
 n_steps: 2048             # per env, between updates
 batch_size: 64

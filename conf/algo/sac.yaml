@@ -4,7 +4,9 @@ lr_schedule: constant
 lr_final: 0.0
 gamma: 0.99
 hidden: [256, 256]
-activation: relu
+critic_hidden: null       # null: as hidden
+activation: relu          # relu, tanh, elu, gelu or silu
+layer_norm: false         # before each activation
 max_grad_norm: null
 buffer_size: 1_000_000
 batch_size: 256

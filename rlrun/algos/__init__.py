@@ -1,1 +1,1 @@
-"""When to learn, and from what. The maths is in each backend's learner."""
+"""The algorithms: one file each, with its settings, its loss and its update."""

@@ -1,33 +1,33 @@
-"""What the trainer asks of an algorithm, and the settings that several share."""
+"""What the training loop asks of an algorithm."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from fnmatch import fnmatchcase
+from typing import Any, ClassVar, Generic, TypeVar
 
-from rlrun.arguments import (
-    Count,
-    CountOrZero,
-    Fraction,
-    NonNegative,
-    Positive,
-    PositiveFraction,
-    Range,
-)
+from rlrun.core.seeding import stream
+from rlrun.core.state import State
 from rlrun.envs.spaces import Spaces
-from rlrun.errors import ConfigError
-from rlrun.experience.buffer import Buffer, Transitions
+from rlrun.experience.buffer import Buffer, Column
 from rlrun.experience.exploration import OrnsteinUhlenbeck
-from rlrun.schedules import Schedule, Shape, check_ends, crossings
-from rlrun.seeding import stream
-from rlrun.state import State
-from rlrun.targets import Spec
+from rlrun.isolation.targets import is_ours
+from rlrun.policy import Learner
 
 Metrics = dict[str, float]
+LearnerT = TypeVar("LearnerT", bound=Learner)
+
+# An algorithm with a learner of its own may change these on resume without declaring them.
+_USUALLY_CHANGEABLE = (
+    *("lr", "lr_*", "max_grad_norm", "gradient_steps", "tau", "n_epochs", "batch_size"),
+    *("clip_range*", "target_kl", "ent_coef", "vf_coef", "gae_lambda", "train_freq"),
+    *("target_update_interval", "noise_std", "alpha"),
+)
 
 
 @dataclass(frozen=True)
 class Cadence:
-    """All in env steps, summed over envs."""
+    """When an algorithm learns and how much it remembers, in env steps summed over all envs."""
 
     period: int  # between calls of `update`
     memory: int  # how many the buffer keeps
@@ -36,107 +36,90 @@ class Cadence:
 
 
 @dataclass(kw_only=True)
-class Algorithm(ABC):
-    """The fields are the keys of the `algo` config section."""
+class Algorithm(ABC, Generic[LearnerT]):
+    """The base of all algorithms. Its fields are the keys of the `algo` config section."""
 
-    learners: ClassVar[dict[str, Any]]
-    """The learner class, or its import path, for each backend that has one."""
+    learners: ClassVar[dict[str, Any]] = {}
+    """For an algorithm that is not traced: its learner class, or that class's import path, on
+    each backend that it has one for."""
+
+    changeable: ClassVar[Sequence[str]] = ()
+    """The keys that a resumed run may change, besides those that the base classes list."""
 
     epsilon_greedy: ClassVar[bool] = False
+    """Whether it explores by taking random actions, as often as `callbacks.epsilon` says."""
 
     is_bandit: ClassVar[bool] = False
     """A bandit gets its data in float64, never normalised, and can learn from a replayed log."""
 
     name: str
 
-    def refusal(self, spaces: Spaces) -> str | None:
-        """Why this algorithm cannot take the env, if it cannot."""
-        return None
+    @abstractmethod
+    def cadence(self, n_envs: int) -> Cadence:
+        """How often `update` is called, and how large the buffer is."""
 
     @abstractmethod
-    def cadence(self, n_envs: int) -> Cadence: ...
+    def update(self, before: int, step: int) -> Metrics:
+        """Does the learning that fell due in the env steps (before, step], and adds its
+        gradient steps to `n_updates`. Returns what is to be logged."""
+
+    def refusal(self, spaces: Spaces) -> str | None:
+        """Returns the reason why this algorithm cannot take the env, or None if it can."""
+        return None
+
+    def may_change(self, key: str, old: Any, new: Any) -> bool:
+        """Whether a resumed run may change a setting. No saved state may depend on it."""
+        patterns = [each for c in type(self).__mro__ for each in vars(c).get("changeable", ())]
+        if self.learners and not is_ours(type(self)):
+            patterns += _USUALLY_CHANGEABLE
+        return any(fnmatchcase(key, pattern) for pattern in patterns)
+
+    def memory_needs(self, spaces: Spaces) -> dict[str, int]:
+        """The bytes that it needs besides the buffer, by the config key that asks for them."""
+        return {}
+
+    def extra_columns(self, spaces: Spaces) -> dict[str, Column]:
+        """What the buffer is to keep for each transition, besides the usual columns."""
+        return {}
 
     def noise_process(self, shape: tuple[int, int]) -> OrnsteinUhlenbeck | None:
         """What correlates the action noise of shape (N, size) over time, if anything does."""
         return None
 
-    def stall(self, horizon: int, total_steps: int) -> str | None:
-        """Why the steps beyond the schedules' `horizon` would teach nothing, if so."""
+    def config_notices(self) -> list[str]:
+        """Sentences about settings that are allowed, but are most likely mistakes."""
+        return []
+
+    def schedule_warning(self, horizon: int, total_steps: int) -> str | None:
+        """Returns a warning if the learning rate reaches 0 before the run ends."""
         return None
 
-    def attach(self, learner: Any, buffer: Buffer, seed: int, horizon: int) -> None:
+    def first_update_key(self, n_envs: int) -> str:
+        """The config key that decides how long the first update waits."""
+        return self.cadence(n_envs).memory_key
+
+    def attach(self, learner: LearnerT, buffer: Buffer, seed: int, horizon: int) -> None:
         """Called once, before training. Schedules run over `horizon` env steps."""
-        self.learner, self.buffer, self.horizon = learner, buffer, horizon
+        self.learner = learner
+        self.buffer = buffer
+        self.horizon = horizon
         self.rng = stream(seed, "learning")
         self.n_updates = 0
 
-    @abstractmethod
-    def update(self, before: int, step: int) -> Metrics:
-        """Does the learning that fell due in the env steps (before, step], and adds its
-        gradient steps to `n_updates`."""
-
     def state_dict(self) -> State:
+        """What resuming needs besides the learner and the buffer."""
         return {"rng": self.rng.bit_generator.state, "n_updates": self.n_updates}
 
     def load_state_dict(self, state: State) -> None:
-        self.rng.bit_generator.state, self.n_updates = state["rng"], state["n_updates"]
-
-
-@dataclass(kw_only=True)
-class DeepAlgorithm(Algorithm):
-    """Trains a network with Adam."""
-
-    lr: Positive = 3e-4
-    lr_schedule: Shape = "constant"
-    lr_final: NonNegative = 0.0
-    gamma: Fraction = 0.99
-    hidden: list[Annotated[int, Range(1, 65_536)]]
-    activation: Literal["relu", "tanh"] = "relu"
-    network: Spec | None = None
-    max_grad_norm: Positive | None = None
-
-    def __post_init__(self) -> None:
-        check_schedule("algo.lr", self.lr_schedule, self.lr_final)
-
-    def stall(self, horizon: int, total_steps: int) -> str | None:
-        if self.lr_schedule == "constant" or self.lr_final or horizon >= total_steps:
-            return None
-        return (
-            f"the learning rate is 0 from step {horizon:,} on, so nothing more will be learned. "
-            "Set algo.lr_final, or a longer schedule_steps."
-        )
-
-    def attach(self, learner: Any, buffer: Buffer, seed: int, horizon: int) -> None:
-        super().attach(learner, buffer, seed, horizon)
-        self.learning_rate = Schedule(self.lr, self.lr_final, horizon, self.lr_schedule)
-
-
-@dataclass(kw_only=True)
-class ReplayAlgorithm(DeepAlgorithm):
-    """Learns from batches drawn at random from past transitions."""
-
-    buffer_size: Count
-    batch_size: Count
-    learning_starts: CountOrZero
-    train_freq: Count
-    gradient_steps: Count
-    tau: PositiveFraction
-    n_steps: Annotated[int, Range(1, 1000)] = 1
-
-    def cadence(self, n_envs: int) -> Cadence:
-        return Cadence(self.train_freq, self.buffer_size, "algo.buffer_size", self.learning_starts)
-
-    def gradient_steps_due(self, before: int, step: int) -> int:
-        rounds = crossings(max(before, self.learning_starts), step, self.train_freq)
-        return rounds * self.gradient_steps
-
-    def sample(self) -> Transitions:
-        rows = self.buffer.random_rows(self.rng, self.batch_size)
-        return self.buffer.transitions(rows, self.gamma, self.n_steps)
+        """The inverse of `state_dict`."""
+        self.rng.bit_generator.state = state["rng"]
+        self.n_updates = state["n_updates"]
 
 
 def averaged(results: list[Metrics]) -> Metrics:
     """Each tag's mean, over the results that have it."""
+    if len(results) == 1:
+        return results[0]
     values: dict[str, list[float]] = {}
     for result in results:
         for tag, value in result.items():
@@ -144,10 +127,10 @@ def averaged(results: list[Metrics]) -> Metrics:
     return {tag: sum(found) / len(found) for tag, found in values.items()}
 
 
-def check_schedule(key: str, shape: Shape, final: float) -> None:
-    check_ends(shape, {f"{key}_final": final})
-    if final and shape == "constant":
-        raise ConfigError(f"{key}_final needs a schedule. Add {key}_schedule=linear.")
+def unless_discrete(spaces: Spaces) -> str | None:
+    """The refusal of an algorithm that values each action."""
+    kind = spaces.actions.kind
+    return None if kind == "Discrete" else f"it needs Discrete actions, and these are {kind}"
 
 
 def unless_bounded_box(spaces: Spaces) -> str | None:

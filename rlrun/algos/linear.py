@@ -4,14 +4,17 @@ Each step is a round of its own: its reward is regressed on its context, and not
 matters.
 """
 
-import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
-from rlrun.algos.base import Algorithm, Cadence, Metrics
-from rlrun.arguments import Count, NonNegative, Positive
-from rlrun.envs.observations import Entry
+import numpy as np
+
+from rlrun.algos.base import Algorithm, Cadence, Metrics, unless_discrete
+from rlrun.core.arguments import Count, NonNegative, Positive
+from rlrun.envs.arms import item_entry, linear_model_shape
+from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
+from rlrun.policy import Learner
 
 _LEARNERS = {
     "numpy": "rlrun.backends.numpy.ridge.RidgeLearner",
@@ -19,9 +22,20 @@ _LEARNERS = {
 }
 
 
+class Regression(Learner, Protocol):
+    """An online regression of each arm's reward on its context."""
+
+    def contexts(self, obs: Obs) -> np.ndarray: ...
+
+    def fit(self, context: np.ndarray, arm: int, reward: float) -> float: ...
+
+
 @dataclass(kw_only=True)
-class LinearBandit(Algorithm):
-    is_bandit: ClassVar[bool] = True
+class LinearBandit(Algorithm[Regression]):
+    """Fits a ridge regression to the rounds so far, and explores where that is uncertain."""
+
+    is_bandit = True
+    changeable = ("alpha",)
     samples: ClassVar[bool]  # whether it draws from the posterior, rather than bounding it
 
     alpha: NonNegative
@@ -30,8 +44,8 @@ class LinearBandit(Algorithm):
     batch_size: Count
 
     def refusal(self, spaces: Spaces) -> str | None:
-        if spaces.actions.kind != "Discrete":
-            return f"it needs Discrete actions, and these are {spaces.actions.kind}"
+        if refusal := unless_discrete(spaces):
+            return refusal
         item, arms = item_entry(spaces), spaces.actions.counts[0]
         if item and (item.shape[0] != arms or spaces.observations.stack > 1):
             return (
@@ -39,13 +53,9 @@ class LinearBandit(Algorithm):
             )
         return None
 
-    def model_shape(self, spaces: Spaces) -> tuple[int, int]:
-        """How many ridge models there are, and the features of each."""
-        width = sum(map(math.prod, spaces.observations.shapes.values()))
-        if item := item_entry(spaces):
-            user = width - item.width
-            return 1, item.shape[1] * (1 + user) + user + self.intercept
-        return spaces.actions.counts[0], width + self.intercept
+    def memory_needs(self, spaces: Spaces) -> dict[str, int]:
+        models, size = linear_model_shape(spaces, self.intercept)
+        return {"the observation's size": 3 * 8 * models * size**2}  # with the saved copies
 
     def cadence(self, n_envs: int) -> Cadence:
         return Cadence(self.batch_size, self.batch_size, "algo.batch_size")
@@ -55,8 +65,8 @@ class LinearBandit(Algorithm):
         rows = buffer.latest((step - before) // buffer.n_envs).ravel()
         contexts = self.learner.contexts(buffer.observations(rows))
         for index, row in enumerate(rows.tolist()):
-            reward, arm = buffer.columns.reward.item(row), buffer.columns.action.item(row)
-            if not math.isnan(reward):  # NaN marks a row that the replay of a log rejected
+            if buffer.columns.valid.item(row):
+                arm, reward = buffer.columns.action.item(row), buffer.columns.reward.item(row)
                 errors.append(self.learner.fit(contexts[index], arm, reward))
         self.n_updates += len(errors)
         return {"train/loss": sum(e * e for e in errors) / len(errors)} if errors else {}
@@ -72,9 +82,3 @@ class LinTS(LinearBandit):
     """Picks the highest `x' w`, with w drawn from N(theta, alpha^2 A^-1)."""
 
     learners, samples = _LEARNERS, True
-
-
-def item_entry(spaces: Spaces) -> Entry | None:
-    """The per-arm features, of shape (candidates, features), if the observation has them."""
-    entries = (entry for entry in spaces.observations.flat if entry.kind != "one_hot")
-    return next((e for e in entries if e.path == ["item"] and len(e.shape) == 2), None)

@@ -1,53 +1,48 @@
-"""What PG, A2C and PPO share: a rollout, valued in one batch when it is complete."""
+"""The base of PG, A2C and PPO: an actor, a critic, and a rollout with its advantages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, Generic, NamedTuple
 
 import numpy as np
 
-from rlrun.algos.base import Cadence, DeepAlgorithm, Metrics
-from rlrun.arguments import Count, NonNegative, Range
-from rlrun.envs.observations import Obs
-
-LEARNERS = {
-    "torch": "rlrun.backends.torch.actor_critic.ActorCriticLearner",
-    "fast": "rlrun.backends.fast.actor_critic.ActorCriticLearner",
-}
+from rlrun.algos.base import Cadence, Metrics
+from rlrun.algos.deep import DeepAlgorithm, Widths
+from rlrun.core.arguments import Count, NonNegative, Range
+from rlrun.envs.spaces import Spaces
+from rlrun.experience.buffer import Array
+from rlrun.nn import Categorical, Gaussian, Network, Optimizer, Parameter, Tensor, ops, traced
+from rlrun.nn.networks import Observation
 
 _CHUNK = 1024  # rows in one forward pass, which bounds the memory that images take
 
 
 class Rollout(NamedTuple):
-    """Each array has one entry per step."""
+    """The latest `n_steps` steps of each env. Each array has one entry for each step."""
 
-    rows: np.ndarray
+    rows: np.ndarray  # in the buffer
     advantage: np.ndarray
     returns: np.ndarray
     value: np.ndarray
-    log_prob: np.ndarray | None = None
 
 
-class PolicyBatch(NamedTuple):
-    obs: Obs
-    mask: np.ndarray | None
-    action: np.ndarray
-    advantage: np.ndarray
-    returns: np.ndarray
-    old_value: np.ndarray
-    old_log_prob: np.ndarray | None
+class PolicyBatch(NamedTuple, Generic[Array]):
+    """Some steps of a rollout."""
 
-
-class Clipping(NamedTuple):
-    """PPO's limits on one update."""
-
-    ratio: float
-    value: float | None = None
-    kl: float | None = None  # beyond this, the batch is not learned from
+    obs: dict[str, Array]
+    mask: Array | None
+    action: Array
+    advantage: Array
+    returns: Array
 
 
 @dataclass(kw_only=True)
 class OnPolicyAlgorithm(DeepAlgorithm):
+    """Learns from the steps that its present policy has just taken, and then drops them."""
+
+    changeable: ClassVar[Sequence[str]] = ("ent_coef", "vf_coef")
+
+    critic_hidden: Widths | None = None  # null: as `hidden`
     n_steps: Count  # per env, in one rollout
     ent_coef: NonNegative = 0.0
     vf_coef: NonNegative = 0.5
@@ -61,21 +56,43 @@ class OnPolicyAlgorithm(DeepAlgorithm):
     def cadence(self, n_envs: int) -> Cadence:
         return Cadence(self.n_steps * n_envs, self.n_steps * n_envs, "algo.n_steps")
 
-    def rollout(self, gae_lambda: float) -> Rollout:
-        buffer, rows = self.buffer, self.buffer.latest(self.n_steps)
-        flat, cuts, terminated = (
-            rows.ravel(),
-            buffer.cuts(rows),
-            buffer.columns.terminated.take(rows),
+    def build(self, spaces: Spaces) -> None:
+        self._actions = actions = spaces.actions
+        # The small gain at the actor's output makes the first policy close to uniform.
+        actor_gain, critic_gain = (0.01, 1.0) if self.ortho_init else (None, None)
+        critic = self.mlp(1, hidden=self.critic_hidden, output_gain=critic_gain)
+        self.model = Network(
+            actor=self.mlp(sum(actions.counts) or actions.size, output_gain=actor_gain),
+            critic=critic if self.has_critic else None,
+            log_std=Parameter(actions.size, self.log_std_init) if actions.continuous else None,
         )
+        self.optimizer = Optimizer(self.model, self.max_grad_norm, eps=1e-5)
+
+    def policy(self, obs: Observation, mask: Tensor | None) -> Categorical | Gaussian:
+        if self._actions.continuous:
+            return Gaussian(self.model.actor(obs), self.model.log_std())
+        return Categorical(self.model.actor(obs), mask, self._actions.counts)
+
+    @traced
+    def values(self, obs: Observation) -> Tensor:
+        """The critic's estimate of each observation's return, with shape (B, 1)."""
+        return self.model.critic(obs)
+
+    def rollout(self, gae_lambda: float) -> Rollout:
+        """The steps since the last update, with their generalised advantage estimates."""
+        buffer = self.buffer
+        rows = buffer.latest(self.n_steps)
+        cuts = buffer.cuts(rows)
         values = next_values = np.zeros(rows.shape, np.float32)
         if self.has_critic:
-            values = self._values(flat, successor=False).reshape(rows.shape)
-            apart = cuts.copy()
-            apart[-1] = True
-            next_values[apart] = self._values(rows[apart], successor=True)
-        result = np.empty(rows.shape, np.float32)
-        self.learner.arithmetic.fill_advantages(
+            # A step's successor is the next step, except at a cut and at the rollout's end.
+            has_own_successor = cuts.copy()
+            has_own_successor[-1] = True
+            values = self._values_of(rows.ravel(), successor=False).reshape(rows.shape)
+            next_values[has_own_successor] = self._values_of(rows[has_own_successor], True)
+        terminated = buffer.columns.terminated.take(rows)
+        advantage = np.empty(rows.shape, np.float32)
+        self.learner.returns.fill_advantages(
             buffer.rewards(rows),
             values,
             next_values,
@@ -83,50 +100,53 @@ class OnPolicyAlgorithm(DeepAlgorithm):
             cuts,
             self.gamma,
             gae_lambda,
-            result,
+            advantage,
         )
-        advantage, value = result.ravel(), values.ravel()
-        return Rollout(flat, advantage, advantage + value, value)
-
-    def log_probs(self, rows: np.ndarray) -> np.ndarray:
-        buffer = self.buffer
-
-        def of(chunk: np.ndarray) -> np.ndarray:
-            obs, mask = buffer.observations(chunk), buffer.masks(chunk)
-            return self.learner.log_probs(obs, mask, buffer.actions(chunk))
-
-        return _in_chunks(of, rows)
+        columns = rows.ravel(), advantage.ravel(), (advantage + values).ravel(), values.ravel()
+        if buffer.has_invalid_rows:
+            return Rollout(*(column[buffer.columns.valid.take(columns[0])] for column in columns))
+        return Rollout(*columns)
 
     def batch(
-        self, rollout: Rollout, standardize: bool, picked: np.ndarray | slice = slice(None)
-    ) -> PolicyBatch:
-        rows, advantage = rollout.rows[picked], rollout.advantage[picked]
-        if standardize:
-            self.learner.arithmetic.standardize(advantage := advantage.copy())
+        self, rollout: Rollout, picked: np.ndarray | slice = slice(None)
+    ) -> PolicyBatch[np.ndarray]:
+        """The `picked` steps of a rollout, or all of them."""
+        rows = rollout.rows[picked]
         return PolicyBatch(
             self.buffer.observations(rows),
             self.buffer.masks(rows),
             self.buffer.actions(rows),
-            advantage,
+            rollout.advantage[picked],
             rollout.returns[picked],
-            rollout.value[picked],
-            None if rollout.log_prob is None else rollout.log_prob[picked],
         )
 
-    def diagnostics(self, rollout: Rollout, lr: float) -> Metrics:
+    def spread_metrics(self) -> dict[str, Tensor]:
+        """The mean standard deviation of real actions, for a traced method to log."""
+        if not self._actions.continuous:
+            return {}
+        return {"train/std": ops.mean(ops.exp(self.model.log_std()))}
+
+    def rollout_metrics(self, rollout: Rollout, lr: float) -> Metrics:
         metrics = {"train/learning_rate": lr}
         if self.has_critic:
-            explained = self.learner.arithmetic.explained_variance
-            metrics["train/explained_variance"] = explained(rollout.advantage, rollout.returns)
+            explained = self.learner.returns.explained_variance(rollout.advantage, rollout.returns)
+            metrics["train/explained_variance"] = explained
         return metrics
 
-    def _values(self, rows: np.ndarray, successor: bool) -> np.ndarray:
-        return _in_chunks(
-            lambda r: self.learner.values(self.buffer.observations(r, successor)), rows
-        )
+    def _values_of(self, rows: np.ndarray, successor: bool) -> np.ndarray:
+        def of_chunk(chunk: np.ndarray) -> np.ndarray:
+            count = len(chunk)
+            if successor and count.bit_count() > 1:
+                # The number of cuts varies, and each new shape is traced, so it is rounded up.
+                chunk = chunk.take(np.arange(1 << count.bit_length()), mode="wrap")
+            return self.values(self.buffer.observations(chunk, successor))[:count]
+
+        return in_chunks(of_chunk, rows)
 
 
-def _in_chunks(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+def in_chunks(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """One number for each row, from a function that gives a column for some of the rows."""
     if len(rows) <= _CHUNK:
-        return function(rows)
-    return np.concatenate([function(rows[at : at + _CHUNK]) for at in range(0, len(rows), _CHUNK)])
+        return function(rows).ravel()
+    chunks = (rows[at : at + _CHUNK] for at in range(0, len(rows), _CHUNK))
+    return np.concatenate([function(chunk) for chunk in chunks]).ravel()

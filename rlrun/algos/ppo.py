@@ -5,19 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlrun.algos.base import Metrics, averaged, check_schedule
-from rlrun.algos.on_policy import LEARNERS, Clipping, OnPolicyAlgorithm
-from rlrun.arguments import Count, Fraction, NonNegative, Positive
+from rlrun.algos.base import Metrics, averaged
+from rlrun.algos.deep import check_schedule
+from rlrun.algos.on_policy import OnPolicyAlgorithm, PolicyBatch, in_chunks
+from rlrun.core.arguments import Count, Fraction, NonNegative, Positive
+from rlrun.core.schedules import Schedule, Shape
 from rlrun.envs.masks import USUAL_PLACES
 from rlrun.envs.spaces import Spaces
-from rlrun.schedules import Schedule, Shape
+from rlrun.nn import Tensor, ops, traced
+from rlrun.nn.networks import Observation
 
 _KL_MARGIN = 1.5  # an estimate from one minibatch is noisy; Stable-Baselines3 allows the same
 
 
 @dataclass(kw_only=True)
 class PPO(OnPolicyAlgorithm):
-    learners = LEARNERS
+    """Takes many gradient steps on each rollout, and stays near the policy that collected it."""
+
+    changeable = ("batch_size", "n_epochs", "gae_lambda", "clip_range*", "target_kl")
 
     batch_size: Count
     n_epochs: Count
@@ -39,26 +44,82 @@ class PPO(OnPolicyAlgorithm):
             return f"it needs an action mask, in {USUAL_PLACES} or where env.mask says"
         return None
 
+    @traced
+    def log_probs(self, obs: Observation, mask: Tensor | None, action: Tensor) -> Tensor:
+        """The log-probability that the policy gives each action, with shape (B, 1)."""
+        return self.policy(obs, mask).log_prob(action)
+
+    @traced
+    def gradient_step(
+        self,
+        batch: PolicyBatch[Tensor],
+        old_log_prob: Tensor,
+        old_value: Tensor,
+        clip_range: Tensor,
+        lr: Tensor,
+    ) -> tuple[dict[str, Tensor], Tensor | float]:
+        """Returns the metrics, and whether the policy was near enough to take the step."""
+        policy = self.policy(batch.obs, batch.mask)
+        advantage = (
+            ops.standardize(batch.advantage) if self.normalize_advantage else batch.advantage
+        )
+        log_ratio = policy.log_prob(batch.action) - old_log_prob
+        ratio = ops.exp(log_ratio)
+        clipped_ratio = ops.clip(ratio, 1 - clip_range, 1 + clip_range)
+        # Moving the ratio beyond the clip range earns nothing, but moving it the wrong way costs.
+        policy_loss = -ops.mean(ops.minimum(advantage * ratio, advantage * clipped_ratio))
+
+        value = self.values(batch.obs)
+        if self.clip_range_vf:
+            value = old_value + ops.clip(value - old_value, -self.clip_range_vf, self.clip_range_vf)
+        value_loss = ops.mean((value - batch.returns) ** 2)
+
+        entropy_loss = -ops.mean(policy.entropy())
+        loss = policy_loss + self.vf_coef * value_loss
+        if self.ent_coef:
+            loss += self.ent_coef * entropy_loss
+
+        approx_kl = ops.mean(ratio - 1 - log_ratio)
+        metrics = self.spread_metrics() | {
+            "train/policy_gradient_loss": policy_loss,
+            "train/approx_kl": approx_kl,
+            "train/clip_fraction": ops.mean(ops.abs(ratio - 1) > clip_range),
+            "train/entropy_loss": entropy_loss,
+            "train/value_loss": value_loss,
+            "train/loss": loss,
+        }
+        is_near = approx_kl <= _KL_MARGIN * self.target_kl if self.target_kl else 1.0
+        self.optimizer.minimize(loss, lr, only_if=is_near)
+        return metrics, is_near
+
     def update(self, before: int, step: int) -> Metrics:
-        rollout, lr = self.rollout(self.gae_lambda), self.learning_rate(step)
-        rollout = rollout._replace(log_prob=self.log_probs(rollout.rows))
-        ratio = Schedule(
+        lr = self.learning_rate(step)
+        clip_schedule = Schedule(
             self.clip_range, self.clip_range_final, self.horizon, self.clip_range_schedule
         )
-        kl_limit = self.target_kl and _KL_MARGIN * self.target_kl
-        clipping = Clipping(ratio(step), self.clip_range_vf, kl_limit)
+        clip_range = clip_schedule(step)
+        rollout = self.rollout(self.gae_lambda)
+        old_log_prob = in_chunks(self._log_probs_of_rows, rollout.rows)
 
         results = []
         for picked in self._minibatches(len(rollout.rows)):
-            batch = self.batch(rollout, self.normalize_advantage, picked)
-            results.append(self.learner.fit(batch, lr, clipping))
-            if kl_limit and results[-1]["train/approx_kl"] > kl_limit:
+            batch = self.batch(rollout, picked)
+            metrics, has_stepped = self.gradient_step(
+                batch, old_log_prob[picked], rollout.value[picked], clip_range, lr
+            )
+            results.append(metrics)
+            if not has_stepped:
                 break
             self.n_updates += 1
-        metrics = averaged(results) | {"train/clip_range": clipping.ratio}
-        if clipping.value:
-            metrics["train/clip_range_vf"] = clipping.value
-        return metrics | self.diagnostics(rollout, lr)
+
+        metrics = averaged(results) | {"train/clip_range": clip_range}
+        if self.clip_range_vf:
+            metrics["train/clip_range_vf"] = self.clip_range_vf
+        return metrics | self.rollout_metrics(rollout, lr)
+
+    def _log_probs_of_rows(self, rows: np.ndarray) -> np.ndarray:
+        buffer = self.buffer
+        return self.log_probs(buffer.observations(rows), buffer.masks(rows), buffer.actions(rows))
 
     def _minibatches(self, size: int) -> Iterator[np.ndarray]:
         for _ in range(self.n_epochs):

@@ -1,23 +1,28 @@
 """Twin delayed deep deterministic policy gradient (Fujimoto et al., 2018)."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
-from rlrun.algos.base import Metrics, ReplayAlgorithm, averaged, unless_bounded_box
-from rlrun.arguments import Count, Fraction, NonNegative, PositiveFraction
+from rlrun.algos.base import Metrics, averaged, unless_bounded_box
+from rlrun.algos.deep import Widths
+from rlrun.algos.off_policy import ReplayAlgorithm
+from rlrun.core.arguments import Count, Fraction, NonNegative, PositiveFraction
 from rlrun.envs.spaces import Spaces
 from rlrun.experience.exploration import OrnsteinUhlenbeck
+from rlrun.experience.samplers import Batch
+from rlrun.nn import Network, NoisyAction, Optimizer, Target, Tensor, ops, traced
+from rlrun.nn.networks import Observation
 
 
 @dataclass(kw_only=True)
 class TD3(ReplayAlgorithm):
-    learners: ClassVar[dict[str, Any]] = {
-        "torch": "rlrun.backends.torch.td3.TD3Learner",
-        "fast": "rlrun.backends.fast.td3.TD3Learner",
-    }
+    """Learns one action for each observation, and explores by adding noise to it."""
 
+    changeable = ("noise_std",)
+
+    critic_hidden: Widths | None = None  # null: as `hidden`
     policy_delay: Count
     target_policy_noise: NonNegative
     target_noise_clip: NonNegative
@@ -29,23 +34,63 @@ class TD3(ReplayAlgorithm):
     def refusal(self, spaces: Spaces) -> str | None:
         return unless_bounded_box(spaces)
 
+    def build(self, spaces: Spaces) -> None:
+        size = spaces.actions.size
+        critic = self.mlp(1, extra_inputs=size, hidden=self.critic_hidden)
+        self.model = Network(actor=self.mlp(size))
+        self.critics = Network(q1=critic, q2=critic)
+        self.target_actor = Target(self.model)
+        self.target_critics = Target(self.critics)
+        self.actor_optimizer = Optimizer(self.model, self.max_grad_norm)
+        self.critic_optimizer = Optimizer(self.critics, self.max_grad_norm)
+
+    def policy(self, obs: Observation, mask: Tensor | None) -> NoisyAction:
+        return NoisyAction(ops.tanh(self.model.actor(obs)), self.noise_std)
+
     def noise_process(self, shape: tuple[int, int]) -> OrnsteinUhlenbeck | None:
         if self.noise_type == "normal":
             return None
         return OrnsteinUhlenbeck(shape, 1 - self.noise_theta * self.noise_dt, self.noise_dt**0.5)
 
+    @traced
+    def critic_step(self, batch: Batch[Tensor], noise: Tensor, lr: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the loss, and each transition's larger TD error."""
+        # Noise on the target's action keeps the actor from exploiting narrow peaks in Q.
+        limit = self.target_noise_clip
+        smoothing = ops.clip(self.target_policy_noise * noise, -limit, limit)
+        next_action = ops.clip(ops.tanh(self.target_actor.actor(batch.next_obs)) + smoothing, -1, 1)
+        # The lower of two estimates offsets the optimism of maximising over a noisy one.
+        next_value = ops.minimum(
+            self.target_critics.q1(batch.next_obs, next_action),
+            self.target_critics.q2(batch.next_obs, next_action),
+        )
+        td_target = ops.stop_gradient(batch.reward + batch.discount * next_value)
+
+        error_1 = self.critics.q1(batch.obs, batch.action) - td_target
+        error_2 = self.critics.q2(batch.obs, batch.action) - td_target
+        loss = ops.mean(error_1**2 + error_2**2, batch.weight)
+        self.critic_optimizer.minimize(loss, lr)
+        return loss, ops.maximum(ops.abs(error_1), ops.abs(error_2))
+
+    @traced
+    def actor_step(self, obs: Observation, lr: Tensor) -> Tensor:
+        """Moves the actor up the first critic's slope, and the targets along. Returns the loss."""
+        loss = -ops.mean(self.critics.q1(obs, ops.tanh(self.model.actor(obs))))
+        self.actor_optimizer.minimize(loss, lr)
+        self.target_critics.polyak_update(self.tau)
+        self.target_actor.polyak_update(self.tau)
+        return loss
+
     def update(self, before: int, step: int) -> Metrics:
-        lr, results = self.learning_rate(step), []
+        lr = self.learning_rate(step)
+        results = []
         for _ in range(self.gradient_steps_due(before, step)):
-            batch = self.sample()
-            # Noise on the target's action keeps the actor from exploiting narrow peaks in Q.
-            noise = self.target_policy_noise * self.rng.standard_normal(
-                batch.action.shape, np.float32
-            )
-            smoothing = noise.clip(-self.target_noise_clip, self.target_noise_clip)
-            results.append({"train/critic_loss": self.learner.fit_critics(batch, smoothing, lr)})
+            batch = self.sample_batch()
+            noise = self.rng.standard_normal(batch.action.shape, np.float32)
+            loss, td_error = self.critic_step(batch, noise, lr)
+            self.report_errors(batch, td_error)
+            results.append({"train/critic_loss": loss})
             self.n_updates += 1
             if self.n_updates % self.policy_delay == 0:
-                results.append({"train/actor_loss": self.learner.fit_actor(batch.obs, lr)})
-                self.learner.sync_target(self.tau)
+                results[-1]["train/actor_loss"] = self.actor_step(batch.obs, lr)
         return averaged(results) | {"train/learning_rate": lr} if results else {}

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.core.state import flatten
 from rlrun.envs.families import ENV_FAMILIES
 from rlrun.runs.directory import RunDirectory, read_evaluations
-from rlrun.state import flatten
 
 Curve = tuple[np.ndarray, np.ndarray]  # steps, rising, and a value at each
 

@@ -12,8 +12,8 @@ from typing import Any
 from rlrun.analysis.comparing import Comparison, Task
 from rlrun.analysis.curves import bands
 from rlrun.analysis.tables import Table, as_dict, as_tables, method
+from rlrun.core.text import as_cell, visible
 from rlrun.errors import missing_extra
-from rlrun.text import as_cell, visible
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrun.seeding import stream
+from rlrun.core.seeding import stream
 
 _RESAMPLES = 10_000
 _TAILS = (2.5, 97.5)

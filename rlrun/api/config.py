@@ -21,10 +21,10 @@ from rlrun.config.compose import Composer
 from rlrun.config.files import is_complete
 from rlrun.config.resolve import resolve_values
 from rlrun.config.schema import RunConfig
+from rlrun.core.values import to_text
 from rlrun.errors import ConfigError
+from rlrun.isolation.targets import import_path_of, locate, target_of
 from rlrun.runs.documents import upgraded
-from rlrun.targets import import_path_of, locate, target_of
-from rlrun.values import to_text
 
 Env = str | Callable[..., gym.Env[Any, Any]]
 

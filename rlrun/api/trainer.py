@@ -11,20 +11,21 @@ from pathlib import Path
 from types import FrameType
 from typing import Self
 
-from rlrun import trainer
-from rlrun.arguments import Count, convert
+from rlrun.core.arguments import Count, convert
+from rlrun.core.state import checksum
 from rlrun.errors import RunError
 from rlrun.isolation.process import handling_signals
 from rlrun.loggers.base import STEP
 from rlrun.policy import Policy
-from rlrun.state import checksum
+from rlrun.training.run import Run
 
 
 class _SavedPolicy:
     """Notices weights that the program has set since the trainer last returned."""
 
-    def __init__(self, loop: trainer.Trainer) -> None:
-        self._policy, self.is_trusted = loop.shared.policy, True
+    def __init__(self, run: Run) -> None:
+        self._policy = run.parts.policy
+        self.is_trusted = True
         self._checksum: int | None = None  # None until the first checkpoint
 
     def note(self) -> None:
@@ -34,48 +35,50 @@ class _SavedPolicy:
         return self.is_trusted and self._checksum != checksum(self._policy.state_dict())
 
 
-def _close(loop: trainer.Trainer, saved_policy: _SavedPolicy, owner: int) -> None:
+def _close(run: Run, saved_policy: _SavedPolicy, owner: int) -> None:
     if os.getpid() == owner:  # a forked child runs the finalizers too, as it exits
-        with closing(loop):
+        with closing(run):
             if saved_policy.is_stale():
-                loop.save_changed_policy()
+                run.save_changed_policy()
 
 
 class Trainer:
     """`Config.build` makes one. It holds its run directory until it is closed or collected."""
 
-    def __init__(self, loop: trainer.Trainer) -> None:
-        self._loop = loop
-        self._saved_policy = _SavedPolicy(loop)
-        self._closer = weakref.finalize(self, _close, loop, self._saved_policy, os.getpid())
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._saved_policy = _SavedPolicy(run)
+        self._closer = weakref.finalize(self, _close, run, self._saved_policy, os.getpid())
 
     @property
     def run_dir(self) -> Path:
-        return self._loop.run_dir
+        """The run directory."""
+        return self._run.run_dir
 
     @property
     def step(self) -> int:
-        return self._loop.shared.step
+        """Env steps so far, summed over all envs."""
+        return self._run.step
 
     @property
     def done(self) -> bool:
         """Whether the run has reached `total_steps`, or a callback has stopped it."""
-        return self._loop.manifest["status"] in ("finished", "stopped")
+        return self._run.manifest["status"] in ("finished", "stopped")
 
     @property
     def policy(self) -> Policy:
         """The policy as it is now. It changes as training goes on."""
-        return self._loop.shared.policy
+        return self._run.parts.policy
 
     def train(self) -> dict[str, float]:
         """One iteration: `log_every` steps, or one rollout if that is longer. Returns the latest
         value of every metric."""
-        return self._run(self._loop.iteration_end(), keep_open=True)
+        return self._train(self._run.iteration_end(), keep_open=True)
 
     def learn(self, steps: int | None = None) -> dict[str, float]:
         """Trains to `total_steps`, or for `steps` more, and saves. Returns what `train` does."""
         until = None if steps is None else self.step + convert(steps, Count, "steps")
-        return self._run(until, keep_open=False)
+        return self._train(until, keep_open=False)
 
     def close(self) -> None:
         """Saves what is unsaved, and frees the envs and the run directory."""
@@ -87,24 +90,24 @@ class Trainer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _run(self, until: int | None, keep_open: bool) -> dict[str, float]:
-        loop, shared = self._loop, self._loop.shared
+    def _train(self, until: int | None, keep_open: bool) -> dict[str, float]:
+        run, state = self._run, self._run.state
         if not self._closer.alive:
             resume = f"rlrun resume {shlex.quote(str(self.run_dir))}"
             raise RunError(f"This trainer has failed or is closed. To go on: {resume}")
         if until or not self.done:
-            shared.stop_reason = shared.signal = None
+            state.stop_reason = state.signal = None
             try:
                 with self._saving_on_ctrl_c():
-                    loop.learn(until, keep_open)
+                    run.learn(until, keep_open)
             except BaseException:
                 self._saved_policy.is_trusted = False  # its memory may hold half an update
                 self.close()
                 raise
             self._saved_policy.note()
-            if shared.signal:
+            if state.signal:
                 raise KeyboardInterrupt
-        return shared.recorder.latest | loop.metrics() | {STEP: self.step}
+        return run.parts.recorder.latest | run.loop.metrics() | {STEP: self.step}
 
     @contextmanager
     def _saving_on_ctrl_c(self) -> Iterator[None]:
@@ -117,7 +120,7 @@ class Trainer:
 
         def handle(number: int, _: FrameType | None) -> None:
             signal.signal(number, usual)  # a second one does not wait
-            self._loop.interrupt(number)
+            self._run.interrupt(number)
 
         with handling_signals(handle, [signal.SIGINT]):
             yield

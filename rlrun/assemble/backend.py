@@ -1,38 +1,36 @@
-"""Chooses the learner, the device and the kind of collector, and says why."""
+"""Chooses the backend, its learner and the device, and says why."""
 
-import itertools
 import math
 import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from rlrun.algos.base import Algorithm, DeepAlgorithm
+from rlrun.algos.base import Algorithm
+from rlrun.algos.deep import DeepAlgorithm
 from rlrun.backends.numpy.policy import BanditPolicy
 from rlrun.backends.numpy.ridge import RidgeLearner
 from rlrun.config.schema import RunConfig
-from rlrun.envs.inspection import EnvInfo
+from rlrun.core.limits import usable_cores
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
-from rlrun.limits import usable_cores
-from rlrun.policy import Policy
-from rlrun.targets import locate
+from rlrun.isolation.targets import locate
+from rlrun.policy import Learner, Policy
 
 # Beyond this many weights, torch's threaded or GPU products win.
 _SMALL_NETWORK = 500_000
 _LARGE_IMAGE = 32 * 32  # pixels; a convolution does much work with few weights
 
-_NATIVE_ENVS = {
-    "gymnasium.envs.classic_control.acrobot.AcrobotEnv",
-    "gymnasium.envs.classic_control.cartpole.CartPoleEnv",
-    "gymnasium.envs.classic_control.continuous_mountain_car.Continuous_MountainCarEnv",
-    "gymnasium.envs.classic_control.mountain_car.MountainCarEnv",
-    "gymnasium.envs.classic_control.pendulum.PendulumEnv",
+_GRAPH_LEARNERS = {
+    "fast": "rlrun.backends.fast.learner.FastLearner",
+    "torch": "rlrun.backends.torch.graph_learner.TorchGraphLearner",
 }
 
 
 @dataclass(frozen=True)
 class Backend:
+    """Where the maths runs, and why there."""
+
     name: str
     device: str
     threads: int
@@ -53,16 +51,7 @@ class Backend:
         return gpu_name(self.device)
 
 
-def weight_count(algorithm: Algorithm, spaces: Spaces, inputs: int | None = None) -> int:
-    """Of one MLP, roughly."""
-    if not isinstance(algorithm, DeepAlgorithm):
-        return 0
-    outputs = sum(spaces.actions.counts) or spaces.actions.size
-    sizes = [inputs or spaces.observations.width or 512, *algorithm.hidden, outputs]
-    return sum(rows * columns for rows, columns in itertools.pairwise(sizes))
-
-
-def choose_backend(config: RunConfig, algorithm: Algorithm, spaces: Spaces) -> Backend:
+def choose_backend(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces) -> Backend:
     large = _why_large(algorithm, spaces)
     obstacle = _obstacle(config, algorithm, spaces)
     if config.backend == "fast" and obstacle:
@@ -85,23 +74,10 @@ def choose_backend(config: RunConfig, algorithm: Algorithm, spaces: Spaces) -> B
     return Backend("torch", pick_device(config.device, bool(large)), threads, str(reason))
 
 
-def why_not_native(algorithm: Algorithm, env: EnvInfo) -> str | None:
-    """A subclass, wrapper or kwarg must never get the stock env's compiled copy."""
-    recipe, stock = env.recipe, env.stock_class
-    if not recipe.native:
-        return "env.native=false"
-    is_altered = recipe.eval_kwargs or env.spaces.mask or env.spaces.observations.stack > 1
-    if is_altered or not stock or f"{stock.__module__}.{stock.__name__}" not in _NATIVE_ENVS:
-        return "only unaltered classic-control envs are compiled"
-    if recipe.workers:
-        return "env.workers is set"
-    return "a bandit has no compiled collector" if algorithm.is_bandit else None
-
-
 def make_policy(
-    config: RunConfig, algorithm: Algorithm, spaces: Spaces, backend: Backend
+    config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces, backend: Backend
 ) -> Policy:
-    kind: Any = algorithm.learners[backend.name]
+    kind: Any = (algorithm.learners or _GRAPH_LEARNERS)[backend.name]
     kind = locate(kind) if isinstance(kind, str) else kind
     with backend.working():
         learner = kind(algorithm, spaces, config.seed, backend.device)
@@ -110,16 +86,16 @@ def make_policy(
     return Policy(spaces, learner, config.normalize.obs)
 
 
-def _obstacle(config: RunConfig, algorithm: Algorithm, spaces: Spaces) -> str | None:
+def _obstacle(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:
     if config.device.startswith("cuda"):
         return f"device={config.device}"
     # Inherited learners do not count: a subclass may change what the kernels assume.
-    if "fast" not in vars(type(algorithm)).get("learners", ()):
+    if algorithm.learners and "fast" not in vars(type(algorithm)).get("learners", ()):
         return f"{algorithm.name} has no compiled learner"
     return _why_only_torch(algorithm, spaces)
 
 
-def _why_only_torch(algorithm: Algorithm, spaces: Spaces) -> str | None:
+def _why_only_torch(algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:
     if algorithm.is_bandit:
         return None
     if getattr(algorithm, "network", None):
@@ -127,13 +103,19 @@ def _why_only_torch(algorithm: Algorithm, spaces: Spaces) -> str | None:
     return "images need a CNN" if spaces.observations.images else None
 
 
-def _why_large(algorithm: Algorithm, spaces: Spaces) -> str | None:
-    weights = weight_count(algorithm, spaces)
+def _why_large(algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:
+    weights = _weight_count(algorithm, spaces)
     too_wide = f"the MLP has {weights:,} weights" if weights > _SMALL_NETWORK else None
     return _why_only_torch(algorithm, spaces) or too_wide
 
 
-def _is_worth_threads(algorithm: Algorithm, spaces: Spaces) -> bool:
+def _weight_count(
+    algorithm: Algorithm[Learner], spaces: Spaces, features: int | None = None
+) -> int:
+    return algorithm.weight_count(spaces, features) if isinstance(algorithm, DeepAlgorithm) else 0
+
+
+def _is_worth_threads(algorithm: Algorithm[Learner], spaces: Spaces) -> bool:
     """On a small network, handing work to other threads takes longer than the work."""
     from rlrun.backends.torch.networks import encoder_size
 
@@ -141,7 +123,7 @@ def _is_worth_threads(algorithm: Algorithm, spaces: Spaces) -> bool:
     if any(math.prod(image.image_shape[1:]) >= _LARGE_IMAGE for image in images):
         return True
     weights, features = encoder_size(spaces.observations, getattr(algorithm, "network", None))
-    return weights + weight_count(algorithm, spaces, features) > _SMALL_NETWORK
+    return weights + _weight_count(algorithm, spaces, features) > _SMALL_NETWORK
 
 
 def usable_threads() -> int:

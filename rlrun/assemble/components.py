@@ -5,12 +5,12 @@ from typing import Any
 from rlrun.algos.base import Algorithm
 from rlrun.callbacks import Callback
 from rlrun.config.schema import RunConfig
+from rlrun.core.seeding import derive_seed
 from rlrun.exactness.guard import Guard
 from rlrun.isolation.sandbox import Sandbox
+from rlrun.isolation.targets import Spec, build, is_ours, locate
 from rlrun.loggers.recorder import Outlet
-from rlrun.policy import Policy
-from rlrun.seeding import derive_seed
-from rlrun.targets import Spec, build, is_ours, locate
+from rlrun.policy import Learner, Policy
 
 
 def make_callbacks(
@@ -39,7 +39,9 @@ def make_outlets(config: RunConfig) -> list[Outlet]:
     return outlets
 
 
-def guard_of_algorithm(config: RunConfig, algorithm: Algorithm, policy: Policy) -> Guard | None:
+def guard_of_algorithm(
+    config: RunConfig, algorithm: Algorithm[Learner], policy: Policy
+) -> Guard | None:
     """None if all of its code is rlrun's, which draws from no global generator."""
     if is_ours(type(algorithm)) and not policy.has_users_code:
         return None

@@ -11,17 +11,17 @@ from typing import Any
 from rlrun.assemble.backend import Backend, choose_backend, make_policy
 from rlrun.backends.numpy.policy import read_bandit
 from rlrun.callbacks import Epsilon, Evaluate
-from rlrun.callbacks.evaluate import rules_of
 from rlrun.config.schema import RunConfig
+from rlrun.core.seeding import derive_seed
 from rlrun.envs.inspection import EnvInfo, inspect_env
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError, RunError
-from rlrun.experience.evaluation import Evaluation, Player, evaluate
+from rlrun.evaluation.episodes import EpisodeRunner, EvalSettings, evaluate
+from rlrun.experience.evaluation import Evaluation
+from rlrun.isolation.targets import arguments_of, build, explaining_a_move, extend_path
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
-from rlrun.seeding import derive_seed
-from rlrun.targets import arguments_of, build, explaining_a_move, extend_path
 
 log = logging.getLogger(__name__)
 
@@ -95,26 +95,26 @@ def same_env(saved: Saved) -> EnvInfo:
 
 
 def score(
-    saved: Saved, env: EnvInfo, player: Player, episodes: int | None, seed: int | None
+    saved: Saved, env: EnvInfo, runner: EpisodeRunner, episodes: int | None, seed: int | None
 ) -> Evaluation:
     """Plays by the run's evaluation settings.
 
     The default episodes are new ones: those that picked the best checkpoint would flatter it.
     """
     config = saved.config
-    settings = Evaluate(**_settings(config, "eval", Evaluate))
+    options = Evaluate(**_settings(config, "eval", Evaluate))
     epsilon = Epsilon(**_settings(config, "epsilon", Epsilon))
     explores = build(config.algo).epsilon_greedy
     in_training = epsilon.over(config.horizon)(saved.step) if explores else 0.0
-    rules = rules_of(settings, env, epsilon.eval, in_training)
+    settings = EvalSettings.of(options, env, epsilon.eval, in_training)
     seed = derive_seed(config.seed, "fresh episodes") if seed is None else seed
 
     with saved.backend.working():
-        result = evaluate(player, seed, episodes or settings.episodes, rules)
+        result = evaluate(runner, seed, episodes or options.episodes, settings)
     if math.isnan(result.mean_reward):
-        raise RunError(result.cap_notice(rules.max_steps))
+        raise RunError(result.cap_notice(settings.max_steps))
     if result.capped:
-        log.warning(result.cap_notice(rules.max_steps))
+        log.warning(result.cap_notice(settings.max_steps))
     return result
 
 

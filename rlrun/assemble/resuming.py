@@ -1,4 +1,4 @@
-"""From a run directory to a trainer that goes on where its checkpoint left off."""
+"""From a run directory to a run that goes on where its checkpoint left off."""
 
 import dataclasses
 import json
@@ -8,31 +8,31 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from rlrun.arguments import check_arguments
 from rlrun.assemble.backend import usable_threads
 from rlrun.assemble.plan import Plan, make_plan
-from rlrun.assemble.training import build_trainer, facts_of, machine_of
-from rlrun.bookkeeping import Home
+from rlrun.assemble.training import build_run, facts_of, machine_of
 from rlrun.config.changes import check_changes
 from rlrun.config.schema import RunConfig
+from rlrun.core.arguments import check_arguments
+from rlrun.core.state import State, flatten
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError, is_users_file
+from rlrun.isolation.targets import arguments_of, locate
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.documents import upgraded
 from rlrun.runs.files import refuse_links
 from rlrun.runs.lock import RunLock
 from rlrun.runs.provenance import provenance
-from rlrun.state import State, flatten
-from rlrun.targets import arguments_of, locate
-from rlrun.trainer import Trainer
+from rlrun.training.run import Run
+from rlrun.training.writer import RunHandle
 
 log = logging.getLogger(__name__)
 
 _ORIGIN = ("started", "command", "git_commit", "git_dirty", "sweep", "job", "callback_objects")
 
 
-def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Trainer:
+def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Run:
     """`config` is the run's own, with any overrides. Nothing is written until all is accepted."""
     manifest = directory.read_manifest()
     refuse_links(directory.path / name for name in ("checkpoints", "videos"))
@@ -46,8 +46,7 @@ def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Trainer
     # The checkpoint's copy, because config.yaml may have been edited since.
     saved = upgraded(state["config"]) if state else directory.read_config()
     config = config.extended_from(saved)
-    is_bandit = locate(config.algo["_target_"]).is_bandit
-    changes = check_changes(_with_new_defaults(saved, config), config.to_dict(), is_bandit)
+    changes = check_changes(_with_new_defaults(saved, config), config.to_dict())
     step = state["step"] if state else 0
     if config.total_steps <= step - config.n_envs:
         raise ConfigError(f"The run is at step {step:,} already. Set total_steps above that.")
@@ -61,10 +60,10 @@ def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Trainer
         raise ConfigError(
             f"The spaces or the data of {config.env.id} have changed since this run began."
         )
-    trainer = build_trainer(plan, warm_start=state is None)
+    run = build_run(plan, warm_start=state is None)
     with ExitStack() as on_failure:
-        on_failure.callback(trainer.close)
-        differences = _restore(trainer, plan, state, path) if state else []
+        on_failure.callback(run.close)
+        differences = _restore(run, plan, state, path) if state else []
         log.info(
             f"Resuming at step {step:,}" if state else "Starting again: there is no checkpoint"
         )
@@ -76,12 +75,12 @@ def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Trainer
         facts = facts_of(plan) | now | {key: manifest[key] for key in _ORIGIN if key in manifest}
         facts |= {"exact": was_exact, "resumes": [*earlier, record]}
         directory.clear_after(step)
-        home = Home(
+        handle = RunHandle(
             directory.path, lock, config.to_dict(), machine_of(plan), facts, step if state else None
         )
-        trainer.open(home, differences)
+        run.open(handle, differences)
         on_failure.pop_all()
-    return trainer
+    return run
 
 
 def _with_new_defaults(saved: State, config: RunConfig) -> State:
@@ -122,7 +121,7 @@ def _for_json(changes: dict[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(changes), parse_constant=str)
 
 
-def _restore(trainer: Trainer, plan: Plan, state: State, path: Path) -> list[str]:
+def _restore(run: Run, plan: Plan, state: State, path: Path) -> list[str]:
     before = flatten(state["machine"])
     now = flatten(machine_of(plan, libraries=state["machine"]["versions"]))
     differences = [
@@ -133,7 +132,7 @@ def _restore(trainer: Trainer, plan: Plan, state: State, path: Path) -> list[str
     if plan.backend.device != "cpu":
         differences.append("a GPU does not promise the same rounding twice")
     try:
-        return differences + trainer.load_state_dict(state)
+        return differences + run.load_state_dict(state)
     except (KeyError, ValueError, TypeError, RuntimeError) as error:
         if any(
             is_users_file(frame.filename) for frame in traceback.extract_tb(error.__traceback__)

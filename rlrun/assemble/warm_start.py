@@ -4,12 +4,12 @@ import dataclasses
 import logging
 from pathlib import Path
 
+from rlrun.core.state import split
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
-from rlrun.state import split
 
 log = logging.getLogger(__name__)
 

@@ -1,74 +1,87 @@
 """The interface of a callback, and its view of the run."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import gymnasium as gym
 
+from rlrun.core.state import State
 from rlrun.envs.checked import Episode
-from rlrun.envs.vector import LocalEnvs
-from rlrun.errors import ConfigError
 from rlrun.experience.evaluation import Evaluation
 from rlrun.policy import Policy
-from rlrun.state import State
-
-if TYPE_CHECKING:
-    from rlrun.callbacks.shared import Shared
 
 
-class Context:
-    """What a callback may read and do."""
-
-    def __init__(self, shared: "Shared") -> None:
-        self._shared = shared
+class Context(Protocol):
+    """What a callback may read and do. The built-in callbacks have nothing else."""
 
     @property
     def step(self) -> int:
-        return self._shared.step
+        """Env steps so far, summed over all envs."""
 
     @property
     def total_steps(self) -> int:
-        return self._shared.total_steps
+        """The step at which the run finishes."""
 
     @property
     def episodes(self) -> int:
         """Training episodes that have ended."""
-        return self._shared.recorder.n_episodes
 
     @property
     def seconds(self) -> float:
         """Wall-clock time since training began, evaluations included."""
-        return self._shared.clock.wall_seconds
 
     @property
     def directory(self) -> Path:
-        return self._shared.directory.path
+        """The run directory. It does not exist yet in `setup`."""
 
     @property
     def policy(self) -> Policy:
-        return self._shared.policy
+        """The policy as it is now."""
 
     @property
     def envs(self) -> list[gym.Env[Any, Any]]:
         """The Gymnasium envs that are being trained on."""
-        envs = self._shared.collector.envs
-        if not isinstance(envs, LocalEnvs):
-            raise ConfigError(
-                "A callback asked for the envs, which are compiled or in workers. "
-                "Set env.native=false and env.workers=0."
-            )
-        for member in envs.members.values():
-            member.watch()  # the callback may change even an env that is well known
-        return [member.env for member in envs.members.values()]
+
+    @property
+    def reward_threshold(self) -> float | None:
+        """The score at which the env counts as solved, if it declares one."""
+
+    @property
+    def is_ending(self) -> bool:
+        """Whether this is the final evaluation, or `on_end`."""
+
+    @property
+    def is_evaluated(self) -> bool:
+        """Whether the run has an `Evaluate` callback, whose keys say how it is evaluated."""
+
+    @property
+    def last_evaluation_step(self) -> int | None:
+        """The step of the latest evaluation, if there has been one."""
+
+    @property
+    def checkpoint_seconds(self) -> float:
+        """How long it took to write the latest checkpoint."""
 
     def log(self, metrics: Mapping[str, float]) -> None:
         """Sends numbers to every logger, at the current step."""
-        self._shared.recorder.add(metrics)
 
     def stop(self, reason: str = "a callback stopped the run") -> None:
         """Ends the run at this step, after a final evaluation and checkpoint."""
-        self._shared.stop_reason = self._shared.stop_reason or str(reason)
+
+    def save_checkpoint(self) -> None:
+        """Has the last checkpoint written at this step, once all callbacks have had their turn."""
+
+    def evaluate(self) -> Evaluation:
+        """Evaluates the policy now. That is logged, may set the best checkpoint, and calls every
+        callback's `before_eval`, `on_new_best` and `after_eval`."""
+
+    def check_video(self) -> None:
+        """Raises `ConfigError` if `record_video` cannot work. Call it in `setup`."""
+
+    def record_video(self, path: str | os.PathLike[str], episodes: int = 1) -> None:
+        """Films the first evaluation episodes as .mp4 or .gif, at a path in the run directory."""
 
 
 class Callback:

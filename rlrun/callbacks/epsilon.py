@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from rlrun.arguments import Count, Fraction
-from rlrun.callbacks.base import Callback, Context
-from rlrun.schedules import Schedule, Shape, check_ends
+from rlrun.callbacks.base import Callback
+from rlrun.core.arguments import Count, Fraction
+from rlrun.core.schedules import Schedule, Shape, check_ends
 
 
 @dataclass(kw_only=True)
 class Epsilon(Callback):
-    """Its defaults are also how DQN explores when this callback is off."""
+    """The schedule of epsilon. Its defaults are also how DQN explores when this callback is off."""
 
     schedule: Shape = "linear"
     start: Fraction = 1.0
@@ -22,10 +22,6 @@ class Epsilon(Callback):
         check_ends(self.schedule, ends)
 
     def over(self, horizon: int) -> Schedule:
+        """Epsilon by env step, in a run whose schedules span `horizon` steps."""
         steps = self.decay_steps or max(1, horizon // 10)
         return Schedule(self.start, self.final, steps, self.schedule)
-
-    def setup(self, run: Context) -> None:
-        shared = run._shared
-        shared.exploration.set_epsilon(self.over(shared.horizon))
-        shared.eval_epsilon = self.eval

@@ -3,26 +3,27 @@
 import math
 from dataclasses import dataclass
 
-from rlrun.arguments import Count, CountOrZero, NonNegative, Positive
 from rlrun.callbacks.base import Callback, Context
-from rlrun.callbacks.evaluate import required_evaluation
+from rlrun.callbacks.evaluate import require_evaluation
+from rlrun.core.arguments import Count, CountOrZero, NonNegative, Positive
+from rlrun.core.state import State
 from rlrun.envs.checked import Episode
 from rlrun.errors import ConfigError
 from rlrun.experience.evaluation import Evaluation
-from rlrun.state import State
 
 
 @dataclass(kw_only=True)
 class StopOnReward(Callback):
+    """Stops when an evaluation's mean reward reaches a threshold."""
+
     threshold: float | None = None  # null: the env's own
 
     def setup(self, run: Context) -> None:
-        required_evaluation(run, "stop_on_reward")
-        env = run._shared.env
-        goal = env.reward_threshold if self.threshold is None else self.threshold
+        require_evaluation(run, "stop_on_reward")
+        goal = run.reward_threshold if self.threshold is None else self.threshold
         if goal is None:
             raise ConfigError(
-                f"{env.recipe.id} has no reward threshold of its own. "
+                "This env has no reward threshold of its own. "
                 "Set callbacks.stop_on_reward.threshold=..."
             )
         self._goal = goal
@@ -34,6 +35,8 @@ class StopOnReward(Callback):
 
 @dataclass(kw_only=True)
 class StopOnPlateau(Callback):
+    """Stops when evaluations have ceased to improve."""
+
     patience: Count = 5  # evaluations in a row without improvement
     min_evals: CountOrZero = 0  # evaluations that do not count against the patience
     min_delta: NonNegative = 0.0
@@ -42,10 +45,10 @@ class StopOnPlateau(Callback):
         self._best, self._seen, self._waited = -math.inf, 0, 0
 
     def setup(self, run: Context) -> None:
-        required_evaluation(run, "stop_on_plateau")
+        require_evaluation(run, "stop_on_plateau")
 
     def after_eval(self, run: Context, result: Evaluation) -> None:
-        if run._shared.ending:  # off the schedule, and an extended run must not count it
+        if run.is_ending:  # off the schedule, and an extended run must not count it
             return
         self._seen += 1
         if result.mean_reward > self._best + self.min_delta:
@@ -64,6 +67,8 @@ class StopOnPlateau(Callback):
 
 @dataclass(kw_only=True)
 class StopOnEpisodes(Callback):
+    """Stops after a number of training episodes."""
+
     episodes: Count  # summed over all envs
 
     def on_episode(self, run: Context, episode: Episode) -> None:
@@ -73,6 +78,8 @@ class StopOnEpisodes(Callback):
 
 @dataclass(kw_only=True)
 class StopOnTime(Callback):
+    """Stops after a wall-clock time, evaluations included."""
+
     seconds: Positive
 
     def __post_init__(self) -> None:

@@ -17,18 +17,18 @@ def run(arguments: list[str]) -> int:
     from rich.filesize import decimal
 
     from rlrun.assemble.plan import make_plan
-    from rlrun.assemble.training import build_trainer
+    from rlrun.assemble.training import build_run
     from rlrun.config.compose import Composer
     from rlrun.config.overrides import normalize
     from rlrun.config.resolve import resolve
+    from rlrun.core.limits import available_bytes
     from rlrun.envs.trial import try_env
-    from rlrun.limits import available_bytes
 
     composer = Composer(options.config_dir, options.config_name)
     config = resolve(composer, normalize(options.overrides, multirun=False))
     plan = make_plan(config, thorough=True)
     trial = try_env(plan.env, config.seed)
-    build_trainer(plan).close()  # networks, callbacks and workers get their say too
+    build_run(plan).close()  # networks, callbacks and workers get their say too
 
     spaces, limit = plan.env.spaces, plan.env.step_limit
     inputs = ", ".join(f"{name} {shape}" for name, shape in spaces.observations.shapes.items())
@@ -49,7 +49,7 @@ def run(arguments: list[str]) -> int:
     flags = [episode.success for episode in trial.episodes if episode.success is not None]
     succeeded = f"true in {sum(flags)} of {len(flags)} episodes" if flags else "not given"
     say(f'info["is_success"]: {succeeded}')
-    stall = plan.algorithm.stall(config.horizon, config.total_steps)
+    stall = plan.algorithm.schedule_warning(config.horizon, config.total_steps)
     for warning in filter(None, [stall, *trial.warnings]):
         log.warning(warning)
     say("Ready to train.")

@@ -5,8 +5,8 @@ import logging
 from pathlib import Path
 
 from rlrun.cli.output import Parser, say, table
+from rlrun.core.text import visible
 from rlrun.errors import ConfigError
-from rlrun.text import visible
 
 log = logging.getLogger(__name__)
 

@@ -61,7 +61,7 @@ def _candidates(before: list[str], word: str) -> list[str]:
     from rlrun.config.components import BUILT_IN_CALLBACKS, BUILT_IN_LOGGERS
     from rlrun.config.overrides import normalize
     from rlrun.config.resolve import resolve
-    from rlrun.state import flatten
+    from rlrun.core.state import flatten
 
     # Only built-in files are resolved: the user's may name code, which a Tab must not run.
     given = [each for each in before if re.fullmatch(r"(algo|callbacks|experiment)=[^,]+", each)]

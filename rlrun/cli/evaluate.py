@@ -19,8 +19,8 @@ def run(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
 
     from rlrun.assemble.loading import load_saved, same_env, score
-    from rlrun.experience.evaluation import PythonPlayer
-    from rlrun.experience.video import has_display
+    from rlrun.evaluation.episodes import PythonRunner
+    from rlrun.evaluation.video import has_display
 
     if options.render and not (has_display() or "SDL_VIDEODRIVER" in os.environ):
         raise ConfigError("--render needs a display. Without one, use `rlrun video`.")
@@ -29,9 +29,9 @@ def run(arguments: list[str]) -> int:
         saved = load_saved(options.run, options.checkpoint)
         env = same_env(saved)
         with contextlib.closing(
-            PythonPlayer(env.recipe, saved.policy, saved.config.seed, mode)
-        ) as player:
-            result = score(saved, env, player, options.episodes, options.seed)
+            PythonRunner(env.recipe, saved.policy, saved.config.seed, mode)
+        ) as runner:
+            result = score(saved, env, runner, options.episodes, options.seed)
     figures = result.summary() | {"episodes": len(result.rewards)}
     if options.json:
         say(json.dumps(figures | {"checkpoint": saved.checkpoint, "step": saved.step}))

@@ -9,7 +9,7 @@ from contextlib import closing
 from rlrun.cli.output import say
 from rlrun.errors import Abandoned, RunError
 from rlrun.isolation.watchdog import Watchdog
-from rlrun.trainer import Trainer
+from rlrun.training.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -17,13 +17,13 @@ log = logging.getLogger(__name__)
 _SECONDS_TO_EXIT = 5.0
 
 
-def train(trainer: Trainer) -> int:
-    resume = f"rlrun resume {shlex.quote(str(trainer.run_dir))}"
-    watchdog = Watchdog(trainer.interrupt)
-    with watchdog.watching(), closing(trainer):
-        log.info(f"Run directory: {trainer.run_dir}")
+def train(run: Run) -> int:
+    resume = f"rlrun resume {shlex.quote(str(run.run_dir))}"
+    watchdog = Watchdog(run.interrupt)
+    with watchdog.watching(), closing(run):
+        log.info(f"Run directory: {run.run_dir}")
         try:
-            trainer.learn()
+            run.learn()
         except Abandoned:
             raise RunError(
                 f"The user's code hung before training began. To go on: {resume}"
@@ -31,7 +31,7 @@ def train(trainer: Trainer) -> int:
         except Exception as error:
             error.add_note(f"Once that is mended: {resume}")
             raise
-    say(_summary(trainer, resume))
+    say(_summary(run, resume))
     code = 128 + watchdog.signal if watchdog.signal else 0
     if watchdog.abandoned:  # Python would wait for the threads and processes of the code that hung
         timer = threading.Timer(_SECONDS_TO_EXIT, os._exit, [code])
@@ -40,21 +40,24 @@ def train(trainer: Trainer) -> int:
     return code
 
 
-def _summary(trainer: Trainer, resume: str) -> str:
-    run, quoted = trainer.manifest, shlex.quote(str(trainer.run_dir))
-    why = f": {run['stop_reason']}" if run["stop_reason"] else ""
-    when = f"at step {run['step']:,} after {run['wall_seconds']:.1f} s"
-    lines = [f"{run['status'].capitalize()} {when}{why}."]
-    if "rows_counted" in run:
-        lines.append(f"{run['rows_counted']:,} of the {run['step']:,} rows shown counted.")
-    if run["best_mean_reward"] is not None:
+def _summary(run: Run, resume: str) -> str:
+    manifest, quoted = run.manifest, shlex.quote(str(run.run_dir))
+    why = f": {manifest['stop_reason']}" if manifest["stop_reason"] else ""
+    when = f"at step {manifest['step']:,} after {manifest['wall_seconds']:.1f} s"
+    lines = [f"{manifest['status'].capitalize()} {when}{why}."]
+    if "rows_counted" in manifest:
         lines.append(
-            f"Best evaluation: {run['best_mean_reward']:.5g} at step {run['best_step']:,}."
+            f"{manifest['rows_counted']:,} of the {manifest['step']:,} rows shown counted."
         )
-    lines.append(f"Saved in {trainer.run_dir}. Next:")
+    if manifest["best_mean_reward"] is not None:
+        score, step = manifest["best_mean_reward"], manifest["best_step"]
+        lines.append(f"Best evaluation: {score:.5g} at step {step:,}.")
+    lines.append(f"Saved in {run.run_dir}. Next:")
     lines.append(
-        f"  {resume}" if run["status"] == "interrupted" else f"  rlrun eval {quoted} --episodes 100"
+        f"  {resume}"
+        if manifest["status"] == "interrupted"
+        else f"  rlrun eval {quoted} --episodes 100"
     )
-    if any(trainer.run_dir.glob("events.out.tfevents.*")):
-        lines.append(f"  tensorboard --logdir {shlex.quote(str(trainer.run_dir.parent))}")
+    if any(run.run_dir.glob("events.out.tfevents.*")):
+        lines.append(f"  tensorboard --logdir {shlex.quote(str(run.run_dir.parent))}")
     return "\n".join(lines)

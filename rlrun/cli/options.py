@@ -4,8 +4,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from rlrun.arguments import Count, CountOrZero, convert
 from rlrun.cli.output import Parser
+from rlrun.core.arguments import Count, CountOrZero, convert
 from rlrun.errors import ConfigError
 
 

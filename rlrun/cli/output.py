@@ -11,8 +11,8 @@ import traceback
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
+from rlrun.core.text import visible
 from rlrun.errors import DISK_FAULTS, ConfigError, RunError, nearest
-from rlrun.text import visible
 
 # What torch, the dynamic loader and Python say in place of a MemoryError.
 _NO_MEMORY = r"(?i)can(no|')t allocate memory|bad_alloc"

@@ -31,8 +31,8 @@ def run(arguments: list[str]) -> int:
     from rlrun.cli import job
     from rlrun.config.resolve import override_saved
     from rlrun.config.validate import validate
+    from rlrun.isolation.targets import explaining_a_move
     from rlrun.loggers.mlflow import send_waiting_rows
-    from rlrun.targets import explaining_a_move
 
     directory = RunDirectory.existing(options.run)
     with ExitStack() as stack:

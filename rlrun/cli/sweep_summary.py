@@ -6,11 +6,11 @@ from collections import Counter
 from typing import Any
 
 from rlrun.cli.output import figure, say, table
+from rlrun.core.text import visible
 from rlrun.runs.documents import config_text
 from rlrun.runs.files import replace_text
 from rlrun.runs.sweep import Job, SweepDirectory
 from rlrun.sweeps.search import by_trial, trial_score
-from rlrun.text import visible
 
 
 def summarize(sweep: SweepDirectory, manifest: dict[str, Any], jobs: list[Job]) -> None:

@@ -9,10 +9,10 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
 from rlrun.cli.output import figure, say
 from rlrun.cli.sweep_summary import short_label
+from rlrun.core.text import visible
 from rlrun.errors import ConfigError
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
-from rlrun.text import visible
 
 _ENDED = (*SUCCEEDED, "failed")
 _IN_MANIFEST = ("number", "label", "trial", "status", "run", "score", "error")

@@ -12,7 +12,7 @@ def run(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
 
     from rlrun.assemble.loading import load_saved, same_env, score
-    from rlrun.experience.video import filming
+    from rlrun.evaluation.video import filming
 
     saved = load_saved(options.run, options.checkpoint)
     path, env = output_file(options, "video", ".mp4", ".gif"), same_env(saved)

@@ -4,26 +4,23 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from rlrun.core.state import flatten
 from rlrun.errors import ConfigError
-from rlrun.state import flatten
+from rlrun.isolation.targets import Spec, build
 
-# No saved state has a shape or a meaning that depends on these. The first match decides.
+# No saved state has a shape or a meaning that depends on these. The first match decides. Each
+# algorithm answers for its own keys.
 _CHANGEABLE = {
     "total_steps schedule_steps log_every backend device threads python_path logger.*": True,
     "callbacks.eval.every callbacks.eval.render": True,
     "callbacks.eval.* callbacks.epsilon.eval": False,  # scores would stop being comparable
     "callbacks.*": True,
     "env.workers env.worker_timeout env.native": True,
-    "algo.lr algo.lr_* algo.max_grad_norm algo.gradient_steps algo.tau algo.n_epochs": True,
-    "algo.clip_range* algo.target_kl algo.ent_coef algo.vf_coef algo.gae_lambda": True,
-    "algo.batch_size algo.train_freq algo.target_update_interval algo.noise_std algo.alpha": True,
 }
 _PATHS = ("env.id", "env.kwargs.path", "algo._target_", "algo.network._target_")
 
 
-def check_changes(
-    old: Mapping[str, Any], new: Mapping[str, Any], is_bandit: bool
-) -> dict[str, Any]:
+def check_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
     """The keys that differ, with their new values. Refuses any that cannot change."""
     before, after = _leaves(old), _leaves(new)
     changes = {
@@ -31,7 +28,7 @@ def check_changes(
     }
     for key, value in changes.items():
         is_new_callback = key.startswith("callbacks.") and key.split(".")[1] not in old["callbacks"]
-        if not (is_new_callback or _may_change(key, before.get(key), value, is_bandit)):
+        if not (is_new_callback or _may_change(key, before.get(key), value, new["algo"])):
             raise refusal(f"{key} (from {before.get(key)} to {value})")
     return changes
 
@@ -53,14 +50,12 @@ def _differ(old: Any, new: Any) -> bool:
     return bool(old != new) and repr(old) != repr(new)  # NaN differs even from itself
 
 
-def _may_change(key: str, old: Any, new: Any, is_bandit: bool) -> bool:
+def _may_change(key: str, old: Any, new: Any, algo: Spec) -> bool:
     if fnmatchcase(key, "env.wrappers.*._target_") or key in _PATHS:
         is_same_name = str(old).rpartition("/")[2] == str(new).rpartition("/")[2]
         return is_same_name and "/" in str(old)  # the same file, in a folder that has moved
-    if (key == "algo.batch_size" and is_bandit) or (
-        key == "algo.ent_coef" and "auto" in (old, new)
-    ):
-        return False
+    if key.startswith("algo."):
+        return build(algo).may_change(key.removeprefix("algo."), old, new)
     for patterns, allowed in _CHANGEABLE.items():
         if any(fnmatchcase(key, pattern) for pattern in patterns.split()):
             return allowed

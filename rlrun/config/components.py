@@ -3,13 +3,14 @@
 from typing import Any
 
 from rlrun.algos.base import Algorithm
-from rlrun.arguments import convert
+from rlrun.algos.deep import DeepAlgorithm
 from rlrun.callbacks import Callback, Epsilon, Evaluate
-from rlrun.config.sources import BUILT_IN, find_file
+from rlrun.config.algorithms import built_in_target
 from rlrun.config.user_code import UserCode
+from rlrun.core.arguments import convert
 from rlrun.errors import ConfigError, nearest
+from rlrun.isolation.targets import Spec, arguments_of, build, is_ours, locate
 from rlrun.loggers.base import Logger
-from rlrun.targets import Spec, arguments_of, build, locate
 
 # Naming one of these, as in callbacks.stop_on_time.seconds=60, is enough to turn it on.
 BUILT_IN_CALLBACKS = {
@@ -35,10 +36,15 @@ def check_algorithm(spec: Spec, code: UserCode) -> Spec:
     if spec.get("network") is not None:
         spec = spec | {"network": code.check(spec["network"], "algo.network", supplied=1)}
     spec = code.check(spec, "algo", base=Algorithm)
-    build(spec)  # for the checks that span several keys
+    algorithm = build(spec)  # for the checks that span several keys
+    if not (algorithm.learners or isinstance(algorithm, DeepAlgorithm)):
+        raise ConfigError(
+            f"{type(algorithm).__name__} has no `learners`. Give it one, or subclass "
+            "rlrun.DeepAlgorithm and write `build` and `policy`."
+        )
     name, kind = spec["name"].lower(), locate(spec["_target_"])
-    is_built_in = kind.__module__.startswith("rlrun.") and find_file(BUILT_IN, f"algo/{name}")
-    if is_built_in and name.removeprefix("maskable_") != kind.__name__.lower():
+    expected = built_in_target(name)
+    if expected and is_ours(kind) and kind is not locate(expected):
         raise ConfigError(f"This would train {kind.__name__} and call it {name}. Use algo={name}.")
     return spec
 

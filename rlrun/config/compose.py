@@ -22,8 +22,8 @@ from omegaconf.errors import OmegaConfBaseException
 from rlrun.config.files import PRESET_KEY
 from rlrun.config.overrides import parse
 from rlrun.config.sources import BUILT_IN, FallbackSource, FolderSource, find_file
+from rlrun.core.yaml_limits import check_interpolations
 from rlrun.errors import ConfigError, missing_extra, suggest
-from rlrun.yaml_limits import check_interpolations
 
 _PLUGINS = {  # Hydra's choice: our extra, and its packages
     "joblib": ("joblib", "hydra-joblib-launcher"),

@@ -10,10 +10,10 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 
+from rlrun.core.yaml_limits import check_aliases, check_numbers
 from rlrun.envs.families import ENV_FAMILIES
 from rlrun.errors import ConfigError, warn_once
 from rlrun.runs.documents import upgraded
-from rlrun.yaml_limits import check_aliases, check_numbers
 
 GROUPS = ("algo", "env", "callbacks", "logger", "preset", "experiment")
 # The key that picks from a group, and the keys which, beside it, make it a mere value.

@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Annotated, Any, Literal
 
-from rlrun.arguments import Count, FileName, Range, check_arguments
+from rlrun.core.arguments import Count, FileName, Range, check_arguments
 from rlrun.envs.recipe import Recipe
-from rlrun.targets import Spec
+from rlrun.isolation.targets import Spec
 
 
 @dataclass(frozen=True, kw_only=True)

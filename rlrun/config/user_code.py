@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from rlrun.arguments import check_arguments, convert
+from rlrun.core.arguments import check_arguments, convert
 from rlrun.errors import ConfigError
-from rlrun.targets import (
+from rlrun.isolation.targets import (
     Spec,
     arguments_of,
     copy_of,

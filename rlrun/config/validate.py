@@ -6,18 +6,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlrun.arguments import check_arguments, convert
 from rlrun.config.components import check_algorithm, check_callbacks, check_loggers
 from rlrun.config.files import GROUPS, PRESET_KEY
 from rlrun.config.schema import RunConfig
 from rlrun.config.user_code import UserCode
+from rlrun.core.arguments import check_arguments, convert
+from rlrun.core.state import Unstorable, split
+from rlrun.core.values import from_text
 from rlrun.envs.lookup import find_env
 from rlrun.envs.table.env import Table
 from rlrun.errors import ConfigError, nearest
+from rlrun.isolation.targets import locate
 from rlrun.runs.naming import folder_name
-from rlrun.state import Unstorable, split
-from rlrun.targets import locate
-from rlrun.values import from_text
 
 _OTHER_NAMES = {"total_timesteps": "total_steps", "n_timesteps": "total_steps", "algorithm": "algo"}
 

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from rlrun.arguments import CountOrZero, Fraction, NonNegative, Range
+from rlrun.core.arguments import CountOrZero, Fraction, NonNegative, Range
 from rlrun.errors import ConfigError
 
 _Size = Annotated[int, Range(1, 10_000)]

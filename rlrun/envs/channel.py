@@ -5,7 +5,7 @@ from multiprocessing.connection import Connection
 
 from safetensors.numpy import load, save
 
-from rlrun.state import State, join, split
+from rlrun.core.state import State, join, split
 
 
 def send(connection: Connection, message: State) -> None:

@@ -1,13 +1,13 @@
 """One Gymnasium env, with all that it returns copied, checked and encoded."""
 
 import logging
-import math
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
+from rlrun.core.seeding import derive_seed
 from rlrun.envs import atari
 from rlrun.envs.lookup import find_env
 from rlrun.envs.make import explaining_pygame, is_well_known, make_env, reset_env, step_env
@@ -18,7 +18,6 @@ from rlrun.envs.spaces import Spaces
 from rlrun.envs.table.env import REJECTED
 from rlrun.errors import Abandoned, RunError, located, warn_once
 from rlrun.isolation.sandbox import Sandbox
-from rlrun.seeding import derive_seed
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +39,7 @@ class CheckedEnv:
 
     obs: Obs
     mask: np.ndarray | None
+    is_valid = True  # whether the latest step counts; the replay of a log rejects some
 
     def __init__(
         self, recipe: Recipe, spaces: Spaces, seed: int, render_mode: str | None = None
@@ -73,10 +73,7 @@ class CheckedEnv:
 
     def step(self, action: np.ndarray) -> tuple[float, bool, bool]:
         """Returns the reward to learn from, whether the return ends here, and whether the
-        episode does. A time limit ends the episode but not the return.
-
-        The reward is NaN for a round that the replay of a log rejects.
-        """
+        episode does. A time limit ends the episode but not the return."""
         with self._running:
             result = step_env(self.env, self.spaces.actions.decode(action))
             observation, reward, terminated, truncated, info = result
@@ -93,8 +90,7 @@ class CheckedEnv:
             self._success = bool(info["is_success"])
         if info.get("regret") is not None:
             self.regret = (self.regret or 0.0) + _scalar(info["regret"], 'info["regret"]')
-        if REJECTED in info:
-            return math.nan, terminated, ended
+        self.is_valid = REJECTED not in info
         if self._is_atari:
             reward, lost_life = atari.learning_signal(reward, self._lives, info["lives"])
             self._lives, terminated = info["lives"], terminated or lost_life

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from rlrun.core.seeding import derive_seed, stream
 from rlrun.envs.checked import CheckedEnv
 from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.make import wrappers_of
@@ -15,8 +16,7 @@ from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError, located
 from rlrun.exactness.inventory import BulkChecksums
 from rlrun.exactness.keeper import Keeper
-from rlrun.seeding import derive_seed, stream
-from rlrun.targets import is_in_memory
+from rlrun.isolation.targets import is_in_memory
 
 _SHORT_SCRIPT, _LONG_SCRIPT, _MOST_SECONDS = 6, 5000, 3.0
 _NEIGHBOUR_ARRIVES, _NEIGHBOUR_STEPS = 2, 3

@@ -9,9 +9,9 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from rlrun.arguments import convert
+from rlrun.core.arguments import convert
 from rlrun.errors import ConfigError, missing_extra, nearest, suggest, warn_once
-from rlrun.targets import import_source, locate, split_target
+from rlrun.isolation.targets import import_source, locate, split_target
 
 Factory = Callable[..., gym.Env[Any, Any]]
 

@@ -10,13 +10,13 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from rlrun.core.values import tagged_in
 from rlrun.envs import atari
 from rlrun.envs.lookup import Factory, check_kwargs, constructor_of, find_env
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.table.env import Table, TableOfRevision1
 from rlrun.errors import ConfigError, RunError, missing_extra
-from rlrun.targets import arguments_of, as_declared, decoded, locate
-from rlrun.values import tagged_in
+from rlrun.isolation.targets import arguments_of, as_declared, decoded, locate
 
 # These keep no state that a replay of their actions misses, and share none between copies.
 _WELL_KNOWN = (

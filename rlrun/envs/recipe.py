@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
-from rlrun.arguments import Count, Positive, Range
+from rlrun.core.arguments import Count, Positive, Range
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.core.state import State
 from rlrun.envs.actions import Actions
 from rlrun.isolation.sandbox import export
-from rlrun.state import State
 
 MOST_REPLAYED = 2_000_000  # steps; this bounds the memory of an episode that never ends
 

@@ -13,6 +13,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rlrun.core.seeding import stream
+from rlrun.core.state import State, checksum, split
 from rlrun.envs.checked import CheckedEnv
 from rlrun.envs.make import is_stock, wrappers_of
 from rlrun.envs.recipe import Recipe
@@ -21,8 +23,6 @@ from rlrun.envs.spaces import Spaces
 from rlrun.errors import located
 from rlrun.exactness.inventory import BulkChecksums
 from rlrun.exactness.keeper import Keeper
-from rlrun.seeding import stream
-from rlrun.state import State, checksum, split
 
 # Their physics world outlives `reset`, so only a replay from the very start restores them.
 _REPLAYED_WHOLE = ("BipedalWalker", "CarRacing")

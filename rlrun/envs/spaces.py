@@ -2,11 +2,11 @@
 
 from dataclasses import asdict, dataclass
 
+from rlrun.core.state import State
 from rlrun.envs.actions import Actions
 from rlrun.envs.masks import MaskSource
 from rlrun.envs.observations import Entry, Observations
 from rlrun.envs.table.encoding import TableEncoding
-from rlrun.state import State
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rlrun.core.seeding import derive_seed, stream
 from rlrun.envs.checked import CheckedEnv, Episode
 from rlrun.envs.inspection import EnvInfo
 from rlrun.errors import RunError
-from rlrun.seeding import derive_seed, stream
 
 _STEPS, _MOST_SECONDS = 1000, 3.0
 _MOST_STEPS = 100_000  # where no episode has ended by then
@@ -80,7 +80,7 @@ def _play(info: EnvInfo, seed: int, steps: int, steps_to_end_one: int) -> Trial:
                 if result[2]:
                     if watch.result[0] is not None:
                         misfits |= dict(_misfits(watch.observation_space, watch.result[0]))
-                    trial.episodes += [] if np.isnan(result[0]) else [env.episode]
+                    trial.episodes += [env.episode] if env.is_valid else []
                     env.reset()
                 trial.steps, trial.seconds = trial.steps + 1, time.perf_counter() - began
         except RunError as error:

@@ -1,12 +1,13 @@
 """N copies of an env, stepped together in this process."""
 
-import math
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from rlrun.core.seeding import derive_seed
+from rlrun.core.state import State, check_storable
 from rlrun.envs.checked import Episode
 from rlrun.envs.interference import CannotCoexist
 from rlrun.envs.observations import Obs
@@ -15,8 +16,6 @@ from rlrun.envs.resumable import ResumableEnv
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import RunError
 from rlrun.exactness.inventory import BulkChecksums
-from rlrun.seeding import derive_seed
-from rlrun.state import State, check_storable
 
 
 class View(NamedTuple):
@@ -34,17 +33,26 @@ class View(NamedTuple):
 
 
 class Step(NamedTuple):
+    """What one action in each of N envs led to."""
+
     successor: View  # where the actions led, before any reset
     reward: np.ndarray  # (N,)
     terminated: np.ndarray  # (N,) the return ends here
     ended: np.ndarray  # (N,) the episode ends here, so the env was reset
     episodes: list[Episode]
+    valid: np.ndarray | None = None  # (N,) the step may be learned from; None if all may
 
 
 class Envs(Protocol):
+    """N copies of a Python env. `view` is what the agents see now."""
+
     view: View
 
-    def step(self, actions: np.ndarray) -> Step: ...
+    def step(self, actions: np.ndarray) -> Step:
+        """Takes actions of shape (N, size), and resets each env whose episode ends."""
+
+    def shielding_generators(self) -> AbstractContextManager[None]:
+        """Wraps an evaluation env, which may share a class's or a module's generator with these."""
 
     def regrets(self) -> list[float]:
         """The total so far of each env that reports `info["regret"]`."""
@@ -92,14 +100,19 @@ class LocalEnvs:
         self.view = self._current_view()
 
     def step(self, actions: np.ndarray) -> Step:
-        size, successors, episodes, any_reset = len(actions), [], [], False
+        size = len(actions)
+        successors, episodes = [], []
+        any_reset, valid = False, None
         rewards, terminated, ended = np.empty(size), np.empty(size, bool), np.empty(size, bool)
         for row, (index, env) in enumerate(self.members.items()):
             try:
-                rewards[row], terminated[row], ended[row] = reward, _, over = env.step(actions[row])
+                rewards[row], terminated[row], ended[row] = _, _, over = env.step(actions[row])
                 successors.append((env.obs, env.mask))
+                if not env.is_valid:
+                    valid = np.ones(size, bool) if valid is None else valid
+                    valid[row] = False
                 if over:
-                    if not math.isnan(reward):  # or else the replay of a log rejected it
+                    if env.is_valid:
                         episodes.append(env.episode)
                     env.reset()
                     any_reset = True
@@ -107,7 +120,14 @@ class LocalEnvs:
                 raise self._blame(index, error) from None
         successor = _gather(successors)
         self.view = self._current_view() if any_reset else successor
-        return Step(successor, rewards, terminated, ended, episodes)
+        return Step(successor, rewards, terminated, ended, episodes, valid)
+
+    @contextmanager
+    def shielding_generators(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for env in self.members.values():
+                stack.enter_context(env.shielding_generators())
+            yield
 
     def regrets(self) -> list[float]:
         return [env.regret for env in self.members.values() if env.regret is not None]

@@ -9,6 +9,7 @@ import time
 import traceback
 from multiprocessing.connection import Connection
 
+from rlrun.core.state import State
 from rlrun.envs.channel import receive, send
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
@@ -16,7 +17,6 @@ from rlrun.envs.vector import LocalEnvs
 from rlrun.errors import ConfigError, RunError
 from rlrun.isolation.process import close_in_forks, handling_signals, hiding_arguments
 from rlrun.isolation.sandbox import lingering
-from rlrun.state import State
 
 
 def _serve(connection: Connection) -> None:

@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 
 import numpy as np
 
+from rlrun.core.state import State
 from rlrun.envs.channel import receive, send
 from rlrun.envs.checked import Episode
 from rlrun.envs.recipe import Recipe
@@ -20,7 +21,6 @@ from rlrun.envs.vector import Step, View
 from rlrun.errors import ConfigError, RunError
 from rlrun.isolation.process import close_in_forks
 from rlrun.isolation.watchdog import waiting
-from rlrun.state import State
 
 _LEAST_SECONDS_TO_START = 60.0
 _LEAST_SECONDS_TO_RESTORE = 3600.0  # a replay takes as long as its episode did
@@ -109,7 +109,11 @@ class WorkerEnvs:
             np.concatenate([step.terminated for step in steps]),
             np.concatenate([step.ended for step in steps]),
             [Episode(*episode) for step in steps for episode in step.episodes],
+            _joined_validity(steps),
         )
+
+    def shielding_generators(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()  # they share no process with an evaluation env
 
     def regrets(self) -> list[float]:
         return self._regrets
@@ -143,3 +147,10 @@ def _joined(views: list[View]) -> View:
     obs = {name: np.concatenate([view.obs[name] for view in views]) for name in views[0].obs}
     masks = [view.mask for view in views if view.mask is not None]
     return View(obs, np.concatenate(masks) if masks else None)
+
+
+def _joined_validity(steps: list[Step]) -> np.ndarray | None:
+    if all(step.valid is None for step in steps):
+        return None
+    parts = [np.ones_like(step.ended) if step.valid is None else step.valid for step in steps]
+    return np.concatenate(parts)

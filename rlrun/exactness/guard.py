@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+from rlrun.core.state import State
 from rlrun.exactness.keeper import Keeper
 from rlrun.isolation.sandbox import Sandbox
-from rlrun.state import State
 
 
 class Guard:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.core.state import State, join, split
 from rlrun.exactness import kinds
 from rlrun.exactness.inventory import CODE, BulkChecksums, Inventory, Slot
 from rlrun.exactness.plain import NotPlain, freeze, overwrite, thaw
-from rlrun.state import State, join, split
 
 _MOST_NAMED = 3
 

@@ -33,8 +33,8 @@ _IRRELEVANT = (
     *("builtins.member_descriptor", "builtins.getset_descriptor", "_collections._tuplegetter"),
     *("matplotlib.", "rich.", "tqdm.", "torch.utils.tensorboard.", "pygame.time.", "pygame.font."),
     *("gymnasium.envs.registration.", "gymnasium.envs.mujoco.mujoco_rendering."),
-    *("rlrun.api.", "rlrun.callbacks.base.Context", "rlrun.callbacks.history."),
-    "rlrun.experience.buffer.Buffer",
+    *("rlrun.api.", "rlrun.training.", "rlrun.experience.buffer.Buffer"),
+    *("rlrun.backends.fast.learner.", "rlrun.nn.learner.ProgramCache"),
 )
 
 PRIMITIVES = frozenset({type(None), bool, int, float, complex, str, bytes})

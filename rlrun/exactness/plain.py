@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.state import is_numeric
+from rlrun.core.state import is_numeric
 
 _SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, Counter, OrderedDict)}
@@ -20,7 +20,7 @@ class NotPlain(Exception):
 
 
 def freeze(value: Any) -> Any:
-    """A copy that `rlrun.state.split` takes. Each container becomes [kind, items, detail]."""
+    """A copy that `rlrun.core.state.split` takes. Each container becomes [kind, items, detail]."""
     left = _MOST_ITEMS
 
     def copy(node: Any) -> Any:

@@ -1,21 +1,31 @@
 """The last `length` vector steps of N envs: a replay buffer and a rollout alike.
 
 Env n's transition at time t is row (t % length) * N + n. Raw values are stored, and are
-normalised when they are read.
+normalised when they are read. A row that is not `valid` is a step that nothing may learn from.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from rlrun.core.state import State
+from rlrun.envs.normalization import ObservationScaler, RewardScaler
 from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.vector import Step, View
 from rlrun.experience.frames import FrameStore
-from rlrun.normalization import ObservationScaler, RewardScaler
-from rlrun.state import State
+
+Array = TypeVar("Array")  # a NumPy array, which a traced method gets as a tensor
+
+
+class Column(NamedTuple):
+    """An extra column that an algorithm declares. Each new transition has `default` in it."""
+
+    shape: tuple[int, ...] = ()
+    dtype: str = "float32"
+    default: float = 0.0
 
 
 class Columns(NamedTuple):
@@ -29,17 +39,18 @@ class Columns(NamedTuple):
     reward: np.ndarray
     terminated: np.ndarray
     ended: np.ndarray
+    valid: np.ndarray
 
 
-class Transitions(NamedTuple):
+class Transitions(NamedTuple, Generic[Array]):
     """A batch whose TD target is `reward + discount * value(next_obs)`."""
 
-    obs: Obs
-    action: np.ndarray  # (B, size)
-    reward: np.ndarray  # (B,)
-    discount: np.ndarray  # (B,) zero where the return ends
-    next_obs: Obs
-    next_mask: np.ndarray | None
+    obs: dict[str, Array]
+    action: Array  # (B, size)
+    reward: Array  # (B,)
+    discount: Array  # (B,) zero where the return ends
+    next_obs: dict[str, Array]
+    next_mask: Array | None  # (B, choices)
 
 
 def _columns(spaces: Spaces, rows: int) -> Columns:
@@ -54,10 +65,13 @@ def _columns(spaces: Spaces, rows: int) -> Columns:
         reward=np.zeros(rows, spaces.observations.dtype),
         terminated=np.zeros(rows, bool),
         ended=np.zeros(rows, bool),
+        valid=np.ones(rows, bool),
     )
 
 
 class Buffer:
+    """Stores transitions, and reads them back by row. `extra` has the extra columns by name."""
+
     def __init__(
         self,
         spaces: Spaces,
@@ -65,21 +79,34 @@ class Buffer:
         n_envs: int,
         obs_scaler: ObservationScaler | None = None,
         reward_scaler: RewardScaler | None = None,
+        extra_columns: Mapping[str, Column] = {},
     ) -> None:
-        self.length, self.n_envs = length, n_envs
+        self.length = length
+        self.n_envs = n_envs
+        self.obs_scaler = obs_scaler
+        self.reward_scaler = reward_scaler
         self.time = 0  # vector steps added so far
         self.columns = _columns(spaces, length * n_envs)
+        self.has_invalid_rows = False  # while it is False, readers need not look at `valid`
+        self._extra_columns = dict(extra_columns)
+        self.extra = {
+            name: np.full((length * n_envs, *column.shape), column.default, column.dtype)
+            for name, column in extra_columns.items()
+        }
         self._images = {
             name: FrameStore(entry, spaces.observations.stack, length, n_envs)
             for name, entry in spaces.observations.images.items()
         }
-        self._has_vector, self._has_mask = spaces.observations.width > 0, spaces.mask is not None
-        self.obs_scaler, self.reward_scaler = obs_scaler, reward_scaler
+        self._has_vector = spaces.observations.width > 0
+        self._has_mask = spaces.mask is not None
 
     @staticmethod
-    def bytes_needed(spaces: Spaces, length: int, n_envs: int) -> int:
+    def bytes_needed(
+        spaces: Spaces, length: int, n_envs: int, extra_columns: Mapping[str, Column] = {}
+    ) -> int:
         stack, images = spaces.observations.stack, spaces.observations.images.values()
         row = sum(column.nbytes for column in _columns(spaces, 1))
+        row += sum(np.dtype((each.dtype, each.shape)).itemsize for each in extra_columns.values())
         frames = sum(FrameStore.bytes_needed(entry, stack, length, n_envs) for entry in images)
         return row * length * n_envs + frames
 
@@ -87,6 +114,7 @@ class Buffer:
         return min(self.time, self.length) * self.n_envs
 
     def add(self, view: View, action: np.ndarray, step: Step) -> None:
+        """Stores one vector step: what the agents saw, what they did, and what came of it."""
         start = self.time % self.length * self.n_envs
         rows, columns = slice(start, start + self.n_envs), self.columns
         if self._has_vector:
@@ -96,9 +124,19 @@ class Buffer:
             columns.mask[rows], columns.next_mask[rows] = view.mask, step.successor.mask
         columns.action[rows], columns.reward[rows] = action, step.reward
         columns.terminated[rows], columns.ended[rows] = step.terminated, step.ended
+        if step.valid is not None:
+            self._mark_invalid(rows, ~step.valid)
+        elif self.has_invalid_rows:
+            columns.valid[rows] = True
         for name, store in self._images.items():
             store.add(self.time, view.obs[name], step.successor.obs[name], step.ended)
-        self.time += 1
+        self.advance(1)
+
+    def advance(self, vector_steps: int) -> None:
+        """Counts vector steps whose usual columns have been written."""
+        self.time += vector_steps
+        for name, column in self._extra_columns.items():
+            self.extra[name][self.latest(vector_steps)] = column.default
 
     def cut_episodes(self, envs: np.ndarray) -> None:
         """Marks the newest step of `envs` as truncated, because they were reset from outside."""
@@ -115,10 +153,8 @@ class Buffer:
         rows = np.arange(start, stop)
         return (rows if stop <= capacity else rows % capacity).reshape(-1, self.n_envs)
 
-    def random_rows(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return (rng.random(count) * len(self)).astype(np.int64)
-
     def observations(self, rows: np.ndarray, successor: bool = False) -> Obs:
+        """What the agent saw in each row, or with `successor` where its action led."""
         obs = {}
         if self._has_vector:
             vector = (self.columns.next_vector if successor else self.columns.vector).take(rows, 0)
@@ -145,7 +181,9 @@ class Buffer:
         """Where the env's next row belongs to another return."""
         return self.columns.terminated.take(rows) | self.columns.ended.take(rows)
 
-    def transitions(self, rows: np.ndarray, gamma: float, n_steps: int = 1) -> Transitions:
+    def transitions(
+        self, rows: np.ndarray, gamma: float, n_steps: int = 1
+    ) -> Transitions[np.ndarray]:
         """Sums up to `n_steps` rewards from each row; fewer at a cut or the newest step."""
         reward, last = self.rewards(rows), rows
         discount: np.ndarray | np.float32 = np.float32(gamma)
@@ -171,15 +209,19 @@ class Buffer:
         saw. The first time there are none yet, so they move before.
         """
         rows = self.latest(vector_steps)
+        valid = self.columns.valid[rows]
+        if not valid.any():
+            yield
+            return
         if self.reward_scaler:
-            self.reward_scaler.add(self.columns.reward[rows], self.cuts(rows))
+            self.reward_scaler.add(self.columns.reward[rows], self.cuts(rows), valid)
         scaler = self.obs_scaler
         if scaler and scaler.moments.count == 0:
-            scaler.add(self.columns.vector[rows.ravel()])
+            scaler.add(self.columns.vector[rows[valid]])
             scaler = None
         yield
         if scaler:
-            scaler.add(self.columns.vector[rows.ravel()])
+            scaler.add(self.columns.vector[rows[valid]])
 
     def state_dict(self) -> State:
         return {
@@ -187,15 +229,31 @@ class Buffer:
             "columns": {
                 name: column[: len(self)] for name, column in self.columns._asdict().items()
             },
+            "extra": {name: column[: len(self)] for name, column in self.extra.items()},
             "images": {name: store.state_dict(self.time) for name, store in self._images.items()},
             "reward_scaler": self.reward_scaler.state_dict() if self.reward_scaler else None,
         }
 
     def load_state_dict(self, state: State) -> None:
         self.time = state["time"]
+        saved = state["columns"]
+        if "valid" not in saved:  # rlrun 0.1 marked such a row with a reward of NaN
+            valid = ~np.isnan(saved["reward"])
+            saved = saved | {"valid": valid, "reward": np.where(valid, saved["reward"], 0)}
         for name, column in self.columns._asdict().items():
-            column[: len(self)] = state["columns"][name]
+            column[: len(self)] = saved[name]
+        self.has_invalid_rows = not self.columns.valid.all()
+        for name in self.extra.keys() & state.get("extra", {}).keys():
+            self.extra[name][: len(self)] = state["extra"][name]
         for name, store in self._images.items():
             store.load_state_dict(state["images"][name])
         if self.reward_scaler:
             self.reward_scaler.load_state_dict(state["reward_scaler"])
+
+    def _mark_invalid(self, rows: slice, invalid: np.ndarray) -> None:
+        """No return runs into an invalid row or out of one, so it is cut off on both sides."""
+        self.has_invalid_rows = True
+        self.columns.valid[rows] = ~invalid
+        self.columns.ended[rows] |= invalid
+        if self.time:
+            self.columns.ended[self.latest(1)[0, invalid]] = True

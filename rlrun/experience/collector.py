@@ -5,12 +5,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from rlrun.core.state import State
 from rlrun.envs.checked import Episode
 from rlrun.envs.vector import Envs
 from rlrun.errors import Abandoned, located
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.exploration import Exploration
-from rlrun.state import State
 
 _LONGEST_CALL = 0.1  # seconds; keeps signals and time limits prompt when an env is slow
 

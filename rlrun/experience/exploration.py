@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlrun.core.schedules import Schedule
+from rlrun.core.seeding import stream
+from rlrun.core.state import State
 from rlrun.envs.vector import View
 from rlrun.policy import Policy
-from rlrun.schedules import Schedule
-from rlrun.seeding import stream
-from rlrun.state import State
 
 _BLOCK = 256  # vector steps drawn at once; changing it changes every seeded run
 
@@ -26,19 +26,27 @@ class Draws(NamedTuple):
 
 
 class OrnsteinUhlenbeck:
-    """Noise that drifts rather than jitters. It is zero before an episode's first step, and that
-    step's normal deviate is scaled by `first_kick` where the later ones' are by `kick`."""
+    """Noise that is correlated over time: x <- correlation * x + noise_scale * normal.
+
+    `state` is 0 before an episode's first step, and that step uses `first_noise_scale`.
+    """
 
     def __init__(
-        self, shape: tuple[int, int], kept: float, kick: float, first_kick: float | None = None
+        self,
+        shape: tuple[int, int],
+        correlation: float,
+        noise_scale: float,
+        first_noise_scale: float | None = None,
     ) -> None:
-        self.value, self.kept, self.kick = np.zeros(shape), kept, kick
-        self.first_kick = kick if first_kick is None else first_kick
+        self.state = np.zeros(shape)
+        self.correlation = correlation
+        self.noise_scale = noise_scale
+        self.first_noise_scale = noise_scale if first_noise_scale is None else first_noise_scale
 
     def advance(self, normal: np.ndarray) -> np.ndarray:
-        kick = np.where(self.value == 0, self.first_kick, self.kick)
-        self.value[:] = self.kept * self.value + kick * normal
-        return self.value
+        scale = np.where(self.state == 0, self.first_noise_scale, self.noise_scale)
+        self.state[:] = self.correlation * self.state + scale * normal
+        return self.state
 
 
 class Exploration:
@@ -53,13 +61,13 @@ class Exploration:
         random_steps: int = 0,
         process: OrnsteinUhlenbeck | None = None,
     ) -> None:
-        self._policy, self._actions = policy, policy.spaces.actions
-        self._n_envs, self._seed = n_envs, seed
-        self._random_steps, self.process = random_steps, process
-        self.set_epsilon(epsilon)
-
-    def set_epsilon(self, epsilon: Schedule) -> None:
+        self._policy = policy
+        self._actions = policy.spaces.actions
+        self._n_envs = n_envs
+        self._seed = seed
+        self._random_steps = random_steps
         self.epsilon = epsilon
+        self.process = process
         self._block = -1
 
     def draws(self, time: int) -> tuple[Draws, int]:
@@ -83,14 +91,14 @@ class Exploration:
 
     def end_episodes(self, ended: np.ndarray) -> None:
         if self.process:
-            self.process.value[ended] = 0
+            self.process.state[ended] = 0
 
     def state_dict(self) -> State:
-        return {"process": self.process.value if self.process else None}
+        return {"process": self.process.state if self.process else None}
 
     def load_state_dict(self, state: State) -> None:
         if self.process:
-            self.process.value[:] = state["process"]
+            self.process.state[:] = state["process"]
 
     def _draw(self, block: int) -> Draws:
         rng = stream(self._seed, "exploration", block)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from rlrun.core.state import State
 from rlrun.envs.observations import Entry
-from rlrun.state import State
 
 
 class FrameStore:

@@ -29,7 +29,7 @@ class Graph:
         return name
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
         result = f"{kind}_{len(self._graph.node)}"
         self._graph.node.append(helper.make_node(kind, names, [result], **attributes))
         return result
@@ -49,9 +49,10 @@ class Graph:
 
     def splice(self, model: onnx.ModelProto, inputs: dict[str, str]) -> str:
         """Takes in another model, fed from `inputs`. Returns its output."""
-        other = onnx.compose.add_prefix(model, "encoder/").graph
+        prefix = f"encoder_{len(self._graph.node)}/"
+        other = onnx.compose.add_prefix(model, prefix).graph
         for name, value in inputs.items():
-            self.name(f"encoder/{name}", value)
+            self.name(prefix + name, value)
         self._graph.node.extend(other.node)
         self._graph.initializer.extend(other.initializer)
         return str(other.output[0].name)
@@ -68,7 +69,7 @@ class Graph:
         onnx.checker.check_model(model)
         return model
 
-    def _constant(self, value: Any) -> str:
+    def constant(self, value: Any) -> str:
         name = f"constant_{len(self._graph.initializer)}"
         self._graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
         return name

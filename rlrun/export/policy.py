@@ -1,31 +1,27 @@
-"""The greedy policy of each algorithm, from the weights that both backends name alike."""
+"""A run's greedy policy as one ONNX model."""
 
-import itertools
 import math
 from typing import Any
 
 import numpy as np
 import onnx
 
-from rlrun.algos.linear import LinearBandit, item_entry
 from rlrun.assemble.loading import Saved
+from rlrun.backends.numpy.ridge import RidgeLearner
+from rlrun.envs.arms import item_entry
+from rlrun.envs.normalization import CLIP
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.export import spaces as ends
 from rlrun.export.graph import OPSET, Graph
-from rlrun.normalization import CLIP
-from rlrun.state import State
-
-# By learner: the MLP that acts, and whether tanh squashes its output.
-_ACTING = {
-    "DQNLearner": ("q", False),
-    "ActorCriticLearner": ("actor", False),
-    "SACLearner": ("actor", True),
-    "TD3Learner": ("actor", True),
-}
+from rlrun.export.ops import translate
+from rlrun.nn.distributions import Greedy
+from rlrun.nn.learner import GraphLearner
+from rlrun.nn.networks import POLICY_NETWORK
 
 
 def to_onnx(saved: Saved) -> onnx.ModelProto:
+    """The model takes raw observations, and any mask, and gives the env's own actions."""
     policy, graph = saved.policy, Graph()
     spaces, learner, actions = policy.spaces, policy.learner, policy.spaces.actions
     parts = ends.encode(graph, spaces.observations)
@@ -33,49 +29,50 @@ def to_onnx(saved: Saved) -> onnx.ModelProto:
         centred = graph.op("Sub", parts["vector"], policy.scaler.shift)
         scaled = graph.op("Mul", centred, policy.scaler.scale)
         parts["vector"] = graph.clip(scaled, np.float32(-CLIP), np.float32(CLIP))
+    mask = graph.input("mask", "bool", [sum(actions.counts)]) if spaces.mask else None
 
-    algo = getattr(learner, "algo", None)
-    if isinstance(algo, LinearBandit):
-        out = _linear(graph, parts, spaces, learner.weights()["theta"], algo.intercept)
+    if isinstance(learner, GraphLearner):
+        action = _traced_action(graph, parts, mask, learner)
+    elif isinstance(learner, RidgeLearner):
+        scores = _linear(graph, parts, spaces, learner.weights()["theta"], learner.algo.intercept)
+        scores = graph.op("Where", mask, scores, -np.inf) if mask else scores
+        action = graph.op("ArgMax", graph.name("scores", scores), axis=1)
     else:
-        out = _network(graph, parts, spaces, learner)
-    if actions.continuous:
-        action = ends.rescaled(graph, out, actions)
-    else:
-        action = ends.best_choices(
-            graph, out, spaces.observations.dtype, actions, bool(spaces.mask)
-        )
-    graph.output("action", action, actions.dtype, actions.shape)
-    config = saved.config
-    return graph.model({"algo": config.algo["name"], "env": config.env.id, "step": str(saved.step)})
-
-
-def _network(graph: Graph, parts: dict[str, str], spaces: Spaces, learner: Any) -> str:
-    built_in = (c.__name__ for c in type(learner).__mro__ if c.__module__.startswith("rlrun."))
-    if (kind := next((name for name in built_in if name in _ACTING), None)) is None:
         raise ConfigError(
             f"rlrun cannot tell how your {type(learner).__name__} acts, so it cannot export "
             "it. In Python, rlrun.load(RUN).act(obs) gives its actions."
         )
-    x = parts.get("vector", "")
-    if spaces.observations.images or learner.algo.network:
-        from rlrun.backends.torch.to_onnx import export_encoder
-
-        encoder = export_encoder(learner.network.encoder, spaces.observations, OPSET)
-        x = graph.splice(encoder, {name: graph.cast(p, "float32") for name, p in parts.items()})
-    name, squashed = _ACTING[kind]
-    x = _mlp(graph, x, learner.weights(), name, learner.algo.activation)
-    # What follows is a dueling head's value or SAC's spread, and moves no greedy action.
-    x = graph.columns(x, 0, sum(spaces.actions.counts) or spaces.actions.size)
-    return graph.op("Tanh", x) if squashed else x
+    graph.output("action", ends.decode(graph, action, actions), actions.dtype, actions.shape)
+    config = saved.config
+    return graph.model({"algo": config.algo["name"], "env": config.env.id, "step": str(saved.step)})
 
 
-def _mlp(graph: Graph, x: str, weights: State, name: str, activation: str) -> str:
-    for index in itertools.takewhile(lambda i: f"{name}.{i}.weight" in weights, itertools.count()):
-        x = graph.op(activation.capitalize(), x) if index else x
-        layer = weights[f"{name}.{index}.weight"], weights[f"{name}.{index}.bias"]
-        x = graph.op("Gemm", x, *layer, transB=1)
-    return x
+def _traced_action(
+    graph: Graph, parts: dict[str, str], mask: str | None, learner: GraphLearner[Any]
+) -> str:
+    traced, distribution = learner.trace_policy(greedy=True)
+    if isinstance(distribution, Greedy):
+        traced.outputs.append(distribution.scores)
+    nodes = traced.needed_nodes()
+    given = [*parts.values(), *([mask] if mask else [])]
+    known = {node: graph.cast(x, "float32") for node, x in zip(traced.inputs, given, strict=True)}
+    for node in nodes:
+        if node.op == "features":
+            inputs = dict(zip(node.detail[1], map(known.__getitem__, node.inputs), strict=True))
+            known[node] = _features(graph, inputs, learner)
+    values = translate(graph, nodes, known, learner.networks[POLICY_NETWORK], learner.weights())
+    if isinstance(distribution, Greedy):
+        graph.name("scores", values[distribution.scores])
+    return values[traced.outputs[0]]
+
+
+def _features(graph: Graph, inputs: dict[str, str], learner: Any) -> str:
+    observations = learner.spaces.observations
+    if not (observations.images or learner.algo.network):
+        return inputs["vector"]
+    from rlrun.backends.torch.to_onnx import export_encoder
+
+    return graph.splice(export_encoder(learner.network.encoder, observations, OPSET), inputs)
 
 
 def _linear(

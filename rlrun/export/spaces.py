@@ -39,17 +39,10 @@ def encode(graph: Graph, observations: Observations) -> dict[str, str]:
     return {name: graph.reshape(part, *observations.shapes[name]) for name, part in parts.items()}
 
 
-def best_choices(graph: Graph, scores: str, dtype: str, actions: Actions, masked: bool) -> str:
-    if masked:
-        mask = graph.input("mask", "bool", [sum(actions.counts)])
-        scores = graph.op("Where", mask, scores, np.array(-np.inf, dtype))
-    scores = graph.name("scores", scores)
-    heads = [graph.columns(scores, head.start, head.stop) for head in actions.heads]
-    chosen = graph.op("Concat", *(graph.op("ArgMax", head, axis=1) for head in heads), axis=1)
-    return graph.op("Add", chosen, np.array(actions.low, np.int64))
-
-
-def rescaled(graph: Graph, action: str, actions: Actions) -> str:
+def decode(graph: Graph, action: str, actions: Actions) -> str:
+    """From choices that count from 0, or reals in [-1, 1], to the env's own actions."""
+    if not actions.continuous:
+        return graph.op("Add", graph.cast(action, "int64"), np.array(actions.low, np.int64))
     # Some runtimes have no float64, so it is used only where the env's own actions are.
     dtype = "float64" if actions.dtype == "float64" else "float32"
     low, high, centre, radius = (bound.astype(dtype) for bound in actions.bounds)

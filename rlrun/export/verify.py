@@ -13,11 +13,11 @@ import onnx
 import onnxruntime
 
 from rlrun.assemble.loading import Saved, same_env
+from rlrun.core.seeding import stream
 from rlrun.envs.checked import CheckedEnv
 from rlrun.envs.vector import View
 from rlrun.errors import RunError
 from rlrun.export.spaces import input_name, input_type
-from rlrun.seeding import stream
 
 _OBSERVATIONS, _LONGEST_EPISODE, _BATCH = 512, 128, 32
 _RANDOM_SHARE = 0.3  # of the steps, so that it also meets states that the policy avoids

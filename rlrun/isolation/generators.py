@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlrun.state import State
+from rlrun.core.state import State
 
 _numpy_random: Any = np.random  # its stubs lack get_bit_generator and set_bit_generator
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from types import TracebackType
 from typing import Any
 
+from rlrun.core.state import State
 from rlrun.errors import RunError, place_of
 from rlrun.isolation.generators import (
     Generators,
@@ -21,7 +22,6 @@ from rlrun.isolation.generators import (
 )
 from rlrun.isolation.process import STOP_SIGNALS
 from rlrun.isolation.watchdog import OPEN_CALLS
-from rlrun.state import State
 
 Snapshot = tuple[int, Generators]
 """A sandbox's latest seed, and its generators."""

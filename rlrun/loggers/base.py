@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlrun.state import flatten
+from rlrun.core.state import flatten
 
 STEP = "time/total_timesteps"
 _NOT_HYPERPARAMETERS = ("root", "logger", "python_path", "_target_")

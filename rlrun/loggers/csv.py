@@ -6,9 +6,9 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 
+from rlrun.core.text import as_cell
 from rlrun.loggers.base import STEP, Logger, RunInfo
 from rlrun.loggers.files import append_to, lines_of, rewrite
-from rlrun.text import as_cell
 
 
 class CsvLogger(Logger):

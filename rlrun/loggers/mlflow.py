@@ -21,9 +21,9 @@ from typing import Any
 
 from rlrun.errors import missing_extra
 from rlrun.isolation.process import close_in_forks
+from rlrun.isolation.targets import build
 from rlrun.loggers.base import Logger, RunInfo, hyperparameters
 from rlrun.loggers.files import append_to, lines_of, rewrite
-from rlrun.targets import build
 
 log = logging.getLogger(__name__)
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from rlrun.core.state import State
 from rlrun.envs.checked import Episode
 from rlrun.errors import Abandoned, located
 from rlrun.loggers.base import STEP, Logger, RunInfo
 from rlrun.loggers.console import ConsoleLogger
 from rlrun.loggers.files import cut_back_logs
 from rlrun.loggers.monitor import Monitor
-from rlrun.state import State
 
 log = logging.getLogger(__name__)
 

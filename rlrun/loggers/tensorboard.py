@@ -12,8 +12,8 @@ from tensorboard.compat.tensorflow_stub.pywrap_tensorflow import masked_crc32c
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from rlrun.core.text import visible
 from rlrun.loggers.base import Logger, RunInfo, hyperparameters
-from rlrun.text import visible
 
 _ALWAYS_TEXT = ("env.mask", "backend", "device")
 

@@ -10,9 +10,9 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from rlrun.core.state import State, join, split
 from rlrun.errors import ConfigError, RunError
 from rlrun.runs.files import replacing
-from rlrun.state import State, join, split
 
 FORMAT = 1
 

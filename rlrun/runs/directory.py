@@ -13,12 +13,12 @@ from zipfile import BadZipFile
 import numpy as np
 import yaml
 
+from rlrun.core.state import State
 from rlrun.errors import ConfigError, nearest
 from rlrun.runs.checkpoint import write_checkpoint
 from rlrun.runs.documents import config_text, read_versioned, read_yaml, upgraded
 from rlrun.runs.files import replace_text, replacing, sync
 from rlrun.runs.lock import is_locked
-from rlrun.state import State
 
 FORMAT = 1
 

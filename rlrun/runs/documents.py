@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
+from rlrun.core.yaml_limits import check_aliases, check_numbers
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import check_format
-from rlrun.yaml_limits import check_aliases, check_numbers
 
 
 def read_versioned(path: Path, known: int) -> dict[str, Any]:

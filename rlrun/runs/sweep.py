@@ -7,13 +7,13 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from rlrun.core.state import join, split
 from rlrun.errors import ConfigError
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.documents import read_mapping, read_versioned, upgraded
 from rlrun.runs.files import replace_text
 from rlrun.runs.lock import is_locked
 from rlrun.runs.naming import claim_numbered
-from rlrun.state import join, split
 
 FORMAT = 1
 

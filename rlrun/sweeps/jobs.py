@@ -11,7 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 
 from rlrun.assemble.plan import make_plan
-from rlrun.assemble.training import build_trainer
+from rlrun.assemble.training import build_run
 from rlrun.config.compose import Composer
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import RunConfig
@@ -71,7 +71,7 @@ class JobMaker:
         if (likeness := repr(dataclasses.replace(config, seed=0))) not in self._tried:
             plan = make_plan(config, self._here)
             if self._here:
-                build_trainer(plan).close()
+                build_run(plan).close()
             self._tried.add(likeness)
 
 

@@ -17,8 +17,8 @@ from omegaconf import OmegaConf, open_dict
 
 from rlrun.config.files import as_text
 from rlrun.config.overrides import quoted
+from rlrun.core.limits import usable_cores
 from rlrun.errors import ConfigError
-from rlrun.limits import usable_cores
 from rlrun.runs.sweep import Job, SweepDirectory
 from rlrun.sweeps.plugins import Plugins
 from rlrun.sweeps.task import Task

@@ -6,10 +6,10 @@ from typing import Any, Literal, cast
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
-from rlrun.arguments import Count, convert
 from rlrun.config.compose import Composer
 from rlrun.config.files import as_text
 from rlrun.config.overrides import is_for_sweeps
+from rlrun.core.arguments import Count, convert
 from rlrun.errors import ConfigError
 
 _Direction = Literal["maximize", "minimize"]

@@ -18,7 +18,6 @@ from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.code import copy_code
 from rlrun.sweeps.plugins import Plugins, change_plugins
 from rlrun.sweeps.space import keep_settings
-from rlrun.targets import locate
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +84,7 @@ def _changed(sweep: SweepDirectory, job: Job, changes: list[str]) -> RunConfig:
         return config
     before = config.to_dict()
     config = validate(override_saved(before, changes)).extended_from(before)
-    for key in check_changes(before, config.to_dict(), locate(config.algo["_target_"]).is_bandit):
+    for key in check_changes(before, config.to_dict()):
         if f" {key}=" in f" {job.label}":
             raise ConfigError(f"The sweep varies {key}, so a resume cannot set it for every job.")
     return config

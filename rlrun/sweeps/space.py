@@ -11,12 +11,12 @@ from rlrun.config.compose import Composer
 from rlrun.config.files import GROUPS, as_text
 from rlrun.config.overrides import normalize
 from rlrun.config.resolve import resolve
+from rlrun.core.state import flatten
 from rlrun.errors import ConfigError, suggest
+from rlrun.isolation.targets import locate
 from rlrun.runs.documents import upgraded
 from rlrun.runs.sweep import Job
-from rlrun.state import flatten
 from rlrun.sweeps.jobs import JobMaker, key_of
-from rlrun.targets import locate
 
 
 def plan_search(

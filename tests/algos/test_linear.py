@@ -13,7 +13,7 @@ from rlrun.envs import bandits
 from rlrun.envs.actions import describe_actions
 from rlrun.envs.observations import describe_observations
 from rlrun.envs.spaces import Spaces
-from rlrun.targets import build
+from rlrun.isolation.targets import build
 from tests.support import algo_defaults, assert_same_run, episodes, logged, tiny, train
 
 BANDITS = ["linucb", "lints"]

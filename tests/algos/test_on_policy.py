@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
-from rlrun.algos.on_policy import Clipping, PolicyBatch
 from rlrun.backends.fast.actor_critic import ActorCriticLearner
 from rlrun.experience.returns import Arithmetic
+
+from rlrun.algos.on_policy import Clipping, PolicyBatch
 from tests.support import BACKENDS, ON_POLICY, build, logged, quick, tiny, train
 
 OBS = {"vector": np.zeros((2, 1), np.float32)}

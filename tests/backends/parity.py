@@ -1,6 +1,6 @@
 import numpy as np
 
-from rlrun.state import split
+from rlrun.core.state import split
 
 
 def assert_same_state(reference, compiled):

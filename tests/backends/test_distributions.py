@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from rlrun.backends.torch.distributions import categorical, gaussian, squashed_gaussian
 from torch import distributions as reference
 
-from rlrun.backends.torch.distributions import categorical, gaussian, squashed_gaussian
 from rlrun.envs.actions import describe_actions
 
 

@@ -13,7 +13,7 @@ from rlrun.envs.actions import describe_actions
 from rlrun.envs.observations import describe_observations
 from rlrun.envs.spaces import Spaces
 from rlrun.experience.buffer import Transitions
-from rlrun.targets import build
+from rlrun.isolation.targets import build
 from tests.backends.parity import assert_same_state
 from tests.support import algo_defaults
 

@@ -14,7 +14,7 @@ from rlrun.envs.actions import describe_actions
 from rlrun.envs.observations import describe_observations
 from rlrun.envs.spaces import Spaces
 from rlrun.experience.buffer import Transitions
-from rlrun.targets import build, locate
+from rlrun.isolation.targets import build, locate
 from tests.backends.parity import assert_same_state
 from tests.support import algo_defaults
 

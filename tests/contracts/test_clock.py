@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlrun.schedules import Schedule, crossings, next_multiple
+from rlrun.core.schedules import Schedule, crossings, next_multiple
 from tests.support import BACKENDS, QUICK, build, logged, manifest, quick, tiny, train
 
 

@@ -15,12 +15,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.random import rand
 
+from rlrun.core.state import join, split
 from rlrun.exactness.inventory import Inventory
 from rlrun.exactness.keeper import Keeper
 from rlrun.exactness.plain import freeze, thaw
+from rlrun.isolation.targets import USER_FILE
 from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
-from rlrun.state import join, split
-from rlrun.targets import USER_FILE
 from tests.support import A2C, assert_same_run, logged, manifest, needs, quick, tiny, train
 from tests.untidy_envs import Market
 

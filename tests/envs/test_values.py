@@ -17,10 +17,10 @@ from hypothesis import strategies as st
 
 import rlrun
 from rlrun.config.compose import Composer
+from rlrun.core.values import to_text, with_tuples
 from rlrun.envs.checked import Episode
+from rlrun.isolation.targets import decoded, import_path_of
 from rlrun.sweeps import planning
-from rlrun.targets import decoded, import_path_of
-from rlrun.values import to_text, with_tuples
 from tests.support import A2C, configure, episodes, learned, manifest, needs, tiny, train
 from tests.untidy_envs import Tenner
 
@@ -93,7 +93,7 @@ def test_a_data_frame_arrives_and_its_cost_is_told_before_training(cli, monkeypa
     frame, told = pytest.importorskip("pandas").DataFrame({"close": [1.0, 2.0]}), []
     monkeypatch.setattr("rlrun.assemble.training.log.info", told.append)
     assert arrives(frame) is frame and "cannot hold the DataFrame" in " ".join(told)
-    monkeypatch.setattr("rlrun.values._OBJECTS", {})  # as in another process
+    monkeypatch.setattr("rlrun.core.values._OBJECTS", {})  # as in another process
     code, _, err = cli("eval", "runs/x_1")
     assert code == 2 and "a DataFrame that only its own process had" in err
 

@@ -7,12 +7,13 @@ compiling happens inside a training loop, and no size or option ever asks for an
 import functools
 import hashlib
 import logging
+import math
 import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NamedTuple, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numba
 import numpy as np
@@ -20,7 +21,7 @@ from numba.core import event
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
-from rlrun.experience import returns
+from rlrun.nn import returns
 
 log = logging.getLogger(__name__)
 
@@ -35,21 +36,42 @@ U64 = Annotated[np.ndarray, numba.uint64[::1]]
 U64x2 = Annotated[np.ndarray, numba.uint64[:, ::1]]
 Bool = Annotated[np.ndarray, numba.boolean[::1]]
 Boolx2 = Annotated[np.ndarray, numba.boolean[:, ::1]]
+Floats = Annotated[np.ndarray, numba.types.CPointer(numba.float32)]  # for instructions only
+Integers = Annotated[np.ndarray, numba.types.CPointer(numba.int64)]
 
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
+_REORDERING = {"reassoc", "contract", "nsz"}
 _KEPT_ALIVE: list[Any] = []  # an entry point does not own its code
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class Instruction(NamedTuple):
+    """A kernel that a tape calls by its address. It takes only pointers and whole numbers, and
+    its outputs come first."""
+
+    function: Callable[..., None]
+    address: int
+
+
 def kernel(function: Function, *hints: Any) -> Function:
     """Exact arithmetic, in the order written. `hints` stand in for the function's annotations."""
-    return _compile(function, False, hints)
+    return _compile(function, numba.njit, _argument_types(function, hints), False)
 
 
 def vector_kernel(function: Function) -> Function:
     """May reorder sums and fuse multiplies, which lets reductions vectorise. NaN stays NaN."""
-    return _compile(function, {"reassoc", "contract", "nsz"}, ())
+    return _compile(function, numba.njit, _argument_types(function), _REORDERING)
+
+
+def instruction(function: Callable[..., None]) -> Instruction:
+    """Keeps the order of the arithmetic, but may fuse a multiply with an add."""
+    return _compile_instruction(function, {"contract"})
+
+
+def vector_instruction(function: Callable[..., None]) -> Instruction:
+    """May reorder sums too, as a `vector_kernel` does."""
+    return _compile_instruction(function, _REORDERING)
 
 
 def unchecked(compiled: Function) -> Function:
@@ -69,7 +91,7 @@ def part(function: Function) -> Function:
 
 def aligned_zeros(*shape: int) -> np.ndarray:
     """Float32 zeros that start on a cache line."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     spare = np.zeros(size + 16, np.float32)
     start = -spare.ctypes.data % 64 // 4
     return spare[start : start + size].reshape(shape)
@@ -88,13 +110,24 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         pass
 
 
-def _compile(function: Function, fastmath: bool | set[str], hints: tuple[Any, ...]) -> Function:
+def _argument_types(function: Callable[..., Any], hints: tuple[Any, ...] = ()) -> tuple[Any, ...]:
     annotated = get_type_hints(function, include_extras=True)
     hints = hints or tuple(hint for name, hint in annotated.items() if name != "return")
-    signature = tuple(map(_numba_type, hints))
+    return tuple(map(_numba_type, hints))
+
+
+def _compile_instruction(function: Callable[..., None], fastmath: set[str]) -> Instruction:
+    signature = numba.void(*_argument_types(function))
+    _KEPT_ALIVE.append(compiled := _compile(function, numba.cfunc, signature, fastmath))
+    return Instruction(function, compiled.address)
+
+
+def _compile(
+    function: Callable[..., Any], decorator: Any, signature: Any, fastmath: bool | set[str]
+) -> Any:
     # Without numba's runtime a kernel cannot allocate, and counts no references.
     jit = functools.partial(
-        numba.njit, signature, fastmath=fastmath, error_model="numpy", _nrt=False
+        decorator, signature, fastmath=fastmath, error_model="numpy", _nrt=False
     )
     folder = _cache_folder()
     # numba reads the folder when a function is decorated; other users of numba keep theirs.

@@ -4,7 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rlrun.backends.fast.acting import OutputRule, choose
+import numpy as np
+
 from rlrun.backends.fast.classic_control import ENVS, observe
 from rlrun.backends.fast.jit import (
     F32,
@@ -21,12 +22,15 @@ from rlrun.backends.fast.jit import (
     kernel,
     unchecked,
 )
-from rlrun.backends.fast.mlp import Mlp, forward
+from rlrun.backends.fast.tape import replay
 
 
-class Copies(NamedTuple):
+class EnvBatch(NamedTuple):
+    """N copies of a native env."""
+
     step_limit: int
-    reach: float  # what a real action of 1 is to the env
+    n_choices: int  # 0 for a real action
+    action_scale: float  # what a real action of 1 is to the env
     states: F64x2
     rngs: U64x2
     returns: F64  # of the episodes under way
@@ -34,28 +38,31 @@ class Copies(NamedTuple):
     finished: F64x2  # gets a row (return, length) for each episode that ends
 
 
-class Agent(NamedTuple):
-    greedy: bool
+class Actor(NamedTuple):
+    """A policy's tape with its inputs and its output, and how observations are normalised."""
+
+    tape: I64x2
+    obs: F32x2
+    noise: F32x2  # has no rows if the policy is greedy
+    action: F32x2
     shift: F32
     scale: F32
     clip: float
-    inputs: F32  # scratch
-    action: F32  # scratch
 
 
-class Chance(NamedTuple):
+class ExplorationDraws(NamedTuple):
     """A block of `exploration.Draws`, and the Ornstein-Uhlenbeck process, which may be empty."""
 
     explore: Boolx2
     uniform: F64x3
     noise: F64x3
-    drift: F64x2
-    kept: float
-    kick: float
-    first_kick: float
+    ou_state: F64x2
+    correlation: float
+    noise_scale: float
+    first_noise_scale: float
 
 
-class Store(NamedTuple):
+class BufferColumns(NamedTuple):
     """The buffer's columns. One of `choices` and `reals` is empty."""
 
     vector: F32x2
@@ -73,61 +80,61 @@ def compile_env(name: str) -> tuple[Callable[..., tuple[int, int]], Callable[[F6
     step, reset, angles = ENVS[name]
 
     def collect(
-        envs: Copies,
-        actor: Mlp,
-        rule: OutputRule,
-        agent: Agent,
-        chance: Chance,
-        store: Store,
+        envs: EnvBatch,
+        actor: Actor,
+        draws: ExplorationDraws,
+        buffer: BufferColumns,
         first_draw: int,
         row: int,
         vector_steps: int,
         until_episode: bool,
     ) -> tuple[int, int]:
         """Returns the vector steps taken, and the episodes finished."""
-        n_episodes, n_envs, width = 0, len(envs.states), len(agent.shift)
-        action, drift = agent.action, chance.drift
+        n_episodes, n_envs, ou_state = 0, len(envs.states), draws.ou_state
         for draw in range(first_draw, first_draw + vector_steps):
             all_random = True
             for n in range(n_envs):
-                observe(angles, envs.states[n], store.vector[row + n])
-                all_random &= chance.explore[draw, n]
-                for index in range(width):
-                    x = (store.vector[row + n, index] - agent.shift[index]) * agent.scale[index]
-                    agent.inputs[n * width + index] = min(max(x, -agent.clip), agent.clip)
+                observe(angles, envs.states[n], buffer.vector[row + n])
+                for index in range(len(actor.shift)):
+                    x = (buffer.vector[row + n, index] - actor.shift[index]) * actor.scale[index]
+                    actor.obs[n, index] = min(max(x, -actor.clip), actor.clip)
+                noise = draws.noise[draw, n, 0]
+                all_random &= draws.explore[draw, n]
+                if len(ou_state) and not draws.explore[draw, n]:
+                    scale = draws.first_noise_scale if ou_state[n, 0] == 0 else draws.noise_scale
+                    ou_state[n, 0] = noise = draws.correlation * ou_state[n, 0] + scale * noise
+                if len(actor.noise):
+                    actor.noise[n, 0] = noise
             if not all_random:
-                forward(actor, agent.inputs, n_envs)
+                replay(actor.tape)
 
             for n in range(n_envs):
-                if chance.explore[draw, n]:
-                    u = chance.uniform[draw, n, 0]
-                    action[0] = 2 * u - 1 if len(store.reals) else int(u * rule.edges[1])
+                action = actor.action[n, 0]
+                if draws.explore[draw, n]:
+                    u = draws.uniform[draw, n, 0]
+                    action = np.float32(int(u * envs.n_choices) if envs.n_choices else 2 * u - 1)
+                if envs.n_choices:
+                    buffer.choices[row, 0] = sent = action
                 else:
-                    z = chance.noise[draw, n]
-                    if len(drift):
-                        kick = chance.first_kick if drift[n, 0] == 0 else chance.kick
-                        drift[n, 0], z = chance.kept * drift[n, 0] + kick * z[0], drift[n]
-                    no_mask = store.ended[:0]
-                    choose(rule, actor.out[n], no_mask, z[:0] if agent.greedy else z, action)
-                if len(store.reals):
-                    store.reals[row, 0] = action[0]
-                    sent = envs.reach * min(max(action[0], -1.0), 1.0)
-                else:
-                    store.choices[row, 0], sent = action[0], action[0]
+                    buffer.reals[row, 0] = action
+                    sent = envs.action_scale * min(max(action, -1.0), 1.0)
 
-                store.reward[row], store.terminated[row] = paid, over = step(envs.states[n], sent)
-                observe(angles, envs.states[n], store.next_vector[row])
-                envs.returns[n] += paid
+                reward, terminated = step(envs.states[n], sent)
+                buffer.reward[row] = reward
+                buffer.terminated[row] = terminated
+                observe(angles, envs.states[n], buffer.next_vector[row])
+                envs.returns[n] += reward
                 envs.lengths[n] += 1
-                store.ended[row] = over or envs.lengths[n] >= envs.step_limit
-                if store.ended[row]:
-                    envs.finished[n_episodes, 0], envs.returns[n] = envs.returns[n], 0.0
-                    envs.finished[n_episodes, 1], envs.lengths[n] = envs.lengths[n], 0
+                buffer.ended[row] = terminated or envs.lengths[n] >= envs.step_limit
+                if buffer.ended[row]:
+                    envs.finished[n_episodes, 0] = envs.returns[n]
+                    envs.finished[n_episodes, 1] = envs.lengths[n]
                     n_episodes += 1
+                    envs.returns[n] = envs.lengths[n] = 0
                     reset(envs.states[n], envs.rngs[n])
-                    if len(drift):
-                        drift[n, 0] = 0
-                row = (row + 1) % len(store.reward)
+                    if len(ou_state):
+                        ou_state[n, 0] = 0
+                row = (row + 1) % len(buffer.reward)
             if until_episode and n_episodes:
                 return draw + 1 - first_draw, n_episodes
         return vector_steps, n_episodes

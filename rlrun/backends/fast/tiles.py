@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from rlrun.backends.fast.jit import F32, kernel
+from rlrun.backends.fast.jit import Floats, instruction
 
 LANES = 16  # the rows of `b` and `out` are padded to a multiple of this
 
@@ -25,8 +25,13 @@ _ZERO = ir.Constant(_VECTOR, [0.0] * LANES)
 
 
 def _pointers(context: Any, builder: Any, signature: Any, arrays: Any) -> list[Any]:
-    pairs = zip(signature.args, arrays, strict=False)
-    return [context.make_array(kind)(context, builder, array).data for kind, array in pairs]
+    """An instruction has pointers already. It has arrays when its bounds are being checked."""
+    return [
+        context.make_array(kind)(context, builder, array).data
+        if isinstance(kind, types.Array)
+        else array
+        for kind, array in zip(signature.args, arrays, strict=False)
+    ]
 
 
 def _at(builder: Any, base: Any, line: Any, stride: Any, column: Any) -> Any:
@@ -94,17 +99,17 @@ _tall, _two, _one = (_tile(height, 1) for height in (_TALL, 2, 1))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _transpose_square(
-    _: Any, source: Any, target: Any, source_stride: Any, target_stride: Any
-) -> Any:
+def _transpose_square(_: Any, source: Any, target: Any, strides: Any, corner: Any) -> Any:
     """Interleaving the upper eight rows with the lower eight, four times over, transposes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         source, target = _pointers(context, builder, signature, values[:2])
-        number, half = values[2].type, LANES // 2
+        source_stride, target_stride = cgutils.unpack_tuple(builder, values[2])
+        row, column = cgutils.unpack_tuple(builder, values[3])
+        half = LANES // 2
+        rows = [builder.add(row, row.type(i)) for i in range(LANES)]
         lines = [
-            builder.load(_at(builder, source, number(i), values[2], number(0)), align=4)
-            for i in range(LANES)
+            builder.load(_at(builder, source, i, source_stride, column), align=4) for i in rows
         ]
         orders = [[start + i // 2 + i % 2 * LANES for i in range(LANES)] for start in (0, half)]
         for _ in range(4):
@@ -112,30 +117,37 @@ def _transpose_square(
                 _shuffle(builder, lines[i], lines[i + half], o) for i in range(half) for o in orders
             ]
         for index, line in enumerate(lines):
-            builder.store(line, _at(builder, target, number(index), values[3], number(0)), align=4)
+            new_row = builder.add(column, row.type(index))
+            builder.store(line, _at(builder, target, new_row, target_stride, row), align=4)
         return context.get_dummy_value()
 
-    return types.void(source, target, types.int64, types.int64), emit
+    return types.void(source, target, strides, corner), emit
 
 
-@kernel
+def padded(size: int) -> int:
+    """The next whole number of vectors."""
+    return -(-size // LANES) * LANES
+
+
+@instruction
 def product(
-    a: F32,
+    out: Floats,
+    a: Floats,
+    b: Floats,
+    bias: Floats,
     a_row: int,
     a_column: int,
-    b: F32,
-    bias: F32,
-    out: F32,
     rows: int,
     inner: int,
     columns: int,
-    relu: bool,
+    has_bias: int,
+    relu: int,
 ) -> None:
-    """out (rows, columns) = a (rows, inner) @ b (inner, columns) + bias, which may be empty.
+    """out (rows, columns) = a (rows, inner) @ b (inner, columns) + bias.
 
     Element (i, k) of `a` is at i * a_row + k * a_column, so a transposed `a` costs nothing.
     """
-    job = a_row, a_column, inner, columns, len(bias) > 0, relu
+    job = a_row, a_column, inner, columns, has_bias != 0, relu != 0
     sixes, pairs, wide = rows - rows % 6, rows - rows % 2, columns - columns % (_WIDE * LANES)
     for column in range(0, wide, _WIDE * LANES):
         for row in range(0, sixes, 6):
@@ -154,13 +166,13 @@ def product(
             _one(a, b, bias, out, job, pairs, column)
 
 
-@kernel
-def transpose(source: F32, rows: int, columns: int, target: F32, stride: int) -> None:
+@instruction
+def transpose(target: Floats, source: Floats, rows: int, columns: int, stride: int) -> None:
     """From (rows, columns) to (columns, stride). Both widths are padded, and padding is zeroed."""
     whole = rows - rows % LANES
     for i in range(0, whole, LANES):
         for j in range(0, columns, LANES):
-            _transpose_square(source[i * columns + j :], target[j * stride + i :], columns, stride)
+            _transpose_square(source, target, (columns, stride), (i, j))
     for i in range(whole, stride):
         for j in range(columns):
             target[j * stride + i] = source[i * columns + j] if i < rows else 0

@@ -1,22 +1,23 @@
 """A bandit policy that can go on learning inside an application."""
 
-import dataclasses
 import math
 import os
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from rlrun.algos.linear import LinTS, LinUCB
 from rlrun.backends.numpy.ridge import RidgeLearner
+from rlrun.core.seeding import stream
 from rlrun.envs.spaces import Spaces
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
-from rlrun.seeding import stream
 
 
 class BanditPolicy(Policy):
+    """The policy of a linear bandit."""
+
     learner: RidgeLearner
 
     def __init__(self, spaces: Spaces, learner: RidgeLearner, seed: int) -> None:
@@ -44,10 +45,9 @@ class BanditPolicy(Policy):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one file, atomically, that `rlrun.load` reads without the run directory."""
         algo = self.learner.algo
-        settings = {f.name: getattr(algo, f.name) for f in dataclasses.fields(LinUCB)}
         bandit = {
             "samples": algo.samples,
-            "settings": settings,
+            "settings": {"alpha": algo.alpha, "l2": algo.l2, "intercept": algo.intercept},
             "rng": self._rng.bit_generator.state,
         }
         write_checkpoint(Path(path).expanduser(), {"policy": self.state_dict(), "bandit": bandit})
@@ -56,7 +56,7 @@ class BanditPolicy(Policy):
 def read_bandit(path: Path) -> BanditPolicy:
     state = read_checkpoint(path, "policy", "bandit")
     spaces, bandit = Spaces.from_dict(state["policy"]["spaces"]), state["bandit"]
-    algo = (LinTS if bandit["samples"] else LinUCB)(**bandit["settings"])
+    algo = SimpleNamespace(samples=bandit["samples"], **bandit["settings"])
     policy = BanditPolicy(spaces, RidgeLearner(algo, spaces, 0, "cpu"), seed=0)
     policy.load_state_dict(state["policy"])
     policy._rng.bit_generator.state = bandit["rng"]

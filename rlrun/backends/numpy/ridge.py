@@ -9,22 +9,32 @@ conditioned. The root has only the square root of that condition number. Its upd
 
 import functools
 import math
+from typing import Protocol
 
 import numpy as np
 
-from rlrun.algos.linear import LinearBandit, item_entry
+from rlrun.core.state import State
+from rlrun.envs.arms import item_entry, linear_model_shape
 from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
-from rlrun.state import State
+
+
+class RidgeSettings(Protocol):
+    """What the learner reads of its algorithm."""
+
+    alpha: float
+    l2: float
+    intercept: bool
+    samples: bool  # whether it draws from the posterior, rather than bounding it
 
 
 class RidgeLearner:
     """One model for each arm, or one for all if the observation has per-arm features."""
 
-    def __init__(self, algo: LinearBandit, spaces: Spaces, seed: int, device: str) -> None:
+    def __init__(self, algo: RidgeSettings, spaces: Spaces, seed: int, device: str) -> None:
         self.algo, self._spaces = algo, spaces
         self._images = list(spaces.observations.images.items())
-        models, size = algo.model_shape(spaces)
+        models, size = linear_model_shape(spaces, algo.intercept)
         self._theta = np.zeros((models, size))
         self._root = np.tile(np.eye(size) / math.sqrt(algo.l2), (models, 1, 1))
         self._items: slice | None = None

@@ -5,10 +5,12 @@ import math
 import torch
 from torch import Tensor, nn
 
-from rlrun.state import State
+from rlrun.core.state import State
 
 
 class Adam:
+    """Trains the parameters of `module`, for a `TorchLearner`."""
+
     def __init__(self, module: nn.Module, eps: float = 1e-8, max_norm: float | None = None) -> None:
         trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self._names, self._params = list(trained), list[Tensor](trained.values())
@@ -19,7 +21,8 @@ class Adam:
 
     def minimize(self, loss: Tensor, lr: float) -> None:
         """One step down the gradient of `loss`, clipped to the global norm `max_norm`."""
-        found = torch.autograd.grad(loss, self._params, materialize_grads=True)
+        # The graph is kept, because another optimizer's loss may share a part of it.
+        found = torch.autograd.grad(loss, self._params, retain_graph=True, materialize_grads=True)
         # The fused kernel reads memory in order, whatever the strides say. So it works on a copy
         # of a parameter that is laid out otherwise, such as a channels-last convolution's.
         grads = [(grad.to_dense() if grad.is_sparse else grad).contiguous() for grad in found]

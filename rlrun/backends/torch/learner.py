@@ -1,8 +1,9 @@
-"""What all torch learners share: seeding, devices and state."""
+"""The base of a learner that is written in torch itself: seeding, devices and state."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from inspect import get_annotations
 from typing import Any
 
 import numpy as np
@@ -12,19 +13,22 @@ from torch import Tensor, nn
 from rlrun.backends.torch.adam import Adam
 from rlrun.backends.torch.machine import keep_freed_memory
 from rlrun.backends.torch.networks import Encoder, Mlp
+from rlrun.core.seeding import derive_seed
+from rlrun.core.state import State
 from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
 from rlrun.isolation.sandbox import Sandbox
-from rlrun.seeding import derive_seed
-from rlrun.state import State
-from rlrun.targets import is_ours
+from rlrun.isolation.targets import is_ours
 
 _USUAL_HIDDEN, _USUAL_ACTIVATION = [64, 64], "relu"  # for an algorithm that has no such keys
 
 
 class TorchLearner(ABC):
-    """`self.network` is what acts. It is saved with the policy; any other attribute that is a
-    module or an `Adam` is saved for resuming."""
+    """The maths of an algorithm, written directly in torch.
+
+    `self.network` is what acts, and is saved as the policy. Any other attribute that is a module
+    or an `Adam` is saved for resuming.
+    """
 
     network: nn.Module
     _is_training = False
@@ -42,36 +46,35 @@ class TorchLearner(ABC):
         """Makes the networks, on `self.device`, and their optimisers."""
 
     @abstractmethod
-    def act(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray: ...
+    def act(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
+        """Actions of shape (N, size) for N observations. No `noise` means the greedy action."""
 
     def encoder(self) -> Encoder:
+        """A new module that turns `tensors(obs)` into features of shape (N, encoder.width)."""
         return Encoder(self.spaces.observations, getattr(self.algo, "network", None)).to(
             self.device
         )
 
     def mlp(self, inputs: int, outputs: int) -> Mlp:
+        """A new MLP with the algorithm's `hidden`, `activation` and `layer_norm`."""
         hidden = getattr(self.algo, "hidden", _USUAL_HIDDEN)
         activation = getattr(self.algo, "activation", _USUAL_ACTIVATION)
-        return Mlp([inputs, *hidden, outputs], activation).to(self.device)
+        # An algorithm may have a `layer_norm` key of its own, which its learner applies itself.
+        declarers = [c for c in type(self.algo).__mro__ if "layer_norm" in get_annotations(c)]
+        layer_norm = bool(declarers) and is_ours(declarers[0]) and self.algo.layer_norm
+        return Mlp([inputs, *hidden, outputs], activation, layer_norm).to(self.device)
 
     def tensor(self, array: np.ndarray) -> Tensor:
+        """An array, on the learner's device."""
         return torch.from_numpy(array).to(self.device)
 
     def tensors(self, obs: Obs) -> dict[str, Tensor]:
+        """Each part of a batch of observations, on the learner's device."""
         return {name: self.tensor(part) for name, part in obs.items()}
 
-    def training(self) -> AbstractContextManager[None]:
-        """Wraps a forward pass that will be learned from.
-
-        The user's modules may hold dropout or batch norm, which need training mode, and torch's
-        global generator seeded from the run's."""
-        has_users_modules = getattr(self.algo, "network", None) or not is_ours(type(self).build)
-        return self._training() if has_users_modules else nullcontext()
-
     def updating(self) -> AbstractContextManager[None]:
-        """Wraps a whole update. rlrun's own learners mark their passes with `training` instead."""
-        marks_its_passes = is_ours(getattr(type(self), "fit", None))
-        return nullcontext() if marks_its_passes else self._training()
+        """Wraps a whole update."""
+        return self._training()
 
     def weights(self) -> State:
         return _arrays(self.network)
@@ -80,12 +83,14 @@ class TorchLearner(ABC):
         _load(self.network, weights)
 
     def state_dict(self) -> State:
+        """What resuming needs besides `self.network`."""
         state: State = {"passes": self._passes} if self._passes else {}
         for name, part in self._learning_parts().items():
             state[name] = part.state_dict() if isinstance(part, Adam) else _arrays(part)
         return state
 
     def load_state_dict(self, state: State) -> None:
+        """The inverse of `state_dict`."""
         self._passes = state.get("passes", 0)
         for name, part in self._learning_parts().items():
             if isinstance(part, Adam):
@@ -99,12 +104,14 @@ class TorchLearner(ABC):
 
     def _set_training(self, mode: bool) -> None:
         self._is_training = mode
-        for name, part in vars(self).items():
+        for name, part in (self._learning_parts() | {"network": self.network}).items():
             if isinstance(part, nn.Module):
                 part.train(mode and "target" not in name)
 
     @contextmanager
     def _training(self) -> Iterator[None]:
+        """The user's modules may hold dropout or batch norm, which need training mode, and
+        torch's global generator seeded from the run's."""
         self._passes += 1
         was_training = self._is_training
         self._set_training(True)
@@ -122,11 +129,6 @@ class TorchLearner(ABC):
                 with torch.cuda.device(self.device):
                     torch.cuda.manual_seed(seed)
             yield
-
-
-def floats(terms: dict[str, Tensor]) -> dict[str, float]:
-    """Fetches scalars together, so that a GPU is waited for once."""
-    return dict(zip(terms, torch.stack(list(terms.values())).tolist(), strict=True))
 
 
 def _arrays(module: nn.Module) -> State:

@@ -1,7 +1,9 @@
 """An encoder turns observations into features, and MLPs turn features into outputs."""
 
 import itertools
+import math
 import re
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -10,22 +12,39 @@ from torch.nn import functional
 from rlrun.envs.observations import Observations
 from rlrun.errors import ConfigError
 from rlrun.isolation.sandbox import Sandbox
-from rlrun.targets import Spec, build
+from rlrun.isolation.targets import Spec, build
+from rlrun.nn import networks as declared
 
 _CNN_SMALLEST, _NATURE_CNN_SMALLEST = 4, 36
 
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": torch.relu_,
+    "tanh": torch.tanh_,
+    "elu": functional.elu,
+    "gelu": functional.gelu,
+    "silu": functional.silu,
+}
+
 
 class Mlp(nn.ModuleList):
-    def __init__(self, sizes: list[int], activation: str) -> None:
+    """Linear layers of the widths in `sizes`, which begins with that of the input."""
+
+    def __init__(self, sizes: list[int], activation: str, layer_norm: bool = False) -> None:
         layers = [nn.Linear(inputs, outputs) for inputs, outputs in itertools.pairwise(sizes)]
         super().__init__(layers)
+        for layer in layers[:-1] if layer_norm else ():
+            layer.norm = nn.LayerNorm(layer.out_features, declared.LAYER_NORM_EPS)
         # Looking a parameter up in its module takes as long as a small product.
-        *self._hidden, self._output = [(layer.weight, layer.bias) for layer in layers]
-        self._activation = {"relu": torch.relu_, "tanh": torch.tanh_}[activation]
+        self._hidden = [
+            (each.weight, each.bias, getattr(each, "norm", None)) for each in layers[:-1]
+        ]
+        self._output = layers[-1].weight, layers[-1].bias
+        self._activation = _ACTIVATIONS[activation]
 
     def forward(self, x: Tensor) -> Tensor:
-        for weight, bias in self._hidden:
-            x = self._activation(functional.linear(x, weight, bias))
+        for weight, bias, norm in self._hidden:
+            x = functional.linear(x, weight, bias)
+            x = self._activation(x if norm is None else norm(x))
         return functional.linear(x, *self._output)
 
 
@@ -41,7 +60,7 @@ class Encoder(nn.Module):
         except KeyError as error:
             raise _missing_part(error, shapes) from None
         self.cnns = nn.ModuleDict({} if custom else {n: _cnn(*shapes[n]) for n in self._brightest})
-        self._is_identity = not (custom or self._brightest)
+        self.is_identity = not (custom or self._brightest)
         if custom and not isinstance(self.custom, nn.Module):
             raise ConfigError("algo.network must name a torch.nn.Module.")
         try:
@@ -54,13 +73,46 @@ class Encoder(nn.Module):
         self.width = features.shape[1]
 
     def forward(self, obs: dict[str, Tensor]) -> Tensor:
-        if self._is_identity:
+        if self.is_identity:
             return obs["vector"]
         obs = obs | {name: obs[name] / brightest for name, brightest in self._brightest.items()}
         if self.custom is not None:
             return self.custom(obs)
         parts = [obs["vector"]] if "vector" in obs else []
         return torch.cat(parts + [cnn(obs[name]) for name, cnn in self.cnns.items()], dim=1)
+
+
+class NetworkModule(nn.Module):
+    """A declared network's parts as attributes, beside the `encoder` that its MLPs share."""
+
+    encoder: Encoder
+
+    def __init__(
+        self, network: declared.Network, observations: Observations, custom: Spec | None
+    ) -> None:
+        super().__init__()
+        gains = {}
+        if any(isinstance(part, declared.Mlp) for part in network.parts.values()):
+            self.encoder = Encoder(observations, custom)
+        for name, part in network.parts.items():
+            if isinstance(part, declared.Parameter):
+                setattr(self, name, nn.Parameter(torch.full([part.size], float(part.initial))))
+                continue
+            mlp = Mlp(part.sizes(self.encoder.width), part.activation, part.layer_norm)
+            setattr(self, name, mlp)
+            if part.output_gain is not None:
+                gains[mlp] = part.output_gain
+        if gains:
+            _initialize_orthogonally(self.encoder.cnns, {})
+        for mlp, gain in gains.items():
+            _initialize_orthogonally(mlp, {mlp[-1]: gain})
+
+
+def _initialize_orthogonally(module: nn.Module, gains: dict[nn.Module, float]) -> None:
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d) and layer.bias is not None:
+            nn.init.orthogonal_(layer.weight, gains.get(layer, math.sqrt(2)))
+            nn.init.zeros_(layer.bias)
 
 
 def encoder_size(observations: Observations, custom: Spec | None) -> tuple[int, int]:
@@ -103,8 +155,8 @@ def _cnn(channels: int, height: int, width: int) -> nn.Sequential:
 
 
 @torch.no_grad()
-def blend(target: nn.Module, source: nn.Module, tau: float) -> None:
-    """Moves `target` the fraction `tau` of the way to `source` (Polyak averaging)."""
+def polyak_update(target: nn.Module, source: nn.Module, tau: float) -> None:
+    """Moves `target` the fraction `tau` of the way to `source`."""
     torch._foreach_lerp_(list(target.parameters()), list(source.parameters()), tau)
     for kept, new in zip(target.buffers(), source.buffers(), strict=True):
         kept.copy_(new)

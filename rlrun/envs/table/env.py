@@ -8,10 +8,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from rlrun.arguments import FileName, Range
+from rlrun.core.arguments import FileName, Range
+from rlrun.core.state import State
 from rlrun.envs.table.dataset import Request, load_dataset
 from rlrun.errors import ConfigError
-from rlrun.state import State
 
 REJECTED = "rlrun/rejected"  # in `info`: the round says nothing about the chosen arm
 

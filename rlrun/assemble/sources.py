@@ -1,0 +1,151 @@
+"""Env sources: each is one way to get a run's training steps and its evaluation episodes."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from rlrun.config.schema import RunConfig
+from rlrun.core.seeding import derive_seed
+from rlrun.core.values import tagged_in
+from rlrun.envs.inspection import EnvInfo, inspect_env, inspect_evaluation_env
+from rlrun.envs.interference import check_independent
+from rlrun.envs.recipe import Recipe
+from rlrun.envs.vector import Envs, LocalEnvs, env_seed
+from rlrun.envs.workers import WorkerEnvs
+from rlrun.errors import ConfigError
+from rlrun.evaluation.episodes import EpisodeRunner, PythonRunner
+from rlrun.experience.buffer import Buffer
+from rlrun.experience.collector import Collector, PythonCollector
+from rlrun.experience.exploration import Exploration
+from rlrun.isolation.targets import is_in_memory
+from rlrun.policy import Policy
+
+_NATIVE_ENVS = {
+    "gymnasium.envs.classic_control.acrobot.AcrobotEnv",
+    "gymnasium.envs.classic_control.cartpole.CartPoleEnv",
+    "gymnasium.envs.classic_control.continuous_mountain_car.Continuous_MountainCarEnv",
+    "gymnasium.envs.classic_control.mountain_car.MountainCarEnv",
+    "gymnasium.envs.classic_control.pendulum.PendulumEnv",
+}
+
+
+class Agent(NamedTuple):
+    """What a collector acts with, and where it puts the steps."""
+
+    policy: Policy
+    exploration: Exploration
+    buffer: Buffer
+    sandbox: AbstractContextManager[None]  # wraps each choice of actions
+
+
+class EnvSource(Protocol):
+    """Where a run's envs come from. `env` is what an inspection of one of them showed."""
+
+    env: EnvInfo
+
+    def inspect_evaluation_env(self) -> EnvInfo:
+        """Refuses an evaluation env that the policy would not fit."""
+
+    def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
+        """Refuses envs that cannot run together in this way."""
+
+    def make_collector(self, agent: Agent, is_stopping: Callable[[], bool]) -> Collector:
+        """Makes the training envs. `is_stopping` tells whether a signal has come."""
+
+    def make_runner(self, env: EnvInfo, policy: Policy, render_mode: str | None) -> EpisodeRunner:
+        """Makes a new evaluation env, of which `env` is the inspection."""
+
+
+class LocalSource:
+    """Copies of a Gymnasium env, in this process."""
+
+    def __init__(self, config: RunConfig, env: EnvInfo) -> None:
+        self.config = config
+        self.env = env
+
+    def inspect_evaluation_env(self) -> EnvInfo:
+        return inspect_evaluation_env(self.env, self.config.n_envs, _inspection_seed(self.config))
+
+    def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
+        if not self.env.is_well_known and (neighbour := self._neighbour(eval_env)):
+            check_independent(self.env, neighbour, self.config.n_envs, thorough)
+
+    def make_collector(self, agent: Agent, is_stopping: Callable[[], bool]) -> Collector:
+        envs = self._make_envs()
+        return PythonCollector(envs, agent.exploration, agent.buffer, agent.sandbox, is_stopping)
+
+    def make_runner(self, env: EnvInfo, policy: Policy, render_mode: str | None) -> EpisodeRunner:
+        return PythonRunner(env.recipe, policy, self.config.seed, render_mode)
+
+    def _make_envs(self) -> Envs:
+        config = self.config
+        return LocalEnvs(config.env, self.env.spaces, config.seed, range(config.n_envs))
+
+    def _neighbour(self, eval_env: EnvInfo | None) -> Recipe | None:
+        """An env that will share a process with the first training copy, if any will."""
+        if self.config.n_envs > 1:
+            return self.config.env.for_copy(1)
+        return eval_env.recipe if eval_env else None
+
+
+class WorkerSource(LocalSource):
+    """Copies of a Gymnasium env, shared out among subprocesses. Evaluation stays in this one."""
+
+    def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
+        recipe = self.config.env
+        if recipe.workers > self.config.n_envs:
+            raise ConfigError(
+                f"env.workers={recipe.workers} needs as many envs. Set n_envs={recipe.workers}."
+            )
+        has_objects = any(tagged_in([recipe.kwargs, recipe.wrappers], "object"))
+        if has_objects or any(map(is_in_memory, recipe.targets())):
+            raise ConfigError(
+                "A worker process cannot be given this env, wrapper or argument. Make it in a "
+                "module of its own, or set env.workers=0."
+            )
+        super().check(eval_env, thorough)
+
+    def _make_envs(self) -> Envs:
+        return WorkerEnvs(self.config.env, self.env.spaces, self.config.seed, self.config.n_envs)
+
+    def _neighbour(self, eval_env: EnvInfo | None) -> Recipe | None:
+        is_alone = self.config.n_envs == self.config.env.workers
+        return None if is_alone else self.config.env.for_copy(1)
+
+
+class NativeSource(LocalSource):
+    """The compiled copy of a classic-control env. Only rendering uses Gymnasium's."""
+
+    def make_collector(self, agent: Agent, is_stopping: Callable[[], bool]) -> Collector:
+        from rlrun.backends.fast.collector import NativeCollector
+
+        seeds = [env_seed(self.config.seed, index) for index in range(self.config.n_envs)]
+        return NativeCollector(self.env, seeds, agent.policy, agent.exploration, agent.buffer)
+
+    def make_runner(self, env: EnvInfo, policy: Policy, render_mode: str | None) -> EpisodeRunner:
+        from rlrun.backends.fast.collector import NativeRunner
+
+        if render_mode:
+            return super().make_runner(env, policy, render_mode)
+        return NativeRunner(self.env, policy)
+
+
+def open_source(config: RunConfig, dtype: str) -> EnvSource:
+    """Inspects the env that the config names, for observations of type `dtype`."""
+    env = inspect_env(config.env, _inspection_seed(config), dtype)
+    return WorkerSource(config, env) if config.env.workers else LocalSource(config, env)
+
+
+def why_not_native(env: EnvInfo) -> str | None:
+    """A subclass, wrapper or kwarg must never get the stock env's compiled copy."""
+    recipe, stock = env.recipe, env.stock_class
+    if not recipe.native:
+        return "env.native=false"
+    is_altered = recipe.eval_kwargs or env.spaces.mask or env.spaces.observations.stack > 1
+    if is_altered or not stock or f"{stock.__module__}.{stock.__name__}" not in _NATIVE_ENVS:
+        return "only unaltered classic-control envs are compiled"
+    return "env.workers is set" if recipe.workers else None
+
+
+def _inspection_seed(config: RunConfig) -> int:
+    return derive_seed(config.seed, "inspection")

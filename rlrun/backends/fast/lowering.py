@@ -1,0 +1,164 @@
+"""Turns a graph into a tape. Gradients come from reverse-mode differentiation, done here once."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from rlrun.backends.fast import elementwise, layers, rules
+from rlrun.backends.fast.jit import aligned_zeros
+from rlrun.backends.fast.matrix import Matrix, Recorder
+from rlrun.backends.fast.tape import Step, Storage, Tape
+from rlrun.backends.fast.weights import AdamState, Weights
+from rlrun.nn.graph import Graph, Tensor, constant_row
+from rlrun.nn.networks import Mlp, Optimizer
+
+Key = TypeVar("Key")
+
+
+class FastProgram:
+    """A tape, with the arrays that it reads its inputs from and leaves its outputs in."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        weights: dict[str, Weights],
+        optimizers: dict[str, tuple[Optimizer, AdamState]],
+    ) -> None:
+        self.inputs = [aligned_zeros(*node.shape) for node in graph.inputs]
+        self.outputs = [aligned_zeros(*node.shape) for node in graph.outputs]
+        lowering = _Lowering(graph, self.inputs, weights, optimizers)
+        for node, array in zip(graph.outputs, self.outputs, strict=True):
+            lowering.values[node].store_in(array)
+        self.tape = Tape(_without_dead_steps(lowering.recorder.steps))
+
+        self._slots = [
+            (index, array.reshape(node.detail[1]))
+            for index, (node, array) in enumerate(zip(graph.inputs, self.inputs, strict=True))
+            if node in lowering.values
+        ]
+        self._readers = [
+            array.copy if node.rows else array.item if node.width == 1 else array.flatten
+            for node, array in zip(graph.outputs, self.outputs, strict=True)
+        ]
+
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        for index, slot in self._slots:
+            slot[...] = inputs[index]
+        self.tape.replay()
+        return [read() for read in self._readers]
+
+
+class _Lowering:
+    """Records the steps of each node of a graph. `values` has the matrix of each."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: list[np.ndarray],
+        weights: dict[str, Weights],
+        optimizers: dict[str, tuple[Optimizer, AdamState]],
+    ) -> None:
+        self._graph = graph
+        self._inputs = inputs
+        self._weights = weights
+        self._optimizers = optimizers
+        self._mlp_backwards: dict[Tensor, layers.Backward] = {}
+        self.recorder = Recorder()
+        self.values: dict[Tensor, Matrix] = {}
+        for node in graph.needed_nodes():
+            operands = [self.values[each] for each in node.inputs]
+            if node.op == "minimize":
+                self._minimize(node, *operands[1:])
+            elif node.op == "polyak_update":
+                target, source = (self._flat(weights[name].values) for name in node.detail)
+                self.recorder.emit(
+                    elementwise.polyak_update, target, source, *operands, target.width
+                )
+            else:
+                self.values[node] = self._value(node, operands)
+
+    def _value(self, node: Tensor, operands: list[Matrix]) -> Matrix:
+        match node.op:
+            case "input":
+                return self.recorder.wrap(self._inputs[node.detail[0]])
+            case "constant":
+                row = constant_row(node)
+                return (
+                    self.recorder.wrap(row) if row.size > 1 else self.recorder.constant(row.item())
+                )
+            case "features":
+                return operands[0]  # without images, the observation is one vector
+            case "parameter":
+                weights, name = self._weights[node.detail[0]], node.detail[1]
+                # A copy, so that a later step of the optimizer does not change this value.
+                return self.recorder.wrap(weights.blocks[name].stored(weights.values)).copy()
+            case "mlp":
+                weights, name = self._weights[node.detail[0]], node.detail[1]
+                spec, joined = weights.parts[name], self.recorder.concat(operands)
+                assert isinstance(spec, Mlp)
+                result, self._mlp_backwards[node] = layers.mlp(joined, weights, name, spec)
+                return result
+            case "columns":
+                return operands[0].columns(*node.detail)
+        return rules.VALUES[node.op](*operands)
+
+    def _minimize(self, node: Tensor, lr: Matrix, only_if: Matrix) -> None:
+        network, name = node.detail
+        weights, (optimizer, state) = self._weights[network], self._optimizers[name]
+        found = self._weight_gradients(node.inputs[0], network)
+        for block_name, block in weights.blocks.items():
+            grad = found.get(block_name) or self.recorder.constant(0, *block.stored_shape)
+            grad.store_in(block.stored(weights.grads))
+        limits = np.array([[optimizer.eps, optimizer.max_grad_norm or math.inf]], np.float32)
+        settings = self.recorder.concat([lr, only_if, self.recorder.wrap(limits)])
+        arrays = weights.values, state.mean, state.square, state.steps, weights.grads
+        size = len(weights.values)
+        self.recorder.emit(elementwise.adam_step, *map(self._flat, arrays), settings, size)
+
+    def _weight_gradients(self, loss: Tensor, network: str) -> layers.WeightGradients:
+        """Carries the gradient back from the loss, one node at a time."""
+        path = [node for node in self._graph.gradient_path(loss, network) if node.op != "features"]
+        on_path = set(path)
+        grads = {loss: self.recorder.constant(1)}
+        found: layers.WeightGradients = {}
+        for node in reversed(path):
+            operands = [self.values[each] for each in node.inputs]
+            wanted = [index for index, each in enumerate(node.inputs) if each in on_path]
+            if node.op == "parameter":
+                _accumulate(found, node.detail[1], grads[node])
+            elif node.op == "mlp":
+                own: layers.WeightGradients | None = {} if node.detail[0] == network else None
+                at_input = self._mlp_backwards[node](grads[node], own)
+                for name, grad in (own or {}).items():
+                    _accumulate(found, name, grad)
+                for index in wanted:
+                    start = sum(each.width for each in operands[:index])
+                    part = at_input.columns(start, start + operands[index].width)
+                    _accumulate(grads, node.inputs[index], part)
+            else:
+                for index in wanted:
+                    grad = rules.gradient(node, index, grads[node], self.values[node], operands)
+                    _accumulate(grads, node.inputs[index], grad)
+        return found
+
+    def _flat(self, array: np.ndarray) -> Matrix:
+        return self.recorder.wrap(array.reshape(1, -1))
+
+
+def _accumulate(totals: dict[Key, Matrix], key: Key, more: Matrix) -> None:
+    totals[key] = totals[key] + more if key in totals else more
+
+
+def _without_dead_steps(steps: list[Step]) -> list[Step]:
+    """Drops a step whose result nothing reads, such as the gradient at an observation."""
+    read: set[Storage] = set()
+    kept = []
+    for step in reversed(steps):
+        out = step.arguments[0]
+        assert isinstance(out, Storage)
+        if out.array is not None or out in read:
+            kept.append(step)
+            read.update(each for each in step.arguments if isinstance(each, Storage))
+    return kept[::-1]

@@ -1,0 +1,89 @@
+"""A tape: a table of instructions with the addresses of their matrices, which one call replays."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from rlrun.backends.fast.jit import I64x2, Instruction, aligned_zeros, kernel, unchecked
+
+_ARGUMENTS = 11  # the most that an instruction takes
+
+
+@dataclass(eq=False)
+class Storage:
+    """The memory of one matrix. Unless it is given an `array`, the tape lends it one for as long
+    as it is in use."""
+
+    size: int
+    array: np.ndarray | None = None
+
+
+class Step(NamedTuple):
+    instruction: Instruction
+    arguments: tuple[Storage | int, ...]
+
+
+class Tape:
+    """Steps that are ready to be replayed."""
+
+    def __init__(self, steps: list[Step]) -> None:
+        self.steps = steps
+        _lend_memory(steps)
+        self.table = np.zeros((len(steps), 1 + _ARGUMENTS), np.int64)
+        for row, (instruction, arguments) in zip(self.table, steps, strict=True):
+            row[: 1 + len(arguments)] = instruction.address, *map(_word, arguments)
+
+    def replay(self) -> None:
+        _replay_from_python(self.table)
+
+
+def _word(argument: Storage | int) -> int:
+    if not isinstance(argument, Storage):
+        return argument
+    assert argument.array is not None
+    return argument.array.ctypes.data
+
+
+def _lend_memory(steps: list[Step]) -> None:
+    """Hands on each array as soon as its matrix is done with, which keeps the work in the cache."""
+    uses = [[each for each in step.arguments if isinstance(each, Storage)] for step in steps]
+    last_use = {each: at for at, used in enumerate(uses) for each in used if each.array is None}
+    free: defaultdict[int, list[np.ndarray]] = defaultdict(list)
+    for at, used in enumerate(uses):
+        for each in used:
+            if each.array is None:
+                each.array = free[each.size].pop() if free[each.size] else aligned_zeros(each.size)
+        for each in dict.fromkeys(used):
+            if each.array is not None and last_use.get(each) == at:
+                free[each.size].append(each.array)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _call(_: Any, row: Any) -> Any:
+    """Calls the function at row[0] with the rest of the row. In C's calling conventions pointers
+    and whole numbers travel alike, and a function ignores any that it does not take."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data, word = context.make_array(row)(context, builder, values[0]).data, ir.IntType(64)
+        address, *words = (
+            builder.load(builder.gep(data, [word(i)])) for i in range(1 + _ARGUMENTS)
+        )
+        kind = ir.FunctionType(ir.VoidType(), [word] * _ARGUMENTS)
+        builder.call(builder.inttoptr(address, kind.as_pointer()), words)
+        return context.get_dummy_value()
+
+    return types.void(row), emit
+
+
+@kernel
+def replay(table: I64x2) -> None:
+    for step in range(len(table)):
+        _call(table[step])
+
+
+_replay_from_python = unchecked(replay)

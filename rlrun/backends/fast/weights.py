@@ -1,0 +1,138 @@
+"""A network's weights in one flat array, and Adam's moments laid out in the same way."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rlrun.backends.fast.jit import aligned_zeros
+from rlrun.backends.fast.matrix import NARROW
+from rlrun.backends.fast.tiles import padded
+from rlrun.core.state import State
+from rlrun.nn.networks import Mlp, Network, Parameter
+
+
+class Block(NamedTuple):
+    """Where one tensor of weights lies in the flat array.
+
+    A layer's matrix is stored as (inputs, outputs), and that of a narrow output layer as (outputs,
+    inputs). The rows are padded. Padding starts at zero and gets no gradient, so it stays there.
+    """
+
+    start: int
+    stored_shape: tuple[int, int]
+    shape: tuple[int, ...]  # as torch has it, and as a checkpoint does
+    is_transposed: bool = False
+
+    def stored(self, flat: np.ndarray) -> np.ndarray:
+        size = math.prod(self.stored_shape)
+        return flat[self.start : self.start + size].reshape(self.stored_shape)
+
+    def view(self, flat: np.ndarray) -> np.ndarray:
+        """Without padding, in torch's shape."""
+        stored = self.stored(flat).T if self.is_transposed else self.stored(flat)
+        if len(self.shape) == 1:
+            return stored[0, : self.shape[0]]
+        return stored[: self.shape[0], : self.shape[1]]
+
+
+class Weights:
+    """The values of one network, and room for their gradients. Names are those of torch."""
+
+    def __init__(self, network: Network, features: int) -> None:
+        self.parts = network.parts
+        self.blocks: dict[str, Block] = {}
+        self._size = 0
+        for name, part in self.parts.items():
+            if isinstance(part, Parameter):
+                self._add(name, (1, part.size), (part.size,))
+            else:
+                self._add_mlp(name, part, features)
+        self.values = self.zeros()
+        self.grads = self.zeros()
+
+    def zeros(self) -> np.ndarray:
+        return aligned_zeros(self._size)
+
+    def initialize(self, rng: np.random.Generator) -> None:
+        for name, part in self.parts.items():
+            if isinstance(part, Parameter):
+                self._view(name)[...] = part.initial
+                continue
+            for index in range(len(part.hidden) + 1):
+                weight, bias = (
+                    self._view(f"{name}.{index}.weight"),
+                    self._view(f"{name}.{index}.bias"),
+                )
+                is_hidden = index < len(part.hidden)
+                if part.output_gain is None:
+                    bound = 1 / math.sqrt(weight.shape[1])
+                    weight[...] = rng.uniform(-bound, bound, weight.shape)
+                    bias[...] = rng.uniform(-bound, bound, bias.shape)
+                else:
+                    gain = math.sqrt(2) if is_hidden else part.output_gain
+                    weight[...] = gain * _orthogonal(rng, weight.shape)
+                if part.layer_norm and is_hidden:
+                    self._view(f"{name}.{index}.norm.weight")[...] = 1
+
+    def export(self, flat: np.ndarray | None = None) -> State:
+        """The values, or an array that is laid out like them, by name."""
+        flat = self.values if flat is None else flat
+        return {name: block.view(flat).copy() for name, block in self.blocks.items()}
+
+    def restore(self, state: State, flat: np.ndarray | None = None) -> None:
+        """The inverse of `export`."""
+        if unknown := state.keys() - self.blocks.keys():
+            raise KeyError(min(unknown))
+        for name, block in self.blocks.items():
+            if state[name].shape != block.shape:
+                raise ValueError(f"{name} has shape {state[name].shape}, not {block.shape}")
+            block.view(self.values if flat is None else flat)[...] = state[name]
+
+    def _view(self, name: str) -> np.ndarray:
+        return self.blocks[name].view(self.values)
+
+    def _add_mlp(self, name: str, mlp: Mlp, features: int) -> None:
+        for index, (inputs, outputs) in enumerate(itertools.pairwise(mlp.sizes(features))):
+            layer, is_hidden = f"{name}.{index}", index < len(mlp.hidden)
+            if outputs <= NARROW and not is_hidden:
+                self._add(f"{layer}.weight", (outputs, padded(inputs)), (outputs, inputs))
+                self._add(f"{layer}.bias", (1, outputs), (outputs,))
+            else:
+                self._add(f"{layer}.weight", (inputs, padded(outputs)), (outputs, inputs), True)
+                self._add(f"{layer}.bias", (1, padded(outputs)), (outputs,))
+            if mlp.layer_norm and is_hidden:
+                self._add(f"{layer}.norm.weight", (1, outputs), (outputs,))
+                self._add(f"{layer}.norm.bias", (1, outputs), (outputs,))
+
+    def _add(
+        self, name: str, stored: tuple[int, int], shape: tuple[int, ...], transposed: bool = False
+    ) -> None:
+        self.blocks[name] = Block(self._size, stored, shape, transposed)
+        self._size += padded(math.prod(stored))
+
+
+class AdamState:
+    """The moments of one network's gradients, and how many steps they are from."""
+
+    def __init__(self, weights: Weights) -> None:
+        self._weights = weights
+        self.mean = weights.zeros()
+        self.square = weights.zeros()
+        self.steps = np.zeros((1, 1), np.int64)
+
+    def export(self) -> State:
+        mean, square = self._weights.export(self.mean), self._weights.export(self.square)
+        return {"step": self.steps.item(), "mean": mean, "square": square}
+
+    def restore(self, state: State) -> None:
+        self.steps[...] = state["step"]
+        self._weights.restore(state["mean"], self.mean)
+        self._weights.restore(state["square"], self.square)
+
+
+def _orthogonal(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    q, r = np.linalg.qr(rng.standard_normal(sorted(shape, reverse=True)))
+    q *= np.sign(np.diag(r))  # without the signs, QR favours some directions
+    return q if q.shape == shape else q.T

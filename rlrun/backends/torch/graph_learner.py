@@ -1,0 +1,156 @@
+"""The learner of any traced algorithm on torch. It runs a graph one op at a time."""
+
+import copy
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlrun.backends.torch.adam import Adam
+from rlrun.backends.torch.learner import TorchLearner
+from rlrun.backends.torch.networks import NetworkModule, polyak_update
+from rlrun.backends.torch.rules import VALUES
+from rlrun.envs.spaces import Spaces
+from rlrun.nn import graph as graphs
+from rlrun.nn.learner import GraphLearner, TracedAlgorithm
+from rlrun.nn.networks import POLICY_NETWORK, Target
+
+
+class _Step(NamedTuple):
+    function: Callable[..., Tensor | None]
+    operands: list[int]  # places in the list of values
+    result: int
+    needs_gradient: bool
+
+
+class TorchProgram:
+    """The steps of a graph, each with the function that computes it."""
+
+    def __init__(self, graph: graphs.Graph, learner: "TorchGraphLearner") -> None:
+        nodes = graph.needed_nodes()
+        places = {node: place for place, node in enumerate(nodes)}
+        learned = _differentiated_nodes(graph, nodes)
+        self._device = learner.device
+        self._constants: list[Any] = [None] * len(nodes)
+        self._inputs: list[tuple[int, int, tuple[int, ...] | None]] = []
+        self._steps: list[_Step] = []
+        for node, place in places.items():
+            if node.op == "constant":
+                self._constants[place] = learner.tensor(graphs.constant_row(node))
+            elif node.op in ("input", "image"):
+                self._inputs.append(
+                    (place, node.detail[0], node.shape if node.op == "input" else None)
+                )
+            else:
+                function = learner.function_of(node, learned.get(node, set()))
+                operands = [places[each] for each in node.inputs]
+                self._steps.append(_Step(function, operands, place, node in learned))
+        self._outputs = [(places[node], node.rows, node.width) for node in graph.outputs]
+        self._mode = torch.no_grad if learned or graph.versions.total() else torch.inference_mode
+
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        values = self._constants.copy()
+        with self._mode():
+            for place, index, shape in self._inputs:
+                array = (
+                    np.asarray(inputs[index], np.float32).reshape(shape) if shape else inputs[index]
+                )
+                values[place] = torch.from_numpy(array).to(self._device)
+            is_recording = False
+            for function, operands, result, needs_gradient in self._steps:
+                if needs_gradient != is_recording:
+                    torch.set_grad_enabled(is_recording := needs_gradient)
+                values[result] = function(*[values[place] for place in operands])
+        return [_as_python(values[place], rows, width) for place, rows, width in self._outputs]
+
+
+class TorchGraphLearner(TorchLearner, GraphLearner[TorchProgram]):
+    """Holds a module for each of the algorithm's networks, and an Adam for each optimizer."""
+
+    network: NetworkModule
+
+    def __init__(self, algo: TracedAlgorithm, spaces: Spaces, seed: int, device: str) -> None:
+        GraphLearner.__init__(self, algo, spaces)
+        TorchLearner.__init__(self, algo, spaces, seed, device)
+
+    def build(self) -> None:
+        self._modules: dict[str, NetworkModule] = {}
+        for name, network in self.networks.items():
+            if isinstance(network, Target):
+                module = copy.deepcopy(self._modules[network.source.name]).requires_grad_(False)
+            else:
+                module = NetworkModule(network, self.spaces.observations, self.algo.network)
+            self._modules[name] = module.to(self.device)
+        self.network = self._modules[POLICY_NETWORK]
+        self._adams = {
+            name: Adam(self._modules[each.network.name], each.eps, each.max_grad_norm)
+            for name, each in self.optimizers.items()
+        }
+
+    act = GraphLearner.act
+
+    def updating(self) -> AbstractContextManager[None]:
+        """Only the passes that an encoder learns from are in training mode."""
+        return nullcontext()
+
+    def compile(self, graph: graphs.Graph) -> TorchProgram:
+        return TorchProgram(graph, self)
+
+    def function_of(self, node: graphs.Tensor, learners: set[str]) -> Callable[..., Tensor | None]:
+        """What computes a node from its inputs. `learners` are the networks that learn from it."""
+        match node.op, node.detail:
+            case "features", (network, names):
+                return self._encoding(self._modules[network], names, network in learners)
+            case "mlp", (network, name):
+                mlp = getattr(self._modules[network], name).forward
+                return mlp if len(node.inputs) == 1 else lambda *parts: mlp(torch.cat(parts, 1))
+            case "parameter", (network, name):
+                parameter = getattr(self._modules[network], name)
+                return lambda: parameter[None].clone()  # so that a later step does not change it
+            case "columns", (start, stop):
+                return lambda x: x.narrow(1, start, stop - start)
+            case "minimize", (_, name):
+                adam = self._adams[name]
+                return lambda loss, lr, only_if: adam.minimize(loss, lr.item()) if only_if else None
+            case "polyak_update", (target, source):
+                pair = self._modules[target], self._modules[source]
+                return lambda tau: polyak_update(*pair, tau.item())
+        return VALUES[node.op]
+
+    def _encoding(
+        self, module: NetworkModule, names: tuple[str, ...], is_learned_from: bool
+    ) -> Callable[..., Tensor]:
+        if module.encoder.is_identity:
+            return lambda vector: vector
+        mode = self._training if is_learned_from and self.algo.network else nullcontext
+
+        def encode(*parts: Tensor) -> Tensor:
+            with mode():
+                return module.encoder(dict(zip(names, parts, strict=True)))
+
+        return encode
+
+    def _learning_parts(self) -> dict[str, nn.Module | Adam]:
+        parts: dict[str, nn.Module | Adam] = {**self._modules, **self._adams}
+        return {name: part for name, part in parts.items() if name != POLICY_NETWORK}
+
+
+def _differentiated_nodes(
+    graph: graphs.Graph, nodes: list[graphs.Tensor]
+) -> dict[graphs.Tensor, set[str]]:
+    """The nodes that a gradient passes through, each with the networks that it is bound for."""
+    found: dict[graphs.Tensor, set[str]] = {}
+    for step in (node for node in nodes if node.op == "minimize"):
+        for node in graph.gradient_path(step.inputs[0], step.detail[0]):
+            found.setdefault(node, set()).add(step.detail[0])
+    return found
+
+
+def _as_python(value: Tensor, rows: int | None, width: int) -> Any:
+    if rows is None and width == 1:
+        return value.item()
+    array = value.numpy(force=True).copy()
+    return array if rows else array[0]

@@ -1,0 +1,1 @@
+"""Small parts that all the rest uses: state trees, seeds, schedules and checked arguments."""

@@ -1,0 +1,89 @@
+"""Running statistics for observations and rewards."""
+
+import numpy as np
+
+from rlrun.core.state import State
+
+CLIP = 10.0
+_EPSILON = 1e-8
+
+
+class Moments:
+    """Mean and variance of a stream of batches (Chan et al., 1979)."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.count, self.mean, self.variance = 0, np.zeros(shape), np.ones(shape)
+
+    def add(self, batch: np.ndarray) -> None:
+        batch = batch.astype(np.float64)
+        share = len(batch) / (self.count + len(batch))
+        gap = batch.mean(axis=0) - self.mean
+        self.variance = (1 - share) * (self.variance + share * gap**2) + share * batch.var(axis=0)
+        self.mean = self.mean + share * gap
+        self.count += len(batch)
+
+    def state_dict(self) -> State:
+        return {
+            "count": self.count,
+            "mean": np.array(self.mean),
+            "variance": np.array(self.variance),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self.count, self.mean, self.variance = state["count"], state["mean"], state["variance"]
+
+
+class ObservationScaler:
+    """Standardises the real-valued elements of the observation vector."""
+
+    def __init__(self, real_valued: np.ndarray) -> None:
+        self.moments = Moments(real_valued.shape)
+        self._real_valued = real_valued
+        self._refresh()
+
+    def __call__(self, vector: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum((vector - self.shift) * self.scale, -CLIP), CLIP)
+
+    def add(self, vectors: np.ndarray) -> None:
+        self.moments.add(vectors)
+        self._refresh()
+
+    def state_dict(self) -> State:
+        return self.moments.state_dict()
+
+    def load_state_dict(self, state: State) -> None:
+        self.moments.load_state_dict(state)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        scale = 1 / np.sqrt(self.moments.variance + _EPSILON)
+        self.shift = np.where(self._real_valued, self.moments.mean, 0).astype(np.float32)
+        self.scale = np.where(self._real_valued, scale, 1).astype(np.float32)
+
+
+class RewardScaler:
+    """Divides rewards by the standard deviation of the running discounted return."""
+
+    def __init__(self, n_envs: int, gamma: float) -> None:
+        self.moments = Moments(())
+        self._returns = np.zeros(n_envs)
+        self._gamma = gamma
+
+    def __call__(self, reward: np.ndarray) -> np.ndarray:
+        scale = np.float32(1 / np.sqrt(self.moments.variance + _EPSILON))
+        return np.minimum(np.maximum(reward * scale, -CLIP), CLIP)
+
+    def add(self, rewards: np.ndarray, cut: np.ndarray, valid: np.ndarray) -> None:
+        """All have shape (T, N), oldest first. A return starts again after a `cut`."""
+        seen = np.empty(rewards.shape)
+        for time in range(len(rewards)):
+            seen[time] = self._returns * self._gamma + rewards[time]
+            self._returns = np.where(cut[time], 0.0, seen[time])
+        self.moments.add(seen[valid])
+
+    def state_dict(self) -> State:
+        return {"moments": self.moments.state_dict(), "returns": self._returns}
+
+    def load_state_dict(self, state: State) -> None:
+        self.moments.load_state_dict(state["moments"])
+        self._returns = state["returns"]

@@ -1,0 +1,1 @@
+"""Playing seeded episodes to score a policy, keeping the best one, and filming it."""

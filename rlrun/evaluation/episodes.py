@@ -1,0 +1,126 @@
+"""Scores a policy on seeded episodes."""
+
+import math
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from rlrun.core.schedules import Schedule
+from rlrun.core.seeding import derive_seed
+from rlrun.envs.checked import CheckedEnv, Episode
+from rlrun.envs.inspection import EnvInfo
+from rlrun.envs.recipe import Recipe
+from rlrun.envs.vector import View
+from rlrun.errors import RunError
+from rlrun.experience.evaluation import Evaluation
+from rlrun.experience.exploration import Exploration
+from rlrun.isolation.sandbox import Sandbox, lingering
+from rlrun.policy import Policy
+
+_DEFAULT_STEP_CAP = 10_000
+
+
+class EvalOptions(Protocol):
+    """The keys of `callbacks.eval` that say how to play."""
+
+    episodes: int
+    deterministic: bool
+    use_masking: bool
+    render: bool
+    max_steps: int | None
+
+
+@dataclass(frozen=True)
+class EvalSettings:
+    """How evaluation episodes are played."""
+
+    max_steps: int
+    deterministic: bool = True
+    epsilon: float = 0.0
+    use_masking: bool = True
+
+    @staticmethod
+    def of(
+        options: EvalOptions, env: EnvInfo, eval_epsilon: float | None, training_epsilon: float
+    ) -> "EvalSettings":
+        """Fills in what the config left to default."""
+        if eval_epsilon is None:
+            eval_epsilon = 0.0 if options.deterministic else training_epsilon
+        cap = options.max_steps or env.step_limit or _DEFAULT_STEP_CAP
+        return EvalSettings(cap, options.deterministic, eval_epsilon, options.use_masking)
+
+
+class EpisodeRunner(Protocol):
+    """An evaluation env, and the policy that plays in it."""
+
+    policy: Policy
+
+    def play(
+        self, seed: int, exploration: Exploration, settings: EvalSettings, poll: Callable[[], None]
+    ) -> tuple[Episode, bool]:
+        """One episode, and whether it ended by itself. `poll` may raise to abandon it."""
+
+    def close(self) -> None: ...
+
+
+class PythonRunner:
+    """`recipe` is the evaluation env's, and `seed` is the run's."""
+
+    def __init__(
+        self, recipe: Recipe, policy: Policy, seed: int, render_mode: str | None = None
+    ) -> None:
+        self.policy, self._id = policy, recipe.id
+        self._env = CheckedEnv(
+            recipe, policy.spaces, derive_seed(seed, "evaluation env"), render_mode
+        )
+
+    def play(
+        self, seed: int, exploration: Exploration, settings: EvalSettings, poll: Callable[[], None]
+    ) -> tuple[Episode, bool]:
+        env = self._env
+        acting = (
+            Sandbox(derive_seed(seed, "acting")) if self.policy.has_users_code else nullcontext()
+        )
+        try:
+            env.reset(seed)
+            for time in range(settings.max_steps):
+                poll()
+                view = View.single(env.obs, env.mask if settings.use_masking else None)
+                with acting:
+                    actions = exploration.choose(view, time, settings.deterministic)
+                _, _, ended = env.step(actions[0])
+                if not env.is_valid:  # a logged row that does not count, so draw another
+                    env.reset()
+                elif ended:
+                    return env.episode, True
+        except RunError as error:
+            raise RunError(f"The evaluation env of {self._id}: {error}.") from None
+        return env.episode if env.episode.length else Episode(math.nan, 0), False
+
+    def close(self) -> None:
+        self._env.close()
+
+
+def evaluate(
+    runner: EpisodeRunner,
+    seed: int,
+    episodes: int,
+    settings: EvalSettings,
+    poll: Callable[[], None] = lambda: None,
+) -> Evaluation:
+    """Episode i gets its env seed and its noise from (seed, i) alone."""
+    played, capped = [], 0
+    for index in range(episodes):
+        episode_seed = derive_seed(seed, "evaluation", index)
+        exploration = Exploration(runner.policy, 1, episode_seed, Schedule(settings.epsilon))
+        with lingering():
+            episode, ended = runner.play(episode_seed, exploration, settings, poll)
+        played.append(episode)
+        capped += not ended
+    rewards, lengths, flags = zip(*played, strict=True)
+    reported = any(flag is not None for flag in flags)
+    successes = np.array([bool(flag) for flag in flags]) if reported else None
+    return Evaluation(np.array(rewards), np.array(lengths), successes, capped)

@@ -1,0 +1,131 @@
+"""A run's evaluations: it plays them, and keeps their history and the best policy."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from pathlib import Path
+
+from rlrun.core.schedules import Schedule
+from rlrun.core.state import State
+from rlrun.envs.inspection import EnvInfo
+from rlrun.envs.interference import CannotCoexist
+from rlrun.errors import ConfigError
+from rlrun.evaluation.episodes import EpisodeRunner, EvalOptions, EvalSettings, evaluate
+from rlrun.evaluation.history import History
+from rlrun.evaluation.video import Camera, filming
+from rlrun.evaluation.video_writer import ffmpeg
+from rlrun.experience.evaluation import Evaluation
+from rlrun.policy import Policy
+from rlrun.runs.checkpoint import write_checkpoint
+from rlrun.runs.directory import RunDirectory
+
+log = logging.getLogger(__name__)
+
+_ONE_STEP = EvalSettings(max_steps=1)
+
+
+class Evaluator:
+    """Every evaluation plays the same seeds on a new env, so no score depends on those before it.
+
+    `make_runner` makes that env from a render mode, and `shield` keeps it from disturbing the
+    training envs. `best` has the step, the mean reward and the policy of the best evaluation.
+    """
+
+    def __init__(
+        self,
+        options: EvalOptions,
+        env: EnvInfo,
+        policy: Policy,
+        *,
+        seed: int,
+        eval_epsilon: float | None,
+        training_epsilon: Schedule,
+        make_runner: Callable[[str | None], EpisodeRunner],
+        shield: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._options = options
+        self._env = env
+        self._policy = policy
+        self._seed = seed
+        self._eval_epsilon = eval_epsilon
+        self._training_epsilon = training_epsilon
+        self._make_runner = make_runner
+        self._shield = shield
+        self._has_warned_of_cap = False
+        self.history = History()
+        self.best: State | None = None
+
+    def check_env(self) -> None:
+        """Refuses an evaluation env that cannot be made beside the training envs."""
+        with ExitStack() as stack:
+            try:
+                runner = stack.enter_context(self._runner())
+            except ConfigError:
+                raise
+            except Exception as error:  # alone, the inspection could make it
+                raise CannotCoexist(self._env.recipe, error) from None
+            if self._options.render:  # a window that cannot open shows only once there is a frame
+                evaluate(runner, seed=0, episodes=1, settings=_ONE_STEP)
+
+    def start(self, directory: RunDirectory) -> None:
+        """Takes the files back to what the checkpoint knew, if the run is resumed."""
+        self._best_path = directory.checkpoint("best")
+        self.history.open(directory.path)
+        if self.best:
+            write_checkpoint(self._best_path, self.best)
+        else:
+            self._best_path.unlink(missing_ok=True)
+
+    def play(self, step: int, poll: Callable[[], None]) -> Evaluation:
+        """Scores the policy, and changes nothing. `poll` may raise to abandon that."""
+        settings = self._settings(step)
+        with self._runner() as runner:
+            result = evaluate(runner, self._seed, self._options.episodes, settings, poll)
+        if result.capped and not self._has_warned_of_cap:
+            self._has_warned_of_cap = True
+            log.warning(result.cap_notice(settings.max_steps))
+        return result
+
+    def record(self, step: int, result: Evaluation) -> bool:
+        """Adds a result to the history. Returns whether it beats all earlier ones."""
+        self.history.add(step, result)
+        highest = self.best["mean_reward"] if self.best else -math.inf
+        # Of two policies with a perfect score, the longer trained fails less on new episodes.
+        if result.mean_reward >= highest:
+            policy = self._policy.finite_state()
+            best = {"step": step, "mean_reward": result.mean_reward, "policy": policy}
+            write_checkpoint(self._best_path, best)
+            self.best = best
+        return result.mean_reward > highest
+
+    def check_video(self) -> None:
+        """Refuses a machine without ffmpeg, or an env that gives no picture."""
+        ffmpeg()
+        with (
+            self._shield(),
+            closing(Camera(self._env.recipe, self._policy, self._seed, lambda *_: None)) as camera,
+        ):
+            evaluate(camera, seed=0, episodes=1, settings=_ONE_STEP)
+
+    def record_video(self, step: int, path: Path, episodes: int) -> None:
+        """Films the first `episodes` of those that an evaluation at this step plays."""
+        with self._shield(), filming(self._env.recipe, self._policy, self._seed, path) as camera:
+            evaluate(camera, self._seed, episodes, self._settings(step))
+
+    def state_dict(self) -> State:
+        return {"history": self.history.arrays(), "best": self.best}
+
+    def load_state_dict(self, state: State) -> None:
+        self.history.load(state["history"])
+        self.best = state["best"]
+
+    def _settings(self, step: int) -> EvalSettings:
+        epsilon = self._training_epsilon(step)
+        return EvalSettings.of(self._options, self._env, self._eval_epsilon, epsilon)
+
+    @contextmanager
+    def _runner(self) -> Iterator[EpisodeRunner]:
+        render_mode = "human" if self._options.render else None
+        with self._shield(), closing(self._make_runner(render_mode)) as runner:
+            yield runner

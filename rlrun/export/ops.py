@@ -1,0 +1,105 @@
+"""Translates the graph of a traced policy to ONNX, one op at a time."""
+
+import math
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from rlrun.core.state import State
+from rlrun.export.graph import Graph
+from rlrun.nn.graph import Tensor, constant_row
+from rlrun.nn.networks import LAYER_NORM_EPS, Activation, Mlp, Network
+
+_ONE, _HALF = np.float32(1), np.float32(0.5)
+_ACROSS = np.array([1], np.int64)
+
+# The ops that ONNX has as they are.
+_SAME = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "minimum": "Min",
+    "maximum": "Max",
+    "exp": "Exp",
+    "log": "Log",
+    "sqrt": "Sqrt",
+    "tanh": "Tanh",
+    "softplus": "Softplus",
+    "stop_gradient": "Identity",
+    "log_softmax": "LogSoftmax",
+}
+
+
+def _huber(graph: Graph, x: str) -> str:
+    slope = graph.clip(x, -_ONE, _ONE)
+    return graph.op("Mul", slope, graph.op("Sub", x, graph.op("Mul", slope, _HALF)))
+
+
+_COMPOSED: dict[str, Callable[..., str]] = {
+    "greater": lambda g, a, b: g.cast(g.op("Greater", a, b), "float32"),
+    "clip": Graph.clip,
+    "where": lambda g, condition, a, b: g.op("Where", g.cast(condition, "bool"), a, b),
+    "huber": _huber,
+    "sum": lambda g, x: g.op("ReduceSum", x, _ACROSS),
+    "argmax": lambda g, x: g.cast(g.op("ArgMax", x, axis=1), "float32"),
+    "take": lambda g, x, index: g.op("GatherElements", x, g.cast(index, "int64"), axis=1),
+    "concat": lambda g, *parts: g.op("Concat", *parts, axis=1),
+}
+
+
+def translate(
+    graph: Graph,
+    nodes: Iterable[Tensor],
+    known: dict[Tensor, str],
+    network: Network,
+    weights: State,
+) -> dict[Tensor, str]:
+    """Adds the `nodes`, in their order, and returns the ONNX value of each.
+
+    `known` has the values of the inputs and of the encoder's features.
+    """
+    values = dict(known)
+    for node in nodes:
+        if node in values:
+            continue
+        operands = [values[each] for each in node.inputs]
+        if node.op == "constant":
+            values[node] = graph.constant(constant_row(node))
+        elif node.op == "parameter":
+            values[node] = graph.constant(weights[node.detail[1]][None])
+        elif node.op == "mlp":
+            x = graph.op("Concat", *operands, axis=1) if len(operands) > 1 else operands[0]
+            name = node.detail[1]
+            spec = network.parts[name]
+            assert isinstance(spec, Mlp)
+            values[node] = _mlp(graph, x, spec, name, weights)
+        elif node.op == "columns":
+            values[node] = graph.columns(operands[0], *node.detail)
+        elif node.op in _SAME:
+            values[node] = graph.op(_SAME[node.op], *operands)
+        else:
+            values[node] = _COMPOSED[node.op](graph, *operands)
+    return values
+
+
+def _mlp(graph: Graph, x: str, spec: Mlp, name: str, weights: State) -> str:
+    for index in range(len(spec.hidden) + 1):
+        layer = f"{name}.{index}"
+        x = graph.op("Gemm", x, weights[f"{layer}.weight"], weights[f"{layer}.bias"], transB=1)
+        if index == len(spec.hidden):
+            break
+        if spec.layer_norm:
+            gain, bias = weights[f"{layer}.norm.weight"], weights[f"{layer}.norm.bias"]
+            x = graph.op("LayerNormalization", x, gain, bias, epsilon=LAYER_NORM_EPS)
+        x = _activation(graph, x, spec.activation)
+    return x
+
+
+def _activation(graph: Graph, x: str, kind: Activation) -> str:
+    if kind == "silu":
+        return graph.op("Mul", x, graph.op("Sigmoid", x))
+    if kind == "gelu":
+        erf = graph.op("Erf", graph.op("Div", x, np.float32(math.sqrt(2))))
+        return graph.op("Mul", graph.op("Mul", x, graph.op("Add", erf, _ONE)), _HALF)
+    return graph.op(kind.capitalize(), x)

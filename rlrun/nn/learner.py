@@ -1,0 +1,222 @@
+"""The learner of a traced algorithm: it holds the weights and runs the graphs. Each backend has
+a subclass, and none of them knows an algorithm."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from rlrun.core.state import State
+from rlrun.envs.observations import Obs
+from rlrun.envs.spaces import Spaces
+from rlrun.errors import ConfigError
+from rlrun.isolation.targets import Spec, is_ours
+from rlrun.nn.distributions import Distribution, Greedy
+from rlrun.nn.graph import WEIGHT_READERS, Graph, Tensor, ancestors
+from rlrun.nn.networks import POLICY_NETWORK, Network, Observation, Optimizer, Target
+from rlrun.nn.returns import ReturnFunctions
+from rlrun.nn.tracing import Builder, at_the_users_line, flatten, trace
+
+_MOST_PROGRAMS = 64  # each has scratch memory, so a caller with ever new shapes must not keep all
+_CALLS_BETWEEN_CHECKS = 1024
+
+
+class TracedAlgorithm(Protocol):
+    """What a learner asks of its algorithm."""
+
+    network: Spec | None  # the user's own encoder
+
+    def build(self, spaces: Spaces) -> None: ...
+
+    def policy(self, obs: Observation, mask: Tensor | None) -> Distribution: ...
+
+
+class Program(Protocol):
+    """A graph that a backend has made ready to run."""
+
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        """The value of each output: an array of shape (batch, width) for a batch, a number for
+        one number, and an array of shape (width,) for any other single row."""
+
+
+ProgramT = TypeVar("ProgramT", bound=Program)
+
+
+@dataclass(slots=True)
+class _Compiled(Generic[ProgramT]):
+    graph: Graph
+    program: ProgramT
+    build_result: Builder
+    calls: int = 0
+
+
+class ProgramCache(dict[Hashable, _Compiled[ProgramT]]):
+    """Programs by signature. It is no part of a run's state, since any can be traced again."""
+
+
+class GraphLearner(ABC, Generic[ProgramT]):
+    """Has the algorithm declare its networks, and compiles each traced method on its first call."""
+
+    returns: ClassVar[ReturnFunctions] = ReturnFunctions()
+
+    def __init__(self, algo: TracedAlgorithm, spaces: Spaces) -> None:
+        self.algo = algo
+        self.spaces = spaces
+        self._compiled: ProgramCache[ProgramT] = ProgramCache()
+        self._has_users_code = not is_ours(type(algo))
+        with at_the_users_line(algo.build):
+            algo.build(spaces)
+            declared = vars(algo).items()
+            self.networks = {n: part for n, part in declared if isinstance(part, Network)}
+            self.optimizers = {n: part for n, part in declared if isinstance(part, Optimizer)}
+            self._name_parts()
+        for greedy in (True, False):
+            self.trace_policy(greedy)  # so that a mistake in it shows before training
+
+    @abstractmethod
+    def compile(self, graph: Graph) -> ProgramT: ...
+
+    @abstractmethod
+    def weights(self) -> State: ...
+
+    @abstractmethod
+    def load_weights(self, weights: State) -> None: ...
+
+    @abstractmethod
+    def state_dict(self) -> State: ...
+
+    @abstractmethod
+    def load_state_dict(self, state: State) -> None: ...
+
+    def call(
+        self, method: Callable[..., Any], arguments: tuple[Any, ...], named: dict[str, Any]
+    ) -> Any:
+        """Runs a traced method of the algorithm on arrays and numbers."""
+        inputs: list[Any] = []
+        signature: list[Hashable] = [method]
+        flatten([*arguments, named] if named else arguments, inputs, signature)
+        compiled = self._compiled_for(
+            tuple(signature),
+            lambda earlier: trace(functools.partial(method, self.algo), arguments, named, earlier),
+        )
+        return compiled.build_result(iter(compiled.program.run(inputs)))
+
+    def act(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
+        """Actions of shape (N, size) for a batch of observations. No noise means the mode."""
+        inputs = [obs[name] for name in self.spaces.observations.shapes]
+        program = self.policy_program(len(inputs[0]), mask is not None, noise is None)
+        (actions,) = program.run(inputs + [each for each in (mask, noise) if each is not None])
+        return actions if self.spaces.actions.continuous else actions.astype(np.int64)
+
+    def policy_program(self, rows: int, masked: bool, greedy: bool) -> ProgramT:
+        """Its inputs are the parts of the observation, any mask, and noise unless it is greedy."""
+        return self._compiled_for(
+            (rows, masked, greedy),
+            lambda earlier: (self.trace_policy(greedy, masked, rows, earlier)[0], next),
+        ).program
+
+    def trace_policy(
+        self,
+        greedy: bool,
+        masked: bool | None = None,
+        rows: int = 2,
+        earlier: Graph | None = None,
+    ) -> tuple[Graph, Distribution]:
+        """The graph that gives actions, and the distribution that they come from. It is
+        `masked` by default if the env has masks."""
+        actions, shapes = self.spaces.actions, self.spaces.observations.shapes
+        masked = bool(self.spaces.mask) if masked is None else masked
+        example = (
+            {name: np.empty((rows, *shape), bool) for name, shape in shapes.items()},
+            np.empty((rows, sum(actions.counts))) if masked else None,
+            None if greedy else np.empty((rows, actions.size)),
+        )
+        found: list[Distribution] = []
+
+        def choose(obs: Observation, mask: Tensor | None, noise: Tensor | None) -> Tensor:
+            found.append(distribution := self.algo.policy(obs, mask))
+            if not isinstance(distribution, Distribution):
+                raise ConfigError("`policy` must return a distribution, such as Greedy(q, mask).")
+            action = distribution.mode() if noise is None else distribution.sample(noise)
+            self._check_action(distribution, action, rows, mask)
+            return action
+
+        graph, _ = trace(choose, example, {}, earlier, blamed=self.algo.policy)
+        return graph, found[0]
+
+    def sync_target(self, tau: float) -> None:
+        """Moves every target the fraction `tau` of the way to its source."""
+        self.call(_update_targets, (tau,), {})
+
+    def forget_programs(self) -> None:
+        """Has every method traced again, because a setting that it may have read has changed."""
+        self._compiled.clear()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A program is tied to these very weights, so a copy of the learner makes its own."""
+        return vars(self) | {"_compiled": ProgramCache()}
+
+    def _compiled_for(
+        self, signature: Hashable, trace_it: Callable[[Graph | None], tuple[Graph, Builder]]
+    ) -> _Compiled[ProgramT]:
+        compiled = self._compiled.get(signature)
+        if compiled is None:
+            if len(self._compiled) >= _MOST_PROGRAMS:
+                self.forget_programs()
+            graph, build_result = trace_it(None)
+            compiled = _Compiled(graph, self.compile(graph), build_result)
+            self._compiled[signature] = compiled
+        elif self._has_users_code:
+            # A Python value that the method reads is fixed in its graph. If that value moves,
+            # the run would learn the wrong thing in silence, so trace again now and then.
+            compiled.calls += 1
+            if compiled.calls.bit_count() == 1 or compiled.calls % _CALLS_BETWEEN_CHECKS == 0:
+                trace_it(compiled.graph)
+        return compiled
+
+    def _name_parts(self) -> None:
+        if type(self.networks.get(POLICY_NETWORK)) is not Network:
+            raise ConfigError(f"`build` must set self.{POLICY_NETWORK} to the Network that acts.")
+        parts: dict[str, Network | Optimizer] = self.networks | self.optimizers
+        for name, part in parts.items():
+            if part.name:
+                raise ConfigError(f"self.{name} and self.{part.name} are one object. Drop one.")
+            part.name = name
+        needed = [each.network for each in self.optimizers.values()]
+        needed += [each.source for each in self.networks.values() if isinstance(each, Target)]
+        if not all(network.name for network in needed):
+            raise ConfigError("Keep each Network in an attribute of its own, so that it is saved.")
+
+    def _check_action(
+        self, distribution: Distribution, action: Tensor, rows: int, mask: Tensor | None
+    ) -> None:
+        actions, sources = self.spaces.actions, ancestors([action])
+        counts = distribution.counts if isinstance(distribution, Greedy) else []
+        if counts != actions.counts or (action.rows, action.width) != (rows, actions.size):
+            raise ConfigError(
+                f"`policy` gives {_describe(counts, action.width)} for {action.shape[0]} of "
+                f"{rows} observations, and the env takes {_describe(actions.counts, actions.size)}."
+            )
+        if mask is not None and mask not in sources:
+            raise ConfigError("The env has action masks. Pass `mask` on to the distribution.")
+        if any(node.op == "mean" for node in sources):
+            raise ConfigError("`policy` must treat each observation alone, and ops.mean does not.")
+        for node in sources:
+            if node.op in WEIGHT_READERS and node.detail[0] != POLICY_NETWORK:
+                raise ConfigError(
+                    f"`policy` uses self.{node.detail[0]}, but only self.{POLICY_NETWORK} is saved "
+                    "with the policy. Make what it needs a part of that network."
+                )
+
+
+def _describe(counts: list[int], size: int) -> str:
+    return f"choices with counts={counts}" if counts else f"{size} real numbers"
+
+
+def _update_targets(algo: TracedAlgorithm, tau: Tensor) -> None:
+    for part in vars(algo).values():
+        if isinstance(part, Target):
+            part.polyak_update(tau)

@@ -1,0 +1,205 @@
+"""The operations on tensors, besides `+ - * / **` and comparisons, which give 1 or 0.
+
+A tensor has shape (batch, width). `sum`, `max` and their like work along each row and give a
+column, of shape (batch, 1). Only `mean` and `standardize` look across the batch. A `mask` has 1
+for each legal column, and None allows them all.
+"""
+
+import builtins
+import math
+from typing import Any
+
+from rlrun.errors import ConfigError, suggest
+from rlrun.nn.graph import Operand, Tensor, as_tensor, elementwise, record
+
+__all__ = [
+    "abs",
+    "argmax",
+    "clip",
+    "columns",
+    "concat",
+    "exp",
+    "huber",
+    "log",
+    "log_softmax",
+    "logsumexp",
+    "max",
+    "maximum",
+    "mean",
+    "minimum",
+    "sigmoid",
+    "softmax",
+    "softplus",
+    "sqrt",
+    "standardize",
+    "stop_gradient",
+    "sum",
+    "take",
+    "tanh",
+    "where",
+]
+
+# Its probability is exactly 0, and unlike -inf it leaves 0 * log(0) and its gradient finite.
+_ILLEGAL_LOGIT = -1e30
+
+
+def exp(x: Operand) -> Tensor:
+    """e to the power of each element."""
+    return elementwise("exp", x)
+
+
+def log(x: Operand) -> Tensor:
+    """The natural logarithm of each element."""
+    return elementwise("log", x)
+
+
+def sqrt(x: Operand) -> Tensor:
+    """The square root of each element."""
+    return elementwise("sqrt", x)
+
+
+def tanh(x: Operand) -> Tensor:
+    """The hyperbolic tangent of each element."""
+    return elementwise("tanh", x)
+
+
+def sigmoid(x: Operand) -> Tensor:
+    """1 / (1 + exp(-x)) for each element."""
+    return exp(-softplus(-as_tensor(x)))
+
+
+def softplus(x: Operand) -> Tensor:
+    """log(1 + exp(x)) for each element, without overflow."""
+    return elementwise("softplus", x)
+
+
+def abs(x: Operand) -> Tensor:
+    """The size of each element, without its sign."""
+    return maximum(x, -as_tensor(x))
+
+
+def huber(x: Operand) -> Tensor:
+    """x^2 / 2 where |x| < 1, and |x| - 1/2 beyond."""
+    return elementwise("huber", x)
+
+
+def minimum(a: Operand, b: Operand) -> Tensor:
+    """The lower of each pair of elements."""
+    return elementwise("minimum", a, b)
+
+
+def maximum(a: Operand, b: Operand) -> Tensor:
+    """The higher of each pair of elements."""
+    return elementwise("maximum", a, b)
+
+
+def clip(x: Operand, low: Operand, high: Operand) -> Tensor:
+    """Each element, held between `low` and `high`."""
+    return elementwise("clip", x, low, high)
+
+
+def where(condition: Operand, a: Operand, b: Operand) -> Tensor:
+    """`a` where the condition is not 0, and `b` elsewhere."""
+    return elementwise("where", condition, a, b)
+
+
+def stop_gradient(x: Operand) -> Tensor:
+    """The same values, which learning treats as fixed."""
+    return elementwise("stop_gradient", x)
+
+
+def sum(x: Tensor) -> Tensor:
+    """The sum of each row, as a column."""
+    x = as_tensor(x)
+    return x if x.width == 1 else record("sum", [x], x.rows, 1)
+
+
+def mean(x: Tensor, weights: Tensor | None = None) -> Tensor:
+    """One number: the mean of all elements, each multiplied by its weight if there are any."""
+    return record("mean", [as_tensor(x) if weights is None else x * weights], None, 1)
+
+
+def standardize(x: Tensor) -> Tensor:
+    """All elements, shifted and scaled to a mean of 0 and a standard deviation of 1.
+
+    A single element stays as it is, since centring would erase it.
+    """
+    count = math.prod(as_tensor(x).shape)
+    if count == 1:
+        return x
+    centred = x - mean(x)
+    centred = centred - mean(centred)  # or else equal values would leave their rounding error
+    return centred / (sqrt(mean(centred**2) * (count / (count - 1))) + 1e-8)
+
+
+def argmax(x: Tensor, mask: Tensor | None = None) -> Tensor:
+    """The index of the highest legal element of each row, as a column."""
+    x = masked(x, mask, -math.inf)
+    return record("argmax", [x], x.rows, 1)
+
+
+def max(x: Tensor, mask: Tensor | None = None) -> Tensor:
+    """The highest legal element of each row, as a column."""
+    return take(x, argmax(x, mask))
+
+
+def take(x: Tensor, index: Tensor) -> Tensor:
+    """From each row of `x`, the element that the same row of the column `index` names."""
+    x, index = as_tensor(x), as_tensor(index)
+    if index.width != 1 or index.rows != x.rows:
+        raise ConfigError(
+            f"To take from shape {x.shape}, the index must have shape ({x.shape[0]}, 1), and "
+            f"not {index.shape}."
+        )
+    return record("take", [x, index], x.rows, 1)
+
+
+def log_softmax(x: Tensor, mask: Tensor | None = None) -> Tensor:
+    """The logarithm of `softmax`. An illegal element gets -1e30."""
+    x = masked(x, mask, _ILLEGAL_LOGIT)
+    return record("log_softmax", [x], x.rows, x.width)
+
+
+def softmax(x: Tensor, mask: Tensor | None = None) -> Tensor:
+    """Each row as probabilities, in proportion to exp(x). An illegal element gets 0."""
+    return exp(log_softmax(x, mask))
+
+
+def logsumexp(x: Tensor, mask: Tensor | None = None) -> Tensor:
+    """log(sum(exp(x))) over the legal elements of each row, as a column."""
+    return take(x - log_softmax(x, mask), argmax(x, mask))
+
+
+def columns(x: Tensor, start: int, stop: int) -> Tensor:
+    """The columns from `start` up to `stop`, which is left out."""
+    x = as_tensor(x)
+    if not 0 <= start < stop <= x.width:
+        raise ConfigError(f"A tensor of shape {x.shape} has no columns from {start} to {stop}.")
+    if stop - start == x.width:
+        return x
+    return record("columns", [x], x.rows, stop - start, (start, stop))
+
+
+def concat(*parts: Tensor) -> Tensor:
+    """Tensors with the same rows, side by side."""
+    tensors = [as_tensor(part) for part in parts]
+    if len({each.rows for each in tensors}) != 1:
+        shapes = " and ".join(str(each.shape) for each in tensors)
+        raise ConfigError(f"concat needs tensors of one batch, and got the shapes {shapes}.")
+    if len(tensors) == 1:
+        return tensors[0]
+    return record("concat", tensors, tensors[0].rows, builtins.sum(each.width for each in tensors))
+
+
+def masked(x: Tensor, mask: Tensor | None, illegal: float) -> Tensor:
+    """`x`, with the value `illegal` wherever the mask is 0."""
+    x = as_tensor(x)
+    if mask is None:
+        return x
+    if as_tensor(mask).width != x.width:
+        raise ConfigError(f"The mask has shape {mask.shape}, and the tensor has {x.shape}.")
+    return where(mask, x, illegal)
+
+
+def __getattr__(name: str) -> Any:
+    raise AttributeError(f"there is no ops.{name}. {suggest(name, __all__, 'ops.')}")

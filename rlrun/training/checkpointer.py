@@ -1,0 +1,135 @@
+"""The state of a run's parts, on its way into a checkpoint and out of one."""
+
+import functools
+import logging
+from typing import Any
+
+import numpy as np
+
+from rlrun.callbacks.evaluate import Evaluate
+from rlrun.core.state import State, check_storable, split
+from rlrun.envs.vector import LocalEnvs
+from rlrun.errors import Abandoned, located
+from rlrun.training.components import Components, RunState
+from rlrun.training.dispatch import Dispatcher
+
+log = logging.getLogger(__name__)
+
+
+class Checkpointer:
+    """Gathers and restores the state of the algorithm, buffer, envs, callbacks and logs."""
+
+    def __init__(self, parts: Components, state: RunState, dispatcher: Dispatcher) -> None:
+        self._parts = parts
+        self._state = state
+        self._dispatcher = dispatcher
+        self._gaps_told: set[str] = set()
+        self.is_wanted = False  # a callback has asked for a checkpoint at this step
+        self.seconds = 0.0  # that the latest one took
+
+    def check_storable(self) -> None:
+        """Refuses state that no checkpoint can hold, before the first save would find out."""
+        parts = self._parts
+        for name in parts.callback_guards:
+            check_storable(functools.partial(self._callback_state, name))
+        if parts.algorithm_guard:
+            check_storable(lambda: {"algorithm": parts.algorithm.state_dict()})
+            check_storable(lambda: {"learner": parts.policy.learner.state_dict()})
+
+    def start_guards(self) -> list[str]:
+        """Call it when the callbacks have started. Returns what a resume has not brought back."""
+        parts = self._parts
+        guards = {"the algorithm": parts.algorithm_guard} if parts.algorithm_guard else {}
+        guards |= {f"the callback {name}": guard for name, guard in parts.callback_guards.items()}
+        differences = [f"{name} {each}" for name, guard in guards.items() for each in guard.start()]
+        if parts.callback_guards and isinstance(envs := parts.collector.envs, LocalEnvs):
+            changed = {
+                name for env in envs.members.values() for name in env.changed_since_restored()
+            }
+            differences += [f"a callback's on_start changed {name}" for name in sorted(changed)]
+        return differences
+
+    def state_dict(self) -> State:
+        """An env or a callback that cannot give its state costs exactness, and never the rest."""
+        parts = self._parts
+        envs = parts.collector.states()
+        callbacks = {}
+        gaps = list(self._state.cut_short)
+        for name in parts.callbacks:
+            try:
+                callbacks[name] = self._callback_state(name)
+            except (Exception, Abandoned) as error:
+                gaps.append(f"the state of the callback {name} was not saved: {located(error)}")
+        lost = [f"the env was not saved, because {env['lost']}" for env in envs if "lost" in env]
+        for gap in dict.fromkeys([*lost, *gaps]).keys() - self._gaps_told:
+            self._gaps_told.add(gap)
+            log.warning(f"A resume from this checkpoint will not be exact: {gap}.")
+        return {
+            "policy": parts.policy.finite_state(),
+            "learner": parts.policy.learner.state_dict(),
+            "buffer": parts.buffer.state_dict(),
+            "exploration": parts.exploration.state_dict(),
+            "envs": envs,
+            "evaluator": parts.evaluator and parts.evaluator.state_dict(),
+            "callbacks": callbacks,
+            "guards": {name: guard.state_dict() for name, guard in parts.callback_guards.items()},
+            "gaps": gaps,
+            "recorder": parts.recorder.state_dict(),
+            "clock": self._state.stopwatch.state_dict(),
+            "algorithm": parts.algorithm.state_dict(),
+            "algorithm_guard": parts.algorithm_guard and parts.algorithm_guard.state_dict(),
+        }
+
+    def load_state_dict(self, saved: State) -> list[str]:
+        """Returns what could not be restored exactly."""
+        parts = self._parts
+        parts.algorithm.load_state_dict(saved["algorithm"])
+        if parts.algorithm_guard:
+            parts.algorithm_guard.load_state_dict(saved.get("algorithm_guard"))
+        parts.policy.load_state_dict(saved["policy"])
+        parts.policy.learner.load_state_dict(saved["learner"])
+        parts.buffer.load_state_dict(saved["buffer"])
+        parts.exploration.load_state_dict(saved["exploration"])
+        parts.recorder.load_state_dict(saved["recorder"])
+        self._state.stopwatch.load_state_dict(saved["clock"])
+        if parts.evaluator and (evaluations := self._evaluations_in(saved)):
+            parts.evaluator.load_state_dict(evaluations)
+        for name in parts.callbacks:
+            if name in saved["callbacks"]:
+                self._dispatcher.notify(name, "load_state_dict", saved["callbacks"][name])
+        for name, guard in parts.callback_guards.items():
+            guard.load_state_dict(saved.get("guards", {}).get(name))
+        return self._restore_envs(saved) + saved.get("gaps", [])
+
+    def _restore_envs(self, saved: State) -> list[str]:
+        parts = self._parts
+        results = parts.collector.restore(saved["envs"], saved["step"])
+        restarted = np.array([has_restarted for has_restarted, _ in results])
+        parts.buffer.cut_episodes(np.flatnonzero(restarted))
+        parts.exploration.end_episodes(restarted)
+        envs_with: dict[str, list[str]] = {}
+        for index, (_, problem) in enumerate(results):
+            if problem:
+                envs_with.setdefault(problem, []).append(str(index))
+        return [f"env {', '.join(envs)} {problem}" for problem, envs in envs_with.items()]
+
+    def _evaluations_in(self, saved: State) -> State | None:
+        """rlrun 0.1 kept the evaluator's state in that of the `Evaluate` callback."""
+        if "evaluator" in saved:
+            return saved["evaluator"]
+        name = next(n for n, each in self._parts.callbacks.items() if isinstance(each, Evaluate))
+        return _with_history(saved["callbacks"].get(name))
+
+    def _callback_state(self, name: str) -> State:
+        state: State = self._dispatcher.notify(name, "state_dict")
+        split({f"callbacks.{name}.state_dict()": state})
+        return state
+
+
+def _with_history(state: Any) -> State | None:
+    """A subclass of `Evaluate` may have put its base's state under a key of its own."""
+    if not isinstance(state, dict):
+        return None
+    if {"history", "best"} <= state.keys():
+        return state
+    return next(filter(None, map(_with_history, state.values())), None)

@@ -1,0 +1,57 @@
+"""The parts of a run, which are fixed once it is assembled, and the little that changes."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rlrun.algos.base import Algorithm
+from rlrun.callbacks.base import Callback
+from rlrun.core.stopwatch import Stopwatch
+from rlrun.envs.inspection import EnvInfo
+from rlrun.errors import Interrupted
+from rlrun.evaluation.evaluator import Evaluator
+from rlrun.exactness.guard import Guard
+from rlrun.experience.buffer import Buffer
+from rlrun.experience.collector import Collector
+from rlrun.experience.exploration import Exploration
+from rlrun.loggers.recorder import Recorder
+from rlrun.policy import Learner, Policy
+
+
+@dataclass(frozen=True, kw_only=True)
+class Components:
+    """What a run is made of. Each part owns its state."""
+
+    env: EnvInfo
+    horizon: int  # the env steps that schedules span; it does not move when a run is extended
+    algorithm: Algorithm[Learner]
+    policy: Policy
+    buffer: Buffer
+    exploration: Exploration
+    collector: Collector
+    evaluator: Evaluator | None  # None if the run is not evaluated
+    recorder: Recorder
+    callbacks: dict[str, Callback]
+    callback_guards: dict[str, Guard]  # of the callbacks that are the user's own
+    algorithm_guard: Guard | None  # if any of its code is the user's
+    backend_settings: Callable[[], AbstractContextManager[None]]  # such as torch's threads
+
+
+@dataclass
+class RunState:
+    """Where a run stands, and what has been asked of it."""
+
+    total_steps: int
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
+    directory: Path | None = None  # absolute; None until the set-up has been accepted
+    stop_reason: str | None = None
+    signal: int | None = None
+    is_ending: bool = False
+    has_evaluation_failed: bool = False
+    cut_short: list[str] = field(default_factory=list)  # work that a resume will do a second time
+
+    def poll(self) -> None:
+        """Raises `Interrupted` if a signal has come."""
+        if self.signal:
+            raise Interrupted

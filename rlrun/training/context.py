@@ -1,0 +1,162 @@
+"""The `run` that callbacks are handed. `callbacks.Context` documents each of its members."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from rlrun.callbacks.base import Context
+from rlrun.envs.vector import LocalEnvs
+from rlrun.errors import ConfigError
+from rlrun.evaluation.evaluator import Evaluator
+from rlrun.experience.evaluation import Evaluation
+from rlrun.policy import Policy
+from rlrun.training.checkpointer import Checkpointer
+from rlrun.training.components import Components, RunState
+from rlrun.training.dispatch import Dispatcher
+from rlrun.training.loop import TrainingLoop
+
+
+class RunContext(Context):
+    """A callback's view of a run."""
+
+    def __init__(
+        self,
+        parts: Components,
+        state: RunState,
+        loop: TrainingLoop,
+        dispatcher: Dispatcher,
+        checkpointer: Checkpointer,
+    ) -> None:
+        self._parts = parts
+        self._state = state
+        self._loop = loop
+        self._dispatcher = dispatcher
+        self._checkpointer = checkpointer
+        self._is_evaluating = False
+
+    @property
+    def step(self) -> int:
+        return self._loop.step
+
+    @property
+    def total_steps(self) -> int:
+        return self._state.total_steps
+
+    @property
+    def episodes(self) -> int:
+        return self._parts.recorder.n_episodes
+
+    @property
+    def seconds(self) -> float:
+        return self._state.stopwatch.wall_seconds
+
+    @property
+    def directory(self) -> Path:
+        if self._state.directory is None:
+            raise ConfigError("The run directory does not exist yet in setup(). Use on_start().")
+        return self._state.directory
+
+    @property
+    def policy(self) -> Policy:
+        return self._parts.policy
+
+    @property
+    def envs(self) -> list[gym.Env[Any, Any]]:
+        envs = self._parts.collector.envs
+        if not isinstance(envs, LocalEnvs):
+            raise ConfigError(
+                "A callback asked for the envs, which are compiled or in workers. "
+                "Set env.native=false and env.workers=0."
+            )
+        for member in envs.members.values():
+            member.watch()  # the callback may change even an env that is well known
+        return [member.env for member in envs.members.values()]
+
+    @property
+    def reward_threshold(self) -> float | None:
+        return self._parts.env.reward_threshold
+
+    @property
+    def is_ending(self) -> bool:
+        return self._state.is_ending
+
+    @property
+    def is_evaluated(self) -> bool:
+        return self._parts.evaluator is not None
+
+    @property
+    def last_evaluation_step(self) -> int | None:
+        steps = self._parts.evaluator.history.steps if self._parts.evaluator else []
+        return steps[-1] if steps else None
+
+    @property
+    def checkpoint_seconds(self) -> float:
+        return self._checkpointer.seconds
+
+    def log(self, metrics: Mapping[str, float]) -> None:
+        self._parts.recorder.add(metrics)
+
+    def stop(self, reason: str = "a callback stopped the run") -> None:
+        self._state.stop_reason = self._state.stop_reason or str(reason)
+
+    def save_checkpoint(self) -> None:
+        self._checkpointer.is_wanted = True
+
+    def evaluate(self) -> Evaluation:
+        evaluator = self._evaluator("evaluate")
+        if self._is_evaluating or self._state.directory is None:
+            raise ConfigError(
+                "run.evaluate() cannot be called in setup(), or in a hook that an evaluation "
+                "calls. Call it in on_step() or on_episode()."
+            )
+        self._is_evaluating = True
+        try:
+            return self._evaluate(evaluator)
+        except Exception:
+            self._state.poll()  # the signal may be what broke it
+            self._state.has_evaluation_failed = True
+            raise
+        finally:
+            self._is_evaluating = False
+
+    def check_video(self) -> None:
+        self._evaluator("check_video").check_video()
+
+    def record_video(self, path: str | os.PathLike[str], episodes: int = 1) -> None:
+        evaluator, file = self._evaluator("record_video"), self.directory / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with self._state.stopwatch.evaluating():
+            evaluator.record_video(self.step, file, episodes)
+
+    def _evaluate(self, evaluator: Evaluator) -> Evaluation:
+        stopwatch, notify_all = self._state.stopwatch, self._dispatcher.notify_all
+        with self._noting_a_gap():
+            notify_all("before_eval", self)
+        with stopwatch.evaluating():
+            result = evaluator.play(self.step, self._state.poll)
+        with self._noting_a_gap():
+            with stopwatch.evaluating():
+                is_new_best = evaluator.record(self.step, result)
+            self.log({f"eval/{name}": value for name, value in result.summary().items()})
+            if is_new_best:
+                notify_all("on_new_best", self, result)
+            notify_all("after_eval", self, result)
+        return result
+
+    @contextmanager
+    def _noting_a_gap(self) -> Iterator[None]:
+        """Playing changes nothing, but a resume repeats these steps after they have had effects."""
+        try:
+            yield
+        except Exception:
+            self._state.cut_short.append(f"the evaluation at step {self.step:,} failed half-way")
+            raise
+
+    def _evaluator(self, method: str) -> Evaluator:
+        if self._parts.evaluator is None:
+            raise ConfigError(f"run.{method}() needs an evaluation env. Add callbacks.eval=true.")
+        return self._parts.evaluator

@@ -1,0 +1,90 @@
+"""The one training loop: collect steps up to the nearest deadline, then update."""
+
+import math
+import time
+from contextlib import nullcontext
+
+from rlrun.algos.base import Metrics
+from rlrun.core.schedules import next_multiple
+from rlrun.envs.checked import Episode
+from rlrun.errors import RunError
+from rlrun.training.components import Components, RunState
+
+
+class TrainingLoop:
+    """Where it is paused, to log or evaluate or save, never changes what is learned."""
+
+    def __init__(self, parts: Components, state: RunState) -> None:
+        self._parts = parts
+        self._state = state
+        self._buffer = parts.buffer
+        self._sandbox = parts.algorithm_guard.sandbox if parts.algorithm_guard else nullcontext()
+        self.period = parts.algorithm.cadence(parts.buffer.n_envs).period
+        self.updated_at = 0
+        self.train_metrics: Metrics = {}  # the latest that the algorithm gave
+
+    @property
+    def step(self) -> int:
+        """The run's one clock: env steps so far, summed over all envs."""
+        return self._buffer.time * self._buffer.n_envs
+
+    def advance(self, pause_step: int, pause_time: float, until_episode: bool) -> list[Episode]:
+        """Learns until `pause_step`, the `time.monotonic()` of `pause_time`, or a signal.
+
+        With `until_episode` it also pauses as soon as episodes have ended, and returns them.
+        """
+        collector, recorder = self._parts.collector, self._parts.recorder
+        step = self.step
+        while True:
+            update_step = next_multiple(step, self.period)
+            vector_steps = math.ceil((min(pause_step, update_step) - step) / self._buffer.n_envs)
+            episodes = collector.collect(vector_steps, until_episode)
+            if episodes:
+                recorder.add_episodes(episodes)
+            step = self.step
+            if step >= update_step:
+                self._update(step)
+            if episodes and until_episode:
+                return episodes
+            if step >= pause_step or self._state.signal or time.monotonic() >= pause_time:
+                return []
+
+    def metrics(self) -> Metrics:
+        """A row of the log."""
+        parts = self._parts
+        metrics = parts.recorder.rollout_metrics() | self.train_metrics
+        metrics["train/n_updates"] = parts.algorithm.n_updates
+        if parts.algorithm.epsilon_greedy:
+            metrics["train/eps"] = parts.exploration.epsilon(self.step)
+        if parts.collector.envs and (regrets := parts.collector.envs.regrets()):
+            metrics["rollout/cumulative_regret"] = sum(regrets)
+        if parts.env.replays_log:
+            metrics["rollout/rows_counted"] = parts.recorder.n_episodes
+        metrics["time/episodes"] = parts.recorder.n_episodes
+        metrics["time/fps"] = round(self.step / self._state.stopwatch.train_seconds, 1)
+        return metrics
+
+    def _update(self, step: int) -> None:
+        buffer = self._buffer
+        with self._sandbox:
+            if buffer.obs_scaler or buffer.reward_scaler:
+                with buffer.updating_statistics((step - self.updated_at) // buffer.n_envs):
+                    metrics = self._learn(step)
+            else:
+                metrics = self._learn(step)
+        self.updated_at = step
+        for tag, value in metrics.items():
+            if not math.isfinite(value):
+                raise RunError(
+                    f"Training on {self._parts.env.recipe.id} diverged: {tag} is {value}. "
+                    "Try a lower algo.lr, normalize.obs=true or normalize.reward=true."
+                )
+        self.train_metrics |= metrics
+
+    def _learn(self, step: int) -> Metrics:
+        parts = self._parts
+        # The user's torch modules may need training mode.
+        if parts.algorithm_guard and (updating := getattr(parts.policy.learner, "updating", None)):
+            with updating():
+                return parts.algorithm.update(self.updated_at, step)
+        return parts.algorithm.update(self.updated_at, step)

@@ -1,0 +1,282 @@
+"""A run from its start to its end: its status, and what happens each time the loop pauses."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from rlrun.core.schedules import crossings, next_multiple
+from rlrun.core.state import State
+from rlrun.envs.checked import Episode
+from rlrun.errors import DISK_FAULTS, ConfigError, Interrupted, RunError
+from rlrun.isolation.sandbox import lingering
+from rlrun.runs.checkpoint import write_checkpoint
+from rlrun.training.checkpointer import Checkpointer
+from rlrun.training.components import Components, RunState
+from rlrun.training.context import RunContext
+from rlrun.training.dispatch import Dispatcher
+from rlrun.training.loop import TrainingLoop
+from rlrun.training.writer import RunHandle, RunWriter
+
+log = logging.getLogger(__name__)
+
+_CHEAP_SAVE = 0.1  # seconds
+
+
+class Run:
+    """Drives the training loop. In each pause it calls the callbacks, logs, and saves last."""
+
+    _writer: RunWriter  # from `open` on
+
+    def __init__(self, parts: Components, total_steps: int, log_every: int, keep: int) -> None:
+        self.parts = parts
+        self.state = state = RunState(total_steps)
+        self.loop = TrainingLoop(parts, state)
+        self._dispatcher = Dispatcher(parts, state)
+        self._checkpointer = Checkpointer(parts, state, self._dispatcher)
+        self.context = RunContext(parts, state, self.loop, self._dispatcher, self._checkpointer)
+        self._log_every = log_every
+        self._checkpoints_kept = keep
+        self._logged_at = 0
+        self._ended_at: int | None = None
+        self._is_running = False
+        if parts.evaluator:
+            parts.evaluator.check_env()
+        self._dispatcher.notify_all("setup", self.context)
+        self._checkpointer.check_storable()
+
+    @property
+    def step(self) -> int:
+        return self.loop.step
+
+    @property
+    def run_dir(self) -> Path:
+        return self._writer.handle.path
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """What run.json holds."""
+        return self._writer.manifest
+
+    def open(self, handle: RunHandle, differences: Sequence[str] = ()) -> None:
+        """Moves into a run directory. `differences` are what keeps a resume from being exact."""
+        self._writer = RunWriter(handle, self._progress)
+        self.state.directory = self._writer.directory.path
+        self._writer.note_differences(list(differences))
+
+    def interrupt(self, signal: int) -> None:
+        """Makes `learn` save and return soon. Safe to call from a signal handler."""
+        self.state.signal = signal
+
+    def learn(self, until: int | None = None, keep_open: bool = False) -> None:
+        """Trains to step `until` or `total_steps`, rounded up to a multiple of `n_envs`.
+
+        Short of `total_steps`, it leaves the run as `interrupted`, or with `keep_open` as
+        `running`, with its loggers started.
+        """
+        algorithm = self.parts.algorithm
+        until = until or self.state.total_steps
+        if until > self.state.total_steps:
+            self.state.total_steps = until
+            self._writer.extend(until, self.parts.horizon)
+        with self._ending_on_failure(), self.parts.backend_settings():
+            status = self._begin()
+            while status == "running" and self.step < until:
+                status = self._pause(self._advance(until))
+            if status == "running" and keep_open:
+                return self._idle()
+            if status == "running":
+                self._save()
+        self._end("interrupted" if status == "running" else status)
+        if status in ("finished", "stopped") and algorithm.n_updates == 0:
+            key = algorithm.first_update_key(self.parts.buffer.n_envs)
+            log.warning(
+                f"Nothing was learned: the run ended at step {self.step:,}, before its first "
+                f"update. Raise total_steps, or lower {key}."
+            )
+
+    def iteration_end(self) -> int:
+        """The next step by which there is both a log row and an update."""
+        end = next_multiple(self.step, max(self._log_every, self.loop.period))
+        return min(end, self.state.total_steps) if self.step < self.state.total_steps else end
+
+    def save_changed_policy(self) -> None:
+        """Saves weights that were set outside `learn`. An ended run's result stays as it is."""
+        if self.manifest["status"] in ("finished", "stopped"):
+            path = self._writer.directory.checkpoint("changed")
+            write_checkpoint(path, {"step": self.step, "policy": self.parts.policy.finite_state()})
+            log.warning(
+                f"The policy was changed after the run had ended, so it is saved as {path}."
+            )
+        else:
+            self._save()
+            self._writer.write_manifest("interrupted")
+
+    def close(self) -> None:
+        """Saves what is unsaved, and frees the callbacks, the envs and the directory."""
+        with ExitStack() as stack:
+            if self.state.directory:
+                stack.callback(self._writer.handle.lock.close)
+            stack.callback(self.parts.collector.close)
+            stack.callback(self._dispatcher.close)
+            if self._is_running:
+                self.learn(until=self.step)
+
+    def state_dict(self) -> State:
+        return self._checkpointer.state_dict() | {
+            "step": self.step,
+            "trainer": {
+                "updated_at": self.loop.updated_at,
+                "train_metrics": self.loop.train_metrics,
+                "logged_at": self._logged_at,
+                "served_at": self._dispatcher.served_at,
+                "ended_at": self._ended_at,
+                "stop_reason": self.state.stop_reason,
+            },
+        }
+
+    def load_state_dict(self, saved: State) -> list[str]:
+        """Returns what could not be restored exactly."""
+        own = saved["trainer"]
+        self.loop.updated_at = own["updated_at"]
+        self.loop.train_metrics = own["train_metrics"]
+        self._logged_at = own["logged_at"]
+        self._dispatcher.served_at = {
+            name: own["served_at"].get(name, saved["step"]) for name in self.parts.callbacks
+        }
+        self._ended_at = own["ended_at"]
+        self.state.stop_reason = own["stop_reason"]
+        return self._checkpointer.load_state_dict(saved)
+
+    def _begin(self) -> str:
+        parts, writer = self.parts, self._writer
+        if self._is_running:
+            self.state.stopwatch.start()
+            return "running"
+        self._is_running = True
+        if warning := parts.algorithm.schedule_warning(parts.horizon, self.state.total_steps):
+            log.warning(warning)
+        writer.write_manifest("running")
+        is_new = writer.checkpoint_step is None
+        parts.recorder.start(writer.directory.path, writer.handle.config, is_new)
+        self.state.stopwatch.start()
+        if parts.evaluator:
+            parts.evaluator.start(writer.directory)
+        self._dispatcher.start(self.context)
+        writer.note_differences(self._checkpointer.start_guards())
+        return self._pause([])
+
+    def _advance(self, until: int) -> list[Episode]:
+        due_step, due_time = self._dispatcher.next_due(self.step)
+        pause_step = int(min(until, next_multiple(self.step, self._log_every), due_step))
+        with lingering():
+            return self.loop.advance(pause_step, due_time, self._dispatcher.watches_episodes)
+
+    def _pause(self, episodes: list[Episode]) -> str:
+        """Calls the callbacks, logs, and saves last. Returns the run's status."""
+        try:
+            status = self._call_back(episodes)
+            self._log(final=self.state.is_ending)
+        except Interrupted:
+            status = "running"  # what is still due at this step stays due
+        except Exception:
+            if self.state.has_evaluation_failed and self._writer.checkpoint_step != self.step:
+                with suppress(Exception):
+                    self._save()
+            raise
+        if status == "running" and self.state.signal:
+            status = "interrupted"
+        if self._checkpointer.is_wanted or status != "running":
+            self._checkpointer.is_wanted = False
+            self._save()
+        self._writer.note_progress()
+        return status
+
+    def _call_back(self, episodes: list[Episode]) -> str:
+        state, is_finished = self.state, self.step >= self.state.total_steps
+        state.is_ending = False
+        for episode in episodes:
+            self._dispatcher.notify_all("on_episode", self.context, episode)
+        if is_finished:
+            self._save_before_ending()
+        self._dispatcher.serve(self.context)
+        if not (is_finished or state.stop_reason):
+            return "running"
+        if self._ended_at != self.step:
+            state.is_ending = True
+            self._save_before_ending()
+            self._dispatcher.end(self.context)
+            self._ended_at = self.step
+        return "finished" if is_finished else "stopped"
+
+    def _log(self, final: bool) -> None:
+        if final or crossings(self._logged_at, self.step, self._log_every):
+            self.parts.recorder.add(self.loop.metrics())
+            self._logged_at = self.step
+            self.loop.train_metrics = {}
+        if self.step or final:  # what is logged before the first step joins the first row
+            self.parts.recorder.write_row(self.step)
+
+    def _save(self) -> None:
+        began = time.perf_counter()
+        self.parts.recorder.flush()
+        self._writer.write_checkpoint(self.state_dict(), self._checkpoints_kept)
+        self._checkpointer.seconds = time.perf_counter() - began
+
+    def _save_before_ending(self) -> None:
+        """The final evaluation or a last hook may fail, hang or take the process down."""
+        parts = self.parts
+        runs_users_code = parts.callback_guards or (parts.evaluator and parts.collector.envs)
+        if runs_users_code and self._writer.checkpoint_step != self.step:
+            self._save()
+
+    def _idle(self) -> None:
+        if self._checkpointer.seconds < _CHEAP_SAVE:
+            self._save()
+        self.state.stopwatch.stop()
+        self.parts.recorder.idle()
+        self._writer.write_manifest("running")
+
+    def _progress(self) -> dict[str, Any]:
+        parts, stopwatch = self.parts, self.state.stopwatch
+        best = parts.evaluator.best if parts.evaluator else None
+        return {
+            "step": self.step,
+            "total_steps": self.state.total_steps,
+            "episodes": parts.recorder.n_episodes,
+            **({"rows_counted": parts.recorder.n_episodes} if parts.env.replays_log else {}),
+            "n_updates": parts.algorithm.n_updates,
+            "train_seconds": round(stopwatch.train_seconds, 4),
+            "wall_seconds": round(stopwatch.wall_seconds, 4),
+            "best_mean_reward": best["mean_reward"] if best else None,
+            "best_step": best["step"] if best else None,
+            "stop_reason": self.state.stop_reason,
+        }
+
+    @contextmanager
+    def _ending_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            failure, where = error, f"Failed at step {self.step:,}."
+            if isinstance(error, OSError) and error.errno in DISK_FAULTS:
+                failure = RunError(f"{where} Cannot write in {self.run_dir}: {error.strerror}.")
+            elif isinstance(error, RunError | ConfigError):
+                failure = RunError(f"{where} {error}")
+            with suppress(Exception):  # on a full disk, report the first error
+                self._end("failed", failure)
+            if failure is error:
+                raise
+            raise failure from None
+
+    def _end(self, status: str, error: BaseException | None = None) -> None:
+        self._is_running = False
+        self.state.stopwatch.stop()
+        if self.parts.evaluator:
+            self.parts.evaluator.history.flush()
+        try:
+            self._writer.write_manifest(status, error)
+        finally:
+            self.parts.recorder.close(status)
