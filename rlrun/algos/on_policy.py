@@ -83,14 +83,17 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         buffer = self.buffer
         rows = buffer.latest(self.n_steps)
         cuts = buffer.cuts(rows)
+        terminated = buffer.columns.terminated.take(rows)
         values = next_values = np.zeros(rows.shape, np.float32)
         if self.has_critic:
-            # A step's successor is the next step, except at a cut and at the rollout's end.
-            has_own_successor = cuts.copy()
-            has_own_successor[-1] = True
             values = self._values_of(rows.ravel(), successor=False).reshape(rows.shape)
-            next_values[has_own_successor] = self._values_of(rows[has_own_successor], True)
-        terminated = buffer.columns.terminated.take(rows)
+            # A step's successor is the next step, except at the rollout's end and at a time limit.
+            next_values[-1] = self._values_of(rows[-1], successor=True)
+            truncated = cuts > terminated
+            if count := int(np.count_nonzero(truncated)):
+                # Each new shape is traced, so the count is rounded up to a power of two.
+                padded = np.resize(rows[truncated], 1 << (count - 1).bit_length())
+                next_values[truncated] = self._values_of(padded, successor=True)[:count]
         advantage = np.empty(rows.shape, np.float32)
         self.learner.returns.fill_advantages(
             buffer.rewards(rows),
@@ -134,14 +137,9 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         return metrics
 
     def _values_of(self, rows: np.ndarray, successor: bool) -> np.ndarray:
-        def of_chunk(chunk: np.ndarray) -> np.ndarray:
-            count = len(chunk)
-            if successor and count.bit_count() > 1:
-                # The number of cuts varies, and each new shape is traced, so it is rounded up.
-                chunk = chunk.take(np.arange(1 << count.bit_length()), mode="wrap")
-            return self.values(self.buffer.observations(chunk, successor))[:count]
-
-        return in_chunks(of_chunk, rows)
+        return in_chunks(
+            lambda chunk: self.values(self.buffer.observations(chunk, successor)), rows
+        )
 
 
 def in_chunks(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:

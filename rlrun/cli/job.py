@@ -1,10 +1,12 @@
 """One training run from the command line: its signals, its summary and its exit code."""
 
+import gc
 import logging
 import os
 import shlex
 import threading
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from rlrun.cli.output import say
 from rlrun.errors import Abandoned, RunError
@@ -20,7 +22,7 @@ _SECONDS_TO_EXIT = 5.0
 def train(run: Run) -> int:
     resume = f"rlrun resume {shlex.quote(str(run.run_dir))}"
     watchdog = Watchdog(run.interrupt)
-    with watchdog.watching(), closing(run):
+    with watchdog.watching(), closing(run), _collecting_only_new_garbage():
         log.info(f"Run directory: {run.run_dir}")
         try:
             run.learn()
@@ -38,6 +40,16 @@ def train(run: Run) -> int:
         timer.daemon = True
         timer.start()
     return code
+
+
+@contextmanager
+def _collecting_only_new_garbage() -> Iterator[None]:
+    """A full collection walks all of numba's or torch's objects, which takes 0.1 s each time."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _summary(run: Run, resume: str) -> str:

@@ -98,10 +98,10 @@ class GraphLearner(ABC, Generic[ProgramT]):
         inputs: list[Any] = []
         signature: list[Hashable] = [method]
         flatten([*arguments, named] if named else arguments, inputs, signature)
-        compiled = self._compiled_for(
-            tuple(signature),
-            lambda earlier: trace(functools.partial(method, self.algo), arguments, named, earlier),
-        )
+        compiled = self._compiled.get(key := tuple(signature))
+        if compiled is None or self._has_users_code:
+            bound = functools.partial(method, self.algo)
+            compiled = self._compiled_for(key, functools.partial(trace, bound, arguments, named))
         return compiled.build_result(iter(compiled.program.run(inputs)))
 
     def act(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
@@ -113,10 +113,12 @@ class GraphLearner(ABC, Generic[ProgramT]):
 
     def policy_program(self, rows: int, masked: bool, greedy: bool) -> ProgramT:
         """Its inputs are the parts of the observation, any mask, and noise unless it is greedy."""
-        return self._compiled_for(
-            (rows, masked, greedy),
-            lambda earlier: (self.trace_policy(greedy, masked, rows, earlier)[0], next),
-        ).program
+        compiled = self._compiled.get(key := (rows, masked, greedy))
+        if compiled is None or self._has_users_code:
+            compiled = self._compiled_for(
+                key, lambda earlier: (self.trace_policy(greedy, masked, rows, earlier)[0], next)
+            )
+        return compiled.program
 
     def trace_policy(
         self,
@@ -162,6 +164,7 @@ class GraphLearner(ABC, Generic[ProgramT]):
     def _compiled_for(
         self, signature: Hashable, trace_it: Callable[[Graph | None], tuple[Graph, Builder]]
     ) -> _Compiled[ProgramT]:
+        """Compiles a new signature, or checks that the user's code still gives the same graph."""
         compiled = self._compiled.get(signature)
         if compiled is None:
             if len(self._compiled) >= _MOST_PROGRAMS:
@@ -169,7 +172,7 @@ class GraphLearner(ABC, Generic[ProgramT]):
             graph, build_result = trace_it(None)
             compiled = _Compiled(graph, self.compile(graph), build_result)
             self._compiled[signature] = compiled
-        elif self._has_users_code:
+        else:
             # A Python value that the method reads is fixed in its graph. If that value moves,
             # the run would learn the wrong thing in silence, so trace again now and then.
             compiled.calls += 1

@@ -22,7 +22,8 @@ from rlrun.nn.graph import (
 
 Builder = Callable[[Iterator[Any]], Any]  # puts leaves back into the tuples and dicts they were in
 
-_NUMBERS = (int, float, np.number)
+_NUMBERS = (float, int, np.number)
+_SEQUENCES = (tuple, list)
 
 
 def traced(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -53,17 +54,18 @@ def flatten(values: Iterable[Any], leaves: list[Any], signature: list[Any]) -> N
         if kind is np.ndarray:
             leaves.append(value)
             signature.append(value.shape)
-        elif kind is dict:
-            signature.append((dict, *value))
-            flatten(value.values(), leaves, signature)
         elif value is None or kind is bool or kind is str:
             signature.append(value)
+        elif kind is dict:
+            signature.append((dict, *value))
+            if value:
+                flatten(value.values(), leaves, signature)
+        elif isinstance(value, _SEQUENCES):
+            signature.append((kind, len(value)))
+            flatten(value, leaves, signature)
         elif isinstance(value, _NUMBERS):
             leaves.append(value)
             signature.append(())
-        elif isinstance(value, tuple | list):
-            signature.append((kind, len(value)))
-            flatten(value, leaves, signature)
         elif kind is Tensor:
             leaves.append(value)
         else:
@@ -77,6 +79,9 @@ def builder_of(value: Any) -> Builder:
     """The inverse of `flatten`, for values that are laid out like this one."""
     if value is None or isinstance(value, bool | str):
         return lambda _: value
+    if isinstance(value, dict) and all(isinstance(each, Tensor) for each in value.values()):
+        keys = list(value)
+        return lambda leaves: dict(zip(keys, leaves, strict=False))  # the usual metrics, at speed
     if isinstance(value, dict):
         builders = [(key, builder_of(each)) for key, each in value.items()]
         return lambda leaves: {key: build(leaves) for key, build in builders}

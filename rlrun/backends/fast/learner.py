@@ -1,6 +1,6 @@
 """The learner of any traced algorithm on the fast backend."""
 
-from rlrun.backends.fast.jit import F32, Boolx2, F32x2, kernel
+from rlrun.backends.fast.jit import F32, Boolx2, F32x2, kernel, unchecked
 from rlrun.backends.fast.lowering import FastProgram
 from rlrun.backends.fast.weights import AdamState, Weights
 from rlrun.core.seeding import stream
@@ -16,7 +16,9 @@ class FastLearner(GraphLearner[FastProgram]):
     """Its state has the names and shapes of the torch learner's, so checkpoints interchange."""
 
     returns = returns.ReturnFunctions(
-        kernel(returns.fill_advantages, F32x2, F32x2, F32x2, Boolx2, Boolx2, float, float, F32x2),
+        unchecked(
+            kernel(returns.fill_advantages, *[F32x2] * 3, Boolx2, Boolx2, float, float, F32x2)
+        ),
         kernel(returns.explained_variance, F32, F32),
     )
 
