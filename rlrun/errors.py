@@ -3,6 +3,7 @@
 import difflib
 import errno
 import functools
+import linecache
 import logging
 import sysconfig
 import traceback
@@ -35,6 +36,12 @@ def place_of(error: BaseException) -> str:
         return "an unknown line"
     frame = next((each for each in reversed(frames) if is_users_file(each.filename)), frames[-1])
     return f"{frame.filename}, line {frame.lineno}"
+
+
+def at_line(file: str, number: int, text: str) -> ConfigError:
+    """An error that names a line of the user's code, and quotes it."""
+    quoted = linecache.getline(file, number).strip()
+    return ConfigError(f"{file}, line {number}: {text}\n    {quoted}")
 
 
 def is_users_file(file: str) -> bool:

@@ -5,6 +5,7 @@ import functools
 import importlib.util
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -20,6 +21,7 @@ from rlrun.config.compose import Composer
 from rlrun.config.overrides import normalize
 from rlrun.config.resolve import resolve
 from rlrun.core.state import split
+from rlrun.experience.samplers import Batch
 from rlrun.runs.checkpoint import read_checkpoint
 
 REPOSITORY = Path(__file__).parents[1]
@@ -92,6 +94,11 @@ def algo_defaults(name):
     return configure(f"algo={name} preset=none").algo
 
 
+def replay_batch(obs, action, reward, discount, next_obs, next_mask=None, weight=None):
+    rows = np.arange(len(action))
+    return Batch(obs, action, reward, discount, next_obs, next_mask, None, weight, rows, {})
+
+
 def build(*settings):
     return assemble(configure("preset=none logger=csv", *settings))
 
@@ -100,6 +107,14 @@ def train(*settings):
     with closing(build(*settings)) as trainer:
         trainer.learn()
     return trainer
+
+
+def write_examples(page):
+    """Each code block of a page in docs/ whose first line is `# <file name>` becomes that file."""
+    text = (REPOSITORY / "docs" / page).read_text()
+    for code, name in re.findall(r"^```\w+\n(# (\S+)\n.*?)^```", text, re.DOTALL | re.MULTILINE):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(code)
 
 
 def run_process(*arguments, **options):

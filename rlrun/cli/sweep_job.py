@@ -41,13 +41,13 @@ def _work(sweep: SweepDirectory, job: Job, claiming: threading.Lock) -> None:
         with ExitStack() as stack:
             with claiming:  # a directory that is not on record would be claimed twice
                 if run:
-                    trainer = resume(run, stack.enter_context(closing(RunLock(run.path))), config)
+                    training = resume(run, stack.enter_context(closing(RunLock(run.path))), config)
                 else:
                     origin = {"command": job.command} | sweep.origin(job)
-                    trainer = assemble(config, root=sweep.root, origin=origin)
-                job.run, job.changes = trainer.run_dir.name, []
+                    training = assemble(config, root=sweep.root, origin=origin)
+                job.run, job.changes = training.run_dir.name, []
                 sweep.write_job(job)
-            train(trainer)
+            train(training)
     run = RunDirectory(sweep.root / str(job.run))
     job.status = run.read_manifest()["status"]
     job.score = run.final_score() if job.status in SUCCEEDED else None

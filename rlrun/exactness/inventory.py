@@ -4,6 +4,7 @@ import contextvars
 import copyreg
 import enum
 import functools
+import itertools
 import sys
 import threading
 import types
@@ -65,7 +66,7 @@ class Inventory:
         self._memory_owners: dict[int, str] = {}  # the slot that has an array, or a view of it
         self._globals_seen: set[tuple[int, str]] = set()
         self._name = ""
-        for root in roots:
+        for root in itertools.filterfalse(kinds.is_irrelevant, roots):
             self._enqueue(root, type(root).__name__)
         with warnings.catch_warnings(action="ignore"):
             while self._waiting:
@@ -112,7 +113,7 @@ class Inventory:
 
     def _look_into(self, value: Any, is_attribute: bool) -> int:
         kind: Any = type(value)
-        if isinstance(value, _CONTAINERS):
+        if isinstance(value, _CONTAINERS) and not kinds.is_irrelevant(value):
             return self._of_container(value)
         if isinstance(value, np.ndarray | np.generic):
             return self._of_array(value)

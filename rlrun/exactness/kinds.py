@@ -27,7 +27,8 @@ _HANDLES = (
     "random.SystemRandom",
 )
 
-# Their objects only report, draw or synchronise; or they are the run, which saves itself.
+# Their objects only report, draw or synchronise; or they are parts of the run that save themselves,
+# or are frozen and hold only caches besides.
 _IRRELEVANT = (
     *("logging.", "typing.", "types.GenericAlias", "types.UnionType", "_abc.", "_thread."),
     *("builtins.member_descriptor", "builtins.getset_descriptor", "_collections._tuplegetter"),
@@ -35,6 +36,7 @@ _IRRELEVANT = (
     *("gymnasium.envs.registration.", "gymnasium.envs.mujoco.mujoco_rendering."),
     *("rlrun.api.", "rlrun.training.", "rlrun.experience.buffer.Buffer"),
     *("rlrun.backends.fast.learner.", "rlrun.nn.learner.ProgramCache"),
+    *("rlrun.envs.actions.Actions", "rlrun.envs.observations.Observations"),
 )
 
 PRIMITIVES = frozenset({type(None), bool, int, float, complex, str, bytes})

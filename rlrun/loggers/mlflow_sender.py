@@ -56,9 +56,16 @@ class Sender:
 
     def finish(self, status: str) -> None:
         self._client.set_terminated(self._run_id, status)
-        path = self._directory / QUEUE
-        if os.path.samestat(path.stat(), os.fstat(self.queue.fileno())):  # or a resume has begun
-            path.unlink()
+        if not self.is_superseded():
+            (self._directory / QUEUE).unlink()
+
+    def is_superseded(self) -> bool:
+        """Whether the run has been resumed, and so has a newer sender."""
+        try:
+            current = (self._directory / QUEUE).stat()
+        except FileNotFoundError:
+            return True
+        return not os.path.samestat(current, os.fstat(self.queue.fileno()))
 
     def _connect(self) -> None:
         root = self._directory.parent
@@ -143,7 +150,9 @@ def main() -> None:
     sys.stdout = sys.stderr  # MLflow prints links to its runs
     settings = json.loads(orders.readline())
     with one_at_a_time(Path(settings["directory"])):  # a killed run's sender may still be at work
-        _serve(Sender(**settings), orders)
+        sender = Sender(**settings)
+        if not sender.is_superseded():  # or it would mark the resumed run as killed
+            _serve(sender, orders)
 
 
 if __name__ == "__main__":

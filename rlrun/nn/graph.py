@@ -1,6 +1,7 @@
 """Tensors that hold no numbers, and the graph of ops that a traced method leaves behind."""
 
 import math
+import traceback
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from contextvars import ContextVar
@@ -8,7 +9,7 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, at_line, is_users_file
 
 Operand: TypeAlias = "Tensor | float | np.ndarray"
 
@@ -175,9 +176,10 @@ class Graph:
 
 def active_graph() -> Graph:
     if (graph := current_graph.get(None)) is None:
-        raise ConfigError(
-            "Networks and ops work only in `policy` and in methods that are marked @traced."
-        )
+        frames = traceback.extract_stack()
+        frame = next((each for each in reversed(frames) if is_users_file(each.filename)), frames[0])
+        text = "Networks and ops work only in `policy` and in methods that are marked @traced."
+        raise at_line(frame.filename, frame.lineno or 0, text)
     return graph
 
 

@@ -88,6 +88,7 @@ class Network(_Declared):
         return record("parameter", [], None, parameter.size, (self._known_name(), name))
 
     def _call_mlp(self, name: str, mlp: Mlp, obs: Observation, *extra: Tensor) -> Tensor:
+        active_graph()  # outside a traced method, that is the mistake to report
         if not isinstance(obs, Mapping):
             raise ConfigError(f"{name} takes a whole observation first, such as batch.obs.")
         rows = next(iter(obs.values())).rows

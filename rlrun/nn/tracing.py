@@ -1,7 +1,6 @@
 """Turns a call of a method into a graph, and arrays and numbers into that graph's inputs."""
 
 import functools
-import linecache
 import math
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.errors import ConfigError, is_users_file, summary
+from rlrun.errors import ConfigError, at_line, is_users_file, summary
 from rlrun.nn.graph import (
     Graph,
     Tensor,
@@ -41,6 +40,11 @@ def traced(method: Callable[..., Any]) -> Callable[..., Any]:
     def call(self: Any, *arguments: Any, **named: Any) -> Any:
         if current_graph.get(None):
             return method(self, *arguments, **named)
+        if self.learners:
+            raise ConfigError(
+                f"{method.__qualname__} is traced, so it cannot run on a learner of your own. "
+                "Drop `learners`, or write an `update` that calls your learner."
+            )
         return self.learner.call(method, arguments, named)
 
     return call
@@ -136,12 +140,10 @@ def at_the_users_line(function: Callable[..., Any]) -> Iterator[None]:
             for frame in frames
             if is_users_file(frame.filename) or frame.filename == code.co_filename
         ]
-        file, number = lines[-1]
         text = summary(error).splitlines()[0]
         if not isinstance(error, ConfigError) and "Tensor" in text:
             text = f"{text.rstrip('.')}. A traced tensor works only with rlrun.nn.ops."
-        quoted = linecache.getline(file, number).strip()
-        raise ConfigError(f"{file}, line {number}: {text}\n    {quoted}") from None
+        raise at_line(*lines[-1], text) from None
 
 
 def _leaves_of(values: list[Any]) -> list[Any]:

@@ -2,8 +2,11 @@ import json
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 
-from tests.support import BACKENDS, logged, run_process, tiny, train
+from rlrun.isolation.targets import build
+from tests.backends.parity import attached
+from tests.support import BACKENDS, algo_defaults, logged, replay_batch, run_process, tiny, train
 
 FIT = (
     "total_steps=2500 callbacks=none algo={gamma:0.9,hidden:[],lr:0.05,lr_schedule:linear,"
@@ -12,7 +15,7 @@ FIT = (
 
 
 def q_values(trainer, vector):
-    weights = trainer._algorithm.learner.weights()
+    weights = trainer.parts.algorithm.learner.weights()
     return np.asarray(vector) @ weights["q.0.weight"].T + weights["q.0.bias"]
 
 
@@ -36,6 +39,42 @@ def test_a_time_limit_is_not_the_end_of_the_return(backend, kwargs, options, val
 def test_values_along_a_chain_with_a_polyak_target(backend):
     trainer = train(tiny("Chain"), FIT, f"backend={backend} n_envs=3 algo.tau=0.5")
     assert q_values(trainer, np.eye(4)[:3]).max(axis=1) == pytest.approx([0.81, 0.9, 1], abs=0.01)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    ("double", "mask", "weight", "error", "loss"),
+    [
+        (False, None, None, -50, 49.5),  # y = 1 + 0.5 * 100 against Q = 1
+        (False, None, [0.5], -50, 24.75),
+        (False, [True, True, False], None, -2, 1.5),  # the large Q is illegal: y = 1 + 0.5 * 4
+        (True, None, None, -0.5, 0.125),  # the online network picks action 1: y = 1 + 0.5 * 1
+    ],
+)
+def test_the_loss_matches_hand_worked_values(backend, double, mask, weight, error, loss):
+    settings = algo_defaults("dqn") | {"hidden": [], "double": double, "tau": 0.25}
+    dqn = attached(build(settings), backend, 1, Discrete(3))
+    learner, flat = dqn.learner, np.zeros((3, 1), np.float32)
+    learner.load_weights({"q.0.weight": flat, "q.0.bias": np.float32([4, 1, 100])})
+    learner.sync_target(1.0)
+    learner.load_weights({"q.0.weight": flat, "q.0.bias": np.float32([1, 2, 0])})
+    obs, mask = {"vector": np.ones((1, 1), np.float32)}, mask and np.array([mask])
+    step = obs, np.array([[0]]), np.float32([1]), np.float32([0.5]), obs, mask
+    found, errors = dqn.gradient_step(replay_batch(*step, weight and np.array(weight)), 0.1)
+    assert (found, errors.item()) == pytest.approx((loss, error))
+    assert learner.weights()["q.0.bias"] == pytest.approx([1.1, 2, 0])  # Adam's first step is lr
+    dqn.update_target()
+    assert learner.state_dict()["target"]["q.0.bias"] == pytest.approx([3.275, 1.25, 75])
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_dueling_head_adds_the_value_to_centred_advantages(backend):
+    settings = algo_defaults("dqn") | {"hidden": [], "dueling": True}
+    dqn = attached(build(settings), backend, 1, Discrete(2))
+    dqn.learner.load_weights({"q.0.weight": np.zeros((3, 1)), "q.0.bias": np.array([1, 5, 10])})
+    obs, zeros = {"vector": np.ones((2, 1), np.float32)}, np.zeros(2)
+    _, q = dqn.gradient_step(replay_batch(obs, np.array([[0], [1]]), zeros, zeros, obs), 0.1)
+    assert q.ravel().tolist() == [8, 12]
 
 
 def test_without_the_epsilon_callback_it_still_explores():

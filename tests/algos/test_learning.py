@@ -28,7 +28,7 @@ def test_normalisation_finds_a_small_signal_and_travels_with_each_checkpoint(cli
     for checkpoint, expected in (("best", 10), ("last", scores[-1])):
         out = cli("eval", trainer.run_dir, "--checkpoint", checkpoint, "--seed", 0, "--json")[1]
         assert json.loads(out)["mean_reward"] == expected
-    assert trainer.shared.policy.scaler.moments.count == trainer.manifest["step"]
+    assert trainer.parts.policy.scaler.moments.count == trainer.manifest["step"]
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_normalisation_finds_a_small_signal_and_travels_with_each_checkpoint(cli
 def test_a_cnn_learns_from_images(case, shape):
     settings = f"env.kwargs.shape={shape} total_steps=1000 algo={{lr:0.002,gamma:0,batch_size:32}}"
     trainer = train(quick(case, "Spot"), settings)
-    assert any("cnns" in name for name in trainer._algorithm.learner.weights())
+    assert any("cnns" in name for name in trainer.parts.algorithm.learner.weights())
     assert trainer.manifest["best_mean_reward"] >= 9.5
 
 

@@ -128,7 +128,7 @@ def test_user_features_can_change_the_ranking():
 def test_ties_are_broken_by_the_seeded_stream():
     def arms(seed):
         settings = f"algo=linucb env=bandit-simple algo.batch_size=600 total_steps=599 seed={seed}"
-        return train(settings, "callbacks=none").shared.buffer.columns.action[:599, 0].tolist()
+        return train(settings, "callbacks=none").parts.buffer.columns.action[:599, 0].tolist()
 
     assert np.bincount(arms(0)) == pytest.approx([200] * 3, abs=35)
     assert arms(0) == arms(0) != arms(1)

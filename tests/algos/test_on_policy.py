@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rlrun.backends.fast.actor_critic import ActorCriticLearner
-from rlrun.experience.returns import Arithmetic
 
-from rlrun.algos.on_policy import Clipping, PolicyBatch
+from rlrun.algos.on_policy import PolicyBatch
+from rlrun.backends.fast.learner import FastLearner
+from rlrun.nn.returns import ReturnFunctions
 from tests.support import BACKENDS, ON_POLICY, build, logged, quick, tiny, train
 
 OBS = {"vector": np.zeros((2, 1), np.float32)}
@@ -18,33 +18,32 @@ def backend(request):
     return f"backend={request.param}"
 
 
-def flat_learner(backend, settings):
+def flat(backend, settings):
     """No hidden layer and zero weights, so that the biases are the logits and the value."""
-    learner = build(
+    algo = build(
         tiny("Counter"), "algo.hidden=[] callbacks=none", backend, settings
-    )._algorithm.learner
-    learner.load_weights({name: 0 * value for name, value in learner.weights().items()})
-    return learner
+    ).parts.algorithm
+    algo.learner.load_weights({name: 0 * value for name, value in algo.learner.weights().items()})
+    return algo
 
 
-def gradient(learner, name):
-    return 10 * learner.state_dict()["optimizer"]["mean"][name]  # after one step of Adam
+def gradient(algo, name):
+    return 10 * algo.learner.state_dict()["optimizer"]["mean"][name]  # after one step of Adam
 
 
-def batch(advantage, old_probability=(0.5, 0.5), returns=(1, 3), old_value=(0, 0)):
-    columns = advantage, returns, old_value, np.log(old_probability)
-    return PolicyBatch(OBS, None, np.array([[0], [1]]), *map(np.float32, columns))
+def batch(advantage):
+    return PolicyBatch(OBS, None, np.array([[0], [1]]), np.float32(advantage), np.float32([1, 3]))
 
 
 plain_and_compiled = pytest.mark.parametrize(
-    "arithmetic", [Arithmetic(), ActorCriticLearner.arithmetic], ids=["plain", "compiled"]
+    "returns", [ReturnFunctions(), FastLearner.returns], ids=["plain", "compiled"]
 )
 ENDINGS = st.lists(st.sampled_from([None, "truncated", "terminated"]), min_size=1, max_size=12)
 
 
 @plain_and_compiled
 @given(endings=ENDINGS, gamma=st.floats(0, 1), lam=st.floats(0, 1))
-def test_gae_equals_its_definition(arithmetic, endings, gamma, lam):
+def test_gae_equals_its_definition(returns, endings, gamma, lam):
     size, cuts = len(endings), np.array([ending is not None for ending in endings])
     terminated = np.array([ending == "terminated" for ending in endings])
     rewards, values, at_cuts, found = np.random.default_rng(0).standard_normal((4, size), "f")
@@ -55,18 +54,15 @@ def test_gae_equals_its_definition(arithmetic, endings, gamma, lam):
         for t in range(size)
     ]
     columns = (column[:, None] for column in (rewards, values, at_cuts, terminated, cuts))
-    arithmetic.fill_advantages(*columns, gamma, lam, found[:, None])
+    returns.fill_advantages(*columns, gamma, lam, found[:, None])
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 @plain_and_compiled
-def test_standardizing_and_explained_variance(arithmetic):
-    for given_, expected in [([1, 2, 3], [-1, 0, 1]), ([0.1] * 7, [0] * 7), ([5], [5])]:
-        arithmetic.standardize(values := np.float32(given_))
-        assert values.tolist() == pytest.approx(expected)
+def test_explained_variance(returns):
     errors = np.float32([4, 5, 6])
-    assert arithmetic.explained_variance(errors, np.float32([0, 2, 4])) == 0.75
-    assert arithmetic.explained_variance(errors, np.float32([7, 7, 7])) == 0
+    assert returns.explained_variance(errors, np.float32([0, 2, 4])) == 0.75
+    assert returns.explained_variance(errors, np.float32([7, 7, 7])) == 0
 
 
 def test_pg_returns_and_gradient_by_hand(backend):
@@ -76,7 +72,7 @@ def test_pg_returns_and_gradient_by_hand(backend):
         "env.kwargs={length:3,ending:terminated} total_steps=3 callbacks=none",
         "algo=pg algo={n_steps:3,hidden:[],normalize_returns:false}",
     )
-    pg = trainer._algorithm
+    pg = trainer.parts.algorithm
     assert pg.lr == 4e-4
     pg.learner.load_weights({name: 0 * value for name, value in pg.learner.weights().items()})
     trainer.learn()
@@ -84,21 +80,19 @@ def test_pg_returns_and_gradient_by_hand(backend):
     np.testing.assert_allclose(pg.rollout(1.0).advantage, returns, 1e-6)
     # d(-log pi(a)) / d(logit j) = 1/2 - [j == a], and the observations are 0, 1 and 2.
     slopes = returns[:, None] * (0.5 - np.eye(2)[pg.buffer.columns.action[:, 0]]) / 3
-    np.testing.assert_allclose(gradient(pg.learner, "actor.0.bias"), slopes.sum(0), 1e-5, 1e-7)
-    np.testing.assert_allclose(
-        gradient(pg.learner, "actor.0.weight")[:, 0], [0, 1, 2] @ slopes, 1e-5, 1e-7
-    )
+    np.testing.assert_allclose(gradient(pg, "actor.0.bias"), slopes.sum(0), 1e-5, 1e-7)
+    np.testing.assert_allclose(gradient(pg, "actor.0.weight")[:, 0], [0, 1, 2] @ slopes, 1e-5, 1e-7)
 
 
 def test_without_a_baseline_pg_counts_nothing_beyond_a_cut():
     settings = "algo=pg algo={n_steps:5,gamma:0.5} env.kwargs.length=3 total_steps=5"
-    pg = train(tiny("Counter"), settings)._algorithm
+    pg = train(tiny("Counter"), settings).parts.algorithm
     assert pg.rollout(1.0).advantage.tolist() == [1.75, 1.5, 1, 1.5, 1]
 
 
 def test_the_a2c_loss_by_hand(backend):
-    learner = flat_learner(backend, "algo=a2c algo={ent_coef:0.1,max_grad_norm:null}")
-    metrics, ln2 = learner.fit(batch([2, -1]), 0.1), math.log(2)
+    algo = flat(backend, "algo=a2c algo={ent_coef:0.1,max_grad_norm:null}")
+    metrics, ln2 = algo.gradient_step(batch([2, -1]), 0.1), math.log(2)
     expected = {
         "policy_loss": ln2 / 2,
         "entropy_loss": -ln2,
@@ -106,14 +100,14 @@ def test_the_a2c_loss_by_hand(backend):
         "loss": 0.4 * ln2 + 2.5,
     }
     assert metrics == pytest.approx({f"train/{tag}": value for tag, value in expected.items()})
-    assert gradient(learner, "actor.0.bias") == pytest.approx([-0.75, 0.75])
-    assert gradient(learner, "critic.0.bias") == pytest.approx([-2])
+    assert gradient(algo, "actor.0.bias") == pytest.approx([-0.75, 0.75])
+    assert gradient(algo, "critic.0.bias") == pytest.approx([-2])
 
 
 def test_gradients_are_clipped_by_their_global_norm(backend):
-    learner = flat_learner(backend, "algo=a2c algo.max_grad_norm=0.5")
-    learner.fit(batch([2, -1]), 0.1)
-    assert gradient(learner, "critic.0.bias") == pytest.approx(
+    algo = flat(backend, "algo=a2c algo.max_grad_norm=0.5")
+    algo.gradient_step(batch([2, -1]), 0.1)
+    assert gradient(algo, "critic.0.bias") == pytest.approx(
         [-2 * 0.5 / math.hypot(0.75, 0.75, 2)], 1e-5
     )
 
@@ -126,17 +120,17 @@ def test_gradients_are_clipped_by_their_global_norm(backend):
     ],
 )
 def test_the_ppo_loss_by_hand(backend, advantage, loss, slope):
-    learner = flat_learner(backend, "algo=ppo algo.max_grad_norm=null")
-    metrics = learner.fit(batch(advantage, old_probability=[0.25, 0.8]), 0.1, Clipping(0.2))
+    algo = flat(backend, "algo=ppo algo={max_grad_norm:null,normalize_advantage:false}")
+    metrics, _ = algo.gradient_step(batch(advantage), np.log([0.25, 0.8]), np.zeros(2), 0.2, 0.1)
     assert metrics["train/policy_gradient_loss"] == pytest.approx(loss, 1e-5)
     assert metrics["train/clip_fraction"] == 1
     assert metrics["train/approx_kl"] == pytest.approx((1 - 0.375 - math.log(2 * 0.625)) / 2, 1e-5)
-    assert gradient(learner, "actor.0.bias") == pytest.approx([slope, -slope], abs=1e-6)
+    assert gradient(algo, "actor.0.bias") == pytest.approx([slope, -slope], abs=1e-6)
 
 
 def test_value_clipping_by_hand(backend):
-    data = batch([0, 0], returns=[1, 3], old_value=[2, 0.1])
-    metrics = flat_learner(backend, "algo=ppo").fit(data, 0.1, Clipping(0.2, value=0.5))
+    ppo, old_values = flat(backend, "algo=ppo algo.clip_range_vf=0.5"), np.float32([2, 0.1])
+    metrics, _ = ppo.gradient_step(batch([0, 0]), np.log([0.5, 0.5]), old_values, 0.2, 0.1)
     assert metrics["train/value_loss"] == pytest.approx((0.5**2 + 3**2) / 2)  # values 1.5 and 0
 
 
@@ -144,7 +138,7 @@ def test_target_kl_ends_an_update_early(backend):
     common = quick("ppo-torch"), backend, "total_steps=16 algo={n_epochs:30,batch_size:16,lr:0.02}"
     assert train(*common).manifest["n_updates"] == 30
     limited = train(*common, "algo.target_kl=0.001")
-    steps = limited._algorithm.learner.state_dict()["optimizer"]["step"]
+    steps = limited.parts.algorithm.learner.state_dict()["optimizer"]["step"]
     assert 1 <= steps == limited.manifest["n_updates"] < 10
 
 
@@ -157,14 +151,14 @@ def test_ppo_logs_its_diagnostics_and_follows_the_clip_schedule():
 
 
 def test_orthogonal_initialisation(backend):
-    weights = build("algo=ppo callbacks=none", backend)._algorithm.learner.weights()
+    weights = build("algo=ppo callbacks=none", backend).parts.algorithm.learner.weights()
     for name, gain in {"actor.1": math.sqrt(2), "actor.2": 0.01, "critic.2": 1}.items():
         singular_values = np.linalg.svd(weights[f"{name}.weight"], compute_uv=False)
         np.testing.assert_allclose(singular_values, gain, 1e-4)
 
 
 def values(trainer, vectors):
-    return trainer._algorithm.learner.values({"vector": np.float32(vectors)})
+    return trainer.parts.algorithm.values({"vector": np.float32(vectors)}).ravel()
 
 
 FIT = "callbacks=none algo={gamma:0.9,hidden:[],lr:0.05,lr_schedule:linear,max_grad_norm:null}"

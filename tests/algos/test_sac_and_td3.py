@@ -3,17 +3,16 @@ import math
 import numpy as np
 import pytest
 
-from rlrun.experience.buffer import Transitions
-from tests.support import BACKENDS, CONTINUOUS_ONLY, build, logged, quick, train
+from tests.support import BACKENDS, CONTINUOUS_ONLY, build, logged, quick, replay_batch, train
 
 OBS = {"vector": np.zeros((1, 1), np.float32)}
-BATCH = Transitions(OBS, np.float32([[0.5]]), np.float32([1]), np.float32([0.5]), OBS, None)
+BATCH = replay_batch(OBS, np.float32([[0.5]]), np.float32([1]), np.float32([0.5]), OBS, None)
 
 
-def linear_learner(case, settings=""):
+def linear(case, settings=""):
     """The actor's outputs are 0. Q1 = a and Q2 = a + 1; their targets are 2a + 4 and 2a + 3."""
     trainer = build(quick(case, "Counter"), "algo.hidden=[] callbacks=none", settings)
-    learner = trainer._algorithm.learner
+    learner = trainer.parts.algorithm.learner
     learner.load_weights({name: 0 * value for name, value in learner.weights().items()})
     state = learner.state_dict()
     for part, slope, biases in (("critics", 1, (0, 1)), ("target_critics", 2, (4, 3))):
@@ -23,7 +22,7 @@ def linear_learner(case, settings=""):
                 f"{q}.0.bias": np.float32([bias]),
             }
     learner.load_state_dict(state | {"target_actor": learner.weights()})
-    return learner
+    return trainer.parts.algorithm
 
 
 def squashed_log_prob(x):
@@ -33,8 +32,8 @@ def squashed_log_prob(x):
 @pytest.mark.parametrize("setting", ["algo.ent_coef=0.2", "algo.ent_coef_init=0.2"])
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_sac_losses_by_hand(backend, setting):
-    learner = linear_learner(f"sac-{backend}", setting)
-    metrics = learner.fit(BATCH, np.float32([[0.3]]), np.float32([[-1]]), lr=1e-9)
+    sac = linear(f"sac-{backend}", setting)
+    metrics, errors = sac.gradient_step(BATCH, np.float32([[0.3]]), np.float32([[-1]]), lr=1e-9)
     y = 1 + 0.5 * (2 * math.tanh(-1) + 3 - 0.2 * squashed_log_prob(-1))
     expected = {
         "train/critic_loss": ((0.5 - y) ** 2 + (1.5 - y) ** 2) / 2,
@@ -44,44 +43,41 @@ def test_sac_losses_by_hand(backend, setting):
     if "init" in setting:
         expected["train/ent_coef_loss"] = -math.log(0.2) * (squashed_log_prob(0.3) - 1)
     assert metrics == pytest.approx(expected, 1e-5)
+    assert errors.item() == pytest.approx(max(abs(0.5 - y), abs(1.5 - y)), 1e-5)
     # With a = tanh(x), the loss's slope in x is 0.2 * 2a - (1 - a^2), and x = mean + std * 0.3.
     slope = 0.4 * math.tanh(0.3) - (1 - math.tanh(0.3) ** 2)
-    found = 10 * learner.state_dict()["actor_optimizer"]["mean"]["actor.0.bias"]
+    found = 10 * sac.learner.state_dict()["actor_optimizer"]["mean"]["actor.0.bias"]
     assert found == pytest.approx([slope, 0.3 * slope - 0.2], 1e-4)
 
 
 @pytest.mark.parametrize(("target", "direction"), [(-5, -1), (5, 1)])
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_temperature_moves_towards_the_target_entropy(backend, target, direction):
-    learner = linear_learner(f"sac-{backend}", f"algo.target_entropy={target}")
-    learner.fit(BATCH, np.float32([[0]]), np.float32([[0]]), lr=0.1)
-    assert learner.state_dict()["temperature"]["log_alpha"] == pytest.approx([0.1 * direction])
+    sac = linear(f"sac-{backend}", f"algo.target_entropy={target}")
+    sac.gradient_step(BATCH, np.float32([[0]]), np.float32([[0]]), lr=0.1)
+    assert sac.learner.state_dict()["temperature"]["log_alpha"] == pytest.approx([0.1 * direction])
 
 
-@pytest.mark.parametrize(("smoothing", "next_action"), [(0.25, 0.25), (3, 1)])
+@pytest.mark.parametrize(
+    ("noise", "limit", "next_action"), [(1.25, 0.5, 0.25), (15, 0.5, 0.5), (15, 9, 1)]
+)
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_td3_losses_by_hand(backend, smoothing, next_action):
-    learner, y = linear_learner(f"td3-{backend}"), 1 + 0.5 * (2 * next_action + 3)
-    loss = learner.fit_critics(BATCH, np.float32([[smoothing]]), lr=1e-9)
+def test_td3_losses_by_hand(backend, noise, limit, next_action):
+    td3 = linear(f"td3-{backend}", f"algo={{tau:0.5,target_noise_clip:{limit}}}")
+    y = 1 + 0.5 * (2 * next_action + 3)
+    loss, _ = td3.critic_step(BATCH, np.float32([[noise]]), lr=1e-9)
     assert loss == pytest.approx((0.5 - y) ** 2 + (1.5 - y) ** 2)
-    assert learner.fit_actor(OBS, lr=0.1) == pytest.approx(0, abs=1e-6)
-    learner.sync_target(0.5)
-    state = learner.state_dict()
+    assert td3.actor_step(OBS, lr=0.1) == pytest.approx(0, abs=1e-6)
+    state = td3.learner.state_dict()
     assert state["target_actor"]["actor.0.bias"] == pytest.approx([0.05])
     assert state["target_critics"]["q1.0.bias"] == pytest.approx([2])
 
 
-def test_td3_delays_its_actor_and_clips_its_smoothing(monkeypatch):
-    trainer = build(
-        quick("td3-torch"), "total_steps=68 algo={policy_delay:3,target_policy_noise:9}"
-    )
-    learner, seen = trainer._algorithm.learner, []
-    fit = learner.fit_critics
-    monkeypatch.setattr(learner, "fit_critics", lambda *a: seen.append(a[1]) or fit(*a))
-    trainer.learn()
-    state = learner.state_dict()
+def test_td3_delays_its_actor():
+    trainer = train(quick("td3-torch"), "total_steps=68 algo.policy_delay=3")
+    state = trainer.parts.algorithm.learner.state_dict()
     assert (state["critic_optimizer"]["step"], state["actor_optimizer"]["step"]) == (12, 4)
-    assert np.abs(seen).max() == 0.5 and logged(trainer.run_dir, "train/actor_loss")
+    assert logged(trainer.run_dir, "train/actor_loss")
 
 
 @pytest.mark.parametrize(
@@ -94,7 +90,7 @@ def test_td3s_exploration_noise(kind, first, last, correlation):
         "env.kwargs={constant:true,length:20} n_envs=100 total_steps=40000 callbacks=none",
         f"algo={{noise_type:{kind},learning_starts:0,train_freq:1e6,buffer_size:40000}}",
     )
-    noise = trainer.shared.buffer.columns.action - trainer.shared.policy.act([1])
+    noise = trainer.parts.buffer.columns.action - trainer.parts.policy.act([1])
     by_time = noise.reshape(20, 20, 100).transpose(1, 0, 2).reshape(20, -1)
     assert by_time.std(axis=1)[[0, -1]] == pytest.approx([first, last], 0.08)
     assert np.corrcoef(by_time[-2:])[0, 1] == pytest.approx(correlation, abs=0.12)
@@ -109,14 +105,14 @@ def test_a_time_limit_is_not_the_end_of_the_return(case, kwargs, value):
         "algo={gamma:0.9,hidden:[],lr:0.1,lr_schedule:linear,tau:1,train_freq:1}",
         "algo.ent_coef=0" if "sac" in case else "",
     )
-    q = trainer._algorithm.learner.state_dict()["critics"]
+    q = trainer.parts.algorithm.learner.state_dict()["critics"]
     at_action_0 = [q[f"{name}.0.weight"][0, 0] + q[f"{name}.0.bias"][0] for name in ("q1", "q2")]
     assert at_action_0 == pytest.approx([value, value], 0.03)
 
 
 def test_sacs_correlated_noise_has_unit_variance_and_that_correlation():
     trainer = build(quick("sac-fast"), "algo.noise_correlation=0.8")
-    process, rng = trainer.shared.exploration.process, np.random.default_rng(0)
+    process, rng = trainer.parts.exploration.process, np.random.default_rng(0)
     noise = np.array([process.advance(rng.standard_normal((1, 1))).item() for _ in range(50_000)])
     assert noise.std() == pytest.approx(1, abs=0.03)
     assert np.corrcoef(noise[1:], noise[:-1])[0, 1] == pytest.approx(0.8, abs=0.01)
@@ -126,7 +122,7 @@ def test_sacs_correlated_noise_has_unit_variance_from_an_episodes_first_step():
     trainer = build(
         quick("sac-fast"), "algo.noise_correlation=0.95 n_envs=4000 algo.buffer_size=4000"
     )
-    exploration, rng = trainer.shared.exploration, np.random.default_rng(0)
+    exploration, rng = trainer.parts.exploration, np.random.default_rng(0)
     for step in range(6):
         exploration.end_episodes(np.full(4000, step == 3))
         noise = exploration.process.advance(rng.standard_normal((4000, 1)))

@@ -107,7 +107,7 @@ def test_a_trainer_that_is_dropped_saves_and_frees_its_run(cli):
 
 
 def test_going_on_at_a_learning_rate_of_zero_is_warned_of(monkeypatch):
-    monkeypatch.setattr("rlrun.trainer.log.warning", (said := []).append)
+    monkeypatch.setattr("rlrun.training.run.log.warning", (said := []).append)
     with SMALL.training(lr_final=0.0).build() as trainer:
         trainer.learn()
         assert not said

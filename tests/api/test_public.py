@@ -8,6 +8,7 @@ from contextlib import closing
 
 import rlrun.algos.dqn
 import rlrun.callbacks
+import rlrun.nn
 from tests.support import REPOSITORY, build, quick
 
 LINES = (REPOSITORY / "tests/fixtures/public.txt").read_text().splitlines()
@@ -43,7 +44,10 @@ def test_each_kind_of_break_is_seen():
 
 def test_every_exported_name_is_on_the_list():
     listed = {name.partition(":")[2].partition(".")[0] for name, _, _ in PROMISED}
-    assert {*rlrun.__all__, *rlrun.callbacks.__all__} <= listed
+    assert {*rlrun.__all__, *rlrun.callbacks.__all__, *rlrun.nn.__all__} <= listed
+    assert {f"rlrun.nn:ops.{op}" for op in rlrun.nn.ops.__all__} <= {
+        name for name, _, _ in PROMISED
+    }
 
 
 class Mine(rlrun.algos.dqn.DQN):

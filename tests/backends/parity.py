@@ -1,6 +1,57 @@
-import numpy as np
+"""Helpers for comparing the backends with each other, and with independent answers."""
 
+import math
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from rlrun.backends.fast.learner import FastLearner
+from rlrun.backends.fast.tape import Step, Storage, Tape
+from rlrun.backends.torch.graph_learner import TorchGraphLearner
 from rlrun.core.state import split
+from rlrun.envs.actions import describe_actions
+from rlrun.envs.observations import describe_observations
+from rlrun.envs.spaces import Spaces
+
+LEARNERS = {"torch": TorchGraphLearner, "fast": FastLearner}
+_FENCE = 32  # floats on each side of an array
+
+
+def attached(algo, backend, n_inputs, action_space):
+    """The algorithm with a learner, and with no env or buffer."""
+    observations, _ = describe_observations(Box(-1, 1, (n_inputs,)))
+    spaces = Spaces(observations, describe_actions(action_space))
+    algo.learner = LEARNERS[backend](algo, spaces, 0, "cpu")
+    return algo
+
+
+def run_instruction(instruction, *arguments):
+    words = [Storage(a.size, a) if isinstance(a, np.ndarray) else a for a in arguments]
+    Tape([Step(instruction, tuple(words))]).replay()
+
+
+@contextmanager
+def fenced_memory():
+    """Puts NaN around each of the fast backend's arrays. An instruction that reads past an end
+    spoils its result, and one that writes there fails here."""
+    wholes = []
+
+    def fenced_zeros(*shape):
+        wholes.append(whole := np.full(math.prod(shape) + 2 * _FENCE, np.nan, np.float32))
+        whole[_FENCE:-_FENCE] = 0
+        return whole[_FENCE:-_FENCE].reshape(shape)
+
+    with ExitStack() as stack:
+        for module in ("tape", "matrix", "weights", "lowering"):
+            stack.enter_context(
+                mock.patch(f"rlrun.backends.fast.{module}.aligned_zeros", fenced_zeros)
+            )
+        yield
+    assert all(
+        np.isnan(whole[:_FENCE]).all() and np.isnan(whole[-_FENCE:]).all() for whole in wholes
+    )
 
 
 def assert_same_state(reference, compiled):

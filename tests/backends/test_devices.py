@@ -21,7 +21,7 @@ def test_a_users_network_with_dropout_is_seeded_by_the_run(case):
     first = train(*common, "callbacks=none")
     torch.manual_seed(99)
     assert_same_run(first.run_dir, train(*common, "callbacks.eval={every:20,episodes:1}").run_dir)
-    assert "encoder.custom.layers.0.weight" in first._algorithm.learner.weights()
+    assert "encoder.custom.layers.0.weight" in first.parts.algorithm.learner.weights()
 
 
 def test_torchs_out_of_memory_error_names_the_key_to_lower(cli, monkeypatch):

@@ -12,7 +12,9 @@ SCRIPT = """
 import logging; logging.basicConfig(level="INFO")
 import numpy as np
 from rlrun.backends.fast.elementwise import tanh
-tanh(x := np.float32([0.5])); print(x[0])
+from rlrun.backends.fast.tape import Step, Storage, Tape
+x = Storage(1, np.float32([0.5]))
+Tape([Step(tanh, (x, x, 1))]).replay(); print(x.array[0])
 """
 
 

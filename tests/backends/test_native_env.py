@@ -17,7 +17,15 @@ from hypothesis import strategies as st
 from rlrun.assemble.plan import make_plan
 from rlrun.backends.fast import classic_control, pcg
 from rlrun.backends.fast.jit import kernel
-from tests.support import REPOSITORY, assert_same_run, configure, quick, run_process, train
+from tests.support import (
+    REPOSITORY,
+    assert_same_run,
+    configure,
+    quick,
+    run_process,
+    train,
+    write_examples,
+)
 
 
 class HeavyCartPole(CartPoleEnv):
@@ -111,10 +119,11 @@ def test_an_altered_env_never_gets_the_stock_kernel(change):
     assert not make_plan(configure(change)).native
 
 
-def test_backend_fast_fails_with_the_reason_that_auto_gives(cli, tmp_path):
-    (tmp_path / "mine.py").write_text("from rlrun.algos.dqn import DQN\nclass Mine(DQN): ...")
-    backend = make_plan(configure("algo._target_=mine.py:Mine")).backend
-    code, _, err = cli("algo._target_=mine.py:Mine", "backend=fast")
+def test_backend_fast_fails_with_the_reason_that_auto_gives(cli):
+    write_examples("extending.md")
+    setting = "algo.network._target_=my_network.py:Normed"
+    backend = make_plan(configure(setting)).backend
+    code, _, err = cli(setting, "backend=fast")
     assert backend.name == "torch" and code == 2 and backend.reason in err
 
 

@@ -1,4 +1,6 @@
-"""The compiled learner equals the torch learner, and so autograd."""
+"""Each algorithm takes the same step on the fast backend as on torch, and so as autograd."""
+
+from operator import methodcaller
 
 import numpy as np
 import pytest
@@ -6,102 +8,131 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlrun.backends.fast import dqn as fast
-from rlrun.backends.fast.tiles import product
-from rlrun.backends.torch import dqn as reference
+from rlrun.algos.on_policy import PolicyBatch
 from rlrun.envs.actions import describe_actions
-from rlrun.envs.observations import describe_observations
-from rlrun.envs.spaces import Spaces
-from rlrun.experience.buffer import Transitions
 from rlrun.isolation.targets import build
-from tests.backends.parity import assert_same_state
-from tests.support import algo_defaults
+from tests.backends.parity import assert_same_state, attached, fenced_memory
+from tests.support import algo_defaults, replay_batch
+
+NETWORK = {
+    "hidden": st.lists(st.integers(1, 40), max_size=3),
+    "activation": st.sampled_from(["relu", "tanh", "elu", "gelu", "silu"]),
+    "layer_norm": st.booleans(),
+    "max_grad_norm": st.sampled_from([None, 0.05]),
+}
+CRITIC = {"critic_hidden": st.none() | st.lists(st.integers(3, 20), max_size=2)}
+ACTIONS = [
+    spaces.Discrete(3),
+    spaces.MultiDiscrete([2, 17]),
+    spaces.MultiBinary(2),
+    spaces.Box(-1, 1, (3,)),
+]
 
 
-def learners(n_inputs, n_actions, **settings):
-    observations, _ = describe_observations(spaces.Box(-1, 1, (n_inputs,)))
-    env = Spaces(observations, describe_actions(spaces.Discrete(n_actions)))
-    algo = build(algo_defaults("dqn") | settings)
-    return [backend.DQNLearner(algo, env, 0, "cpu") for backend in (reference, fast)]
+def rounds(name, n_inputs, action_space, settings):
+    """Twice: the algorithm on both backends in the same state, and makers of random numbers."""
+    if settings["layer_norm"]:  # over one or two units, its gradient is all rounding error
+        settings["hidden"] = [max(width, 3) for width in settings["hidden"]]
+    rng = np.random.default_rng(0)
+    with fenced_memory():
+        pair = [
+            attached(build(algo_defaults(name) | settings), backend, n_inputs, action_space)
+            for backend in ("torch", "fast")
+        ]
+        reference, compiled = (algo.learner for algo in pair)
+        reference.load_weights(compiled.weights())  # so that a target differs from its source
+        for _ in range(2):
+            compiled.load_weights(reference.weights())
+            compiled.load_state_dict(reference.state_dict())
+            yield pair, rng, lambda *shape: rng.standard_normal(shape, np.float32)
+            assert_same_state(reference, compiled)
 
 
-def random_batch(rng, rows, n_inputs, n_actions, masked):
-    def floats(*shape):
-        return rng.standard_normal(shape, np.float32)
+def agree(pair, method, *arguments):
+    owners = [algo.learner for algo in pair] if method == "act" else pair
+    results = list(map(methodcaller(method, *arguments), owners))
+    parts = [result if isinstance(result, tuple) else [result] for result in results]
+    for reference, compiled in zip(*parts, strict=True):
+        assert compiled == pytest.approx(reference, rel=2e-4, abs=5e-5)
+    return results[0]
 
-    mask = rng.random((rows, n_actions)) < 0.5
-    mask[np.arange(rows), rng.integers(n_actions, size=rows)] = True
-    return Transitions(
-        {"vector": floats(rows, n_inputs)},
-        rng.integers(n_actions, size=(rows, 1)),
-        2 * floats(rows),
-        rng.choice(np.float32([0, 0.9]), rows),
-        {"vector": floats(rows, n_inputs)},
-        mask if masked else None,
-    )
+
+def transitions(rng, floats, n_inputs, action, **more):
+    obs, next_obs = ({"vector": floats(len(action), n_inputs)} for _ in range(2))
+    discount = rng.choice(np.float32([0, 0.9]), len(action))
+    return replay_batch(obs, action, 2 * floats(len(action)), discount, next_obs, **more)
 
 
 @given(
-    sizes=st.tuples(st.integers(1, 20), st.integers(1, 18), st.integers(1, 33)),
-    settings=st.fixed_dictionaries(
-        {
-            "hidden": st.lists(st.integers(1, 40), max_size=3),
-            "activation": st.sampled_from(["relu", "tanh"]),
-            "double": st.booleans(),
-            "dueling": st.booleans(),
-            "max_grad_norm": st.sampled_from([None, 0.05, 10.0]),
-        }
-    ),
-    masked=st.booleans(),
+    st.tuples(st.integers(1, 20), st.integers(1, 18), st.integers(1, 33)),
+    st.fixed_dictionaries(NETWORK | {"double": st.booleans(), "dueling": st.booleans()}),
+    st.booleans(),
+    st.booleans(),
 )
-def test_updates_agree_with_torch(sizes, settings, masked):
+def test_dqn(sizes, settings, masked, weighted):
     n_inputs, n_actions, rows = sizes
-    ours, rng = learners(n_inputs, n_actions, **settings), np.random.default_rng(0)
-    torch_learner, fast_learner = ours
-    torch_learner.load_weights(fast_learner.weights())  # so the target differs from the network
-    for tau in (0.3, 1.0, 0.3):
-        fast_learner.load_weights(torch_learner.weights())
-        fast_learner.load_state_dict(torch_learner.state_dict())
-        batch = random_batch(rng, rows, n_inputs, n_actions, masked)
-        actions = [learner.act(batch.obs, batch.next_mask, None) for learner in ours]
-        np.testing.assert_array_equal(*actions)
-        assert fast_learner.fit(batch, 0.01) == pytest.approx(torch_learner.fit(batch, 0.01), 1e-4)
-        for learner in ours:
-            learner.sync_target(tau)
-        assert_same_state(torch_learner, fast_learner)
+    settings["tau"] = 0.3
+    for pair, rng, floats in rounds("dqn", n_inputs, spaces.Discrete(n_actions), settings):
+        mask = rng.random((rows, n_actions)) < 0.5
+        mask[np.arange(rows), rng.integers(n_actions, size=rows)] = True
+        batch = transitions(
+            rng,
+            floats,
+            n_inputs,
+            rng.integers(n_actions, size=(rows, 1)),
+            next_mask=mask if masked else None,
+            weight=rng.random(rows) if weighted else None,
+        )
+        agree(pair, "act", batch.obs, batch.next_mask, None)
+        agree(pair, "gradient_step", batch, 0.01)
+        for algo in pair:
+            algo.update_target()
 
 
-@pytest.mark.parametrize("backend", [0, 1], ids=["torch", "fast"])
-@pytest.mark.parametrize(
-    ("double", "mask", "loss"),
-    [
-        (False, None, 49.5),  # y = 1 + 0.5 * 100 against Q = 1: Huber(50)
-        (False, [True, True, False], 1.5),  # the large Q is illegal: y = 1 + 0.5 * 4
-        (True, None, 0.125),  # the online network picks action 1: y = 1 + 0.5 * 1
-    ],
+ON_POLICY = {
+    "pg": {"baseline": st.booleans(), "normalize_returns": st.booleans()},
+    "a2c": CRITIC | {"normalize_advantage": st.booleans()},
+    "ppo": CRITIC | {"clip_range_vf": st.sampled_from([None, 0.5])},
+}
+SHARED = NETWORK | {"ent_coef": st.sampled_from([0, 0.3]), "ortho_init": st.booleans()}
+
+
+@pytest.mark.parametrize("name", ON_POLICY)
+@given(st.integers(1, 18), st.integers(1, 21), st.sampled_from(ACTIONS), st.booleans(), st.data())
+def test_the_on_policy_algorithms(name, n_inputs, rows, action_space, masked, data):
+    settings = data.draw(st.fixed_dictionaries(SHARED | ON_POLICY[name]))
+    space = describe_actions(action_space)
+    for pair, rng, floats in rounds(name, n_inputs, action_space, settings):
+        obs, mask = {"vector": floats(rows, n_inputs)}, None
+        if masked and not space.continuous:
+            mask = rng.random((rows, sum(space.counts))) < 0.6
+            mask[:, [head.start for head in space.heads]] = True
+        noise = (rng.standard_normal if space.continuous else rng.random)((rows, space.size))
+        agree(pair, "act", obs, mask, None)
+        action = agree(pair, "act", obs, mask, noise)
+        batch = PolicyBatch(obs, mask, action, floats(rows), floats(rows))
+        if name == "ppo":
+            old = agree(pair, "log_probs", obs, mask, action) + 0.3 * floats(rows, 1)
+            agree(pair, "gradient_step", batch, old, floats(rows), 0.2, 0.01)
+        else:
+            agree(pair, "gradient_step", batch, 0.01)
+
+
+@pytest.mark.parametrize("name", ["sac", "td3"])
+@given(
+    st.tuples(st.integers(1, 18), st.integers(1, 9), st.integers(1, 21)),
+    st.fixed_dictionaries(NETWORK | CRITIC),
+    st.booleans(),
 )
-def test_the_loss_matches_hand_worked_values(backend, double, mask, loss):
-    learner = learners(1, 3, hidden=[], double=double)[backend]
-    flat = np.zeros((3, 1), np.float32)
-    learner.load_weights({"q.0.weight": flat, "q.0.bias": np.float32([4, 1, 100])})
-    learner.sync_target(1.0)
-    learner.load_weights({"q.0.weight": flat, "q.0.bias": np.float32([1, 2, 0])})
-    obs, mask = {"vector": np.ones((1, 1), np.float32)}, mask and np.array([mask])
-    batch = Transitions(obs, np.array([[0]]), np.float32([1]), np.float32([0.5]), obs, mask)
-    assert learner.fit(batch, 0.1) == pytest.approx(loss)
-    assert learner.weights()["q.0.bias"] == pytest.approx([1.1, 2, 0])  # Adam's first step is lr
-    learner.sync_target(0.25)
-    assert learner.state_dict()["target"]["q.0.bias"] == pytest.approx([3.275, 1.25, 75])
-
-
-@given(st.integers(1, 23), st.integers(1, 40), st.sampled_from([16, 48]), st.booleans())
-def test_the_product_equals_numpys_and_stays_in_bounds(rows, inner, columns, relu):
-    rng = np.random.default_rng(0)
-    a, b, bias = (
-        rng.standard_normal(s, np.float32) for s in ((rows, inner), (inner, columns), columns)
-    )
-    out = np.full((rows + 1, columns), 7, np.float32)
-    product(a.T.ravel(), 1, rows, b.ravel(), bias, out.ravel(), rows, inner, columns, relu)
-    expected = a.astype(float) @ b + bias
-    np.testing.assert_allclose(out[:-1], np.maximum(expected, 0) if relu else expected, atol=1e-4)
-    assert (out[-1] == 7).all()
+def test_sac_and_td3(name, sizes, settings, fixed_temperature):
+    n_inputs, size, rows = sizes
+    settings |= {"tau": 0.3} | ({"ent_coef": 0.2} if name == "sac" and fixed_temperature else {})
+    for pair, rng, floats in rounds(name, n_inputs, spaces.Box(-1, 1, (size,)), settings):
+        batch = transitions(rng, floats, n_inputs, np.tanh(floats(rows, size)))
+        for noise in (None, rng.standard_normal((rows, size))):
+            agree(pair, "act", batch.obs, None, noise)
+        if name == "sac":
+            agree(pair, "gradient_step", batch, floats(rows, size), floats(rows, size), 0.003)
+        else:
+            agree(pair, "critic_step", batch, floats(rows, size), 0.003)
+            agree(pair, "actor_step", batch.obs, 0.003)

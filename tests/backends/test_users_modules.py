@@ -2,7 +2,6 @@
 
 import copy
 import os
-import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -15,7 +14,14 @@ from torch import nn
 import rlrun
 from rlrun.assemble.plan import make_plan
 from tests.networks import DROPOUT
-from tests.support import REPOSITORY, assert_same_run, configure, manifest, tiny, train
+from tests.support import (
+    assert_same_run,
+    configure,
+    manifest,
+    tiny,
+    train,
+    write_examples,
+)
 
 
 def transposed_linear():
@@ -99,13 +105,10 @@ def test_a_users_learner_learns_in_training_mode_and_acts_outside_it(cli):
 
 @pytest.mark.ci
 @pytest.mark.parametrize(
-    "choice", ["algo=soft_q", "algo=ppo algo.network._target_=my_network.py:Normed"]
+    "choice", ["algo=soft_q backend=torch", "algo=ppo algo.network._target_=my_network.py:Normed"]
 )
 def test_the_docs_examples_learn_cartpole(cli, choice):
-    page = (REPOSITORY / "docs/extending.md").read_text()
-    for code, name in re.findall(r"^```\w+\n(# (\S+)\n.*?)^```", page, re.DOTALL | re.MULTILINE):
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(code)
+    write_examples("extending.md")
     settings = f"{choice} name=x total_steps=3e4 callbacks.eval.every=1000"
     assert (
         cli("-cd", "my_conf", *settings.split(), "callbacks.stop_on_reward.threshold=151")[0] == 0

@@ -26,7 +26,7 @@ def test_actions_are_random_as_often_as_epsilon_says(backend):
         "algo={learning_starts:0,train_freq:1e6}",
         "callbacks.epsilon={start:1,final:0.2,decay_steps:4000}",
     )
-    strayed = trainer.shared.buffer.columns.action[:8000] != trainer.shared.policy.act([1])
+    strayed = trainer.parts.buffer.columns.action[:8000] != trainer.parts.policy.act([1])
     # Half of the random actions are the greedy one.
     assert strayed.reshape(4, -1).mean(axis=1) == pytest.approx([0.4, 0.2, 0.1, 0.1], abs=0.03)
 

@@ -156,8 +156,8 @@ def test_timed_checkpoints_wait_when_saving_is_slow():
             ),
             [],
         )
-        trainer.shared.save_seconds = seconds_each
-        trainer._books.save = found.append
+        trainer._checkpointer.seconds = seconds_each
+        trainer._save = lambda: found.append(trainer.step)
         trainer.learn()
         return len(found)
 
@@ -234,7 +234,7 @@ def test_init_from_begins_a_new_run_with_anothers_policy(cli):
         np.testing.assert_array_equal(
             learned(new.run_dir)[f"{part}/q.0.weight"], theirs["weights"]["q.0.weight"]
         )
-    np.testing.assert_equal(new.shared.policy.scaler.state_dict(), theirs["normalizer"])
+    np.testing.assert_equal(new.parts.policy.scaler.state_dict(), theirs["normalizer"])
     for setting, message in {
         "seed=2": "needs normalize.obs=true",
         "normalize.obs=true algo.hidden=[8]": "q.0.weight is (16, 4)",

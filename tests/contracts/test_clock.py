@@ -49,10 +49,10 @@ def test_dqn_counts_syncs_and_updates_in_env_steps(backend, n_envs, monkeypatch)
         "algo={train_freq:4,target_update_interval:7,learning_starts:100,gradient_steps:2}",
     )
     syncs = []
-    monkeypatch.setattr(trainer._algorithm.learner, "sync_target", syncs.append)
+    monkeypatch.setattr(trainer.parts.algorithm, "update_target", lambda: syncs.append(1))
     trainer.learn()
     assert len(syncs) == 40
-    assert trainer._algorithm.learner.state_dict()["optimizer"]["step"] == 2 * 180 // 4
+    assert trainer.parts.algorithm.learner.state_dict()["optimizer"]["step"] == 2 * 180 // 4
     assert trainer.manifest["n_updates"] == 90
 
 

@@ -160,13 +160,13 @@ def test_what_a_callback_keeps_or_changes_is_restored_or_reported(cli, name, exp
 )
 def test_what_a_learner_keeps_is_restored_or_reported(cli, optimizer, expected):
     source = f"""
-        import torch
+        import rlrun, torch
         from rlrun.algos.dqn import DQN
-        from rlrun.backends.torch.dqn import DQNLearner
 
-        class Mine(DQNLearner):
+        class Mine(rlrun.TorchLearner):
             def build(self):
-                super().build()
+                self.network = torch.nn.Sequential(self.encoder(), self.mlp(4, 2))
+                self.optimizer = rlrun.Adam(self.network)
                 self.extra, self.decay = {optimizer}, 1.0
 
             def act(self, obs, mask, noise):
@@ -178,10 +178,17 @@ def test_what_a_learner_keeps_is_restored_or_reported(cli, optimizer, expected):
                     self.network(self.tensors(batch.obs)).sum().backward()
                     self.extra.step()
                     self.extra.zero_grad()
-                return super().fit(batch, lr * self.decay)
+                loss = self.network(self.tensors(batch.obs)).square().mean()
+                self.optimizer.minimize(loss, lr * self.decay)
 
         class Algo(DQN):
             learners = {{"torch": Mine}}
+
+            def update(self, before, step):
+                for _ in range(self.gradient_steps_due(before, step)):
+                    self.learner.fit(self.sample(), self.lr)
+                    self.n_updates += 1
+                return {{}}
     """
     Path("mine.py").write_text(textwrap.dedent(source))
     settings = quick("dqn-torch"), "name=x algo._target_=mine.py:Algo schedule_steps=45"

@@ -29,8 +29,8 @@ def test_a_mask_in_any_place_and_type_gives_the_same_legal_run(cli, case):
 def test_masks_over_several_heads(case, does):
     trainer = train(quick(case, "Masked"), SHORT, f"env.kwargs.does={does} algo.ent_coef=0.1")
     # The last choice is never legal, so no loss may have touched its logit.
-    assert trainer._algorithm.learner.weights()["actor.1.bias"][-1] == 0
-    assert trainer._algorithm.learner.weights()["actor.1.bias"].any() == (does == "multi")
+    assert trainer.parts.algorithm.learner.weights()["actor.1.bias"][-1] == 0
+    assert trainer.parts.algorithm.learner.weights()["actor.1.bias"].any() == (does == "multi")
 
 
 def test_a_loaded_policy_finds_the_mask_in_the_observation():
@@ -42,7 +42,7 @@ def test_a_loaded_policy_finds_the_mask_in_the_observation():
 
 def test_dqns_batches_carry_the_successors_mask():
     trainer = train(quick("dqn-fast", "Masked"), "total_steps=8")
-    buffer = trainer.shared.buffer
+    buffer = trainer.parts.buffer
     rows = buffer.latest(8).ravel()
     assert (buffer.transitions(rows[:2], 0.9, n_steps=2).next_mask == buffer.masks(rows[2:4])).all()
 

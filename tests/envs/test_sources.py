@@ -65,7 +65,7 @@ def test_real_envs_train(settings):
 def test_atari_learns_from_signs_and_lives_and_reports_whole_games():
     settings = "callbacks=none callbacks.stop_on_episodes.episodes=1 algo.learning_starts=1e6"
     trainer = train("env=ALE/SpaceInvaders-v5 algo.buffer_size=5000", settings)
-    buffer, ((score, length),) = trainer.shared.buffer, episodes(trainer.run_dir)
+    buffer, ((score, length),) = trainer.parts.buffer, episodes(trainer.run_dir)
     columns = buffer.columns
     assert set(columns.reward) == {0, 1} and score >= 5 * columns.reward.sum()
     assert (columns.terminated.sum(), columns.ended.sum(), length) == (3, 1, buffer.time)

@@ -5,7 +5,6 @@ import pytest
 from gymnasium import spaces
 
 import rlrun
-from rlrun.callbacks import Context
 from rlrun.envs.actions import describe_actions
 from rlrun.envs.observations import describe_observations
 from rlrun.errors import RunError
@@ -18,10 +17,10 @@ from tests.tiny_envs import Strict
 def test_every_observation_space_trains_and_loads(case, sees):
     backend = "backend=auto" if sees == "nested" else ""
     trainer = train(quick(case, "Strict"), f"env.kwargs.sees={sees} total_steps=48", backend)
-    policy, env = rlrun.load(trainer.run_dir, "last"), Context(trainer.shared).envs[0]
+    policy, env = rlrun.load(trainer.run_dir, "last"), trainer.context.envs[0]
     obs, _ = env.reset(seed=1)
     assert trainer.manifest["n_updates"] > 0 and env.action_space.contains(policy.act(obs))
-    np.testing.assert_array_equal(policy.act(obs), trainer.shared.policy.act(obs))
+    np.testing.assert_array_equal(policy.act(obs), trainer.parts.policy.act(obs))
 
 
 @pytest.mark.parametrize("case", ON_POLICY)
@@ -94,7 +93,7 @@ def test_stacked_frames_in_the_buffer_and_in_a_loaded_policy():
     trainer = train(
         quick("dqn-fast", "Counter"), "env.frame_stack=3 env.kwargs.length=3 total_steps=4"
     )
-    columns = trainer.shared.buffer.columns
+    columns = trainer.parts.buffer.columns
     assert columns.vector[:4].tolist() == [[0, 0, 0], [0, 0, 1], [0, 1, 2], [0, 0, 0]]
     assert columns.next_vector[2].tolist() == [1, 2, 3]
     policy = rlrun.load(trainer.run_dir)
@@ -111,6 +110,6 @@ def test_normalised_rewards_are_reported_raw_and_constants_stay_finite(cli, case
         "total_steps=64",
         "algo.n_steps=1" if case in ON_POLICY else "algo.batch_size=1",
     )
-    assert trainer.shared.recorder.rollout_metrics()["rollout/ep_rew_mean"] == 1000
+    assert trainer.parts.recorder.rollout_metrics()["rollout/ep_rew_mean"] == 1000
     assert json.loads(cli("eval", trainer.run_dir, "--json")[1])["mean_reward"] == 1000
-    assert trainer.shared.buffer.rewards(np.array([0]))[0] < 1
+    assert trainer.parts.buffer.rewards(np.array([0]))[0] < 1

@@ -55,6 +55,7 @@ def test_only_measurements_are_scaled_and_outliers_are_clipped():
 
 def test_rewards_are_scaled_by_the_spread_of_the_discounted_return():
     scaler = RewardScaler(n_envs=1, gamma=0.5)
-    scaler.add(np.array([[4], [4]]), np.array([[False], [False]]))
-    scaler.add(np.array([[4], [4]]), np.array([[True], [False]]))
+    rewards, valid = np.array([[4], [4]]), np.ones((2, 1), bool)
+    scaler.add(rewards, np.array([[False], [False]]), valid)
+    scaler.add(rewards, np.array([[True], [False]]), valid)
     np.testing.assert_allclose(scaler(np.float32([1])), 1 / np.std([4, 6, 7, 4]), 1e-6)

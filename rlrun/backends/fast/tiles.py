@@ -24,16 +24,6 @@ _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _ZERO = ir.Constant(_VECTOR, [0.0] * LANES)
 
 
-def _pointers(context: Any, builder: Any, signature: Any, arrays: Any) -> list[Any]:
-    """An instruction has pointers already. It has arrays when its bounds are being checked."""
-    return [
-        context.make_array(kind)(context, builder, array).data
-        if isinstance(kind, types.Array)
-        else array
-        for kind, array in zip(signature.args, arrays, strict=False)
-    ]
-
-
 def _at(builder: Any, base: Any, line: Any, stride: Any, column: Any) -> Any:
     address = builder.gep(base, [builder.add(builder.mul(line, stride), column)])
     return builder.bitcast(address, _VECTOR.as_pointer())
@@ -47,7 +37,7 @@ def _shuffle(builder: Any, left: Any, right: Any, order: list[int]) -> Any:
 
 def _tile(height: int, width: int) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        a, b, bias, out = _pointers(context, builder, signature, values[:4])
+        a, b, bias, out = values[:4]
         a_row, a_column, inner, columns, has_bias, relu = cgutils.unpack_tuple(builder, values[4])
         number = values[5].type
         rows = [builder.add(values[5], number(index)) for index in range(height)]
@@ -103,7 +93,7 @@ def _transpose_square(_: Any, source: Any, target: Any, strides: Any, corner: An
     """Interleaving the upper eight rows with the lower eight, four times over, transposes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        source, target = _pointers(context, builder, signature, values[:2])
+        source, target = values[:2]
         source_stride, target_stride = cgutils.unpack_tuple(builder, values[2])
         row, column = cgutils.unpack_tuple(builder, values[3])
         half = LANES // 2

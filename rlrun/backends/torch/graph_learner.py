@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from rlrun.backends.torch.adam import Adam
 from rlrun.backends.torch.learner import TorchLearner
-from rlrun.backends.torch.networks import NetworkModule, polyak_update
+from rlrun.backends.torch.networks import NetworkModule, polyak_updater
 from rlrun.backends.torch.rules import VALUES
 from rlrun.envs.spaces import Spaces
 from rlrun.nn import graph as graphs
@@ -116,8 +116,7 @@ class TorchGraphLearner(TorchLearner, GraphLearner[TorchProgram]):
                 adam = self._adams[name]
                 return lambda loss, lr, only_if: adam.minimize(loss, lr.item()) if only_if else None
             case "polyak_update", (target, source):
-                pair = self._modules[target], self._modules[source]
-                return lambda tau: polyak_update(*pair, tau.item())
+                return polyak_updater(self._modules[target], self._modules[source])
         return VALUES[node.op]
 
     def _encoding(

@@ -155,8 +155,16 @@ def _cnn(channels: int, height: int, width: int) -> nn.Sequential:
 
 
 @torch.no_grad()
-def polyak_update(target: nn.Module, source: nn.Module, tau: float) -> None:
-    """Moves `target` the fraction `tau` of the way to `source`."""
-    torch._foreach_lerp_(list(target.parameters()), list(source.parameters()), tau)
-    for kept, new in zip(target.buffers(), source.buffers(), strict=True):
-        kept.copy_(new)
+def polyak_updater(target: nn.Module, source: nn.Module) -> Callable[[Tensor], None]:
+    """A function that moves `target` the fraction `tau` of the way to `source`."""
+    # Listing a module's parameters takes longer than moving a small one's.
+    kept, new = list[Tensor](target.parameters()), list[Tensor](source.parameters())
+    has_buffers = any(True for _ in source.buffers())
+
+    def update(tau: Tensor) -> None:
+        torch._foreach_lerp_(kept, new, tau.item())
+        if has_buffers:
+            for kept_buffer, new_buffer in zip(target.buffers(), source.buffers(), strict=True):
+                kept_buffer.copy_(new_buffer)
+
+    return update

@@ -30,7 +30,8 @@ VALUES: dict[str, Callable[..., Tensor]] = {
     "greater": lambda a, b: torch.gt(a, b).float(),
     "minimum": torch.minimum,
     "maximum": torch.maximum,
-    "clip": torch.clamp,
+    # clamp's own gradient fails if `x` has to be broadcast.
+    "clip": lambda *operands: torch.clamp(*torch.broadcast_tensors(*operands)),
     "where": lambda condition, a, b: torch.where(condition.bool(), a, b),
     "exp": torch.exp,
     "log": torch.log,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rlrun import limits
+from rlrun.core import limits
 from tests.support import needs, run_process, train
 
 
