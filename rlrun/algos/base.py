@@ -94,6 +94,15 @@ class Algorithm(ABC, Generic[LearnerT]):
         """Returns a warning if the learning rate reaches 0 before the run ends."""
         return None
 
+    def learning_warning(self, step: int) -> str | None:
+        """Returns a warning if a run that began at 0 and ended at `step` left something idle."""
+        if self.n_updates:
+            return None
+        return (
+            f"Nothing was learned: the run ended at step {step:,}, before its first update. "
+            f"Raise total_steps, or lower {self.first_update_key(self.buffer.n_envs)}."
+        )
+
     def first_update_key(self, n_envs: int) -> str:
         """The config key that decides how long the first update waits."""
         return self.cadence(n_envs).memory_key

@@ -1,6 +1,7 @@
 """The base of the algorithms that train networks."""
 
 import itertools
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,11 +13,13 @@ from rlrun.core.schedules import Schedule, Shape, check_ends
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer import Buffer
-from rlrun.isolation.targets import Spec
-from rlrun.nn import Distribution, Tensor
+from rlrun.isolation.targets import Spec, is_ours
+from rlrun.nn import Distribution, Greedy, Tensor
 from rlrun.nn.graph import current_graph
 from rlrun.nn.learner import GraphLearner
-from rlrun.nn.networks import Activation, Mlp, Observation
+from rlrun.nn.networks import POLICY_NETWORK, Activation, Mlp, Observation
+
+log = logging.getLogger(__name__)
 
 Widths = list[Annotated[int, Range(1, 65_536)]]
 
@@ -91,9 +94,28 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
             "Set algo.lr_final, or a longer schedule_steps."
         )
 
+    def learning_warning(self, step: int) -> str | None:
+        if self.learners or is_ours(type(self)):
+            return super().learning_warning(step)
+        unchanged = self.learner.unchanged_networks()
+        if not self.n_updates and POLICY_NETWORK not in unchanged:
+            return f"{type(self).__name__}.update does not count its steps in self.n_updates."
+        if self.n_updates and unchanged:
+            return (
+                f"self.{unchanged[0]} never changed in {self.n_updates:,} updates. A Network needs "
+                "its optimizer's `minimize`, and a Target its `polyak_update`."
+            )
+        return super().learning_warning(step)
+
     def attach(self, learner: GraphLearner[Any], buffer: Buffer, seed: int, horizon: int) -> None:
         super().attach(learner, buffer, seed, horizon)
         self.learning_rate = Schedule(self.lr, self.lr_final, horizon, self.lr_schedule)
+        is_greedy = not self.learners and type(learner.trace_policy(greedy=True)[1]) is Greedy
+        if is_greedy and not self.epsilon_greedy:
+            log.warning(
+                f"{type(self).__name__} always takes its best action, so it does not explore. "
+                "Set `epsilon_greedy = True` in the class, or return a Categorical from `policy`."
+            )
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A graph holds the settings as they were when it was traced, so a new one traces again."""

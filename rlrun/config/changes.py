@@ -6,7 +6,7 @@ from typing import Any
 
 from rlrun.core.state import flatten
 from rlrun.errors import ConfigError
-from rlrun.isolation.targets import Spec, build
+from rlrun.isolation.targets import Spec, build, is_ours
 
 # No saved state has a shape or a meaning that depends on these. The first match decides. Each
 # algorithm answers for its own keys.
@@ -29,7 +29,11 @@ def check_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, A
     for key, value in changes.items():
         is_new_callback = key.startswith("callbacks.") and key.split(".")[1] not in old["callbacks"]
         if not (is_new_callback or _may_change(key, before.get(key), value, new["algo"])):
-            raise refusal(f"{key} (from {before.get(key)} to {value})")
+            error = refusal(f"{key} (from {before.get(key)} to {value})")
+            if key.startswith("algo.") and not is_ours(type(build(new["algo"]))):
+                hint = "If no saved state depends on it, list it in your algorithm's `changeable`."
+                raise ConfigError(f"{error} {hint}")
+            raise error
     return changes
 
 

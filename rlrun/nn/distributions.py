@@ -62,6 +62,8 @@ class Categorical(Greedy):
         self, logits: Tensor, mask: Tensor | None = None, counts: Sequence[int] | None = None
     ) -> None:
         super().__init__(logits, mask, counts)
+        if as_tensor(logits).op == "exp" and logits.inputs[0].op == "log_softmax":
+            raise ConfigError("Categorical takes logits, and not probabilities. Drop ops.softmax.")
         masks = [None] * len(self.counts) if mask is None else self._heads(mask)
         self._log_probs = list(map(ops.log_softmax, self._heads(logits), masks))
 

@@ -3,8 +3,9 @@
 import math
 import traceback
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
+from operator import attrgetter
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -190,15 +191,22 @@ def changed_since_traced() -> ConfigError:
     )
 
 
-def ancestors(nodes: Iterable[Tensor]) -> set[Tensor]:
+def ancestors(
+    nodes: Iterable[Tensor], inputs_of: Callable[[Tensor], Iterable[Tensor]] = attrgetter("inputs")
+) -> set[Tensor]:
     """These nodes, and all that they are computed from."""
     found: set[Tensor] = set()
     waiting = list(nodes)
     while waiting:
         if (node := waiting.pop()) not in found:
             found.add(node)
-            waiting += node.inputs
+            waiting += inputs_of(node)
     return found
+
+
+def has_gradient(node: Tensor) -> bool:
+    """Whether it moves smoothly with some network's weights."""
+    return any(each.op in WEIGHT_READERS for each in ancestors([node], _differentiable_inputs))
 
 
 def record(

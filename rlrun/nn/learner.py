@@ -16,12 +16,13 @@ from rlrun.errors import ConfigError
 from rlrun.isolation.targets import Spec, is_ours
 from rlrun.nn.distributions import Distribution, Greedy
 from rlrun.nn.graph import WEIGHT_READERS, Graph, Tensor, ancestors
+from rlrun.nn.mistakes import at_the_users_line
 from rlrun.nn.networks import POLICY_NETWORK, Network, Observation, Optimizer, Target
 from rlrun.nn.returns import ReturnFunctions
-from rlrun.nn.tracing import Builder, at_the_users_line, flatten, trace
+from rlrun.nn.staleness import StalenessCheck
+from rlrun.nn.tracing import Builder, flatten, trace
 
 _MOST_PROGRAMS = 64  # each has scratch memory, so a caller with ever new shapes must not keep all
-_CALLS_BETWEEN_CHECKS = 1024
 
 
 class TracedAlgorithm(Protocol):
@@ -50,11 +51,14 @@ class _Compiled(Generic[ProgramT]):
     graph: Graph
     program: ProgramT
     build_result: Builder
-    calls: int = 0
+    staleness: StalenessCheck | None  # None for rlrun's own algorithms
 
 
 class ProgramCache(dict[Hashable, _Compiled[ProgramT]]):
     """Programs by signature. It is no part of a run's state, since any can be traced again."""
+
+    def __init__(self) -> None:
+        self.changed_networks: set[str] = set()  # by any program so far
 
 
 class GraphLearner(ABC, Generic[ProgramT]):
@@ -66,7 +70,6 @@ class GraphLearner(ABC, Generic[ProgramT]):
         self.algo = algo
         self.spaces = spaces
         self._compiled: ProgramCache[ProgramT] = ProgramCache()
-        self._has_users_code = not is_ours(type(algo))
         with at_the_users_line(algo.build):
             algo.build(spaces)
             declared = vars(algo).items()
@@ -99,9 +102,11 @@ class GraphLearner(ABC, Generic[ProgramT]):
         signature: list[Hashable] = [method]
         flatten([*arguments, named] if named else arguments, inputs, signature)
         compiled = self._compiled.get(key := tuple(signature))
-        if compiled is None or self._has_users_code:
-            bound = functools.partial(method, self.algo)
-            compiled = self._compiled_for(key, functools.partial(trace, bound, arguments, named))
+        if compiled is None:
+            traced = trace(functools.partial(method, self.algo), arguments, named)
+            compiled = self._keep(key, method, *traced)
+        elif compiled.staleness and compiled.staleness.is_due():
+            trace(functools.partial(method, self.algo), arguments, named, compiled.graph)
         return compiled.build_result(iter(compiled.program.run(inputs)))
 
     def act(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
@@ -114,10 +119,11 @@ class GraphLearner(ABC, Generic[ProgramT]):
     def policy_program(self, rows: int, masked: bool, greedy: bool) -> ProgramT:
         """Its inputs are the parts of the observation, any mask, and noise unless it is greedy."""
         compiled = self._compiled.get(key := (rows, masked, greedy))
-        if compiled is None or self._has_users_code:
-            compiled = self._compiled_for(
-                key, lambda earlier: (self.trace_policy(greedy, masked, rows, earlier)[0], next)
-            )
+        if compiled is None:
+            graph, _ = self.trace_policy(greedy, masked, rows)
+            compiled = self._keep(key, self.algo.policy, graph, next)
+        elif compiled.staleness and compiled.staleness.is_due():
+            self.trace_policy(greedy, masked, rows, compiled.graph)
         return compiled.program
 
     def trace_policy(
@@ -153,6 +159,10 @@ class GraphLearner(ABC, Generic[ProgramT]):
         """Moves every target the fraction `tau` of the way to its source."""
         self.call(_update_targets, (tau,), {})
 
+    def unchanged_networks(self) -> list[str]:
+        """The networks and targets whose weights no traced method has changed in this process."""
+        return [name for name in self.networks if name not in self._compiled.changed_networks]
+
     def forget_programs(self) -> None:
         """Has every method traced again, because a setting that it may have read has changed."""
         self._compiled.clear()
@@ -161,23 +171,16 @@ class GraphLearner(ABC, Generic[ProgramT]):
         """A program is tied to these very weights, so a copy of the learner makes its own."""
         return vars(self) | {"_compiled": ProgramCache()}
 
-    def _compiled_for(
-        self, signature: Hashable, trace_it: Callable[[Graph | None], tuple[Graph, Builder]]
+    def _keep(
+        self, signature: Hashable, method: Callable[..., Any], graph: Graph, build_result: Builder
     ) -> _Compiled[ProgramT]:
-        """Compiles a new signature, or checks that the user's code still gives the same graph."""
-        compiled = self._compiled.get(signature)
-        if compiled is None:
-            if len(self._compiled) >= _MOST_PROGRAMS:
-                self.forget_programs()
-            graph, build_result = trace_it(None)
-            compiled = _Compiled(graph, self.compile(graph), build_result)
-            self._compiled[signature] = compiled
-        else:
-            # A Python value that the method reads is fixed in its graph. If that value moves,
-            # the run would learn the wrong thing in silence, so trace again now and then.
-            compiled.calls += 1
-            if compiled.calls.bit_count() == 1 or compiled.calls % _CALLS_BETWEEN_CHECKS == 0:
-                trace_it(compiled.graph)
+        """Compiles a method's graph, for all later calls with this signature."""
+        if len(self._compiled) >= _MOST_PROGRAMS:
+            self.forget_programs()
+        self._compiled.changed_networks.update(+graph.versions)
+        staleness = None if is_ours(type(self.algo)) else StalenessCheck(self.algo, method)
+        compiled = _Compiled(graph, self.compile(graph), build_result, staleness)
+        self._compiled[signature] = compiled
         return compiled
 
     def _name_parts(self) -> None:

@@ -7,7 +7,7 @@ attribute, so those names are keys in a checkpoint.
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NoReturn
 
 from rlrun.errors import ConfigError, suggest
 from rlrun.nn.graph import WEIGHT_READERS, Operand, Tensor, active_graph, as_tensor, record
@@ -83,6 +83,10 @@ class Network(_Declared):
             raise AttributeError(f"this network has no part {name}. {suggest(name, parts)}")
         call = self._call_mlp if isinstance(parts[name], Mlp) else self._read_parameter
         return functools.partial(call, name, parts[name])
+
+    def __call__(self, *_: object) -> NoReturn:
+        first = next(iter(self.parts), "part")
+        raise ConfigError(f"Call one of a network's parts, as in self.{self.name}.{first}(obs).")
 
     def _read_parameter(self, name: str, parameter: Parameter) -> Tensor:
         return record("parameter", [], None, parameter.size, (self._known_name(), name))

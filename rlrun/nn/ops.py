@@ -10,7 +10,7 @@ import math
 from typing import Any
 
 from rlrun.errors import ConfigError, suggest
-from rlrun.nn.graph import Operand, Tensor, as_tensor, elementwise, record
+from rlrun.nn.graph import Operand, Tensor, as_tensor, elementwise, has_gradient, record
 
 __all__ = [
     "abs",
@@ -41,6 +41,11 @@ __all__ = [
 
 # Its probability is exactly 0, and unlike -inf it leaves 0 * log(0) and its gradient finite.
 _ILLEGAL_LOGIT = -1e30
+
+_NOT_A_MASK = (
+    "The second argument is a mask of 1 and 0, and this op always works along each row. For the "
+    "higher of two values, use ops.maximum(a, b)."
+)
 
 
 def exp(x: Operand) -> Tensor:
@@ -116,6 +121,11 @@ def sum(x: Tensor) -> Tensor:
 
 def mean(x: Tensor, weights: Tensor | None = None) -> Tensor:
     """One number: the mean of all elements, each multiplied by its weight if there are any."""
+    if isinstance(weights, int):
+        raise ConfigError(
+            "ops.mean takes no axis, and covers all elements. For the mean of each row, use "
+            "ops.sum(x) / x.width."
+        )
     return record("mean", [as_tensor(x) if weights is None else x * weights], None, 1)
 
 
@@ -140,6 +150,8 @@ def argmax(x: Tensor, mask: Tensor | None = None) -> Tensor:
 
 def max(x: Tensor, mask: Tensor | None = None) -> Tensor:
     """The highest legal element of each row, as a column."""
+    if mask is not None and as_tensor(x).width == 1:
+        raise ConfigError(_NOT_A_MASK)
     return take(x, argmax(x, mask))
 
 
@@ -196,7 +208,9 @@ def masked(x: Tensor, mask: Tensor | None, illegal: float) -> Tensor:
     x = as_tensor(x)
     if mask is None:
         return x
-    if as_tensor(mask).width != x.width:
+    if isinstance(mask, int | float) or has_gradient(mask := as_tensor(mask)):
+        raise ConfigError(_NOT_A_MASK)
+    if mask.width != x.width:
         raise ConfigError(f"The mask has shape {mask.shape}, and the tensor has {x.shape}.")
     return where(mask, x, illegal)
 

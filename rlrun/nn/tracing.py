@@ -2,14 +2,12 @@
 
 import functools
 import math
-import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from rlrun.errors import ConfigError, at_line, is_users_file, summary
+from rlrun.errors import ConfigError
 from rlrun.nn.graph import (
     Graph,
     Tensor,
@@ -18,6 +16,7 @@ from rlrun.nn.graph import (
     current_graph,
     record,
 )
+from rlrun.nn.mistakes import at_the_users_line
 
 Builder = Callable[[Iterator[Any]], Any]  # puts leaves back into the tuples and dicts they were in
 
@@ -123,27 +122,6 @@ def trace(
     finally:
         current_graph.reset(token)
     return graph, builder_of(result)
-
-
-@contextmanager
-def at_the_users_line(function: Callable[..., Any]) -> Iterator[None]:
-    """Turns an error into a `ConfigError` that quotes the innermost line outside rlrun and the
-    libraries that it called, or else the first line of `function`."""
-    try:
-        yield
-    except Exception as error:
-        code = getattr(function, "func", function).__code__
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [(code.co_filename, code.co_firstlineno)]
-        lines += [
-            (frame.filename, frame.lineno or 0)
-            for frame in frames
-            if is_users_file(frame.filename) or frame.filename == code.co_filename
-        ]
-        text = summary(error).splitlines()[0]
-        if not isinstance(error, ConfigError) and "Tensor" in text:
-            text = f"{text.rstrip('.')}. A traced tensor works only with rlrun.nn.ops."
-        raise at_line(*lines[-1], text) from None
 
 
 def _leaves_of(values: list[Any]) -> list[Any]:

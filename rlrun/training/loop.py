@@ -8,6 +8,7 @@ from rlrun.algos.base import Metrics
 from rlrun.core.schedules import next_multiple
 from rlrun.envs.checked import Episode
 from rlrun.errors import RunError
+from rlrun.isolation.targets import is_ours
 from rlrun.training.components import Components, RunState
 
 
@@ -73,13 +74,24 @@ class TrainingLoop:
             else:
                 metrics = self._learn(step)
         self.updated_at = step
-        for tag, value in metrics.items():
-            if not math.isfinite(value):
-                raise RunError(
-                    f"Training on {self._parts.env.recipe.id} diverged: {tag} is {value}. "
-                    "Try a lower algo.lr, normalize.obs=true or normalize.reward=true."
-                )
+        try:
+            diverged = [tag for tag, value in metrics.items() if not math.isfinite(value)]
+        except (AttributeError, TypeError):
+            raise RunError(
+                "The algorithm's `update` must return a dict of single numbers, or {}."
+            ) from None
+        if diverged:
+            raise self._divergence(diverged[0], metrics[diverged[0]])
         self.train_metrics |= metrics
+
+    def _divergence(self, tag: str, value: float) -> RunError:
+        text = (
+            f"Training on {self._parts.env.recipe.id} diverged: {tag} is {value}. "
+            "Try a lower algo.lr, normalize.obs=true or normalize.reward=true."
+        )
+        if not is_ours(type(self._parts.algorithm)):
+            text += " In your own loss, look for log(0), 0 / 0, or an index out of range."
+        return RunError(text)
 
     def _learn(self, step: int) -> Metrics:
         parts = self._parts

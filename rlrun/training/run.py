@@ -42,6 +42,7 @@ class Run:
         self._logged_at = 0
         self._ended_at: int | None = None
         self._is_running = False
+        self._was_resumed = False
         if parts.evaluator:
             parts.evaluator.check_env()
         self._dispatcher.notify_all("setup", self.context)
@@ -90,12 +91,11 @@ class Run:
             if status == "running":
                 self._save()
         self._end("interrupted" if status == "running" else status)
-        if status in ("finished", "stopped") and algorithm.n_updates == 0:
-            key = algorithm.first_update_key(self.parts.buffer.n_envs)
-            log.warning(
-                f"Nothing was learned: the run ended at step {self.step:,}, before its first "
-                f"update. Raise total_steps, or lower {key}."
-            )
+        # A resumed run may be too short to have done everything once.
+        is_telling = not self._was_resumed or algorithm.n_updates == 0
+        has_ended = status in ("finished", "stopped")
+        if has_ended and is_telling and (warning := algorithm.learning_warning(self.step)):
+            log.warning(warning)
 
     def iteration_end(self) -> int:
         """The next step by which there is both a log row and an update."""
@@ -140,6 +140,7 @@ class Run:
     def load_state_dict(self, saved: State) -> list[str]:
         """Returns what could not be restored exactly."""
         own = saved["trainer"]
+        self._was_resumed = True
         self.loop.updated_at = own["updated_at"]
         self.loop.train_metrics = own["train_metrics"]
         self._logged_at = own["logged_at"]

@@ -100,7 +100,7 @@ def test_it_resumes_exactly(run, cli, algo, backend):
 def test_only_declared_keys_may_change_on_resume(run, cli):
     assert run("algo=soft_q", *SMALL, "total_steps=30")[0] == 0
     code, _, err = cli("resume", "runs/x_1", "total_steps=60", "algo.temperature=1")
-    assert code == 2 and "cannot change algo.temperature" in err
+    assert code == 2 and "cannot change algo.temperature" in err and "`changeable`" in err
     declared = edit_soft_q(
         "    temperature: float", '    changeable = ["temperature"]\n    temperature: float'
     )
@@ -132,7 +132,15 @@ POLICY = "return nn.Categorical(self.model.q(obs) / self.temperature, mask)"
         (LOSS, "loss = ops.mean(q if q > 0 else -q)", "Use ops.where"),
         (LOSS, "loss = ops.mean(q[:, 0])", "cannot be indexed"),
         (LOSS, "loss = __import__('numpy').mean(q)", "rlrun.nn.ops"),
-        (LOSS, "loss = q.mean()", "rlrun.nn.ops"),
+        (LOSS, "loss = q.mean()", "Use ops.mean(x)"),
+        (LOSS, "loss = ops.mean(q.detach())", "Use ops.stop_gradient"),
+        (LOSS, "loss = ops.mean(next_logits, 1)", "takes no axis"),
+        (LOSS, "loss = ops.mean(ops.sum(q, dim=1))", "take no axis"),
+        (LOSS, "loss = ops.mean(q + ops.max(next_logits, 1))", "is a mask"),
+        (LOSS, "loss = ops.mean(ops.max(q, batch.reward))", "ops.maximum"),
+        (LOSS, "loss = ops.max(next_logits, self.model.q(batch.obs))", "ops.maximum"),
+        (LOSS, "loss = ops.mean(q * batch.done)", "`discount` is 0 after"),
+        (LOSS, "loss = ops.mean(self.model(batch.obs))", "as in self.model.q(obs)"),
         (LOSS, "loss = ops.mean(self.model.v(batch.obs))", "has no part v"),
         (LOSS, "loss = ops.mean(self.model.q(batch.obs, q))", "extra_inputs=0"),
         (LOSS, "loss = ops.mean(q) * self.n_updates", "Pass that value as an argument"),
@@ -163,6 +171,7 @@ def test_a_mistake_is_shown_at_the_users_line(run, old, new, said):
     ("new", "said"),
     [
         ("return self.model.q(obs)", "must return a distribution"),
+        ("return nn.Categorical(ops.softmax(self.model.q(obs)), mask)", "takes logits"),
         ("return nn.Greedy(self.model.q(obs))", "Pass `mask` on"),
         ("return nn.Greedy(self.target.q(obs), mask)", "only self.model is saved"),
         ("return nn.Gaussian(self.model.q(obs), 0.0)", "the env takes choices"),
@@ -172,6 +181,44 @@ def test_a_mistake_is_shown_at_the_users_line(run, old, new, said):
 def test_a_policy_that_would_act_wrongly_is_refused_before_training(run, new, said):
     code, _, err = run(*edit_soft_q(POLICY, new), tiny("Masked"))
     assert code == 2 and said in err and not Path("runs").exists()
+
+
+SYNC = "self.target.polyak_update(self.tau)"
+SYNC_BY_PROPERTY = f"""if self.is_due: {SYNC}
+        return loss
+
+    @property
+    def is_due(self):
+        loss = self.n_updates == 11"""
+
+
+@pytest.mark.parametrize("new", [f"if self.n_updates == 11: {SYNC}", SYNC_BY_PROPERTY])
+def test_a_branch_that_a_counter_takes_only_once_is_not_dropped_in_silence(run, new):
+    code, _, err = run(*edit_soft_q(SYNC, new), "total_steps=60", "callbacks=none")
+    assert code == 1 and "Pass that value as an argument" in err
+    assert manifest("runs/x_1")["n_updates"] == 11
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code", "said"),
+    [
+        (SYNC, "pass", 0, "self.target never changed in 20 updates"),
+        ("self.optimizer.minimize(loss, lr)", "pass", 0, "self.model never changed"),
+        ("self.n_updates += 1", "pass", 0, "does not count its steps in self.n_updates"),
+        (POLICY, "return nn.Greedy(self.model.q(obs), mask)", 0, "does not explore"),
+        ("return metrics", "pass", 1, "must return a dict"),
+        ("return loss", "return q", 1, "must return a dict"),
+        ("@dataclass(kw_only=True)\n", "", 2, "temperature"),
+    ],
+)
+def test_a_line_that_was_left_out_is_noticed(run, old, new, code, said):
+    found, _, err = run(*edit_soft_q(old, new), "total_steps=60", "callbacks=none")
+    assert found == code and said in err and "Traceback" not in err
+
+
+def test_the_example_itself_gets_no_warning(run):
+    code, _, err = run("algo=soft_q", *SMALL, "total_steps=60")
+    assert code == 0 and "Warning" not in err
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
