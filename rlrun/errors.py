@@ -85,4 +85,5 @@ def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:
 
 
 def missing_extra(purpose: str, extra: str, packages: str) -> ConfigError:
+    """The error for an optional package that is not installed."""
     return ConfigError(f"{purpose} needs rlrun's `{extra}` extra. Run: pip install {packages}")

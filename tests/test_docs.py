@@ -12,7 +12,7 @@ import pytest
 from tests.support import REPOSITORY, in_ci
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
-LONG_PAGES = ("sweeps.md", "comparing.md")
+LONG_PAGES = ("sweeps.md", "comparing.md", "tutorial.md", "bandits.md")
 FEW_STEPS = ["total_steps=1100", "callbacks.eval.episodes=1"]
 
 

@@ -35,6 +35,8 @@ _TASK_KEYS = (
 
 @dataclass
 class Group:
+    """Runs that differ only in their seeds."""
+
     runs: list[Record]
     curves: list[Curve]  # of their evaluations
     score: Score
@@ -61,6 +63,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Pair:
+    """Two groups of one task, and how likely the first is to score higher."""
+
     first: Group
     second: Group
     steps: tuple[int, int]  # at which each was scored
@@ -69,6 +73,8 @@ class Pair:
 
 @dataclass
 class Task:
+    """The groups that trained on one env, and so can be compared."""
+
     name: str
     groups: list[Group]  # best first
     pairs: list[Pair] = field(default_factory=list)
@@ -76,6 +82,8 @@ class Task:
 
 @dataclass
 class Comparison:
+    """All that `rlrun compare` reports."""
+
     score: Score
     tasks: list[Task]
     left_out: list[LeftOut]
@@ -83,6 +91,7 @@ class Comparison:
 
 
 def compare(records: list[Record], left_out: list[LeftOut], score: Score) -> Comparison:
+    """Sorts runs into tasks and groups, and scores them."""
     comparison, curves = Comparison(score, [], list(left_out), []), {}
     for record in records:
         try:

@@ -12,6 +12,8 @@ _MOST_POINTS, _RESAMPLES = 200, 2000
 
 
 class Band(NamedTuple):
+    """A learning curve over several seeds, with its interval."""
+
     x: np.ndarray
     value: np.ndarray
     low: np.ndarray  # NaN with one seed

@@ -14,6 +14,8 @@ _DEEPEST = 4  # folders below a root
 
 
 class LeftOut(NamedTuple):
+    """A run that cannot be compared, and the reason."""
+
     path: Path
     why: str
 

@@ -25,6 +25,8 @@ _BOOKKEEPING = (
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
+    """What listing and comparing need to know of one run."""
+
     path: Path
     name: str
     algo: str
@@ -66,6 +68,7 @@ class Record:
 
 
 def read_run(path: Path) -> Record:
+    """The record of a run directory."""
     run = RunDirectory(path)
     manifest, config = run.read_manifest(), run.read_config()
     settings = {key: value for key, value in flatten(config).items() if _matters(key)}
@@ -102,6 +105,7 @@ def read_run(path: Path) -> Record:
 
 
 def grouped(records: Iterable[Record], key: Callable[[Record], Any]) -> dict[Any, list[Record]]:
+    """The records by their `key`, in the order of first appearance."""
     found: dict[Any, list[Record]] = {}
     for record in records:
         found.setdefault(key(record), []).append(record)
@@ -109,6 +113,7 @@ def grouped(records: Iterable[Record], key: Callable[[Record], Any]) -> dict[Any
 
 
 def compact(value: Any) -> str:
+    """A value as JSON with no spaces."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
 
 

@@ -42,6 +42,7 @@ img {{ width: 37rem; max-width: 100%; vertical-align: top }}
 
 
 def write_report(comparison: Comparison, folder: Path) -> None:
+    """Writes the report's files into `folder`, in place of an earlier report's."""
     folder.mkdir(parents=True, exist_ok=True)
     for stale in folder.iterdir() if (folder / "report.html").exists() else ():
         if _OURS.fullmatch(stale.name):

@@ -11,6 +11,8 @@ _TAILS = (2.5, 97.5)
 
 
 class Estimate(NamedTuple):
+    """A statistic with its bootstrap interval."""
+
     value: float
     low: float | None  # of the 95% interval, which one seed does not have
     high: float | None
@@ -23,6 +25,7 @@ def interquartile_mean(scores: np.ndarray) -> np.ndarray:
 
 
 def estimate_iqm(scores: np.ndarray, resamples: int = _RESAMPLES) -> Estimate:
+    """The interquartile mean of one score for each seed, with its interval."""
     value = float(interquartile_mean(scores))
     if len(scores) < 2:
         return Estimate(value, None, None)

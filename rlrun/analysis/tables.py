@@ -11,6 +11,7 @@ _LONG_LABEL = 40
 
 
 def as_dict(comparison: Comparison) -> dict[str, Any]:
+    """The comparison as plain data, for JSON."""
     groups, pairs = [], []
     for task in comparison.tasks:
         for group in task.groups:
@@ -41,6 +42,7 @@ def as_dict(comparison: Comparison) -> dict[str, Any]:
 
 
 def method(comparison: Comparison) -> str:
+    """A sentence that says how the scores were worked out."""
     return (
         f"Score: {SCORES[comparison.score]}. "
         "IQM: the interquartile mean over seeds, with its 95% bootstrap interval."
@@ -48,6 +50,7 @@ def method(comparison: Comparison) -> str:
 
 
 def as_tables(task: Task) -> list[Table]:
+    """The tables of a task's groups and of their pairs."""
     # Two long labels in a row would not fit a terminal, so pairs then go by number.
     labels = [group.label for group in task.groups]
     is_long = len(labels) > 1 and max(map(len, labels)) > _LONG_LABEL

@@ -17,6 +17,8 @@ _ENV_KEYS = {"env_kwargs": "env.kwargs", "eval_env_kwargs": "env.eval_kwargs"}
 
 
 class ZooRecord(Record):
+    """The record of a run that RL Baselines3 Zoo made."""
+
     def seconds(self, steps: np.ndarray) -> np.ndarray:
         """From the times at which training episodes ended, in all its envs."""
         lengths, times = _episodes(self.path)
@@ -30,6 +32,7 @@ def is_zoo_run(path: Path) -> bool:
 
 
 def read_zoo_run(path: Path) -> Record:
+    """The record of one of the Zoo's log folders."""
     folder = next(path.glob("*/args.yml")).parent
     arguments, config = (read_yaml(folder / name, _Loader) for name in ("args.yml", "config.yml"))
     planned = config.pop("n_timesteps")

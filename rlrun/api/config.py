@@ -78,6 +78,7 @@ class Config:
         threads: int | str | None = None,
         backend: str | None = None,
     ) -> "Config":
+        """Sets where the maths runs. An argument that is None leaves its key as it is."""
         given = {"device": device, "threads": threads, "backend": backend}
         return self.set(**{key: value for key, value in given.items() if value is not None})
 

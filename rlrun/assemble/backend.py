@@ -52,6 +52,7 @@ class Backend:
 
 
 def choose_backend(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces) -> Backend:
+    """The backend, device and thread count that suit the config and the size of the model."""
     large = _why_large(algorithm, spaces)
     obstacle = _obstacle(config, algorithm, spaces)
     if config.backend == "fast" and obstacle:
@@ -77,6 +78,7 @@ def choose_backend(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spa
 def make_policy(
     config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces, backend: Backend
 ) -> Policy:
+    """A new policy, with the algorithm's learner on that backend."""
     kind: Any = (algorithm.learners or _GRAPH_LEARNERS)[backend.name]
     kind = locate(kind) if isinstance(kind, str) else kind
     with backend.working():

@@ -29,6 +29,7 @@ def make_callbacks(
 
 
 def make_outlets(config: RunConfig) -> list[Outlet]:
+    """Builds the config's loggers. Each of the user's own gets a sandbox."""
     outlets = []
     for name, spec in config.logger.items():
         sandbox = Sandbox(derive_seed(config.seed, f"logger {name}"))

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Saved:
+    """A policy that was loaded from a run, and where it came from."""
+
     config: RunConfig
     policy: Policy
     backend: Backend
@@ -47,6 +49,7 @@ def load(run: str | os.PathLike[str], checkpoint: str | None = None) -> Policy:
 
 
 def load_saved(run: str | os.PathLike[str], checkpoint: str | None) -> Saved:
+    """Loads a run's policy. With no `checkpoint` named, it is the best if there is one."""
     directory = RunDirectory.existing(run)
     if checkpoint == "best" != directory.usual_checkpoint():
         raise ConfigError(f"{run} has no best checkpoint, as it was never evaluated. Use the last.")

@@ -67,6 +67,7 @@ def assemble(
 
 
 def facts_of(plan: Plan) -> dict[str, Any]:
+    """The entries of run.json that are known before training."""
     return {
         "algo": plan.config.algo["name"],
         "env": plan.config.env.id,

@@ -96,17 +96,23 @@ class Callback:
     def setup(self, run: Context) -> None:
         """Before the run directory exists: the place to refuse a set-up."""
 
-    def on_start(self, run: Context) -> None: ...
+    def on_start(self, run: Context) -> None:
+        """Before the first step, and again after each resume."""
 
-    def on_step(self, run: Context) -> None: ...
+    def on_step(self, run: Context) -> None:
+        """As often as `every` and `every_seconds` say, and never if neither is set."""
 
-    def on_episode(self, run: Context, episode: Episode) -> None: ...
+    def on_episode(self, run: Context, episode: Episode) -> None:
+        """When a training episode has ended."""
 
-    def before_eval(self, run: Context) -> None: ...
+    def before_eval(self, run: Context) -> None:
+        """Before each evaluation."""
 
-    def after_eval(self, run: Context, result: Evaluation) -> None: ...
+    def after_eval(self, run: Context, result: Evaluation) -> None:
+        """After each evaluation."""
 
-    def on_new_best(self, run: Context, result: Evaluation) -> None: ...
+    def on_new_best(self, run: Context, result: Evaluation) -> None:
+        """When an evaluation has beaten all earlier ones, and its checkpoint is written."""
 
     def on_end(self, run: Context) -> None:
         """After the final evaluation of a run that finished or was stopped."""
@@ -118,4 +124,5 @@ class Callback:
         """What to keep in a checkpoint: NumPy arrays and plain values."""
         return {}
 
-    def load_state_dict(self, state: State) -> None: ...
+    def load_state_dict(self, state: State) -> None:
+        """The inverse of `state_dict`, which a resume calls."""

@@ -38,6 +38,7 @@ def check_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, A
 
 
 def refusal(what: str) -> ConfigError:
+    """The error for a change that a resumed run cannot make."""
     return ConfigError(
         f"A resumed run cannot change {what}. To start a new run from this one's policy, "
         "use init_from=RUN."

@@ -33,6 +33,7 @@ BUILT_IN_LOGGERS = {
 
 
 def check_algorithm(spec: Spec, code: UserCode) -> Spec:
+    """The `algo` section, with its arguments checked."""
     if spec.get("network") is not None:
         spec = spec | {"network": code.check(spec["network"], "algo.network", supplied=1)}
     spec = code.check(spec, "algo", base=Algorithm)
@@ -50,6 +51,7 @@ def check_algorithm(spec: Spec, code: UserCode) -> Spec:
 
 
 def check_loggers(section: dict[str, Any], code: UserCode) -> dict[str, Spec]:
+    """The loggers that are switched on, by name, with their arguments checked."""
     return {
         name: code.check(spec, f"logger.{name}", base=Logger)
         for name, spec in _switched_on(section, "logger", BUILT_IN_LOGGERS).items()
@@ -73,6 +75,7 @@ def _switched_on(section: dict[str, Any], key: str, built_in: dict[str, str]) ->
 def check_callbacks(
     section: dict[str, Any], tuned: dict[str, Any], algo: Spec, code: UserCode
 ) -> dict[str, Spec]:
+    """The callbacks that are switched on, by name, with their arguments checked."""
     checked = {}
     for name, given in _switched_on(section, "callbacks", BUILT_IN_CALLBACKS).items():
         beneath = (

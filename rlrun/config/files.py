@@ -24,6 +24,7 @@ _PICKED_AND_SET = "`algo: {name: ppo, lr: 0.001}` or `env: {id: Taxi-v4, frame_s
 
 
 def load_file(path: Path, config_path: str, source: ConfigSource) -> ConfigResult:
+    """Reads one YAML file of a config group, for Hydra."""
     text, content = _read(path)
     try:
         header = ConfigSource._get_header_dict(text)

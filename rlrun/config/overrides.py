@@ -41,10 +41,12 @@ def normalize(arguments: list[str], multirun: bool, shown_only: bool = False) ->
 
 
 def is_for_sweeps(override: str) -> bool:
+    """Whether an override is about Hydra's launcher or sweeper."""
     return bool(re.match(r"[+~]*hydra[./](launcher|sweeper)", override))
 
 
 def quoted(text: str) -> str:
+    """Text as one value in Hydra's grammar of overrides."""
     return QuotedString(text, Quote.single).with_quotes()
 
 

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def resolve(composer: Composer, overrides: list[str], quiet: bool = False) -> RunConfig:
+    """The checked config that the overrides of a command give."""
     composed, choices = composer.compose(overrides)
     values = to_plain(composed)
     config = validate(values, choices, [Path.cwd(), *composer.folders])

@@ -10,12 +10,16 @@ from rlrun.isolation.targets import Spec
 
 @dataclass(frozen=True, kw_only=True)
 class Normalize:
+    """Which of the env's outputs are scaled by running statistics."""
+
     obs: bool
     reward: bool
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunConfig:
+    """The checked settings of one run. Its fields are the top-level config keys."""
+
     seed: Annotated[int, Range(0, 2**63 - 1)]
     total_steps: Count
     schedule_steps: Count | None = None

@@ -19,6 +19,8 @@ from rlrun.isolation.targets import (
 
 
 class UserCode:
+    """Finds the classes that a config names, in these folders too, and checks their arguments."""
+
     def __init__(self, folders: list[Path]) -> None:
         self._folders = [folder.expanduser().resolve() for folder in folders]
         self._modules: set[str] = set()

@@ -19,6 +19,8 @@ from rlrun.errors import ConfigError, suggest
 
 @dataclasses.dataclass(frozen=True)
 class Range:
+    """The numbers that a setting may take, for use in `Annotated`."""
+
     low: float
     high: float = math.inf
     exclude_low: bool = False
@@ -114,6 +116,7 @@ def check_arguments(
 
 
 def convert(value: Any, hint: Any, key: str) -> Any:
+    """The value of the setting `key` as the type `hint`, or else a `ConfigError`."""
     try:
         return _convert(value, hint, key)
     except _Mismatch:
@@ -209,6 +212,7 @@ def describe(hint: Any, exact: bool = True) -> str:
 
 
 def type_hints(target: Callable[..., Any]) -> dict[str, Any]:
+    """The annotation of each argument of a class or function."""
     plain_class = inspect.isclass(target) and not dataclasses.is_dataclass(target)
     annotated = target.__init__ if plain_class else target
     names = getattr(sys.modules.get(getattr(target, "__module__", "")), "__dict__", None)

@@ -11,6 +11,7 @@ _PROCESS, _CGROUPS = Path("/proc/self"), Path("/sys/fs/cgroup")
 
 
 def available_bytes() -> int:
+    """The memory that this process may use, within its control groups and `ulimit`."""
     page = os.sysconf("SC_PAGE_SIZE")
     limits = [page * os.sysconf("SC_PHYS_PAGES")]
     for folder in _cgroup_folders("memory"):
@@ -24,6 +25,7 @@ def available_bytes() -> int:
 
 
 def usable_cores() -> int:
+    """The cores that this process may use, within its affinity and control groups."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = [cores or 1]
     for folder in _cgroup_folders("cpu"):

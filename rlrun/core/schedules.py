@@ -16,6 +16,7 @@ def crossings(before: int, after: int, period: int) -> int:
 
 
 def next_multiple(step: int, period: int) -> int:
+    """The first multiple of `period` that lies after `step`."""
     return (step // period + 1) * period
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 
 def stream(seed: int, purpose: str, index: int = 0) -> np.random.Generator:
+    """A random generator that is independent of those for any other purpose or index."""
     key = (zlib.crc32(purpose.encode()), index)
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 

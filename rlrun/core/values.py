@@ -104,6 +104,7 @@ def tagged_in(tree: Any, tag: str) -> Iterator[str]:
 
 
 def only_in_its_process(what: str) -> ConfigError:
+    """The error for an object that a run was given and could not store."""
     return ConfigError(
         f"This run was given {what} that only its own process had. rlrun.load still gives its "
         "policy. For more, make that object in a module of its own, or load it from a file there."

@@ -17,6 +17,8 @@ Key = tuple[str, ...]
 
 
 def check_aliases(text: str, where: object) -> None:
+    """Refuses YAML that is too long, or would be once its aliases are expanded."""
+
     def children(node: yaml.Node | None) -> list[yaml.Node]:
         if isinstance(node, yaml.MappingNode):
             return [part for pair in node.value for part in pair]
@@ -43,6 +45,7 @@ def check_numbers(text: str, where: object) -> None:
 
 
 def check_interpolations(config: dict[str, Any]) -> None:
+    """Refuses a config that would be too large once its interpolations are expanded."""
     links: dict[Key, list[Key]] = {}
 
     def index(key: Key, value: Any) -> Key:

@@ -106,6 +106,7 @@ class Actions:
 
 
 def describe_actions(space: spaces.Space[Any]) -> Actions:
+    """The `Actions` of a Gymnasium space. Refuses a kind that is not supported."""
     shape, dtype = [int(size) for size in space.shape or ()], str(space.dtype)
     if isinstance(space, spaces.Discrete):
         start = int(space.start)

@@ -19,6 +19,7 @@ _FIRE = 1  # its place among the actions of a game that has it
 
 
 def wants_preprocessing(recipe: Recipe, source: EnvSpec | Factory) -> bool:
+    """Whether the env gets the usual Atari wrappers."""
     is_ale = isinstance(source, EnvSpec) and str(source.entry_point).startswith("ale_py")
     return is_ale and recipe.atari and recipe.kwargs.get("obs_type") != "ram"
 

@@ -25,6 +25,8 @@ _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class Episode(NamedTuple):
+    """An episode that has ended: the sum of its rewards, and its length in steps."""
+
     reward: float
     length: int
     success: bool | None = None  # None if the env never gave info["is_success"]

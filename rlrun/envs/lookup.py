@@ -25,6 +25,7 @@ _FAMILIES = (
 
 
 def find_env(env_id: str) -> EnvSpec | Factory:
+    """The registered env, class or factory that `env.id` names."""
     if ":" not in env_id:
         if env_id.endswith(".py"):
             raise ConfigError(f"Name the class in that file too: env={env_id}:ClassName")
@@ -61,6 +62,7 @@ def check_kwargs(source: EnvSpec | Factory, kwargs: dict[str, Any]) -> None:
 
 
 def constructor_of(source: EnvSpec | Factory) -> Callable[..., Any]:
+    """The class or function that makes an env, before any wrapper."""
     if not isinstance(source, EnvSpec):
         return source
     if callable(source.entry_point):

@@ -73,6 +73,7 @@ def is_well_known(recipe: Recipe, env: gym.Env[Any, Any]) -> bool:
 
 
 def is_stock(layer: gym.Env[Any, Any]) -> bool:
+    """Whether an env or a wrapper comes from a library whose behaviour rlrun knows."""
     return type(layer).__module__.startswith(_WELL_KNOWN)
 
 
@@ -90,6 +91,7 @@ def _without_its_own_limit(env: gym.Env[Any, Any], recipe: Recipe) -> gym.Env[An
 
 @contextmanager
 def explaining_pygame() -> Iterator[None]:
+    """Turns Gymnasium's complaint about pygame into the command that installs it."""
     try:
         yield
     except gym.error.DependencyNotInstalled as error:
@@ -99,6 +101,7 @@ def explaining_pygame() -> Iterator[None]:
 
 
 def reset_env(env: gym.Env[Any, Any], seed: int | None) -> tuple[Any, dict[str, Any]]:
+    """`env.reset`, with a clear error for an env that follows the old Gym's interface."""
     try:
         with explaining_pygame():
             result = env.reset(seed=seed)
@@ -112,6 +115,7 @@ def reset_env(env: gym.Env[Any, Any], seed: int | None) -> tuple[Any, dict[str, 
 
 
 def step_env(env: gym.Env[Any, Any], action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+    """`env.step`, with a clear error for an env that follows the old Gym's interface."""
     result: Any = None
     try:
         result = env.step(action)
@@ -141,6 +145,7 @@ def _construct(recipe: Recipe, source: EnvSpec | Factory, kwargs: dict[str, Any]
 
 
 def wrappers_of(env: gym.Env[Any, Any]) -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
+    """An env's wrappers, from the outermost inwards."""
     while isinstance(env, gym.Wrapper):
         yield env
         env = env.env

@@ -15,6 +15,8 @@ _PLACES = ("method", "info", "obs")
 
 @dataclass(frozen=True)
 class MaskSource:
+    """Where an env keeps its action mask."""
+
     place: str
     name: str
 

@@ -35,6 +35,8 @@ _STEPS_AHEAD = 20
 
 
 class ResumableEnv(CheckedEnv):
+    """One copy of an env, which can be saved and brought back to where it was."""
+
     def __init__(self, recipe: Recipe, spaces: Spaces, seed: int) -> None:
         super().__init__(recipe, spaces, seed)
         self._core: Any = self.env.unwrapped

@@ -11,6 +11,8 @@ from rlrun.envs.table.encoding import TableEncoding
 
 @dataclass(frozen=True)
 class Spaces:
+    """An env's observations and actions, and any mask or table encoding."""
+
     observations: Observations
     actions: Actions
     mask: MaskSource | None = None

@@ -20,6 +20,8 @@ _MOST_STEPS = 100_000  # where no episode has ended by then
 
 @dataclass
 class Trial:
+    """What playing an env with random actions showed."""
+
     steps: int = 0
     seconds: float = 0.0
     episodes: list[Episode] = field(default_factory=list)
@@ -42,6 +44,7 @@ class _Watch(gym.Wrapper[Any, Any, Any, Any]):
 
 
 def try_env(info: EnvInfo, seed: int) -> Trial:
+    """Plays an env with random actions, twice from one seed, and notes what looks wrong."""
     trial = _play(info, seed, _STEPS, _STEPS if info.step_limit else _MOST_STEPS)
     again = _play(info, seed, min(trial.steps, _STEPS), 0)
     if again.fingerprints != trial.fingerprints[: again.steps]:

@@ -66,6 +66,7 @@ class Envs(Protocol):
 
 
 def env_seed(seed: int, index: int) -> int:
+    """The seed of one training copy's first reset."""
     return derive_seed(seed, "env", index)
 
 

@@ -81,6 +81,8 @@ class _Worker:
 
 
 class WorkerEnvs:
+    """The training envs, shared out among subprocesses."""
+
     def __init__(self, recipe: Recipe, spaces: Spaces, seed: int, n_envs: int) -> None:
         self._timeout = recipe.worker_timeout
         self._workers: list[_Worker] = []

@@ -21,6 +21,7 @@ _FASTEST_GIF = 50  # browsers slow down a GIF that asks for more
 
 
 def ffmpeg() -> str:
+    """The path of the ffmpeg program."""
     try:
         import imageio_ffmpeg
     except ImportError:

@@ -89,10 +89,12 @@ def full_name(kind: type) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def is_handle(kind: Any) -> bool:
+    """Whether its instances stand for something outside this process."""
     return any(full_name(base).startswith(_HANDLES) for base in kind.__mro__)
 
 
 def is_irrelevant(value: Any) -> bool:
+    """Whether an inventory leaves it out, as it holds no state that needs checking."""
     if isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO):
         return value.closed or not value.readable() or "a" in str(getattr(value, "mode", ""))
     return full_name(type(value)).startswith(_IRRELEVANT)

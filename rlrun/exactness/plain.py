@@ -51,6 +51,7 @@ def freeze(value: Any) -> Any:
 
 
 def thaw(frozen: Any) -> Any:
+    """The inverse of `freeze`."""
     if not isinstance(frozen, list):
         return frozen.copy() if isinstance(frozen, np.ndarray) else frozen
     kind, items, detail = frozen

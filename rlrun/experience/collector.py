@@ -16,6 +16,8 @@ _LONGEST_CALL = 0.1  # seconds; keeps signals and time limits prompt when an env
 
 
 class Collector(Protocol):
+    """Takes steps in a run's training envs, and adds them to the buffer."""
+
     @property
     def envs(self) -> Envs | None:
         """None if they are compiled."""

@@ -17,6 +17,7 @@ class Evaluation:
 
     @property
     def mean_reward(self) -> float:
+        """The mean over the episodes that count, or NaN if none does."""
         return float(self._counted.mean()) if len(self._counted) else math.nan
 
     @property

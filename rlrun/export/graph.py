@@ -13,6 +13,8 @@ OPSET, _IR_VERSION = 18, 10
 
 
 class Graph:
+    """An ONNX graph that is being built. Its values are known by their names."""
+
     def __init__(self) -> None:
         self._graph = helper.make_graph([], "policy", [], [])
 
@@ -81,6 +83,7 @@ def _batched(name: str, dtype: str, shape: list[int]) -> onnx.ValueInfoProto:
 
 
 def signature(model: onnx.ModelProto) -> Iterator[list[str]]:
+    """A row of text for each input and output of a model."""
     for side, values in (("input", model.graph.input), ("output", model.graph.output)):
         for value in values:
             tensor = value.type.tensor_type

@@ -66,12 +66,14 @@ def _traced_action(
     return values[traced.outputs[0]]
 
 
-def _features(graph: Graph, inputs: dict[str, str], learner: Any) -> str:
+def _features(graph: Graph, inputs: dict[str, str], learner: GraphLearner[Any]) -> str:
     observations = learner.spaces.observations
     if not (observations.images or learner.algo.network):
         return inputs["vector"]
+    from rlrun.backends.torch.graph_learner import TorchGraphLearner
     from rlrun.backends.torch.to_onnx import export_encoder
 
+    assert isinstance(learner, TorchGraphLearner)  # only that backend has encoders
     return graph.splice(export_encoder(learner.network.encoder, observations, OPSET), inputs)
 
 

@@ -55,6 +55,7 @@ def letting_threads_sleep() -> Iterator[None]:
 
 
 def command_arguments() -> list[str]:
+    """The arguments of the command, even while `sys.argv` hides them from the user's code."""
     return _hidden_arguments[-1] if _hidden_arguments else sys.argv[1:]
 
 

@@ -46,6 +46,7 @@ def explaining_a_move(advice: str) -> Iterator[None]:
 
 
 def build(spec: Mapping[str, Any], *leading: Any) -> Any:
+    """Calls a spec's `_target_` with the `leading` arguments and the spec's other keys."""
     target = locate(spec["_target_"])
     return target(*leading, **as_declared(target, decoded(arguments_of(spec))))
 
@@ -105,10 +106,12 @@ def is_ours(thing: Any) -> bool:
 
 
 def is_in_memory(target: str) -> bool:
+    """Whether a target names an object that only this process has."""
     return target.startswith(_IN_MEMORY)
 
 
 def locate(target: str) -> Any:
+    """The object that a `_target_` names."""
     where, name = split_target(target)
     if not where or not name or (name == "py" and ":" not in target):
         raise ConfigError(f"Cannot find {target!r}. Write module.Name or path/to/file.py:Name.")
@@ -156,6 +159,7 @@ def extend_path(folders: Iterable[str]) -> None:
 
 
 def copy_of(path: Path) -> Path:
+    """A sweep's copy of one of the user's files, or else the file itself."""
     mirror = os.environ.get(CODE_COPY)
     return twin if mirror and (twin := Path(mirror, *path.parts[1:])).exists() else path
 

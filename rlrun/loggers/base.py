@@ -14,6 +14,8 @@ _NOT_HYPERPARAMETERS = ("root", "logger", "python_path", "_target_")
 
 @dataclass(frozen=True)
 class RunInfo:
+    """What a logger is told of its run."""
+
     directory: Path
     config: dict[str, Any]
     total_steps: int
@@ -37,6 +39,7 @@ class Logger:
 
 
 def hyperparameters(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that bear on learning, as flat keys with simple values."""
     return {
         key: value
         if isinstance(value, bool | int | float | str)

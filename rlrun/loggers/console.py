@@ -18,6 +18,8 @@ _SECONDS_BETWEEN_LINES = 5.0
 
 
 class ConsoleLogger(Logger):
+    """Shows progress in the terminal."""
+
     def start(self, run: RunInfo) -> None:
         self._total, self._printed_at = run.total_steps, time.monotonic()
         self._latest: dict[str, float] = {}

@@ -12,6 +12,8 @@ from rlrun.loggers.files import append_to, lines_of, rewrite
 
 
 class CsvLogger(Logger):
+    """Writes progress.csv, with a column for each tag."""
+
     def start(self, run: RunInfo) -> None:
         self._path = run.directory / "progress.csv"
         self._columns: list[str] = []

@@ -35,6 +35,8 @@ def cut_back_logs(directory: Path, step: int) -> None:
 
 
 def append_to(path: Path) -> TextIO:
+    """Opens a log for appending, and never through a symbolic link."""
+
     def opener(name: str, flags: int) -> int:
         return os.open(name, flags | os.O_NOFOLLOW, 0o666)
 

@@ -9,6 +9,8 @@ from rlrun.loggers.files import append_to, lines_of
 
 
 class JsonLogger(Logger):
+    """Writes progress.jsonl, with an object for each row."""
+
     def start(self, run: RunInfo) -> None:
         self._path = run.directory / "progress.jsonl"
         append_to(self._path).close()
@@ -20,6 +22,7 @@ class JsonLogger(Logger):
 
 
 def cut_back(content: bytes, step: int) -> tuple[bytes, bool]:
+    """The rows up to `step`, and whether the file was undamaged."""
     lines, rest = lines_of(content)
     rows = [(line, _step_of(line)) for line in lines if line]
     is_sound = all(at is not None for _, at in rows)

@@ -40,6 +40,8 @@ _SENDER_DEFAULTS = {  # the sender tries again by itself
 
 @dataclass(kw_only=True)
 class MlflowLogger(Logger):
+    """Logs a run's settings and metrics to MLflow."""
+
     tracking_uri: str | None = None  # null: MLFLOW_TRACKING_URI, or else mlflow.db in the root
     experiment: str = "rlrun"
 

@@ -27,6 +27,8 @@ _ROWS_A_BATCH = 50
 
 
 class Sender:
+    """Sends one run's queue to MLflow, from where it left off."""
+
     def __init__(self, directory: str, uri: str | None, experiment: str, params: dict[str, str]):
         self._directory, self._uri = Path(directory), uri
         self._experiment, self._params = experiment, params

@@ -12,6 +12,8 @@ _MOST_WAITING = 1000  # lines
 
 
 class Monitor:
+    """Writes monitor.csv, with a row for each training episode."""
+
     def __init__(self, directory: Path, env_id: str, n_episodes: int) -> None:
         """A resumed run keeps the `n_episodes` that its checkpoint knows."""
         self._path, self._env_id, self._started = directory / "monitor.csv", env_id, time.time()

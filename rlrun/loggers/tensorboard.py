@@ -19,6 +19,8 @@ _ALWAYS_TEXT = ("env.mask", "backend", "device")
 
 
 class TensorBoardLogger(Logger):
+    """Writes TensorBoard's event files."""
+
     def start(self, run: RunInfo) -> None:
         earlier = sorted(run.directory.glob("events.out.tfevents.*"))
         # A live server has read what a resume cut. A new file that opens with START, and sorts

@@ -176,6 +176,7 @@ class Graph:
 
 
 def active_graph() -> Graph:
+    """The graph that is being traced. It is an error if there is none."""
     if (graph := current_graph.get(None)) is None:
         frames = traceback.extract_stack()
         frame = next((each for each in reversed(frames) if is_users_file(each.filename)), frames[0])
@@ -185,6 +186,7 @@ def active_graph() -> Graph:
 
 
 def changed_since_traced() -> ConfigError:
+    """The error for a method that gives another graph than it did before."""
     return ConfigError(
         "This depends on a Python value that has changed since the method was traced. Pass that "
         "value as an argument, and draw random numbers outside the method."

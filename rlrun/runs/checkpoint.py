@@ -20,6 +20,7 @@ _LARGE = 10**7  # elements
 
 
 def write_checkpoint(path: Path, state: State) -> None:
+    """Writes a state as a safetensors file, whole or not at all."""
     tree, arrays = split(state)
     metadata = {"producer": "rlrun", "format": str(FORMAT), "tree": json.dumps(tree)}
     path.parent.mkdir(exist_ok=True)
@@ -60,6 +61,7 @@ def _array(file: Any, path: Path, name: str) -> np.ndarray:
 
 
 def check_format(found: int, known: int, path: Path) -> None:
+    """Refuses a file that a later rlrun wrote."""
     if found > known:
         raise ConfigError(
             f"{path} has format {found}, and this rlrun reads up to {known}. Upgrade rlrun."

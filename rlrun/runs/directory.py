@@ -36,6 +36,8 @@ _OF_A_RESUME = {"step": int, "changes": dict}
 
 @dataclass(frozen=True)
 class RunDirectory:
+    """The files of one run."""
+
     path: Path
 
     @classmethod

@@ -14,6 +14,7 @@ from rlrun.runs.checkpoint import check_format
 
 
 def read_versioned(path: Path, known: int) -> dict[str, Any]:
+    """A JSON document of rlrun's, whose format is at most `known`."""
     content = read_mapping(path, json.loads)
     if not isinstance(content.get("format"), int):
         raise ConfigError(f"{path} was not written by rlrun.")
@@ -38,6 +39,7 @@ def read_yaml(path: Path, safe_loader: type[yaml.SafeLoader]) -> dict[str, Any]:
 
 
 def read_mapping(path: Path, parse: Callable[[bytes], Any]) -> dict[str, Any]:
+    """A file's top-level mapping, or else a `ConfigError` that names the file."""
     try:
         content = parse(path.read_bytes())
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:

@@ -62,6 +62,7 @@ class RunLock:
 
 
 def is_locked(directory: Path) -> bool:
+    """Whether a live process holds the directory's lock."""
     try:
         with (directory / _NAME).open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -77,6 +78,7 @@ def wait_until_free(directory: Path) -> None:
 
 @contextmanager
 def one_at_a_time(directory: Path) -> Iterator[None]:
+    """Waits for any other process that is inside this context for the same directory."""
     descriptor = os.open(directory, os.O_RDONLY)
     try:
         with suppress(OSError):  # a file system without locks

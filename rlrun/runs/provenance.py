@@ -40,6 +40,7 @@ _CPU_VARIABLES = (
 
 
 def provenance() -> dict[str, Any]:
+    """When a run began, and with what code and on what machine."""
     commit = _git("rev-parse", "HEAD")
     # Untracked files do not count, or `runs/` itself would make every checkout dirty.
     dirty = bool(_git("status", "--porcelain", "--untracked-files=no")) if commit else None

@@ -22,6 +22,8 @@ SUCCEEDED = ("finished", "stopped")
 
 @dataclass
 class Job:
+    """One run of a sweep, as it is planned and as far as it has come."""
+
     number: int
     label: str  # the swept settings
     command: str  # that would run it alone
@@ -39,6 +41,8 @@ class Job:
 
 @dataclass(frozen=True)
 class SweepDirectory:
+    """The files of one sweep: its manifest and its jobs."""
+
     path: Path
 
     @classmethod

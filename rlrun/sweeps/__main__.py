@@ -20,6 +20,7 @@ from rlrun.sweeps.task import Task, when_untied
 
 
 def launch(sweep: SweepDirectory) -> None:
+    """Hands a sweep's jobs to its launcher."""
     manifest = sweep.read()
     plugins = Plugins(**manifest["hydra"])
     # Slurm's jobs outlive the terminal that submitted them. The others save and end.

@@ -22,6 +22,8 @@ _MOST_JOBS = 10_000
 
 
 class JobMaker:
+    """Turns overrides into jobs, and checks each one's config."""
+
     def __init__(self, composer: Composer, here: bool) -> None:
         self.composer, self._here = composer, here
         self._tried: set[str] = set()
@@ -80,6 +82,7 @@ def key_of(override: Override) -> str:
 
 
 def label_of(overrides: list[str], swept: list[str]) -> str:
+    """The overrides of the `swept` keys, as one line."""
     typed = map(_as_typed, overrides)
     return " ".join(each for each in typed if each.partition("=")[0] in swept)
 

@@ -18,6 +18,7 @@ from rlrun.sweeps.space import as_arguments, plan_search
 
 
 def create(composer: Composer, arguments: list[str]) -> SweepDirectory:
+    """Plans the sweep that a command asks for, and makes its directory."""
     spaces = [each.removeprefix("search=") for each in arguments if each.startswith("search=")]
     overrides = normalize([each for each in arguments if not each.startswith("search=")], True)
     plugins = compose_plugins(composer, overrides)

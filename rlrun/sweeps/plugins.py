@@ -35,6 +35,8 @@ _DEFAULTS: dict[str, dict[str, tuple[Any, Any]]] = {
 
 @dataclass(frozen=True)
 class Plugins:
+    """The settings of Hydra's launcher and sweeper."""
+
     launcher: dict[str, Any]
     sweeper: dict[str, Any]
 

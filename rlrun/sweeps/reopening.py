@@ -74,6 +74,7 @@ def config_of(sweep: SweepDirectory, job: Job) -> RunConfig:
 
 
 def has_finished(sweep: SweepDirectory, job: Job, config: RunConfig) -> bool:
+    """Whether a job's run has taken all the steps that `config` asks for."""
     manifest = run.read_manifest() if (run := sweep.run_of(job)) else {}
     return manifest.get("status") == "finished" and manifest["step"] >= config.total_steps
 

@@ -34,6 +34,8 @@ def by_trial(jobs: Sequence[Job]) -> dict[int, list[Job]]:
 
 
 class Search:
+    """Runs the trials of an Optuna search, as the jobs of a sweep."""
+
     def __init__(
         self, sweep: SweepDirectory, plan: dict[str, Any], maker: JobMaker, launcher: Launcher
     ) -> None:

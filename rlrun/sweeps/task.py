@@ -24,6 +24,8 @@ _SECONDS_TO_SAVE = 600.0
 
 @dataclass(frozen=True)
 class Task:
+    """What a launcher calls to run a job, wherever that runs."""
+
     path: str
     token: str  # tells this sweep from another at the same path on another disk
     cwd: str

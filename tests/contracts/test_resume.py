@@ -112,9 +112,9 @@ def test_an_exception_before_or_after_the_first_checkpoint_and_a_moved_directory
     assert_exact()
 
 
-def needing(module, settings):
+def needing(module, settings, *marks):
     skip = pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"needs {module}")
-    return pytest.param(settings, marks=skip, id=settings.rpartition("env=")[2])
+    return pytest.param(settings, marks=[skip, *marks], id=settings.rpartition("env=")[2])
 
 
 @pytest.mark.parametrize(
@@ -134,6 +134,7 @@ def needing(module, settings):
         needing(
             "ale_py",
             f"{quick('dqn-torch')} algo.train_freq=50 env.max_episode_steps=35 env=ALE/Breakout-v5",
+            pytest.mark.ci,
         ),
     ],
 )

@@ -206,7 +206,10 @@ def test_a_killed_sweep_ends_a_job_that_hangs():
     assert manifest(RUN)["checkpoint_step"] == 24
 
 
-@pytest.mark.parametrize(("command", "code"), [(RLRUN, 129), in_ci(["nohup", *RLRUN], 0)])
+@pytest.mark.parametrize(
+    ("command", "code"),
+    [(["env", "--default-signal=HUP", *RLRUN], 129), in_ci(["nohup", *RLRUN], 0)],
+)
 def test_a_hang_up_saves_unless_it_is_ignored(command, code):
     with running(untidy("Stumbles", fate="crawl"), "total_steps=200", command=command) as process:
         wait_for(Path("stumbled").exists)

@@ -65,6 +65,7 @@ def test_a_stored_sweep_resumes(cli):
     assert "Upgrade rlrun" in cli("resume", SWEEP)[2]
 
 
+@pytest.mark.ci
 def test_a_stored_search_grows(cli):
     optuna = pytest.importorskip("optuna")
     shutil.copytree(FIXTURES / "search-format-1", "runs")

@@ -48,6 +48,7 @@ def test_each_job_equals_that_job_alone(cli, tmp_path, name):
         assert_same_run(run, f"{algo}/a[1, 2]_1")
 
 
+@pytest.mark.ci
 def test_failures_show_at_once_cost_no_other_job_and_can_be_resumed(cli):
     fates = "env.kwargs.fate=wait,raise,die,exit"
     with sweeping("-m", GATED, fates, *SMALL, *launcher("joblib")) as sweep:
@@ -67,7 +68,7 @@ def test_failures_show_at_once_cost_no_other_job_and_can_be_resumed(cli):
     assert len(list(Path("runs").glob("x_*"))) == 4
 
 
-@pytest.mark.parametrize(("name", "at_once"), [in_ci("basic", 1), ("joblib", 2)])
+@pytest.mark.parametrize(("name", "at_once"), [("basic", 1), in_ci("joblib", 2)])
 def test_ctrl_c_saves_the_running_jobs_and_resume_does_the_rest(cli, name, at_once):
     with sweeping("-m", GATED, f"seed=range({at_once + 1})", *SMALL, *launcher(name)) as sweep:
         wait_for(lambda: len(waiting()) == at_once)

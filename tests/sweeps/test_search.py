@@ -9,7 +9,7 @@ from rlrun.config.compose import Composer
 from rlrun.config.resolve import resolve
 from rlrun.sweeps import planning
 from rlrun.sweeps.reopening import reopen
-from tests.support import assert_same_run, manifest, wait_for
+from tests.support import assert_same_run, in_ci, manifest, wait_for
 from tests.sweeps.common import GATED, SMALL, SWEEP, jobs, launcher, sweeping, waiting
 
 optuna = pytest.importorskip("optuna")
@@ -60,7 +60,9 @@ def test_a_resume_refuses_what_would_spoil_the_study(cli):
     assert (SWEEP / "sweep.json").read_text() == before
 
 
-@pytest.mark.parametrize("algo", Composer().choices("algo"))
+@pytest.mark.parametrize(
+    "algo", [in_ci(a) if a == "maskable_ppo" else a for a in Composer().choices("algo")]
+)
 def test_each_algorithm_ships_a_space_whose_edges_are_valid(algo):
     env = {"sac": "Pendulum-v1", "td3": "Pendulum-v1", "maskable_ppo": "Taxi-v4"}.get(algo)
     sweep = planning.create(Composer(), [SEARCH[1], f"algo={algo}", f"env={env or 'CartPole-v1'}"])

@@ -16,6 +16,8 @@ STATE_SIZE = 4  # the most that any of them needs
 
 
 class Physics(NamedTuple):
+    """The compiled functions of one classic-control env."""
+
     step: Callable[[F64, float], tuple[float, bool]]
     reset: Callable[[F64, U64], None]
     angles: int  # how many entries at the start of the state are angles

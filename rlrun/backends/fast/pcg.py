@@ -16,6 +16,7 @@ def seeded(seed: int) -> np.ndarray:
 
 @kernel
 def uniform(rng: U64, low: float, high: float) -> float:
+    """The next number between `low` and `high`, as NumPy's generator would draw it."""
     # state = state * multiplier + increment. The product of the low words needs 128 bits,
     # so its upper half is worked out from 32-bit pieces.
     a1, a0 = rng[1] >> _HALF, rng[1] & _LOW_HALF

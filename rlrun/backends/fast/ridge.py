@@ -89,6 +89,8 @@ _NO_MASK, _NO_NOISE = np.zeros((0, 0), bool), np.zeros((0, 0))
 
 
 class RidgeLearner(ridge.RidgeLearner):
+    """The bandits' linear model, with its arithmetic compiled."""
+
     @functools.cached_property
     def _scratch(self) -> tuple[np.ndarray, np.ndarray]:
         """For S' x, and for the arms' scores."""

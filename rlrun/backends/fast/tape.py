@@ -24,6 +24,8 @@ class Storage:
 
 
 class Step(NamedTuple):
+    """One call of an instruction. Its first argument takes the result."""
+
     instruction: Instruction
     arguments: tuple[Storage | int, ...]
 
@@ -82,6 +84,7 @@ def _call(_: Any, row: Any) -> Any:
 
 @kernel
 def replay(table: I64x2) -> None:
+    """Calls the instruction in each row of the table."""
     for step in range(len(table)):
         _call(table[step])
 

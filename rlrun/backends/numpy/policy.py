@@ -54,6 +54,7 @@ class BanditPolicy(Policy):
 
 
 def read_bandit(path: Path) -> BanditPolicy:
+    """The policy in a bandit's checkpoint, which can go on learning."""
     state = read_checkpoint(path, "policy", "bandit")
     spaces, bandit = Spaces.from_dict(state["policy"]["spaces"]), state["bandit"]
     algo = SimpleNamespace(samples=bandit["samples"], **bandit["settings"])

@@ -9,6 +9,7 @@ from rlrun.errors import ConfigError, RunError
 
 
 def pick_device(wanted: str, worth_a_gpu: bool) -> str:
+    """The device for the `device` key. Refuses a GPU that is not there."""
     if wanted == "auto":
         return "cuda" if worth_a_gpu and torch.cuda.is_available() else "cpu"
     if wanted != "cpu":

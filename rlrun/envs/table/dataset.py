@@ -32,6 +32,8 @@ _TRUE, _FALSE = ("true", "yes"), ("false", "no")
 
 @dataclass(frozen=True)
 class Request:
+    """Which file to read, and what its columns mean."""
+
     path: Path
     arm: str  # the column of labels, or of logged actions
     reward: str | None
@@ -46,6 +48,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Dataset:
+    """A table's rows, encoded for a bandit."""
+
     encoding: TableEncoding
     numbers: np.ndarray  # (rows, numeric columns), scaled
     hot: np.ndarray  # (rows, categorical columns): where each one's 1 is in the context

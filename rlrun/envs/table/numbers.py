@@ -28,6 +28,7 @@ def is_among(cells: np.ndarray, tokens: tuple[str, ...]) -> np.ndarray:
 
 
 def is_numeric(cells: np.ndarray) -> bool:
+    """Whether most cells of a column look like numbers."""
     sample = _sample(cells)
     numbers = [
         cell for cell in sample if _NUMBER_LIKE.fullmatch(cell) and not _DATE.fullmatch(cell)
@@ -75,6 +76,7 @@ def parse(cell: str, mark: str) -> float:
 
 
 def read_numbers(sheet: Sheet, name: str, mark: str, advice: str = "") -> np.ndarray:
+    """A column's cells as numbers, where `mark` is the decimal mark."""
     cells = sheet.columns[name]
     values = _plain_numbers(cells, mark)
     if values is None:

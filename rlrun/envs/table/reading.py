@@ -26,6 +26,8 @@ _CHUNK = 500  # rows held as Python strings at once
 
 @dataclass(frozen=True)
 class Sheet:
+    """The cells of a table's file, by column."""
+
     path: Path
     columns: dict[str, np.ndarray]  # of stripped text
     lines: np.ndarray  # each row's line in the file
@@ -59,6 +61,7 @@ def tidy(text: str) -> str:
 
 
 def fold(text: str) -> str:
+    """Text in a form that ignores letter case, for comparing."""
     return tidy(text).casefold()
 
 
