@@ -150,7 +150,8 @@ def test_a_fast_run_compiles_once_says_so_and_never_imports_torch(tmp_path):
 )
 def test_the_kernels_on_a_generic_cpu_and_with_bounds_checks(tmp_path, setting):
     env = os.environ | setting | {"RLRUN_CACHE_DIR": str(tmp_path)}
-    chosen = "parity or gae or standardizing or either_env or equals_numpys or equal_gymnasiums"
+    chosen = "test_parity or test_ops or test_instructions or gae or either_env or equals_numpys"
+    chosen += " or equal_gymnasiums"
     command = [sys.executable, "-m", "pytest", "-q", "-k", chosen]
     subprocess.run(command, env=env, cwd=REPOSITORY, check=True)
 

@@ -58,6 +58,15 @@ def interrupt_at(cli, settings, *steps):
     return err
 
 
+@pytest.mark.parametrize("case", ["ppo-fast", "ppo-torch", "sac-fast", "sac-torch"])
+def test_layer_norm_and_a_critic_of_its_own_width(cli, case):
+    network = "algo.layer_norm=true algo.critic_hidden=[20,7] algo.activation=gelu"
+    interrupt_at(cli, f"{quick(case)} {network}", 88)
+    assert_exact()
+    other = "torch" if "fast" in case else "fast"
+    assert cli("resume", RUN, "total_steps=200", f"backend={other}")[0] == 0
+
+
 @pytest.mark.parametrize("case", MATRIX)
 def test_five_signals_in_mid_episode_rollout_and_decay(cli, case):
     interrupt_at(cli, MATRIX[case], 7, 37, 45, 88, 131)

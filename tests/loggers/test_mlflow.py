@@ -8,6 +8,9 @@ from urllib.parse import urlparse
 import pytest
 
 import rlrun
+from rlrun.loggers.base import RunInfo
+from rlrun.loggers.mlflow import QUEUE, MlflowLogger
+from rlrun.runs.lock import one_at_a_time
 from tests.support import A2C, logged, manifest, needs, quick, run_process, wait_for
 from tests.tripwire import TRIPWIRE, arm
 
@@ -47,6 +50,16 @@ def test_a_killed_and_resumed_run_is_one_mlflow_run_with_one_value_a_step(cli):
     assert sorted((m.step, m.value) for m in history) == list(
         logged(directory, "train/loss").items()
     )
+
+
+def test_a_killed_runs_sender_that_comes_after_the_resumed_ones_sends_nothing():
+    (directory := Path("runs/x_1").absolute()).mkdir(parents=True)
+    logger = MlflowLogger()
+    with one_at_a_time(directory):  # as the sender of the resumed run does
+        logger.start(RunInfo(directory, {}, 10))
+        (directory / QUEUE).unlink()
+    logger.close("killed")
+    assert not Path("runs/mlflow.db").exists()
 
 
 def test_a_deleted_experiment_and_odd_tags_cost_no_row(cli):
