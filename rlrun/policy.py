@@ -6,11 +6,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from rlrun.core.state import State, split
+from rlrun.envs.batch import View
 from rlrun.envs.masks import check_mask
 from rlrun.envs.normalization import ObservationScaler
 from rlrun.envs.observations import Obs, stack_frames
 from rlrun.envs.spaces import Spaces
-from rlrun.envs.vector import View
 from rlrun.errors import RunError
 from rlrun.isolation.targets import is_ours
 

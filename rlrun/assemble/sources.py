@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 from rlrun.config.schema import RunConfig
 from rlrun.core.seeding import derive_seed
 from rlrun.core.values import tagged_in
+from rlrun.envs.batch import Envs
 from rlrun.envs.inspection import EnvInfo, inspect_env, inspect_evaluation_env
 from rlrun.envs.interference import check_independent
 from rlrun.envs.recipe import Recipe
-from rlrun.envs.vector import Envs, LocalEnvs, env_seed
+from rlrun.envs.vector import LocalEnvs, env_seed
 from rlrun.envs.workers import WorkerEnvs
 from rlrun.errors import ConfigError
 from rlrun.evaluation.episodes import EpisodeRunner, PythonRunner
@@ -36,6 +37,7 @@ class Agent(NamedTuple):
     exploration: Exploration
     buffer: Buffer
     sandbox: AbstractContextManager[None]  # wraps each choice of actions
+    acts_by_tape: bool  # the policy is a traced one, on the fast backend
 
 
 class EnvSource(Protocol):
@@ -72,7 +74,13 @@ class LocalSource:
 
     def make_collector(self, agent: Agent, is_stopping: Callable[[], bool]) -> Collector:
         envs = self._make_envs()
-        return PythonCollector(envs, agent.exploration, agent.buffer, agent.sandbox, is_stopping)
+        parts = envs, agent.exploration, agent.buffer, agent.sandbox, is_stopping
+        if not agent.acts_by_tape:
+            return PythonCollector(*parts)
+        from rlrun.backends.fast.learner import FastLearner
+        from rlrun.backends.fast.python_collector import FastPythonCollector
+
+        return FastPythonCollector(*parts, cast(FastLearner, agent.policy.learner))
 
     def make_runner(self, env: EnvInfo, policy: Policy, render_mode: str | None) -> EpisodeRunner:
         return PythonRunner(env.recipe, policy, self.config.seed, render_mode)

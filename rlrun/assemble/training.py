@@ -101,7 +101,9 @@ def build_run(
     algorithm.attach(policy.learner, buffer, config.seed, config.horizon)
     exploration = _make_exploration(plan, policy, _find(callbacks, Epsilon))
     guard = guard_of_algorithm(config, algorithm, policy)
-    agent = Agent(policy, exploration, buffer, guard.sandbox if guard else nullcontext())
+    acts_by_tape = plan.backend.name == "fast" and not algorithm.learners
+    sandbox = guard.sandbox if guard else nullcontext()
+    agent = Agent(policy, exploration, buffer, sandbox, acts_by_tape)
     collector = plan.source.make_collector(agent, is_stopping=lambda: bool(run.state.signal))
     with ExitStack() as on_failure:
         on_failure.callback(collector.close)

@@ -31,6 +31,11 @@ class Actions:
         """Numbers in one action."""
         return len(self.low)
 
+    @property
+    def exact_type(self) -> type[np.float64 | np.int64]:
+        """A type that holds any algorithm's action without rounding."""
+        return np.float64 if self.continuous else np.int64
+
     @cached_property
     def counts(self) -> list[int]:
         """Choices of each head."""
@@ -52,7 +57,7 @@ class Actions:
     def decode(self, action: np.ndarray) -> Any:
         """A member of the env's space, from an algorithm's action of shape (size,)."""
         if self.kind == "Discrete":
-            return int(action[0] + self.low[0])
+            return int(action.item(0) + self.low[0])
         low, high, centre, radius = self.bounds
         if self.continuous:
             value = np.minimum(np.maximum(centre + radius * action, low), high)

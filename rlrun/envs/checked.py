@@ -1,6 +1,7 @@
 """One Gymnasium env, with all that it returns copied, checked and encoded."""
 
 import logging
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -40,7 +41,7 @@ class CheckedEnv:
     """
 
     obs: Obs
-    mask: np.ndarray | None
+    mask: np.ndarray | None = None
     is_valid = True  # whether the latest step counts; the replay of a log rejects some
 
     def __init__(
@@ -53,6 +54,8 @@ class CheckedEnv:
         # Such an env touches nothing of the process as it runs, and a sandbox would slow it down.
         self._running = nullcontext() if self.is_well_known else self.sandbox
         self.spaces = spaces
+        self._encode: Callable[[Any], Obs] = spaces.observations.encode
+        self._decode = spaces.actions.decode
         self._is_atari = atari.wants_preprocessing(recipe, find_env(recipe.id))
         self._expects_masks = recipe.mask == "auto"
         self.regret: float | None = None  # summed over all episodes, if the env reports it
@@ -67,8 +70,10 @@ class CheckedEnv:
             if seed is not None:
                 self.sandbox.seed(seed)
             observation, info = reset_env(self.env, seed)
-            frame = self.spaces.observations.encode(observation)
-            self._show([frame] * self.spaces.observations.stack, observation, info)
+            frame = self._encode(observation)
+            self._frames = [frame] * self.spaces.observations.stack
+            self.obs = stack_frames(self._frames)
+            self._read_mask(observation, info, terminated=False, ended=False)
         self._return, self._length = 0.0, 0
         self._success: bool | None = None
         self._lives = info.get("lives", 0)
@@ -77,22 +82,28 @@ class CheckedEnv:
         """Returns the reward to learn from, whether the return ends here, and whether the
         episode does. A time limit ends the episode but not the return."""
         with self._running:
-            result = step_env(self.env, self.spaces.actions.decode(action))
+            result = step_env(self.env, self._decode(action))
             observation, reward, terminated, truncated, info = result
-            reward = _scalar(reward, "reward")
+            if type(reward) is not float or not abs(reward) <= _LARGEST_FLOAT32:
+                reward = _scalar(reward, "reward")
             terminated, ended = bool(terminated), bool(terminated or truncated)
             if observation is None and terminated:
                 frame = self._frames[-1]  # any will do, since nothing follows a terminal state
             else:
-                frame = self.spaces.observations.encode(observation)
-            self._show([*self._frames[1:], frame], observation, info, terminated, ended)
+                frame = self._encode(observation)
+            if len(self._frames) == 1:
+                self._frames = [frame]
+                self.obs = frame
+            else:
+                self._frames = [*self._frames[1:], frame]
+                self.obs = stack_frames(self._frames)
+            if info or self.spaces.mask:
+                self._read_mask(observation, info, terminated, ended)
         self._return += reward
         self._length += 1
-        if info.get("is_success") is not None:
-            self._success = bool(info["is_success"])
-        if info.get("regret") is not None:
-            self.regret = (self.regret or 0.0) + _scalar(info["regret"], 'info["regret"]')
         self.is_valid = REJECTED not in info
+        if info:
+            self._read_info(info)
         if self._is_atari:
             reward, lost_life = atari.learning_signal(reward, self._lives, info["lives"])
             self._lives, terminated = info["lives"], terminated or lost_life
@@ -110,15 +121,15 @@ class CheckedEnv:
     def close(self) -> None:
         close_env(self.env, self.sandbox)
 
-    def _show(
-        self,
-        frames: list[Obs],
-        observation: Any,
-        info: dict[str, Any],
-        terminated: bool = False,
-        ended: bool = False,
+    def _read_info(self, info: dict[str, Any]) -> None:
+        if info.get("is_success") is not None:
+            self._success = bool(info["is_success"])
+        if info.get("regret") is not None:
+            self.regret = (self.regret or 0.0) + _scalar(info["regret"], 'info["regret"]')
+
+    def _read_mask(
+        self, observation: Any, info: dict[str, Any], terminated: bool, ended: bool
     ) -> None:
-        self._frames, self.obs, self.mask = frames, stack_frames(frames), None
         if source := self.spaces.mask:
             # Nothing follows a terminal state, and many envs cannot work out a mask for one.
             given = None if terminated else source.read(self.env, observation, info)

@@ -76,7 +76,7 @@ def check_mask(given: Any, actions: Actions, live: bool = True) -> np.ndarray:
     try:
         if isinstance(given, list | tuple) and given and np.ndim(given[0]):
             given = np.concatenate([np.ravel(head) for head in given])
-        values = np.ravel(given)
+        values = np.asarray(given).ravel()
     except ValueError:
         raise RunError("the action mask is not an array") from None
     if values.size != size:
@@ -84,11 +84,11 @@ def check_mask(given: Any, actions: Actions, live: bool = True) -> np.ndarray:
             f"the action mask has {values.size} entries, and these {actions.kind} actions "
             f"need {size}, one for each choice"
         )
-    if values.dtype.kind not in "biuf" or not ((values == 0) | (values == 1)).all():
+    mask = values.astype(bool) if values.dtype.kind in "biuf" else None
+    if mask is None or np.count_nonzero(mask != values):
         raise RunError("the action mask must hold only 0 and 1, or False and True")
-    mask = values.astype(bool)
     for head in actions.heads:
-        if not mask[head].any():
+        if not np.count_nonzero(mask[head]):
             if live:
                 raise RunError("the action mask allows no action, and the episode has not ended")
             mask[head] = True

@@ -18,6 +18,7 @@ Path = list[str | int]
 
 _SMALLEST_IMAGE = 8  # smaller grids, such as MiniGrid's 7x7 codes, suit an MLP
 _SMALLEST_GRID = 6  # a smaller matrix is more likely a table of features
+_FEW = 64  # numbers
 _DIM = 16  # a frame of fractions that stays below this loses too much as whole numbers
 
 
@@ -38,7 +39,7 @@ class Entry:
     def label(self) -> str:
         return "observation" + "".join(f"[{key!r}]" for key in self.path)
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(self.counts) if self.kind == "one_hot" else math.prod(self.shape)
 
@@ -51,10 +52,14 @@ class Entry:
         value = self._read(observation)
         if self.kind == "one_hot":
             return self._one_hot(value)
-        if value.dtype.kind == "f" and np.count_nonzero(np.isfinite(value)) < value.size:
+        if value.ndim != 1:
+            value = value.ravel()
+        # A sum is finite only if all its terms are, and Python adds a few faster than NumPy starts.
+        is_finite = len(value) <= _FEW and math.isfinite(sum(value.tolist()))
+        if not (is_finite or self.dtype == "uint8" or np.isfinite(value).all()):
             raise RunError(f"the {self.label} holds NaN or inf")
         if self.kind != "image":
-            return value.ravel()
+            return value
         value = value.reshape(self.shape)
         value = np.moveaxis(value, -1, -3) if self.channels_last else value
         return np.ascontiguousarray(value).reshape(self.image_shape)
@@ -68,10 +73,10 @@ class Entry:
                 raise RunError(f"the {self.label} is None, which only a terminated step may give")
             if self.dtype == "uint8":
                 self._check_fits_in_bytes(np.asarray(observation))
-            value = np.array(observation, dtype=self.dtype)
+            value = np.array(observation, self._numpy_type)
         except (KeyError, IndexError, TypeError, ValueError, OverflowError):
             raise RunError(f"the {self.label} is missing or not numeric") from None
-        if value.shape != tuple(self.shape) and value.squeeze().shape != self._squeezed:
+        if value.shape != self._shape and value.squeeze().shape != self._squeezed:
             raise RunError(
                 f"the {self.label} has shape {value.shape}, and its space says {tuple(self.shape)}"
             )
@@ -87,6 +92,14 @@ class Entry:
                 "cast to its space's uint8 would spoil. Scale it to whole numbers from 0 to 255, "
                 "or make the space float32"
             )
+
+    @cached_property
+    def _numpy_type(self) -> np.dtype[Any]:
+        return np.dtype(self.dtype)
+
+    @cached_property
+    def _shape(self) -> tuple[int, ...]:
+        return tuple(self.shape)
 
     @property
     def _squeezed(self) -> tuple[int, ...]:
@@ -136,6 +149,14 @@ class Observations:
     def width(self) -> int:
         return self.shapes.get("vector", (0,))[0]
 
+    @cached_property
+    def _usual_layout(self) -> tuple[tuple[int], np.dtype[Any]] | None:
+        """The shape and type of an observation that is its own encoding, if one can be."""
+        entry, *others = self.entries
+        if others or entry.path or entry.kind != "real" or entry.shape != [entry.width]:
+            return None
+        return ((entry.width,), np.dtype(entry.dtype)) if entry.width <= _FEW else None
+
     def notices(self) -> Iterator[str]:
         """How each grid is read, since its space alone may leave that open."""
         for entry in self.entries:
@@ -155,6 +176,11 @@ class Observations:
 
     def encode(self, observation: Any) -> Obs:
         """One frame, not yet stacked."""
+        # The usual short vector that is just as its space says takes the shortest way.
+        is_array = type(observation) is np.ndarray
+        is_usual = is_array and (observation.shape, observation.dtype) == self._usual_layout
+        if is_usual and math.isfinite(sum(observation.tolist())):
+            return {"vector": observation.copy()}
         if len(self.entries) == 1:
             return {"vector" if self.flat else "image0": self.entries[0].encode(observation)}
         encoded = {name: entry.encode(observation) for name, entry in self.images.items()}

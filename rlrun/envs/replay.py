@@ -1,7 +1,6 @@
 """The record from which an env's recent past can be played again."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -30,7 +29,7 @@ class ActionLog:
     """
 
     def __init__(self, actions: Actions, overlap: bool) -> None:
-        self._type: Any = np.float64 if actions.continuous else np.int64
+        self._type = actions.exact_type
         self._step_bytes, self._overlap = 8 * actions.size, overlap
         self._stretches: list[_Stretch] = []  # empty if there has been too much to keep
 
@@ -51,9 +50,9 @@ class ActionLog:
 
     def add(self, action: np.ndarray) -> None:
         if self._stretches:
-            stretch = self._stretches[-1]
-            stretch.actions += action.astype(self._type, copy=False).tobytes()
-            if len(stretch.actions) > MOST_REPLAYED * self._step_bytes:
+            recorded = self._stretches[-1].actions
+            recorded += np.asarray(action, self._type).tobytes()
+            if len(recorded) > MOST_REPLAYED * self._step_bytes:
                 self.clear()
 
     def end_episode(self, total_reward: float) -> None:

@@ -1,68 +1,20 @@
 """N copies of an env, stepped together in this process."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import NamedTuple, Protocol
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
 from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State, check_storable
+from rlrun.envs.batch import Step, View
 from rlrun.envs.checked import Episode
 from rlrun.envs.interference import CannotCoexist
-from rlrun.envs.observations import Obs
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.resumable import ResumableEnv
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import RunError
 from rlrun.exactness.inventory import BulkChecksums
-
-
-class View(NamedTuple):
-    """What N agents see."""
-
-    obs: Obs
-    mask: np.ndarray | None  # (N, sum(counts))
-
-    @staticmethod
-    def single(obs: Obs, mask: np.ndarray | None) -> "View":
-        """A batch of one, without a copy."""
-        return View(
-            {n: part[None] for n, part in obs.items()}, None if mask is None else mask[None]
-        )
-
-
-class Step(NamedTuple):
-    """What one action in each of N envs led to."""
-
-    successor: View  # where the actions led, before any reset
-    reward: np.ndarray  # (N,)
-    terminated: np.ndarray  # (N,) the return ends here
-    ended: np.ndarray  # (N,) the episode ends here, so the env was reset
-    episodes: list[Episode]
-    valid: np.ndarray | None = None  # (N,) the step may be learned from; None if all may
-
-
-class Envs(Protocol):
-    """N copies of a Python env. `view` is what the agents see now."""
-
-    view: View
-
-    def step(self, actions: np.ndarray) -> Step:
-        """Takes actions of shape (N, size), and resets each env whose episode ends."""
-
-    def shielding_generators(self) -> AbstractContextManager[None]:
-        """Wraps an evaluation env, which may share a class's or a module's generator with these."""
-
-    def regrets(self) -> list[float]:
-        """The total so far of each env that reports `info["regret"]`."""
-
-    def states(self) -> list[State]: ...
-
-    def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
-        """For each env: whether a new episode had to begin, and what is not as it was."""
-
-    def close(self) -> None: ...
 
 
 def env_seed(seed: int, index: int) -> int:
@@ -98,30 +50,42 @@ class LocalEnvs:
         for env in self.members.values():
             if not env.is_well_known:
                 env.watch(bulk)
-        self.view = self._current_view()
+        self.view = View.zeros(spaces, len(self.members))
+        self.latest = Step.zeros(spaces, len(self.members))
+        self._successors_to_view = list(
+            zip(self.latest.successor.arrays(), self.view.arrays(), strict=True)
+        )
+        self._rows = [
+            (row, index, env, _RowWriter(self.latest.successor, row))
+            for row, (index, env) in enumerate(self.members.items())
+        ]
+        self._view_writers = [_RowWriter(self.view, row) for row in range(len(self.members))]
+        self._show_all()
 
     def step(self, actions: np.ndarray) -> Step:
-        size = len(actions)
-        successors, episodes = [], []
-        any_reset, valid = False, None
-        rewards, terminated, ended = np.empty(size), np.empty(size, bool), np.empty(size, bool)
-        for row, (index, env) in enumerate(self.members.items()):
+        _, reward, terminated, ended, _, _ = latest = self.latest
+        episodes: list[Episode] = []
+        restarted, valid = [], None
+        for row, index, env, successor in self._rows:
             try:
-                rewards[row], terminated[row], ended[row] = _, _, over = env.step(actions[row])
-                successors.append((env.obs, env.mask))
+                reward[row], terminated[row], is_over = env.step(actions[row])
+                ended[row] = is_over
+                successor.write(env)
                 if not env.is_valid:
-                    valid = np.ones(size, bool) if valid is None else valid
+                    valid = np.ones(len(ended), bool) if valid is None else valid
                     valid[row] = False
-                if over:
+                if is_over:
                     if env.is_valid:
                         episodes.append(env.episode)
                     env.reset()
-                    any_reset = True
+                    restarted.append((row, env))
             except RunError as error:
                 raise self._blame(index, error) from None
-        successor = _gather(successors)
-        self.view = self._current_view() if any_reset else successor
-        return Step(successor, rewards, terminated, ended, episodes, valid)
+        for source, target in self._successors_to_view:
+            target[...] = source
+        for row, env in restarted:
+            self._view_writers[row].write(env)
+        return Step(*latest[:4], episodes, valid) if episodes or valid is not None else latest
 
     @contextmanager
     def shielding_generators(self) -> Iterator[None]:
@@ -144,23 +108,30 @@ class LocalEnvs:
             env.settle(state, _restart_seed(self._seed, index, step))
             for (index, env), state in zip(self.members.items(), states, strict=True)
         ]
-        self.view = self._current_view()
+        self._show_all()
         return results
 
     def close(self) -> None:
         for env in self.members.values():
             env.close()
 
-    def _current_view(self) -> View:
-        return _gather([(env.obs, env.mask) for env in self.members.values()])
+    def _show_all(self) -> None:
+        for writer, env in zip(self._view_writers, self.members.values(), strict=True):
+            writer.write(env)
 
     def _blame(self, index: int, error: RunError) -> RunError:
         return RunError(f"Env {index} of {self._id}: {error}.")
 
 
-def _gather(seen: list[tuple[Obs, np.ndarray | None]]) -> View:
-    first, mask = seen[0]
-    if len(seen) == 1:  # the usual case, in which a copy would show in the step rate
-        return View.single(first, mask)
-    obs = {name: np.array([each[name] for each, _ in seen]) for name in first}
-    return View(obs, None if mask is None else np.array([each for _, each in seen]))
+class _RowWriter:
+    """Copies what one env shows into its row of a view."""
+
+    def __init__(self, view: View, row: int) -> None:
+        self._parts = [(name, part[row]) for name, part in view.obs.items()]
+        self._mask = None if view.mask is None else view.mask[row]
+
+    def write(self, env: ResumableEnv) -> None:
+        for name, part in self._parts:
+            part[...] = env.obs[name]
+        if self._mask is not None:
+            self._mask[...] = env.mask

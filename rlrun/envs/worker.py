@@ -9,8 +9,11 @@ import time
 import traceback
 from multiprocessing.connection import Connection
 
+import numpy as np
+
 from rlrun.core.state import State
-from rlrun.envs.channel import receive, send
+from rlrun.envs.batch import Step
+from rlrun.envs.channel import memory_of, receive, send, send_raw
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.vector import LocalEnvs
@@ -23,27 +26,33 @@ def _serve(connection: Connection) -> None:
     order = receive(connection)
     recipe, spaces = Recipe(**order["recipe"]), Spaces.from_dict(order["spaces"])
     with contextlib.closing(LocalEnvs(recipe, spaces, order["seed"], order["indices"])) as envs:
-        send(connection, {"view": envs.view})
+        actions = np.zeros((len(envs.members), spaces.actions.size), spaces.actions.exact_type)
+        memory = memory_of([actions])
+        send_raw(connection, envs.view.arrays(), {})
         while True:
             try:
-                order = receive(connection)
+                order = receive(connection, memory)
             except (EOFError, ConnectionError):  # the trainer is done
                 return
-            send(connection, _answer(envs, order))
+            if "states" in order:
+                results = envs.restore(order["states"], order["step"])
+                note = {"results": results, "regrets": envs.regrets()}
+                send_raw(connection, envs.view.arrays(), note)
+            elif "save" in order:
+                send(connection, {"states": envs.states()})
+            else:
+                _answer_step(connection, envs, envs.step(actions))
 
 
-def _answer(envs: LocalEnvs, order: State) -> State:
-    if "actions" in order:
-        step = envs.step(order["actions"])
-        return {
-            "step": step,
-            "view": envs.view if step.ended.any() else None,
-            "regrets": envs.regrets(),
-        }
-    if "states" in order:
-        results = envs.restore(order["states"], order["step"])
-        return {"results": results, "view": envs.view, "regrets": envs.regrets()}
-    return {"states": envs.states()}
+def _answer_step(connection: Connection, envs: LocalEnvs, step: Step) -> None:
+    note: State = {}
+    if step.episodes:
+        note["episodes"] = step.episodes
+    if step.valid is not None:
+        note["valid"] = step.valid.tolist()
+    if regrets := envs.regrets():
+        note["regrets"] = regrets
+    send_raw(connection, [*envs.view.arrays(), *step.arrays()], note)
 
 
 def _exit_with(parent: int) -> None:

@@ -2,22 +2,24 @@
 
 import contextlib
 import os
+import select
 import signal
 import socket
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from multiprocessing.connection import Connection
 
 import numpy as np
 
 from rlrun.core.state import State
-from rlrun.envs.channel import receive, send
+from rlrun.envs.batch import Step, View
+from rlrun.envs.channel import memory_of, receive, send, send_raw
 from rlrun.envs.checked import Episode
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
-from rlrun.envs.vector import Step, View
 from rlrun.errors import ConfigError, RunError
 from rlrun.isolation.process import close_in_forks
 from rlrun.isolation.watchdog import waiting
@@ -25,11 +27,19 @@ from rlrun.isolation.watchdog import waiting
 _LEAST_SECONDS_TO_START = 60.0
 _LEAST_SECONDS_TO_RESTORE = 3600.0  # a replay takes as long as its episode did
 _SECONDS_TO_EXIT = 2.0
+_LONGEST_POLL = 2**31 - 1  # milliseconds
 
 
 class _Worker:
-    def __init__(self, number: int, indices: list[int], env_id: str) -> None:
+    """One subprocess, which fills the rows `indices` of `view` and `latest`."""
+
+    def __init__(
+        self, number: int, indices: list[int], env_id: str, view: View, latest: Step
+    ) -> None:
         self.indices = indices
+        self.rows = slice(indices[0], indices[-1] + 1)
+        self.view_memory = memory_of([array[self.rows] for array in view.arrays()])
+        self.step_memory = self.view_memory + memory_of([a[self.rows] for a in latest.arrays()])
         self._name = f"Env worker {number} (envs {', '.join(map(str, indices))} of {env_id})"
         ours, theirs = socket.socketpair()
         with theirs:
@@ -48,21 +58,27 @@ class _Worker:
             )
         self.connection = Connection(ours.detach())
         close_in_forks(self.connection)
+        self._poller = select.poll()  # `Connection.poll` would make a new one for each step
+        self._poller.register(self.connection, select.POLLIN)
 
     def ask(self, message: State) -> None:
         with contextlib.suppress(ConnectionError):  # `answer` will say what became of it
             send(self.connection, message)
 
-    def answer(self, timeout: float) -> State:
+    def ask_to_step(self, actions: np.ndarray) -> None:
+        with contextlib.suppress(ConnectionError):
+            send_raw(self.connection, [actions[self.rows]], {})
+
+    def answer(self, timeout: float, into: Sequence[memoryview] = ()) -> State:
         with waiting():
-            has_answered = self.connection.poll(timeout)
+            has_answered = self._poller.poll(min(1000 * timeout, _LONGEST_POLL))
         if not has_answered:
             raise RunError(
                 f"{self._name} gave no answer in {timeout:g} s. "
                 "If the env is that slow, raise env.worker_timeout."
             )
         try:
-            message = receive(self.connection)
+            message = receive(self.connection, into)
         except (EOFError, OSError):
             code = self.end(time.monotonic() + _SECONDS_TO_EXIT)
             how = f"of signal {-code}" if code < 0 else f"with exit code {code}"
@@ -87,32 +103,37 @@ class WorkerEnvs:
         self._timeout = recipe.worker_timeout
         self._workers: list[_Worker] = []
         self._regrets: list[float] = []
+        self._action_type = spaces.actions.exact_type
+        self.view = View.zeros(spaces, n_envs)
+        self.latest = Step.zeros(spaces, n_envs)
         order = {"recipe": asdict(recipe), "spaces": spaces.to_dict(), "seed": seed}
         try:
             for number, share in enumerate(np.array_split(range(n_envs), recipe.workers)):
-                self._workers.append(worker := _Worker(number, share.tolist(), recipe.id))
+                worker = _Worker(number, share.tolist(), recipe.id, self.view, self.latest)
+                self._workers.append(worker)
                 worker.ask(order | {"indices": worker.indices})
             patience = max(self._timeout, _LEAST_SECONDS_TO_START)
-            self.view = _joined([View(*w.answer(patience)["view"]) for w in self._workers])
+            for worker in self._workers:
+                worker.answer(patience, worker.view_memory)
         except BaseException:
             self.close()
             raise
 
     def step(self, actions: np.ndarray) -> Step:
+        actions = actions.astype(self._action_type, copy=False)
         for worker in self._workers:
-            worker.ask({"actions": actions[worker.indices]})
-        answers = [worker.answer(self._timeout) for worker in self._workers]
-        self._regrets = [regret for answer in answers for regret in answer["regrets"]]
-        steps = [Step(*answer["step"]) for answer in answers]
-        self.view = _joined([View(*(answer["view"] or answer["step"][0])) for answer in answers])
-        return Step(
-            _joined([View(*step.successor) for step in steps]),
-            np.concatenate([step.reward for step in steps]),
-            np.concatenate([step.terminated for step in steps]),
-            np.concatenate([step.ended for step in steps]),
-            [Episode(*episode) for step in steps for episode in step.episodes],
-            _joined_validity(steps),
-        )
+            worker.ask_to_step(actions)
+        episodes: list[Episode] = []
+        regrets, valid = [], None
+        for worker in self._workers:
+            note = worker.answer(self._timeout, worker.step_memory)
+            episodes += [Episode(*episode) for episode in note.get("episodes", ())]
+            regrets += note.get("regrets", [])
+            if "valid" in note:
+                valid = np.ones(len(actions), bool) if valid is None else valid
+                valid[worker.rows] = note["valid"]
+        self._regrets = regrets
+        return Step(*self.latest[:4], episodes, valid)
 
     def shielding_generators(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()  # they share no process with an evaluation env
@@ -122,7 +143,7 @@ class WorkerEnvs:
 
     def states(self) -> list[State]:
         for worker in self._workers:
-            worker.ask({})
+            worker.ask({"save": True})
         return [
             state for worker in self._workers for state in worker.answer(self._timeout)["states"]
         ]
@@ -130,12 +151,10 @@ class WorkerEnvs:
     def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
         for worker in self._workers:
             worker.ask({"states": [states[index] for index in worker.indices], "step": step})
-        answers = [
-            worker.answer(max(self._timeout, _LEAST_SECONDS_TO_RESTORE)) for worker in self._workers
-        ]
-        self.view = _joined([View(*answer["view"]) for answer in answers])
+        patience = max(self._timeout, _LEAST_SECONDS_TO_RESTORE)
+        answers = [worker.answer(patience, worker.view_memory) for worker in self._workers]
         self._regrets = [regret for answer in answers for regret in answer["regrets"]]
-        return [result for answer in answers for result in answer["results"]]
+        return [(began, why) for answer in answers for began, why in answer["results"]]
 
     def close(self) -> None:
         for worker in self._workers:
@@ -143,16 +162,3 @@ class WorkerEnvs:
         deadline = time.monotonic() + _SECONDS_TO_EXIT
         for worker in self._workers:
             worker.end(deadline)
-
-
-def _joined(views: list[View]) -> View:
-    obs = {name: np.concatenate([view.obs[name] for view in views]) for name in views[0].obs}
-    masks = [view.mask for view in views if view.mask is not None]
-    return View(obs, np.concatenate(masks) if masks else None)
-
-
-def _joined_validity(steps: list[Step]) -> np.ndarray | None:
-    if all(step.valid is None for step in steps):
-        return None
-    parts = [np.ones_like(step.ended) if step.valid is None else step.valid for step in steps]
-    return np.concatenate(parts)

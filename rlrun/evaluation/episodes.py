@@ -10,10 +10,10 @@ import numpy as np
 
 from rlrun.core.schedules import Schedule
 from rlrun.core.seeding import derive_seed
+from rlrun.envs.batch import View
 from rlrun.envs.checked import CheckedEnv, Episode
 from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.recipe import Recipe
-from rlrun.envs.vector import View
 from rlrun.errors import RunError
 from rlrun.experience.evaluation import Evaluation
 from rlrun.experience.exploration import Exploration

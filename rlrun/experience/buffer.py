@@ -11,10 +11,10 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from rlrun.core.state import State
+from rlrun.envs.batch import Step, View
 from rlrun.envs.normalization import ObservationScaler, RewardScaler
 from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
-from rlrun.envs.vector import Step, View
 from rlrun.experience.frames import FrameStore
 
 Array = TypeVar("Array")  # a NumPy array, which a traced method gets as a tensor

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+import numpy as np
+
 from rlrun.core.state import State
+from rlrun.envs.batch import Envs, Step
 from rlrun.envs.checked import Episode
-from rlrun.envs.vector import Envs
 from rlrun.errors import Abandoned, located
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.exploration import Exploration
@@ -48,15 +50,14 @@ class PythonCollector:
     ) -> None:
         self.envs, self._exploration, self._buffer = envs, exploration, buffer
         self._acting, self._is_stopping = acting, is_stopping
+        self._seen = envs.view.copy()
         self._lost: str | None = None  # why the envs cannot be saved
 
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
         episodes: list[Episode] = []
         deadline = time.perf_counter() + _LONGEST_CALL
         for _ in range(vector_steps):
-            view = self.envs.view
-            with self._acting:
-                actions = self._exploration.choose(view, self._buffer.time)
+            actions = self._choose()
             try:
                 step = self.envs.step(actions)
             except (Exception, Abandoned) as error:
@@ -65,8 +66,9 @@ class PythonCollector:
                     raise
                 self._give_up(error)
                 break
-            self._buffer.add(view, actions, step)
-            self._exploration.end_episodes(step.ended)
+            self._store(actions, step)
+            if self._exploration.process:
+                self._exploration.end_episodes(step.ended)
             episodes += step.episodes
             if (until_episode and episodes) or time.perf_counter() > deadline:
                 break
@@ -87,6 +89,15 @@ class PythonCollector:
 
     def close(self) -> None:
         self.envs.close()
+
+    def _choose(self) -> np.ndarray:
+        """The next actions, of shape (N, size). What the agents saw is kept for `_store`."""
+        self._seen = self.envs.view.copy()
+        with self._acting:
+            return self._exploration.choose(self._seen, self._buffer.time)
+
+    def _store(self, actions: np.ndarray, step: Step) -> None:
+        self._buffer.add(self._seen, actions, step)
 
     def _give_up(self, error: BaseException) -> None:
         """What was learned is whole, since a step reaches the buffer only once it is complete."""

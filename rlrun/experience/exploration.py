@@ -11,10 +11,10 @@ import numpy as np
 from rlrun.core.schedules import Schedule
 from rlrun.core.seeding import stream
 from rlrun.core.state import State
-from rlrun.envs.vector import View
+from rlrun.envs.batch import View
 from rlrun.policy import Policy
 
-_BLOCK = 256  # vector steps drawn at once; changing it changes every seeded run
+DRAWS_A_BLOCK = 256  # vector steps drawn at once; changing it changes every seeded run
 
 
 class Draws(NamedTuple):
@@ -23,6 +23,7 @@ class Draws(NamedTuple):
     explore: np.ndarray  # (K, N) whether to take a random action
     uniform: np.ndarray  # (K, N, size) which one
     noise: np.ndarray  # (K, N, size) for the policy's own sampling
+    n_random: list[int]  # how many of the N explore, in each vector step
 
 
 class OrnsteinUhlenbeck:
@@ -72,20 +73,19 @@ class Exploration:
 
     def draws(self, time: int) -> tuple[Draws, int]:
         """The block that holds vector step `time`, and its row there."""
-        block, row = divmod(time, _BLOCK)
+        block, row = divmod(time, DRAWS_A_BLOCK)
         if block != self._block:
             self._block, self._draws = block, self._draw(block)
         return self._draws, row
 
     def choose(self, view: View, time: int, greedy: bool = False) -> np.ndarray:
         draws, row = self.draws(time)
-        explore = draws.explore[row]
-        n_random = np.count_nonzero(explore)
-        if n_random == len(explore):
+        if draws.n_random[row] == self._n_envs:
             return self._actions.random(draws.uniform[row], view.mask)
         noise = self.process.advance(draws.noise[row]) if self.process else draws.noise[row]
         chosen = self._policy.choose(view.obs, view.mask, None if greedy else noise)
-        if n_random:
+        if draws.n_random[row]:
+            explore = draws.explore[row]
             chosen[explore] = self._actions.random(draws.uniform[row], view.mask)[explore]
         return chosen
 
@@ -102,11 +102,11 @@ class Exploration:
 
     def _draw(self, block: int) -> Draws:
         rng = stream(self._seed, "exploration", block)
-        steps = np.arange(block * _BLOCK, (block + 1) * _BLOCK) * self._n_envs
+        steps = np.arange(block * DRAWS_A_BLOCK, (block + 1) * DRAWS_A_BLOCK) * self._n_envs
         chance = np.where(steps < self._random_steps, 1.0, self.epsilon.at(steps))
-        explore = rng.random((_BLOCK, self._n_envs)) < chance[:, None]
-        uniform = rng.random((_BLOCK, self._n_envs, self._actions.size))
+        explore = rng.random((DRAWS_A_BLOCK, self._n_envs)) < chance[:, None]
+        uniform = rng.random((DRAWS_A_BLOCK, self._n_envs, self._actions.size))
         noise = rng.standard_normal(uniform.shape) if self._actions.continuous else uniform
         if extra := getattr(self._policy.learner, "extra_normals", 0):
             noise = np.concatenate([noise, rng.standard_normal((*explore.shape, extra))], axis=2)
-        return Draws(explore, uniform, noise)
+        return Draws(explore, uniform, noise, explore.sum(axis=1).tolist())

@@ -14,8 +14,9 @@ import onnxruntime
 
 from rlrun.assemble.loading import Saved, same_env
 from rlrun.core.seeding import stream
+from rlrun.envs.batch import View
 from rlrun.envs.checked import CheckedEnv
-from rlrun.envs.vector import View
+from rlrun.envs.observations import Obs
 from rlrun.errors import RunError
 from rlrun.export.spaces import input_name, input_type
 
@@ -91,6 +92,7 @@ class _RawEnv(CheckedEnv):
 
     def reset(self, seed: int | None = None) -> None:
         self.raw = []
+        self._encode = self._record
         super().reset(seed)
 
     def inputs(self) -> dict[str, np.ndarray]:
@@ -101,7 +103,7 @@ class _RawEnv(CheckedEnv):
             found[input_name(entry)] = stacked if len(frames) > 1 else stacked[0]
         return found
 
-    def _show(self, frames: Any, observation: Any, *rest: Any, **named: Any) -> None:
-        latest = copy.deepcopy(observation)
-        self.raw = [*self.raw[1:], latest] if self.raw else [latest] * len(frames)
-        super()._show(frames, observation, *rest, **named)
+    def _record(self, observation: Any) -> Obs:
+        latest, observations = copy.deepcopy(observation), self.spaces.observations
+        self.raw = [*self.raw[1:], latest] if self.raw else [latest] * observations.stack
+        return observations.encode(observation)

@@ -5,10 +5,10 @@ from gymnasium.spaces import Box, Discrete
 import rlrun
 from rlrun.algos.dqn import DQN
 from rlrun.envs.actions import describe_actions
+from rlrun.envs.batch import Step, View
 from rlrun.envs.normalization import ObservationScaler, RewardScaler
 from rlrun.envs.observations import describe_observations
 from rlrun.envs.spaces import Spaces
-from rlrun.envs.vector import Step, View
 from rlrun.errors import RunError
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.samplers import Sampler

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlrun.envs.actions import describe_actions
+from rlrun.envs.batch import Step, View
 from rlrun.envs.normalization import Moments, ObservationScaler, RewardScaler
 from rlrun.envs.observations import describe_observations
 from rlrun.envs.spaces import Spaces
-from rlrun.envs.vector import Step, View
 from rlrun.experience.buffer import Buffer
 
 

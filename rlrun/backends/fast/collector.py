@@ -129,7 +129,9 @@ class NativeCollector:
         process = self._exploration.process or _NO_PROCESS
         self._block = block
         self._draws = ExplorationDraws(
-            *block,
+            block.explore,
+            block.uniform,
+            block.noise,
             process.state,
             process.correlation,
             process.noise_scale,

@@ -37,6 +37,7 @@ U64x2 = Annotated[np.ndarray, numba.uint64[:, ::1]]
 Bool = Annotated[np.ndarray, numba.boolean[::1]]
 Boolx2 = Annotated[np.ndarray, numba.boolean[:, ::1]]
 Floats = Annotated[np.ndarray, numba.types.CPointer(numba.float32)]  # for instructions only
+Bytes = Annotated[np.ndarray, numba.types.CPointer(numba.uint8)]
 Integers = Annotated[np.ndarray, numba.types.CPointer(numba.int64)]
 
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}

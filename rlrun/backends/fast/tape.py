@@ -1,6 +1,8 @@
 """A tape: a table of instructions with the addresses of their matrices, which one call replays."""
 
+import functools
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -39,9 +41,7 @@ class Tape:
         self.table = np.zeros((len(steps), 1 + _ARGUMENTS), np.int64)
         for row, (instruction, arguments) in zip(self.table, steps, strict=True):
             row[: 1 + len(arguments)] = instruction.address, *map(_word, arguments)
-
-    def replay(self) -> None:
-        _replay_from_python(self.table)
+        self.replay: Callable[[], None] = functools.partial(_replay_from_python, self.table)
 
 
 def _word(argument: Storage | int) -> int:

@@ -1,0 +1,93 @@
+"""What a batch of N envs shows and gives, and the interface of any such batch."""
+
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from rlrun.core.state import State
+from rlrun.envs.checked import Episode
+from rlrun.envs.observations import Obs
+from rlrun.envs.spaces import Spaces
+
+
+class View(NamedTuple):
+    """What N agents see."""
+
+    obs: Obs
+    mask: np.ndarray | None  # (N, sum(counts))
+
+    @staticmethod
+    def single(obs: Obs, mask: np.ndarray | None) -> "View":
+        """A batch of one, without a copy."""
+        return View(
+            {n: part[None] for n, part in obs.items()}, None if mask is None else mask[None]
+        )
+
+    @staticmethod
+    def zeros(spaces: Spaces, count: int) -> "View":
+        observations = spaces.observations
+        types = {name: entry.dtype for name, entry in observations.images.items()}
+        obs = {
+            name: np.zeros((count, *shape), types.get(name, observations.dtype))
+            for name, shape in observations.shapes.items()
+        }
+        choices = sum(spaces.actions.counts)
+        return View(obs, np.zeros((count, choices), bool) if spaces.mask else None)
+
+    def arrays(self) -> list[np.ndarray]:
+        """Each part of the observation, and then any mask."""
+        return [*self.obs.values()] if self.mask is None else [*self.obs.values(), self.mask]
+
+    def copy(self) -> "View":
+        obs = {name: part.copy() for name, part in self.obs.items()}
+        return View(obs, None if self.mask is None else self.mask.copy())
+
+
+class Step(NamedTuple):
+    """What one action in each of N envs led to."""
+
+    successor: View  # where the actions led, before any reset
+    reward: np.ndarray  # (N,)
+    terminated: np.ndarray  # (N,) the return ends here
+    ended: np.ndarray  # (N,) the episode ends here, so the env was reset
+    episodes: list[Episode]
+    valid: np.ndarray | None = None  # (N,) the step may be learned from; None if all may
+
+    @staticmethod
+    def zeros(spaces: Spaces, count: int) -> "Step":
+        reward = np.zeros(count, spaces.observations.dtype)
+        flags = np.zeros(count, bool), np.zeros(count, bool)
+        return Step(View.zeros(spaces, count), reward, *flags, episodes=[])
+
+    def arrays(self) -> list[np.ndarray]:
+        """Those that every step has."""
+        return [*self.successor.arrays(), self.reward, self.terminated, self.ended]
+
+
+class Envs(Protocol):
+    """N copies of a Python env. `view` is what the agents see now.
+
+    The arrays of `view` and `latest` never move, so compiled code may keep their addresses. Each
+    step writes over them.
+    """
+
+    view: View
+    latest: Step  # with no episodes
+
+    def step(self, actions: np.ndarray) -> Step:
+        """Takes actions of shape (N, size), and resets each env whose episode ends. The result
+        has the arrays of `latest`."""
+
+    def shielding_generators(self) -> AbstractContextManager[None]:
+        """Wraps an evaluation env, which may share a class's or a module's generator with these."""
+
+    def regrets(self) -> list[float]:
+        """The total so far of each env that reports `info["regret"]`."""
+
+    def states(self) -> list[State]: ...
+
+    def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
+        """For each env: whether a new episode had to begin, and what is not as it was."""
+
+    def close(self) -> None: ...
