@@ -12,6 +12,7 @@ _PUBLIC = {
     "Cadence": "rlrun.algos.base",
     "Callback": "rlrun.callbacks",
     "Column": "rlrun.experience.buffer",
+    "CompiledEnv": "rlrun.envs.compiled",
     "Config": "rlrun.api.config",
     "ConfigError": "rlrun.errors",
     "DeepAlgorithm": "rlrun.algos.deep",
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from rlrun.backends.torch.adam import Adam as Adam
     from rlrun.backends.torch.learner import TorchLearner as TorchLearner
     from rlrun.callbacks import Callback as Callback
+    from rlrun.envs.compiled import CompiledEnv as CompiledEnv
     from rlrun.errors import ConfigError as ConfigError
     from rlrun.errors import RunError as RunError
     from rlrun.experience.buffer import Column as Column

@@ -40,6 +40,7 @@ def place_of(error: BaseException) -> str:
 
 def at_line(file: str, number: int, text: str) -> ConfigError:
     """An error that names a line of the user's code, and quotes it."""
+    linecache.checkcache(file)  # it may have been edited since it was last quoted
     quoted = linecache.getline(file, number).strip()
     return ConfigError(f"{file}, line {number}: {text}\n    {quoted}")
 

@@ -1,6 +1,6 @@
 """Times rlrun's backends against Stable-Baselines3 (SB3), and RLtools where it is installed.
 
-    scripts/setup bench box2d && .venv/bin/python scripts/benchmark.py [WORKLOAD ...]
+    scripts/setup bench box2d mujoco && .venv/bin/python scripts/benchmark.py [WORKLOAD ...]
 
 Every run is a new process on one core with one thread. The contestants take turns, so that a
 noisy machine slows them alike. docs/performance.md has the method and the current figures.

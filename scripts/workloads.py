@@ -3,7 +3,7 @@
 What a workload leaves out has SB3's default; `rlrun_settings` sets any that differs in rlrun.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 
@@ -16,6 +16,7 @@ class Workload:
     n_envs: int = 1
     width: int = 64
     epsilon: tuple[float, int] | None = None  # its final value, and the steps to get there
+    native: bool = True  # whether rlrun may use its compiled version of the env
 
     @property
     def batch_size(self) -> int:
@@ -40,6 +41,8 @@ class Workload:
         settings = [f"algo.{key.replace('learning_rate', 'lr')}={v}" for key, v in algo.items()]
         if self.epsilon:
             settings.append("callbacks.epsilon={{final:{},decay_steps:{}}}".format(*self.epsilon))
+        if not self.native:
+            settings.append("env.native=false")
         common = f"algo={self.algo} env={self.env} total_steps={self.steps} n_envs={self.n_envs}"
         return [*common.split(), *settings, "preset=none", "callbacks.eval=null", "threads=1"]
 
@@ -81,4 +84,10 @@ WORKLOADS = {
         {"n_steps": 1024, "batch_size": 64, "n_epochs": 4},
         n_envs=16,
     ),
+}
+WORKLOADS |= {
+    "dqn-python": replace(WORKLOADS["dqn-small"], native=False),
+    "ppo-python": replace(WORKLOADS["ppo-small"], native=False),
+    "ppo-cheetah": Workload("ppo", "HalfCheetah-v5", 20_480, {"n_steps": 2048, "batch_size": 64}),
+    "sac-cheetah": Workload("sac", "HalfCheetah-v5", 2000, {"batch_size": 256}, width=256),
 }

@@ -122,20 +122,27 @@ class WorkerSource(LocalSource):
 
 
 class NativeSource(LocalSource):
-    """The compiled copy of a classic-control env. Only rendering uses Gymnasium's."""
+    """A `CompiledEnv`, or the compiled version of a classic-control env. Rendering is in Python."""
 
     def make_collector(self, agent: Agent, is_stopping: Callable[[], bool]) -> Collector:
-        from rlrun.backends.fast.collector import NativeCollector
+        from rlrun.backends.fast.collector import NativeCollector, make_copy
+        from rlrun.backends.fast.compiled_envs import CompiledEnvs
 
         seeds = [env_seed(self.config.seed, index) for index in range(self.config.n_envs)]
-        return NativeCollector(self.env, seeds, agent.policy, agent.exploration, agent.buffer)
+        copies = [make_copy(self.env, self.config.env.for_copy(n), s) for n, s in enumerate(seeds)]
+        envs = CompiledEnvs(self.env, copies, "Env {}")
+        for index, seed in enumerate(seeds):
+            envs.reset(index, seed)
+        return NativeCollector(envs, agent.policy, agent.exploration, agent.buffer)
 
     def make_runner(self, env: EnvInfo, policy: Policy, render_mode: str | None) -> EpisodeRunner:
-        from rlrun.backends.fast.collector import NativeRunner
+        from rlrun.backends.fast.collector import NativeRunner, make_copy
+        from rlrun.backends.fast.compiled_envs import CompiledEnvs
 
-        if render_mode:
+        if render_mode or why_not_native(env):
             return super().make_runner(env, policy, render_mode)
-        return NativeRunner(self.env, policy)
+        copy = make_copy(env, env.recipe, derive_seed(self.config.seed, "evaluation env"))
+        return NativeRunner(CompiledEnvs(env, [copy], "The evaluation env"), policy)
 
 
 def open_source(config: RunConfig, dtype: str) -> EnvSource:
@@ -145,14 +152,22 @@ def open_source(config: RunConfig, dtype: str) -> EnvSource:
 
 
 def why_not_native(env: EnvInfo) -> str | None:
-    """A subclass, wrapper or kwarg must never get the stock env's compiled copy."""
-    recipe, stock = env.recipe, env.stock_class
+    """Returns the reason why an env must run in Python, or None if it can be compiled."""
+    recipe = env.recipe
     if not recipe.native:
         return "env.native=false"
-    is_altered = recipe.eval_kwargs or env.spaces.mask or env.spaces.observations.stack > 1
-    if is_altered or not stock or f"{stock.__module__}.{stock.__name__}" not in _NATIVE_ENVS:
-        return "only unaltered classic-control envs are compiled"
-    return "env.workers is set" if recipe.workers else None
+    if not (env.is_compiled_env or _is_unaltered_classic_control(env)):
+        return "it is neither an rlrun.CompiledEnv nor an unaltered classic-control env"
+    if env.spaces.observations.stack > 1:
+        return "env.frame_stack is set"
+    return "env.workers is set" if recipe.workers else env.alteration
+
+
+def _is_unaltered_classic_control(env: EnvInfo) -> bool:
+    """A subclass, wrapper or kwarg must never get the stock env's compiled version."""
+    if not (stock := env.stock_class) or env.recipe.eval_kwargs or env.spaces.mask:
+        return False
+    return f"{stock.__module__}.{stock.__name__}" in _NATIVE_ENVS
 
 
 def _inspection_seed(config: RunConfig) -> int:

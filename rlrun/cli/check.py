@@ -16,6 +16,7 @@ def run(arguments: list[str]) -> int:
 
     from rich.filesize import decimal
 
+    from rlrun.assemble.compiled_check import STEPS, compare_forms
     from rlrun.assemble.plan import make_plan
     from rlrun.assemble.training import build_run
     from rlrun.config.compose import Composer
@@ -28,7 +29,10 @@ def run(arguments: list[str]) -> int:
     config = resolve(composer, normalize(options.overrides, multirun=False))
     plan = make_plan(config, thorough=True)
     trial = try_env(plan.env, config.seed)
-    build_run(plan).close()  # networks, callbacks and workers get their say too
+    built = build_run(plan)  # networks, callbacks and workers get their say too
+    built.close()
+    is_compiled = plan.native and plan.env.is_compiled_env
+    agreement = compare_forms(plan, built.parts.policy) if is_compiled else None
 
     spaces, limit = plan.env.spaces, plan.env.step_limit
     inputs = ", ".join(f"{name} {shape}" for name, shape in spaces.observations.shapes.items())
@@ -46,6 +50,15 @@ def run(arguments: list[str]) -> int:
     say("\n".join(plan.notices()))
     say(f"Memory: {decimal(sum(plan.memory.values()))} of {decimal(available_bytes())}")
     say(f"Random play: {played}")
+    if agreement:
+        rates = f"{agreement.compiled_rate:,.0f} a second, against {agreement.python_rate:,.0f}"
+        verdict = "differ from" if agreement.difference else "equal"
+        say(f"Compiled: {STEPS:,} steps {verdict} the Python form's, at {rates}")
+        if agreement.difference:
+            log.warning(
+                f"The two forms of the env differ: {agreement.difference}. Look for whole numbers "
+                "beyond 64 bits, or a global that changes. In a chaotic env, rounding is enough."
+            )
     flags = [episode.success for episode in trial.episodes if episode.success is not None]
     succeeded = f"true in {sum(flags)} of {len(flags)} episodes" if flags else "not given"
     say(f'info["is_success"]: {succeeded}')

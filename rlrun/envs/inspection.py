@@ -9,9 +9,10 @@ from gymnasium.envs.registration import EnvSpec
 from rlrun.envs import atari
 from rlrun.envs.actions import describe_actions
 from rlrun.envs.checked import close_env
+from rlrun.envs.compiled import CompiledEnv, overridden_method
 from rlrun.envs.lookup import find_env
-from rlrun.envs.make import is_well_known, make_env, reset_env, wrappers_of
-from rlrun.envs.masks import check_mask, find_mask
+from rlrun.envs.make import ONLY_LIMITING, is_well_known, make_env, reset_env, wrappers_of
+from rlrun.envs.masks import MaskSource, check_mask, find_mask
 from rlrun.envs.observations import describe_observations
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
@@ -38,6 +39,8 @@ class EnvInfo:
     replays_log: bool
     is_well_known: bool  # none of the user's code is part of it
     spaces_shown: str
+    is_compiled_env: bool = False  # a `CompiledEnv`
+    alteration: str | None = None  # what of such an env its compiled functions would bypass
 
 
 def inspect_env(recipe: Recipe, seed: int, dtype: str) -> EnvInfo:
@@ -124,7 +127,22 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         bool(table and table.replays_log),
         is_well_known(recipe, env),
         f"{env.observation_space} observations and {env.action_space} actions",
+        isinstance(env.unwrapped, CompiledEnv),
+        _alteration(env, mask),
     )
+
+
+def _alteration(env: gym.Env[Any, Any], mask: MaskSource | None) -> str | None:
+    if not isinstance(core := env.unwrapped, CompiledEnv):
+        return None
+    if method := overridden_method(core):
+        return f"it has a {method}() of its own"
+    if mask and str(mask) != "action_masks()":
+        return f"its mask is in {mask}"
+    for layer in wrappers_of(env):
+        if type(layer) not in ONLY_LIMITING:
+            return f"it is wrapped in {type(layer).__name__}"
+    return None
 
 
 def _first_reset(env: gym.Env[Any, Any], recipe: Recipe, seed: int) -> tuple[Any, dict[str, Any]]:

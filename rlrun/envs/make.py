@@ -32,6 +32,10 @@ class _AnnouncedLimit(gym.wrappers.TimeLimit[Any, Any]):
         return self.env.step(action)
 
 
+ONLY_LIMITING = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, _AnnouncedLimit)
+"""The wrappers that change nothing of an env but the length of its episodes."""
+
+
 def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any]:
     """Call it inside the sandbox that the env is to live in."""
     source = find_env(recipe.id)

@@ -67,8 +67,6 @@ class PythonCollector:
                 self._give_up(error)
                 break
             self._store(actions, step)
-            if self._exploration.process:
-                self._exploration.end_episodes(step.ended)
             episodes += step.episodes
             if (until_episode and episodes) or time.perf_counter() > deadline:
                 break
@@ -98,6 +96,7 @@ class PythonCollector:
 
     def _store(self, actions: np.ndarray, step: Step) -> None:
         self._buffer.add(self._seen, actions, step)
+        self._exploration.end_episodes(step.ended)
 
     def _give_up(self, error: BaseException) -> None:
         """What was learned is whole, since a step reaches the buffer only once it is complete."""

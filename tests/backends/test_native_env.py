@@ -1,6 +1,5 @@
 """The native env equals Gymnasium's, and is used only where it does."""
 
-import functools
 import os
 import re
 import subprocess
@@ -15,8 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlrun.assemble.plan import make_plan
-from rlrun.backends.fast import classic_control, pcg
-from rlrun.backends.fast.jit import kernel
+from rlrun.backends.fast import classic_control
 from tests.support import (
     REPOSITORY,
     assert_same_run,
@@ -32,45 +30,32 @@ class HeavyCartPole(CartPoleEnv):
     pass
 
 
-@given(st.integers(0, 2**63))
-def test_the_generator_equals_numpys(seed):
-    rng = pcg.seeded(seed)
-    ours = [pcg.uniform(rng, -3.0, 5.0) for _ in range(50)]
-    assert ours == pytest.approx(np.random.default_rng(seed).uniform(-3, 5, 50), abs=1e-14)
-
-
 ENVS = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1"]
-
-
-@functools.cache
-def compiled_physics(name):
-    step, reset, angles = classic_control.ENVS[name]
-    return kernel(step), kernel(reset), angles
 
 
 @pytest.mark.parametrize("name", ENVS)
 @given(seed=st.integers(0, 2**31), reach=st.sampled_from([0, 1, 9]))
 def test_steps_and_resets_equal_gymnasiums(name, seed, reach):
     """With a `reach`, it jumps to far-off states, to meet the walls, goals and speed limits."""
-    env, state, rng = gym.make(name).unwrapped, np.zeros(4), pcg.seeded(seed)
-    step, reset, angles = compiled_physics(type(env).__name__)
+    env = gym.make(name).unwrapped
+    ours = classic_control.ENVS[type(env).__name__]()
+    ours.observation_space, ours.action_space = env.observation_space, env.action_space
     dice = np.random.default_rng(seed)
     env.action_space.seed(seed)
     obs, _ = env.reset(seed=seed)
-    reset(state, rng)
+    seen, _ = ours.reset(seed=seed)
     for time in range(40):
-        classic_control.observe(angles, state, seen := np.zeros_like(obs))
         np.testing.assert_allclose(seen, obs, rtol=1e-5, atol=1e-5)
         if reach and time % 4 == 0:
             far = dice.uniform(-reach, reach, len(env.state))
             env.state = far.clip(-1, 1) * [0.9, 0.07] - [0.3, 0] if "Mountain" in name else far
-        state[: len(env.state)], action = env.state, env.action_space.sample()
+        ours.state[:], action = env.state, env.action_space.sample()
         obs, reward, terminated, _, _ = env.step(action)
-        paid, over = step(state, float(np.sum(action)))
+        seen, paid, over, _, _ = ours.step(action)
         assert (paid, over) == (pytest.approx(reward), terminated)
         if terminated:
             obs, _ = env.reset()
-            reset(state, rng)
+            seen, _ = ours.reset()
 
 
 @pytest.mark.parametrize("name", ENVS[1:])

@@ -32,12 +32,11 @@ F64x2 = Annotated[np.ndarray, numba.float64[:, ::1]]
 F64x3 = Annotated[np.ndarray, numba.float64[:, :, ::1]]
 I64 = Annotated[np.ndarray, numba.int64[::1]]
 I64x2 = Annotated[np.ndarray, numba.int64[:, ::1]]
-U64 = Annotated[np.ndarray, numba.uint64[::1]]
-U64x2 = Annotated[np.ndarray, numba.uint64[:, ::1]]
 Bool = Annotated[np.ndarray, numba.boolean[::1]]
 Boolx2 = Annotated[np.ndarray, numba.boolean[:, ::1]]
 Floats = Annotated[np.ndarray, numba.types.CPointer(numba.float32)]  # for instructions only
 Bytes = Annotated[np.ndarray, numba.types.CPointer(numba.uint8)]
+Doubles = Annotated[np.ndarray, numba.types.CPointer(numba.float64)]
 Integers = Annotated[np.ndarray, numba.types.CPointer(numba.int64)]
 
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
@@ -68,6 +67,16 @@ def vector_kernel(function: Function) -> Function:
 def instruction(function: Callable[..., None]) -> Instruction:
     """Keeps the order of the arithmetic, but may fuse a multiply with an add."""
     return _compile_instruction(function, {"contract"})
+
+
+def exact_instruction(function: Callable[..., None]) -> Instruction:
+    """Rounds after each operation, as NumPy does."""
+    return _compile_instruction(function, False)
+
+
+def guarded_instruction(function: Callable[..., None]) -> Instruction:
+    """An exact one for calling the user's code, which may allocate, and has its indices checked."""
+    return _compile_instruction(function, False, _nrt=True, boundscheck=True)
 
 
 def vector_instruction(function: Callable[..., None]) -> Instruction:
@@ -117,19 +126,24 @@ def _argument_types(function: Callable[..., Any], hints: tuple[Any, ...] = ()) -
     return tuple(map(_numba_type, hints))
 
 
-def _compile_instruction(function: Callable[..., None], fastmath: set[str]) -> Instruction:
+def _compile_instruction(
+    function: Callable[..., None], fastmath: bool | set[str], **options: bool
+) -> Instruction:
     signature = numba.void(*_argument_types(function))
-    _KEPT_ALIVE.append(compiled := _compile(function, numba.cfunc, signature, fastmath))
+    _KEPT_ALIVE.append(compiled := _compile(function, numba.cfunc, signature, fastmath, **options))
     return Instruction(function, compiled.address)
 
 
 def _compile(
-    function: Callable[..., Any], decorator: Any, signature: Any, fastmath: bool | set[str]
+    function: Callable[..., Any],
+    decorator: Any,
+    signature: Any,
+    fastmath: bool | set[str],
+    **options: bool,
 ) -> Any:
     # Without numba's runtime a kernel cannot allocate, and counts no references.
-    jit = functools.partial(
-        decorator, signature, fastmath=fastmath, error_model="numpy", _nrt=False
-    )
+    options = {"_nrt": False} | options
+    jit = functools.partial(decorator, signature, fastmath=fastmath, error_model="numpy", **options)
     folder = _cache_folder()
     # numba reads the folder when a function is decorated; other users of numba keep theirs.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder

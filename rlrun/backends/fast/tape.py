@@ -32,6 +32,12 @@ class Step(NamedTuple):
     arguments: tuple[Storage | int, ...]
 
 
+def step_on(called: Instruction, *arguments: np.ndarray | int) -> Step:
+    """A step whose arguments are whole numbers, and arrays that exist already."""
+    words = (Storage(a.size, a) if isinstance(a, np.ndarray) else int(a) for a in arguments)
+    return Step(called, tuple(words))
+
+
 class Tape:
     """Steps that are ready to be replayed."""
 
@@ -66,7 +72,7 @@ def _lend_memory(steps: list[Step]) -> None:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _call(_: Any, row: Any) -> Any:
+def call(_: Any, row: Any) -> Any:
     """Calls the function at row[0] with the rest of the row. In C's calling conventions pointers
     and whole numbers travel alike, and a function ignores any that it does not take."""
 
@@ -86,7 +92,7 @@ def _call(_: Any, row: Any) -> Any:
 def replay(table: I64x2) -> None:
     """Calls the instruction in each row of the table."""
     for step in range(len(table)):
-        _call(table[step])
+        call(table[step])
 
 
 _replay_from_python = unchecked(replay)

@@ -1,0 +1,137 @@
+"""Compiles the static methods of a `CompiledEnv` into instructions."""
+
+import re
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import carray
+
+from rlrun.backends.fast.compat import generator_at, read_only
+from rlrun.backends.fast.jit import Bytes, Doubles, Instruction, Integers, guarded_instruction
+from rlrun.backends.fast.user_functions import UserFunction
+from rlrun.envs.compiled import CompiledEnv
+from rlrun.errors import ConfigError, at_line
+
+# What an instruction leaves in `result`. One that raises an error never sets RETURNED.
+RETURNED, REWARD, TERMINATED = range(3)
+
+user: Any = None  # each copy of the functions below has the user's function under this name
+
+_COMPILED: dict[str, Instruction] = {}
+_NUMBAS_PREAMBLE = re.compile(r"Failed in nopython mode|During:|Internal error at|\s*$")
+
+
+class EnvFunctions(NamedTuple):
+    """The instructions of one env class, and a digest of all their code."""
+
+    start: Instruction
+    advance: Instruction
+    observe: Instruction
+    mask: Instruction | None
+    digest: str
+
+
+def compile_functions(kind: type[CompiledEnv], continuous: bool, masked: bool) -> EnvFunctions:
+    """Refuses code that numba cannot compile, at the user's own line."""
+    callers: dict[str, Callable[..., None]] = {
+        "start": _start,
+        "advance": _advance_by_reals if continuous else _advance_by_choices,
+        "observe": _observe,
+        **({"mask": _mask} if masked else {}),
+    }
+    functions = {name: UserFunction(getattr(kind, name)) for name in callers}
+    found = {name: _compile(callers[name], each, kind) for name, each in functions.items()}
+    digest = " ".join(each.digest for each in functions.values())
+    return EnvFunctions(
+        found["start"], found["advance"], found["observe"], found.get("mask"), digest
+    )
+
+
+def _start(
+    result: Doubles, state: Doubles, size: int, params: Doubles, count: int, rng: Integers
+) -> None:
+    for index in range(size):
+        state[index] = 0
+    user(carray(state, size), read_only(carray(params, count)), generator_at(rng))
+    result[RETURNED] = 1
+
+
+def _advance_by_choices(
+    result: Doubles,
+    state: Doubles,
+    size: int,
+    params: Doubles,
+    count: int,
+    rng: Integers,
+    action: Integers,
+    width: int,
+) -> None:
+    given, fixed = read_only(carray(action, width)), read_only(carray(params, count))
+    reward, terminated = user(carray(state, size), given, fixed, generator_at(rng))
+    result[REWARD] = reward
+    result[TERMINATED] = 1 if terminated else 0
+    result[RETURNED] = 1
+
+
+_advance_by_reals = types.FunctionType(_advance_by_choices.__code__, globals(), "_advance_by_reals")
+_advance_by_reals.__annotations__ = _advance_by_choices.__annotations__ | {"action": Doubles}
+
+
+def _observe(
+    result: Doubles, state: Doubles, size: int, params: Doubles, count: int, obs: Doubles, n: int
+) -> None:
+    for index in range(n):
+        obs[index] = 0
+    user(read_only(carray(state, size)), read_only(carray(params, count)), carray(obs, n))
+    result[RETURNED] = 1
+
+
+def _mask(
+    result: Doubles, state: Doubles, size: int, params: Doubles, count: int, legal: Bytes, n: int
+) -> None:
+    for index in range(n):
+        legal[index] = 0
+    flags = carray(legal, n).view(np.bool_)
+    user(read_only(carray(state, size)), read_only(carray(params, count)), flags)
+    result[RETURNED] = 1
+
+
+def _compile(caller: Any, function: UserFunction, kind: type[CompiledEnv]) -> Instruction:
+    # The name picks the file in the cache, so that an edit to any of the code is noticed.
+    name = f"{re.sub(r'[^A-Za-z0-9]', '', kind.__name__)[:40]}{caller.__name__}_{function.digest}"
+    if name not in _COMPILED:
+        copy = types.FunctionType(caller.__code__, globals() | {"user": function.compiled}, name)
+        copy.__qualname__ = name
+        copy.__annotations__ = caller.__annotations__
+        try:
+            with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
+                _COMPILED[name] = guarded_instruction(copy)
+        except Exception as error:
+            raise _refusal(error, function) from None
+    return _COMPILED[name]
+
+
+def _refusal(error: Exception, function: UserFunction) -> ConfigError:
+    """numba's report runs to pages. The first cause and the first line of the user's tell most."""
+    original = function.compiled.py_func
+    report = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    places = re.findall(r'File "(.+)", line (\d+)', report)
+    own = [(file, int(line)) for file, line in places if not _is_ours_or_numbas(file)]
+    cause = next((line for line in report.splitlines() if not _NUMBAS_PREAMBLE.match(line)), "")
+    if "readonly array" in report and "setitem" in report.lower():
+        cause = "It writes to an array that it may only read"
+    elif not own and original.__name__ == "advance" and function.compiled.signatures:
+        cause = "It must return (reward, terminated)"
+    file, line = (
+        own[0] if own else (original.__code__.co_filename, original.__code__.co_firstlineno)
+    )
+    text = f"numba cannot compile this: {cause.strip().rstrip('.:')[:200]}."
+    return at_line(file, line, f"{text} With env.native=false it runs as Python.")
+
+
+def _is_ours_or_numbas(file: str) -> bool:
+    return file.endswith("env_functions.py") or "/numba/" in file

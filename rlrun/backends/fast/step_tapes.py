@@ -1,0 +1,142 @@
+"""The tapes around a step of N envs: they pick the actions, and copy the step into the buffer.
+
+They do what `Exploration.choose` and `Buffer.add` do, with the same results.
+"""
+
+import numpy as np
+
+from rlrun.backends.fast import step_instructions as do
+from rlrun.backends.fast.learner import FastLearner
+from rlrun.backends.fast.lowering import FastProgram
+from rlrun.backends.fast.tape import Step as TapeStep
+from rlrun.backends.fast.tape import Tape, step_on
+from rlrun.envs.batch import Step, View
+from rlrun.experience.buffer import Buffer
+from rlrun.experience.exploration import DRAWS_A_BLOCK, Exploration
+
+_FIRST = np.zeros(1, np.int64)
+
+
+class StepTapes:
+    """Reads the envs' `view` and `latest` step where they lie, and leaves its `actions` in place.
+
+    Before each step, set `draw[0]` to its row in the block of draws, and `slot[0]` to its place in
+    the buffer. Replay `acting`, or only `remembering` if all envs explore, and then `exploring` if
+    any does. After the step, replay `storing`.
+    """
+
+    acting: Tape  # from `refresh` on
+
+    def __init__(
+        self,
+        view: View,
+        latest: Step,
+        buffer: Buffer,
+        exploration: Exploration,
+        learner: FastLearner,
+        greedy: bool = False,
+        use_masking: bool = True,
+    ) -> None:
+        self._view = view
+        self._mask = view.mask if use_masking else None
+        self._buffer = buffer
+        self._exploration = exploration
+        self._learner = learner
+        self._greedy = greedy
+        self._program: FastProgram | None = None
+        self._scaler = np.zeros((2, learner.spaces.observations.width), np.float32)
+
+        self.seen = view.copy()
+        self.actions = np.zeros_like(buffer.columns.action[: buffer.n_envs])
+        self.draw = np.zeros(1, np.int64)
+        self.slot = np.zeros(1, np.int64)
+        self.block = -1  # the number of the block of draws that the next four arrays hold
+        self.n_random = np.zeros(DRAWS_A_BLOCK, np.int64)
+        self._explore = np.zeros((DRAWS_A_BLOCK, buffer.n_envs), bool)
+        self._uniform = np.zeros((DRAWS_A_BLOCK, *self.actions.shape))
+        self._noise = np.zeros_like(self._uniform)
+
+        self.remembering = Tape(list(map(_copying, self.seen.arrays(), view.arrays())))
+        self.exploring = Tape([self._exploring_step()])
+        self.storing = Tape(self._storing_steps(latest))
+
+    def refresh(self) -> bool:
+        """Catches up with the policy, after an update. Returns whether `acting` is a new tape."""
+        if scaler := self._buffer.obs_scaler:
+            self._scaler[0], self._scaler[1] = scaler.shift, scaler.scale
+        masked = self._mask is not None
+        program = self._learner.policy_program(len(self.actions), masked, self._greedy)
+        if program is self._program:
+            return False
+        self._program = program
+        self.acting = Tape([*self.remembering.steps, *self._acting_steps(program)])
+        return True
+
+    def load_draws(self, block: int) -> None:
+        """Takes in the random numbers of `DRAWS_A_BLOCK` vector steps."""
+        draws, _ = self._exploration.draws(block * DRAWS_A_BLOCK)
+        self.block = block
+        self.n_random[:] = draws.n_random
+        self._explore[:] = draws.explore
+        self._uniform[:] = draws.uniform
+        self._noise[:] = draws.noise
+
+    def _acting_steps(self, program: FastProgram) -> list[TapeStep]:
+        obs, noise, chosen = program.inputs[0], program.inputs[-1], program.outputs[0]
+        vector = self._view.obs["vector"]
+        if self._buffer.obs_scaler:
+            steps = [step_on(do.standardize, obs, vector, self._scaler, *obs.shape)]
+        else:
+            steps = [_copying(obs, vector)]
+        if self._mask is not None:
+            steps.append(
+                step_on(do.flags_to_floats, program.inputs[1], self._mask, self._mask.size)
+            )
+        if process := self._exploration.process:
+            settings = np.array(
+                [process.correlation, process.noise_scale, process.first_noise_scale]
+            )
+            drawn = self._noise, self.draw, noise.size
+            steps.append(step_on(do.correlate_noise, noise, process.state, settings, *drawn))
+        elif not self._greedy:
+            steps.append(step_on(do.load_noise, noise, self._noise, self.draw, noise.size))
+        steps += program.tape.steps
+        if self._learner.spaces.actions.continuous:
+            return [*steps, _copying(self.actions, chosen)]
+        return [*steps, step_on(do.floats_to_integers, self.actions, chosen, chosen.size)]
+
+    def _exploring_step(self) -> TapeStep:
+        actions = self._learner.spaces.actions
+        common = self.actions, self._explore, self._uniform, self.draw, *self.actions.shape
+        if actions.continuous:
+            return step_on(do.random_reals, *common)
+        width = sum(actions.counts)
+        if self._mask is None:
+            return step_on(
+                do.random_choices, *common, np.array(actions.counts), np.ones(width, bool), 0
+            )
+        return step_on(do.random_choices, *common, np.array(actions.counts), self._mask, width)
+
+    def _storing_steps(self, latest: Step) -> list[TapeStep]:
+        columns = self._buffer.columns
+        pairs = [
+            (columns.vector, self.seen.obs["vector"]),
+            (columns.next_vector, latest.successor.obs["vector"]),
+            (columns.mask, self.seen.mask),
+            (columns.next_mask, latest.successor.mask),
+            (columns.action, self.actions),
+            (columns.reward, latest.reward),
+            (columns.terminated, latest.terminated),
+            (columns.ended, latest.ended),
+        ]
+        steps = [_copying(out, x, self.slot) for out, x in pairs if x is not None]
+        if process := self._exploration.process:
+            steps.append(
+                step_on(do.restart_noise, process.state, latest.ended, *self.actions.shape)
+            )
+        return steps
+
+
+def _copying(out: np.ndarray, x: np.ndarray, block: np.ndarray = _FIRST) -> TapeStep:
+    assert (out.dtype, out.shape[1:]) == (x.dtype, x.shape[1:])
+    return step_on(do.copy_block, out, x, block, x.nbytes)
