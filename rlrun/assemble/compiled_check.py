@@ -1,5 +1,6 @@
 """Plays a `CompiledEnv` both compiled and as Python, to see that the two agree."""
 
+import logging
 import time
 from contextlib import closing, nullcontext
 from dataclasses import replace
@@ -10,12 +11,14 @@ import numpy as np
 from rlrun.assemble.plan import Plan
 from rlrun.assemble.sources import Agent, EnvSource, LocalSource, NativeSource
 from rlrun.core.schedules import Schedule
+from rlrun.errors import ConfigError, RunError
 from rlrun.experience.buffer import Buffer, Columns
 from rlrun.experience.exploration import Exploration
 from rlrun.isolation.sandbox import lingering
 from rlrun.policy import Policy
 
-STEPS = 2000
+log = logging.getLogger(__name__)
+
 _COMPARED = {
     "vector": "observation",
     "mask": "mask",
@@ -28,36 +31,50 @@ _COMPARED = {
 class Agreement(NamedTuple):
     """What the same random actions gave in the two forms of an env."""
 
-    difference: str | None  # the first, beyond rounding
+    is_equal: bool  # within rounding
     compiled_rate: float  # steps a second
     python_rate: float
 
 
-def compare_forms(plan: Plan, policy: Policy) -> Agreement:
-    """Takes `STEPS` random actions from one seed in each form."""
+def compare_forms(plan: Plan, policy: Policy, steps: int) -> Agreement | None:
+    """Takes random actions from one seed in each form, and warns of the first difference.
+
+    Returns None unless the run compiles an env of the user's.
+    """
+    if not (plan.native and plan.env.is_compiled_env):
+        return None
     config = replace(plan.config, n_envs=1)
-    compiled, compiled_rate = _play(NativeSource(config, plan.env), policy, config.seed)
-    python, python_rate = _play(LocalSource(config, plan.env), policy, config.seed)
-    first, difference = STEPS, None
+    try:
+        compiled, compiled_rate = _play(NativeSource(config, plan.env), policy, config.seed, steps)
+        python, python_rate = _play(LocalSource(config, plan.env), policy, config.seed, steps)
+    except RunError as error:
+        raise ConfigError(f"With random actions: {error}") from None
+    first, difference = steps, None
     for column, name in _COMPARED.items():
         ours, theirs = getattr(compiled, column), getattr(python, column)
-        is_same = np.isclose(ours, theirs, rtol=1e-4, atol=1e-6).reshape(STEPS, -1).all(axis=1)
+        is_same = np.isclose(ours, theirs, rtol=1e-4, atol=1e-6).reshape(steps, -1).all(axis=1)
         if not is_same[:first].all():
             first = int(is_same.argmin())
             difference = (
                 f"at step {first + 1:,}, the {name} is {ours[first]} compiled, and "
                 f"{theirs[first]} as Python"
             )
-    return Agreement(difference, compiled_rate, python_rate)
+    if difference:
+        log.warning(
+            f"The two forms of the env differ: {difference}. numba treats overlapping slices, sums "
+            "of booleans and huge whole numbers otherwise than Python. In a chaotic env, rounding "
+            "is enough."
+        )
+    return Agreement(not difference, compiled_rate, python_rate)
 
 
-def _play(source: EnvSource, policy: Policy, seed: int) -> tuple[Columns, float]:
-    buffer = Buffer(policy.spaces, STEPS, n_envs=1)
+def _play(source: EnvSource, policy: Policy, seed: int, steps: int) -> tuple[Columns, float]:
+    buffer = Buffer(policy.spaces, steps, n_envs=1)
     exploration = Exploration(policy, 1, seed, epsilon=Schedule(1.0))
     agent = Agent(policy, exploration, buffer, nullcontext(), acts_by_tape=True)
     with closing(source.make_collector(agent, lambda: False)) as collector, lingering():
         collector.collect(1, until_episode=False)  # the first step traces the policy
         began = time.perf_counter()
-        while buffer.time < STEPS:
-            collector.collect(STEPS - buffer.time, until_episode=False)
-        return buffer.columns, (STEPS - 1) / (time.perf_counter() - began)
+        while buffer.time < steps:
+            collector.collect(steps - buffer.time, until_episode=False)
+        return buffer.columns, (steps - 1) / (time.perf_counter() - began)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rlrun.assemble.backend import make_policy
+from rlrun.assemble.compiled_check import compare_forms
 from rlrun.assemble.components import guard_of_algorithm, make_callbacks, make_outlets
 from rlrun.assemble.plan import Plan, make_plan
 from rlrun.assemble.sources import Agent
@@ -53,6 +54,7 @@ def assemble(
     run = build_run(plan, objects=callbacks)
     with ExitStack() as on_failure:
         on_failure.callback(run.close)
+        compare_forms(plan, run.parts.policy, steps=300)
         facts, machine = facts_of(plan) | provenance() | (origin or {}), machine_of(plan)
         path = claim_numbered(root or Path(config.root).expanduser(), config.name)
         on_failure.callback(shutil.rmtree, path, ignore_errors=True)

@@ -8,6 +8,8 @@ from rlrun.cli.output import Parser, say
 
 log = logging.getLogger(__name__)
 
+_COMPARED_STEPS = 2000
+
 
 def run(arguments: list[str]) -> int:
     parser = Parser(prog="rlrun check", description="Validate a set-up and try its env.")
@@ -16,7 +18,7 @@ def run(arguments: list[str]) -> int:
 
     from rich.filesize import decimal
 
-    from rlrun.assemble.compiled_check import STEPS, compare_forms
+    from rlrun.assemble.compiled_check import compare_forms
     from rlrun.assemble.plan import make_plan
     from rlrun.assemble.training import build_run
     from rlrun.config.compose import Composer
@@ -31,8 +33,7 @@ def run(arguments: list[str]) -> int:
     trial = try_env(plan.env, config.seed)
     built = build_run(plan)  # networks, callbacks and workers get their say too
     built.close()
-    is_compiled = plan.native and plan.env.is_compiled_env
-    agreement = compare_forms(plan, built.parts.policy) if is_compiled else None
+    agreement = compare_forms(plan, built.parts.policy, _COMPARED_STEPS)
 
     spaces, limit = plan.env.spaces, plan.env.step_limit
     inputs = ", ".join(f"{name} {shape}" for name, shape in spaces.observations.shapes.items())
@@ -52,13 +53,8 @@ def run(arguments: list[str]) -> int:
     say(f"Random play: {played}")
     if agreement:
         rates = f"{agreement.compiled_rate:,.0f} a second, against {agreement.python_rate:,.0f}"
-        verdict = "differ from" if agreement.difference else "equal"
-        say(f"Compiled: {STEPS:,} steps {verdict} the Python form's, at {rates}")
-        if agreement.difference:
-            log.warning(
-                f"The two forms of the env differ: {agreement.difference}. Look for whole numbers "
-                "beyond 64 bits, or a global that changes. In a chaotic env, rounding is enough."
-            )
+        verdict = "equal" if agreement.is_equal else "differ from"
+        say(f"Compiled: {_COMPARED_STEPS:,} steps {verdict} the Python form's, at {rates}")
     flags = [episode.success for episode in trial.episodes if episode.success is not None]
     succeeded = f"true in {sum(flags)} of {len(flags)} episodes" if flags else "not given"
     say(f'info["is_success"]: {succeeded}')

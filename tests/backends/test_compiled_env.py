@@ -170,6 +170,9 @@ def test_a_resume_with_other_params_is_not_exact(cli):
         ("reward = np.linalg.matrix_transpose(state)", "numba cannot compile"),
         ("reward = 1.0; state = state + 1", "Write state[:] = ... instead"),
         ("reward = params[0] = 1.0", "writes to an array that it may only read"),
+        ("reward = params[state[0]]", "Wrap the index in int(...)"),
+        ("reward = rng.choice(params)", "Index an array with rng.integers"),
+        ("reward = params.flat[7]", "Use .ravel()"),
         ("reward = np.random.rand()", "Draw from `rng`"),
         ("reward = random.random()", "Draw from `rng`"),
     ],
@@ -185,6 +188,13 @@ def test_code_that_cannot_be_compiled_is_refused_at_its_line(cli, new, said):
     ("old", "new", "said"),
     [
         (REWARD, "reward = params[int(state[0])]", "advance raised IndexError"),
+        (REWARD, "reward = 10 // action[0]", "advance raised ZeroDivisionError"),
+        (
+            "class Env(rlrun.CompiledEnv):\n    SCALE = 2.0",
+            "import numba\nfee = numba.vectorize(lambda x: x)\nclass Env(rlrun.CompiledEnv):\n"
+            "    SCALE = 2.0\n    start = staticmethod(lambda s, p, rng: s.fill(fee(0.0)))",
+            "could not tell when its code changes",
+        ),
         (REWARD, "reward = np.inf", "the reward is inf"),
         ("obs[0] = state[0]", "obs[0] = 2 * state[0]", "a whole number that its space lacks"),
         ("obs[0] = state[0]", "return state", "must write into the array"),
@@ -207,3 +217,8 @@ def test_check_compares_the_two_forms(cli, new, said):
     code, out, err = cli("check", "env=mine.py:Env")
     assert code == 0 and said in out, err
     assert ("the reward is" in err) == (said == "differ")
+
+
+def test_training_warns_too_if_the_two_forms_differ(cli):
+    code, _, err = cli(*write_env(REWARD, "reward = (state[0] > 0) + (state[0] > -1)")[0])
+    assert code == 0 and "at step 1, the reward is 2.0 compiled, and 1.0 as Python" in err

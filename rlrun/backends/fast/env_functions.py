@@ -1,6 +1,7 @@
 """Compiles the static methods of a `CompiledEnv` into instructions."""
 
 import re
+import textwrap
 import types
 import warnings
 from collections.abc import Callable
@@ -23,6 +24,15 @@ user: Any = None  # each copy of the functions below has the user's function und
 
 _COMPILED: dict[str, Instruction] = {}
 _NUMBAS_PREAMBLE = re.compile(r"Failed in nopython mode|During:|Internal error at|\s*$")
+_USUAL_FIX = "Write it with simpler operations, or set env.native=false."
+_FIXES = {
+    r">>> [gs]etitem\((readonly )?array\([^)]*\), float64": "Wrap the index in int(...).",
+    r">>> setitem\(.*Tuple\(": "Assign each entry by itself.",
+    r">>> float\(bool": "Write 1.0 * (condition).",
+    r">>> clip\(": "For one number, use min and max.",
+    r"attribute 'choice'": "Index an array with rng.integers(0, n).",
+    r"reflected list|<class '(list|dict)'>": "Make that constant a tuple or a NumPy array.",
+}
 
 
 class EnvFunctions(NamedTuple):
@@ -129,8 +139,11 @@ def _refusal(error: Exception, function: UserFunction) -> ConfigError:
     file, line = (
         own[0] if own else (original.__code__.co_filename, original.__code__.co_firstlineno)
     )
-    text = f"numba cannot compile this: {cause.strip().rstrip('.:')[:200]}."
-    return at_line(file, line, f"{text} With env.native=false it runs as Python.")
+    cause = textwrap.shorten(cause, 160, placeholder=" ...").rstrip(".:")
+    if call := re.search(r">>> (.+)", report) if cause.endswith("for signature") else None:
+        cause = f"It has no {textwrap.shorten(call[1], 160, placeholder=' ...')}"
+    fix = next((fix for sign, fix in _FIXES.items() if re.search(sign, report)), _USUAL_FIX)
+    return at_line(file, line, f"numba cannot compile this: {cause}. {fix}")
 
 
 def _is_ours_or_numbas(file: str) -> bool:

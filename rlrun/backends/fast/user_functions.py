@@ -14,7 +14,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from rlrun.errors import at_line
+from rlrun.errors import ConfigError, at_line
 from rlrun.exactness.kinds import is_generator, package_of
 
 Path = tuple[str, ...]  # the attributes that code reads of a value, one after the other
@@ -49,11 +49,12 @@ class UserFunction:
         copy = types.FunctionType(
             code, namespace, function.__name__, function.__defaults__, tuple(cells.values())
         )
-        jit = numba.njit(boundscheck=True, error_model="numpy", _nrt=True)
+        jit = numba.njit(boundscheck=True, error_model="python", _nrt=True)
         self._copies[function] = compiled = jit(copy)
         self._note((code, function.__defaults__))
 
         visible = function.__globals__ | inspect.getclosurevars(function).nonlocals
+        _refuse_unchecked_indexing(code)
         paths: defaultdict[str, list[Path]] = defaultdict(list)
         for (name, *path), line in _reads(code):
             if name in visible:
@@ -101,8 +102,34 @@ class UserFunction:
         elif isinstance(value, _CONSTANTS):
             self._hash.update(repr(value).encode() + b",")
         else:
-            self._note(tuple(getattr(value, each, None) for each in ("__name__", "_fields")))
-            self._note(package_of(value))
+            self._note(_description(value))
+
+
+def _description(value: Any) -> tuple[Any, ...]:
+    """All that compiled code can depend on, of a value that is neither a function nor a number."""
+    if isinstance(value, type) and issubclass(value, tuple | Enum | Exception):
+        members = [(each.name, each.value) for each in value] if issubclass(value, Enum) else []
+        fields = getattr(value, "_fields", ()), repr(getattr(value, "_field_defaults", {}))
+        return value.__name__, *fields, *members
+    if not (callable(value) or isinstance(value, types.ModuleType)):
+        return (repr(value),)
+    name = getattr(value, "__name__", type(value).__name__)
+    if package_of(value) not in _KNOWN_TO_NUMBA or not hasattr(value, "__name__"):
+        raise ConfigError(
+            f"A compiled env cannot use {name}, because rlrun could not tell when its code "
+            "changes. Make it a plain function, with no decorator but @numba.njit."
+        )
+    return package_of(value), name
+
+
+def _refuse_unchecked_indexing(code: types.CodeType) -> None:
+    for each in dis.get_instructions(code):
+        if each.opname == "LOAD_ATTR" and each.argval == "flat":
+            line = (each.positions and each.positions.lineno) or code.co_firstlineno
+            text = "numba does not check the indices of .flat. Use .ravel() instead."
+            raise at_line(code.co_filename, line, text)
+        if isinstance(each.argval, types.CodeType):
+            _refuse_unchecked_indexing(each.argval)
 
 
 def _reads(code: types.CodeType) -> Iterator[tuple[list[str], int]]:
