@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable
 from typing import cast
 
+import numpy as np
+
 from rlrun.backends.fast import stepping
 from rlrun.backends.fast.classic_control import ENVS
 from rlrun.backends.fast.compiled_envs import CompiledEnvs
@@ -56,7 +58,7 @@ class NativeCollector:
         self._note_error = envs.note_error
 
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
-        buffer, tapes, batch = self._buffer, self._tapes, self._envs.batch
+        buffer, tapes = self._buffer, self._tapes
         if tapes.refresh():
             self._use_tapes()
         block, row = divmod(buffer.time, DRAWS_A_BLOCK)
@@ -65,17 +67,17 @@ class NativeCollector:
         count = min(vector_steps, DRAWS_A_BLOCK - row)
         usual, sys.unraisablehook = sys.unraisablehook, self._note_error
         try:
-            taken, n_episodes, fault, index = stepping.collect(
-                batch, self._tables, buffer.time, count, until_episode
+            taken, n_episodes, faulty = stepping.collect(
+                self._loop, buffer.time, count, until_episode
             )
         finally:
             sys.unraisablehook = usual
         buffer.advance(taken)
-        if fault != stepping.NO_FAULT:
-            raise self._envs.error(fault, index)
+        if faulty >= 0:
+            raise self._envs.error(faulty)
         if not n_episodes:
             return []
-        finished = batch.finished[:n_episodes].tolist()
+        finished = self._loop.finished[:n_episodes].tolist()
         return [Episode(reward, int(length)) for reward, length in finished]
 
     def states(self) -> list[State]:
@@ -88,17 +90,23 @@ class NativeCollector:
         pass
 
     def _use_tapes(self) -> None:
-        tapes = self._tapes
-        self._tables = stepping.Tables(
-            tapes.acting.table,
-            tapes.remembering.table,
-            tapes.exploring.table,
-            self._decoding.table,
-            tapes.storing.table,
-            tapes.n_random,
-            tapes.draw,
-            tapes.slot,
-            self._buffer.length,
+        tapes, envs = self._tapes, self._envs
+        self._loop = stepping.Loop(
+            acting=tapes.acting.table,
+            remembering=tapes.remembering.table,
+            exploring=tapes.exploring.table,
+            storing=tapes.storing.table,
+            n_random=tapes.n_random,
+            draw=tapes.draw,
+            slot=tapes.slot,
+            slots=self._buffer.length,
+            decoding=self._decoding.table,
+            stepping=np.array([tape.table for tape in envs.stepping]),
+            restarting=np.array([tape.table for tape in envs.restarting]),
+            fault=envs.fault,
+            ended=envs.latest.ended,
+            tallies=envs.tallies,
+            finished=np.zeros((DRAWS_A_BLOCK * len(envs.tallies), 2)),
         )
 
 
@@ -122,7 +130,7 @@ class NativeRunner:
             poll()
             if episodes := collector.collect(settings.max_steps - buffer.time, until_episode=True):
                 return episodes[0], True
-        return Episode(float(envs.batch.returns[0]), int(envs.batch.lengths[0])), False
+        return envs.episode(0), False
 
     def close(self) -> None:
         pass

@@ -6,32 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.backends.fast import stepping
+from rlrun.backends.fast import env_instructions as do
 from rlrun.backends.fast.compat import addresses_of
-from rlrun.backends.fast.env_functions import REWARD, compile_functions
+from rlrun.backends.fast.env_functions import compile_functions
 from rlrun.backends.fast.tape import Step as TapeStep
 from rlrun.backends.fast.tape import Tape, step_on
 from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State
 from rlrun.envs.batch import Step, View
+from rlrun.envs.checked import Episode
 from rlrun.envs.compiled import CompiledEnv, leaves_of, read_only_params
 from rlrun.envs.inspection import EnvInfo
 from rlrun.errors import RunError, summary
-from rlrun.experience.exploration import DRAWS_A_BLOCK
 
 _NO_LIMIT = 2**62
-_FUNCTIONS = ("start", "advance", "observe", "mask")  # in the order of `stepping`
+_NEVER = np.zeros(1, bool)
+_FUNCTIONS = {do.START: "start", do.ADVANCE: "advance", do.OBSERVE: "observe", do.MASK: "mask"}
 _FAULTS = {
-    stepping.NOT_FINITE: "the observation holds NaN or inf",
-    stepping.OUTSIDE_SPACE: "the observation has a whole number that its space lacks",
-    stepping.NO_LEGAL_ACTION: "the action mask allows no action, and the episode has not ended",
+    do.NOT_FINITE: "the observation holds NaN or inf",
+    do.OUTSIDE_SPACE: "the observation has a whole number that its space lacks",
+    do.NO_LEGAL_ACTION: "the action mask allows no action, and the episode has not ended",
 }
 
 
 class CompiledEnvs:
-    """Gives each of `copies` a state and a generator. Call `reset` before the first step.
+    """Gives each of `copies` a state, a generator, and tapes that step and restart it.
 
-    `label` names a copy in an error, and may hold {} for its number.
+    Call `reset` before the first step. `label` names a copy in an error, and may hold {} for its
+    number.
     """
 
     def __init__(self, env: EnvInfo, copies: list[CompiledEnv], label: str) -> None:
@@ -49,59 +51,45 @@ class CompiledEnvs:
         self.view = View.zeros(spaces, count)
         self.latest = Step.zeros(spaces, count)
 
-        layout, no_mask = _layout(env, copies[0]), np.zeros((count, 0), bool)
-        result, numbers = np.zeros(3), np.zeros(len(layout))
-        legal = np.zeros(sum(spaces.actions.counts), bool)
-        self._calls = Tape(
-            [step for n in range(count) for step in self._calls_of(n, result, numbers, legal)]
-        )
-        self.batch = stepping.EnvBatch(
-            step_limit=env.step_limit or _NO_LIMIT,
-            calls=self._calls.table,
-            result=result,
-            numbers=numbers,
-            layout=layout,
-            legal=legal,
-            counts=np.array(spaces.actions.counts, np.int64),
-            vector=self.view.obs["vector"],
-            mask=no_mask if self.view.mask is None else self.view.mask,
-            next_vector=self.latest.successor.obs["vector"],
-            next_mask=no_mask if self.latest.successor.mask is None else self.latest.successor.mask,
-            reward=self.latest.reward,
-            terminated=self.latest.terminated,
-            ended=self.latest.ended,
-            returns=np.zeros(count),
-            lengths=np.zeros(count, np.int64),
-            finished=np.zeros((DRAWS_A_BLOCK * count, 2)),
-        )
+        self.fault = np.zeros(1, np.int64)
+        self.tallies = np.zeros((count, 4))
+
+        self._layout = _layout(env, copies[0])
+        self._numbers = np.zeros(len(self._layout))
+        self._counts = np.array(spaces.actions.counts, np.int64)
+        self._legal = np.zeros(self._counts.sum(), bool)
+        self.stepping = [Tape(self._stepping_steps(index)) for index in range(count)]
+        self.restarting = [Tape(self._restarting_steps(index)) for index in range(count)]
 
     def decoding(self, actions: np.ndarray) -> Tape:
         """A tape that hands the envs the algorithm's `actions`, in their own units."""
         space = self._env.spaces.actions
         if not space.continuous:
             low = np.array(space.low, np.int64)
-            return Tape(
-                [step_on(stepping.decode_choices, self._sent, actions, low, *actions.shape)]
-            )
+            return Tape([step_on(do.decode_choices, self._sent, actions, low, *actions.shape)])
         bits = 8 * np.dtype(space.dtype).itemsize if space.dtype.startswith("float") else 0
         bounds = np.array(space.bounds)
-        return Tape(
-            [step_on(stepping.decode_reals, self._sent, actions, bounds, *actions.shape, bits)]
-        )
+        return Tape([step_on(do.decode_reals, self._sent, actions, bounds, *actions.shape, bits)])
 
     def reset(self, index: int, seed: int) -> None:
         """Begins an episode in one copy, as Gymnasium's `reset(seed=seed)` does."""
         self._rngs[index].bit_generator.state = np.random.PCG64(seed).state
-        self._show(index, restart=True)
+        self.tallies[index] = 0
+        self._replay(self.restarting[index], index)
+
+    def episode(self, index: int) -> Episode:
+        """One copy's episode so far."""
+        return Episode(float(self.tallies[index, do.RETURN]), int(self.tallies[index, do.LENGTH]))
 
     def note_error(self, unraisable: Any) -> None:
         """For `sys.unraisablehook`, which is where an instruction's exception goes."""
         self._raised = unraisable.exc_value
 
-    def error(self, fault: int, index: int) -> RunError:
-        """The error for a fault of `stepping`."""
-        if fault == stepping.BAD_REWARD:
-            text = f"the reward is {self.batch.result[REWARD]}"
+    def error(self, index: int) -> RunError:
+        """The error for the `fault` that one copy has."""
+        fault = self.fault.item()
+        if fault == do.BAD_REWARD:
+            text = f"the reward is {self.tallies[index, do.REWARD]}"
         elif fault in _FAULTS:
             text = _FAULTS[fault]
         else:
@@ -110,10 +98,9 @@ class CompiledEnvs:
         return RunError(f"{self._label.format(index)} of {self._env.recipe.id}: {text}.")
 
     def states(self) -> list[State]:
-        batch = self.batch
         return [
             {
-                "native": [state, rng.bit_generator.state, batch.returns[n], batch.lengths[n]],
+                "native": [state, rng.bit_generator.state, *self.episode(n)[:2]],
                 "made_from": self._made_from(n),
             }
             for n, (state, rng) in enumerate(zip(self._states, self._rngs, strict=True))
@@ -132,8 +119,8 @@ class CompiledEnvs:
             return True, "begins a new episode, because its state_size has changed"
         own[:] = state
         self._rngs[index].bit_generator.state = generator
-        self.batch.returns[index], self.batch.lengths[index] = total, length
-        self._show(index, restart=False)
+        self.tallies[index, [do.RETURN, do.LENGTH]] = total, length
+        self._replay(Tape(self._showing_steps(index, self.view, _NEVER, _NEVER)), index)
         now = self._made_from(index)
         changed = [
             name for name, value in saved.get("made_from", now).items() if now[name] != value
@@ -143,32 +130,58 @@ class CompiledEnvs:
     def _made_from(self, index: int) -> State:
         return {"code": self._functions.digest, "params": zlib.crc32(self._params[index].data)}
 
-    def _show(self, index: int, restart: bool) -> None:
+    def _replay(self, tape: Tape, index: int) -> None:
         usual, sys.unraisablehook = sys.unraisablehook, self.note_error
         try:
-            fault = stepping.show(self.batch, index, restart)
+            tape.replay()
         finally:
             sys.unraisablehook = usual
-        if fault != stepping.NO_FAULT:
-            raise self.error(fault, index)
+        if self.fault[0]:
+            raise self.error(index)
 
-    def _calls_of(
-        self, index: int, result: np.ndarray, numbers: np.ndarray, legal: np.ndarray
-    ) -> list[TapeStep]:
-        state, params, sent = self._states[index], self._params[index], self._sent[index]
-        common = result, state, len(state), params, len(params)
-        functions, rng = self._functions, addresses_of(self._rngs[index])
-        observing = step_on(functions.observe, *common, numbers, len(numbers))
+    def _first_arguments(self, index: int) -> tuple[np.ndarray | int, ...]:
+        state, params = self._states[index], self._params[index]
+        return self.fault, state, len(state), params, len(params)
+
+    def _stepping_steps(self, index: int) -> list[TapeStep]:
+        first, rng = self._first_arguments(index), addresses_of(self._rngs[index])
+        sent, tally = self._sent[index], self.tallies[index]
+        reward, terminated, ended = (column[index:] for column in self.latest.arrays()[-3:])
+        limit = self._env.step_limit or _NO_LIMIT
         return [
-            step_on(functions.start, *common, rng),
-            step_on(functions.advance, *common, rng, sent, len(sent)),
-            observing,
-            step_on(functions.mask, *common, legal, len(legal)) if functions.mask else observing,
+            step_on(self._functions.advance, *first, rng, sent, len(sent), tally),
+            step_on(do.count_step, self.fault, tally, reward, terminated, ended, limit),
+            *self._showing_steps(index, self.latest.successor, terminated, ended),
         ]
+
+    def _restarting_steps(self, index: int) -> list[TapeStep]:
+        first, rng = self._first_arguments(index), addresses_of(self._rngs[index])
+        start = step_on(self._functions.start, *first, rng)
+        return [start, *self._showing_steps(index, self.view, _NEVER, _NEVER)]
+
+    def _showing_steps(
+        self, index: int, also: View, terminated: np.ndarray, ended: np.ndarray
+    ) -> list[TapeStep]:
+        """Those that put a copy's state into its row of `view`, and of `also`."""
+        first, functions = self._first_arguments(index), self._functions
+        numbers, legal, counts = self._numbers, self._legal, self._counts
+        vectors = self.view.obs["vector"][index], also.obs["vector"][index]
+        steps = [
+            step_on(functions.observe, *first, numbers, len(numbers)),
+            step_on(do.encode, self.fault, *vectors, numbers, self._layout, len(numbers)),
+        ]
+        if functions.mask and self.view.mask is not None and also.mask is not None:
+            masks = self.view.mask[index], also.mask[index]
+            steps += [
+                step_on(functions.mask, *first, legal, len(legal), terminated),
+                step_on(do.check_mask, self.fault, *masks, legal, counts, len(counts), ended),
+            ]
+        return steps
 
 
 def _layout(env: EnvInfo, copy: CompiledEnv) -> np.ndarray:
-    """`EnvBatch.layout`. rlrun's own envs declare no space, and observe only real numbers."""
+    """That of the instruction `encode`. rlrun's own envs declare no space, and
+    observe only real numbers."""
     entries = env.spaces.observations.entries
     leaves = leaves_of(copy.observation_space) if env.is_compiled_env else [None]
     rows: list[tuple[int, int, int]] = []

@@ -12,13 +12,11 @@ import numpy as np
 from numba import carray
 
 from rlrun.backends.fast.compat import generator_at, read_only
+from rlrun.backends.fast.env_instructions import ADVANCE, MASK, OBSERVE, REWARD, START, TERMINATED
 from rlrun.backends.fast.jit import Bytes, Doubles, Instruction, Integers, guarded_instruction
 from rlrun.backends.fast.user_functions import UserFunction
 from rlrun.envs.compiled import CompiledEnv
 from rlrun.errors import ConfigError, at_line
-
-# What an instruction leaves in `result`. One that raises an error never sets RETURNED.
-RETURNED, REWARD, TERMINATED = range(3)
 
 user: Any = None  # each copy of the functions below has the user's function under this name
 
@@ -61,17 +59,21 @@ def compile_functions(kind: type[CompiledEnv], continuous: bool, masked: bool) -
     )
 
 
+# An instruction's exception goes no further, so each of these sets its fault until it returns.
+
+
 def _start(
-    result: Doubles, state: Doubles, size: int, params: Doubles, count: int, rng: Integers
+    fault: Integers, state: Doubles, size: int, params: Doubles, count: int, rng: Integers
 ) -> None:
     for index in range(size):
         state[index] = 0
+    fault[0] = START
     user(carray(state, size), read_only(carray(params, count)), generator_at(rng))
-    result[RETURNED] = 1
+    fault[0] = 0
 
 
 def _advance_by_choices(
-    result: Doubles,
+    fault: Integers,
     state: Doubles,
     size: int,
     params: Doubles,
@@ -79,12 +81,14 @@ def _advance_by_choices(
     rng: Integers,
     action: Integers,
     width: int,
+    tally: Doubles,
 ) -> None:
     given, fixed = read_only(carray(action, width)), read_only(carray(params, count))
+    fault[0] = ADVANCE
     reward, terminated = user(carray(state, size), given, fixed, generator_at(rng))
-    result[REWARD] = reward
-    result[TERMINATED] = 1 if terminated else 0
-    result[RETURNED] = 1
+    fault[0] = 0
+    tally[REWARD] = reward
+    tally[TERMINATED] = 1 if terminated else 0
 
 
 _advance_by_reals = types.FunctionType(_advance_by_choices.__code__, globals(), "_advance_by_reals")
@@ -92,22 +96,33 @@ _advance_by_reals.__annotations__ = _advance_by_choices.__annotations__ | {"acti
 
 
 def _observe(
-    result: Doubles, state: Doubles, size: int, params: Doubles, count: int, obs: Doubles, n: int
+    fault: Integers, state: Doubles, size: int, params: Doubles, count: int, obs: Doubles, n: int
 ) -> None:
     for index in range(n):
         obs[index] = 0
-    user(read_only(carray(state, size)), read_only(carray(params, count)), carray(obs, n))
-    result[RETURNED] = 1
+    if not fault[0]:
+        fault[0] = OBSERVE
+        user(read_only(carray(state, size)), read_only(carray(params, count)), carray(obs, n))
+        fault[0] = 0
 
 
 def _mask(
-    result: Doubles, state: Doubles, size: int, params: Doubles, count: int, legal: Bytes, n: int
+    fault: Integers,
+    state: Doubles,
+    size: int,
+    params: Doubles,
+    count: int,
+    legal: Bytes,
+    n: int,
+    terminated: Bytes,
 ) -> None:
     for index in range(n):
         legal[index] = 0
-    flags = carray(legal, n).view(np.bool_)
-    user(read_only(carray(state, size)), read_only(carray(params, count)), flags)
-    result[RETURNED] = 1
+    if not (fault[0] or terminated[0]):
+        flags = carray(legal, n).view(np.bool_)
+        fault[0] = MASK
+        user(read_only(carray(state, size)), read_only(carray(params, count)), flags)
+        fault[0] = 0
 
 
 def _compile(caller: Any, function: UserFunction, kind: type[CompiledEnv]) -> Instruction:

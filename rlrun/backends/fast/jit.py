@@ -32,6 +32,7 @@ F64x2 = Annotated[np.ndarray, numba.float64[:, ::1]]
 F64x3 = Annotated[np.ndarray, numba.float64[:, :, ::1]]
 I64 = Annotated[np.ndarray, numba.int64[::1]]
 I64x2 = Annotated[np.ndarray, numba.int64[:, ::1]]
+I64x3 = Annotated[np.ndarray, numba.int64[:, :, ::1]]
 Bool = Annotated[np.ndarray, numba.boolean[::1]]
 Boolx2 = Annotated[np.ndarray, numba.boolean[:, ::1]]
 Floats = Annotated[np.ndarray, numba.types.CPointer(numba.float32)]  # for instructions only

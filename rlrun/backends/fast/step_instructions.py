@@ -22,7 +22,8 @@ def standardize(out: Floats, x: Floats, scaler: Floats, rows: int, width: int) -
     for row in range(rows):
         for i in range(width):
             value = (x[row * width + i] - scaler[i]) * scaler[width + i]
-            out[row * width + i] = min(max(value, -_CLIP), _CLIP)
+            value = -_CLIP if value < -_CLIP else value
+            out[row * width + i] = _CLIP if value > _CLIP else value
 
 
 @exact_instruction

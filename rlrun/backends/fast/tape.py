@@ -72,7 +72,7 @@ def _lend_memory(steps: list[Step]) -> None:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def call(_: Any, row: Any) -> Any:
+def _call(_: Any, row: Any) -> Any:
     """Calls the function at row[0] with the rest of the row. In C's calling conventions pointers
     and whole numbers travel alike, and a function ignores any that it does not take."""
 
@@ -92,7 +92,7 @@ def call(_: Any, row: Any) -> Any:
 def replay(table: I64x2) -> None:
     """Calls the instruction in each row of the table."""
     for step in range(len(table)):
-        call(table[step])
+        _call(table[step])
 
 
 _replay_from_python = unchecked(replay)
