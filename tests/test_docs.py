@@ -12,7 +12,7 @@ import pytest
 from tests.support import REPOSITORY, in_ci
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
-LONG_PAGES = ("sweeps.md", "comparing.md", "tutorial.md", "bandits.md")
+QUICK_PAGES = ("extending.md", "compiled-envs.md", "callbacks.md", "configuration.md")
 FEW_STEPS = ["total_steps=1100", "callbacks.eval.episodes=1"]
 
 
@@ -28,7 +28,7 @@ def commands(page):
 
 @pytest.mark.parametrize(
     "page",
-    [in_ci(p) if p.name in LONG_PAGES else p for p in filter(blocks, PAGES)],
+    [p if p.name in QUICK_PAGES else in_ci(p) for p in filter(blocks, PAGES)],
     ids=lambda page: page.name,
 )
 def test_the_commands_on_a_page_succeed(cli, page):

@@ -190,6 +190,7 @@ def test_a_failed_trainer_refuses_to_go_on():
         trainer.train()
 
 
+@pytest.mark.ci
 def test_inside_a_users_own_hydra_app():
     Path("app.py").write_text("""
 import hydra, rlrun

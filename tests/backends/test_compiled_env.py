@@ -177,6 +177,7 @@ def test_a_resume_with_other_params_is_not_exact(cli):
         ("reward = random.random()", "Draw from `rng`"),
     ],
 )
+@pytest.mark.ci
 def test_code_that_cannot_be_compiled_is_refused_at_its_line(cli, new, said):
     arguments, _ = write_env(REWARD, new)
     code, _, err = cli(*arguments, "callbacks.eval=null")
@@ -203,6 +204,7 @@ def test_code_that_cannot_be_compiled_is_refused_at_its_line(cli, new, said):
         ("self.state_size, self.params = 1,", "self.params =", "must set self.state_size"),
     ],
 )
+@pytest.mark.ci
 def test_a_fault_is_named(cli, old, new, said):
     code, _, err = cli(*write_env(old, new)[0], "callbacks.eval=null")
     assert code != 0 and said in err and "Traceback" not in err

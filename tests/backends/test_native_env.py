@@ -112,6 +112,7 @@ def test_backend_fast_fails_with_the_reason_that_auto_gives(cli):
     assert backend.name == "torch" and code == 2 and backend.reason in err
 
 
+@pytest.mark.ci
 def test_a_fast_run_compiles_once_says_so_and_never_imports_torch(tmp_path):
     env = os.environ | {"RLRUN_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_BOUNDSCHECK": "1"}
     first = run_process("total_steps=1200", env=env)

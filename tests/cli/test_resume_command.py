@@ -185,6 +185,7 @@ def test_a_second_ctrl_c_exits_without_saving():
     assert not Path("runs/x_1/checkpoints/last.safetensors").exists()
 
 
+@pytest.mark.ci
 def test_a_disk_that_fills_up_fails_the_run_and_its_checkpoint_resumes(cli):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))

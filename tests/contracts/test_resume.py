@@ -74,13 +74,11 @@ def test_five_signals_in_mid_episode_rollout_and_decay(cli, case):
     assert len(manifest(RUN)["resumes"]) == 5
 
 
-# A process that imports torch is slow to start, so one case stands for each of its families.
-STOOD_FOR = ("pg-torch", "a2c-torch", "td3-torch")
+# A process is slow to start, so a few cases stand for the rest outside CI.
+STANDING_FOR_ALL = ("dqn-fast-python-env", "ppo-fast", "sac-torch")
 
 
-@pytest.mark.parametrize(
-    "case", [pytest.param(c, marks=pytest.mark.slow) if c in STOOD_FOR else c for c in MATRIX]
-)
+@pytest.mark.parametrize("case", [c if c in STANDING_FOR_ALL else in_ci(c) for c in MATRIX])
 def test_sigkill_with_half_written_logs_and_a_resume_in_a_new_process(cli, case):
     arguments = f"{COMMON} {MATRIX[case]}".split()
     assert cli(*arguments)[0] == 0

@@ -16,6 +16,7 @@ from tests.support import configure, episodes, logged, needs, run_process, tiny,
 @pytest.mark.parametrize(
     "env", ["mine:Mine-v0", "mine:Counter", "./mine.py:Counter", "mine.py:make"]
 )
+@pytest.mark.ci
 def test_a_users_env_trains_and_is_found_again_from_another_folder(tmp_path, env):
     shutil.copy(tiny_envs.__file__, "mine.py")
     with Path("mine.py").open("a") as file:

@@ -56,6 +56,7 @@ def test_workers_give_the_same_run(case, env, extra):
         ("hangs", "no answer in 3 s"),
     ],
 )
+@pytest.mark.ci
 def test_a_faulty_worker_is_named_and_none_is_left(cli, fault, message):
     code, _, err = cli(
         tiny("Unreliable"), *FOUR, f"env.kwargs.fault={fault}", "env.worker_timeout=3"
@@ -65,6 +66,7 @@ def test_a_faulty_worker_is_named_and_none_is_left(cli, fault, message):
     assert manifest("runs/x_1")["status"] == "failed" and not survivors()
 
 
+@pytest.mark.ci
 def test_workers_do_not_outlive_a_killed_trainer():
     env = f"env={Path(__file__).parents[1]}/tiny_envs.py:Unreliable"
     with subprocess.Popen([*RLRUN, env, *FOUR, "env.kwargs.fault=hangs"]) as trainer:

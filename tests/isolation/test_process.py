@@ -133,6 +133,7 @@ def test_an_env_cannot_take_the_signals_away(cli):
     assert code == 143 and signal.getsignal(signal.SIGTERM) is before
 
 
+@pytest.mark.ci
 def test_a_forked_helper_can_be_terminated_and_holds_no_lock_after_a_kill():
     settings = "total_steps=1e9 callbacks.eval={every:50,episodes:1} callbacks.checkpoint.every=120"
     with running(untidy("Forks"), settings) as process:

@@ -54,7 +54,10 @@ ROWWISE = {
         lambda x, m, i: x * ops.argmax(x, m),
         lambda x, m, i: x * illegal(x, m).argmax(1, keepdim=True),
     ),
-    "max": (lambda x, m, i: ops.max(x, m), lambda x, m, i: illegal(x, m).amax(1, keepdim=True)),
+    "max": (
+        lambda x, m, i: ops.max(x, m if x.width > 1 else None),
+        lambda x, m, i: illegal(x, m).amax(1, keepdim=True),
+    ),
     "take": (lambda x, m, i: ops.take(x, i), lambda x, m, i: x.gather(1, i.long())),
     "softmax": (lambda x, m, i: ops.softmax(x, m), lambda x, m, i: illegal(x, m).softmax(1)),
     "log_softmax": (

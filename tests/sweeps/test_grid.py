@@ -68,7 +68,8 @@ def test_failures_show_at_once_cost_no_other_job_and_can_be_resumed(cli):
     assert len(list(Path("runs").glob("x_*"))) == 4
 
 
-@pytest.mark.parametrize(("name", "at_once"), [("basic", 1), in_ci("joblib", 2)])
+@pytest.mark.parametrize(("name", "at_once"), [("basic", 1), ("joblib", 2)])
+@pytest.mark.ci
 def test_ctrl_c_saves_the_running_jobs_and_resume_does_the_rest(cli, name, at_once):
     with sweeping("-m", GATED, f"seed=range({at_once + 1})", *SMALL, *launcher(name)) as sweep:
         wait_for(lambda: len(waiting()) == at_once)
@@ -114,6 +115,7 @@ def test_a_requeued_job_resumes_its_own_directory():
     assert resumed["step"] >= 100 and not Path("runs/x_2").exists()
 
 
+@pytest.mark.ci
 def test_a_worker_without_the_users_files_gets_them_from_the_sweep(cli):
     Path("mine").mkdir()
     Path("mine/swept_length.py").write_text("LENGTH = 7")
@@ -128,6 +130,7 @@ def test_a_worker_without_the_users_files_gets_them_from_the_sweep(cli):
     assert manifest("runs/x_1")["env"] == f"{Path.cwd()}/mine/env.py:make"
 
 
+@pytest.mark.ci
 def test_a_job_on_the_copy_of_an_edited_module_records_where_the_original_is():
     source = "import gymnasium\ndef make(): return gymnasium.make('CartPole-v1')\n"
     Path("edited_env.py").write_text(source)

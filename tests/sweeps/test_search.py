@@ -22,6 +22,7 @@ def trials():
     return optuna.load_study(study_name="rlrun", storage=f"sqlite:///{SWEEP}/study.db").trials
 
 
+@pytest.mark.ci
 def test_a_trial_is_the_mean_over_seeds_a_diverged_one_is_passed_and_the_winner_runs(cli):
     grid = "hydra/sweeper/sampler=grid", "hydra.sweeper.n_jobs=1", "search=none"
     code, out, err = cli(
