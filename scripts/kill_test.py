@@ -115,6 +115,8 @@ def try_case(index: int, kills: int) -> Counter[str]:
                 tally["kills"] += 1
                 arguments = ["resume", str(run)]
             tally["lost"] += code != 0
+            if code == 0 and CASES[index] in UNRESTORABLE and not manifest(run)["resumes"]:
+                continue  # it ran through in one piece, and such an env never repeats a run
             if code == 0 and manifest(run)["exact"]:
                 tally["wrong"] += differs(run, Path(folder, "runs/calm_1"))
             elif code == 0:

@@ -204,6 +204,7 @@ def test_folders_that_the_zoo_wrote(compared):
     assert 0 < first < second < 60
 
 
+@pytest.mark.ci
 def test_sb3_reads_our_logs():
     monitor = pytest.importorskip("stable_baselines3.common.monitor")
     from stable_baselines3.common.results_plotter import ts2xy

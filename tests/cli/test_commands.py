@@ -38,6 +38,7 @@ def test_version_and_cfg(cli, tmp_path):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.ci
 def test_eval_in_a_new_process_repeats_a_logged_score_only_when_asked_to(cli, backend):
     run = train(f"backend={backend} seed=5 total_steps=2000 callbacks.eval.every=500").run_dir
     best = json.loads(run_process("eval", run, "--seed", 5, "--json").stdout)

@@ -75,7 +75,7 @@ def test_five_signals_in_mid_episode_rollout_and_decay(cli, case):
 
 
 # A process is slow to start, so a few cases stand for the rest outside CI.
-STANDING_FOR_ALL = ("dqn-fast-python-env", "ppo-fast", "sac-torch")
+STANDING_FOR_ALL = ("dqn-fast-python-env", "ppo-fast")
 
 
 @pytest.mark.parametrize("case", [c if c in STANDING_FOR_ALL else in_ci(c) for c in MATRIX])

@@ -126,6 +126,7 @@ def test_eval_kwargs_are_merged_at_any_depth():
 
 
 @pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.ci
 def test_integer_keys_finish_and_resume(cli, workers):
     Path("e.py").write_text(
         "from tests.untidy_envs import Tenner\nclass E(Tenner):\n"

@@ -177,6 +177,7 @@ def test_a_signal_to_the_whole_group_kills_the_helper_and_still_saves():
 
 
 @pytest.mark.parametrize("workers", [0, in_ci(1)])
+@pytest.mark.ci
 def test_a_step_that_hangs_is_given_up_after_a_signal_and_the_rest_is_saved(cli, workers):
     settings = untidy("Stumbles", fate="hang"), f"total_steps=60 env.workers={workers}"
     with running(*settings, command=IMPATIENT) as process:

@@ -41,6 +41,7 @@ def test_plain_lines_when_the_output_is_not_a_terminal(cli):
     assert "rlrun eval 'runs/two words_1'" in out and "tensorboard --logdir runs" in out
 
 
+@pytest.mark.ci
 def test_a_progress_bar_on_a_terminal():
     ours, theirs = pty.openpty()
     env = os.environ | {"TERM": "xterm", "COLUMNS": "100"}

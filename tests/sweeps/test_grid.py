@@ -16,7 +16,6 @@ from tests.support import (
     REPOSITORY,
     assert_same_run,
     episodes,
-    in_ci,
     logged,
     manifest,
     run_process,
@@ -35,7 +34,8 @@ from tests.sweeps.common import (
 )
 
 
-@pytest.mark.parametrize("name", ["basic", in_ci("joblib"), in_ci("submitit_local")])
+@pytest.mark.ci
+@pytest.mark.parametrize("name", ["basic", "joblib", "submitit_local"])
 def test_each_job_equals_that_job_alone(cli, tmp_path, name):
     code, out, _ = cli("total_steps=1100", "-m", "algo=dqn,a2c", "name=a[1, 2]", *launcher(name))
     assert code == 0 and [path.name for path in tmp_path.iterdir()] == ["runs"]

@@ -1,9 +1,9 @@
 total_steps: 300_000
 n_envs: 8
 algo:
-  lr: 0.01
+  lr: 0.004
   lr_schedule: linear
-  n_steps: 250
+  n_steps: 125
   baseline: true
 callbacks:
   eval:
