@@ -1,23 +1,63 @@
 """Trains one workload with another library, for the benchmark: peers.py PEER WORKLOAD FOLDER"""
 
+import importlib
 import json
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 from workloads import WORKLOADS, Workload
+
+
+def sb3_envs(workload: Workload) -> Any:
+    from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+    from stable_baselines3.common.vec_env import VecFrameStack
+
+    if workload.cnn == "nature":
+        importlib.import_module("ale_py")
+        # SB3's wrapper skips the frames, as rlrun's does.
+        games = make_atari_env(workload.env, workload.n_envs, seed=0, env_kwargs={"frameskip": 1})
+        return VecFrameStack(games, 4)
+    if workload.cnn == "small":
+        importlib.import_module("minatar.gym").register_envs()
+    return make_vec_env(workload.env, workload.n_envs, seed=0)
+
+
+def sb3_small_cnn() -> type:
+    """The network that rlrun gives a small image. SB3's own needs at least 36x36 pixels."""
+    import torch
+    from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+    from torch import nn
+
+    class SmallCnn(BaseFeaturesExtractor):
+        def __init__(self, space: Any) -> None:
+            super().__init__(space, features_dim=128)
+            height, width, channels = space.shape
+            flat = 32 * ((height - 2) // 2) * ((width - 2) // 2)
+            self.layers = nn.Sequential(
+                *(nn.Conv2d(channels, 16, 3), nn.ReLU(), nn.Conv2d(16, 32, 2, 2), nn.ReLU()),
+                *(nn.Flatten(), nn.Linear(flat, 128), nn.ReLU()),
+            )
+
+        def forward(self, grids: torch.Tensor) -> torch.Tensor:
+            return self.layers(grids.permute(0, 3, 1, 2).contiguous())
+
+    return SmallCnn
 
 
 def train_sb3(workload: Workload, folder: Path) -> tuple[float, int]:
     import stable_baselines3
     import torch
-    from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.logger import configure
 
     torch.set_num_threads(1)
-    env = make_vec_env(workload.env, workload.n_envs, seed=0)
+    arguments = workload.sb3_arguments()
+    if workload.cnn == "small":
+        arguments["policy_kwargs"]["features_extractor_class"] = sb3_small_cnn()
     kind = getattr(stable_baselines3, workload.algo.upper())
-    model = kind("MlpPolicy", env, seed=0, device="cpu", **workload.sb3_arguments())
+    policy = "CnnPolicy" if workload.cnn else "MlpPolicy"
+    model = kind(policy, sb3_envs(workload), seed=0, device="cpu", **arguments)
     model.set_logger(configure(str(folder), ["stdout", "csv", "tensorboard"]))
     began = time.perf_counter()
     model.learn(workload.steps)

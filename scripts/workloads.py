@@ -3,8 +3,9 @@
 What a workload leaves out has SB3's default; `rlrun_settings` sets any that differs in rlrun.
 """
 
+import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Workload:
     width: int = 64
     epsilon: tuple[float, int] | None = None  # its final value, and the steps to get there
     native: bool = True  # whether rlrun may use its compiled version of the env
+    cnn: Literal["small", "nature"] | None = None  # with no hidden layer after it
 
     @property
     def batch_size(self) -> int:
@@ -26,10 +28,14 @@ class Workload:
     def flops_per_update(self) -> float:
         """Of the hidden layer's products alone, so a floor."""
         products = {"dqn": 4, "a2c": 6, "ppo": 6, "sac": 16, "td3": 11.5}[self.algo]
-        return 2 * products * self.batch_size * self.width**2
+        return 2 * products * self.batch_size * math.prod(self.hidden or [0])
+
+    @property
+    def hidden(self) -> list[int]:
+        return [] if self.cnn else [self.width] * 2
 
     def sb3_arguments(self) -> dict[str, Any]:
-        arguments = self.settings | {"policy_kwargs": {"net_arch": [self.width] * 2}}
+        arguments = self.settings | {"policy_kwargs": {"net_arch": self.hidden}}
         if self.epsilon:
             arguments["exploration_final_eps"] = self.epsilon[0]
             arguments["exploration_fraction"] = self.epsilon[1] / self.steps
@@ -37,12 +43,14 @@ class Workload:
 
     def rlrun_settings(self) -> list[str]:
         sb3_defaults = {"dqn": {"buffer_size": 1_000_000}}.get(self.algo, {})
-        algo = sb3_defaults | self.settings | {"hidden": [self.width] * 2}
+        algo = sb3_defaults | self.settings | {"hidden": self.hidden}
         settings = [f"algo.{key.replace('learning_rate', 'lr')}={v}" for key, v in algo.items()]
         if self.epsilon:
             settings.append("callbacks.epsilon={{final:{},decay_steps:{}}}".format(*self.epsilon))
         if not self.native:
             settings.append("env.native=false")
+        if self.cnn:
+            settings.append("env.image=true")
         common = f"algo={self.algo} env={self.env} total_steps={self.steps} n_envs={self.n_envs}"
         return [*common.split(), *settings, "preset=none", "callbacks.eval=null", "threads=1"]
 
@@ -62,6 +70,8 @@ _PPO_SMALL = {
     "learning_rate": 2.5e-4,
     "ent_coef": 0.01,
 }
+_PPO_MANY = {"n_steps": 32, "batch_size": 2048, "n_epochs": 1}
+_PPO_IMAGES = {"n_steps": 128, "batch_size": 256, "n_epochs": 4}
 _PENDULUM = {"learning_rate": 1e-3, "batch_size": 100, "learning_starts": 100}
 
 WORKLOADS = {
@@ -90,4 +100,7 @@ WORKLOADS |= {
     "ppo-python": replace(WORKLOADS["ppo-small"], native=False),
     "ppo-cheetah": Workload("ppo", "HalfCheetah-v5", 20_480, {"n_steps": 2048, "batch_size": 64}),
     "sac-cheetah": Workload("sac", "HalfCheetah-v5", 2000, {"batch_size": 256}, width=256),
+    "ppo-many": Workload("ppo", "CartPole-v1", 491_520, _PPO_MANY, n_envs=256),
+    "ppo-minatar": Workload("ppo", "MinAtar/Breakout-v1", 40_960, _PPO_IMAGES, 16, cnn="small"),
+    "ppo-pong": Workload("ppo", "ALE/Pong-v5", 3072, _PPO_IMAGES, n_envs=8, cnn="nature"),
 }

@@ -90,6 +90,8 @@ class OnPolicyAlgorithm(DeepAlgorithm):
             # A step's successor is the next step, except at the rollout's end and at a time limit.
             next_values[-1] = self._values_of(rows[-1], successor=True)
             truncated = cuts > terminated
+            if buffer.has_invalid_rows:
+                truncated &= buffer.columns.valid.take(rows)
             if count := int(np.count_nonzero(truncated)):
                 # Each new shape is traced, so the count is rounded up to a power of two.
                 padded = np.resize(rows[truncated], 1 << (count - 1).bit_length())
@@ -107,7 +109,8 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         )
         columns = rows.ravel(), advantage.ravel(), (advantage + values).ravel(), values.ravel()
         if buffer.has_invalid_rows:
-            return Rollout(*(column[buffer.columns.valid.take(columns[0])] for column in columns))
+            picked = self._only_valid(buffer.columns.valid.take(columns[0]))
+            return Rollout(*(column[picked] for column in columns))
         return Rollout(*columns)
 
     def batch(
@@ -135,6 +138,13 @@ class OnPolicyAlgorithm(DeepAlgorithm):
             explained = self.learner.returns.explained_variance(rollout.advantage, rollout.returns)
             metrics["train/explained_variance"] = explained
         return metrics
+
+    def _only_valid(self, valid: np.ndarray) -> np.ndarray:
+        """The place of each step of a rollout, with random valid steps in place of the others.
+        So every batch keeps its size, and no gradient step rests on a small remainder."""
+        picked = np.arange(len(valid))
+        picked[~valid] = np.resize(self.rng.permutation(picked[valid]), np.count_nonzero(~valid))
+        return picked
 
     def _values_of(self, rows: np.ndarray, successor: bool) -> np.ndarray:
         return in_chunks(

@@ -65,6 +65,8 @@ def make_plan(config: RunConfig, here: bool = True, thorough: bool = False) -> P
     A `thorough` plan plays a whole episode to see whether copies of the env interfere.
     """
     algorithm: Algorithm[Learner] = build(config.algo)
+    if algorithm.is_bandit and config.env.vector:
+        raise ConfigError(f"{algorithm.name} cannot train on a vector env. Drop env.vector=true.")
     source = open_source(config, "float64" if algorithm.is_bandit else "float32")
     spaces = source.env.spaces
     _check_fit(config, algorithm, source.env)

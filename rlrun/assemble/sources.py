@@ -1,7 +1,7 @@
 """Env sources: each is one way to get a run's training steps and its evaluation episodes."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from typing import NamedTuple, Protocol, cast
 
 from rlrun.config.schema import RunConfig
@@ -10,8 +10,10 @@ from rlrun.core.values import tagged_in
 from rlrun.envs.batch import Envs
 from rlrun.envs.inspection import EnvInfo, inspect_env, inspect_evaluation_env
 from rlrun.envs.interference import check_independent
+from rlrun.envs.local import LocalEnvs, env_seed
 from rlrun.envs.recipe import Recipe
-from rlrun.envs.vector import LocalEnvs, env_seed
+from rlrun.envs.trial import try_batch
+from rlrun.envs.vector.envs import VectorEnvs
 from rlrun.envs.workers import WorkerEnvs
 from rlrun.errors import ConfigError
 from rlrun.evaluation.episodes import EpisodeRunner, PythonRunner
@@ -121,6 +123,20 @@ class WorkerSource(LocalSource):
         return None if is_alone else self.config.env.for_copy(1)
 
 
+class VectorSource(LocalSource):
+    """One Gymnasium vector env. Evaluation plays in another, which has a single copy."""
+
+    def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
+        if eval_env:
+            check_independent(self.env, eval_env.recipe, self.config.n_envs, thorough)
+        if thorough:
+            with closing(self._make_envs()) as envs:
+                try_batch(envs, self.env.spaces.actions, self.config.seed)
+
+    def _make_envs(self) -> Envs:
+        return VectorEnvs(self.config.env, self.env.spaces, self.config.seed, self.config.n_envs)
+
+
 class NativeSource(LocalSource):
     """A `CompiledEnv`, or the compiled version of a classic-control env. Rendering is in Python."""
 
@@ -147,7 +163,14 @@ class NativeSource(LocalSource):
 
 def open_source(config: RunConfig, dtype: str) -> EnvSource:
     """Inspects the env that the config names, for observations of type `dtype`."""
+    if config.env.vector and config.env.workers:
+        raise ConfigError(
+            "env.workers cannot share out a vector env, which steps all its copies itself. "
+            "Drop env.workers or env.vector."
+        )
     env = inspect_env(config.env, _inspection_seed(config), dtype)
+    if config.env.vector:
+        return VectorSource(config, env)
     return WorkerSource(config, env) if config.env.workers else LocalSource(config, env)
 
 
@@ -156,6 +179,8 @@ def why_not_native(env: EnvInfo) -> str | None:
     recipe = env.recipe
     if not recipe.native:
         return "env.native=false"
+    if recipe.vector:
+        return "it is a vector env"
     if not (env.is_compiled_env or _is_unaltered_classic_control(env)):
         return "it is neither an rlrun.CompiledEnv nor an unaltered classic-control env"
     if env.spaces.observations.stack > 1:

@@ -48,7 +48,7 @@ def validate(
             for index, wrapper in enumerate(config.env.wrappers)
         ],
     )
-    source = find_env(env.id)
+    source = find_env(env.id, env.vector)
     if env.index_kwarg in env.kwargs | env.eval_kwargs:
         raise ConfigError(f"env.index_kwarg sets {env.index_kwarg}, so drop it from the kwargs.")
     if source is Table and env.kwargs.get("held_out"):

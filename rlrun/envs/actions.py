@@ -58,13 +58,20 @@ class Actions:
         """A member of the env's space, from an algorithm's action of shape (size,)."""
         if self.kind == "Discrete":
             return int(action.item(0) + self.low[0])
+        return self._in_units(action).reshape(self.shape)
+
+    def decode_batch(self, actions: np.ndarray) -> np.ndarray:
+        """As `decode`, for a vector env and actions of shape (N, size)."""
+        return self._in_units(actions).reshape(len(actions), *self.shape)
+
+    def _in_units(self, action: np.ndarray) -> np.ndarray:
         low, high, centre, radius = self.bounds
         if self.continuous:
             value = np.minimum(np.maximum(centre + radius * action, low), high)
             value = value if self.dtype.startswith("float") else np.rint(value)
         else:
             value = action + low
-        return value.astype(self.dtype).reshape(self.shape)
+        return value.astype(self.dtype)
 
     def pick(self, weights: np.ndarray, uniform: np.ndarray) -> np.ndarray:
         """Samples each head in proportion to `weights` (N, sum(counts)), by inverting its

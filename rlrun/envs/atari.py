@@ -14,6 +14,9 @@ from rlrun.errors import missing_extra
 FRAME_STACK = 4
 EPISODE_STEPS = 27_000  # the emulator's own limit of 108,000 frames
 
+# rlrun stacks frames and clips rewards itself. So a frame is stored once, and scores are true ones.
+VECTOR_ARGUMENTS = {"stack_num": 1, "reward_clipping": False}
+
 _FRAMES_A_SECOND = 60
 _FIRE = 1  # its place among the actions of a game that has it
 
@@ -69,7 +72,7 @@ def steps_a_second(env: gym.Env[Any, Any]) -> float | None:
     return _FRAMES_A_SECOND / skipped / float(np.mean(core._frameskip))
 
 
-def learning_signal(reward: float, lives_before: int, lives: int) -> tuple[float, bool]:
-    """What the learner sees: the reward's sign, and a lost life as the end of the return.
-    The game goes on, and its true score is what gets reported."""
-    return float(np.sign(reward)), lives < lives_before
+def learning_signal(reward: Any, lives_before: Any, lives: Any) -> tuple[Any, Any]:
+    """What the learner sees, for one env or an array of them: the reward's sign, and whether a
+    lost life ends the return. The game goes on, and its true score is what gets reported."""
+    return np.sign(reward), lives < lives_before

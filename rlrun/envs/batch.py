@@ -53,6 +53,7 @@ class Step(NamedTuple):
     ended: np.ndarray  # (N,) the episode ends here, so the env was reset
     episodes: list[Episode]
     valid: np.ndarray | None = None  # (N,) the step may be learned from; None if all may
+    n_resets: int = 0  # the rows that were no step of their env, but only its reset
 
     @staticmethod
     def zeros(spaces: Spaces, count: int) -> "Step":
@@ -89,5 +90,8 @@ class Envs(Protocol):
 
     def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
         """For each env: whether a new episode had to begin, and what is not as it was."""
+
+    def changed_since_restored(self) -> list[str]:
+        """The attributes that the callbacks have set afresh as they started. Call it once."""
 
     def close(self) -> None: ...

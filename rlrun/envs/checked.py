@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
 
 from rlrun.core.seeding import derive_seed
@@ -22,7 +21,7 @@ from rlrun.isolation.sandbox import Sandbox
 
 log = logging.getLogger(__name__)
 
-_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class Episode(NamedTuple):
@@ -56,7 +55,7 @@ class CheckedEnv:
         self.spaces = spaces
         self._encode: Callable[[Any], Obs] = spaces.observations.encode
         self._decode = spaces.actions.decode
-        self._is_atari = atari.wants_preprocessing(recipe, find_env(recipe.id))
+        self._is_atari = atari.wants_preprocessing(recipe, find_env(recipe.id, recipe.vector))
         self._expects_masks = recipe.mask == "auto"
         self.regret: float | None = None  # summed over all episodes, if the env reports it
 
@@ -84,8 +83,8 @@ class CheckedEnv:
         with self._running:
             result = step_env(self.env, self._decode(action))
             observation, reward, terminated, truncated, info = result
-            if type(reward) is not float or not abs(reward) <= _LARGEST_FLOAT32:
-                reward = _scalar(reward, "reward")
+            if type(reward) is not float or not abs(reward) <= LARGEST_FLOAT32:
+                reward = one_number(reward, "reward")
             terminated, ended = bool(terminated), bool(terminated or truncated)
             if observation is None and terminated:
                 frame = self._frames[-1]  # any will do, since nothing follows a terminal state
@@ -105,8 +104,9 @@ class CheckedEnv:
         if info:
             self._read_info(info)
         if self._is_atari:
-            reward, lost_life = atari.learning_signal(reward, self._lives, info["lives"])
-            self._lives, terminated = info["lives"], terminated or lost_life
+            sign, lost_life = atari.learning_signal(reward, self._lives, info["lives"])
+            self._lives = info["lives"]
+            return float(sign), terminated or bool(lost_life), ended
         return reward, terminated, ended
 
     def random_action(self, rng: np.random.Generator) -> np.ndarray:
@@ -125,7 +125,7 @@ class CheckedEnv:
         if info.get("is_success") is not None:
             self._success = bool(info["is_success"])
         if info.get("regret") is not None:
-            self.regret = (self.regret or 0.0) + _scalar(info["regret"], 'info["regret"]')
+            self.regret = (self.regret or 0.0) + one_number(info["regret"], 'info["regret"]')
 
     def _read_mask(
         self, observation: Any, info: dict[str, Any], terminated: bool, ended: bool
@@ -141,7 +141,7 @@ class CheckedEnv:
             )
 
 
-def close_env(env: gym.Env[Any, Any], sandbox: Sandbox) -> None:
+def close_env(env: Any, sandbox: Sandbox) -> None:
     """By now its work is done, so a failure here must not spoil that, or hide an earlier one."""
     try:
         with sandbox:
@@ -152,11 +152,12 @@ def close_env(env: gym.Env[Any, Any], sandbox: Sandbox) -> None:
         warn_once(f"The env's close() failed: {located(error)}.")
 
 
-def _scalar(given: Any, field: str) -> float:
+def one_number(given: Any, field: str) -> float:
+    """`given` as a float that float32 can hold. `field` names it in an error."""
     try:
         value = float(given.item() if isinstance(given, np.ndarray) else given)
     except (TypeError, ValueError):
         raise RunError(f"the {field} must be one number, not {given!r}") from None
-    if not abs(value) <= _LARGEST_FLOAT32:
+    if not abs(value) <= LARGEST_FLOAT32:
         raise RunError(f"the {field} is {value}")
     return value

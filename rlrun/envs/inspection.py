@@ -13,17 +13,13 @@ from rlrun.envs.compiled import CompiledEnv, overridden_method
 from rlrun.envs.lookup import find_env
 from rlrun.envs.make import ONLY_LIMITING, is_well_known, make_env, reset_env, wrappers_of
 from rlrun.envs.masks import MaskSource, check_mask, find_mask
-from rlrun.envs.observations import describe_observations
+from rlrun.envs.normalization import refuse_running_statistics
+from rlrun.envs.observation_spaces import describe_observations
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.table.env import Table
 from rlrun.errors import ConfigError, RunError, located
 from rlrun.isolation.sandbox import Sandbox
-
-_RUNNING_STATISTICS: dict[type, str] = {
-    gym.wrappers.NormalizeObservation: "normalize.obs",
-    gym.wrappers.NormalizeReward: "normalize.reward",
-}
 
 
 @dataclass(frozen=True)
@@ -84,12 +80,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
     for name in ("observation_space", "action_space"):
         if not isinstance(getattr(env, name, None), gym.Space):
             raise ConfigError(f"{recipe.id} must set self.{name} to a Gymnasium space.")
-    for layer in wrappers_of(env):
-        if key := _RUNNING_STATISTICS.get(type(layer)):
-            raise ConfigError(
-                f"{type(layer).__name__} keeps statistics that no checkpoint holds, so scores "
-                f"would not repeat. Remove it, and set {key}=true."
-            )
+    refuse_running_statistics(wrappers_of(env))
     actions = describe_actions(env.action_space)
     observation, info = _first_reset(env, recipe, seed)
     mask = find_mask(recipe.mask, env, observation, info)
@@ -98,7 +89,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
     if mask:
         check_mask(mask.read(env, observation, info), actions)
 
-    source = find_env(recipe.id)
+    source = find_env(recipe.id, recipe.vector)
     is_atari = atari.wants_preprocessing(recipe, source)
     observations, left_out = describe_observations(
         env.observation_space,
@@ -115,7 +106,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         isinstance(source, EnvSpec)
         and isinstance(source.entry_point, str)
         and not (source.kwargs or source.additional_wrappers or recipe.kwargs or recipe.wrappers)
-        and not recipe.index_kwarg
+        and not (recipe.index_kwarg or recipe.vector)
     )
     return EnvInfo(
         recipe,

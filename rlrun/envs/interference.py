@@ -72,10 +72,13 @@ def check_independent(env: EnvInfo, neighbour: Recipe, n_envs: int, thorough: bo
         )
         shared = ", ".join(together.shared[:3]) or "something, such as a simulator"
         move = " That needs the env in a module of its own." * is_in_memory(env.recipe.id)
+        remedy = f"Give each its own process with env.workers={n_envs}.{move}"
+        if env.recipe.vector:
+            remedy = "The second is for evaluation, which callbacks.eval=null turns off."
         raise ConfigError(
             f"Copies of {env.recipe.id} interfere: while a second one is in use, the first "
-            f"{effect}. They share {shared}. Give each its own process with env.workers={n_envs}."
-            f"{move} If each needs its own port or slot, set env.index_kwarg."
+            f"{effect}. They share {shared}. {remedy}"
+            " If each needs its own port or slot, set env.index_kwarg."
         )
 
 

@@ -1,5 +1,6 @@
 """From the text after `env=` to something that makes an env."""
 
+import functools
 import importlib
 import inspect
 import re
@@ -21,11 +22,14 @@ ATARI_PACKAGES = "ale-py opencv-python-headless"
 _FAMILIES = (
     (r"^ALE/|NoFrameskip-v\d", "ale_py", "atari", ATARI_PACKAGES),
     (r"^(MiniGrid|BabyAI)-", "minigrid", "minigrid", "minigrid"),
+    (r"^MinAtar/", "minatar.gym", "minatar", "minatar"),
 )
 
 
-def find_env(env_id: str) -> EnvSpec | Factory:
-    """The registered env, class or factory that `env.id` names."""
+def find_env(env_id: str, vector: bool = False) -> EnvSpec | Factory:
+    """The registered env, class or factory that `env.id` names. `vector` is `env.vector`."""
+    if vector and env_id.startswith("envpool:"):
+        return _pool(env_id.removeprefix("envpool:"))
     if ":" not in env_id:
         if env_id.endswith(".py"):
             raise ConfigError(f"Name the class in that file too: env={env_id}:ClassName")
@@ -58,6 +62,10 @@ def check_kwargs(source: EnvSpec | Factory, kwargs: dict[str, Any]) -> None:
         ):
             convert(kwargs[name], kind, f"env.kwargs.{name}")  # the text `no` would count as true
         if parameter.default is parameter.empty and name not in kwargs and name not in preset:
+            if name == "num_envs":
+                raise ConfigError(
+                    "The env needs `num_envs`. If it is batched, add env.vector=true."
+                )
             raise ConfigError(f"The env needs an argument. Set env.kwargs.{name}=...")
 
 
@@ -91,9 +99,23 @@ def _import_family(env_id: str) -> None:
     for pattern, module, extra, packages in _FAMILIES:
         if re.search(pattern, env_id, re.IGNORECASE):
             try:
-                importlib.import_module(module)
+                imported = importlib.import_module(module)
             except ImportError:
                 raise missing_extra(env_id, extra, packages) from None
+            if extra == "minatar" and "MinAtar/Breakout-v1" not in gym.registry:
+                imported.register_envs()  # it leaves that to a plugin system that Gymnasium dropped
+
+
+def _pool(task: str) -> Factory:
+    try:
+        envpool = importlib.import_module("envpool")
+    except ImportError:
+        raise missing_extra(f"envpool:{task}", "envpool", "envpool") from None
+    if task not in (tasks := envpool.list_all_envs()):
+        match = nearest(task, tasks)
+        advice = f"Did you mean envpool:{match}?" if match else "See envpool.list_all_envs()."
+        raise ConfigError(f"EnvPool has no task {task!r}. {advice}")
+    return functools.partial(envpool.make_gymnasium, task)
 
 
 def _registered(env_id: str) -> EnvSpec:

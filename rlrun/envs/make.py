@@ -15,6 +15,8 @@ from rlrun.envs import atari
 from rlrun.envs.lookup import Factory, check_kwargs, constructor_of, find_env
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.table.env import Table, TableOfRevision1
+from rlrun.envs.vector.making import make_vector_env, step_limit
+from rlrun.envs.vector.single import SingleEnv
 from rlrun.errors import ConfigError, RunError, missing_extra
 from rlrun.isolation.targets import arguments_of, as_declared, decoded, locate
 
@@ -26,7 +28,7 @@ _WELL_KNOWN = (
 
 
 class _AnnouncedLimit(gym.wrappers.TimeLimit[Any, Any]):
-    """Tells the wrappers around it what the limit is. The limit itself lies outside them."""
+    """Tells what the limit on an episode's steps is, and leaves it to another layer to enforce."""
 
     def step(self, action: Any) -> Any:
         return self.env.step(action)
@@ -38,7 +40,13 @@ ONLY_LIMITING = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, _Announced
 
 def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any]:
     """Call it inside the sandbox that the env is to live in."""
+    if recipe.vector:
+        vector_env = make_vector_env(recipe, 1, render_mode)
+        single, limit = SingleEnv(vector_env), step_limit(vector_env, recipe)
+        return _AnnouncedLimit(single, limit) if limit else single
     source = find_env(recipe.id)
+    if gym.vector.VectorEnv in getattr(source, "__mro__", ()):
+        raise ConfigError(f"{recipe.id} is a vector env. Add env.vector=true.")
     if source is Table and recipe.revision == 1:
         source = TableOfRevision1
     kwargs = decoded(recipe.kwargs) | ({"render_mode": render_mode} if render_mode else {})
@@ -46,6 +54,8 @@ def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any
     if recipe.revision > 1:
         kwargs = as_declared(constructor_of(source), kwargs)
     env = _construct(recipe, source, kwargs)
+    if not isinstance(env, gym.Env) and isinstance(env, gym.vector.VectorEnv):
+        raise ConfigError(f"{recipe.id} gave a vector env. Add env.vector=true.")
     if not isinstance(env, gym.Env):
         raise ConfigError(
             f"{recipe.id} gave a {type(env).__name__}. An env must subclass gymnasium.Env."
@@ -73,7 +83,7 @@ def is_well_known(recipe: Recipe, env: gym.Env[Any, Any]) -> bool:
     has_objects = any(tagged_in(recipe.kwargs, "object"))
     entry_point = str(getattr(env.unwrapped.spec, "entry_point", "rlrun."))
     is_ours = entry_point.startswith(_WELL_KNOWN) and not (has_factory or has_objects)
-    return is_ours and all(map(is_stock, (*wrappers_of(env), env.unwrapped)))
+    return is_ours and not recipe.vector and all(map(is_stock, (*wrappers_of(env), env.unwrapped)))
 
 
 def is_stock(layer: gym.Env[Any, Any]) -> bool:
@@ -104,7 +114,7 @@ def explaining_pygame() -> Iterator[None]:
         raise
 
 
-def reset_env(env: gym.Env[Any, Any], seed: int | None) -> tuple[Any, dict[str, Any]]:
+def reset_env(env: Any, seed: int | None) -> tuple[Any, dict[str, Any]]:
     """`env.reset`, with a clear error for an env that follows the old Gym's interface."""
     try:
         with explaining_pygame():
@@ -118,7 +128,7 @@ def reset_env(env: gym.Env[Any, Any], seed: int | None) -> tuple[Any, dict[str, 
     return result
 
 
-def step_env(env: gym.Env[Any, Any], action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+def step_env(env: Any, action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
     """`env.step`, with a clear error for an env that follows the old Gym's interface."""
     result: Any = None
     try:

@@ -1,22 +1,22 @@
 """Any Gymnasium observation as one float vector and some channel-first images."""
 
+import functools
 import math
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from gymnasium import spaces
 
-from rlrun.errors import ConfigError, RunError
+from rlrun.errors import RunError
 
 Obs = dict[str, np.ndarray]
 """Encoded observations: "vector" (..., D) and "image0", "image1", ... (..., C, H, W)."""
 
 Path = list[str | int]
 
-_SMALLEST_IMAGE = 8  # smaller grids, such as MiniGrid's 7x7 codes, suit an MLP
 _SMALLEST_GRID = 6  # a smaller matrix is more likely a table of features
 _FEW = 64  # numbers
 _DIM = 16  # a frame of fractions that stays below this loses too much as whole numbers
@@ -63,6 +63,32 @@ class Entry:
         value = value.reshape(self.shape)
         value = np.moveaxis(value, -1, -3) if self.channels_last else value
         return np.ascontiguousarray(value).reshape(self.image_shape)
+
+    def encode_batch(self, batch: Any, count: int) -> np.ndarray | None:
+        """As `encode`, for `count` observations at once. None if any needs a closer look."""
+        try:
+            given = np.asarray(functools.reduce(operator.getitem, self.path, batch))
+        except (LookupError, TypeError, ValueError):
+            return None
+        kinds = "b" if self.dtype == "uint8" else "biuf"
+        is_numeric = given.dtype == self._numpy_type or given.dtype.kind in kinds
+        if not is_numeric or given.shape != (count, *self.shape):
+            return None
+        values = given.astype(self._numpy_type, copy=False)
+        if not (self.dtype == "uint8" or np.isfinite(values).all()):
+            return None
+        if self.kind == "image":
+            values = np.moveaxis(values, -1, -3) if self.channels_last else values
+            return values.reshape(count, *self.image_shape)
+        values = values.reshape(count, -1)
+        if self.kind != "one_hot":
+            return values
+        choices = values - self.starts
+        if not ((choices >= 0) & (choices < self.counts) & (choices % 1 == 0)).all():
+            return None
+        encoded, offsets = np.zeros((count, self.width), np.float32), np.cumsum([0, *self.counts])
+        np.put_along_axis(encoded, choices.astype(np.int64) + offsets[:-1], 1, axis=1)
+        return encoded
 
     def _read(self, observation: Any) -> np.ndarray:
         """A copy of this entry, since envs may reuse their arrays."""
@@ -188,98 +214,22 @@ class Observations:
             encoded["vector"] = np.concatenate([entry.encode(observation) for entry in self.flat])
         return encoded
 
+    def encode_batch(self, batch: Any, count: int) -> Obs | None:
+        """As `encode`, for a vector env's batch, whose memory the result may share. None if any
+        of its `count` observations needs a closer look."""
+        parts = []
+        for entry in [*self.images.values(), *self.flat]:
+            if (part := entry.encode_batch(batch, count)) is None:
+                return None
+            parts.append(part)
+        encoded = dict(zip(self.images, parts, strict=False))
+        if flat := parts[len(self.images) :]:
+            encoded["vector"] = flat[0] if len(flat) == 1 else np.concatenate(flat, axis=1)
+        return encoded
+
 
 def stack_frames(frames: list[Obs]) -> Obs:
     """Joins frames, oldest first."""
     if len(frames) == 1:
         return frames[0]
     return {name: np.concatenate([frame[name] for frame in frames]) for name in frames[0]}
-
-
-def describe_observations(
-    space: spaces.Space[Any],
-    stack: int = 1,
-    skip: str | None = None,
-    dtype: str = "float32",
-    image: bool | None = None,
-) -> tuple[Observations, list[str]]:
-    """The encoding of `space` without its top-level key `skip`, and the entries left out.
-
-    `image` says whether grids are images. By default their type, bounds and size decide.
-    """
-    entries, left_out = [], []
-    for path, leaf in _leaves(space, []):
-        if skip is not None and path[:1] == [skip]:
-            continue
-        if entry := _image(path, leaf, image) or _entry(path, leaf, dtype):
-            entries.append(entry)
-        else:
-            left_out.append(f"{Entry(path, 'real', []).label} ({type(leaf).__name__})")
-    if not entries:
-        raise ConfigError(
-            f"Nothing in the observation space {space} can be fed to a network. "
-            "Turn it into numbers with a wrapper in env.wrappers."
-        )
-    if image and not any(entry.kind == "image" for entry in entries):
-        raise ConfigError(
-            f"env.image=true needs a Box or MultiBinary of 2 to 4 axes, and {space} has none."
-        )
-    return Observations(entries, stack, dtype), left_out
-
-
-def _leaves(space: spaces.Space[Any], path: Path) -> Iterator[tuple[Path, spaces.Space[Any]]]:
-    if isinstance(space, spaces.Dict):
-        for key, child in space.spaces.items():
-            yield from _leaves(child, [*path, key])
-    elif isinstance(space, spaces.Tuple):
-        for index, child in enumerate(space.spaces):
-            yield from _leaves(child, [*path, index])
-    else:
-        yield path, space
-
-
-def _entry(path: Path, space: spaces.Space[Any], dtype: str) -> Entry | None:
-    shape = [int(size) for size in space.shape or ()]
-    if isinstance(space, spaces.Box):
-        return Entry(path, "real", shape, dtype=dtype)
-    if isinstance(space, spaces.MultiBinary):
-        return Entry(path, "binary", shape)
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
-        return Entry(path, "one_hot", shape, counts, np.ravel(space.start).tolist(), "float64")
-    return None
-
-
-def _image(path: Path, space: spaces.Space[Any], wanted: bool | None) -> Entry | None:
-    shape = [int(size) for size in space.shape or ()]
-    is_grid = isinstance(space, spaces.Box | spaces.MultiBinary) and len(shape) in (2, 3, 4)
-    if not is_grid or wanted is False:
-        return None
-    channels_last = len(shape) > 2 and _ends_in_channels(*shape[-3:])
-    sides = shape[-3:-1] if channels_last else shape[-2:]
-    if not (wanted or (min(sides) >= _SMALLEST_IMAGE and _looks_like_an_image(space))):
-        return None
-    brightest = float(space.high.max()) if isinstance(space, spaces.Box) else 1.0
-    is_bytes = isinstance(space, spaces.MultiBinary) or space.dtype in (np.uint8, np.bool_)
-    return Entry(
-        path,
-        "image",
-        shape,
-        dtype="uint8" if is_bytes else "float32",
-        brightest=brightest if 0 < brightest < 1e6 else 1.0,  # or else it has no real bound
-        channels_last=channels_last,
-    )
-
-
-def _looks_like_an_image(space: spaces.Space[Any]) -> bool:
-    if not isinstance(space, spaces.Box) or space.low.any():
-        return False
-    shape, brightest = space.shape, space.high.max()
-    if space.dtype == np.uint8:
-        return bool(brightest == 255 or (len(shape) > 2 and brightest > 0))
-    return len(shape) == 3 and brightest in (1, 255) and min(shape[0], shape[2]) <= 4
-
-
-def _ends_in_channels(first: int, middle: int, last: int) -> bool:
-    """Two equal neighbours are the sides of a square. Otherwise the channels are the fewer."""
-    return middle != last and (first == middle or last < first)

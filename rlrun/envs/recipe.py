@@ -19,6 +19,7 @@ class Recipe:
     mask: str | bool | None = "auto"
     atari: bool = True
     native: bool = True
+    vector: bool = False
     workers: Annotated[int, Range(0, 1024)] = 0
     worker_timeout: Positive = 60.0
     index_kwarg: str | None = None

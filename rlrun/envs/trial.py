@@ -10,6 +10,8 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.core.seeding import derive_seed, stream
+from rlrun.envs.actions import Actions
+from rlrun.envs.batch import Envs
 from rlrun.envs.checked import CheckedEnv, Episode
 from rlrun.envs.inspection import EnvInfo
 from rlrun.errors import RunError
@@ -58,6 +60,16 @@ def try_env(info: EnvInfo, seed: int) -> Trial:
             "If an episode can go on without end, set env.max_episode_steps."
         )
     return trial
+
+
+def try_batch(envs: Envs, actions: Actions, seed: int) -> None:
+    """Plays all copies of a vector env with random actions, since its resets show only then."""
+    rng, deadline = stream(seed, "trial"), time.perf_counter() + _MOST_SECONDS
+    for _ in range(_STEPS):
+        uniform = rng.random((len(envs.latest.reward), actions.size))
+        envs.step(actions.random(uniform, envs.view.mask))
+        if time.perf_counter() > deadline:
+            break
 
 
 def _play(info: EnvInfo, seed: int, steps: int, steps_to_end_one: int) -> Trial:

@@ -14,9 +14,9 @@ import numpy as np
 from rlrun.core.state import State
 from rlrun.envs.batch import Step
 from rlrun.envs.channel import memory_of, receive, send, send_raw
+from rlrun.envs.local import LocalEnvs
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
-from rlrun.envs.vector import LocalEnvs
 from rlrun.errors import ConfigError, RunError
 from rlrun.isolation.process import close_in_forks, handling_signals, hiding_arguments
 from rlrun.isolation.sandbox import lingering

@@ -156,6 +156,9 @@ class WorkerEnvs:
         self._regrets = [regret for answer in answers for regret in answer["regrets"]]
         return [(began, why) for answer in answers for began, why in answer["results"]]
 
+    def changed_since_restored(self) -> list[str]:
+        return []  # no callback can reach them
+
     def close(self) -> None:
         for worker in self._workers:
             worker.connection.close()

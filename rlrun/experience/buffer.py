@@ -86,6 +86,7 @@ class Buffer:
         self.obs_scaler = obs_scaler
         self.reward_scaler = reward_scaler
         self.time = 0  # vector steps added so far
+        self.n_resets = 0  # the rows so far that a vector env has spent on a reset
         self.columns = _columns(spaces, length * n_envs)
         self.has_invalid_rows = False  # while it is False, readers need not look at `valid`
         self._extra_columns = dict(extra_columns)
@@ -113,6 +114,11 @@ class Buffer:
     def __len__(self) -> int:
         return min(self.time, self.length) * self.n_envs
 
+    @property
+    def n_steps(self) -> int:
+        """The env steps that have been added so far, summed over all envs."""
+        return self.time * self.n_envs - self.n_resets
+
     def add(self, view: View, action: np.ndarray, step: Step) -> None:
         """Stores one vector step: what the agents saw, what they did, and what came of it."""
         start = self.time % self.length * self.n_envs
@@ -126,6 +132,7 @@ class Buffer:
         columns.terminated[rows], columns.ended[rows] = step.terminated, step.ended
         if step.valid is not None:
             self._mark_invalid(rows, ~step.valid)
+            self.n_resets += step.n_resets
         elif self.has_invalid_rows:
             columns.valid[rows] = True
         for name, store in self._images.items():
@@ -226,6 +233,7 @@ class Buffer:
     def state_dict(self) -> State:
         return {
             "time": self.time,
+            "n_resets": self.n_resets,
             "columns": {
                 name: column[: len(self)] for name, column in self.columns._asdict().items()
             },
@@ -236,6 +244,7 @@ class Buffer:
 
     def load_state_dict(self, state: State) -> None:
         self.time = state["time"]
+        self.n_resets = state.get("n_resets", 0)
         saved = state["columns"]
         if "valid" not in saved:  # rlrun 0.1 marked such a row with a reward of NaN
             valid = ~np.isnan(saved["reward"])

@@ -29,7 +29,7 @@ class Collector(Protocol):
         many. With `until_episode` it returns as soon as an episode ends."""
 
     def states(self) -> list[State]:
-        """One for each env."""
+        """What `restore` needs."""
 
     def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
         """For each env: whether a new episode had to begin, and what is not as it was."""
@@ -55,8 +55,11 @@ class PythonCollector:
 
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
         episodes: list[Episode] = []
+        buffer = self._buffer
         deadline = time.perf_counter() + _LONGEST_CALL
         for _ in range(vector_steps):
+            if buffer.n_resets:
+                self._exploration.follow_clock(buffer.time, buffer.n_steps)
             actions = self._choose()
             try:
                 step = self.envs.step(actions)

@@ -20,7 +20,8 @@ DRAWS_A_BLOCK = 256  # vector steps drawn at once; changing it changes every see
 class Draws(NamedTuple):
     """For a block of K vector steps."""
 
-    explore: np.ndarray  # (K, N) whether to take a random action
+    roll: np.ndarray  # (K, N) uniform
+    explore: np.ndarray  # (K, N) whether to take a random action, since its roll was low enough
     uniform: np.ndarray  # (K, N, size) which one
     noise: np.ndarray  # (K, N, size) for the policy's own sampling
     n_random: list[int]  # how many of the N explore, in each vector step
@@ -78,6 +79,14 @@ class Exploration:
             self._block, self._draws = block, self._draw(block)
         return self._draws, row
 
+    def follow_clock(self, time: int, step: int) -> None:
+        """Tells it that vector step `time` comes after `step` env steps, and not `time * N`."""
+        draws, row = self.draws(time)
+        chance = 1.0 if step < self._random_steps else self.epsilon(step)
+        if chance or draws.n_random[row]:
+            draws.explore[row] = draws.roll[row] < chance
+            draws.n_random[row] = int(np.count_nonzero(draws.explore[row]))
+
     def choose(self, view: View, time: int, greedy: bool = False) -> np.ndarray:
         draws, row = self.draws(time)
         if draws.n_random[row] == self._n_envs:
@@ -104,9 +113,10 @@ class Exploration:
         rng = stream(self._seed, "exploration", block)
         steps = np.arange(block * DRAWS_A_BLOCK, (block + 1) * DRAWS_A_BLOCK) * self._n_envs
         chance = np.where(steps < self._random_steps, 1.0, self.epsilon.at(steps))
-        explore = rng.random((DRAWS_A_BLOCK, self._n_envs)) < chance[:, None]
+        roll = rng.random((DRAWS_A_BLOCK, self._n_envs))
+        explore = roll < chance[:, None]
         uniform = rng.random((DRAWS_A_BLOCK, self._n_envs, self._actions.size))
         noise = rng.standard_normal(uniform.shape) if self._actions.continuous else uniform
         if extra := getattr(self._policy.learner, "extra_normals", 0):
             noise = np.concatenate([noise, rng.standard_normal((*explore.shape, extra))], axis=2)
-        return Draws(explore, uniform, noise, explore.sum(axis=1).tolist())
+        return Draws(roll, explore, uniform, noise, explore.sum(axis=1).tolist())

@@ -8,7 +8,6 @@ import numpy as np
 
 from rlrun.callbacks.evaluate import Evaluate
 from rlrun.core.state import State, check_storable, split
-from rlrun.envs.vector import LocalEnvs
 from rlrun.errors import Abandoned, located
 from rlrun.training.components import Components, RunState
 from rlrun.training.dispatch import Dispatcher
@@ -42,10 +41,8 @@ class Checkpointer:
         guards = {"the algorithm": parts.algorithm_guard} if parts.algorithm_guard else {}
         guards |= {f"the callback {name}": guard for name, guard in parts.callback_guards.items()}
         differences = [f"{name} {each}" for name, guard in guards.items() for each in guard.start()]
-        if parts.callback_guards and isinstance(envs := parts.collector.envs, LocalEnvs):
-            changed = {
-                name for env in envs.members.values() for name in env.changed_since_restored()
-            }
+        if parts.callback_guards and (envs := parts.collector.envs):
+            changed = set(envs.changed_since_restored())
             differences += [f"a callback's on_start changed {name}" for name in sorted(changed)]
         return differences
 
@@ -111,7 +108,13 @@ class Checkpointer:
         for index, (_, problem) in enumerate(results):
             if problem:
                 envs_with.setdefault(problem, []).append(str(index))
-        return [f"env {', '.join(envs)} {problem}" for problem, envs in envs_with.items()]
+        is_vector = parts.env.recipe.vector  # whose many copies share one fate
+        return [
+            f"each copy of the vector env {problem}"
+            if is_vector
+            else f"env {', '.join(envs)} {problem}"
+            for problem, envs in envs_with.items()
+        ]
 
     def _evaluations_in(self, saved: State) -> State | None:
         """rlrun 0.1 kept the evaluator's state in that of the `Evaluate` callback."""

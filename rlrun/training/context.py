@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from rlrun.callbacks.base import Context
-from rlrun.envs.vector import LocalEnvs
+from rlrun.envs.local import LocalEnvs
 from rlrun.errors import ConfigError
 from rlrun.evaluation.evaluator import Evaluator
 from rlrun.experience.evaluation import Evaluation
@@ -67,6 +67,8 @@ class RunContext(Context):
     @property
     def envs(self) -> list[gym.Env[Any, Any]]:
         envs = self._parts.collector.envs
+        if self._parts.env.recipe.vector:
+            raise ConfigError("A callback asked for the single envs, and env.vector=true has none.")
         if not isinstance(envs, LocalEnvs):
             raise ConfigError(
                 "A callback asked for the envs, which are compiled or in workers. "

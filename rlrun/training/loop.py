@@ -20,14 +20,17 @@ class TrainingLoop:
         self._state = state
         self._buffer = parts.buffer
         self._sandbox = parts.algorithm_guard.sandbox if parts.algorithm_guard else nullcontext()
-        self.period = parts.algorithm.cadence(parts.buffer.n_envs).period
-        self.updated_at = 0
+        cadence = parts.algorithm.cadence(parts.buffer.n_envs)
+        self.period = cadence.period
+        self._learns_from_rollouts = cadence.memory <= cadence.period
+        self.updated_at = 0  # the step of the latest update
+        self.updated_time = 0  # and the buffer's time then
         self.train_metrics: Metrics = {}  # the latest that the algorithm gave
 
     @property
     def step(self) -> int:
         """The run's one clock: env steps so far, summed over all envs."""
-        return self._buffer.time * self._buffer.n_envs
+        return self._buffer.n_steps
 
     def advance(self, pause_step: int, pause_time: float, until_episode: bool) -> list[Episode]:
         """Learns until `pause_step`, the `time.monotonic()` of `pause_time`, or a signal.
@@ -35,15 +38,15 @@ class TrainingLoop:
         With `until_episode` it also pauses as soon as episodes have ended, and returns them.
         """
         collector, recorder = self._parts.collector, self._parts.recorder
-        step = self.step
+        step, count = self.step, self._update_count()
         while True:
-            update_step = next_multiple(step, self.period)
-            vector_steps = math.ceil((min(pause_step, update_step) - step) / self._buffer.n_envs)
-            episodes = collector.collect(vector_steps, until_episode)
+            update_count = next_multiple(count, self.period)
+            ahead = min(pause_step - step, update_count - count)
+            episodes = collector.collect(-(-ahead // self._buffer.n_envs), until_episode)
             if episodes:
                 recorder.add_episodes(episodes)
-            step = self.step
-            if step >= update_step:
+            step, count = self.step, self._update_count()
+            if count >= update_count and step > self.updated_at:
                 self._update(step)
             if episodes and until_episode:
                 return episodes
@@ -65,15 +68,21 @@ class TrainingLoop:
         metrics["time/fps"] = round(self.step / self._state.stopwatch.train_seconds, 1)
         return metrics
 
+    def _update_count(self) -> int:
+        """What updates fall due by. A rollout ends when its rows are full, steps or resets."""
+        buffer = self._buffer
+        return buffer.time * buffer.n_envs if self._learns_from_rollouts else buffer.n_steps
+
     def _update(self, step: int) -> None:
         buffer = self._buffer
         with self._sandbox:
             if buffer.obs_scaler or buffer.reward_scaler:
-                with buffer.updating_statistics((step - self.updated_at) // buffer.n_envs):
+                with buffer.updating_statistics(buffer.time - self.updated_time):
                     metrics = self._learn(step)
             else:
                 metrics = self._learn(step)
         self.updated_at = step
+        self.updated_time = buffer.time
         try:
             diverged = [tag for tag, value in metrics.items() if not math.isfinite(value)]
         except (AttributeError, TypeError):

@@ -129,6 +129,7 @@ class Run:
             "step": self.step,
             "trainer": {
                 "updated_at": self.loop.updated_at,
+                "updated_time": self.loop.updated_time,
                 "train_metrics": self.loop.train_metrics,
                 "logged_at": self._logged_at,
                 "served_at": self._dispatcher.served_at,
@@ -142,6 +143,9 @@ class Run:
         own = saved["trainer"]
         self._was_resumed = True
         self.loop.updated_at = own["updated_at"]
+        self.loop.updated_time = own.get(
+            "updated_time", own["updated_at"] // self.parts.buffer.n_envs
+        )
         self.loop.train_metrics = own["train_metrics"]
         self._logged_at = own["logged_at"]
         self._dispatcher.served_at = {

@@ -12,7 +12,7 @@ from rlrun.backends.fast.tape import Step, Storage, Tape
 from rlrun.backends.torch.graph_learner import TorchGraphLearner
 from rlrun.core.state import split
 from rlrun.envs.actions import describe_actions
-from rlrun.envs.observations import describe_observations
+from rlrun.envs.observation_spaces import describe_observations
 from rlrun.envs.spaces import Spaces
 
 LEARNERS = {"torch": TorchGraphLearner, "fast": FastLearner}

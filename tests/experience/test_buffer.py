@@ -7,7 +7,7 @@ from rlrun.algos.dqn import DQN
 from rlrun.envs.actions import describe_actions
 from rlrun.envs.batch import Step, View
 from rlrun.envs.normalization import ObservationScaler, RewardScaler
-from rlrun.envs.observations import describe_observations
+from rlrun.envs.observation_spaces import describe_observations
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import RunError
 from rlrun.experience.buffer import Buffer

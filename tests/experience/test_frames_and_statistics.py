@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from rlrun.envs.actions import describe_actions
 from rlrun.envs.batch import Step, View
 from rlrun.envs.normalization import Moments, ObservationScaler, RewardScaler
-from rlrun.envs.observations import describe_observations
+from rlrun.envs.observation_spaces import describe_observations
 from rlrun.envs.spaces import Spaces
 from rlrun.experience.buffer import Buffer
 

@@ -29,7 +29,6 @@ class FastPythonCollector(PythonCollector):
         super().__init__(envs, exploration, buffer, acting, is_stopping)
         self._tapes = StepTapes(envs.view, envs.latest, buffer, exploration, learner)
         self._seen = self._tapes.seen
-        self._n_random: list[int] = []
 
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
         with self._acting:  # the user's policy may be traced again
@@ -41,9 +40,10 @@ class FastPythonCollector(PythonCollector):
         block, row = divmod(self._buffer.time, DRAWS_A_BLOCK)
         if block != tapes.block:
             tapes.load_draws(block)
-            self._n_random = tapes.n_random.tolist()
         tapes.draw[0] = row
-        if n_random := self._n_random[row]:
+        if n_random := tapes.draws.n_random[row]:
+            if self._buffer.n_resets:  # then `follow_clock` has decided afresh
+                tapes.explore[row] = tapes.draws.explore[row]
             (tapes.acting if n_random < len(tapes.actions) else tapes.remembering).replay()
             tapes.exploring.replay()
         else:

@@ -12,7 +12,7 @@ from rlrun.backends.fast.tape import Step as TapeStep
 from rlrun.backends.fast.tape import Tape, step_on
 from rlrun.envs.batch import Step, View
 from rlrun.experience.buffer import Buffer
-from rlrun.experience.exploration import DRAWS_A_BLOCK, Exploration
+from rlrun.experience.exploration import DRAWS_A_BLOCK, Draws, Exploration
 
 _FIRST = np.zeros(1, np.int64)
 
@@ -26,6 +26,7 @@ class StepTapes:
     """
 
     acting: Tape  # from `refresh` on
+    draws: Draws  # from `load_draws` on
 
     def __init__(
         self,
@@ -52,7 +53,7 @@ class StepTapes:
         self.slot = np.zeros(1, np.int64)
         self.block = -1  # the number of the block of draws that the next four arrays hold
         self.n_random = np.zeros(DRAWS_A_BLOCK, np.int64)
-        self._explore = np.zeros((DRAWS_A_BLOCK, buffer.n_envs), bool)
+        self.explore = np.zeros((DRAWS_A_BLOCK, buffer.n_envs), bool)
         self._uniform = np.zeros((DRAWS_A_BLOCK, *self.actions.shape))
         self._noise = np.zeros_like(self._uniform)
 
@@ -76,8 +77,9 @@ class StepTapes:
         """Takes in the random numbers of `DRAWS_A_BLOCK` vector steps."""
         draws, _ = self._exploration.draws(block * DRAWS_A_BLOCK)
         self.block = block
+        self.draws = draws
         self.n_random[:] = draws.n_random
-        self._explore[:] = draws.explore
+        self.explore[:] = draws.explore
         self._uniform[:] = draws.uniform
         self._noise[:] = draws.noise
 
@@ -107,7 +109,7 @@ class StepTapes:
 
     def _exploring_step(self) -> TapeStep:
         actions = self._learner.spaces.actions
-        common = self.actions, self._explore, self._uniform, self.draw, *self.actions.shape
+        common = self.actions, self.explore, self._uniform, self.draw, *self.actions.shape
         if actions.continuous:
             return step_on(do.random_reals, *common)
         width = sum(actions.counts)

@@ -63,7 +63,8 @@ class LocalEnvs:
         self._show_all()
 
     def step(self, actions: np.ndarray) -> Step:
-        _, reward, terminated, ended, _, _ = latest = self.latest
+        latest = self.latest
+        _, reward, terminated, ended = latest[:4]
         episodes: list[Episode] = []
         restarted, valid = [], None
         for row, index, env, successor in self._rows:
@@ -110,6 +111,9 @@ class LocalEnvs:
         ]
         self._show_all()
         return results
+
+    def changed_since_restored(self) -> list[str]:
+        return [name for env in self.members.values() for name in env.changed_since_restored()]
 
     def close(self) -> None:
         for env in self.members.values():

@@ -1,0 +1,112 @@
+"""Checks and encodes what a vector env returns, a whole batch at a time.
+
+A batch with anything unusual in it goes through the checks of a single env row by row. So both
+accept the same, and an error names the copy at fault.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from rlrun.envs.checked import LARGEST_FLOAT32, one_number
+from rlrun.envs.masks import check_mask
+from rlrun.envs.observations import Obs
+from rlrun.envs.spaces import Spaces
+from rlrun.envs.vector.making import VectorEnv
+from rlrun.envs.vector.rows import attribute_reader, final_step, observation_row
+from rlrun.errors import RunError
+
+
+class BatchReader:
+    """Reads the results of one vector env of N copies."""
+
+    def __init__(self, env: VectorEnv, spaces: Spaces) -> None:
+        self._space = env.single_observation_space
+        self._spaces = spaces
+        self._count = env.num_envs
+        is_method = spaces.mask and spaces.mask.place == "method"
+        self._mask_method = spaces.mask and is_method and attribute_reader(env, spaces.mask.name)
+
+    def frames(self, batch: Any) -> Obs:
+        """The N observations, not yet stacked."""
+        observations = self._spaces.observations
+        if (encoded := observations.encode_batch(batch, self._count)) is not None:
+            return encoded
+        rows = []
+        for row in range(self._count):
+            with _blaming(row):
+                rows.append(observations.encode(observation_row(self._space, batch, row)))
+        return {name: np.stack([each[name] for each in rows]) for name in rows[0]}
+
+    def column(self, given: Any, field: str, dtype: type) -> np.ndarray:
+        """A copy of the rewards or of one kind of flag, with shape (N,)."""
+        try:
+            return np.asarray(given).astype(dtype).reshape(self._count)
+        except (TypeError, ValueError):
+            raise RunError(
+                f"step() must give {field} for each of {self._count} envs, not {given!r:.60}"
+            ) from None
+
+    def rewards(self, given: Any) -> np.ndarray:
+        rewards = self.column(given, "a reward", np.float64)
+        if not np.abs(rewards).max() <= LARGEST_FLOAT32:
+            for row, reward in enumerate(rewards):
+                with _blaming(row):
+                    one_number(reward, "reward")
+        return rewards
+
+    def masks(self, batch: Any, info: Mapping[str, Any], live: np.ndarray) -> np.ndarray:
+        """With shape (N, choices). A copy that is not `live` needs no legal action."""
+        source, actions = self._spaces.mask, self._spaces.actions
+        assert source
+        holder = info if source.place == "info" else batch
+        given: Any = self._mask_method() if self._mask_method else holder.get(source.name)
+        is_given = info.get(f"_{source.name}") if source.place == "info" else None
+        if is_given is None:
+            is_given = np.full(self._count, given is not None)
+
+        masks = np.zeros((self._count, sum(actions.counts)), bool)
+        if (
+            isinstance(given, np.ndarray)
+            and given.dtype.kind in "biuf"
+            and given.size == masks.size
+        ):
+            values = given.reshape(masks.shape)
+            masks = (values == 1) & ((values == 0) | (values == 1)).all(axis=1, keepdims=True)
+        is_usual = np.logical_and.reduce([masks[:, head].any(axis=1) for head in actions.heads])
+        for row in np.flatnonzero(~(is_usual & is_given)):
+            with _blaming(row):
+                if is_given[row] and len(given) != self._count:
+                    raise RunError("the action mask is no batch with a row for each env")
+                masks[row] = check_mask(given[row] if is_given[row] else None, actions, live[row])
+        return masks
+
+    def final(
+        self, info: Mapping[str, Any], row: int, terminated: bool
+    ) -> tuple[Obs | None, np.ndarray | None, Mapping[str, Any]]:
+        """The last frame, mask and info of a copy that the env has reset in the same step."""
+        source = self._spaces.mask
+        with _blaming(row):
+            observation, final_info = final_step(self._space, info, row, terminated)
+            frame = None if observation is None else self._spaces.observations.encode(observation)
+            if not source:
+                return frame, None, final_info
+            # A method would speak of the new episode.
+            holder = {"info": final_info, "obs": observation}.get(source.place) or {}
+            given = None if terminated else holder.get(source.name)
+            return frame, check_mask(given, self._spaces.actions, live=False), final_info
+
+    def successes(self, info: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Which copies have given `info["is_success"]`, and what each gave."""
+        flags = self.column(info["is_success"], 'info["is_success"]', bool)
+        return np.asarray(info.get("_is_success", np.ones_like(flags)), bool), flags
+
+
+@contextmanager
+def _blaming(row: int | np.integer[Any]) -> Iterator[None]:
+    try:
+        yield
+    except RunError as error:
+        raise RunError(f"in copy {row}, {error}") from None

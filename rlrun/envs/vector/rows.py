@@ -1,0 +1,76 @@
+"""One copy's share of the batches that a vector env returns."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rlrun.envs.vector.making import VectorEnv, layers_of
+from rlrun.errors import RunError
+
+_OF_THE_OLD = ("is_success", "lives")
+
+
+def observation_row(space: gym.Space[Any], batch: Any, row: int) -> Any:
+    """`space` is that of one copy. Whatever is missing stays missing, for the checks to name."""
+    if isinstance(space, gym.spaces.Dict) and isinstance(batch, Mapping):
+        return {k: observation_row(space[k], batch[k], row) for k in space.keys() & batch.keys()}
+    if isinstance(space, gym.spaces.Tuple) and isinstance(batch, tuple | list):
+        pairs = zip(space.spaces, batch, strict=False)
+        return tuple(observation_row(part, each, row) for part, each in pairs)
+    try:
+        return batch[row]
+    except (TypeError, LookupError):
+        raise RunError("the observation is no batch with a row for each env") from None
+
+
+def info_row(info: Mapping[str, Any], row: int) -> dict[str, Any]:
+    """In a batched info, the flags `_key` tell which copies have given `key`."""
+    found = {}
+    for key, values in info.items():
+        flags = info.get(f"_{key}")
+        if str(key).startswith("_") or (flags is not None and not flags[row]):
+            continue
+        if isinstance(values, Mapping):
+            found[key] = info_row(values, row)
+        else:
+            is_batch = isinstance(values, list | tuple) or np.ndim(values) > 0
+            found[key] = values[row] if is_batch else values
+    return found
+
+
+def final_step(
+    space: gym.Space[Any], info: Mapping[str, Any], row: int, terminated: bool
+) -> tuple[Any, dict[str, Any]]:
+    """The last observation and info of an episode, from an env that has reset in the same step.
+    The observation may be None if the episode has `terminated`, since nothing follows that."""
+    final = info.get("final_obs")
+    if isinstance(final, np.ndarray | list):  # an item for each copy, whatever the space
+        observation = final[row]
+    else:
+        observation = None if final is None else observation_row(space, final, row)
+    if observation is None and not terminated:
+        raise RunError(
+            "an episode was truncated, and its last observation is not in "
+            'info["final_obs"], where an env that resets in the same step must put it'
+        )
+    if "final_info" not in info:
+        # Then a success flag can only be of the old episode, and a mask only of the new one.
+        return observation, {k: v for k, v in info_row(info, row).items() if k in _OF_THE_OLD}
+    final_info = info["final_info"]
+    is_batched = isinstance(final_info, Mapping)
+    return observation, info_row(final_info, row) if is_batched else final_info[row] or {}
+
+
+def attribute_reader(env: VectorEnv, name: str) -> Callable[[], Any] | None:
+    """A function that gives an attribute, or a method's result, for all copies. None if the env
+    has none of that name, and nor do the plain envs inside it."""
+    holder = next((layer for layer in layers_of(env) if hasattr(layer, name)), None)
+    if holder is not None:
+        found = getattr(holder, name)
+        return found if callable(found) else lambda: getattr(holder, name)
+    core = env.unwrapped
+    if not isinstance(core, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
+        return None
+    return (lambda: core.call(name)) if core.call("has_wrapper_attr", name)[0] else None
