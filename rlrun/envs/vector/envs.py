@@ -148,7 +148,8 @@ class VectorEnvs:
         core, savers = self._layers()[0], self._savers()
         hidden = list(self._keeper.compare(state["inventory"]).hidden)
         if core not in savers:
-            return [type(core).__name__] if has_native_state(type(core)) else hidden
+            kind: type = type(core)
+            return [kind.__name__] if has_native_state(kind) else hidden
         silent = tuple(f"{type(each).__name__}." for each in self._layers() if each not in savers)
         return [name for name in hidden if name.startswith(silent)]
 
