@@ -1,5 +1,6 @@
 """Chooses the backend, its learner and the device, and says why."""
 
+import functools
 import math
 import os
 from contextlib import AbstractContextManager, nullcontext
@@ -14,12 +15,14 @@ from rlrun.config.schema import RunConfig
 from rlrun.core.limits import usable_cores
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
-from rlrun.isolation.targets import locate
+from rlrun.isolation.targets import Spec, locate
+from rlrun.nn.cnn import encoder_size
 from rlrun.policy import Learner, Policy
 
 # Beyond this many weights, torch's threaded or GPU products win.
 _SMALL_NETWORK = 500_000
 _LARGE_IMAGE = 32 * 32  # pixels; a convolution does much work with few weights
+_OWN_NETWORK = "algo.network is a torch module"
 
 _GRAPH_LEARNERS = {
     "fast": "rlrun.backends.fast.learner.FastLearner",
@@ -54,13 +57,14 @@ class Backend:
 def choose_backend(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces) -> Backend:
     """The backend, device and thread count that suit the config and the size of the model."""
     large = _why_large(algorithm, spaces)
-    obstacle = _obstacle(config, algorithm, spaces)
+    obstacle = _obstacle(config, algorithm)
     if config.backend == "fast" and obstacle:
         raise ConfigError(f"backend=fast cannot run this: {obstacle}. Use backend=auto.")
-    if config.backend == "fast":
-        return Backend("fast", "cpu", 1, "backend=fast was asked for")
-    if config.backend == "auto" and not (obstacle or large):
-        return Backend("fast", "cpu", 1, "a small model on the CPU")
+    if config.backend == "fast" or (config.backend == "auto" and not (obstacle or large)):
+        asked = config.backend == "fast"
+        reason = "backend=fast was asked for" if asked else "a small model on the CPU"
+        count = 1 if config.threads == "auto" or algorithm.learners else config.threads
+        return Backend("fast", "cpu", min(count, usable_cores()), reason)
     if "numpy" in algorithm.learners:
         if config.device.startswith("cuda"):
             raise ConfigError(f"{algorithm.name} runs on the CPU only. Use device=auto.")
@@ -71,8 +75,8 @@ def choose_backend(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spa
     threads = config.threads
     if threads == "auto":
         threads = usable_threads() if large and _is_worth_threads(algorithm, spaces) else 1
-    reason = "backend=torch was asked for" if config.backend == "torch" else obstacle or large
-    return Backend("torch", pick_device(config.device, bool(large)), threads, str(reason))
+    reason = "backend=torch was asked for" if config.backend == "torch" else str(obstacle or large)
+    return Backend("torch", pick_device(config.device, bool(large)), threads, reason)
 
 
 def make_policy(
@@ -81,6 +85,8 @@ def make_policy(
     """A new policy, with the algorithm's learner on that backend."""
     kind: Any = (algorithm.learners or _GRAPH_LEARNERS)[backend.name]
     kind = locate(kind) if isinstance(kind, str) else kind
+    if backend.name == "fast" and not algorithm.learners:
+        kind = functools.partial(kind, threads=backend.threads)
     with backend.working():
         learner = kind(algorithm, spaces, config.seed, backend.device)
     if isinstance(learner, RidgeLearner):
@@ -88,44 +94,51 @@ def make_policy(
     return Policy(spaces, learner, config.normalize.obs)
 
 
-def _obstacle(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:
+def _obstacle(config: RunConfig, algorithm: Algorithm[Learner]) -> str | None:
     if config.device.startswith("cuda"):
         return f"device={config.device}"
     # Inherited learners do not count: a subclass may change what the kernels assume.
     if algorithm.learners and "fast" not in vars(type(algorithm)).get("learners", ()):
         return f"{algorithm.name} has no compiled learner"
-    return _why_only_torch(algorithm, spaces)
+    return _OWN_NETWORK if _own_network(algorithm) else None
 
 
-def _why_only_torch(algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:
-    if algorithm.is_bandit:
-        return None
-    if getattr(algorithm, "network", None):
-        return "algo.network is a torch module"
-    return "images need a CNN" if spaces.observations.images else None
+def _own_network(algorithm: Algorithm[Learner]) -> Spec | None:
+    return None if algorithm.is_bandit else getattr(algorithm, "network", None)
 
 
 def _why_large(algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:
+    if _own_network(algorithm):
+        return _OWN_NETWORK
+    if algorithm.is_bandit:
+        return None
+    if _has_a_large_image(spaces):
+        return "the images are large"
     weights = _weight_count(algorithm, spaces)
-    too_wide = f"the MLP has {weights:,} weights" if weights > _SMALL_NETWORK else None
-    return _why_only_torch(algorithm, spaces) or too_wide
+    return f"the network has {weights:,} weights" if weights > _SMALL_NETWORK else None
 
 
-def _weight_count(
-    algorithm: Algorithm[Learner], spaces: Spaces, features: int | None = None
-) -> int:
-    return algorithm.weight_count(spaces, features) if isinstance(algorithm, DeepAlgorithm) else 0
+def _has_a_large_image(spaces: Spaces) -> bool:
+    images = spaces.observations.images.values()
+    return any(math.prod(image.image_shape[1:]) >= _LARGE_IMAGE for image in images)
+
+
+def _weight_count(algorithm: Algorithm[Learner], spaces: Spaces) -> int:
+    """Of the encoder and the largest MLP."""
+    if not isinstance(algorithm, DeepAlgorithm):
+        return 0
+    if algorithm.network:
+        from rlrun.backends.torch.networks import custom_encoder_size
+
+        weights, features = custom_encoder_size(spaces.observations, algorithm.network)
+    else:
+        weights, features = encoder_size(spaces.observations)
+    return weights + algorithm.weight_count(spaces, features)
 
 
 def _is_worth_threads(algorithm: Algorithm[Learner], spaces: Spaces) -> bool:
     """On a small network, handing work to other threads takes longer than the work."""
-    from rlrun.backends.torch.networks import encoder_size
-
-    images = spaces.observations.images.values()
-    if any(math.prod(image.image_shape[1:]) >= _LARGE_IMAGE for image in images):
-        return True
-    weights, features = encoder_size(spaces.observations, getattr(algorithm, "network", None))
-    return weights + _weight_count(algorithm, spaces, features) > _SMALL_NETWORK
+    return _has_a_large_image(spaces) or _weight_count(algorithm, spaces) > _SMALL_NETWORK
 
 
 def usable_threads() -> int:

@@ -124,6 +124,8 @@ def _for_json(changes: dict[str, Any]) -> dict[str, Any]:
 def _restore(run: Run, plan: Plan, state: State, path: Path) -> list[str]:
     before = flatten(state["machine"])
     now = flatten(machine_of(plan, libraries=state["machine"]["versions"]))
+    if before["backend"] == now["backend"] == "fast":
+        del before["threads"]  # any number gives the same bits
     differences = [
         _difference(key, before[key], now.get(key)) for key in before if before[key] != now.get(key)
     ]

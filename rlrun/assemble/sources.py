@@ -183,6 +183,8 @@ def why_not_native(env: EnvInfo) -> str | None:
         return "it is a vector env"
     if not (env.is_compiled_env or _is_unaltered_classic_control(env)):
         return "it is neither an rlrun.CompiledEnv nor an unaltered classic-control env"
+    if env.spaces.observations.images:
+        return "its observation is an image"
     if env.spaces.observations.stack > 1:
         return "env.frame_stack is set"
     return "env.workers is set" if recipe.workers else env.alteration

@@ -130,11 +130,13 @@ class Buffer:
             columns.mask[rows], columns.next_mask[rows] = view.mask, step.successor.mask
         columns.action[rows], columns.reward[rows] = action, step.reward
         columns.terminated[rows], columns.ended[rows] = step.terminated, step.ended
-        if step.valid is not None:
-            self._mark_invalid(rows, ~step.valid)
+        self.complete(view, step)
+
+    def complete(self, view: View, step: Step) -> None:
+        """The rest of `add`, once the vector, the masks and the step's own numbers are written."""
+        if step.valid is not None or self.has_invalid_rows:
+            self._mark_validity(step.valid)
             self.n_resets += step.n_resets
-        elif self.has_invalid_rows:
-            columns.valid[rows] = True
         for name, store in self._images.items():
             store.add(self.time, view.obs[name], step.successor.obs[name], step.ended)
         self.advance(1)
@@ -259,10 +261,13 @@ class Buffer:
         if self.reward_scaler:
             self.reward_scaler.load_state_dict(state["reward_scaler"])
 
-    def _mark_invalid(self, rows: slice, invalid: np.ndarray) -> None:
+    def _mark_validity(self, valid: np.ndarray | None) -> None:
         """No return runs into an invalid row or out of one, so it is cut off on both sides."""
-        self.has_invalid_rows = True
-        self.columns.valid[rows] = ~invalid
-        self.columns.ended[rows] |= invalid
-        if self.time:
-            self.columns.ended[self.latest(1)[0, invalid]] = True
+        slot = self.time % self.length
+        self.columns.valid.reshape(self.length, -1)[slot] = True if valid is None else valid
+        if valid is not None:
+            self.has_invalid_rows = True
+            ended, invalid = self.columns.ended.reshape(self.length, -1), ~valid
+            ended[slot] |= invalid
+            if self.time:
+                ended[slot - 1] |= invalid

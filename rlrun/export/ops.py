@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from rlrun.core.state import State
+from rlrun.envs.observations import Observations
 from rlrun.export.graph import Graph
+from rlrun.nn.cnn import cnn_layers
 from rlrun.nn.graph import Tensor, constant_row
 from rlrun.nn.networks import LAYER_NORM_EPS, Activation, Mlp, Network
 
@@ -81,6 +83,20 @@ def translate(
         else:
             values[node] = _COMPOSED[node.op](graph, *operands)
     return values
+
+
+def encoder(graph: Graph, obs: dict[str, str], observations: Observations, weights: State) -> str:
+    """The vector as it is, beside the built-in CNN's features for each image."""
+    parts = [obs["vector"]] if "vector" in obs else []
+    for name, entry in observations.images.items():
+        x = graph.op("Div", obs[name], np.float32(entry.brightest))
+        *convolutions, dense = cnn_layers(observations, name)
+        for layer in convolutions:
+            learned = weights[f"{layer.name}.weight"], weights[f"{layer.name}.bias"]
+            x = graph.op("Relu", graph.op("Conv", x, *learned, strides=[layer.stride] * 2))
+        learned = weights[f"{dense.name}.weight"], weights[f"{dense.name}.bias"]
+        parts.append(graph.op("Relu", graph.op("Gemm", graph.op("Flatten", x), *learned, transB=1)))
+    return graph.op("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
 
 
 def _mlp(graph: Graph, x: str, spec: Mlp, name: str, weights: State) -> str:

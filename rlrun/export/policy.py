@@ -14,7 +14,7 @@ from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.export import spaces as ends
 from rlrun.export.graph import OPSET, Graph
-from rlrun.export.ops import translate
+from rlrun.export.ops import encoder, translate
 from rlrun.nn.distributions import Greedy
 from rlrun.nn.learner import GraphLearner
 from rlrun.nn.networks import POLICY_NETWORK
@@ -68,12 +68,12 @@ def _traced_action(
 
 def _features(graph: Graph, inputs: dict[str, str], learner: GraphLearner[Any]) -> str:
     observations = learner.spaces.observations
-    if not (observations.images or learner.algo.network):
-        return inputs["vector"]
+    if not learner.algo.network:
+        return encoder(graph, inputs, observations, learner.weights())
     from rlrun.backends.torch.graph_learner import TorchGraphLearner
     from rlrun.backends.torch.to_onnx import export_encoder
 
-    assert isinstance(learner, TorchGraphLearner)  # only that backend has encoders
+    assert isinstance(learner, TorchGraphLearner)  # only that backend runs the user's network
     return graph.splice(export_encoder(learner.network.encoder, observations, OPSET), inputs)
 
 

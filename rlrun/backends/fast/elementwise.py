@@ -45,6 +45,13 @@ def divide(out: Floats, a: Floats, b: Floats, size: int) -> None:
 
 
 @instruction
+def divide_by_number(out: Floats, a: Floats, number: Floats, size: int) -> None:
+    divisor = number[0]
+    for i in range(size):
+        out[i] = a[i] / divisor
+
+
+@instruction
 def minimum(out: Floats, a: Floats, b: Floats, size: int) -> None:
     for i in range(size):
         out[i] = a[i] if (a[i] < b[i]) | (a[i] != a[i]) else b[i]  # NaN stays NaN

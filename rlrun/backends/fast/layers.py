@@ -41,7 +41,7 @@ def mlp(x: Matrix, weights: Weights, name: str, spec: Mlp) -> tuple[Matrix, Back
 
 
 def _stored(x: Matrix, weights: Weights, name: str) -> Matrix:
-    return x.recorder.wrap(weights.blocks[name].stored(weights.values))
+    return x.recorder.wrap(weights.stored(name))
 
 
 def _dense(x: Matrix, weights: Weights, layer: str, relu: bool) -> tuple[Matrix, Backward]:

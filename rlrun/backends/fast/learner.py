@@ -2,6 +2,7 @@
 
 from rlrun.backends.fast.jit import F32, Boolx2, F32x2, kernel, unchecked
 from rlrun.backends.fast.lowering import FastProgram
+from rlrun.backends.fast.team import Team
 from rlrun.backends.fast.weights import AdamState, Weights
 from rlrun.core.seeding import stream
 from rlrun.core.state import State
@@ -22,13 +23,16 @@ class FastLearner(GraphLearner[FastProgram]):
         kernel(returns.explained_variance, F32, F32),
     )
 
-    def __init__(self, algo: TracedAlgorithm, spaces: Spaces, seed: int, device: str) -> None:
+    def __init__(
+        self, algo: TracedAlgorithm, spaces: Spaces, seed: int, device: str, threads: int = 1
+    ) -> None:
         super().__init__(algo, spaces)
         self.device = device
+        self._team = Team(threads)
         self._weights: dict[str, Weights] = {}
         rng = stream(seed, "weights")
         for name, network in self.networks.items():
-            self._weights[name] = weights = Weights(network, spaces.observations.width)
+            self._weights[name] = weights = Weights(network, spaces.observations)
             if isinstance(network, Target):
                 weights.values[:] = self._weights[network.source.name].values
             else:
@@ -41,7 +45,7 @@ class FastLearner(GraphLearner[FastProgram]):
 
     def compile(self, graph: Graph) -> FastProgram:
         optimizers = {name: (each, self._adam[name]) for name, each in self.optimizers.items()}
-        return FastProgram(graph, self._weights, optimizers)
+        return FastProgram(graph, self._weights, optimizers, self._team)
 
     def weights(self) -> State:
         return self.network.export()

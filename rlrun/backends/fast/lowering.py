@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rlrun.backends.fast import elementwise, layers, rules
+from rlrun.backends.fast import convolutions, elementwise, layers, rules
 from rlrun.backends.fast.jit import aligned_zeros
 from rlrun.backends.fast.matrix import Matrix, Recorder
 from rlrun.backends.fast.tape import Step, Storage, Tape
+from rlrun.backends.fast.team import Team
 from rlrun.backends.fast.weights import AdamState, Weights
 from rlrun.nn.graph import Graph, Tensor, constant_row
 from rlrun.nn.networks import Mlp, Optimizer
@@ -25,13 +26,14 @@ class FastProgram:
         graph: Graph,
         weights: dict[str, Weights],
         optimizers: dict[str, tuple[Optimizer, AdamState]],
+        team: Team,
     ) -> None:
         self.inputs = [aligned_zeros(*node.shape) for node in graph.inputs]
         self.outputs = [aligned_zeros(*node.shape) for node in graph.outputs]
         lowering = _Lowering(graph, self.inputs, weights, optimizers)
         for node, array in zip(graph.outputs, self.outputs, strict=True):
             lowering.values[node].store_in(array)
-        self.tape = Tape(_without_dead_steps(lowering.recorder.steps))
+        self.tape = team.share_out(Tape(_without_dead_steps(lowering.recorder.steps)))
 
         self._slots = [
             (index, array.reshape(node.detail[1]))
@@ -65,6 +67,7 @@ class _Lowering:
         self._weights = weights
         self._optimizers = optimizers
         self._mlp_backwards: dict[Tensor, layers.Backward] = {}
+        self._encoder_backwards: dict[Tensor, convolutions.EncoderBackward] = {}
         self.recorder = Recorder()
         self.values: dict[Tensor, Matrix] = {}
         for node in graph.needed_nodes():
@@ -81,7 +84,7 @@ class _Lowering:
 
     def _value(self, node: Tensor, operands: list[Matrix]) -> Matrix:
         match node.op:
-            case "input":
+            case "input" | "image":
                 return self.recorder.wrap(self._inputs[node.detail[0]])
             case "constant":
                 row = constant_row(node)
@@ -89,11 +92,14 @@ class _Lowering:
                     self.recorder.wrap(row) if row.size > 1 else self.recorder.constant(row.item())
                 )
             case "features":
-                return operands[0]  # without images, the observation is one vector
+                obs = dict(zip(node.detail[1], operands, strict=True))
+                encoded = convolutions.encoder(obs, self._weights[node.detail[0]])
+                features, self._encoder_backwards[node] = encoded
+                return features
             case "parameter":
                 weights, name = self._weights[node.detail[0]], node.detail[1]
                 # A copy, so that a later step of the optimizer does not change this value.
-                return self.recorder.wrap(weights.blocks[name].stored(weights.values)).copy()
+                return self.recorder.wrap(weights.stored(name)).copy()
             case "mlp":
                 weights, name = self._weights[node.detail[0]], node.detail[1]
                 spec, joined = weights.parts[name], self.recorder.concat(operands)
@@ -119,20 +125,21 @@ class _Lowering:
 
     def _weight_gradients(self, loss: Tensor, network: str) -> layers.WeightGradients:
         """Carries the gradient back from the loss, one node at a time."""
-        path = [node for node in self._graph.gradient_path(loss, network) if node.op != "features"]
+        path = self._graph.gradient_path(loss, network)
         on_path = set(path)
         grads = {loss: self.recorder.constant(1)}
         found: layers.WeightGradients = {}
         for node in reversed(path):
             operands = [self.values[each] for each in node.inputs]
             wanted = [index for index, each in enumerate(node.inputs) if each in on_path]
+            own: layers.WeightGradients = {}
             if node.op == "parameter":
-                _accumulate(found, node.detail[1], grads[node])
+                own[node.detail[1]] = grads[node]
+            elif node.op == "features":
+                self._encoder_backwards[node](grads[node], own)
             elif node.op == "mlp":
-                own: layers.WeightGradients | None = {} if node.detail[0] == network else None
-                at_input = self._mlp_backwards[node](grads[node], own)
-                for name, grad in (own or {}).items():
-                    _accumulate(found, name, grad)
+                is_its_own = node.detail[0] == network
+                at_input = self._mlp_backwards[node](grads[node], own if is_its_own else None)
                 for index in wanted:
                     start = sum(each.width for each in operands[:index])
                     part = at_input.columns(start, start + operands[index].width)
@@ -141,6 +148,8 @@ class _Lowering:
                 for index in wanted:
                     grad = rules.gradient(node, index, grads[node], self.values[node], operands)
                     _accumulate(grads, node.inputs[index], grad)
+            for name, grad in own.items():
+                _accumulate(found, name, grad)
         return found
 
     def _flat(self, array: np.ndarray) -> Matrix:

@@ -1,12 +1,12 @@
 """Arithmetic that computes nothing yet: each operation adds steps to a tape."""
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from rlrun.backends.fast import elementwise, rowwise, tiles
 from rlrun.backends.fast.jit import Instruction, aligned_zeros
-from rlrun.backends.fast.tape import Step, Storage
+from rlrun.backends.fast.tape import Step, Storage, step_on
 
 Operand: TypeAlias = "Matrix | float"
 
@@ -19,10 +19,15 @@ class Recorder:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self._constants: dict[tuple[float, int, int], Matrix] = {}
+        self._multiples: dict[tuple[int, int], np.ndarray] = {}
 
-    def emit(self, instruction: Instruction, *arguments: "Matrix | int") -> None:
+    def emit(self, instruction: Instruction, *arguments: "Matrix | np.ndarray | int") -> None:
         words = (each.storage if isinstance(each, Matrix) else each for each in arguments)
-        self.steps.append(Step(instruction, tuple(words)))
+        self.steps.append(step_on(instruction, *words))
+
+    def multiples(self, step: int, count: int) -> np.ndarray:
+        """0, step, 2 * step, and so on."""
+        return self._multiples.setdefault((step, count), np.arange(count) * step)
 
     def empty(self, rows: int, width: int) -> "Matrix":
         return Matrix(self, rows, width, Storage(rows * width))
@@ -182,17 +187,15 @@ class Matrix:
         self, right: "Matrix", bias: "Matrix | None" = None, relu: bool = False
     ) -> "Matrix":
         """self @ right + bias, where `right` is padded. Its spare rows are ignored."""
-        out = self.recorder.empty(self.rows, right.width)
-        shape = self.width, 1, self.rows, self.width, right.width
-        self.recorder.emit(tiles.product, out, self, right, bias or right, *shape, bool(bias), relu)
-        return out
+        return self.indexed().product(right, bias, relu)
 
     def transposed_product(self, right: "Matrix") -> "Matrix":
         """self.T @ right, where `right` is padded."""
-        out = self.recorder.empty(self.width, right.width)
-        shape = 1, self.width, self.width, self.rows, right.width
-        self.recorder.emit(tiles.product, out, self, right, right, *shape, False, False)
-        return out
+        return self.indexed().transposed().product(right)
+
+    def indexed(self) -> "IndexedMatrix":
+        multiples = self.recorder.multiples
+        return IndexedMatrix(self, multiples(self.width, self.rows), multiples(1, self.width))
 
     def dots(self, right: "Matrix", bias: "Matrix | None" = None) -> "Matrix":
         """self @ right.T + bias, where `right` has few rows."""
@@ -205,4 +208,32 @@ class Matrix:
         """The transpose of a padded matrix, itself padded."""
         out = self.recorder.empty(self.width, tiles.padded(self.rows))
         self.recorder.emit(tiles.transpose, out, self, self.rows, self.width, out.width)
+        return out
+
+
+class IndexedMatrix(NamedTuple):
+    """Its element (i, k) lies in the memory of `source`, at row_starts[i] + column_starts[k]."""
+
+    source: Matrix
+    row_starts: np.ndarray
+    column_starts: np.ndarray
+
+    def transposed(self) -> "IndexedMatrix":
+        return IndexedMatrix(self.source, self.column_starts, self.row_starts)
+
+    def product(self, right: Matrix, bias: Matrix | None = None, relu: bool = False) -> Matrix:
+        """As `Matrix.product`."""
+        recorder, rows, inner = self.source.recorder, len(self.row_starts), len(self.column_starts)
+        out = recorder.empty(rows, right.width)
+        factors = self.source, right, bias or recorder.constant(0, 1, right.width)
+        starts = self.row_starts, self.column_starts
+        recorder.emit(tiles.product, out, *factors, *starts, 0, rows, inner, right.width, relu)
+        return out
+
+    def gradient_at_source(self, grad: Matrix) -> Matrix:
+        """From the gradient at each element. Spare columns of `grad` are ignored."""
+        recorder = self.source.recorder
+        out = recorder.empty(self.source.rows, self.source.width)
+        sizes = out.rows * out.width, grad.rows, len(self.column_starts), grad.width
+        recorder.emit(rowwise.add_up, out, grad, self.row_starts, self.column_starts, *sizes)
         return out

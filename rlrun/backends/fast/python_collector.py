@@ -52,9 +52,6 @@ class FastPythonCollector(PythonCollector):
 
     def _store(self, actions: np.ndarray, step: Step) -> None:
         buffer = self._buffer
-        if step.valid is not None or buffer.has_invalid_rows:
-            super()._store(actions, step)
-        else:
-            self._tapes.slot[0] = buffer.time % buffer.length
-            self._tapes.storing.replay()
-            buffer.advance(1)
+        self._tapes.slot[0] = buffer.time % buffer.length
+        self._tapes.storing.replay()
+        buffer.complete(self._seen, step)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rlrun.backends.fast.jit import Floats, instruction, vector_instruction
+from rlrun.backends.fast.jit import Floats, Integers, instruction, vector_instruction
 
 _ZERO, _ONE, _NAN = np.float32(0), np.float32(1), np.float32(math.nan)
 
@@ -87,6 +87,26 @@ def scatter(out: Floats, x: Floats, index: Floats, rows: int, width: int) -> Non
     for row in range(rows):
         if _ZERO <= index[row] < width:
             out[row * width + int(index[row])] = x[row]
+
+
+@instruction
+def add_up(
+    out: Floats,
+    x: Floats,
+    row_starts: Integers,
+    column_starts: Integers,
+    size: int,
+    rows: int,
+    columns: int,
+    stride: int,
+) -> None:
+    """`size` zeros, with each element (i, k) of `x` added at row_starts[i] + column_starts[k]."""
+    for i in range(size):
+        out[i] = _ZERO
+    for row in range(rows):
+        start = row_starts[row]
+        for column in range(columns):
+            out[start + column_starts[column]] += x[row * stride + column]
 
 
 @instruction

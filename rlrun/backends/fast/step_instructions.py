@@ -27,7 +27,7 @@ def standardize(out: Floats, x: Floats, scaler: Floats, rows: int, width: int) -
 
 
 @exact_instruction
-def flags_to_floats(out: Floats, x: Bytes, size: int) -> None:
+def bytes_to_floats(out: Floats, x: Bytes, size: int) -> None:
     for i in range(size):
         out[i] = x[i]
 

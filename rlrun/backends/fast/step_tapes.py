@@ -22,7 +22,7 @@ class StepTapes:
 
     Before each step, set `draw[0]` to its row in the block of draws, and `slot[0]` to its place in
     the buffer. Replay `acting`, or only `remembering` if all envs explore, and then `exploring` if
-    any does. After the step, replay `storing`.
+    any does. After the step, replay `storing`, which stores all but images.
     """
 
     acting: Tape  # from `refresh` on
@@ -84,16 +84,16 @@ class StepTapes:
         self._noise[:] = draws.noise
 
     def _acting_steps(self, program: FastProgram) -> list[TapeStep]:
-        obs, noise, chosen = program.inputs[0], program.inputs[-1], program.outputs[0]
-        vector = self._view.obs["vector"]
-        if self._buffer.obs_scaler:
-            steps = [step_on(do.standardize, obs, vector, self._scaler, *obs.shape)]
-        else:
-            steps = [_copying(obs, vector)]
-        if self._mask is not None:
-            steps.append(
-                step_on(do.flags_to_floats, program.inputs[1], self._mask, self._mask.size)
-            )
+        noise, chosen = program.inputs[-1], program.outputs[0]
+        seen = self._view.obs if self._mask is None else self._view.obs | {"mask": self._mask}
+        steps = []
+        for (name, part), floats in zip(seen.items(), program.inputs, strict=False):
+            if name == "vector" and self._buffer.obs_scaler:
+                steps.append(step_on(do.standardize, floats, part, self._scaler, *part.shape))
+            elif part.itemsize == 1:
+                steps.append(step_on(do.bytes_to_floats, floats, part, part.size))
+            else:
+                steps.append(_copying(floats.reshape(part.shape), part))
         if process := self._exploration.process:
             settings = np.array(
                 [process.correlation, process.noise_scale, process.first_noise_scale]
@@ -122,8 +122,8 @@ class StepTapes:
     def _storing_steps(self, latest: Step) -> list[TapeStep]:
         columns = self._buffer.columns
         pairs = [
-            (columns.vector, self.seen.obs["vector"]),
-            (columns.next_vector, latest.successor.obs["vector"]),
+            (columns.vector, self.seen.obs.get("vector")),
+            (columns.next_vector, latest.successor.obs.get("vector")),
             (columns.mask, self.seen.mask),
             (columns.next_mask, latest.successor.mask),
             (columns.action, self.actions),

@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 from rlrun.backends.fast.jit import I64x2, Instruction, aligned_zeros, kernel, unchecked
 
 _ARGUMENTS = 11  # the most that an instruction takes
+ROW_WIDTH = 1 + _ARGUMENTS
 
 
 @dataclass(eq=False)
@@ -32,9 +33,9 @@ class Step(NamedTuple):
     arguments: tuple[Storage | int, ...]
 
 
-def step_on(called: Instruction, *arguments: np.ndarray | int) -> Step:
-    """A step whose arguments are whole numbers, and arrays that exist already."""
-    words = (Storage(a.size, a) if isinstance(a, np.ndarray) else int(a) for a in arguments)
+def step_on(called: Instruction, *arguments: Storage | np.ndarray | int) -> Step:
+    """A step whose arguments may also be arrays that exist already."""
+    words = (Storage(a.size, a) if isinstance(a, np.ndarray) else a for a in arguments)
     return Step(called, tuple(words))
 
 
@@ -44,7 +45,7 @@ class Tape:
     def __init__(self, steps: list[Step]) -> None:
         self.steps = steps
         _lend_memory(steps)
-        self.table = np.zeros((len(steps), 1 + _ARGUMENTS), np.int64)
+        self.table = np.zeros((len(steps), ROW_WIDTH), np.int64)
         for row, (instruction, arguments) in zip(self.table, steps, strict=True):
             row[: 1 + len(arguments)] = instruction.address, *map(_word, arguments)
         self.replay: Callable[[], None] = functools.partial(_replay_from_python, self.table)
@@ -72,27 +73,36 @@ def _lend_memory(steps: list[Step]) -> None:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _call(_: Any, row: Any) -> Any:
-    """Calls the function at row[0] with the rest of the row. In C's calling conventions pointers
-    and whole numbers travel alike, and a function ignores any that it does not take."""
+def pointer_to(_: Any, array: Any) -> Any:
+    """The address of an array's first element."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data, word = context.make_array(row)(context, builder, values[0]).data, ir.IntType(64)
-        address, *words = (
-            builder.load(builder.gep(data, [word(i)])) for i in range(1 + _ARGUMENTS)
-        )
+        return context.make_array(array)(context, builder, values[0]).data
+
+    return types.CPointer(array.dtype)(array), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def call_row(_: Any, table: Any, row: Any) -> Any:
+    """Calls the function that a row starts with, on the rest of the row. In C's calling conventions
+    pointers and whole numbers travel alike, and a function ignores any that it does not take."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word = ir.IntType(64)
+        data = builder.gep(values[0], [builder.mul(values[1], word(ROW_WIDTH))])
+        address, *words = (builder.load(builder.gep(data, [word(i)])) for i in range(ROW_WIDTH))
         kind = ir.FunctionType(ir.VoidType(), [word] * _ARGUMENTS)
         builder.call(builder.inttoptr(address, kind.as_pointer()), words)
         return context.get_dummy_value()
 
-    return types.void(row), emit
+    return types.void(table, types.int64), emit
 
 
 @kernel
 def replay(table: I64x2) -> None:
     """Calls the instruction in each row of the table."""
     for step in range(len(table)):
-        _call(table[step])
+        call_row(pointer_to(table), step)
 
 
 _replay_from_python = unchecked(replay)

@@ -4,7 +4,6 @@ The tiles use LLVM's generic vectors, which it maps onto whatever the CPU has. E
 summed in the same order in every tile, so a row's result does not depend on its batch.
 """
 
-import itertools
 from typing import Any
 
 from llvmlite import ir
@@ -13,13 +12,16 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from rlrun.backends.fast.jit import Floats, instruction
+from rlrun.backends.fast.jit import Floats, Integers, instruction, part
 
 LANES = 16  # the rows of `b` and `out` are padded to a multiple of this
 
 # Six rows of four vectors need 24 registers of 16 floats. With fewer, one vector fills them.
 _WIDE = 4 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 1
 _TALL = 8 if _WIDE > 1 else 6  # rows of one vector; fewer would wait for each other's sums
+_DEPTH = 256  # terms of each sum that are added in one go, so that their part of `b` stays cached
+_FEW_ROWS = 24  # with fewer, packing `b` takes longer than it saves
+_CACHED = 4096  # floats; a `b` of this size stays in the fastest cache however it is laid out
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _ZERO = ir.Constant(_VECTOR, [0.0] * LANES)
 
@@ -29,6 +31,10 @@ def _at(builder: Any, base: Any, line: Any, stride: Any, column: Any) -> Any:
     return builder.bitcast(address, _VECTOR.as_pointer())
 
 
+def _load(builder: Any, base: Any, line: Any, stride: Any, column: Any) -> Any:
+    return builder.load(_at(builder, base, line, stride, column), align=4)
+
+
 def _shuffle(builder: Any, left: Any, right: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(
         left, right, ir.Constant(ir.VectorType(ir.IntType(32), LANES), order)
@@ -36,56 +42,97 @@ def _shuffle(builder: Any, left: Any, right: Any, order: list[int]) -> Any:
 
 
 def _tile(height: int, width: int) -> Any:
+    """Adds `depth` more terms to the sums of `height` rows and `width` vectors."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        a, b, bias, out = values[:4]
-        a_row, a_column, inner, columns, has_bias, relu = cgutils.unpack_tuple(builder, values[4])
-        number = values[5].type
-        rows = [builder.add(values[5], number(index)) for index in range(height)]
-        starts = [builder.add(values[6], number(LANES * index)) for index in range(width)]
+        left, right, sums, first_row = values
+        a, row_starts, inner_starts, first_term, depth = cgutils.unpack_tuple(builder, left)
+        b, b_start, b_stride = cgutils.unpack_tuple(builder, right)
+        out, column, columns, begun, begun_stride, relu = cgutils.unpack_tuple(builder, sums)
+        number = first_row.type
+        rows = [builder.add(first_row, number(index)) for index in range(height)]
+        lines = [builder.gep(a, [builder.load(builder.gep(row_starts, [row]))]) for row in rows]
+        places = [builder.add(column, number(LANES * index)) for index in range(width)]
+        b_places = [builder.add(b_start, number(LANES * index)) for index in range(width)]
         multiply_add = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(_VECTOR, [_VECTOR] * 3), f"llvm.fmuladd.v{LANES}f32"
         )
 
-        sums = [[cgutils.alloca_once_value(builder, _ZERO) for _ in starts] for _ in rows]
-        with builder.if_then(has_bias):
-            for line, (index, start) in itertools.product(sums, enumerate(starts)):
-                builder.store(
-                    builder.load(_at(builder, bias, number(0), columns, start), align=4),
-                    line[index],
-                )
-        with cgutils.for_range(builder, inner) as loop:
-            rights = [
-                builder.load(_at(builder, b, loop.index, columns, s), align=4) for s in starts
+        totals = [
+            [
+                cgutils.alloca_once_value(builder, _load(builder, begun, row, begun_stride, place))
+                for place in places
             ]
-            for row, line in zip(rows, sums, strict=True):
-                offset = builder.add(builder.mul(row, a_row), builder.mul(loop.index, a_column))
-                first = builder.insert_element(
-                    _ZERO, builder.load(builder.gep(a, [offset])), number(0)
-                )
-                left = _shuffle(builder, first, _ZERO, [0] * LANES)
-                for right, total in zip(rights, line, strict=True):
-                    builder.store(
-                        builder.call(multiply_add, [left, right, builder.load(total)]), total
-                    )
-        for row, line in zip(rows, sums, strict=True):
-            for start, total in zip(starts, line, strict=True):
+            for row in rows
+        ]
+        with cgutils.for_range(builder, depth) as loop:
+            vectors = [_load(builder, b, loop.index, b_stride, place) for place in b_places]
+            offset = builder.load(builder.gep(inner_starts, [builder.add(first_term, loop.index)]))
+            for line, line_totals in zip(lines, totals, strict=True):
+                factor = builder.load(builder.gep(line, [offset]))
+                first = builder.insert_element(_ZERO, factor, number(0))
+                spread = _shuffle(builder, first, _ZERO, [0] * LANES)
+                for vector, total in zip(vectors, line_totals, strict=True):
+                    added = builder.call(multiply_add, [spread, vector, builder.load(total)])
+                    builder.store(added, total)
+        for row, line_totals in zip(rows, totals, strict=True):
+            for place, total in zip(places, line_totals, strict=True):
                 value = builder.load(total)
                 rectified = builder.select(builder.fcmp_ordered("<", value, _ZERO), _ZERO, value)
-                builder.store(
-                    builder.select(relu, rectified, value),
-                    _at(builder, out, row, columns, start),
-                    align=4,
-                )
+                result = builder.select(relu, rectified, value)
+                builder.store(result, _at(builder, out, row, columns, place), align=4)
         return context.get_dummy_value()
 
-    def tile(_: Any, a: Any, b: Any, bias: Any, out: Any, job: Any, row: Any, column: Any) -> Any:
-        return types.void(a, b, bias, out, job, types.int64, types.int64), emit
+    def tile(_: Any, left: Any, right: Any, sums: Any, row: Any) -> Any:
+        return types.void(left, right, sums, types.int64), emit
 
     return intrinsic(tile)
 
 
-_six_wide, _two_wide, _one_wide = (_tile(height, _WIDE) for height in (6, 2, 1))
-_tall, _two, _one = (_tile(height, 1) for height in (_TALL, 2, 1))
+def _column_of_tiles(tallest: int, width: int) -> Any:
+    """Covers the rows from `first` to `stop` with tiles of `width` vectors."""
+    tall, four, one = _tile(tallest, width), _tile(4, width), _tile(1, width)
+
+    def cover(left: Any, right: Any, sums: Any, first: int, stop: int) -> None:
+        row = first
+        # Two tiles of four rows are quicker than one of six with two single rows.
+        while stop - row >= tallest and (tallest, stop - row) != (6, 8):
+            tall(left, right, sums, row)
+            row += tallest
+        while stop - row >= 4:
+            four(left, right, sums, row)
+            row += 4
+        while row < stop:
+            one(left, right, sums, row)
+            row += 1
+
+    return part(cover)
+
+
+_wide_tiles, _narrow_tiles = _column_of_tiles(6, _WIDE), _column_of_tiles(_TALL, 1)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _room_for_a_panel(_: Any) -> Any:
+    """It is on the stack, so each thread has its own."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        room = cgutils.alloca_once(builder, _VECTOR, size=_DEPTH * _WIDE)
+        return builder.bitcast(room, ir.FloatType().as_pointer())
+
+    return types.CPointer(types.float32)(), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _copy_vector(_: Any, target: Any, to: Any, source: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        target, to, source, at = values
+        zero = at.type(0)
+        vector = _load(builder, source, zero, zero, at)
+        builder.store(vector, _at(builder, target, zero, zero, to), align=4)
+        return context.get_dummy_value()
+
+    return types.void(target, types.int64, source, types.int64), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -98,9 +145,7 @@ def _transpose_square(_: Any, source: Any, target: Any, strides: Any, corner: An
         row, column = cgutils.unpack_tuple(builder, values[3])
         half = LANES // 2
         rows = [builder.add(row, row.type(i)) for i in range(LANES)]
-        lines = [
-            builder.load(_at(builder, source, i, source_stride, column), align=4) for i in rows
-        ]
+        lines = [_load(builder, source, i, source_stride, column) for i in rows]
         orders = [[start + i // 2 + i % 2 * LANES for i in range(LANES)] for start in (0, half)]
         for _ in range(4):
             lines = [
@@ -125,35 +170,41 @@ def product(
     a: Floats,
     b: Floats,
     bias: Floats,
-    a_row: int,
-    a_column: int,
-    rows: int,
+    row_starts: Integers,
+    inner_starts: Integers,
+    first: int,
+    stop: int,
     inner: int,
     columns: int,
-    has_bias: int,
     relu: int,
 ) -> None:
-    """out (rows, columns) = a (rows, inner) @ b (inner, columns) + bias.
+    """The rows from `first` to `stop` of out = a @ b + bias, where `b` is (inner, columns).
 
-    Element (i, k) of `a` is at i * a_row + k * a_column, so a transposed `a` costs nothing.
+    Element (i, k) of `a` is at row_starts[i] + inner_starts[k]. So neither a transpose nor the
+    patches of an image are ever copied out.
     """
-    job = a_row, a_column, inner, columns, has_bias != 0, relu != 0
-    sixes, pairs, wide = rows - rows % 6, rows - rows % 2, columns - columns % (_WIDE * LANES)
-    for column in range(0, wide, _WIDE * LANES):
-        for row in range(0, sixes, 6):
-            _six_wide(a, b, bias, out, job, row, column)
-        for row in range(sixes, pairs, 2):
-            _two_wide(a, b, bias, out, job, row, column)
-        if pairs < rows:
-            _one_wide(a, b, bias, out, job, pairs, column)
-    tall = rows - rows % _TALL
-    for column in range(wide, columns, LANES):
-        for row in range(0, tall, _TALL):
-            _tall(a, b, bias, out, job, row, column)
-        for row in range(tall, pairs, 2):
-            _two(a, b, bias, out, job, row, column)
-        if pairs < rows:
-            _one(a, b, bias, out, job, pairs, column)
+    panel = _room_for_a_panel()
+    is_packed = stop - first >= _FEW_ROWS and inner * columns > _CACHED
+    for term in range(0, inner, _DEPTH):
+        depth = min(_DEPTH, inner - term)
+        left = a, row_starts, inner_starts, term, depth
+        begun, begun_stride = (out, columns) if term else (bias, 0)
+        is_rectified = relu != 0 and term + depth == inner
+        column = 0
+        while column < columns:
+            width = _WIDE * LANES if columns - column >= _WIDE * LANES else LANES
+            right = b, term * columns + column, columns
+            if is_packed and width < columns:  # rows that lie far apart evict each other
+                for k in range(depth):
+                    for j in range(0, width, LANES):
+                        _copy_vector(panel, k * width + j, b, (term + k) * columns + column + j)
+                right = panel, 0, width
+            sums = out, column, columns, begun, begun_stride, is_rectified
+            if _WIDE > 1 and width > LANES:
+                _wide_tiles(left, right, sums, first, stop)
+            else:
+                _narrow_tiles(left, right, sums, first, stop)
+            column += width
 
 
 @instruction

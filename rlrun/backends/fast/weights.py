@@ -10,7 +10,11 @@ from rlrun.backends.fast.jit import aligned_zeros
 from rlrun.backends.fast.matrix import NARROW
 from rlrun.backends.fast.tiles import padded
 from rlrun.core.state import State
+from rlrun.envs.observations import Observations
+from rlrun.nn.cnn import Convolution, cnn_layers, encoder_size
 from rlrun.nn.networks import Mlp, Network, Parameter
+
+_HIDDEN_GAIN = math.sqrt(2)
 
 
 class Block(NamedTuple):
@@ -34,16 +38,22 @@ class Block(NamedTuple):
         stored = self.stored(flat).T if self.is_transposed else self.stored(flat)
         if len(self.shape) == 1:
             return stored[0, : self.shape[0]]
-        return stored[: self.shape[0], : self.shape[1]]
+        return stored[: self.shape[0], : math.prod(self.shape[1:])].reshape(self.shape)
 
 
 class Weights:
     """The values of one network, and room for their gradients. Names are those of torch."""
 
-    def __init__(self, network: Network, features: int) -> None:
+    def __init__(self, network: Network, observations: Observations) -> None:
         self.parts = network.parts
+        self.observations = observations
         self.blocks: dict[str, Block] = {}
+        self.cnns: dict[str, list[Convolution]] = {}  # for each image
         self._size = 0
+        if any(isinstance(part, Mlp) for part in self.parts.values()):
+            for image in observations.images:
+                self._add_cnn(image)
+        _, features = encoder_size(observations)
         for name, part in self.parts.items():
             if isinstance(part, Parameter):
                 self._add(name, (1, part.size), (part.size,))
@@ -55,26 +65,25 @@ class Weights:
     def zeros(self) -> np.ndarray:
         return aligned_zeros(self._size)
 
+    def stored(self, name: str) -> np.ndarray:
+        """The values of one block, as they lie."""
+        return self.blocks[name].stored(self.values)
+
     def initialize(self, rng: np.random.Generator) -> None:
+        mlps = [part for part in self.parts.values() if isinstance(part, Mlp)]
+        is_orthogonal = any(mlp.output_gain is not None for mlp in mlps)
+        for layer in itertools.chain(*self.cnns.values()):
+            self._initialize_layer(rng, layer.name, _HIDDEN_GAIN if is_orthogonal else None)
         for name, part in self.parts.items():
             if isinstance(part, Parameter):
                 self._view(name)[...] = part.initial
                 continue
-            for index in range(len(part.hidden) + 1):
-                weight, bias = (
-                    self._view(f"{name}.{index}.weight"),
-                    self._view(f"{name}.{index}.bias"),
-                )
-                is_hidden = index < len(part.hidden)
-                if part.output_gain is None:
-                    bound = 1 / math.sqrt(weight.shape[1])
-                    weight[...] = rng.uniform(-bound, bound, weight.shape)
-                    bias[...] = rng.uniform(-bound, bound, bias.shape)
-                else:
-                    gain = math.sqrt(2) if is_hidden else part.output_gain
-                    weight[...] = gain * _orthogonal(rng, weight.shape)
-                if part.layer_norm and is_hidden:
+            for index in range(len(part.hidden)):
+                gain = None if part.output_gain is None else _HIDDEN_GAIN
+                self._initialize_layer(rng, f"{name}.{index}", gain)
+                if part.layer_norm:
                     self._view(f"{name}.{index}.norm.weight")[...] = 1
+            self._initialize_layer(rng, f"{name}.{len(part.hidden)}", part.output_gain)
 
     def export(self, flat: np.ndarray | None = None) -> State:
         """The values, or an array that is laid out like them, by name."""
@@ -92,6 +101,26 @@ class Weights:
 
     def _view(self, name: str) -> np.ndarray:
         return self.blocks[name].view(self.values)
+
+    def _initialize_layer(self, rng: np.random.Generator, layer: str, gain: float | None) -> None:
+        """Orthogonally with a `gain`, and otherwise as torch does."""
+        weight, bias = self._view(f"{layer}.weight"), self._view(f"{layer}.bias")
+        inputs = weight[0].size
+        if gain is None:
+            bound = 1 / math.sqrt(inputs)
+            weight[...] = rng.uniform(-bound, bound, weight.shape)
+            bias[...] = rng.uniform(-bound, bound, bias.shape)
+        else:
+            weight[...] = gain * _orthogonal(rng, (len(weight), inputs)).reshape(weight.shape)
+
+    def _add_cnn(self, image: str) -> None:
+        self.cnns[image] = layers = cnn_layers(self.observations, image)
+        for layer in layers:
+            is_dense = layer is layers[-1]
+            inputs = (layer.inputs,) if is_dense else (layer.input_shape[0], *layer.kernel)
+            stored = layer.inputs, layer.filters  # filters come in whole vectors, so none is padded
+            self._add(f"{layer.name}.weight", stored, (layer.filters, *inputs), True)
+            self._add(f"{layer.name}.bias", (1, layer.filters), (layer.filters,))
 
     def _add_mlp(self, name: str, mlp: Mlp, features: int) -> None:
         for index, (inputs, outputs) in enumerate(itertools.pairwise(mlp.sizes(features))):

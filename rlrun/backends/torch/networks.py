@@ -14,8 +14,7 @@ from rlrun.errors import ConfigError
 from rlrun.isolation.sandbox import Sandbox
 from rlrun.isolation.targets import Spec, build
 from rlrun.nn import networks as declared
-
-_CNN_SMALLEST, _NATURE_CNN_SMALLEST = 4, 36
+from rlrun.nn.cnn import cnn_layers
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu_,
@@ -59,7 +58,9 @@ class Encoder(nn.Module):
             self.custom = build(custom, dict(shapes)) if custom else None
         except KeyError as error:
             raise _missing_part(error, shapes) from None
-        self.cnns = nn.ModuleDict({} if custom else {n: _cnn(*shapes[n]) for n in self._brightest})
+        self.cnns = nn.ModuleDict(
+            {} if custom else {n: _cnn(observations, n) for n in self._brightest}
+        )
         self.is_identity = not (custom or self._brightest)
         if custom and not isinstance(self.custom, nn.Module):
             raise ConfigError("algo.network must name a torch.nn.Module.")
@@ -75,11 +76,14 @@ class Encoder(nn.Module):
     def forward(self, obs: dict[str, Tensor]) -> Tensor:
         if self.is_identity:
             return obs["vector"]
-        obs = obs | {name: obs[name] / brightest for name, brightest in self._brightest.items()}
         if self.custom is not None:
-            return self.custom(obs)
+            return self.custom(obs | {n: obs[n] / top for n, top in self._brightest.items()})
         parts = [obs["vector"]] if "vector" in obs else []
-        return torch.cat(parts + [cnn(obs[name]) for name, cnn in self.cnns.items()], dim=1)
+        for name, cnn in self.cnns.items():
+            # Every layer keeps this layout, which spares the convolutions reordering their inputs.
+            image = obs[name].to(torch.float32, memory_format=torch.channels_last, copy=True)
+            parts.append(cnn(image.div_(self._brightest[name])))
+        return torch.cat(parts, dim=1)
 
 
 class NetworkModule(nn.Module):
@@ -115,7 +119,7 @@ def _initialize_orthogonally(module: nn.Module, gains: dict[nn.Module, float]) -
             nn.init.zeros_(layer.bias)
 
 
-def encoder_size(observations: Observations, custom: Spec | None) -> tuple[int, int]:
+def custom_encoder_size(observations: Observations, custom: Spec) -> tuple[int, int]:
     """Its weights, and the features that it gives."""
     with Sandbox(seed=0):
         encoder = Encoder(observations, custom)
@@ -134,24 +138,12 @@ def _missing_part(error: KeyError, shapes: dict[str, tuple[int, ...]]) -> Except
     return ConfigError(f"algo.network asks for {name}, and the observation has {shapes}. {advice}.")
 
 
-def _cnn(channels: int, height: int, width: int) -> nn.Sequential:
-    if min(height, width) < _CNN_SMALLEST:
-        raise ConfigError(
-            f"An image of {height}x{width} is too small for the built-in CNN. Drop env.image=true, "
-            "or give your own algo.network."
-        )
-    # Each stage is (filters, kernel, stride). The first set is that of Mnih et al. (2015).
-    if min(height, width) >= _NATURE_CNN_SMALLEST:
-        stages, features = [(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512
-    else:
-        stages, features = [(16, 3, 1), (32, 2, 2)], 128
+def _cnn(observations: Observations, image: str) -> nn.Sequential:
+    *convolutions, dense = cnn_layers(observations, image)
     layers: list[nn.Module] = []
-    for filters, kernel, stride in stages:
-        layers += [nn.Conv2d(channels, filters, kernel, stride), nn.ReLU()]
-        channels = filters
-        height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
-    flat = channels * height * width
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(flat, features), nn.ReLU())
+    for _, (channels, *_), filters, kernel, stride in convolutions:
+        layers += [nn.Conv2d(channels, filters, kernel, stride), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(dense.inputs, dense.filters), nn.ReLU())
 
 
 @torch.no_grad()

@@ -1,4 +1,4 @@
-"""A CNN or a user's network as ONNX, through torch's exporter."""
+"""The user's network as ONNX, through torch's exporter."""
 
 import logging
 import warnings

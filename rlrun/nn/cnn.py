@@ -1,0 +1,60 @@
+"""The built-in CNN, which turns an image into features, as both backends build it."""
+
+from typing import NamedTuple
+
+from rlrun.envs.observations import Observations
+from rlrun.errors import ConfigError
+
+_SMALLEST, _SMALLEST_FOR_NATURE = 4, 36  # pixels along the shorter side
+
+
+class Convolution(NamedTuple):
+    """A layer without padding, followed by a ReLU. Shapes are (channels, height, width)."""
+
+    name: str  # in a checkpoint, before `.weight` and `.bias`
+    input_shape: tuple[int, ...]
+    filters: int
+    kernel: tuple[int, int]
+    stride: int
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        sides = zip(self.input_shape[1:], self.kernel, strict=True)
+        return self.filters, *((side - size) // self.stride + 1 for side, size in sides)
+
+    @property
+    def inputs(self) -> int:
+        """How many values each filter sees at once."""
+        return self.input_shape[0] * self.kernel[0] * self.kernel[1]
+
+
+def cnn_layers(observations: Observations, image: str) -> list[Convolution]:
+    """The layers for one image. The last is a dense one: it sees its whole input."""
+    shape = observations.shapes[image]
+    _, height, width = shape
+    if min(height, width) < _SMALLEST:
+        raise ConfigError(
+            f"An image of {height}x{width} is too small for the built-in CNN. Drop env.image=true, "
+            "or give your own algo.network."
+        )
+    # Each stage is (filters, kernel, stride). The first set is that of Mnih et al. (2015).
+    if min(height, width) >= _SMALLEST_FOR_NATURE:
+        stages, features = [(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512
+    else:
+        stages, features = [(16, 3, 1), (32, 2, 2)], 128
+    # The numbers in the names count the modules of a torch.nn.Sequential: ReLUs and Flatten too.
+    prefix, layers = f"encoder.cnns.{image}", []
+    for index, (filters, kernel, stride) in enumerate(stages):
+        layers.append(
+            Convolution(f"{prefix}.{2 * index}", shape, filters, (kernel, kernel), stride)
+        )
+        shape = layers[-1].output_shape
+    dense = Convolution(f"{prefix}.{2 * len(stages) + 1}", shape, features, (shape[1], shape[2]), 1)
+    return [*layers, dense]
+
+
+def encoder_size(observations: Observations) -> tuple[int, int]:
+    """The weights of all the CNNs, and the features that they give together with the vector."""
+    cnns = [cnn_layers(observations, name) for name in observations.images]
+    weights = sum((layer.inputs + 1) * layer.filters for layers in cnns for layer in layers)
+    return weights, observations.width + sum(layers[-1].filters for layers in cnns)
