@@ -14,7 +14,7 @@ from rlrun.experience.buffer import Array
 from rlrun.nn import Categorical, Gaussian, Network, Optimizer, Parameter, Tensor, ops, traced
 from rlrun.nn.networks import Observation
 
-_CHUNK = 1024  # rows in one forward pass, which bounds the memory that images take
+_CHUNK, _CHUNK_OF_IMAGES = 1024, 256  # rows in one forward pass, which bounds its memory
 
 
 class Rollout(NamedTuple):
@@ -24,6 +24,7 @@ class Rollout(NamedTuple):
     advantage: np.ndarray
     returns: np.ndarray
     value: np.ndarray
+    log_prob: np.ndarray  # of the action that was taken; zeros unless it was asked for
 
 
 class PolicyBatch(NamedTuple, Generic[Array]):
@@ -58,6 +59,7 @@ class OnPolicyAlgorithm(DeepAlgorithm):
 
     def build(self, spaces: Spaces) -> None:
         self._actions = actions = spaces.actions
+        self._chunk = _CHUNK_OF_IMAGES if spaces.observations.images else _CHUNK
         # The small gain at the actor's output makes the first policy close to uniform.
         actor_gain, critic_gain = (0.01, 1.0) if self.ortho_init else (None, None)
         critic = self.mlp(1, hidden=self.critic_hidden, output_gain=critic_gain)
@@ -78,15 +80,24 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         """The critic's estimate of each observation's return, with shape (B, 1)."""
         return self.model.critic(obs)
 
-    def rollout(self, gae_lambda: float) -> Rollout:
+    @traced
+    def values_and_log_probs(self, obs: Observation, mask: Tensor | None, action: Tensor) -> Tensor:
+        """Both in one pass through any encoder, with shape (B, 2)."""
+        return ops.concat(self.values(obs), self.policy(obs, mask).log_prob(action))
+
+    def rollout(self, gae_lambda: float, with_log_probs: bool = False) -> Rollout:
         """The steps since the last update, with their generalised advantage estimates."""
         buffer = self.buffer
         rows = buffer.latest(self.n_steps)
         cuts = buffer.cuts(rows)
         terminated = buffer.columns.terminated.take(rows)
-        values = next_values = np.zeros(rows.shape, np.float32)
-        if self.has_critic:
+        values, next_values, log_probs = np.zeros((3, *rows.shape), np.float32)
+        if with_log_probs:
+            both = self._in_chunks(self._values_and_log_probs_of, rows.ravel())
+            values[...], log_probs[...] = both.T.reshape(2, *rows.shape)
+        elif self.has_critic:
             values = self._values_of(rows.ravel(), successor=False).reshape(rows.shape)
+        if self.has_critic:
             # A step's successor is the next step, except at the rollout's end and at a time limit.
             next_values[-1] = self._values_of(rows[-1], successor=True)
             truncated = cuts > terminated
@@ -107,9 +118,11 @@ class OnPolicyAlgorithm(DeepAlgorithm):
             gae_lambda,
             advantage,
         )
-        columns = rows.ravel(), advantage.ravel(), (advantage + values).ravel(), values.ravel()
+        columns = [
+            each.ravel() for each in (rows, advantage, advantage + values, values, log_probs)
+        ]
         if buffer.has_invalid_rows:
-            picked = self._only_valid(buffer.columns.valid.take(columns[0]))
+            picked = self._only_valid(buffer.columns.valid.take(rows.ravel()))
             return Rollout(*(column[picked] for column in columns))
         return Rollout(*columns)
 
@@ -147,14 +160,20 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         return picked
 
     def _values_of(self, rows: np.ndarray, successor: bool) -> np.ndarray:
-        return in_chunks(
-            lambda chunk: self.values(self.buffer.observations(chunk, successor)), rows
-        )
+        observations = self.buffer.observations
+        return self._in_chunks(
+            lambda some: self.values(observations(some, successor)), rows
+        ).ravel()
 
+    def _values_and_log_probs_of(self, rows: np.ndarray) -> np.ndarray:
+        buffer = self.buffer
+        seen = buffer.observations(rows), buffer.masks(rows)
+        return self.values_and_log_probs(*seen, buffer.actions(rows))
 
-def in_chunks(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
-    """One number for each row, from a function that gives a column for some of the rows."""
-    if len(rows) <= _CHUNK:
-        return function(rows).ravel()
-    chunks = (rows[at : at + _CHUNK] for at in range(0, len(rows), _CHUNK))
-    return np.concatenate([function(chunk) for chunk in chunks]).ravel()
+    def _in_chunks(
+        self, function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray
+    ) -> np.ndarray:
+        if len(rows) <= self._chunk:
+            return function(rows)
+        starts = range(0, len(rows), self._chunk)
+        return np.concatenate([function(rows[at : at + self._chunk]) for at in starts])

@@ -7,13 +7,12 @@ import numpy as np
 
 from rlrun.algos.base import Metrics, averaged
 from rlrun.algos.deep import check_schedule
-from rlrun.algos.on_policy import OnPolicyAlgorithm, PolicyBatch, in_chunks
+from rlrun.algos.on_policy import OnPolicyAlgorithm, PolicyBatch
 from rlrun.core.arguments import Count, Fraction, NonNegative, Positive
 from rlrun.core.schedules import Schedule, Shape
 from rlrun.envs.masks import USUAL_PLACES
 from rlrun.envs.spaces import Spaces
 from rlrun.nn import Tensor, ops, traced
-from rlrun.nn.networks import Observation
 
 _KL_MARGIN = 1.5  # an estimate from one minibatch is noisy; Stable-Baselines3 allows the same
 
@@ -43,11 +42,6 @@ class PPO(OnPolicyAlgorithm):
         if self.require_mask and not spaces.mask:
             return f"it needs an action mask, in {USUAL_PLACES} or where env.mask says"
         return None
-
-    @traced
-    def log_probs(self, obs: Observation, mask: Tensor | None, action: Tensor) -> Tensor:
-        """The log-probability that the policy gives each action, with shape (B, 1)."""
-        return self.policy(obs, mask).log_prob(action)
 
     @traced
     def gradient_step(
@@ -98,14 +92,13 @@ class PPO(OnPolicyAlgorithm):
             self.clip_range, self.clip_range_final, self.horizon, self.clip_range_schedule
         )
         clip_range = clip_schedule(step)
-        rollout = self.rollout(self.gae_lambda)
-        old_log_prob = in_chunks(self._log_probs_of_rows, rollout.rows)
+        rollout = self.rollout(self.gae_lambda, with_log_probs=True)
 
         results = []
         for picked in self._minibatches(len(rollout.rows)):
             batch = self.batch(rollout, picked)
             metrics, has_stepped = self.gradient_step(
-                batch, old_log_prob[picked], rollout.value[picked], clip_range, lr
+                batch, rollout.log_prob[picked], rollout.value[picked], clip_range, lr
             )
             results.append(metrics)
             if not has_stepped:
@@ -116,10 +109,6 @@ class PPO(OnPolicyAlgorithm):
         if self.clip_range_vf:
             metrics["train/clip_range_vf"] = self.clip_range_vf
         return metrics | self.rollout_metrics(rollout, lr)
-
-    def _log_probs_of_rows(self, rows: np.ndarray) -> np.ndarray:
-        buffer = self.buffer
-        return self.log_probs(buffer.observations(rows), buffer.masks(rows), buffer.actions(rows))
 
     def _minibatches(self, size: int) -> Iterator[np.ndarray]:
         for _ in range(self.n_epochs):

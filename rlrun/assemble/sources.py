@@ -21,6 +21,7 @@ from rlrun.experience.buffer import Buffer
 from rlrun.experience.collector import Collector, PythonCollector
 from rlrun.experience.exploration import Exploration
 from rlrun.isolation.targets import is_in_memory
+from rlrun.nn.learner import GraphLearner
 from rlrun.policy import Policy
 
 _NATIVE_ENVS = {
@@ -85,7 +86,7 @@ class LocalSource:
         return FastPythonCollector(*parts, cast(FastLearner, agent.policy.learner))
 
     def make_runner(self, env: EnvInfo, policy: Policy, render_mode: str | None) -> EpisodeRunner:
-        return PythonRunner(env.recipe, policy, self.config.seed, render_mode)
+        return python_runner(env.recipe, policy, self.config.seed, render_mode)
 
     def _make_envs(self) -> Envs:
         config = self.config
@@ -172,6 +173,17 @@ def open_source(config: RunConfig, dtype: str) -> EnvSource:
     if config.env.vector:
         return VectorSource(config, env)
     return WorkerSource(config, env) if config.env.workers else LocalSource(config, env)
+
+
+def python_runner(
+    recipe: Recipe, policy: Policy, seed: int, render_mode: str | None = None
+) -> PythonRunner:
+    """Makes a Python evaluation env, with the quickest way of acting that the policy allows."""
+    if not (isinstance(policy.learner, GraphLearner) and policy.learner.replays_tapes):
+        return PythonRunner(recipe, policy, seed, render_mode)
+    from rlrun.backends.fast.python_collector import FastPythonRunner
+
+    return FastPythonRunner(recipe, policy, seed, render_mode)
 
 
 def why_not_native(env: EnvInfo) -> str | None:

@@ -19,7 +19,7 @@ def run(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
 
     from rlrun.assemble.loading import load_saved, same_env, score
-    from rlrun.evaluation.episodes import PythonRunner
+    from rlrun.assemble.sources import python_runner
     from rlrun.evaluation.video import has_display
 
     if options.render and not (has_display() or "SDL_VIDEODRIVER" in os.environ):
@@ -29,7 +29,7 @@ def run(arguments: list[str]) -> int:
         saved = load_saved(options.run, options.checkpoint)
         env = same_env(saved)
         with contextlib.closing(
-            PythonRunner(env.recipe, saved.policy, saved.config.seed, mode)
+            python_runner(env.recipe, saved.policy, saved.config.seed, mode)
         ) as runner:
             result = score(saved, env, runner, options.episodes, options.seed)
     figures = result.summary() | {"episodes": len(result.rewards)}

@@ -60,8 +60,16 @@ class Actions:
             return int(action.item(0) + self.low[0])
         return self._in_units(action).reshape(self.shape)
 
+    def decode_each(self, actions: np.ndarray) -> list[Any]:
+        """As `decode`, for each row of actions of shape (N, size)."""
+        if self.kind == "Discrete" and not self.low[0]:
+            return actions.ravel().tolist()
+        return [self.decode(action) for action in actions]
+
     def decode_batch(self, actions: np.ndarray) -> np.ndarray:
         """As `decode`, for a vector env and actions of shape (N, size)."""
+        if self.kind == "Discrete":
+            return (actions[:, 0] + int(self.low[0])).astype(self.dtype, copy=False)
         return self._in_units(actions).reshape(len(actions), *self.shape)
 
     def _in_units(self, action: np.ndarray) -> np.ndarray:

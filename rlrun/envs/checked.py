@@ -1,6 +1,7 @@
 """One Gymnasium env, with all that it returns copied, checked and encoded."""
 
 import logging
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from rlrun.envs import atari
 from rlrun.envs.lookup import find_env
 from rlrun.envs.make import explaining_pygame, is_well_known, make_env, reset_env, step_env
 from rlrun.envs.masks import check_mask
-from rlrun.envs.observations import Obs, stack_frames
+from rlrun.envs.observations import LARGEST_FLOAT32, Obs, stack_frames
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.table.env import REJECTED
@@ -21,7 +22,8 @@ from rlrun.isolation.sandbox import Sandbox
 
 log = logging.getLogger(__name__)
 
-LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+_PLAIN_NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64])
+_KEYS_THAT_ARE_READ = frozenset(["is_success", "regret", "action_mask", REJECTED])  # of `info`
 
 
 class Episode(NamedTuple):
@@ -56,6 +58,8 @@ class CheckedEnv:
         self._encode: Callable[[Any], Obs] = spaces.observations.encode
         self._decode = spaces.actions.decode
         self._is_atari = atari.wants_preprocessing(recipe, find_env(recipe.id, recipe.vector))
+        is_plain = not (spaces.mask or self._is_atari or spaces.observations.stack > 1)
+        self._plain_layouts = spaces.observations.plain_layouts if is_plain else ()
         self._expects_masks = recipe.mask == "auto"
         self.regret: float | None = None  # summed over all episodes, if the env reports it
 
@@ -81,33 +85,38 @@ class CheckedEnv:
         """Returns the reward to learn from, whether the return ends here, and whether the
         episode does. A time limit ends the episode but not the return."""
         with self._running:
-            result = step_env(self.env, self._decode(action))
-            observation, reward, terminated, truncated, info = result
-            if type(reward) is not float or not abs(reward) <= LARGEST_FLOAT32:
-                reward = one_number(reward, "reward")
-            terminated, ended = bool(terminated), bool(terminated or truncated)
-            if observation is None and terminated:
-                frame = self._frames[-1]  # any will do, since nothing follows a terminal state
-            else:
-                frame = self._encode(observation)
-            if len(self._frames) == 1:
-                self._frames = [frame]
-                self.obs = frame
-            else:
-                self._frames = [*self._frames[1:], frame]
-                self.obs = stack_frames(self._frames)
-            if info or self.spaces.mask:
-                self._read_mask(observation, info, terminated, ended)
-        self._return += reward
+            return self._take_in(step_env(self.env, self._decode(action)))
+
+    def step_into(self, action: Any, row: "Row") -> tuple[float, bool, bool]:
+        """As `step`, for an action in the env's own units. What it sees next is put in `row`.
+
+        The usual step goes there directly, and `obs` is then that row's memory. Anything else,
+        whether right or wrong, is left to the full checks.
+        """
+        if self.is_well_known:
+            result = step_env(self.env, action)
+        else:
+            with self.sandbox:
+                result = step_env(self.env, action)
+        observation, reward, terminated, truncated, info = result
+        if not (
+            type(observation) is np.ndarray
+            and (observation.shape, observation.dtype) in self._plain_layouts
+            and type(reward) in _PLAIN_NUMBERS
+            and math.hypot(reward, *observation.tolist()) < LARGEST_FLOAT32  # so none is NaN
+            and (not info or _KEYS_THAT_ARE_READ.isdisjoint(info))
+        ):
+            with self._running:
+                outcome = self._take_in(result)
+            row.write(self)
+            return outcome
+        row.vector[...] = observation
+        self.obs = row.obs
+        self._frames = row.frames
+        self._return += (reward := float(reward))
         self._length += 1
-        self.is_valid = REJECTED not in info
-        if info:
-            self._read_info(info)
-        if self._is_atari:
-            sign, lost_life = atari.learning_signal(reward, self._lives, info["lives"])
-            self._lives = info["lives"]
-            return float(sign), terminated or bool(lost_life), ended
-        return reward, terminated, ended
+        self.is_valid = True
+        return reward, bool(terminated), bool(terminated or truncated)
 
     def random_action(self, rng: np.random.Generator) -> np.ndarray:
         """A legal one."""
@@ -120,6 +129,31 @@ class CheckedEnv:
 
     def close(self) -> None:
         close_env(self.env, self.sandbox)
+
+    def _take_in(self, result: tuple[Any, ...]) -> tuple[float, bool, bool]:
+        """Checks and encodes what the env's `step` has returned."""
+        observation, reward, terminated, truncated, info = result
+        if type(reward) is not float or not abs(reward) <= LARGEST_FLOAT32:
+            reward = one_number(reward, "reward")
+        terminated, ended = bool(terminated), bool(terminated or truncated)
+        if observation is None and terminated:
+            frame = self._frames[-1]  # any will do, since nothing follows a terminal state
+        else:
+            frame = self._encode(observation)
+        self._frames = [*self._frames[1:], frame]
+        self.obs = stack_frames(self._frames)
+        if info or self.spaces.mask:
+            self._read_mask(observation, info, terminated, ended)
+        self._return += reward
+        self._length += 1
+        self.is_valid = REJECTED not in info
+        if info:
+            self._read_info(info)
+        if self._is_atari:
+            sign, lost_life = atari.learning_signal(reward, self._lives, info["lives"])
+            self._lives = info["lives"]
+            return float(sign), terminated or bool(lost_life), ended
+        return reward, terminated, ended
 
     def _read_info(self, info: dict[str, Any]) -> None:
         if info.get("is_success") is not None:
@@ -139,6 +173,23 @@ class CheckedEnv:
                 'step() gave info["action_mask"], but the first reset() did not. '
                 "Return it there too, or set env.mask=none"
             )
+
+
+class Row:
+    """One env's place in the arrays of a batch. `obs` and `mask` are those of the whole batch."""
+
+    def __init__(self, obs: Obs, mask: np.ndarray | None, index: int) -> None:
+        self.obs = {name: part[index] for name, part in obs.items()}
+        self.frames = [self.obs]
+        self.vector = self.obs.get("vector", np.empty(0))
+        self._mask = None if mask is None else mask[index]
+
+    def write(self, env: CheckedEnv) -> None:
+        """Copies in what the env shows now."""
+        for name, part in self.obs.items():
+            part[...] = env.obs[name]
+        if self._mask is not None:
+            self._mask[...] = env.mask
 
 
 def close_env(env: Any, sandbox: Sandbox) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State, check_storable
 from rlrun.envs.batch import Step, View
-from rlrun.envs.checked import Episode
+from rlrun.envs.checked import Episode, Row
 from rlrun.envs.interference import CannotCoexist
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.resumable import ResumableEnv
@@ -55,29 +55,33 @@ class LocalEnvs:
         self._successors_to_view = list(
             zip(self.latest.successor.arrays(), self.view.arrays(), strict=True)
         )
+        self._decode_each, self._exact_type = spaces.actions.decode_each, spaces.actions.exact_type
+        size = spaces.actions.size * np.dtype(self._exact_type).itemsize
         self._rows = [
-            (row, index, env, _RowWriter(self.latest.successor, row))
+            (row, index, env, Row(*self.latest.successor, row), slice(row * size, (row + 1) * size))
             for row, (index, env) in enumerate(self.members.items())
         ]
-        self._view_writers = [_RowWriter(self.view, row) for row in range(len(self.members))]
+        self._view_rows = [Row(*self.view, row) for row in range(len(self.members))]
         self._show_all()
 
     def step(self, actions: np.ndarray) -> Step:
-        latest = self.latest
-        _, reward, terminated, ended = latest[:4]
+        successors, reward, terminated, ended, _, _, _ = self.latest
+        decoded = self._decode_each(actions)
+        logged = actions.astype(self._exact_type, copy=False).tobytes()
         episodes: list[Episode] = []
         restarted, valid = [], None
-        for row, index, env, successor in self._rows:
+        for row, index, env, successor, its_bytes in self._rows:
             try:
-                reward[row], terminated[row], is_over = env.step(actions[row])
+                env.log.add(logged[its_bytes])
+                reward[row], terminated[row], is_over = env.step_into(decoded[row], successor)
                 ended[row] = is_over
-                successor.write(env)
                 if not env.is_valid:
                     valid = np.ones(len(ended), bool) if valid is None else valid
                     valid[row] = False
                 if is_over:
+                    env.log.end_episode((episode := env.episode).reward)
                     if env.is_valid:
-                        episodes.append(env.episode)
+                        episodes.append(episode)
                     env.reset()
                     restarted.append((row, env))
             except RunError as error:
@@ -85,8 +89,10 @@ class LocalEnvs:
         for source, target in self._successors_to_view:
             target[...] = source
         for row, env in restarted:
-            self._view_writers[row].write(env)
-        return Step(*latest[:4], episodes, valid) if episodes or valid is not None else latest
+            self._view_rows[row].write(env)
+        if episodes or valid is not None:
+            return Step(successors, reward, terminated, ended, episodes, valid)
+        return self.latest
 
     @contextmanager
     def shielding_generators(self) -> Iterator[None]:
@@ -120,22 +126,8 @@ class LocalEnvs:
             env.close()
 
     def _show_all(self) -> None:
-        for writer, env in zip(self._view_writers, self.members.values(), strict=True):
-            writer.write(env)
+        for row, env in zip(self._view_rows, self.members.values(), strict=True):
+            row.write(env)
 
     def _blame(self, index: int, error: RunError) -> RunError:
         return RunError(f"Env {index} of {self._id}: {error}.")
-
-
-class _RowWriter:
-    """Copies what one env shows into its row of a view."""
-
-    def __init__(self, view: View, row: int) -> None:
-        self._parts = [(name, part[row]) for name, part in view.obs.items()]
-        self._mask = None if view.mask is None else view.mask[row]
-
-    def write(self, env: ResumableEnv) -> None:
-        for name, part in self._parts:
-            part[...] = env.obs[name]
-        if self._mask is not None:
-            self._mask[...] = env.mask

@@ -17,6 +17,8 @@ Obs = dict[str, np.ndarray]
 
 Path = list[str | int]
 
+LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+
 _SMALLEST_GRID = 6  # a smaller matrix is more likely a table of features
 _FEW = 64  # numbers
 _DIM = 16  # a frame of fractions that stays below this loses too much as whole numbers
@@ -176,12 +178,13 @@ class Observations:
         return self.shapes.get("vector", (0,))[0]
 
     @cached_property
-    def _usual_layout(self) -> tuple[tuple[int], np.dtype[Any]] | None:
-        """The shape and type of an observation that is its own encoding, if one can be."""
+    def plain_layouts(self) -> tuple[tuple[tuple[int], np.dtype[Any]], ...]:
+        """The shapes and types of a short observation that a cast alone would encode."""
         entry, *others = self.entries
         if others or entry.path or entry.kind != "real" or entry.shape != [entry.width]:
-            return None
-        return ((entry.width,), np.dtype(entry.dtype)) if entry.width <= _FEW else None
+            return ()
+        types = map(np.dtype, ["float32", "float64"] if entry.width <= _FEW else [])
+        return tuple(((entry.width,), each) for each in types)
 
     def notices(self) -> Iterator[str]:
         """How each grid is read, since its space alone may leave that open."""
@@ -202,11 +205,10 @@ class Observations:
 
     def encode(self, observation: Any) -> Obs:
         """One frame, not yet stacked."""
-        # The usual short vector that is just as its space says takes the shortest way.
         is_array = type(observation) is np.ndarray
-        is_usual = is_array and (observation.shape, observation.dtype) == self._usual_layout
-        if is_usual and math.isfinite(sum(observation.tolist())):
-            return {"vector": observation.copy()}
+        is_plain = is_array and (observation.shape, observation.dtype) in self.plain_layouts
+        if is_plain and math.hypot(*observation.tolist()) < LARGEST_FLOAT32:
+            return {"vector": observation.astype(self.dtype)}
         if len(self.entries) == 1:
             return {"vector" if self.flat else "image0": self.entries[0].encode(observation)}
         encoded = {name: entry.encode(observation) for name, entry in self.images.items()}

@@ -48,10 +48,11 @@ class ActionLog:
         continues = self._overlap and origin["seed"] is None
         self._stretches = [*(self._stretches[-1:] if continues else ()), _Stretch(origin)]
 
-    def add(self, action: np.ndarray) -> None:
+    def add(self, action: bytes) -> None:
+        """Takes the bytes of an array of the actions' `exact_type`."""
         if self._stretches:
             recorded = self._stretches[-1].actions
-            recorded += np.asarray(action, self._type).tobytes()
+            recorded += action
             if len(recorded) > MOST_REPLAYED * self._step_bytes:
                 self.clear()
 

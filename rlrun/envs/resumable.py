@@ -51,7 +51,7 @@ class ResumableEnv(CheckedEnv):
         self._has_known_simulator = any(
             kind.__module__.startswith(_REPLAYED_SIMULATORS) for kind in ancestors
         )
-        self._log = ActionLog(spaces.actions, overlap=not self.is_well_known)
+        self.log = ActionLog(spaces.actions, overlap=not self.is_well_known)
         self._keeper: Keeper | None = None
         self._restored: State | None = None  # the inventory that it was found to match
         self._failure: str | None = None  # why `rebuild` did not lead to the saved state
@@ -62,23 +62,23 @@ class ResumableEnv(CheckedEnv):
 
     def reset(self, seed: int | None = None) -> None:
         if seed is not None and self._replays:
-            self._log.begin({"seed": seed})
-        elif self._log.wants_an_origin and self._replays and not self._replays_whole:
-            self._log.begin(self._origin())
+            self.log.begin({"seed": seed})
+        elif self.log.wants_an_origin and self._replays and not self._replays_whole:
+            self.log.begin(self._origin())
         super().reset(seed)
 
     def step(self, action: np.ndarray) -> tuple[float, bool, bool]:
-        self._log.add(action)
+        self.log.add(np.asarray(action, self.spaces.actions.exact_type).tobytes())
         result = super().step(action)
         if result[2]:
-            self._log.end_episode(self._return)
+            self.log.end_episode(self._return)
         return result
 
     def state_dict(self, bulk: BulkChecksums | None = None) -> State:
         """An env that fails to give its state costs its episode, and never the checkpoint."""
         try:
             return (
-                (self._log.state_dict() if self._replays else {})
+                (self.log.state_dict() if self._replays else {})
                 | self.own_state()
                 | {
                     "seen": self._seen(),
@@ -188,7 +188,7 @@ class ResumableEnv(CheckedEnv):
         self.sandbox.load_state_dict(state["globals"])
         self._set_seen(state["seen"])
         if "actions" in state:
-            self._log.load_state_dict(state)
+            self.log.load_state_dict(state)
         return not self._keeper.compare(state["inventory"]).lost
 
     def _look_ahead(self) -> int:
@@ -206,8 +206,8 @@ class ResumableEnv(CheckedEnv):
         origin = state["origin"]
         if origin["seed"] is None:
             self._set_origin(origin)
-        if origin["seed"] is None or origin["seed"] != self._log.seed:  # or it just was
-            self._log.clear()
+        if origin["seed"] is None or origin["seed"] != self.log.seed:  # or it just was
+            self.log.clear()
             self.reset(origin["seed"])
         returns = []
         for action in state["actions"].reshape(-1, self.spaces.actions.size):

@@ -1,8 +1,8 @@
 """Scores a policy on seeded episodes."""
 
+import functools
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,7 +11,7 @@ import numpy as np
 from rlrun.core.schedules import Schedule
 from rlrun.core.seeding import derive_seed
 from rlrun.envs.batch import View
-from rlrun.envs.checked import CheckedEnv, Episode
+from rlrun.envs.checked import CheckedEnv, Episode, Row
 from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import RunError
@@ -21,6 +21,8 @@ from rlrun.isolation.sandbox import Sandbox, lingering
 from rlrun.policy import Policy
 
 _DEFAULT_STEP_CAP = 10_000
+
+Chooser = Callable[[int], np.ndarray]  # from the number of a step to actions of shape (1, size)
 
 
 class EvalOptions(Protocol):
@@ -76,24 +78,25 @@ class PythonRunner:
         self._env = CheckedEnv(
             recipe, policy.spaces, derive_seed(seed, "evaluation env"), render_mode
         )
+        self._view = View.zeros(policy.spaces, 1)
 
     def play(
         self, seed: int, exploration: Exploration, settings: EvalSettings, poll: Callable[[], None]
     ) -> tuple[Episode, bool]:
-        env = self._env
-        acting = (
-            Sandbox(derive_seed(seed, "acting")) if self.policy.has_users_code else nullcontext()
-        )
+        env, row = self._env, Row(*self._view, 0)
+        choose = self._chooser(exploration, settings)
+        decode_each = self.policy.spaces.actions.decode_each
+        if self.policy.has_users_code:
+            choose = functools.partial(_choose_inside, Sandbox(derive_seed(seed, "acting")), choose)
         try:
             env.reset(seed)
+            row.write(env)
             for time in range(settings.max_steps):
                 poll()
-                view = View.single(env.obs, env.mask if settings.use_masking else None)
-                with acting:
-                    actions = exploration.choose(view, time, settings.deterministic)
-                _, _, ended = env.step(actions[0])
+                _, _, ended = env.step_into(decode_each(choose(time))[0], row)
                 if not env.is_valid:  # a logged row that does not count, so draw another
                     env.reset()
+                    row.write(env)
                 elif ended:
                     return env.episode, True
         except RunError as error:
@@ -102,6 +105,16 @@ class PythonRunner:
 
     def close(self) -> None:
         self._env.close()
+
+    def _chooser(self, exploration: Exploration, settings: EvalSettings) -> Chooser:
+        view = self._view if settings.use_masking else View(self._view.obs, None)
+        # The user's learner gets a copy, since it may keep what it is shown.
+        return lambda time: exploration.choose(view.copy(), time, settings.deterministic)
+
+
+def _choose_inside(sandbox: Sandbox, choose: Chooser, time: int) -> np.ndarray:
+    with sandbox:
+        return choose(time)
 
 
 def evaluate(

@@ -137,15 +137,17 @@ class Buffer:
         if step.valid is not None or self.has_invalid_rows:
             self._mark_validity(step.valid)
             self.n_resets += step.n_resets
-        for name, store in self._images.items():
-            store.add(self.time, view.obs[name], step.successor.obs[name], step.ended)
+        if self._images:
+            for name, store in self._images.items():
+                store.add(self.time, view.obs[name], step.successor.obs[name], step.ended)
         self.advance(1)
 
     def advance(self, vector_steps: int) -> None:
         """Counts vector steps whose usual columns have been written."""
         self.time += vector_steps
-        for name, column in self._extra_columns.items():
-            self.extra[name][self.latest(vector_steps)] = column.default
+        if self._extra_columns:  # even an empty loop takes a share of a quick env's step
+            for name, column in self._extra_columns.items():
+                self.extra[name][self.latest(vector_steps)] = column.default
 
     def cut_episodes(self, envs: np.ndarray) -> None:
         """Marks the newest step of `envs` as truncated, because they were reset from outside."""

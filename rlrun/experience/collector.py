@@ -51,6 +51,7 @@ class PythonCollector:
         self.envs, self._exploration, self._buffer = envs, exploration, buffer
         self._acting, self._is_stopping = acting, is_stopping
         self._seen = envs.view.copy()
+        self._choose: Callable[[int], np.ndarray] = self._choose_in_python
         self._lost: str | None = None  # why the envs cannot be saved
 
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
@@ -60,7 +61,7 @@ class PythonCollector:
         for _ in range(vector_steps):
             if buffer.n_resets:
                 self._exploration.follow_clock(buffer.time, buffer.n_steps)
-            actions = self._choose()
+            actions = self._choose(buffer.time)
             try:
                 step = self.envs.step(actions)
             except (Exception, Abandoned) as error:
@@ -91,11 +92,11 @@ class PythonCollector:
     def close(self) -> None:
         self.envs.close()
 
-    def _choose(self) -> np.ndarray:
+    def _choose_in_python(self, time: int) -> np.ndarray:
         """The next actions, of shape (N, size). What the agents saw is kept for `_store`."""
         self._seen = self.envs.view.copy()
         with self._acting:
-            return self._exploration.choose(self._seen, self._buffer.time)
+            return self._exploration.choose(self._seen, time)
 
     def _store(self, actions: np.ndarray, step: Step) -> None:
         self._buffer.add(self._seen, actions, step)

@@ -21,7 +21,7 @@ class CsvLogger(Logger):
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         row = {as_cell(tag): value for tag, value in metrics.items()}
-        if any(column not in self._columns for column in row) or not self._path.exists():
+        if row.keys() - self._columns or not self._path.exists():
             self._add_columns(row)
         with append_to(self._path) as file:
             csv.DictWriter(file, self._columns, lineterminator="\n").writerow(row)

@@ -65,6 +65,7 @@ class GraphLearner(ABC, Generic[ProgramT]):
     """Has the algorithm declare its networks, and compiles each traced method on its first call."""
 
     returns: ClassVar[ReturnFunctions] = ReturnFunctions()
+    replays_tapes: ClassVar[bool] = False  # whether its programs are the fast backend's
 
     def __init__(self, algo: TracedAlgorithm, spaces: Spaces) -> None:
         self.algo = algo

@@ -16,6 +16,7 @@ from rlrun.nn.networks import POLICY_NETWORK, Target
 class FastLearner(GraphLearner[FastProgram]):
     """Its state has the names and shapes of the torch learner's, so checkpoints interchange."""
 
+    replays_tapes = True
     returns = returns.ReturnFunctions(
         unchecked(
             kernel(returns.fill_advantages, *[F32x2] * 3, Boolx2, Boolx2, float, float, F32x2)

@@ -20,9 +20,8 @@ _FIRST = np.zeros(1, np.int64)
 class StepTapes:
     """Reads the envs' `view` and `latest` step where they lie, and leaves its `actions` in place.
 
-    Before each step, set `draw[0]` to its row in the block of draws, and `slot[0]` to its place in
-    the buffer. Replay `acting`, or only `remembering` if all envs explore, and then `exploring` if
-    any does. After the step, replay `storing`, which stores all but images.
+    Before each step, call `choose`, or do as it does in compiled code. After the step, set
+    `slot[0]` to its place in the buffer and replay `storing`, which stores all but images.
     """
 
     acting: Tape  # from `refresh` on
@@ -82,6 +81,21 @@ class StepTapes:
         self.explore[:] = draws.explore
         self._uniform[:] = draws.uniform
         self._noise[:] = draws.noise
+
+    def choose(self, time: int) -> np.ndarray:
+        """Returns `actions`, as picked for vector step `time`."""
+        block, row = divmod(time, DRAWS_A_BLOCK)
+        if block != self.block:
+            self.load_draws(block)
+        self.draw[0] = row
+        if n_random := self.draws.n_random[row]:
+            if self._buffer.n_resets:  # then `follow_clock` has decided afresh
+                self.explore[row] = self.draws.explore[row]
+            (self.acting if n_random < len(self.actions) else self.remembering).replay()
+            self.exploring.replay()
+        else:
+            self.acting.replay()
+        return self.actions
 
     def _acting_steps(self, program: FastProgram) -> list[TapeStep]:
         noise, chosen = program.inputs[-1], program.outputs[0]

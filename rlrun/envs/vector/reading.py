@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.envs.checked import LARGEST_FLOAT32, one_number
+from rlrun.envs.checked import one_number
 from rlrun.envs.masks import check_mask
-from rlrun.envs.observations import Obs
+from rlrun.envs.observations import LARGEST_FLOAT32, Obs
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.vector.making import VectorEnv
 from rlrun.envs.vector.rows import attribute_reader, final_step, observation_row

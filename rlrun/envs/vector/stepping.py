@@ -83,7 +83,10 @@ class Stepper:
         self._awaits_reset[:] = ended if self._mode is AutoresetMode.NEXT_STEP else False
         if not n_resetting:
             return Step(*latest[:4], episodes)
-        self._begin(resetting, frames, observations, info)
+        if self._spaces.observations.stack > 1 or self._is_atari or view.mask is not None:
+            self._begin(resetting, frames, observations, info)
+        else:  # the view is right already
+            self._clear_tallies(resetting)
         return Step(*latest[:4], episodes, ~resetting, n_resetting)
 
     def state_dict(self) -> State:
@@ -153,6 +156,9 @@ class Stepper:
             self._view.mask[rows] = self._reader.masks(observations, info, live=rows)[rows]
         if self._is_atari:
             self._lives[rows] = info["lives"][rows]
+        self._clear_tallies(rows)
+
+    def _clear_tallies(self, rows: np.ndarray) -> None:
         self._returns[rows] = 0
         self._lengths[rows] = 0
         self._successes[rows] = _UNTOLD
