@@ -6,7 +6,7 @@ import os
 import shlex
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
 from rlrun.cli.output import say
 from rlrun.errors import Abandoned, RunError
@@ -19,10 +19,12 @@ log = logging.getLogger(__name__)
 _SECONDS_TO_EXIT = 5.0
 
 
-def train(run: Run) -> int:
+def train(run: Run, freeze: bool = True) -> int:
+    """Returns the exit code. `freeze` is for a process whose garbage collector is not set up."""
     resume = f"rlrun resume {shlex.quote(str(run.run_dir))}"
     watchdog = Watchdog(run.interrupt)
-    with watchdog.watching(), closing(run), _collecting_only_new_garbage():
+    collecting = _collecting_only_new_garbage() if freeze else nullcontext()
+    with watchdog.watching(), closing(run), collecting:
         log.info(f"Run directory: {run.run_dir}")
         try:
             run.learn()

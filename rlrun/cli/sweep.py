@@ -20,7 +20,7 @@ from rlrun.runs.sweep import SUCCEEDED, SweepDirectory
 from rlrun.sweeps.planning import create
 from rlrun.sweeps.plugins import Plugins
 from rlrun.sweeps.reopening import reopen
-from rlrun.sweeps.task import start_tied
+from rlrun.sweeps.ties import start_tied
 
 log = logging.getLogger(__name__)
 
@@ -92,6 +92,7 @@ def _start_launcher(sweep: SweepDirectory, cwd: str) -> subprocess.Popen[bytes]:
         return start_tied(
             ["rlrun.sweeps", str(sweep.path.resolve())],
             stdout=output,
+            stderr=output,
             cwd=cwd if Path(cwd).is_dir() else None,
             start_new_session=True,  # out of the reach of Ctrl-C
         )

@@ -18,7 +18,7 @@ from rlrun.runs.directory import RunDirectory
 from rlrun.runs.lock import RunLock, wait_until_free
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.reopening import config_of, has_finished
-from rlrun.sweeps.task import when_untied
+from rlrun.sweeps.ties import when_untied
 
 _MOST_WARNINGS = 5
 
@@ -47,7 +47,7 @@ def _work(sweep: SweepDirectory, job: Job, claiming: threading.Lock) -> None:
                     training = assemble(config, root=sweep.root, origin=origin)
                 job.run, job.changes = training.run_dir.name, []
                 sweep.write_job(job)
-            train(training)
+            train(training, freeze=False)
     run = RunDirectory(sweep.root / str(job.run))
     job.status = run.read_manifest()["status"]
     job.score = run.final_score() if job.status in SUCCEEDED else None
@@ -63,7 +63,6 @@ def main(sweep: SweepDirectory, number: int) -> None:
             os.kill(os.getpid(), signal.SIGTERM)
 
     when_untied(save_and_end)
-    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's notice, which the parent acts on
     try:
         with hiding_arguments(["resume", str(sweep.path), *job.changes]):  # for run.json
             _work(sweep, job, claiming)

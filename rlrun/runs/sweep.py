@@ -37,6 +37,7 @@ class Job:
     changes: list[str] = field(default_factory=list)  # overrides that its run has yet to take
     attempts: int = 0
     host: str | None = None
+    backend: str | None = None  # that it is expected to run on, whose imports a worker does ahead
 
 
 @dataclass(frozen=True)

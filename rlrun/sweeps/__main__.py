@@ -16,7 +16,8 @@ from rlrun.sweeps.jobs import JobMaker
 from rlrun.sweeps.launching import Launcher
 from rlrun.sweeps.plugins import Plugins
 from rlrun.sweeps.search import Search
-from rlrun.sweeps.task import Task, when_untied
+from rlrun.sweeps.task import Task
+from rlrun.sweeps.ties import when_untied
 
 
 def launch(sweep: SweepDirectory) -> None:

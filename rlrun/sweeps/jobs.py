@@ -26,7 +26,7 @@ class JobMaker:
 
     def __init__(self, composer: Composer, here: bool) -> None:
         self.composer, self._here = composer, here
-        self._tried: set[str] = set()
+        self._backends: dict[str, str] = {}  # of the configs that have been tried
 
     def parse(self, overrides: list[str]) -> list[Override]:
         """Of several for one key, the last."""
@@ -59,22 +59,23 @@ class JobMaker:
         label = label_of(overrides, swept)
         try:
             config = resolve(self.composer, overrides, quiet=True)
-            self._try(config)
+            backend = self._try(config)
         except ConfigError as error:
             raise ConfigError(f"In the job {label}: {error}" if label else str(error)) from None
         options = [f"--config-dir={folder}" for folder in self.composer.folders]
         if self.composer.config_name != "config":
             options.append(f"--config-name={self.composer.config_name}")
         command = shlex.join(["rlrun", *options, *map(_as_typed, overrides)])
-        return Job(number, label, command, config.to_dict())
+        return Job(number, label, command, config.to_dict(), backend=backend)
 
-    def _try(self, config: RunConfig) -> None:
-        """This also compiles the kernels, once for all workers."""
-        if (likeness := repr(dataclasses.replace(config, seed=0))) not in self._tried:
+    def _try(self, config: RunConfig) -> str:
+        """Returns its backend. This also compiles the kernels, once for all workers."""
+        if (likeness := repr(dataclasses.replace(config, seed=0))) not in self._backends:
             plan = make_plan(config, self._here)
             if self._here:
                 build_run(plan).close()
-            self._tried.add(likeness)
+            self._backends[likeness] = plan.backend.name
+        return self._backends[likeness]
 
 
 def key_of(override: Override) -> str:

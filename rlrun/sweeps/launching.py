@@ -58,6 +58,10 @@ class Launcher:
     def run(self, jobs: Sequence[Job]) -> None:
         if not jobs:
             return
+        if self._plugins.launcher_kind == "basic":  # Hydra's would take longer than a small job
+            for job in jobs:
+                self.setup["task_function"].run(job.number)
+            return
         if self._plugins.launcher_kind == "joblib" and self._plugins.launcher["n_jobs"] == -1:
             at_once = usable_cores() // max(map(_cores_wanted, jobs))
             self.setup["config"].hydra.launcher.n_jobs = max(1, min(at_once, len(jobs)))

@@ -1,12 +1,10 @@
-"""What a launcher runs on a worker: it starts a job's process, and records how that ended."""
+"""What a launcher runs for each job: it starts a job's process, and records how that ended."""
 
 import os
 import signal
 import socket
-import subprocess
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,9 +15,9 @@ from rlrun.isolation.process import STOP_SIGNALS, handling_signals
 from rlrun.runs.lock import RunLock, wait_until_free
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.code import code_variables
+from rlrun.sweeps.workers import Worker
 
 _POLL_SECONDS = 0.1
-_SECONDS_TO_SAVE = 600.0
 
 
 @dataclass(frozen=True)
@@ -32,15 +30,18 @@ class Task:
     launcher_kind: str
 
     def __call__(self, config: Any) -> None:
+        self.run(config.job)
+
+    def run(self, number: int) -> None:
         if not self.mark.exists():
             raise self.unshared(socket.gethostname())
         sweep = SweepDirectory(Path(self.path))
-        wait_until_free(sweep.folder(config.job))  # an earlier attempt may still be saving
-        with closing(RunLock(sweep.folder(config.job))):
-            job = sweep.job(config.job)
+        wait_until_free(sweep.folder(number))  # an earlier attempt may still be saving
+        with closing(RunLock(sweep.folder(number))):
+            job = sweep.job(number)
             if not sweep.stopping and job.status not in SUCCEEDED:
                 self._supervise(sweep, job)
-        if sweep.job(config.job).status == "interrupted" and not sweep.stopping:
+        if sweep.job(number).status == "interrupted" and not sweep.stopping:
             self._leave_for_a_requeue()
 
     @property
@@ -65,52 +66,20 @@ class Task:
         job.status, job.host, job.error, job.warnings = "running", socket.gethostname(), None, []
         job.attempts += 1
         sweep.write_job(job)
-        with (sweep.folder(job.number) / "output.log").open("ab") as output:
-            process = start_tied(
-                ["rlrun.cli.sweep_job", self.path, str(job.number)],
-                stdout=output,
-                cwd=self.cwd if Path(self.cwd).is_dir() else self.path,
-                env=os.environ | code_variables(sweep),
-            )
+        cwd = self.cwd if Path(self.cwd).is_dir() else self.path
+        worker = Worker.take(job.backend, cwd, os.environ | code_variables(sweep))
         preempted = threading.Event()  # submitit itself ignores SIGTERM
         is_submitit = self.launcher_kind.startswith("submitit")
         try:
             with handling_signals(lambda *_: preempted.set(), [signal.SIGTERM] * is_submitit):
-                while process.poll() is None and not (sweep.stopping or preempted.is_set()):
-                    with suppress(subprocess.TimeoutExpired):
-                        process.wait(_POLL_SECONDS)
+                worker.start(self.path, job.number, sweep.folder(job.number) / "output.log")
+                while not (worker.wait(_POLL_SECONDS) or sweep.stopping or preempted.is_set()):
+                    pass
         finally:  # also when Slurm takes the node back
-            was_asked = process.poll() is None or sweep.stopping or preempted.is_set()
-            _untie(process)
+            was_asked = worker.exit_code is None or sweep.stopping or preempted.is_set()
+            code = worker.release()
             if (job := sweep.job(job.number)).status == "running":
-                _record_death(sweep, job, process.returncode, was_asked)
-
-
-def start_tied(arguments: list[str], **options: Any) -> subprocess.Popen[bytes]:
-    """Runs a module that calls `when_untied`."""
-    command = [sys.executable, "-P", "-m", *arguments]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
-
-
-def when_untied(action: Callable[[], None]) -> None:
-    """Acts once the parent has closed this process's stdin, or has died."""
-    tie = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that an env which reads input cannot hang
-
-    def watch() -> None:
-        os.read(tie, 1)
-        action()
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-def _untie(process: subprocess.Popen[bytes]) -> None:
-    """The job saves and ends by itself, unless native code has hung with Python's lock held."""
-    try:
-        process.communicate(timeout=_SECONDS_TO_SAVE)
-    except subprocess.TimeoutExpired:
-        process.kill()
-        process.wait()
+                _record_death(sweep, job, code, was_asked)
 
 
 def _record_death(sweep: SweepDirectory, job: Job, code: int, was_asked: bool) -> None:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlrun.backends.fast import elementwise, tiles
-from rlrun.backends.fast.jit import Floats, Instruction
+from rlrun.backends.fast.jit import Floats, Instruction, Integers
 from tests.backends.parity import run_instruction
 
 GUARD = 12345.0  # fills the memory past an output, which no kernel may touch
@@ -20,37 +20,38 @@ def operands(rows, inner, columns):
 
 
 @given(
-    rows=st.integers(1, 27),
-    inner=st.integers(1, 70),
+    rows=st.integers(1, 60),
+    inner=st.integers(1, 70) | st.sampled_from([256, 257, 600]),
     vectors=st.integers(1, 11),
     transposed=st.booleans(),
-    biased=st.booleans(),
     relu=st.booleans(),
+    skipped=st.integers(0, 3),
 )
-def test_the_product_equals_numpys(rows, inner, vectors, transposed, biased, relu):
-    columns = vectors * tiles.LANES
-    a, b, bias = operands(rows, inner, columns)
-    out = np.full((rows + 1) * columns, GUARD, np.float32)
-    left, strides = (a.T.ravel(), (1, rows)) if transposed else (a, (inner, 1))
-    run_instruction(tiles.product, out, left, b, bias, *strides, rows, inner, columns, biased, relu)
+def test_the_product_equals_numpys(rows, inner, vectors, transposed, relu, skipped):
+    columns, stop = vectors * tiles.LANES, skipped + rows
+    a, b, bias = operands(stop, inner, columns)
+    out = np.full((stop + 1, columns), GUARD, np.float32)
+    left, (down, across) = (a.T.ravel(), (1, stop)) if transposed else (a, (inner, 1))
+    starts = np.arange(stop) * down, np.arange(inner) * across
+    run_instruction(tiles.product, out, left, b, bias, *starts, skipped, stop, inner, columns, relu)
 
-    expected = a.astype(float) @ b + bias * biased
-    expected = np.maximum(expected, 0) if relu else expected
-    np.testing.assert_allclose(out[:-columns].reshape(rows, columns), expected, atol=1e-4)
-    assert (out[-columns:] == GUARD).all()
+    expected = np.full(out.shape, GUARD)
+    expected[skipped:stop] = (a.astype(float) @ b + bias)[skipped:]
+    np.testing.assert_allclose(out, np.maximum(expected, 0) if relu else expected, atol=3e-4)
 
 
-@pytest.mark.parametrize("height", [6, 2, 1])
+@pytest.mark.parametrize("height", [6, 4, 1])
 def test_a_64_column_tile_equals_numpys_on_any_cpu(height):
     """`product` uses these only with AVX-512, but LLVM compiles them anywhere."""
     tile, (a, b, bias) = tiles._tile(height, 4), operands(9, 13, 96)
     out = np.full((9, 96), GUARD, np.float32)
 
-    @numba.cfunc(numba.void(*[Floats.__metadata__[0]] * 4))
-    def fill(a, b, bias, out):
-        tile(a, b, bias, out, (13, 1, 13, 96, True, False), 2, 16)
+    @numba.cfunc(numba.void(*[Floats.__metadata__[0]] * 4, *[Integers.__metadata__[0]] * 2))
+    def fill(a, b, bias, out, rows, terms):
+        tile((a, rows, terms, 0, 13), (b, 16, 96), (out, 16, 96, bias, 0, False), 2)
 
-    run_instruction(Instruction(fill, fill.address), a, b, bias, out)
+    starts = np.arange(9) * 13, np.arange(13)
+    run_instruction(Instruction(fill, fill.address), a, b, bias, out, *starts)
 
     expected = np.full((9, 96), GUARD)
     expected[2 : 2 + height, 16:80] = (a.astype(float) @ b + bias)[2 : 2 + height, 16:80]

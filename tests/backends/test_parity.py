@@ -5,7 +5,8 @@ from operator import methodcaller
 import numpy as np
 import pytest
 from gymnasium import spaces
-from hypothesis import given
+from hypothesis import example, given
+from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from rlrun.algos.on_policy import PolicyBatch
@@ -138,3 +139,38 @@ def test_sac_and_td3(name, sizes, settings, fixed_temperature):
         else:
             agree(pair, "critic_step", batch, floats(rows, size), 0.003)
             agree(pair, "actor_step", batch.obs, 0.003)
+
+
+def images_and_more(channels, height, width):
+    return spaces.Dict(
+        bytes=spaces.Box(0, 200, (channels, height, width), np.uint8),
+        floats=spaces.Box(0, 1, (5, 4)),
+        vector=spaces.Box(-1, 1, (3,)),
+    )
+
+
+def observed(rng, algo, rows):
+    shapes = algo.learner.spaces.observations.shapes
+    obs = {name: rng.random((rows, *shape), np.float32) for name, shape in shapes.items()}
+    return obs | {"image0": (200 * obs["image0"]).astype(np.uint8)}
+
+
+@hypothesis_settings(max_examples=8)
+@given(st.tuples(st.integers(1, 3), st.integers(4, 11), st.integers(4, 11)), st.integers(2, 9))
+@example((2, 37, 45), 3)  # the Nature CNN, whose strides leave the last pixels out
+def test_a_cnn_that_the_actor_and_the_critic_share(shape, rows):
+    plain = {"hidden": [5], "layer_norm": False}
+    for pair, rng, floats in rounds("a2c", images_and_more(*shape), spaces.Discrete(3), plain):
+        obs = observed(rng, pair[0], rows)
+        action = agree(pair, "act", obs, None, rng.random((rows, 1)))
+        agree(
+            pair, "gradient_step", PolicyBatch(obs, None, action, floats(rows), floats(rows)), 1e-4
+        )
+
+
+def test_cnns_in_the_actor_the_critics_and_their_targets():
+    space, plain = images_and_more(2, 6, 7), {"hidden": [], "layer_norm": False, "tau": 0.3}
+    for pair, rng, floats in rounds("sac", space, spaces.Box(-1, 1, (2,)), plain):
+        obs, next_obs = (observed(rng, pair[0], 4) for _ in range(2))
+        batch = replay_batch(obs, floats(4, 2), floats(4), np.full(4, 0.9), next_obs)
+        agree(pair, "gradient_step", batch, floats(4, 2), floats(4, 2), 1e-4)

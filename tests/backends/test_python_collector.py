@@ -1,12 +1,14 @@
 """The compiled steps around a Python env give just what the NumPy ones do."""
 
+from contextlib import closing
 from unittest import mock
 
 import pytest
 
-from rlrun.backends.fast.python_collector import FastPythonCollector
+from rlrun.backends.fast.python_collector import FastPythonCollector, FastPythonRunner
+from rlrun.evaluation.episodes import EvalSettings, PythonRunner, evaluate
 from rlrun.experience.collector import PythonCollector
-from tests.support import assert_same_run, episodes, quick, train
+from tests.support import assert_same_run, build, episodes, quick, train
 
 NORMALIZED = "normalize={obs:true,reward:true}"
 CASES = [
@@ -16,6 +18,7 @@ CASES = [
     f"{quick('ppo-fast')} env=Taxi-v4 n_envs=2 env.max_episode_steps=30",
     f"{quick('a2c-fast')} env.frame_stack=3 n_envs=2 {NORMALIZED}",
     f"{quick('ppo-fast', 'Strict')} env.kwargs.sees=discrete env.kwargs.does=multi",
+    f"{quick('dqn-fast', 'Spot')} n_envs=2 env.frame_stack=2",
     f"{quick('sac-fast')} env.native=false env.max_episode_steps=30 {NORMALIZED}",
     f"{quick('td3-fast')} env.native=false n_envs=2 algo.noise_type=ornstein-uhlenbeck",
 ]
@@ -33,3 +36,16 @@ def test_the_same_weights_buffer_and_episodes(settings):
     assert type(plain.parts.collector) is PythonCollector
     assert_same_run(compiled.run_dir, plain.run_dir)
     assert episodes(compiled.run_dir) == episodes(plain.run_dir)
+
+
+@pytest.mark.parametrize("settings", CASES)
+@pytest.mark.parametrize("manner", [{}, {"deterministic": False, "epsilon": 0.3}])
+def test_the_same_evaluation(settings, manner):
+    with closing(build(settings, "env.workers=0")) as run:
+        recipe, policy = run.parts.env.recipe, run.parts.policy
+    found, expected = (
+        evaluate(kind(recipe, policy, seed=0), 0, 3, EvalSettings(30, **manner))
+        for kind in (FastPythonRunner, PythonRunner)
+    )
+    assert found.rewards.tolist() == expected.rewards.tolist()
+    assert found.lengths.tolist() == expected.lengths.tolist()

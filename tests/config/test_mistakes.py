@@ -58,7 +58,6 @@ MISTAKES = {
     "algo=ppo preset=none algo.clip_range_final=0.1": "algo.clip_range_schedule",
     "algo=ppo algo.n_steps=1e13": "Lower algo.n_steps",
     "algo=sac algo.ent_coef=atuo": "auto, or a finite number",
-    "backend=fast " + tiny("Spot"): "images need a CNN",
     "env=FrozenLake-v1 env.kwargs.is_slippery=no": "true or false",
     "algo=sac env=Pendulum-v1 env.kwargs.g=abc": "env.kwargs.g must be a finite number",
     "env.wrappers=[gymnasium.wrappers.GrayscaleObservation]": "Cannot wrap CartPole-v1",

@@ -33,6 +33,11 @@ def waiting():
     return [int(path.suffix[1:]) for path in Path().glob("waiting.*")]
 
 
+def parent_of(pid):
+    """A job's parent is its worker, and the worker's is the launcher's task."""
+    return int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(pid)]))
+
+
 @contextmanager
 def sweeping(*arguments, **options):
     """A sweep in a process group of its own, as a shell would start it. Its gate is shut."""

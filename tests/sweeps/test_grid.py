@@ -2,7 +2,6 @@ import os
 import shlex
 import shutil
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -28,6 +27,7 @@ from tests.sweeps.common import (
     SWEEP,
     jobs,
     launcher,
+    parent_of,
     statuses,
     sweeping,
     waiting,
@@ -106,8 +106,9 @@ def test_a_killed_sweep_stops_its_jobs_and_can_be_extended(cli):
 def test_a_requeued_job_resumes_its_own_directory():
     with sweeping("-m", GATED, *SMALL, *launcher("submitit_local")) as sweep:
         wait_for(waiting)
-        task = subprocess.check_output(["ps", "-o", "ppid=", "-p", str(waiting()[0])])
-        os.kill(int(task), signal.SIGUSR2)  # as Slurm warns of a time limit
+        os.kill(
+            parent_of(parent_of(waiting()[0])), signal.SIGUSR2
+        )  # as Slurm warns of a time limit
         wait_for(lambda: len(waiting()) == 2)
         Path("shut").unlink()
         assert sweep.wait(60) == 0

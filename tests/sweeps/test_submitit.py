@@ -2,14 +2,22 @@
 
 import os
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.support import manifest, wait_for
 from tests.sweeps import fake_slurm
-from tests.sweeps.common import GATED, SMALL, SWEEP, launcher, statuses, sweeping, waiting
+from tests.sweeps.common import (
+    GATED,
+    SMALL,
+    SWEEP,
+    launcher,
+    parent_of,
+    statuses,
+    sweeping,
+    waiting,
+)
 
 pytestmark = pytest.mark.ci
 
@@ -27,7 +35,7 @@ def slurm(tmp_path, monkeypatch):
 def task_and_job():
     wait_for(waiting)
     (job,) = waiting()
-    return int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(job)])), job
+    return parent_of(parent_of(job)), job
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,81 @@
+"""The process of a sweep's warm worker, which `rlrun.sweeps.workers` starts and talks to."""
+
+import ctypes
+import gc
+import importlib
+import io
+import json
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from rlrun.cli import sweep_job
+from rlrun.isolation.process import close_in_forks, handling_signals
+from rlrun.runs.sweep import SweepDirectory
+
+_USUAL_MODULES = [
+    "gymnasium.envs.classic_control",
+    *(f"rlrun.loggers.{name}" for name in ("csv", "json", "tensorboard")),
+]
+_MODULES_OF_BACKEND = {
+    "fast": ["rlrun.backends.fast.collector", "rlrun.backends.fast.python_collector"],
+    "torch": ["rlrun.backends.torch.graph_learner"],
+}
+
+
+def main(backend: str) -> None:
+    answers = io.FileIO(os.dup(1), "w")
+    os.dup2(2, 1)
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's notice, which the parent acts on
+    for module in _USUAL_MODULES + _MODULES_OF_BACKEND.get(backend, []):
+        importlib.import_module(module)
+    _keep_libraries_for_good()
+    # A scheduler signals every process. This one stays, to tell how the job has ended.
+    with handling_signals(lambda *_: None):
+        while request := sys.stdin.readline():
+            sys.stdout.flush()
+            if not (pid := os.fork()):
+                break
+            _tell(answers, pid)
+            _tell(answers, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+        else:
+            os._exit(0)  # it has nothing to save, and tidying up takes longer than a small job
+    close_in_forks(answers)
+    _become_job(*json.loads(request))
+
+
+def _keep_libraries_for_good() -> None:
+    """Spares each job collecting their garbage, and taking them apart as it exits. It still tidies
+    up all that may hold the user's objects, and so closes any file that they have left open."""
+    may_hold_objects = {"gymnasium", "rlrun", "__main__", *sys.stdlib_module_names}
+    libraries = [
+        dict(getattr(module, "__dict__", {}))
+        for name, module in sys.modules.copy().items()
+        if name.partition(".")[0] not in may_hold_objects
+    ]
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(libraries))
+    gc.freeze()
+
+
+def _tell(answers: io.FileIO, number: int) -> None:
+    with suppress(BrokenPipeError):  # the parent has died, and the job will notice that too
+        answers.write(f"{number}\n".encode())
+
+
+def _become_job(sweep: str, number: int, output: str) -> NoReturn:
+    with Path(output).open("ab") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    if sys.platform != "linux":  # macOS's own libraries do not survive a fork
+        os.execv(
+            sys.executable, [sys.executable, "-P", "-m", sweep_job.__name__, sweep, str(number)]
+        )
+    sweep_job.main(SweepDirectory(Path(sweep)), number)
+    sys.exit()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

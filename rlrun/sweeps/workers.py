@@ -1,0 +1,89 @@
+"""Warm workers: processes that have done rlrun's imports, and fork a new process for each job.
+
+A worker runs none of the user's code and no job itself, so each job starts from the same state.
+It reads a line for each job, and answers with that job's process id and then its exit code.
+"""
+
+import atexit
+import json
+import os
+import select
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from rlrun.sweeps.ties import start_tied
+
+_SECONDS_TO_SAVE = 600.0
+
+_idle: dict[str | None, "Worker"] = {}  # by backend
+
+
+class Worker:
+    """Runs one job at a time, for the given backend, in a working directory and an environment."""
+
+    def __init__(self, backend: str | None, cwd: str, variables: dict[str, str]) -> None:
+        self._backend = backend
+        self._setting = cwd, variables
+        self._process = start_tied(
+            ["rlrun.cli.sweep_worker", backend or ""],
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            cwd=cwd,
+            env=variables,
+        )
+        assert self._process.stdin
+        assert self._process.stdout
+        self._requests, self._answers = self._process.stdin, self._process.stdout
+        self._job_pid: int | None = None
+        self.exit_code: int | None = None  # of the latest job, once that has ended
+
+    @staticmethod
+    def take(backend: str | None, cwd: str, variables: dict[str, str]) -> "Worker":
+        """An idle worker that was started in just this way, or else a new one."""
+        if worker := _idle.pop(backend, None):
+            if worker._setting == (cwd, variables) and worker._process.poll() is None:
+                return worker
+            worker._close()
+        return Worker(backend, cwd, variables)
+
+    def start(self, sweep: str, number: int, output: Path) -> None:
+        self._job_pid = self.exit_code = None
+        with suppress(BrokenPipeError):  # `wait` will find that the worker has died
+            self._requests.write(json.dumps([sweep, number, str(output)]).encode() + b"\n")
+
+    def wait(self, seconds: float) -> bool:
+        """Returns whether the job has ended."""
+        while self.exit_code is None and select.select([self._answers], [], [], seconds)[0]:
+            # A job keeps this pipe open too, so it runs on undisturbed if only its worker dies.
+            if not (answer := self._answers.readline()):
+                self.exit_code = self._process.wait()
+            elif self._job_pid is None:
+                self._job_pid = int(answer)
+            else:
+                self.exit_code = int(answer)
+        return self.exit_code is not None
+
+    def release(self) -> int:
+        """Returns the job's exit code. The worker is kept, unless the job has to be ended first."""
+        if (code := self.exit_code) is not None and _idle.setdefault(self._backend, self) is self:
+            return code
+        # The job saves and ends by itself, unless native code has hung with Python's lock held.
+        self._requests.close()
+        while not self.wait(_SECONDS_TO_SAVE):
+            os.kill(self._job_pid or self._process.pid, signal.SIGKILL)
+        self._close()
+        assert self.exit_code is not None
+        return self.exit_code
+
+    def _close(self) -> None:
+        self._requests.close()
+        self._process.wait()
+        self._answers.close()
+
+
+@atexit.register
+def _close_idle_workers() -> None:
+    while _idle:
+        _idle.popitem()[1]._close()
