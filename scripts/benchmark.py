@@ -1,8 +1,9 @@
 """Times rlrun's backends against Stable-Baselines3 (SB3), and RLtools where it is installed.
 
-    scripts/setup bench box2d mujoco && .venv/bin/python scripts/benchmark.py [WORKLOAD ...]
+    scripts/setup bench box2d mujoco minatar atari
+    .venv/bin/python scripts/benchmark.py [WORKLOAD ...]
 
-Every run is a new process on one core with one thread. The contestants take turns, so that a
+Every run is a new process on one core with one thread, but for `fast-2`. The contestants take turns, so that a
 noisy machine slows them alike. docs/performance.md has the method and the current figures.
 """
 
@@ -21,13 +22,27 @@ from pathlib import Path
 from peers import PEERS
 from workloads import WORKLOADS
 
-CONTESTANTS = ["sb3", "fast", "torch", "rltools", "fast-gym"]
-_AGAINST_RLTOOLS = ("sac-small", "td3-small")
+CONTESTANTS = ["sb3", "fast", "torch", "rltools", "fast-gym", "fast-2", "fast-vector"]
 _SETTINGS = {
     "fast": ["backend=fast"],
     "torch": ["backend=torch"],
     "fast-gym": ["backend=fast", "env.native=false"],  # RLtools steps Gymnasium's env too
+    "fast-2": ["backend=fast", "threads=2"],
+    "fast-vector": ["backend=fast", "env.vector=true"],
 }
+# Unless they are asked for by name, these run only on some workloads.
+_ONLY_ON = {
+    "rltools": ("sac-small", "td3-small"),
+    "fast-gym": ("sac-small", "td3-small"),
+    "fast-2": ("sac-cheetah",),
+    "fast-vector": ("ppo-many",),
+}
+_CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+
+
+def use_cores(count: int) -> None:
+    if _CORES:
+        os.sched_setaffinity(0, _CORES[-count:])
 
 
 def matrix_peak() -> float:
@@ -56,17 +71,17 @@ def measure(name: str, contestant: str, *more: str) -> dict[str, float]:
 
 
 def race(name: str, contestants: list[str], repeats: int, peak: float) -> None:
-    if name not in _AGAINST_RLTOOLS:
-        contestants = [who for who in contestants if who not in ("rltools", "fast-gym")]
     if "rltools" in contestants:
         measure(name, "rltools")  # compiles it
     measure(name, "fast", "total_steps=16")  # fills the kernel cache
     runs: dict[str, list[dict[str, float]]] = {contestant: [] for contestant in contestants}
     for _ in range(repeats):
         for contestant, results in runs.items():
+            use_cores(2 if contestant == "fast-2" else 1)
             results.append(measure(name, contestant))
     updates = {who: {run["n_updates"] for run in results} for who, results in runs.items()}
-    if len(set.union(*updates.values())) != 1:
+    # A vector env's resets fill rows of a rollout and are no steps, so it takes a few more updates.
+    if len({count for who in updates.keys() - {"fast-vector"} for count in updates[who]}) > 1:
         sys.exit(f"{name} is not a fair race: the gradient steps differ: {updates}")
 
     def median(contestant: str, key: str) -> float:
@@ -79,9 +94,11 @@ def race(name: str, contestants: list[str], repeats: int, peak: float) -> None:
         for label, key in (("loop", "train_seconds"), ("process", "process_seconds")):
             ratio = median(contestants[0], key) / median(who, key)
             cells.append(f"{label} {median(who, key):6.2f} s {ratio:5.1f}x")
+        times = [run["train_seconds"] for run in runs[who]]
+        cells.append(f"loops from {min(times):.2f} to {max(times):.2f} s")
         rate = count * WORKLOADS[name].flops_per_update / median(who, "train_seconds")
         cells += [f"{median(who, 'peak_mb'):5.0f} MB", f"{rate / peak:4.0%} of the matrix peak"]
-        print(f"  {who:<8} {'   '.join(cells)}", flush=True)
+        print(f"  {who:<11} {'   '.join(cells)}", flush=True)
 
 
 def main() -> None:
@@ -99,11 +116,11 @@ def main() -> None:
     if unknown := set(contestants) - set(installed):
         parser.error(f"cannot run {unknown.pop()}; choose from {','.join(installed)}")
     os.environ |= {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    use_cores(1)
     print(f"Matrix peak: {(peak := matrix_peak()) / 1e9:.0f} GFLOP/s")
     for name in options.workloads or WORKLOADS:
-        race(name, contestants, options.repeats, peak)
+        usual = [who for who in contestants if name in _ONLY_ON.get(who, [name])]
+        race(name, contestants if options.only else usual, options.repeats, peak)
 
 
 if __name__ == "__main__":

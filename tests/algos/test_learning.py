@@ -32,7 +32,8 @@ def test_normalisation_finds_a_small_signal_and_travels_with_each_checkpoint(cli
 
 
 @pytest.mark.parametrize(
-    ("case", "shape"), [("ppo-torch", "[12,12,3]"), ("dqn-torch", "[3,12,12]")]
+    ("case", "shape"),
+    [("ppo-torch", "[12,12,3]"), ("ppo-fast", "[12,12,3]"), ("dqn-fast", "[3,12,12]")],
 )
 def test_a_cnn_learns_from_images(case, shape):
     settings = f"env.kwargs.shape={shape} total_steps=1000 algo={{lr:0.002,gamma:0,batch_size:32}}"

@@ -22,7 +22,7 @@ _FENCE = 32  # floats on each side of an array
 def attached(algo, backend, inputs, action_space):
     """The algorithm with a learner, and with no env or buffer. `inputs` is a width or a space."""
     space = Box(-1, 1, (inputs,)) if isinstance(inputs, int) else inputs
-    observations, _ = describe_observations(space, image=True)
+    observations, _ = describe_observations(space, image=not isinstance(inputs, int))
     spaces = Spaces(observations, describe_actions(action_space))
     algo.learner = LEARNERS[backend](algo, spaces, 0, "cpu")
     return algo

@@ -8,9 +8,14 @@ from tests.support import assert_same_run, configure, manifest, quick, tiny, tra
 
 @pytest.mark.parametrize(
     ("settings", "device"),
-    [("algo=ppo", "cpu"), ("algo.hidden=[1024,1024]", "cuda"), (tiny("Spot"), "cuda")],
+    [
+        ("algo=ppo", "cpu"),
+        ("algo.hidden=[1024,1024]", "cuda"),
+        (tiny("Spot"), "cpu"),
+        (f"{tiny('Spot')} env.kwargs.shape=[32,32,3] algo=ppo", "cuda"),
+    ],
 )
-def test_auto_keeps_only_small_mlps_off_a_gpu(monkeypatch, settings, device):
+def test_auto_keeps_only_small_networks_off_a_gpu(monkeypatch, settings, device):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     assert make_plan(configure(settings)).backend.device == device
 

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import gymnasium as gym
@@ -93,6 +94,14 @@ def test_a_users_network(cli):
     batch = np.random.default_rng(0).normal(0, 0.5, (50, 3)).astype(np.float32)
     (actions,) = session.run(["action"], {"obs": batch})
     np.testing.assert_allclose(actions, [policy.act(obs) for obs in batch], atol=1e-5)
+
+
+@pytest.mark.parametrize(("case", "shape"), [("ppo-fast", "[9,12,3]"), ("sac-torch", "[37,40,1]")])
+def test_both_built_in_cnns(cli, case, shape):
+    policy, session = exported(cli, quick(case, "Spot"), f"env.kwargs.shape={shape}")
+    images = np.random.default_rng(0).integers(256, size=(20, *json.loads(shape)), dtype=np.uint8)
+    (actions,) = session.run(["action"], {"obs": images})
+    np.testing.assert_allclose(actions, [policy.act(obs) for obs in images], atol=1e-5)
 
 
 def test_the_mask_is_obeyed(cli):

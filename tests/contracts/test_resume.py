@@ -128,6 +128,7 @@ def needing(module, settings, *marks):
     "settings",
     [
         f"{quick('dqn-torch', 'Spot')} env.frame_stack=3 algo.buffer_size=30",
+        f"{quick('ppo-fast', 'Spot')} n_envs=2",
         f"{quick('a2c-torch', 'SavedCurriculum')} env.max_episode_steps=9",
         "algo=lints env=table env.kwargs={path:data.csv,action:a,reward:r,propensity:p}",
         needing("Box2D", f"{quick('a2c-torch')} env.max_episode_steps=40 env=LunarLander-v3"),

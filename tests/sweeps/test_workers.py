@@ -1,6 +1,5 @@
 """A warm worker saves the imports, and changes nothing else about a job."""
 
-import gzip
 import os
 import signal
 from pathlib import Path
@@ -11,7 +10,7 @@ from tests.support import wait_for
 from tests.sweeps.common import GATED, SMALL, parent_of, statuses, sweeping, waiting
 
 UNTIDY = """
-import atexit, gzip, os, sys
+import atexit, os, sys
 import gymnasium as gym
 from gymnasium.envs.classic_control import CartPoleEnv
 
@@ -22,7 +21,7 @@ class Untidy(CartPoleEnv):
         if Untidy.is_first and os.path.exists("runs/.sweeps/sweep_1/sweep.json"):
             global never_closed
             Untidy.is_first = False
-            never_closed = gzip.open(f"{os.getpid()}.gz", "wt")
+            never_closed = open(f"{os.getpid()}.seen", "w")
             found = os.environ.get("LEFT"), getattr(gym, "left", None), "torch" in sys.modules
             print(os.getppid(), *found, file=never_closed)
             os.environ["LEFT"] = gym.left = "behind"
@@ -35,7 +34,7 @@ def test_jobs_share_a_worker_but_no_state_and_end_as_python_does(cli):
     Path("untidy.py").write_text(UNTIDY)
     code, _, err = cli("-m", "env=untidy.py:Untidy", *SMALL, "seed=0,1,2")
     assert code == 0, err
-    first, *others = [gzip.decompress(file.read_bytes()).decode() for file in Path().glob("*.gz")]
+    first, *others = [file.read_text() for file in Path().glob("*.seen")]
     assert others == [first] * 2 and first.endswith(" None None False\n")
     assert Path("runs/.sweeps/sweep_1/jobs/3/output.log").read_text().endswith("said at exit\n")
 
