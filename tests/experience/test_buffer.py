@@ -100,7 +100,8 @@ def test_a_rollout_leaves_invalid_rows_out_and_bootstraps_before_them():
     a2c.learner.load_weights(weights | {"critic.0.weight": np.float32([[1]])})  # V(t) = t
     a2c.buffer = filled([1, 1, 0, 1])
     rollout = a2c.rollout(gae_lambda=1.0)
-    assert rollout.rows.tolist() == [0, 1, 3] and rollout.returns.tolist() == [2, 2, 3]
+    assert len(rollout.rows) == 4  # a valid row is repeated in place of the other
+    assert set(zip(rollout.rows, rollout.returns, strict=True)) == {(0, 2), (1, 2), (3, 3)}
 
 
 def test_a_reward_of_nan_in_a_released_checkpoint_becomes_an_invalid_row():
