@@ -3,8 +3,8 @@
     scripts/setup bench box2d mujoco minatar atari
     .venv/bin/python scripts/benchmark.py [WORKLOAD ...]
 
-Every run is a new process on one core with one thread, but for `fast-2`. The contestants take turns, so that a
-noisy machine slows them alike. docs/performance.md has the method and the current figures.
+Every run is a new process on one core with one thread, but for `fast-2`. The contestants take
+turns, so that a noisy machine slows them alike. docs/performance.md has the method and the figures.
 """
 
 import argparse
