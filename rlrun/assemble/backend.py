@@ -57,7 +57,7 @@ class Backend:
 def choose_backend(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces) -> Backend:
     """The backend, device and thread count that suit the config and the size of the model."""
     large = _why_large(algorithm, spaces)
-    obstacle = _obstacle(config, algorithm)
+    obstacle = _obstacle(config, algorithm, spaces)
     if config.backend == "fast" and obstacle:
         raise ConfigError(f"backend=fast cannot run this: {obstacle}. Use backend=auto.")
     if config.backend == "fast" or (config.backend == "auto" and not (obstacle or large)):
@@ -76,7 +76,8 @@ def choose_backend(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spa
     if threads == "auto":
         threads = usable_threads() if large and _is_worth_threads(algorithm, spaces) else 1
     reason = "backend=torch was asked for" if config.backend == "torch" else str(obstacle or large)
-    return Backend("torch", pick_device(config.device, bool(large)), threads, reason)
+    is_worth_a_gpu = bool(large or spaces.observations.images)
+    return Backend("torch", pick_device(config.device, is_worth_a_gpu), threads, reason)
 
 
 def make_policy(
@@ -94,12 +95,14 @@ def make_policy(
     return Policy(spaces, learner, config.normalize.obs)
 
 
-def _obstacle(config: RunConfig, algorithm: Algorithm[Learner]) -> str | None:
+def _obstacle(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:
     if config.device.startswith("cuda"):
         return f"device={config.device}"
     # Inherited learners do not count: a subclass may change what the kernels assume.
     if algorithm.learners and "fast" not in vars(type(algorithm)).get("learners", ()):
         return f"{algorithm.name} has no compiled learner"
+    if algorithm.learners and spaces.observations.images and not algorithm.is_bandit:
+        return f"the compiled learner of {algorithm.name} has no CNN"
     return _OWN_NETWORK if _own_network(algorithm) else None
 
 

@@ -15,7 +15,7 @@ from rlrun.isolation.process import STOP_SIGNALS, handling_signals
 from rlrun.runs.lock import RunLock, wait_until_free
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.code import code_variables
-from rlrun.sweeps.workers import Worker
+from rlrun.sweeps.workers import Setting, Worker
 
 _POLL_SECONDS = 0.1
 
@@ -67,12 +67,13 @@ class Task:
         job.attempts += 1
         sweep.write_job(job)
         cwd = self.cwd if Path(self.cwd).is_dir() else self.path
-        worker = Worker.take(job.backend, cwd, os.environ | code_variables(sweep))
+        output = sweep.folder(job.number) / "output.log"
+        worker = Worker.take(job.backend, Setting(cwd, os.environ | code_variables(sweep)), output)
         preempted = threading.Event()  # submitit itself ignores SIGTERM
         is_submitit = self.launcher_kind.startswith("submitit")
         try:
             with handling_signals(lambda *_: preempted.set(), [signal.SIGTERM] * is_submitit):
-                worker.start(self.path, job.number, sweep.folder(job.number) / "output.log")
+                worker.start(self.path, job.number, output)
                 while not (worker.wait(_POLL_SECONDS) or sweep.stopping or preempted.is_set()):
                     pass
         finally:  # also when Slurm takes the node back

@@ -12,6 +12,7 @@ import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from rlrun.sweeps.ties import start_tied
 
@@ -20,19 +21,28 @@ _SECONDS_TO_SAVE = 600.0
 _idle: dict[str | None, "Worker"] = {}  # by backend
 
 
-class Worker:
-    """Runs one job at a time, for the given backend, in a working directory and an environment."""
+class Setting(NamedTuple):
+    """What a process inherits: its working directory and its environment variables."""
 
-    def __init__(self, backend: str | None, cwd: str, variables: dict[str, str]) -> None:
+    cwd: str
+    variables: dict[str, str]
+
+
+class Worker:
+    """Runs one job at a time for the given backend. If it cannot start, `output` says why."""
+
+    def __init__(self, backend: str | None, setting: Setting, output: Path) -> None:
         self._backend = backend
-        self._setting = cwd, variables
-        self._process = start_tied(
-            ["rlrun.cli.sweep_worker", backend or ""],
-            stdout=subprocess.PIPE,
-            bufsize=0,
-            cwd=cwd,
-            env=variables,
-        )
+        self._setting = setting
+        with output.open("ab") as errors:
+            self._process = start_tied(
+                ["rlrun.cli.sweep_worker", backend or ""],
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                bufsize=0,
+                cwd=setting.cwd,
+                env=setting.variables,
+            )
         assert self._process.stdin
         assert self._process.stdout
         self._requests, self._answers = self._process.stdin, self._process.stdout
@@ -40,13 +50,13 @@ class Worker:
         self.exit_code: int | None = None  # of the latest job, once that has ended
 
     @staticmethod
-    def take(backend: str | None, cwd: str, variables: dict[str, str]) -> "Worker":
+    def take(backend: str | None, setting: Setting, output: Path) -> "Worker":
         """An idle worker that was started in just this way, or else a new one."""
         if worker := _idle.pop(backend, None):
-            if worker._setting == (cwd, variables) and worker._process.poll() is None:
+            if worker._setting == setting and worker._process.poll() is None:
                 return worker
             worker._close()
-        return Worker(backend, cwd, variables)
+        return Worker(backend, setting, output)
 
     def start(self, sweep: str, number: int, output: Path) -> None:
         self._job_pid = self.exit_code = None
