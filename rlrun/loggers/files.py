@@ -43,8 +43,11 @@ def append_to(path: Path) -> TextIO:
     return open(path, "a", encoding="utf-8", newline="", opener=opener)
 
 
-def rewrite(path: Path, cut_back: CutBack, limit: int) -> None:
-    """A link is replaced with a file, so that nothing is written through it afterwards."""
+def rewrite(path: Path, cut_back: CutBack, limit: int, *, always: bool = False) -> None:
+    """A link is replaced with a file, so that nothing is written through it afterwards.
+
+    With `always`, a new file takes the path even when there is nothing to cut.
+    """
     content = path.read_bytes() if path.is_file() else b""
     try:
         kept, is_sound = cut_back(content, limit)
@@ -57,7 +60,7 @@ def rewrite(path: Path, cut_back: CutBack, limit: int) -> None:
             shutil.copyfile(path, draft, follow_symlinks=False)
         log.warning(f"{path} is damaged. It keeps what could be read, and the rest is in {copy}.")
     is_own = path.is_file() and not path.is_symlink() and path.stat().st_nlink == 1
-    if kept != content or not is_own:
+    if always or kept != content or not is_own:
         with replacing(path) as draft:
             draft.write_bytes(kept)
 

@@ -51,7 +51,8 @@ class MlflowLogger(Logger):
 
     def start(self, run: RunInfo) -> None:
         self._queue = run.directory / QUEUE
-        rewrite(self._queue, _cut_back, run.logged_step)
+        # A killed run's sender may still be at work, and a new file tells it to leave the queue.
+        rewrite(self._queue, _cut_back, run.logged_step, always=True)
         settings = {
             "directory": str(run.directory.resolve()),
             "uri": self.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"),

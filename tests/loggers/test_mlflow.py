@@ -62,6 +62,21 @@ def test_a_killed_runs_sender_that_comes_after_the_resumed_ones_sends_nothing():
     assert not Path("runs/mlflow.db").exists()
 
 
+def test_a_killed_runs_sender_leaves_a_resumed_queue_that_had_nothing_to_cut():
+    (directory := Path("runs/x_1").absolute()).mkdir(parents=True)
+    killed, resumed = MlflowLogger(), MlflowLogger()
+    killed.start(RunInfo(directory, {}, 10))
+    killed.log(5, {"time/total_timesteps": 5})
+    wait_for((directory / "mlflow_run_id").exists)  # so the first sender has the turn
+    resumed.start(RunInfo(directory, {}, 10, 5))
+    resumed.log(10, {"time/total_timesteps": 10})
+    killed.close("killed")
+    resumed.close("finished")
+
+    run = only_run(client_of("runs/mlflow.db"))
+    assert (run.info.status, run.data.metrics) == ("FINISHED", {"time/total_timesteps": 10})
+
+
 def test_a_deleted_experiment_and_odd_tags_cost_no_row(cli):
     Path("runs").mkdir()
     client = client_of("runs/mlflow.db")
