@@ -13,6 +13,7 @@ from contextlib import closing
 
 import gymnasium as gym
 import numpy as np
+from workloads import AS_OWN_CODE
 
 from rlrun.assemble.plan import make_plan
 from rlrun.assemble.training import build_run
@@ -22,13 +23,12 @@ from rlrun.config.resolve import resolve
 from rlrun.isolation.sandbox import lingering
 
 STEPS, ROUNDS = 2048, 21
-OWN_CARTPOLE = "env.wrappers=[gymnasium.Wrapper]"  # rlrun treats it as the user's code
 CASES = [
     ("CartPole-v1", 1, ""),
     ("CartPole-v1", 4, ""),
     ("CartPole-v1", 4, "normalize.obs=true"),
-    ("CartPole-v1", 1, OWN_CARTPOLE),
-    ("CartPole-v1", 4, OWN_CARTPOLE),
+    ("CartPole-v1", 1, AS_OWN_CODE),
+    ("CartPole-v1", 4, AS_OWN_CODE),
     ("Taxi-v4", 4, ""),
 ]
 

@@ -7,6 +7,9 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+# A wrapper that does nothing. With it, rlrun treats the env as the user's code, and sandboxes it.
+AS_OWN_CODE = "env.wrappers=[gymnasium.Wrapper]"
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -18,6 +21,7 @@ class Workload:
     width: int = 64
     epsilon: tuple[float, int] | None = None  # its final value, and the steps to get there
     native: bool = True  # whether rlrun may use its compiled version of the env
+    as_own_code: bool = False
     cnn: Literal["small", "nature"] | None = None  # with no hidden layer after it
 
     @property
@@ -49,6 +53,8 @@ class Workload:
             settings.append("callbacks.epsilon={{final:{},decay_steps:{}}}".format(*self.epsilon))
         if not self.native:
             settings.append("env.native=false")
+        if self.as_own_code:
+            settings.append(AS_OWN_CODE)
         if self.cnn:
             settings.append("env.image=true")
         common = f"algo={self.algo} env={self.env} total_steps={self.steps} n_envs={self.n_envs}"
@@ -98,6 +104,8 @@ WORKLOADS = {
 WORKLOADS |= {
     "dqn-python": replace(WORKLOADS["dqn-small"], native=False),
     "ppo-python": replace(WORKLOADS["ppo-small"], native=False),
+    "dqn-own": replace(WORKLOADS["dqn-small"], as_own_code=True),
+    "ppo-own": replace(WORKLOADS["ppo-small"], as_own_code=True),
     "ppo-cheetah": Workload("ppo", "HalfCheetah-v5", 20_480, {"n_steps": 2048, "batch_size": 64}),
     "sac-cheetah": Workload("sac", "HalfCheetah-v5", 2000, {"batch_size": 256}, width=256),
     "ppo-many": Workload("ppo", "CartPole-v1", 491_520, _PPO_MANY, n_envs=256),
