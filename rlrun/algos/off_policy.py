@@ -51,7 +51,8 @@ class ReplayAlgorithm(DeepAlgorithm):
 
     def make_sampler(self) -> Sampler:
         """What picks the transitions of each batch."""
-        return Sampler(self.buffer, self.rng)
+        sampler_class = getattr(self.learner, "uniform_sampler", None) or Sampler
+        return sampler_class(self.buffer, self.rng)
 
     def cadence(self, n_envs: int) -> Cadence:
         return Cadence(self.train_freq, self.buffer_size, "algo.buffer_size", self.learning_starts)

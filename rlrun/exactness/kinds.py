@@ -35,7 +35,8 @@ _IRRELEVANT = (
     *("matplotlib.", "rich.", "tqdm.", "torch.utils.tensorboard.", "pygame.time.", "pygame.font."),
     *("gymnasium.envs.registration.", "gymnasium.envs.mujoco.mujoco_rendering."),
     *("rlrun.api.", "rlrun.training.", "rlrun.experience.buffer.Buffer"),
-    *("rlrun.backends.fast.learner.", "rlrun.nn.learner.ProgramCache"),
+    *("rlrun.backends.fast.learner.", "rlrun.backends.fast.sampler."),
+    "rlrun.nn.learner.ProgramCache",
     *("rlrun.envs.actions.Actions", "rlrun.envs.observations.Observations"),
 )
 

@@ -119,6 +119,12 @@ class Buffer:
         """The env steps that have been added so far, summed over all envs."""
         return self.time * self.n_envs - self.n_resets
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether every row is valid, and is read from `columns` alone, just as it is stored."""
+        is_scaled = self.obs_scaler or self.reward_scaler
+        return not (self.has_invalid_rows or self._images or self.extra or is_scaled)
+
     def add(self, view: View, action: np.ndarray, step: Step) -> None:
         """Stores one vector step: what the agents saw, what they did, and what came of it."""
         start = self.time % self.length * self.n_envs

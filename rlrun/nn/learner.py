@@ -5,7 +5,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from rlrun.nn.networks import POLICY_NETWORK, Network, Observation, Optimizer, T
 from rlrun.nn.returns import ReturnFunctions
 from rlrun.nn.staleness import StalenessCheck
 from rlrun.nn.tracing import Builder, flatten, trace
+
+if TYPE_CHECKING:
+    from rlrun.experience.samplers import Sampler
 
 _MOST_PROGRAMS = 64  # each has scratch memory, so a caller with ever new shapes must not keep all
 
@@ -65,6 +68,7 @@ class GraphLearner(ABC, Generic[ProgramT]):
     """Has the algorithm declare its networks, and compiles each traced method on its first call."""
 
     returns: ClassVar[ReturnFunctions] = ReturnFunctions()
+    uniform_sampler: ClassVar["type[Sampler] | None"] = None  # the backend's own, if it has one
     replays_tapes: ClassVar[bool] = False  # whether its programs are the fast backend's
 
     def __init__(self, algo: TracedAlgorithm, spaces: Spaces) -> None:

@@ -2,6 +2,7 @@
 
 from rlrun.backends.fast.jit import F32, Boolx2, F32x2, kernel, unchecked
 from rlrun.backends.fast.lowering import FastProgram
+from rlrun.backends.fast.sampler import FastSampler
 from rlrun.backends.fast.team import Team
 from rlrun.backends.fast.weights import AdamState, Weights
 from rlrun.core.seeding import stream
@@ -17,6 +18,7 @@ class FastLearner(GraphLearner[FastProgram]):
     """Its state has the names and shapes of the torch learner's, so checkpoints interchange."""
 
     replays_tapes = True
+    uniform_sampler = FastSampler
     returns = returns.ReturnFunctions(
         unchecked(
             kernel(returns.fill_advantages, *[F32x2] * 3, Boolx2, Boolx2, float, float, F32x2)

@@ -1,0 +1,100 @@
+"""Uniform replay by tape. With a small network, NumPy's many calls cost half as much as the
+gradient step that they feed."""
+
+from typing import Any
+
+import numpy as np
+
+from rlrun.backends.fast.jit import Bytes, Doubles, Floats, Integers, exact_instruction
+from rlrun.backends.fast.tape import Tape, step_on
+from rlrun.experience.buffer import Buffer
+from rlrun.experience.samplers import Batch, Sampler
+
+
+@exact_instruction
+def scale_to_rows(rows: Integers, uniform: Doubles, n_rows: Integers, count: int) -> None:
+    for i in range(count):
+        rows[i] = int(uniform[i] * n_rows[0])
+
+
+@exact_instruction
+def gather_bytes(out: Bytes, column: Bytes, rows: Integers, count: int, width: int) -> None:
+    for i in range(count):
+        start = rows[i] * width
+        for j in range(width):
+            out[i * width + j] = column[start + j]
+
+
+@exact_instruction
+def gather_discounts(
+    out: Floats, terminated: Bytes, rows: Integers, gamma: Floats, count: int
+) -> None:
+    for i in range(count):
+        out[i] = 0 if terminated[rows[i]] else gamma[0]
+
+
+class FastSampler(Sampler):
+    """Gives the same batches as its base class. One-step returns from a plain buffer go by tape."""
+
+    def __init__(self, buffer: Buffer, rng: np.random.Generator) -> None:
+        super().__init__(buffer, rng)
+        self._gather: _Gather | None = None
+
+    def sample(self, count: int, gamma: float, n_steps: int) -> Batch[np.ndarray]:
+        if n_steps > 1 or not self.buffer.is_plain:
+            return super().sample(count, gamma, n_steps)
+        if self._gather is None or self._gather.settings != (count, gamma):
+            self._gather = _Gather(self.buffer, count, gamma)
+        return self._gather.draw(self.rng, len(self.buffer))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A tape is tied to this very buffer, so a copy of the sampler makes its own."""
+        return vars(self) | {"_gather": None}
+
+
+class _Gather:
+    """A tape that draws `count` rows, and copies out their one-step transitions."""
+
+    def __init__(self, buffer: Buffer, count: int, gamma: float) -> None:
+        self.settings = count, gamma
+        columns = buffer.columns
+        self._uniform = np.zeros(count)
+        self._n_rows = np.zeros(1, np.int64)
+        self._rows = np.zeros(count, np.int64)
+        self._discount = np.zeros(count, np.float32)
+        discounting = columns.terminated, self._rows, np.array([gamma], np.float32)
+        steps = [
+            step_on(scale_to_rows, self._rows, self._uniform, self._n_rows, count),
+            step_on(gather_discounts, self._discount, *discounting, count),
+        ]
+
+        def gather(column: np.ndarray) -> np.ndarray:
+            out = np.zeros((count, *column.shape[1:]), column.dtype)
+            steps.append(step_on(gather_bytes, out, column, self._rows, count, out[0].nbytes))
+            return out
+
+        self._vector = gather(columns.vector)
+        self._next_vector = gather(columns.next_vector)
+        self._action = gather(columns.action)
+        self._reward = gather(columns.reward)
+        self._mask = gather(columns.mask)
+        self._next_mask = gather(columns.next_mask)
+        self._tape = Tape(steps)
+
+    def draw(self, rng: np.random.Generator, n_rows: int) -> Batch[np.ndarray]:
+        rng.random(out=self._uniform)
+        self._n_rows[0] = n_rows
+        self._tape.replay()
+        has_mask = self._mask.size
+        return Batch(  # of copies, since an algorithm may hold two batches at once
+            obs={"vector": self._vector.copy()},
+            action=self._action.copy(),
+            reward=self._reward.copy(),
+            discount=self._discount.copy(),
+            next_obs={"vector": self._next_vector.copy()},
+            next_mask=self._next_mask.copy() if has_mask else None,
+            mask=self._mask.copy() if has_mask else None,
+            weight=None,
+            rows=self._rows.copy(),
+            extra={},
+        )
