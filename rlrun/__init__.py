@@ -23,7 +23,12 @@ _PUBLIC = {
     "Sampler": "rlrun.experience.samplers",
     "TorchLearner": "rlrun.backends.torch.learner",
     "Trainer": "rlrun.api.trainer",
+    "compare": "rlrun.api.comparing",
+    "evaluate": "rlrun.api.using",
+    "export_onnx": "rlrun.api.using",
     "load": "rlrun.assemble.loading",
+    "record_video": "rlrun.api.using",
+    "resume": "rlrun.api.resuming",
 }
 
 if TYPE_CHECKING:
@@ -32,8 +37,13 @@ if TYPE_CHECKING:
     from rlrun.algos.deep import DeepAlgorithm as DeepAlgorithm
     from rlrun.algos.off_policy import ReplayAlgorithm as ReplayAlgorithm
     from rlrun.algos.on_policy import OnPolicyAlgorithm as OnPolicyAlgorithm
+    from rlrun.api.comparing import compare as compare
     from rlrun.api.config import Config as Config
+    from rlrun.api.resuming import resume as resume
     from rlrun.api.trainer import Trainer as Trainer
+    from rlrun.api.using import evaluate as evaluate
+    from rlrun.api.using import export_onnx as export_onnx
+    from rlrun.api.using import record_video as record_video
     from rlrun.assemble.loading import load as load
     from rlrun.backends.torch.adam import Adam as Adam
     from rlrun.backends.torch.learner import TorchLearner as TorchLearner

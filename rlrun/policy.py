@@ -1,18 +1,24 @@
 """The one acting path, shared by training, evaluation and loaded checkpoints."""
 
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
 
-from rlrun.core.state import State, split
+from rlrun.core.seeding import stream
+from rlrun.core.state import State, flatten, split
 from rlrun.envs.batch import View
-from rlrun.envs.masks import check_mask
 from rlrun.envs.normalization import ObservationScaler
 from rlrun.envs.observations import Obs, stack_frames
+from rlrun.envs.raw import encode_frame, encode_many, encode_mask, encode_one
 from rlrun.envs.spaces import Spaces
-from rlrun.errors import RunError
+from rlrun.errors import RunError, suggest
+from rlrun.isolation.sandbox import is_inside_a_sandbox
 from rlrun.isolation.targets import is_ours
+
+_MOST_ROWS = 1024  # at a time, which bounds the memory that a large batch takes
+_NORMALIZER = "normalizer."
 
 
 class Learner(Protocol):
@@ -35,21 +41,68 @@ class Learner(Protocol):
 
 
 class Policy:
-    """A trained agent. `act` is its public face."""
+    """A trained agent.
 
-    def __init__(self, spaces: Spaces, learner: Learner, normalize: bool) -> None:
+    `blueprint` makes a new policy of the same kind, and `epsilon` is the chance of a random action
+    when it samples.
+    """
+
+    blueprint: "Callable[[], Policy]"
+    epsilon = 0.0
+    has_given_weights = False  # whether `set_weights` has been called
+
+    def __init__(self, spaces: Spaces, learner: Learner, normalize: bool, seed: int = 0) -> None:
         self.spaces = spaces
         self.learner = learner
         real_valued = spaces.observations.real_valued()
         self.scaler = ObservationScaler(real_valued) if normalize and real_valued.any() else None
+        self._rng = stream(seed, "application")
 
-    def act(self, obs: Any, mask: Any = None) -> Any:
-        """The greedy action, as a member of the env's space, for one raw observation.
+    def act(self, obs: Any, mask: Any = None, deterministic: bool = True) -> Any:
+        """The action for one raw observation, as a member of the env's space.
 
         With `env.frame_stack=k`, `obs` is the last k observations, oldest first. Without a
         `mask`, one inside the observation is used; otherwise every action counts as legal.
         """
-        return self.spaces.actions.decode(self.choose(*self._view(obs, mask), None)[0])
+        return self._act_on(encode_one(self.spaces, obs, mask), deterministic)
+
+    def act_batch(self, observations: Any, masks: Any = None, deterministic: bool = True) -> Any:
+        """An array with the action for each observation, as `act` gives it.
+
+        `observations` is a list, or a batch as a Gymnasium vector env returns it.
+        """
+        view, actions = encode_many(self.spaces, observations, masks), self.spaces.actions
+        chosen = np.zeros((len(view.arrays()[0]), actions.size), actions.exact_type)
+        for start in range(0, len(chosen), _MOST_ROWS):
+            rows = slice(start, start + _MOST_ROWS)
+            obs = {name: part[rows] for name, part in view.obs.items()}
+            mask = None if view.mask is None else view.mask[rows]
+            chosen[rows] = self._decide(View(obs, mask), deterministic)
+        return actions.decode_batch(chosen)
+
+    def start(self) -> "Player":
+        """A player for one episode, which keeps the frame stack."""
+        return Player(self)
+
+    def get_weights(self) -> dict[str, np.ndarray]:
+        """A copy of each array that acting depends on, the normaliser's among them, by name."""
+        state = self.state_dict()
+        arrays = flatten(state["weights"]) | flatten(state["normalizer"] or {}, _NORMALIZER)
+        return {name: np.array(array) for name, array in arrays.items()}
+
+    def set_weights(self, arrays: Mapping[str, Any]) -> None:
+        """The inverse of `get_weights`. If any array does not fit, nothing is changed."""
+        given, state = _fitted(arrays, self.get_weights()), self.state_dict()
+        state["weights"] = _filled(state["weights"], given)
+        state["normalizer"] = self.scaler and _filled(state["normalizer"], given, _NORMALIZER)
+        self.load_state_dict(state)
+        self.has_given_weights = True
+
+    def copy(self) -> "Policy":
+        """A frozen copy: it keeps the present weights, however training goes on."""
+        twin = self.blueprint()
+        twin.set_weights(self.get_weights())
+        return twin
 
     @property
     def arms(self) -> list[str]:
@@ -64,26 +117,33 @@ class Policy:
         network = getattr(getattr(self.learner, "algo", None), "network", None)
         return bool(network) or not is_ours(type(self.learner))
 
-    def _view(self, obs: Any, mask: Any) -> View:
-        """A raw observation and mask as a batch of one."""
-        observations, source, table = self.spaces.observations, self.spaces.mask, self.spaces.table
-        frames = [obs] if observations.stack == 1 else list(obs)
-        if len(frames) != observations.stack:
-            raise ValueError(f"This policy takes its last {observations.stack} observations.")
-        if mask is None and source and source.place == "obs" and isinstance(frames[-1], Mapping):
-            mask = frames[-1].get(source.name)
-        try:
-            frames = [table.encode(f) if table and hasattr(f, "items") else f for f in frames]
-            encoded = stack_frames([observations.encode(frame) for frame in frames])
-            legal = None if mask is None else check_mask(mask, self.spaces.actions)
-        except RunError as error:
-            raise ValueError(f"Cannot use this observation: {error}.") from None
-        return View.single(encoded, legal)
+    def _act_on(self, view: View, deterministic: bool) -> Any:
+        return self.spaces.actions.decode(self._decide(view, deterministic)[0])
+
+    def _decide(self, view: View, deterministic: bool) -> np.ndarray:
+        if deterministic:
+            return self.choose(*view, None)
+        # An env or a callback has global generators of its own, which a checkpoint saves.
+        rng: Any = np.random if is_inside_a_sandbox() else self._rng
+        actions = self.spaces.actions
+        shape = len(view.arrays()[0]), actions.size
+        extra = rng.standard_normal((shape[0], getattr(self.learner, "extra_normals", 0)))
+        noise = rng.standard_normal(shape) if actions.continuous else rng.random(shape)
+        chosen = self.choose(*view, np.concatenate([noise, extra], axis=1))
+        if self.epsilon:
+            explore = rng.random(len(chosen)) < self.epsilon
+            chosen[explore] = actions.random(rng.random(shape), view.mask)[explore]
+        return chosen
 
     def choose(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
         """`act`, for a batch that is encoded already."""
         obs = obs | {"vector": self.scaler(obs["vector"])} if self.scaler else obs
         return self.learner.act(obs, mask, noise)
+
+    def sync_targets(self) -> None:
+        """Gives any target networks the present weights, for a run that is to begin from them."""
+        if sync_target := getattr(self.learner, "sync_target", None):
+            sync_target(1.0)
 
     def state_dict(self) -> State:
         return {
@@ -104,3 +164,47 @@ class Policy:
         self.learner.load_weights(state["weights"])
         if self.scaler:
             self.scaler.load_state_dict(state["normalizer"])
+
+
+class Player:
+    """Plays one episode. It takes each observation as the env gives it, and remembers the rest."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._frames: deque[Obs] = deque(maxlen=policy.spaces.observations.stack)
+
+    def act(self, obs: Any, mask: Any = None, deterministic: bool = True) -> Any:
+        """The action for the episode's next observation."""
+        spaces = self._policy.spaces
+        frame, legal = encode_frame(spaces, obs), encode_mask(spaces, obs, mask)
+        self._frames.extend([frame] * (1 if self._frames else spaces.observations.stack))
+        view = View.single(stack_frames(list(self._frames)), legal)
+        return self._policy._act_on(view, deterministic)
+
+
+def _fitted(given: Mapping[str, Any], own: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Copies of the `given` arrays in the types of `own`, if they have its names and shapes."""
+    if not isinstance(given, Mapping):
+        raise ValueError("set_weights takes a dict of arrays by name, as get_weights returns it.")
+    for name in given.keys() - own.keys():
+        raise ValueError(f"This policy has no weights {name!r}. {suggest(str(name), own)}")
+    if missing := [name for name in own if name not in given]:
+        raise ValueError(
+            f"These weights are missing: {', '.join(missing)}. To change only some, pass "
+            "policy.get_weights() | those."
+        )
+    arrays = {name: np.asarray(given[name]).astype(array.dtype) for name, array in own.items()}
+    for name, array in arrays.items():
+        if array.shape != own[name].shape:
+            raise ValueError(f"{name} must have shape {own[name].shape}, not {array.shape}.")
+        if not np.isfinite(array).all():
+            raise ValueError(f"{name} holds NaN or inf.")
+    return arrays
+
+
+def _filled(tree: Any, arrays: Mapping[str, np.ndarray], prefix: str = "") -> Any:
+    """`tree`, with the array of its dotted name in place of each leaf."""
+    if isinstance(tree, dict):
+        return {key: _filled(node, arrays, f"{prefix}{key}.") for key, node in tree.items()}
+    array = arrays[prefix.removesuffix(".")]
+    return array if isinstance(tree, np.ndarray) else array.tolist()

@@ -1,3 +1,4 @@
+import logging
 import sys
 
 import pytest
@@ -27,3 +28,12 @@ def cli(capsys, monkeypatch):
         return exit_.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def warned(monkeypatch):
+    """The warnings that rlrun's Python functions give."""
+    found, handler = [], logging.Handler(logging.WARNING)
+    handler.emit = lambda record: found.append(record.getMessage())
+    monkeypatch.setattr(logging.getLogger("rlrun"), "handlers", [handler])
+    return found

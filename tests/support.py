@@ -169,3 +169,18 @@ def assert_same_run(first, second, return_rtol=0.0):
     for name in ours:
         np.testing.assert_array_equal(ours[name], theirs[name], err_msg=name)
     np.testing.assert_allclose(episodes(first), episodes(second), rtol=return_rtol)
+
+
+def applied(name):
+    return f"env=tests.applied_envs:{name}"
+
+
+def as_vector(name, mode="NextStep", kind="SyncVectorEnv"):
+    """Copies of one of the applied envs, in a vector env."""
+    return f"{applied('many')} env.vector=true env.kwargs={{of:{name},mode:{mode},kind:{kind}}}"
+
+
+def files_of(folder):
+    """The bytes of each file but the lock, to show that nothing has changed."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock")
+    return {path: path.read_bytes() for path in files}

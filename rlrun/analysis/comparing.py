@@ -11,14 +11,14 @@ import numpy as np
 from rlrun.analysis.finding import LeftOut
 from rlrun.analysis.records import Curve, Record, as_text, compact, differing, grouped
 from rlrun.analysis.statistics import Estimate, estimate_iqm, probability_of_improvement
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, suggest
 from rlrun.runs.sweep import SUCCEEDED
 
 Score = Literal["final", "mean", "best"]
-SCORES = {
-    "final": "each run's last evaluation",
-    "mean": "the mean of each run's evaluations, which rewards learning early",
-    "best": "each run's best evaluation, which is biased upwards",
+_SCORES = {
+    "final": "each run's last {}",
+    "mean": "the mean of each run's {}s, which rewards learning early",
+    "best": "each run's best {}, which is biased {}",
 }
 _ENOUGH_SEEDS = 10
 _MOST_FOR_ALL_PAIRS = 6
@@ -27,10 +27,37 @@ _MOST_FOR_ALL_PAIRS = 6
 _TASK_KEYS = (
     "env.kwargs.",
     "env.eval_kwargs.",
+    "env.eval_id",
     "env.wrappers",
     "env.max_episode_steps",
     "callbacks.eval.max_steps",
 )
+
+
+@dataclass(frozen=True)
+class Measure:
+    """What a run is scored by."""
+
+    score: Score = "final"
+    metric: str | None = None  # a logged tag; None is the evaluation reward
+    lower_is_better: bool = False
+
+    @property
+    def sign(self) -> int:
+        """A score times this is higher where it is better."""
+        return -1 if self.lower_is_better else 1
+
+    def of(self, values: np.ndarray) -> float:
+        """The score of a run with these values so far."""
+        if self.score == "best":
+            return float(self.sign * (self.sign * values).max())
+        return float(values.mean() if self.score == "mean" else values[-1])
+
+    def __str__(self) -> str:
+        bias = "downwards" if self.lower_is_better else "upwards"
+        text = _SCORES[self.score].format("value" if self.metric else "evaluation", bias)
+        text = f"{self.metric}, by {text}" if self.metric else text
+        return text + "; lower is better" * self.lower_is_better
 
 
 @dataclass
@@ -38,8 +65,8 @@ class Group:
     """Runs that differ only in their seeds."""
 
     runs: list[Record]
-    curves: list[Curve]  # of their evaluations
-    score: Score
+    curves: list[Curve]  # of the measure
+    measure: Measure
     label: str = ""
 
     @property
@@ -48,8 +75,11 @@ class Group:
 
     def scores(self, up_to: float = np.inf) -> np.ndarray:
         """One for each seed, from its evaluations up to a step."""
-        pick = {"final": lambda seen: seen[-1], "mean": np.mean, "best": np.max}[self.score]
-        return np.array([pick(values[steps <= up_to]) for steps, values in self.curves])  # type: ignore[operator]
+        return np.array([self.measure.of(values[steps <= up_to]) for steps, values in self.curves])
+
+    @property
+    def worst(self) -> float:
+        return float(min(self.scores(), key=lambda score: self.measure.sign * score))
 
     def last_step(self, up_to: float) -> int | None:
         """Of the latest evaluation up to a step; None if a seed has none by then."""
@@ -84,18 +114,18 @@ class Task:
 class Comparison:
     """All that `rlrun compare` reports."""
 
-    score: Score
+    measure: Measure
     tasks: list[Task]
     left_out: list[LeftOut]
     warnings: list[str]
 
 
-def compare(records: list[Record], left_out: list[LeftOut], score: Score) -> Comparison:
+def compare(records: list[Record], left_out: list[LeftOut], measure: Measure) -> Comparison:
     """Sorts runs into tasks and groups, and scores them."""
-    comparison, curves = Comparison(score, [], list(left_out), []), {}
+    comparison, curves = Comparison(measure, [], list(left_out), []), {}
     for record in records:
         try:
-            curves[record.path] = _usable_curve(record)
+            curves[record.path] = _usable_curve(record, measure.metric)
         except ConfigError as error:
             comparison.left_out.append(LeftOut(record.path, str(error)))
 
@@ -103,24 +133,26 @@ def compare(records: list[Record], left_out: list[LeftOut], score: Score) -> Com
     for name, runs in grouped(usable, _task_name).items():
         groups = []
         for seeds in _seed_sets(runs, comparison.left_out):
-            groups.append(Group(seeds, [curves[run.path] for run in seeds], score))
+            groups.append(Group(seeds, [curves[run.path] for run in seeds], measure))
         _label(groups)
-        groups.sort(key=lambda group: -group.iqm.value)
+        groups.sort(key=lambda group: -measure.sign * group.iqm.value)
         comparison.tasks.append(task := Task(name, groups))
         _pair_up(task, comparison.warnings)
     _warn(comparison, [record for record in records if record.status == "failed"])
     return comparison
 
 
-def _usable_curve(record: Record) -> Curve:
+def _usable_curve(record: Record, metric: str | None) -> Curve:
     if record.status not in SUCCEEDED:
         state = "it failed" if record.status == "failed" else f"it is {record.status}"
         raise ConfigError(f"{state} at step {record.step:,} of {record.total_steps:,}")
-    steps, values = record.evaluations()
+    steps, values = record.logged(metric) if metric else record.evaluations()
+    if metric and not len(steps):
+        raise ConfigError(f"it has not logged {metric}. {suggest(metric, record.tags())}")
     if not len(steps):
         raise ConfigError("it was never evaluated")
     if not np.isfinite(values).all():
-        raise ConfigError("one of its evaluations has no finite score")
+        raise ConfigError(f"one of its {'values' if metric else 'evaluations'} has no finite score")
     return steps, values
 
 
@@ -173,7 +205,10 @@ def _pair_up(task: Task, warnings: list[str]) -> None:
                 f"by step {limit:,.0f}, where the other ends."
             )
             continue
-        probability = probability_of_improvement(first.scores(limit), second.scores(limit))
+        sign = first.measure.sign
+        probability = probability_of_improvement(
+            sign * first.scores(limit), sign * second.scores(limit)
+        )
         task.pairs.append(Pair(first, second, (ours, theirs), probability))
 
 
@@ -197,6 +232,11 @@ def _warn(comparison: Comparison, failed: list[Record]) -> None:
     if failed:
         comparison.warnings.append(
             f"{len(failed)} failed runs are left out, which flatters any set-up that fails often."
+        )
+    if changed := [run for group in groups for run in group.runs if run.has_changed_eval_env]:
+        comparison.warnings.append(
+            f"Callbacks changed the evaluation env in {len(changed)} of the runs, so their scores "
+            "may be of unlike tasks."
         )
     for task in comparison.tasks:
         if len({group.runs[0].total_steps for group in task.groups}) > 1:

@@ -22,7 +22,13 @@ _AXES = {
 _STYLE = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}
 
 
-def draw(stem: Path, kind: str, title: str, curves: list[tuple[str, int, Band]]) -> None:
+def draw(
+    stem: Path,
+    kind: str,
+    title: str,
+    curves: list[tuple[str, int, Band]],
+    metric: str | None = None,
+) -> None:
     """Writes PNG and SVG. `curves` are (label, seeds, band), best first."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")  # the SVG leaves the fonts to its viewer
@@ -37,7 +43,8 @@ def draw(stem: Path, kind: str, title: str, curves: list[tuple[str, int, Band]])
             title += f": the best {len(lines)} of {len(curves)} groups"
         axes.set_title(_wrapped(title), loc="left")
         axes.set_xlabel(_AXES[kind][0])
-        axes.set_ylabel(f"{_AXES[kind][1]} (IQM, 95% band)")
+        quantity = visible(metric) if metric and kind != "regret" else _AXES[kind][1]
+        axes.set_ylabel(f"{quantity} (IQM, 95% band)")
         axes.set_xlim(left=0)
         if kind != "seconds":
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))

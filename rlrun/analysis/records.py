@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,8 @@ import numpy as np
 
 from rlrun.core.state import flatten
 from rlrun.envs.families import ENV_FAMILIES
+from rlrun.isolation.targets import is_process_only
+from rlrun.loggers.base import STEP
 from rlrun.runs.directory import RunDirectory, read_evaluations
 
 Curve = tuple[np.ndarray, np.ndarray]  # steps, rising, and a value at each
@@ -20,6 +22,7 @@ Curve = tuple[np.ndarray, np.ndarray]  # steps, rising, and a value at each
 _BOOKKEEPING = (
     *("seed", "root", "name", "log_every", "python_path", "logger.", "algo.name"),
     *("callbacks.checkpoint.", "callbacks.video.", "callbacks.eval.render", "env.worker"),
+    "env.info_keys",
 )
 
 
@@ -39,38 +42,54 @@ class Record:
     settings: dict[str, Any]  # flat; equal for runs that are seeds of one set-up
     wall_seconds: float = 0.0
     started: str = ""
+    has_changed_eval_env: bool = False
 
     def evaluations(self) -> Curve:
         return read_evaluations(self.path)
 
     def regret(self) -> Curve:
-        return self._logged("rollout/cumulative_regret")
+        return self.logged("rollout/cumulative_regret")
 
     def seconds(self, steps: np.ndarray) -> np.ndarray:
         """Wall time at `steps`, with evaluation and without any break before a resume."""
-        logged, rate = self._logged("time/fps")
+        logged, rate = self.logged("time/fps")
         logged, rate = logged[rate > 0], rate[rate > 0]
         if len(logged):
             steps = np.interp(steps, [0, *logged], [0, *(logged / rate)]) * rate[-1]
         return steps / max(self.step, 1) * self.wall_seconds
 
-    def _logged(self, tag: str) -> Curve:
+    def logged(self, tag: str) -> Curve:
         """Empty where no log has it, or none can be read."""
+        for rows in self._logs():
+            try:
+                pairs = [[row[STEP], row[tag]] for row in rows if row.get(tag) not in (None, "")]
+                steps, values = np.array(pairs, float).T
+                return steps, values
+            except (ValueError, LookupError, TypeError):
+                continue
+        return np.zeros(0), np.zeros(0)
+
+    def tags(self) -> list[str]:
+        """All that the run has logged."""
+        return list(
+            dict.fromkeys(tag for rows in self._logs() for row in rows for tag in row if tag)
+        )
+
+    def _logs(self) -> Iterator[list[dict[str, Any]]]:
         for name, read in (("progress.csv", csv.DictReader), ("progress.jsonl", _json_rows)):
             try:
                 with (self.path / name).open(encoding="utf-8-sig", newline="") as file:
-                    rows = [row for row in read(file) if row.get(tag) not in (None, "")]
-                pairs = np.array([[row["time/total_timesteps"], row[tag]] for row in rows], float)
-                return pairs[:, 0], pairs[:, 1]
-            except (OSError, ValueError, LookupError, AttributeError, csv.Error):
+                    rows = list(map(dict, read(file)))
+            except (OSError, ValueError, TypeError, csv.Error):
                 continue
-        return np.zeros(0), np.zeros(0)
+            yield rows
 
 
 def read_run(path: Path) -> Record:
     """The record of a run directory."""
     run = RunDirectory(path)
-    manifest, config = run.read_manifest(), run.read_config()
+    manifest = run.read_manifest()
+    config = _by_content(run.read_config(), manifest.get("objects", {}))
     settings = {key: value for key, value in flatten(config).items() if _matters(key)}
     settings |= {
         key: manifest.get(key) for key in ("backend", "device", "threads", "callback_objects")
@@ -85,6 +104,7 @@ def read_run(path: Path) -> Record:
         for resume in manifest.get("resumes", [])
         for key, value in resume["changes"].items()
         if resume["step"] and _matters(key) and key not in ("total_steps", "schedule_steps")
+        if not is_process_only(value)  # the same object, passed again
     ]:
         settings["resumed_with"] = ", ".join(changes)
     best = manifest.get("best_mean_reward")
@@ -100,6 +120,7 @@ def read_run(path: Path) -> Record:
         best=None if best is None or not np.isfinite(best) else float(best),
         settings=settings,
         started=str(manifest.get("started")),
+        has_changed_eval_env=bool(manifest.get("eval_env_changes")),
         wall_seconds=float(manifest.get("wall_seconds", 0)),
     )
 
@@ -144,6 +165,17 @@ def as_text(settings: dict[str, Any]) -> str:
         text = f"{value:.6g}" if isinstance(value, float) else compact(value)
         words.append(f"{key}={value if isinstance(value, str) else text}")
     return " ".join(words)
+
+
+def _by_content(tree: Any, checksums: dict[str, str]) -> Any:
+    """A config in which each Python object goes by its checksum, and not by a random name."""
+    if isinstance(tree, dict):
+        return {key: _by_content(item, checksums) for key, item in tree.items()}
+    if isinstance(tree, list):
+        return [_by_content(item, checksums) for item in tree]
+    if is_process_only(tree) and tree in checksums:
+        return re.sub(r"(?<= )[0-9a-f]{8}\b", lambda _: str(checksums[tree]), tree, count=1)
+    return tree
 
 
 def _varying(settings: list[dict[str, Any]]) -> list[str]:

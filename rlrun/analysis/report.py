@@ -78,6 +78,15 @@ def write_report(comparison: Comparison, folder: Path) -> None:
     (folder / "report.html").write_text(_PAGE.format(body="\n".join(body)), encoding="utf-8")
 
 
+def tables_as_html(comparison: Comparison) -> str:
+    """The tables alone, for a notebook."""
+    body = [_tag("p", method(comparison))]
+    for task in comparison.tasks:
+        body += [_tag("h4", task.name), *map(_table, as_tables(task))]
+    body += [_tag("p", f"Left out {path}: {why}") for path, why in comparison.left_out]
+    return "\n".join(body)
+
+
 def _curves(
     task: Task, folder: Path | None, suffix: str, points: list[dict[str, Any]]
 ) -> list[str]:
@@ -92,7 +101,7 @@ def _curves(
         if curves and folder:
             from rlrun.analysis.plots import draw
 
-            draw(folder / f"{kind}{suffix}", kind, task.name, curves)
+            draw(folder / f"{kind}{suffix}", kind, task.name, curves, task.groups[0].measure.metric)
             data = base64.b64encode((folder / f"{kind}{suffix}.svg").read_bytes()).decode()
             images.append(f'<img alt="Curves by {kind}" src="data:image/svg+xml;base64,{data}">')
     return images

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from rlrun.analysis.comparing import SCORES, Comparison, Task
+from rlrun.analysis.comparing import Comparison, Task
 from rlrun.analysis.statistics import Estimate
+from rlrun.core.text import table, visible
 
 Table = tuple[list[str], list[list[str]]]  # a header, and rows
 
@@ -22,7 +23,7 @@ def as_dict(comparison: Comparison) -> dict[str, Any]:
             ]
             groups.append(
                 {"env": task.name, "label": group.label, "seeds": len(runs), "step": group.step}
-                | {"iqm": iqm.value, "low": iqm.low, "high": iqm.high, "worst": min(scores)}
+                | {"iqm": iqm.value, "low": iqm.low, "high": iqm.high, "worst": group.worst}
                 | {"runs": runs}
             )
         for pair in task.pairs:
@@ -33,7 +34,8 @@ def as_dict(comparison: Comparison) -> dict[str, Any]:
                 | {"probability": chance.value, "low": chance.low, "high": chance.high}
             )
     return {
-        "score": comparison.score,
+        "score": comparison.measure.score,
+        "metric": comparison.measure.metric or "eval/mean_reward",
         "groups": groups,
         "pairs": pairs,
         "left_out": [{"path": str(path), "why": why} for path, why in comparison.left_out],
@@ -44,9 +46,18 @@ def as_dict(comparison: Comparison) -> dict[str, Any]:
 def method(comparison: Comparison) -> str:
     """A sentence that says how the scores were worked out."""
     return (
-        f"Score: {SCORES[comparison.score]}. "
+        f"Score: {comparison.measure}. "
         "IQM: the interquartile mean over seeds, with its 95% bootstrap interval."
     )
+
+
+def as_text(comparison: Comparison) -> str:
+    """The method, the tables, and the runs that are left out."""
+    lines = [visible(method(comparison))]
+    for task in comparison.tasks:
+        lines += ["", visible(task.name), "\n\n".join(table(*each) for each in as_tables(task))]
+    lines += ["", *(visible(f"Left out {path}: {why}") for path, why in comparison.left_out)]
+    return "\n".join(lines)
 
 
 def as_tables(task: Task) -> list[Table]:
@@ -61,7 +72,7 @@ def as_tables(task: Task) -> list[Table]:
             str(len(group.runs)),
             f"{group.step:,}",
             *_cells(group.iqm, ".5g"),
-            f"{group.scores().min():.5g}",
+            f"{group.worst:.5g}",
         ]
         for group in task.groups
     ]

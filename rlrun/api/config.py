@@ -1,38 +1,23 @@
 """An immutable builder of configs."""
 
 import copy
-import dataclasses
 import os
-import re
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
-import numpy as np
-
+from rlrun.api.arguments import Env, plain, sort_callbacks
 from rlrun.api.trainer import Trainer
 from rlrun.assemble.training import assemble
 from rlrun.callbacks import Callback
-from rlrun.config.components import BUILT_IN_CALLBACKS
 from rlrun.config.compose import Composer
 from rlrun.config.files import is_complete
 from rlrun.config.resolve import resolve_values
 from rlrun.config.schema import RunConfig
-from rlrun.core.values import to_text
 from rlrun.errors import ConfigError
-from rlrun.isolation.targets import import_path_of, locate, target_of
 from rlrun.runs.documents import upgraded
-
-Env = str | Callable[..., gym.Env[Any, Any]]
-
-# The keys whose values go to the user's own code, and so may be any object.
-_ARGUMENT = re.compile(
-    r"(env\.(eval_)?kwargs|env\.wrappers\.\d+|algo\.network|(callbacks|logger)\.[^.]+)"
-    r"\.(?!_target_$).+"
-)
 
 
 class Config:
@@ -50,16 +35,16 @@ class Config:
         """Takes what `to_dict` gave, or any part of it."""
         if not isinstance(values, Mapping):
             raise ConfigError("from_dict takes a dict. For a file: Config().set(experiment=PATH)")
-        config, plain = cls(), _plain(values, "")
-        if not is_complete(plain):
-            return config.set(**plain)
-        config._base = upgraded(plain)
+        config, values = cls(), plain(values, "")
+        if not is_complete(dict(values)):
+            return config.set(**values)
+        config._base = upgraded(dict(values))
         return config
 
     def set(self, **settings: Any) -> "Config":
         """Any key or group: `set(seed=1, logger="csv", callbacks={"eval": {"every": 500}})`."""
         twin = copy.copy(self)
-        twin._settings += tuple((key, _plain(value, key)) for key, value in settings.items())
+        twin._settings += tuple((key, plain(value, key)) for key, value in settings.items())
         return twin
 
     def environment(self, env: Env | None = None, **settings: Any) -> "Config":
@@ -86,18 +71,18 @@ class Config:
         """Complete, as in a run's config.yaml."""
         return self._resolve().to_dict()
 
-    def build(self, env: Env | None = None, callbacks: Iterable[Callback] = ()) -> Trainer:
-        """Claims the next run directory. A callback replaces the config's one of its kind."""
-        config, given = self.environment(env), dict[str, Callback]()
-        for callback in callbacks if isinstance(callbacks, Iterable) else [callbacks]:
-            given[_name_of(callback, taken=given)] = callback
-        for name in [name for name in given if name in BUILT_IN_CALLBACKS]:
-            # config.yaml should tell how the run was evaluated.
-            fields = dataclasses.fields(_built_in(name))
-            spec = {field.name: getattr(given[name], field.name) for field in fields}
-            config = config.set(callbacks={name: None}).set(callbacks={name: spec})
-            if type(given[name]) is _built_in(name):
-                del given[name]
+    def build(
+        self,
+        env: Env | None = None,
+        callbacks: Iterable[Callback] = (),
+        eval_env: Env | None = None,
+    ) -> Trainer:
+        """Claims the next run directory. A callback replaces the config's one of its kind, and
+        `eval_env` is evaluated on in place of `env`."""
+        config = self.environment(env, **({} if eval_env is None else {"eval_id": eval_env}))
+        sections, given = sort_callbacks(callbacks)
+        for name, section in sections.items():
+            config = config.set(callbacks={name: None}).set(callbacks={name: section})
         checked, classes = config._resolve(), [type(each).__name__ for each in given.values()]
         origin = {"command": shlex.join(sys.orig_argv), "callback_objects": classes or None}
         root = Path(checked.root).expanduser().absolute()  # a notebook may change its folder
@@ -112,45 +97,3 @@ class Config:
 
     def _resolve(self) -> RunConfig:
         return resolve_values(Composer(self._folders), self._settings, self._base)
-
-
-def _built_in(name: str) -> Any:
-    return locate(BUILT_IN_CALLBACKS[name])
-
-
-def _name_of(callback: Callback, taken: Mapping[str, Callback]) -> str:
-    if not isinstance(callback, Callback):
-        raise ConfigError(f"{callback!r} is not an instance of a subclass of rlrun.Callback.")
-    for name in BUILT_IN_CALLBACKS:
-        if isinstance(callback, _built_in(name)):
-            if name in taken:
-                raise ConfigError(f"A run has one {_built_in(name).__name__} callback.")
-            return name
-    name = type(callback).__name__
-    return f"{name}_{len(taken) + 1}" if name in taken else name
-
-
-def _plain(value: Any, key: str) -> Any:
-    """A copy in the types that YAML has."""
-    if _ARGUMENT.fullmatch(key):
-        return to_text(value, import_path_of)
-    if isinstance(value, Mapping):
-        return {
-            name: _plain(item, f"{key}.{name}".removeprefix(".")) for name, item in value.items()
-        }
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, gym.Env):
-        raise ConfigError(
-            "Training and evaluation each make their own envs. Give a function that returns a "
-            "new one, such as `lambda: MyEnv()`."
-        )
-    if callable(value):
-        return target_of(value)
-    if isinstance(value, Iterable) and not (isinstance(value, bytes) or hasattr(value, "columns")):
-        return [_plain(item, f"{key}.{index}") for index, item in enumerate(value)]
-    raise ConfigError(f"{key} is a {type(value).__name__}, and must be a plain value.")

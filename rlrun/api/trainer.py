@@ -27,6 +27,8 @@ class _SavedPolicy:
         self._policy = run.parts.policy
         self.is_trusted = True
         self._checksum: int | None = None  # None until the first checkpoint
+        if run.manifest["checkpoint_step"] is not None:
+            self.note()
 
     def note(self) -> None:
         self._checksum = checksum(self._policy.state_dict())
@@ -43,12 +45,14 @@ def _close(run: Run, saved_policy: _SavedPolicy, owner: int) -> None:
 
 
 class Trainer:
-    """`Config.build` makes one. It holds its run directory until it is closed or collected."""
+    """`Config.build` or `rlrun.resume` makes one. It holds its run directory until it is closed or
+    collected."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
         self._saved_policy = _SavedPolicy(run)
         self._closer = weakref.finalize(self, _close, run, self._saved_policy, os.getpid())
+        _IDLE[self.run_dir.resolve()] = self
 
     @property
     def run_dir(self) -> Path:
@@ -93,10 +97,11 @@ class Trainer:
     def _train(self, until: int | None, keep_open: bool) -> dict[str, float]:
         run, state = self._run, self._run.state
         if not self._closer.alive:
-            resume = f"rlrun resume {shlex.quote(str(self.run_dir))}"
+            resume = f"`rlrun resume {shlex.quote(str(self.run_dir))}`, or rlrun.resume"
             raise RunError(f"This trainer has failed or is closed. To go on: {resume}")
         if until or not self.done:
             state.stop_reason = state.signal = None
+            _IDLE.pop(self.run_dir.resolve(), None)
             try:
                 with self._saving_on_ctrl_c():
                     run.learn(until, keep_open)
@@ -105,6 +110,7 @@ class Trainer:
                 self.close()
                 raise
             self._saved_policy.note()
+            _IDLE[self.run_dir.resolve()] = self
             if state.signal:
                 raise KeyboardInterrupt
         return run.parts.recorder.latest | run.loop.metrics() | {STEP: self.step}
@@ -124,3 +130,12 @@ class Trainer:
 
         with handling_signals(handle, [signal.SIGINT]):
             yield
+
+
+_IDLE: weakref.WeakValueDictionary[Path, Trainer] = weakref.WeakValueDictionary()
+
+
+def close_idle_trainer(directory: Path) -> None:
+    """A notebook's earlier trainer still holds the run, which its user now wants to resume."""
+    if trainer := _IDLE.pop(directory.resolve(), None):
+        trainer.close()

@@ -3,19 +3,21 @@
 import functools
 import math
 import os
+import sys
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rlrun.algos.base import Algorithm
 from rlrun.algos.deep import DeepAlgorithm
 from rlrun.backends.numpy.policy import BanditPolicy
 from rlrun.backends.numpy.ridge import RidgeLearner
+from rlrun.callbacks import Epsilon
 from rlrun.config.schema import RunConfig
 from rlrun.core.limits import usable_cores
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
-from rlrun.isolation.targets import Spec, locate
+from rlrun.isolation.targets import Spec, build, locate
 from rlrun.nn.cnn import encoder_size
 from rlrun.policy import Learner, Policy
 
@@ -52,6 +54,20 @@ class Backend:
         from rlrun.backends.torch.machine import gpu_name
 
         return gpu_name(self.device)
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """What a policy was made from. Calling it makes another, which shares nothing with the run."""
+
+    config: RunConfig
+    spaces: Spaces
+    backend: Backend
+
+    def __call__(self) -> Policy:
+        # A copy only acts, so it needs no threads of its own.
+        backend = replace(self.backend, threads=1) if self.backend.name == "fast" else self.backend
+        return make_policy(self.config, build(self.config.algo), self.spaces, backend)
 
 
 def choose_backend(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces) -> Backend:
@@ -91,8 +107,14 @@ def make_policy(
     with backend.working():
         learner = kind(algorithm, spaces, config.seed, backend.device)
     if isinstance(learner, RidgeLearner):
-        return BanditPolicy(spaces, learner, config.seed)
-    return Policy(spaces, learner, config.normalize.obs)
+        policy: Policy = BanditPolicy(spaces, learner, config.seed)
+    else:
+        policy = Policy(spaces, learner, config.normalize.obs, config.seed)
+    policy.blueprint = Blueprint(config, spaces, backend)
+    if algorithm.epsilon_greedy:
+        epsilon = config.callback_settings("epsilon", Epsilon)
+        policy.epsilon = epsilon.over(config.horizon)(sys.maxsize)
+    return policy
 
 
 def _obstacle(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:

@@ -16,15 +16,14 @@ from rlrun.policy import Learner, Policy
 def make_callbacks(
     config: RunConfig, objects: dict[str, Callback]
 ) -> tuple[dict[str, Callback], dict[str, Guard]]:
-    """`objects` join the config's. A resume goes on without them, so nothing of theirs is kept."""
+    """`objects` join the config's."""
     callbacks, guards = {}, {}
     for name in config.callbacks | objects:
         sandbox = Sandbox(derive_seed(config.seed, f"callback {name}"))
         callback = objects[name] if name in objects else _built(config.callbacks[name], sandbox)
         callbacks[name] = callback
         if not is_ours(type(callback)):
-            parts = [] if name in objects else [callback]
-            guards[name] = Guard(sandbox, parts, vouch=_saves_itself(callback))
+            guards[name] = Guard(sandbox, [callback], vouch=_saves_itself(callback))
     return callbacks, guards
 
 

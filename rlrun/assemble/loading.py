@@ -1,41 +1,31 @@
-"""From a run directory back to a policy, and to its score."""
+"""From a run directory back to a policy."""
 
 import dataclasses
-import logging
-import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from rlrun.assemble.backend import Backend, choose_backend, make_policy
 from rlrun.backends.numpy.policy import read_bandit
-from rlrun.callbacks import Epsilon, Evaluate
 from rlrun.config.schema import RunConfig
-from rlrun.core.seeding import derive_seed
-from rlrun.envs.inspection import EnvInfo, inspect_env
 from rlrun.envs.spaces import Spaces
-from rlrun.errors import ConfigError, RunError
-from rlrun.evaluation.episodes import EpisodeRunner, EvalSettings, evaluate
-from rlrun.experience.evaluation import Evaluation
-from rlrun.isolation.targets import arguments_of, build, explaining_a_move, extend_path
+from rlrun.errors import ConfigError
+from rlrun.isolation.targets import build, explaining_a_move, extend_path
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
 
-log = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class Saved:
-    """A policy that was loaded from a run, and where it came from."""
+    """A policy and the config of its run. The rest is known if it was loaded from there."""
 
     config: RunConfig
     policy: Policy
     backend: Backend
-    checkpoint: str
-    step: int
-    directory: Path
+    checkpoint: str | None = None
+    step: int | None = None
+    directory: Path | None = None
 
 
 def load(run: str | os.PathLike[str], checkpoint: str | None = None) -> Policy:
@@ -77,50 +67,3 @@ def load_saved(run: str | os.PathLike[str], checkpoint: str | None) -> Saved:
     except (KeyError, ValueError, TypeError, RuntimeError):
         raise ConfigError(f"{path} does not fit the network in that run's config.yaml.") from None
     return Saved(config, policy, backend, checkpoint, state["step"], directory.path)
-
-
-def same_env(saved: Saved) -> EnvInfo:
-    """The run's evaluation env, if it still fits the policy."""
-    config, spaces = saved.config, saved.policy.spaces
-    recipe = config.env.for_evaluation(config.n_envs)
-    inspected = config.env if config.env.revision == 1 else recipe
-    with explaining_a_move(f"Set env.id or python_path in {saved.directory}/config.yaml."):
-        env = inspect_env(
-            inspected, derive_seed(config.seed, "inspection"), spaces.observations.dtype
-        )
-    if env.spaces != spaces:
-        cause = ", or env.eval_kwargs changes them" if inspected.eval_kwargs else ""
-        raise ConfigError(
-            f"The spaces or the data of {config.env.id} have changed since this run was trained"
-            f"{cause}."
-        )
-    return dataclasses.replace(env, recipe=recipe)
-
-
-def score(
-    saved: Saved, env: EnvInfo, runner: EpisodeRunner, episodes: int | None, seed: int | None
-) -> Evaluation:
-    """Plays by the run's evaluation settings.
-
-    The default episodes are new ones: those that picked the best checkpoint would flatter it.
-    """
-    config = saved.config
-    options = Evaluate(**_settings(config, "eval", Evaluate))
-    epsilon = Epsilon(**_settings(config, "epsilon", Epsilon))
-    explores = build(config.algo).epsilon_greedy
-    in_training = epsilon.over(config.horizon)(saved.step) if explores else 0.0
-    settings = EvalSettings.of(options, env, epsilon.eval, in_training)
-    seed = derive_seed(config.seed, "fresh episodes") if seed is None else seed
-
-    with saved.backend.working():
-        result = evaluate(runner, seed, episodes or options.episodes, settings)
-    if math.isnan(result.mean_reward):
-        raise RunError(result.cap_notice(settings.max_steps))
-    if result.capped:
-        log.warning(result.cap_notice(settings.max_steps))
-    return result
-
-
-def _settings(config: RunConfig, name: str, kind: type) -> dict[str, Any]:
-    known = {field.name for field in dataclasses.fields(kind)}
-    return {k: v for k, v in arguments_of(config.callbacks.get(name, {})).items() if k in known}

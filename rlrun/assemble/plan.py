@@ -1,11 +1,13 @@
 """All that can be found out about a run before anything big is allocated."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from rlrun.algos.base import Algorithm
 from rlrun.assemble.backend import Backend, choose_backend
+from rlrun.assemble.curricula import calls_envs, check_curricula
 from rlrun.assemble.sources import EnvSource, NativeSource, open_source, why_not_native
-from rlrun.callbacks import Evaluate
+from rlrun.callbacks import Callback, Evaluate
 from rlrun.config.algorithms import built_in_algorithms
 from rlrun.config.schema import RunConfig
 from rlrun.core.memory import check_fits
@@ -28,6 +30,8 @@ class Plan:
     backend: Backend
     buffer_length: int  # in vector steps
     memory: dict[str, int]  # bytes, by the config key that asks for them
+    why_in_python: str | None  # what keeps the env from being compiled
+    curriculum_notices: list[str]
 
     @property
     def env(self) -> EnvInfo:
@@ -41,7 +45,7 @@ class Plan:
         """What the user is told before training."""
         backend, stepping = self.backend, ""
         if backend.name == "fast":
-            obstacle = _why_not_native(self.algorithm, self.env)
+            obstacle = self.why_in_python
             stepping = f"; the env runs in Python: {obstacle}" if obstacle else "; compiled env"
         lines = [f"Backend: {backend.name} on {backend.device} ({backend.reason}{stepping})"]
         lines += self.env.spaces.observations.notices()
@@ -50,19 +54,22 @@ class Plan:
         lines += [f"Leaving out {entry}, which a network cannot use" for entry in self.env.left_out]
         if self.config.normalize.obs and not self.env.spaces.observations.real_valued().any():
             lines.append("normalize.obs has no effect: the observation has no real-valued entry")
-        lines += self.algorithm.config_notices()
+        lines += self.algorithm.config_notices() + self.curriculum_notices
         if objects := list(tagged_in(self.config.to_dict(), "object")):
             lines.append(
                 f"config.yaml cannot hold the {objects[0].partition(' ')[0]} that this run was "
-                "given, so `rlrun eval` and `rlrun resume` will not open it. rlrun.load will"
+                "given, so another process must pass it again to rlrun.evaluate or rlrun.resume"
             )
         return lines
 
 
-def make_plan(config: RunConfig, here: bool = True, thorough: bool = False) -> Plan:
+def make_plan(
+    config: RunConfig, here: bool = True, thorough: bool = False, objects: Iterable[Callback] = ()
+) -> Plan:
     """Unless the run is to be `here`, this machine's memory and GPUs have no say.
 
-    A `thorough` plan plays a whole episode to see whether copies of the env interfere.
+    A `thorough` plan plays a whole episode to see whether copies of the env interfere. `objects`
+    are callbacks that join the config's.
     """
     algorithm: Algorithm[Learner] = build(config.algo)
     if algorithm.is_bandit and config.env.vector:
@@ -70,10 +77,11 @@ def make_plan(config: RunConfig, here: bool = True, thorough: bool = False) -> P
     source = open_source(config, "float64" if algorithm.is_bandit else "float32")
     spaces = source.env.spaces
     _check_fit(config, algorithm, source.env)
-    kinds = (locate(spec["_target_"]) for spec in config.callbacks.values())
+    kinds = [locate(spec["_target_"]) for spec in config.callbacks.values()]
     is_evaluated = any(issubclass(kind, Evaluate) for kind in kinds)
     eval_env = source.inspect_evaluation_env() if is_evaluated else None
     source.check(eval_env, thorough)
+    notices = check_curricula(config, source.env, eval_env)
 
     cadence = algorithm.cadence(config.n_envs)
     length = -(-cadence.memory // config.n_envs)
@@ -85,9 +93,12 @@ def make_plan(config: RunConfig, here: bool = True, thorough: bool = False) -> P
     elif config.backend != "fast":
         config = replace(config, device="cpu")
     backend = choose_backend(config, algorithm, spaces)
-    if backend.name == "fast" and not _why_not_native(algorithm, source.env):
+    why_in_python = _why_not_native(algorithm, source.env, [*kinds, *map(type, objects)])
+    if backend.name == "fast" and not why_in_python:
         source = NativeSource(config, source.env)
-    return Plan(config, algorithm, source, eval_env, backend, length, memory)
+    return Plan(
+        config, algorithm, source, eval_env, backend, length, memory, why_in_python, notices
+    )
 
 
 def _check_fit(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -> None:
@@ -109,7 +120,10 @@ def _check_fit(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -
         )
 
 
-def _why_not_native(algorithm: Algorithm[Learner], env: EnvInfo) -> str | None:
+def _why_not_native(
+    algorithm: Algorithm[Learner], env: EnvInfo, callbacks: list[type[Callback]]
+) -> str | None:
     """The compiled collector acts by replaying a traced policy."""
     untraced = f"{algorithm.name} has no compiled collector" if algorithm.learners else None
-    return why_not_native(env) or untraced
+    called = "a callback calls it" if any(map(calls_envs, callbacks)) else None
+    return why_not_native(env) or untraced or called

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.assemble.backend import usable_threads
+from rlrun.assemble.objects import checksums_of_objects
 from rlrun.assemble.plan import Plan, make_plan
 from rlrun.assemble.training import build_run, facts_of, machine_of
+from rlrun.callbacks import Callback
 from rlrun.config.changes import check_changes
 from rlrun.config.schema import RunConfig
 from rlrun.core.arguments import check_arguments
@@ -32,10 +34,29 @@ log = logging.getLogger(__name__)
 _ORIGIN = ("started", "command", "git_commit", "git_dirty", "sweep", "job", "callback_objects")
 
 
-def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Run:
-    """`config` is the run's own, with any overrides. Nothing is written until all is accepted."""
+def ending_of(directory: RunDirectory) -> str | None:
+    """`finished` or `stopped`, unless the run has not ended or was taken back to a checkpoint."""
     manifest = directory.read_manifest()
-    refuse_links(directory.path / name for name in ("checkpoints", "videos"))
+    if manifest.get("status") not in ("finished", "stopped"):
+        return None
+    step = read_checkpoint(directory.checkpoint("last"), "step")["step"]
+    return manifest["status"] if step == manifest.get("step", 0) else None
+
+
+def resume(
+    directory: RunDirectory,
+    lock: RunLock,
+    config: RunConfig,
+    objects: dict[str, Callback] | None = None,
+    command: str | None = None,
+) -> Run:
+    """`config` is the run's own, with any overrides. Nothing is written until all is accepted.
+
+    A Python program gives its `command`, and any callback `objects`.
+    """
+    objects = objects or {}
+    manifest = directory.read_manifest()
+    refuse_links(directory.path / name for name in ("checkpoints", "videos", "wandb"))
     path = directory.checkpoint("last")
     has_checkpoint = path.exists() or manifest.get("checkpoint_step") is not None
     state = read_checkpoint(path) if has_checkpoint else None
@@ -53,31 +74,38 @@ def resume(directory: RunDirectory, lock: RunLock, config: RunConfig) -> Run:
 
     if state:
         _note_new_settings(state, changes)
-    plan = make_plan(_as_it_began(config, state["machine"], changes) if state else config)
+    checksums = checksums_of_objects(config.to_dict()) | manifest.get("objects", {})
+    planned = _as_it_began(config, state["machine"], changes) if state else config
+    plan = make_plan(planned, objects=objects.values())
     for notice in plan.notices():
         log.info(notice)
     if state and Spaces.from_dict(state["policy"]["spaces"]) != plan.env.spaces:
         raise ConfigError(
             f"The spaces or the data of {config.env.id} have changed since this run began."
         )
-    run = build_run(plan, warm_start=state is None)
+    run = build_run(plan, warm_start=state is None, objects=objects)
     with ExitStack() as on_failure:
         on_failure.callback(run.close)
         differences = _restore(run, plan, state, path) if state else []
+        if any(key.startswith(("env.id", "env.eval_", "env.kwargs")) for key in changes):
+            differences += _check_evaluation_env(run)
         log.info(
             f"Resuming at step {step:,}" if state else "Starting again: there is no checkpoint"
         )
 
-        now = provenance()
+        now = provenance() | ({"command": command} if command else {})
         earlier = manifest.get("resumes", [])
         was_exact = manifest.get("exact", True) and not any(r.get("differences") for r in earlier)
-        record = {"step": step, "changes": _for_json(changes), "differences": [], **now}
+        record: State = {"step": step, "changes": _for_json(changes), "differences": [], **now}
         facts = facts_of(plan) | now | {key: manifest[key] for key in _ORIGIN if key in manifest}
-        facts |= {"exact": was_exact, "resumes": [*earlier, record]}
+        facts |= {"objects": checksums, "exact": was_exact, "resumes": [*earlier, record]}
         directory.clear_after(step)
         handle = RunHandle(
             directory.path, lock, config.to_dict(), machine_of(plan), facts, step if state else None
         )
+        has_more_to_do = any(key.startswith(("total_steps", "callbacks.")) for key in changes)
+        if command and not has_more_to_do:
+            handle = dataclasses.replace(handle, ended_as=ending_of(directory))
         run.open(handle, differences)
         on_failure.pop_all()
     return run
@@ -130,7 +158,8 @@ def _restore(run: Run, plan: Plan, state: State, path: Path) -> list[str]:
         _difference(key, before[key], now.get(key)) for key in before if before[key] != now.get(key)
     ]
     for name in state["callbacks"].keys() - state["config"]["callbacks"].keys():
-        differences.append(f"it goes on without the callback {name}, which was a Python object")
+        if name not in run.parts.callbacks:
+            differences.append(f"it goes on without the callback {name}, which was a Python object")
     if plan.backend.device != "cpu":
         differences.append("a GPU does not promise the same rounding twice")
     try:
@@ -141,6 +170,13 @@ def _restore(run: Run, plan: Plan, state: State, path: Path) -> list[str]:
         ):
             raise
         raise ConfigError(f"{path} does not fit this run ({error!r:.150}).") from None
+
+
+def _check_evaluation_env(run: Run) -> list[str]:
+    """No checkpoint holds it, so one that was supplied again is known only by its scores."""
+    with run.parts.backend_settings():
+        is_same = not run.parts.evaluator or run.parts.evaluator.confirm_best()
+    return [] if is_same else ["the evaluation env gives other scores, so `best` begins again"]
 
 
 def _difference(key: str, before: Any, now: Any) -> str:

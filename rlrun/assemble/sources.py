@@ -6,11 +6,11 @@ from typing import NamedTuple, Protocol, cast
 
 from rlrun.config.schema import RunConfig
 from rlrun.core.seeding import derive_seed
-from rlrun.core.values import tagged_in
 from rlrun.envs.batch import Envs
 from rlrun.envs.inspection import EnvInfo, inspect_env, inspect_evaluation_env
 from rlrun.envs.interference import check_independent
 from rlrun.envs.local import LocalEnvs, env_seed
+from rlrun.envs.parcel import pack_ingredients
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.trial import try_batch
 from rlrun.envs.vector.envs import VectorEnvs
@@ -20,7 +20,6 @@ from rlrun.evaluation.episodes import EpisodeRunner, PythonRunner
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.collector import Collector, PythonCollector
 from rlrun.experience.exploration import Exploration
-from rlrun.isolation.targets import is_in_memory
 from rlrun.nn.learner import GraphLearner
 from rlrun.policy import Policy
 
@@ -108,12 +107,7 @@ class WorkerSource(LocalSource):
             raise ConfigError(
                 f"env.workers={recipe.workers} needs as many envs. Set n_envs={recipe.workers}."
             )
-        has_objects = any(tagged_in([recipe.kwargs, recipe.wrappers], "object"))
-        if has_objects or any(map(is_in_memory, recipe.targets())):
-            raise ConfigError(
-                "A worker process cannot be given this env, wrapper or argument. Make it in a "
-                "module of its own, or set env.workers=0."
-            )
+        pack_ingredients(recipe)
         super().check(eval_env, thorough)
 
     def _make_envs(self) -> Envs:
@@ -193,6 +187,8 @@ def why_not_native(env: EnvInfo) -> str | None:
         return "env.native=false"
     if recipe.vector:
         return "it is a vector env"
+    if recipe.info_keys:
+        return "env.info_keys is set"
     if not (env.is_compiled_env or _is_unaltered_classic_control(env)):
         return "it is neither an rlrun.CompiledEnv nor an unaltered classic-control env"
     if env.spaces.observations.images:

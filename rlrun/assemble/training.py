@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from rlrun.assemble.backend import make_policy
 from rlrun.assemble.compiled_check import compare_forms
 from rlrun.assemble.components import guard_of_algorithm, make_callbacks, make_outlets
+from rlrun.assemble.objects import checksums_of_objects
 from rlrun.assemble.plan import Plan, make_plan
 from rlrun.assemble.sources import Agent
 from rlrun.assemble.warm_start import take_policy
@@ -48,7 +49,8 @@ def assemble(
 
     `origin` goes into run.json, and `callbacks` are objects to add to the config's.
     """
-    plan = make_plan(config)
+    checksums_of_objects(config.to_dict())  # before any of them has run
+    plan = make_plan(config, objects=(callbacks or {}).values())
     for notice in plan.notices():
         log.info(notice)
     run = build_run(plan, objects=callbacks)
@@ -76,6 +78,7 @@ def facts_of(plan: Plan) -> dict[str, Any]:
         "seed": plan.config.seed,
         "backend_reason": plan.backend.reason,
         "native_env": plan.native,
+        "objects": checksums_of_objects(plan.config.to_dict()),
         "exact": True,
         "resumes": [],
     }
@@ -95,7 +98,7 @@ def build_run(
     """Makes every part of a run. `objects` are callbacks to add to the config's."""
     config, algorithm = plan.config, plan.algorithm
     callbacks, guards = make_callbacks(config, objects or {})
-    recorder = Recorder(make_outlets(config))
+    recorder = Recorder(make_outlets(config), config.env.reductions)
     policy = make_policy(config, algorithm, plan.env.spaces, plan.backend)
     if config.init_from and warm_start:
         take_policy(policy, config.init_from)

@@ -40,6 +40,5 @@ def take_policy(policy: Policy, source: str) -> None:
                 f"{ours.get(name, 'absent')} here. Use that run's algo and algo.hidden."
             )
     policy.load_state_dict(saved)
-    if sync_target := getattr(policy.learner, "sync_target", None):
-        sync_target(1.0)
+    policy.sync_targets()
     log.info(f"Starting from the policy in {path}")

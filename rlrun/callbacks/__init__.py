@@ -2,6 +2,7 @@
 
 from rlrun.callbacks.base import Callback, Context
 from rlrun.callbacks.checkpoint import Checkpoint
+from rlrun.callbacks.curriculum import Curriculum
 from rlrun.callbacks.epsilon import Epsilon
 from rlrun.callbacks.evaluate import Evaluate
 from rlrun.callbacks.stopping import StopOnEpisodes, StopOnPlateau, StopOnReward, StopOnTime
@@ -11,6 +12,7 @@ __all__ = [
     "Callback",
     "Checkpoint",
     "Context",
+    "Curriculum",
     "Epsilon",
     "Evaluate",
     "RecordBest",

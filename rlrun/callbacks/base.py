@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import gymnasium as gym
 
 from rlrun.core.state import State
-from rlrun.envs.checked import Episode
+from rlrun.envs.episode import Episode
 from rlrun.experience.evaluation import Evaluation
 from rlrun.policy import Policy
 
@@ -76,6 +76,20 @@ class Context(Protocol):
     def evaluate(self) -> Evaluation:
         """Evaluates the policy now. That is logged, may set the best checkpoint, and calls every
         callback's `before_eval`, `on_new_best` and `after_eval`."""
+
+    def evaluate_with(self, attributes: Mapping[str, Any]) -> Evaluation:
+        """Plays the evaluation episodes with these attributes of the env set. It leaves no trace:
+        nothing is logged or saved, and no hook is called."""
+
+    def call_envs(self, name: str, /, *args: Any, where: str = "train", **kwargs: Any) -> list[Any]:
+        """Calls a method of each env, or reads an attribute, and returns the results.
+
+        `where` is `train`, `eval` or `all`. Each evaluation makes a new env, and repeats on it
+        the calls so far. Those in `setup` come before the first episode.
+        """
+
+    def set_env_attr(self, name: str, value: Any, where: str = "train") -> list[Any]:
+        """Sets an attribute as `call_envs` calls a method, and returns the values replaced."""
 
     def check_video(self) -> None:
         """Raises `ConfigError` if `record_video` cannot work. Call it in `setup`."""

@@ -25,6 +25,7 @@ def run(arguments: list[str]) -> int:
     from rlrun.config.overrides import normalize
     from rlrun.config.resolve import resolve
     from rlrun.core.limits import available_bytes
+    from rlrun.envs.info import OfferedKeys, mean_of_given
     from rlrun.envs.trial import try_env
 
     composer = Composer(options.config_dir, options.config_name)
@@ -58,6 +59,9 @@ def run(arguments: list[str]) -> int:
     flags = [episode.success for episode in trial.episodes if episode.success is not None]
     succeeded = f"true in {sum(flags)} of {len(flags)} episodes" if flags else "not given"
     say(f'info["is_success"]: {succeeded}')
+    for key in filter(OfferedKeys(trial.episodes).has, config.env.reductions):
+        mean = mean_of_given(episode.info[key] for episode in trial.episodes)
+        say(f'info["{key}"]: {mean:.5g}, as the {config.env.reductions[key]} of an episode')
     stall = plan.algorithm.schedule_warning(config.horizon, config.total_steps)
     for warning in filter(None, [stall, *trial.warnings]):
         log.warning(warning)

@@ -1,13 +1,13 @@
-"""`rlrun eval RUN`: scores a checkpoint."""
+"""`rlrun eval RUN [env.KEY=VALUE ...]`: scores a checkpoint."""
 
 import contextlib
 import json
-import os
+import math
 import sys
 
-from rlrun.cli.options import add_checkpoint_options, add_episode_options
+import rlrun
+from rlrun.cli.options import add_checkpoint_options, add_episode_options, env_arguments
 from rlrun.cli.output import Parser, say
-from rlrun.errors import ConfigError
 
 
 def run(arguments: list[str]) -> int:
@@ -16,29 +16,29 @@ def run(arguments: list[str]) -> int:
     add_episode_options(parser, default="callbacks.eval.episodes")
     parser.add_argument("--render", action="store_true", help="show the episodes in a window")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    options = parser.parse_args(arguments)
+    options = parser.parse_intermixed_args(arguments)
 
-    from rlrun.assemble.loading import load_saved, same_env, score
-    from rlrun.assemble.sources import python_runner
-    from rlrun.evaluation.video import has_display
-
-    if options.render and not (has_display() or "SDL_VIDEODRIVER" in os.environ):
-        raise ConfigError("--render needs a display. Without one, use `rlrun video`.")
-    mode = "human" if options.render else None
     with contextlib.redirect_stdout(sys.stderr):  # an env's prints must not spoil the JSON
-        saved = load_saved(options.run, options.checkpoint)
-        env = same_env(saved)
-        with contextlib.closing(
-            python_runner(env.recipe, saved.policy, saved.config.seed, mode)
-        ) as runner:
-            result = score(saved, env, runner, options.episodes, options.seed)
-    figures = result.summary() | {"episodes": len(result.rewards)}
+        result = rlrun.evaluate(
+            options.run,
+            episodes=options.episodes,
+            seed=options.seed,
+            checkpoint=options.checkpoint,
+            render=options.render,
+            **env_arguments(options.overrides),
+        )
+    figures, count = result.summary(), len(result.rewards)
     if options.json:
-        say(json.dumps(figures | {"checkpoint": saved.checkpoint, "step": saved.step}))
+        finite = {name: value if math.isfinite(value) else None for name, value in figures.items()}
+        origin = {"episodes": count, "checkpoint": result.checkpoint, "step": result.step}
+        say(json.dumps(finite | origin))
         return 0
-    say(f"The {saved.checkpoint} checkpoint (step {saved.step:,}), {len(result.rewards)} episodes:")
+    say(f"The {result.checkpoint} checkpoint (step {result.step:,}), {count} episodes:")
     say(f"  reward   {figures['mean_reward']:.5g} (std {figures['std_reward']:.3g})")
     say(f"  length   {figures['mean_ep_length']:.5g} (std {figures['std_ep_length']:.3g})")
     if "success_rate" in figures:
         say(f"  success  {figures['success_rate']:.1%}")
+    for name, value in figures.items():
+        if name.startswith("info/"):
+            say(f"  {name.removeprefix('info/'):<7}  {value:.5g}")
     return 0

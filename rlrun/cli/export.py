@@ -1,33 +1,32 @@
-"""`rlrun export RUN`: a checkpoint as one ONNX file."""
+"""`rlrun export RUN [env.KEY=VALUE ...]`: a checkpoint as one ONNX file."""
 
-import importlib.util
-
-from rlrun.cli.options import add_checkpoint_options, output_file
-from rlrun.cli.output import Parser, say, table
-from rlrun.errors import missing_extra
+import rlrun
+from rlrun.cli.options import add_checkpoint_options, env_arguments, out_file
+from rlrun.cli.output import Parser, say
+from rlrun.core.text import table
 
 
 def run(arguments: list[str]) -> int:
     parser = Parser(prog="rlrun export", description="Write a policy as ONNX, and verify it.")
     add_checkpoint_options(parser)
     parser.add_argument("--out", metavar="FILE", help="default: RUN/policy.onnx")
-    options = parser.parse_args(arguments)
-    packages = ["onnx", "onnxruntime", "onnxscript"]
-    if not all(map(importlib.util.find_spec, packages)):
-        raise missing_extra("Exporting", "onnx", " ".join(packages))
+    options = parser.parse_intermixed_args(arguments)
 
-    from rlrun.assemble.loading import load_saved
+    path = rlrun.export_onnx(
+        options.run,
+        out_file(options, "policy", ".onnx"),
+        checkpoint=options.checkpoint,
+        **env_arguments(options.overrides),
+    )
+
+    import onnx
+
     from rlrun.export.graph import signature
-    from rlrun.export.policy import to_onnx
-    from rlrun.export.verify import verify
-    from rlrun.runs.files import replacing
+    from rlrun.export.verify import OBSERVATIONS
 
-    saved = load_saved(options.run, options.checkpoint)
-    with replacing(path := output_file(options, "policy", ".onnx")) as draft:
-        model = to_onnx(saved)
-        draft.write_bytes(model.SerializeToString())
-        count = verify(draft, saved)
-    say(f"Wrote {path}, from the {saved.checkpoint} checkpoint (step {saved.step:,}).")
+    model = onnx.load_model_from_string(path.read_bytes())
+    facts = {each.key: each.value for each in model.metadata_props}
+    say(f"Wrote {path}, from the {facts['checkpoint']} checkpoint (step {int(facts['step']):,}).")
     say(table(["", "name", "type", "shape"], signature(model)))
-    say(f"Verified: onnxruntime acts as rlrun does on {count:,} observations from the env.")
+    say(f"Verified: onnxruntime acts as rlrun does on {OBSERVATIONS:,} observations from the env.")
     return 0

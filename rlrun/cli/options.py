@@ -1,16 +1,24 @@
 """Options that several commands take."""
 
 import argparse
-import tempfile
+import dataclasses
 from pathlib import Path
+from typing import Any
 
 from rlrun.cli.output import Parser
 from rlrun.core.arguments import Count, CountOrZero, convert
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, suggest
 
 
 def add_checkpoint_options(parser: Parser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run directory")
+    parser.add_argument(
+        "overrides",
+        nargs="*",
+        default=[],
+        metavar="env.KEY=VALUE",
+        help="another set-up of the env, such as env.kwargs.split=test",
+    )
     parser.add_argument("--checkpoint", metavar="NAME", help="best (the default), last or step_<N>")
 
 
@@ -29,18 +37,33 @@ def add_episode_options(parser: Parser, default: str) -> None:
     )
 
 
-def output_file(options: argparse.Namespace, stem: str, *endings: str) -> Path:
-    """`--out`, or else a file in the run's directory."""
-    path = Path(options.out or options.run).expanduser()
-    path = path / f"{stem}{endings[0]}" if path.is_dir() or str(options.out).endswith("/") else path
-    if path.suffix.lower() not in endings:
-        raise ConfigError(f"{path} must end in {' or '.join(endings)}.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path.parent).close()
-    except OSError as error:
-        raise ConfigError(f"Cannot write in {path.parent}: {error.strerror}. Use --out.") from None
-    return path
+def env_arguments(overrides: list[str]) -> dict[str, Any]:
+    """Overrides of `env` keys, as the arguments of `rlrun.evaluate`."""
+    if not overrides:
+        return {}
+    from rlrun.config.resolve import values_of
+    from rlrun.envs.recipe import Recipe
+
+    known = [field.name for field in dataclasses.fields(Recipe)]
+    for key in (
+        override.partition("=")[0].lstrip("+") for override in overrides if "=" in override
+    ):
+        group, name, *_ = *key.split("."), "id"
+        if group != "env":
+            raise ConfigError(f"Only env. keys can be set here, and not {key}. See --help.")
+        if name not in known:
+            raise ConfigError(f"Unknown key env.{name}. {suggest(name, known, 'env.')}")
+    return {key.removeprefix("env."): value for key, value in values_of(overrides).items()}
+
+
+def out_file(options: argparse.Namespace, stem: str, *endings: str) -> Path:
+    """`--out`, or else a file in the run. One from another env goes in the working directory."""
+    from rlrun.runs.directory import RunDirectory
+    from rlrun.runs.files import output_file
+
+    run = RunDirectory.existing(options.run).path
+    elsewhere = f"{run.resolve().name}{endings[0]}" if options.overrides else run
+    return output_file(options.out or elsewhere, stem, *endings)
 
 
 def add_config_options(parser: Parser) -> None:

@@ -8,7 +8,6 @@ import re
 import resource
 import sys
 import traceback
-from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from rlrun.core.text import visible
@@ -48,18 +47,6 @@ def say(text: str, error: bool = False) -> None:
 
 def figure(value: float | None) -> str:
     return "" if value is None else f"{value:.5g}"
-
-
-def table(header: list[str], rows: Iterable[Sequence[object]]) -> str:
-    """Columns of plain text, never cut, so that a path can be copied and a line searched for."""
-    from rich.cells import cell_len
-
-    cells = [[visible(str(cell)) for cell in row] for row in [header, *rows]]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(c + " " * (w - cell_len(c)) for c, w in zip(row, widths, strict=True)).rstrip()
-        for row in cells
-    )
 
 
 def report(error: Exception) -> int:

@@ -27,23 +27,20 @@ def run(arguments: list[str]) -> int:
 
         return resume_sweep(sweep, options.overrides)
 
-    from rlrun.assemble.resuming import resume
+    from rlrun.assemble.resuming import ending_of, resume
     from rlrun.cli import job
     from rlrun.config.resolve import override_saved
     from rlrun.config.validate import validate
     from rlrun.isolation.targets import explaining_a_move
-    from rlrun.loggers.mlflow import send_waiting_rows
+    from rlrun.loggers.remote import send_waiting_rows
 
     directory = RunDirectory.existing(options.run)
     with ExitStack() as stack:
         lock = RunLock(directory.path)
         stack.callback(lock.close)
         manifest, written = directory.read_manifest(), directory.read_config()
-        status, step = manifest.get("status"), manifest.get("step", 0)
-        if status in ("finished", "stopped"):
-            saved = read_checkpoint(directory.checkpoint("last"), "step")
-            status = status if saved["step"] == step else "taken back to an earlier checkpoint"
-        if status in ("finished", "stopped") and not options.overrides and _is_unedited(directory):
+        status, step = ending_of(directory), manifest.get("step", 0)
+        if status and not options.overrides and _is_unedited(directory):
             send_waiting_rows(directory.path, written, status, step)
             say(_nothing_to_do(manifest, options.run))
             return 0

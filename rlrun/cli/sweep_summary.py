@@ -5,8 +5,8 @@ import shlex
 from collections import Counter
 from typing import Any
 
-from rlrun.cli.output import figure, say, table
-from rlrun.core.text import visible
+from rlrun.cli.output import figure, say
+from rlrun.core.text import table, visible
 from rlrun.runs.documents import config_text
 from rlrun.runs.files import replace_text
 from rlrun.runs.sweep import Job, SweepDirectory

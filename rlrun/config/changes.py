@@ -6,7 +6,7 @@ from typing import Any
 
 from rlrun.core.state import flatten
 from rlrun.errors import ConfigError
-from rlrun.isolation.targets import Spec, build, is_ours
+from rlrun.isolation.targets import Spec, build, is_ours, is_process_only
 
 # No saved state has a shape or a meaning that depends on these. The first match decides. Each
 # algorithm answers for its own keys.
@@ -17,7 +17,9 @@ _CHANGEABLE = {
     "callbacks.*": True,
     "env.workers env.worker_timeout env.native": True,
 }
-_PATHS = ("env.id", "env.kwargs.path", "algo._target_", "algo.network._target_")
+_IDS = ("env.id", "env.eval_id")
+_SUPPLIED = (*_IDS, "env.kwargs.", "env.eval_kwargs.")
+_PATHS = (*_IDS, "env.kwargs.path", "algo._target_", "algo.network._target_")
 
 
 def check_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,9 +28,17 @@ def check_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, A
     changes = {
         key: after.get(key) for key in before | after if _differ(before.get(key), after.get(key))
     }
+    # A program may pass the env again in any form, and the resume then checks that it is the same.
+    ids = [each.get(key) for key in _IDS if key in changes for each in (before, after)]
+    has_new_env = any(map(is_process_only, ids))
     for key, value in changes.items():
         is_new_callback = key.startswith("callbacks.") and key.split(".")[1] not in old["callbacks"]
-        if not (is_new_callback or _may_change(key, before.get(key), value, new["algo"])):
+        is_supplied = is_process_only(before.get(key)) or (
+            has_new_env and key.startswith(_SUPPLIED)
+        )
+        if not (
+            is_new_callback or is_supplied or _may_change(key, before.get(key), value, new["algo"])
+        ):
             error = refusal(f"{key} (from {before.get(key)} to {value})")
             if key.startswith("algo.") and not is_ours(type(build(new["algo"]))):
                 hint = "If no saved state depends on it, list it in your algorithm's `changeable`."

@@ -18,6 +18,7 @@ BUILT_IN_CALLBACKS = {
     "eval": "rlrun.callbacks.Evaluate",
     "checkpoint": "rlrun.callbacks.Checkpoint",
     "video": "rlrun.callbacks.RecordBest",
+    "curriculum": "rlrun.callbacks.Curriculum",
     "stop_on_reward": "rlrun.callbacks.StopOnReward",
     "stop_on_plateau": "rlrun.callbacks.StopOnPlateau",
     "stop_on_episodes": "rlrun.callbacks.StopOnEpisodes",
@@ -29,6 +30,7 @@ BUILT_IN_LOGGERS = {
     "json": "rlrun.loggers.json.JsonLogger",
     "mlflow": "rlrun.loggers.mlflow.MlflowLogger",
     "tensorboard": "rlrun.loggers.tensorboard.TensorBoardLogger",
+    "wandb": "rlrun.loggers.wandb.WandbLogger",
 }
 
 

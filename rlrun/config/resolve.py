@@ -13,6 +13,7 @@ from rlrun.config.files import GROUPS, PRESET_KEY, as_text, picking_key, picks
 from rlrun.config.overrides import normalize, quoted
 from rlrun.config.schema import RunConfig
 from rlrun.config.validate import validate
+from rlrun.core.state import merged
 from rlrun.errors import ConfigError
 
 log = logging.getLogger(__name__)
@@ -78,3 +79,37 @@ def override_saved(saved: dict[str, Any], arguments: list[str]) -> dict[str, Any
         config = OmegaConf.create(as_text(saved))
     composer.apply(overrides, config)
     return to_plain(config)
+
+
+def update_saved(saved: dict[str, Any], settings: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    """As `override_saved`, for dotted keys with values that are plain already."""
+    for key, value in settings:
+        if key == "logger" and not isinstance(value, dict):
+            saved = override_saved(saved, [f"logger={_choice(value)}"])
+        elif key in GROUPS and not isinstance(value, dict):
+            raise refusal(f"the group {key}")
+        else:
+            saved = _updated(saved, key.split("."), value, key)
+    return saved
+
+
+def _updated(node: Any, path: list[str], value: Any, key: str) -> Any:
+    if not path:
+        return merged(node, value)
+    first, *rest = path
+    if not isinstance(node, list):
+        node = node if isinstance(node, dict) else {}
+        return node | {first: _updated(node.get(first), rest, value, key)}
+    if not (first.isdecimal() and (at := int(first)) < len(node)):
+        raise ConfigError(f"{key}: that list has {len(node)} items, which are counted from 0.")
+    return [*node[:at], _updated(node[at], rest, value, key), *node[at + 1 :]]
+
+
+def values_of(arguments: list[str]) -> dict[str, Any]:
+    """The value that each `key=value` argument gives, under its dotted key."""
+    composer, values = Composer(), {}
+    for override in normalize(arguments, multirun=False):
+        key, _, text = override.lstrip("+").partition("=")
+        composer.apply([f"++value={text}"], holder := OmegaConf.create({}))
+        values[key] = to_plain(holder)["value"]
+    return values

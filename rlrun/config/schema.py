@@ -1,11 +1,13 @@
 """The typed config. Defaults, and what each key means, are in conf/config.yaml."""
 
-from dataclasses import asdict, dataclass, field, replace
-from typing import Annotated, Any, Literal
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Annotated, Any, Literal, TypeVar
 
 from rlrun.core.arguments import Count, FileName, Range, check_arguments
 from rlrun.envs.recipe import Recipe
 from rlrun.isolation.targets import Spec
+
+Settings = TypeVar("Settings")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +54,11 @@ class RunConfig:
         if self.total_steps == saved["total_steps"] or self.schedule_steps:
             return self
         return replace(self, schedule_steps=saved["total_steps"])
+
+    def callback_settings(self, name: str, kind: type[Settings]) -> Settings:
+        """A built-in callback with this run's keys, even if the run had a subclass of it."""
+        known = {each.name for each in fields(kind)}  # type: ignore[arg-type]
+        return kind(**{k: v for k, v in self.callbacks.get(name, {}).items() if k in known})
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -14,6 +14,7 @@ from rlrun.core.arguments import check_arguments, convert
 from rlrun.core.state import Unstorable, split
 from rlrun.core.values import from_text
 from rlrun.envs.lookup import find_env
+from rlrun.envs.recipe import Recipe
 from rlrun.envs.table.env import Table
 from rlrun.errors import ConfigError, nearest
 from rlrun.isolation.targets import locate
@@ -40,27 +41,14 @@ def validate(
 
     code = UserCode([*map(Path, config.python_path), *folders])
     algo = check_algorithm({"name": choices.get("algo") or "custom"} | config.algo, code)
-    env = dataclasses.replace(
-        config.env,
-        id=code.remember(config.env.id) if ":" in config.env.id else config.env.id,
-        wrappers=[
-            code.check(wrapper, f"env.wrappers.{index}", supplied=1)
-            for index, wrapper in enumerate(config.env.wrappers)
-        ],
-    )
-    source = find_env(env.id, env.vector)
-    if env.index_kwarg in env.kwargs | env.eval_kwargs:
-        raise ConfigError(f"env.index_kwarg sets {env.index_kwarg}, so drop it from the kwargs.")
-    if source is Table and env.kwargs.get("held_out"):
+    if config.env.kwargs.get("held_out") and find_env(config.env.id, config.env.vector) is Table:
         raise ConfigError(
             "env.kwargs.held_out would train on the rows kept for evaluation. Drop it."
         )
-    if env.id.startswith("rlrun.") and callable(source):
-        env = dataclasses.replace(env, kwargs=check_arguments(source, env.kwargs, "env.kwargs"))
     config = dataclasses.replace(
         config,
         algo=algo,
-        env=env,
+        env=_check_env(config.env, code),
         callbacks=check_callbacks(config.callbacks, preset.get("callbacks", {}), algo, code),
         logger=check_loggers(config.logger, code),
     )
@@ -71,6 +59,35 @@ def validate(
     except Unstorable as error:
         raise ConfigError(str(error)) from None
     return dataclasses.replace(config, python_path=code.folders_used())
+
+
+def validate_env(section: dict[str, Any], folders: Sequence[Path]) -> Recipe:
+    """Checks an `env` section alone."""
+    return _check_env(Recipe(**check_arguments(Recipe, section, "env")), UserCode(list(folders)))
+
+
+def _check_env(env: Recipe, code: UserCode) -> Recipe:
+    def remembered(env_id: str) -> str:
+        return code.remember(env_id) if ":" in env_id else env_id
+
+    env = dataclasses.replace(
+        env,
+        id=remembered(env.id),
+        eval_id=env.eval_id and remembered(env.eval_id),
+        info_keys=env.reductions,
+        wrappers=[
+            code.check(wrapper, f"env.wrappers.{index}", supplied=1)
+            for index, wrapper in enumerate(env.wrappers)
+        ],
+    )
+    source = find_env(env.id, env.vector)
+    if env.eval_id:
+        find_env(env.eval_id, env.vector)
+    if env.index_kwarg in env.kwargs | env.eval_kwargs:
+        raise ConfigError(f"env.index_kwarg sets {env.index_kwarg}, so drop it from the kwargs.")
+    if env.id.startswith("rlrun.") and callable(source):
+        env = dataclasses.replace(env, kwargs=check_arguments(source, env.kwargs, "env.kwargs"))
+    return env
 
 
 def _check_top_level_keys(values: dict[str, Any]) -> None:

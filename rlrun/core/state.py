@@ -115,3 +115,10 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
             else {f"{prefix}{key}": value}
         )
     return leaves
+
+
+def merged(beneath: Any, above: Any) -> Any:
+    """`above`, with the keys that only `beneath` has, at any depth."""
+    if isinstance(beneath, dict) and isinstance(above, dict):
+        return beneath | {key: merged(beneath.get(key), value) for key, value in above.items()}
+    return above

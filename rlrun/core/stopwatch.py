@@ -30,11 +30,11 @@ class Stopwatch:
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
-        began = time.perf_counter()
+        began = self.wall_seconds
         try:
             yield
         finally:
-            self._evaluating += time.perf_counter() - began
+            self._evaluating += self.wall_seconds - began
 
     def state_dict(self) -> State:
         return {"wall_seconds": self.wall_seconds, "evaluating": self._evaluating}

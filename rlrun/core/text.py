@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterable, Sequence
 
 
 @functools.lru_cache(maxsize=1024)  # each row of a log has the same tags
@@ -14,3 +15,15 @@ def visible(text: str) -> str:
 def as_cell(text: str) -> str:
     """For a CSV file. A spreadsheet would take text that begins like a formula for one."""
     return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + visible(text)
+
+
+def table(header: list[str], rows: Iterable[Sequence[object]]) -> str:
+    """Columns of plain text, never cut, so that a path can be copied and a line searched for."""
+    from rich.cells import cell_len
+
+    cells = [[visible(str(cell)) for cell in row] for row in [header, *rows]]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(c + " " * (w - cell_len(c)) for c, w in zip(row, widths, strict=True)).rstrip()
+        for row in cells
+    )

@@ -61,9 +61,7 @@ def from_text(value: Any, locate: Callable[[str], Any]) -> Any:
     if tag == "name":
         return locate(text)
     if tag == "object":
-        if text not in _OBJECTS:
-            raise only_in_its_process(f"a {text.partition(' ')[0]}")
-        return _OBJECTS[text]
+        return kept(text)
     try:
         if tag == "array":
             dtype, shape, items = json.loads(text)
@@ -103,11 +101,23 @@ def tagged_in(tree: Any, tag: str) -> Iterator[str]:
         yield match[2]
 
 
+def kept(name: str) -> Any:
+    """The object that stays in memory under `name`."""
+    if name not in _OBJECTS:
+        raise only_in_its_process(f"a {name.partition(' ')[0]}")
+    return _OBJECTS[name]
+
+
+def keep_as(name: str, value: Any) -> None:
+    """The inverse of `kept`, for a worker that has been sent the object."""
+    _OBJECTS[name] = value
+
+
 def only_in_its_process(what: str) -> ConfigError:
     """The error for an object that a run was given and could not store."""
     return ConfigError(
-        f"This run was given {what} that only its own process had. rlrun.load still gives its "
-        "policy. For more, make that object in a module of its own, or load it from a file there."
+        f"This run was given {what} that only its own process had. In Python, pass it again to "
+        "rlrun.evaluate, resume, record_video or export_onnx, as env=, eval_env= or in kwargs=."
     )
 
 
@@ -203,7 +213,7 @@ def _literal(value: Any) -> str | None:
 
 def _keep(value: Any) -> str:
     """One object keeps one name, so that `rlrun compare` groups the seeds that share it."""
-    known = (name for name, kept in _OBJECTS.items() if kept is value)
+    known = (name for name, each in _OBJECTS.items() if each is value)
     name = next(known, f"{type(value).__name__} {secrets.token_hex(4)}")
     _OBJECTS[name] = value
     return f"<python object> {name}"

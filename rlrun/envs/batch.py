@@ -1,12 +1,13 @@
 """What a batch of N envs shows and gives, and the interface of any such batch."""
 
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from rlrun.core.state import State
-from rlrun.envs.checked import Episode
+from rlrun.envs.calls import Call
+from rlrun.envs.episode import Episode
 from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
 
@@ -80,6 +81,9 @@ class Envs(Protocol):
         """Takes actions of shape (N, size), and resets each env whose episode ends. The result
         has the arrays of `latest`."""
 
+    def call(self, call: Call, restart: bool) -> list[Any]:
+        """Makes a call on each env. With `restart`, their first episodes then begin again."""
+
     def shielding_generators(self) -> AbstractContextManager[None]:
         """Wraps an evaluation env, which may share a class's or a module's generator with these."""
 
@@ -89,7 +93,10 @@ class Envs(Protocol):
     def states(self) -> list[State]: ...
 
     def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
-        """For each env: whether a new episode had to begin, and what is not as it was."""
+        """For each env: whether a new episode had to begin, and what is not as it was.
+
+        Each state also lists under `calls` those made so far, with the steps since each.
+        """
 
     def changed_since_restored(self) -> list[str]:
         """The attributes that the callbacks have set afresh as they started. Call it once."""

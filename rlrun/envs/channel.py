@@ -1,4 +1,4 @@
-"""Messages between the trainer and an env worker, over a socket. Nothing is pickled."""
+"""Messages between the trainer and an env worker, over a socket."""
 
 import json
 from collections.abc import Sequence

@@ -4,12 +4,15 @@ import logging
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rlrun.core.seeding import derive_seed
 from rlrun.envs import atari
+from rlrun.envs.calls import Call, apply, check_actions_unchanged
+from rlrun.envs.episode import Episode
+from rlrun.envs.info import InfoTally
 from rlrun.envs.lookup import find_env
 from rlrun.envs.make import explaining_pygame, is_well_known, make_env, reset_env, step_env
 from rlrun.envs.masks import check_mask
@@ -24,14 +27,6 @@ log = logging.getLogger(__name__)
 
 _PLAIN_NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64])
 _KEYS_THAT_ARE_READ = frozenset(["is_success", "regret", "action_mask", REJECTED])  # of `info`
-
-
-class Episode(NamedTuple):
-    """An episode that has ended: the sum of its rewards, and its length in steps."""
-
-    reward: float
-    length: int
-    success: bool | None = None  # None if the env never gave info["is_success"]
 
 
 class CheckedEnv:
@@ -61,12 +56,14 @@ class CheckedEnv:
         is_plain = not (spaces.mask or self._is_atari or spaces.observations.stack > 1)
         self._plain_layouts = spaces.observations.plain_layouts if is_plain else ()
         self._expects_masks = recipe.mask == "auto"
+        self._tally = InfoTally(recipe.reductions) if recipe.info_keys else None
         self.regret: float | None = None  # summed over all episodes, if the env reports it
 
     @property
     def episode(self) -> Episode:
         """The current episode so far, in the env's own rewards."""
-        return Episode(self._return, self._length, self._success)
+        episode = Episode(self._return, self._length, self._success)
+        return self._tally.complete(episode) if self._tally else episode
 
     def reset(self, seed: int | None = None) -> None:
         with self._running if seed is None else self.sandbox:
@@ -80,6 +77,8 @@ class CheckedEnv:
         self._return, self._length = 0.0, 0
         self._success: bool | None = None
         self._lives = info.get("lives", 0)
+        if self._tally:
+            self._tally.begin(info)
 
     def step(self, action: np.ndarray) -> tuple[float, bool, bool]:
         """Returns the reward to learn from, whether the return ends here, and whether the
@@ -116,7 +115,18 @@ class CheckedEnv:
         self._return += (reward := float(reward))
         self._length += 1
         self.is_valid = True
+        if self._tally:
+            self._tally.add(info)
         return reward, bool(terminated), bool(terminated or truncated)
+
+    def call(self, call: Call) -> list[Any]:
+        """A call may change which actions are legal, so a method's mask is read again."""
+        with self.sandbox:
+            results = apply(call, self.env)
+            check_actions_unchanged(call, self.env.action_space, self.spaces)
+            if self.mask is not None and self.spaces.mask and self.spaces.mask.place == "method":
+                self._read_mask(None, {}, terminated=False, ended=False)
+        return results
 
     def random_action(self, rng: np.random.Generator) -> np.ndarray:
         """A legal one."""
@@ -156,6 +166,8 @@ class CheckedEnv:
         return reward, terminated, ended
 
     def _read_info(self, info: dict[str, Any]) -> None:
+        if self._tally:
+            self._tally.add(info)
         if info.get("is_success") is not None:
             self._success = bool(info["is_success"])
         if info.get("regret") is not None:

@@ -59,18 +59,21 @@ def inspect_env(recipe: Recipe, seed: int, dtype: str) -> EnvInfo:
 def inspect_evaluation_env(training: EnvInfo, n_envs: int, seed: int) -> EnvInfo:
     """Refuses one that the policy would misread, or send actions that it does not have."""
     recipe = training.recipe.for_evaluation(n_envs)
-    if not recipe.eval_kwargs or recipe.revision == 1:
+    if not training.recipe.eval_id and (not recipe.eval_kwargs or recipe.revision == 1):
         return replace(training, recipe=recipe)
+    key = "env.eval_id" if training.recipe.eval_id else "env.eval_kwargs"
     try:
         env = inspect_env(recipe, seed, training.spaces.observations.dtype)
     except ConfigError as error:
-        raise ConfigError(f"With env.eval_kwargs: {error}") from None
+        raise ConfigError(
+            f"With {key}: {error}".replace("env.kwargs.", "env.eval_kwargs.")
+        ) from None
     if env.spaces != training.spaces:
         found = f"has {env.spaces_shown}, and training has {training.spaces_shown}"
         if env.spaces_shown == training.spaces_shown:
             found = "has another mask, or encodes its data otherwise"
         raise ConfigError(
-            f"With env.eval_kwargs the env {found}. One policy must fit both, so change only "
+            f"With {key} the env {found}. One policy must fit both, so change only "
             "what leaves the spaces as they are."
         )
     return env

@@ -16,7 +16,6 @@ from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError, located
 from rlrun.exactness.inventory import BulkChecksums
 from rlrun.exactness.keeper import Keeper
-from rlrun.isolation.targets import is_in_memory
 
 _SHORT_SCRIPT, _LONG_SCRIPT, _MOST_SECONDS = 6, 5000, 3.0
 _NEIGHBOUR_ARRIVES, _NEIGHBOUR_STEPS = 2, 3
@@ -71,8 +70,7 @@ def check_independent(env: EnvInfo, neighbour: Recipe, n_envs: int, thorough: bo
             f"fails with {located(together.error)}" if together.error else f"gives other {fields}"
         )
         shared = ", ".join(together.shared[:3]) or "something, such as a simulator"
-        move = " That needs the env in a module of its own." * is_in_memory(env.recipe.id)
-        remedy = f"Give each its own process with env.workers={n_envs}.{move}"
+        remedy = f"Give each its own process with env.workers={n_envs}."
         if env.recipe.vector:
             remedy = "The second is for evaluation, which callbacks.eval=null turns off."
         raise ConfigError(

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 
 from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State, check_storable
 from rlrun.envs.batch import Step, View
-from rlrun.envs.checked import Episode, Row
+from rlrun.envs.calls import Call
+from rlrun.envs.checked import Row
+from rlrun.envs.episode import Episode
 from rlrun.envs.interference import CannotCoexist
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.resumable import ResumableEnv
@@ -93,6 +96,19 @@ class LocalEnvs:
         if episodes or valid is not None:
             return Step(successors, reward, terminated, ended, episodes, valid)
         return self.latest
+
+    def call(self, call: Call, restart: bool) -> list[Any]:
+        results = []
+        for index, env in self.members.items():
+            try:
+                env.watch()  # the call may change even an env that is well known
+                results += env.call(call)
+                if restart:
+                    env.reset(env_seed(self._seed, index))
+            except RunError as error:
+                raise self._blame(index, error) from None
+        self._show_all()
+        return results
 
     @contextmanager
     def shielding_generators(self) -> Iterator[None]:

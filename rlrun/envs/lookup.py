@@ -36,7 +36,7 @@ def find_env(env_id: str, vector: bool = False) -> EnvSpec | Factory:
         _import_family(env_id)
         return _registered(env_id)
     where, name = split_target(env_id)
-    module = import_source(where)
+    module = import_source(where, name)
     is_attribute = name.isidentifier() and (hasattr(module, name) or name not in gym.registry)
     return locate(env_id) if is_attribute else _registered(name)
 

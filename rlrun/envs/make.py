@@ -1,5 +1,6 @@
 """Makes a Gymnasium env from its recipe."""
 
+import inspect
 import re
 import sys
 import traceback
@@ -13,6 +14,7 @@ from gymnasium.envs.registration import EnvSpec
 from rlrun.core.values import tagged_in
 from rlrun.envs import atari
 from rlrun.envs.lookup import Factory, check_kwargs, constructor_of, find_env
+from rlrun.envs.masks import key_in_info
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.table.env import Table, TableOfRevision1
 from rlrun.envs.vector.making import make_vector_env, step_limit
@@ -42,14 +44,16 @@ def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any
     """Call it inside the sandbox that the env is to live in."""
     if recipe.vector:
         vector_env = make_vector_env(recipe, 1, render_mode)
-        single, limit = SingleEnv(vector_env), step_limit(vector_env, recipe)
+        single = SingleEnv(vector_env, key_in_info(recipe.mask))
+        limit = step_limit(vector_env, recipe)
         return _AnnouncedLimit(single, limit) if limit else single
     source = find_env(recipe.id)
     if gym.vector.VectorEnv in getattr(source, "__mro__", ()):
         raise ConfigError(f"{recipe.id} is a vector env. Add env.vector=true.")
     if source is Table and recipe.revision == 1:
         source = TableOfRevision1
-    kwargs = decoded(recipe.kwargs) | ({"render_mode": render_mode} if render_mode else {})
+    is_told = render_mode and not _is_a_factory_without_a_mode(source)
+    kwargs = decoded(recipe.kwargs) | ({"render_mode": render_mode} if is_told else {})
     check_kwargs(source, kwargs)
     if recipe.revision > 1:
         kwargs = as_declared(constructor_of(source), kwargs)
@@ -60,6 +64,8 @@ def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any
         raise ConfigError(
             f"{recipe.id} gave a {type(env).__name__}. An env must subclass gymnasium.Env."
         )
+    if render_mode and not is_told and env.render_mode != render_mode:
+        env.unwrapped.render_mode = render_mode
     if recipe.max_episode_steps:
         env = _without_its_own_limit(env, recipe)
     for wrapper in recipe.wrappers:
@@ -89,6 +95,14 @@ def is_well_known(recipe: Recipe, env: gym.Env[Any, Any]) -> bool:
 def is_stock(layer: gym.Env[Any, Any]) -> bool:
     """Whether an env or a wrapper comes from a library whose behaviour rlrun knows."""
     return type(layer).__module__.startswith(_WELL_KNOWN)
+
+
+def _is_a_factory_without_a_mode(source: EnvSpec | Factory) -> bool:
+    """Such as `lambda: MyEnv()`. Most envs look at their `render_mode` only when they render."""
+    if isinstance(source, EnvSpec | type):
+        return False
+    parameters = inspect.signature(source).parameters.values()
+    return not any(p.name == "render_mode" or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
 def _without_its_own_limit(env: gym.Env[Any, Any], recipe: Recipe) -> gym.Env[Any, Any]:

@@ -63,6 +63,12 @@ def find_mask(
     )
 
 
+def key_in_info(setting: str | bool | None) -> str:
+    """The key under which `find_mask` would look for a mask in `info`."""
+    is_named = isinstance(setting, str) and setting not in ("auto", "none", "off")
+    return str(setting).rpartition(":")[2] if is_named else "action_mask"
+
+
 def check_mask(given: Any, actions: Actions, live: bool = True) -> np.ndarray:
     """`given` as a fresh bool array of shape (sum(counts),).
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 from rlrun.core.arguments import Count, Positive, Range
+from rlrun.core.state import merged
+from rlrun.envs.info import check_info_keys
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,12 +26,16 @@ class Recipe:
     worker_timeout: Positive = 60.0
     index_kwarg: str | None = None
     image: bool | None = None  # null: decided by the observation space
+    eval_id: str | None = None  # another env to evaluate on, whose arguments are `eval_kwargs`
+    info_keys: dict[str, Any] | list[str] | str | None = field(default_factory=dict)
     # The rules by which these keys are read. A run that rlrun 0.1 stored has 1, and so keeps its
     # meaning; docs/environments.md lists the differences.
     revision: Literal[1, 2] = 2
 
-    def targets(self) -> list[str]:
-        return [self.id, *(wrapper["_target_"] for wrapper in self.wrappers)]
+    @property
+    def reductions(self) -> dict[str, str]:
+        """How the values of each of `info_keys` become one for an episode."""
+        return check_info_keys(self.info_keys)
 
     def for_copy(self, index: int) -> "Recipe":
         """With the copy's own number among its kwargs, if the env asks for that."""
@@ -39,14 +45,16 @@ class Recipe:
 
     def for_evaluation(self, n_envs: int) -> "Recipe":
         """The evaluation env is the copy after the last one that trains."""
-        if self.revision == 1:
+        recipe = replace(self.as_evaluated(), eval_kwargs=self.eval_kwargs)
+        return recipe.for_copy(n_envs)
+
+    def as_evaluated(self) -> "Recipe":
+        """With the evaluation's id and kwargs in place of the training's."""
+        if self.eval_id not in (None, self.id):
+            kwargs = self.eval_kwargs
+        elif self.revision == 1:
             kwargs = self.kwargs | self.eval_kwargs
         else:
-            kwargs = _merged(self.kwargs, self.eval_kwargs)
-        return replace(self, kwargs=kwargs).for_copy(n_envs)
-
-
-def _merged(beneath: Any, above: Any) -> Any:
-    if isinstance(beneath, dict) and isinstance(above, dict):
-        return beneath | {key: _merged(beneath.get(key), value) for key, value in above.items()}
-    return above
+            kwargs = merged(self.kwargs, self.eval_kwargs)
+        own_id = self.eval_id or self.id
+        return replace(self, id=own_id, kwargs=kwargs, eval_id=None, eval_kwargs={})

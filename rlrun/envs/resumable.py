@@ -7,7 +7,8 @@ back what outlives an episode, and compares all that the env holds with what it 
 
 import dataclasses
 import importlib
-from contextlib import AbstractContextManager, nullcontext
+from collections import deque
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import gymnasium as gym
@@ -15,6 +16,7 @@ import numpy as np
 
 from rlrun.core.seeding import stream
 from rlrun.core.state import State, checksum, split
+from rlrun.envs.calls import Call
 from rlrun.envs.checked import CheckedEnv
 from rlrun.envs.make import is_stock, wrappers_of
 from rlrun.envs.recipe import Recipe
@@ -108,18 +110,21 @@ class ResumableEnv(CheckedEnv):
         """The first half of restoring. All copies do it before any does `settle`, since their
         code may share variables."""
         self._failure = state.get("lost", "it was saved as a compiled env")
-        if "seen" not in state:
-            return
-        if state.get("inventory"):
+        calls = deque(state.get("calls", ()))
+        if state.get("inventory") or calls:
             self.watch()
         if self._keeper:
             self._keeper.remember_start()
         try:
-            self._failure = self._replay(state) if "actions" in state else None
+            if "seen" in state:
+                self._failure = self._replay(state, calls) if "actions" in state else None
+            self._repeat(calls, steps_ago=0)
             if "own" in state:
                 self._failure = self._load(state) or self._failure
         except Exception as error:  # an env in another state may well refuse the old actions
             self._failure = f"restoring it raised {located(error)}"
+            with suppress(Exception):  # its new episode should still be at the right level
+                self._repeat(calls, steps_ago=0)
 
     def settle(self, state: State, spare_seed: int) -> tuple[bool, str | None]:
         """Returns whether a new episode had to begin, and what is not as it was."""
@@ -200,23 +205,32 @@ class ResumableEnv(CheckedEnv):
                 self.reset()
         return checksum({"results": results})
 
-    def _replay(self, state: State) -> str | None:
+    def _replay(self, state: State, calls: deque[tuple[int, State]]) -> str | None:
         if state["actions"] is None:
             return f"it had more than {MOST_REPLAYED:,} steps to replay"
-        origin = state["origin"]
+        origin, actions = state["origin"], state["actions"].reshape(-1, self.spaces.actions.size)
+        self._repeat(calls, steps_ago=len(actions) + 1)
         if origin["seed"] is None:
             self._set_origin(origin)
         if origin["seed"] is None or origin["seed"] != self.log.seed:  # or it just was
             self.log.clear()
             self.reset(origin["seed"])
         returns = []
-        for action in state["actions"].reshape(-1, self.spaces.actions.size):
+        for taken, action in enumerate(actions):
+            self._repeat(calls, steps_ago=len(actions) - taken)
             if self.step(action)[2]:
                 returns.append(self._return)
                 self.reset()
+        self._repeat(calls, steps_ago=0)
         if returns != state.get("returns", returns) or not self._has_seen(state["seen"]):
             return "replaying its actions did not lead to the saved observation and rewards"
+        self._set_seen(state["seen"])
         return None
+
+    def _repeat(self, calls: deque[tuple[int, State]], steps_ago: int) -> None:
+        """Makes, and removes, the callbacks' calls that are at least that old."""
+        while calls and calls[0][0] >= steps_ago:
+            self.call(Call(**calls.popleft()[1]))
 
     def _load(self, state: State) -> str | None:
         states = [*state.get("inner", []), state["own"]]
@@ -235,15 +249,19 @@ class ResumableEnv(CheckedEnv):
 
     def _seen(self) -> State:
         seen = {"frames": self._frames, "obs": self.obs, "mask": self.mask, "episode": self.episode}
-        return seen | {"generator": self._generator_state()}
+        seen |= {"generator": self._generator_state()}
+        return seen | {"info": self._tally.state_dict()} if self._tally else seen
 
     def _has_seen(self, seen: State) -> bool:
-        return checksum(self._seen()) == checksum(seen)
+        """The values of `info` do not count, since they may be readings of a clock."""
+        return checksum(self._seen() | {"info": None}) == checksum(seen | {"info": None})
 
     def _set_seen(self, seen: State) -> None:
         self._frames, self.obs, self.mask = seen["frames"], seen["obs"], seen["mask"]
         self._return, self._length, self._success = seen["episode"]
         self._set_generator_state(seen["generator"])
+        if self._tally:
+            self._tally.load_state_dict(seen["info"])
 
     def _origin(self) -> State:
         """All that an unseeded reset may draw from."""

@@ -18,6 +18,25 @@ class Spaces:
     mask: MaskSource | None = None
     table: TableEncoding | None = None
 
+    def misfit(self, other: "Spaces") -> str | None:
+        """Why a policy for these spaces cannot act in an env with the `other` ones, if so."""
+        if self.table != other.table:
+            return (
+                "each table is scaled by its own rows. To score the policy on other rows, pass "
+                "them to policy.act_batch"
+            )
+        if self.actions != other.actions:
+            own = self.actions
+            return f"the policy's actions are {own.kind}, from {own.low} to {own.high}"
+        if self.mask != other.mask:
+            return f"its mask is {other.mask or 'missing'}, and the run's was {self.mask or 'off'}"
+        if self.observations.stack != other.observations.stack:
+            return f"the policy takes env.frame_stack={self.observations.stack}"
+        if self.observations != other.observations:
+            entries = (f"an {e.label} of shape {tuple(e.shape)}" for e in self.observations.entries)
+            return f"the policy was trained on another space, with {' and '.join(entries)}"
+        return None
+
     def to_dict(self) -> State:
         return asdict(self)
 

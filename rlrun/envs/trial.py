@@ -12,7 +12,9 @@ import numpy as np
 from rlrun.core.seeding import derive_seed, stream
 from rlrun.envs.actions import Actions
 from rlrun.envs.batch import Envs
-from rlrun.envs.checked import CheckedEnv, Episode
+from rlrun.envs.checked import CheckedEnv
+from rlrun.envs.episode import Episode
+from rlrun.envs.info import OfferedKeys
 from rlrun.envs.inspection import EnvInfo
 from rlrun.errors import RunError
 
@@ -58,6 +60,10 @@ def try_env(info: EnvInfo, seed: int) -> Trial:
         trial.warnings.append(
             f"No episode ended in {trial.steps:,} random steps, and there is no step limit. "
             "If an episode can go on without end, set env.max_episode_steps."
+        )
+    if trial.episodes:
+        trial.warnings += OfferedKeys(trial.episodes).warnings(
+            info.recipe.reductions, len(trial.episodes)
         )
     return trial
 

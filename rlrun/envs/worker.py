@@ -13,8 +13,10 @@ import numpy as np
 
 from rlrun.core.state import State
 from rlrun.envs.batch import Step
+from rlrun.envs.calls import Call
 from rlrun.envs.channel import memory_of, receive, send, send_raw
 from rlrun.envs.local import LocalEnvs
+from rlrun.envs.parcel import pack, unpack, unpack_ingredients
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError, RunError
@@ -24,6 +26,7 @@ from rlrun.isolation.sandbox import lingering
 
 def _serve(connection: Connection) -> None:
     order = receive(connection)
+    unpack_ingredients(order["ingredients"])
     recipe, spaces = Recipe(**order["recipe"]), Spaces.from_dict(order["spaces"])
     with contextlib.closing(LocalEnvs(recipe, spaces, order["seed"], order["indices"])) as envs:
         actions = np.zeros((len(envs.members), spaces.actions.size), spaces.actions.exact_type)
@@ -40,6 +43,10 @@ def _serve(connection: Connection) -> None:
                 send_raw(connection, envs.view.arrays(), note)
             elif "save" in order:
                 send(connection, {"states": envs.states()})
+            elif "call" in order:
+                _answer_call(connection, envs, unpack(order["call"]), order["restart"])
+            elif "changed" in order:
+                send(connection, {"changed": envs.changed_since_restored()})
             else:
                 _answer_step(connection, envs, envs.step(actions))
 
@@ -47,12 +54,28 @@ def _serve(connection: Connection) -> None:
 def _answer_step(connection: Connection, envs: LocalEnvs, step: Step) -> None:
     note: State = {}
     if step.episodes:
-        note["episodes"] = step.episodes
+        note["episodes"] = [episode.to_state() for episode in step.episodes]
     if step.valid is not None:
         note["valid"] = step.valid.tolist()
     if regrets := envs.regrets():
         note["regrets"] = regrets
     send_raw(connection, [*envs.view.arrays(), *step.arrays()], note)
+
+
+def _answer_call(connection: Connection, envs: LocalEnvs, call: Call, restart: bool) -> None:
+    """The worker lives on after a failure, since the callback may expect one."""
+    try:
+        results = pack(envs.call(call, restart), f"The result of {call.name}")
+    except Exception as error:
+        send(connection, _describe(error))
+    else:
+        send(connection, {"results": results, "view": envs.view.arrays()})
+
+
+def _describe(error: Exception) -> State:
+    is_explained = isinstance(error, RunError | ConfigError)
+    text = str(error) if is_explained else "".join(traceback.format_exception(error)).strip()
+    return {"error": text, "is_config": isinstance(error, ConfigError)}
 
 
 def _exit_with(parent: int) -> None:
@@ -71,10 +94,8 @@ def main() -> None:
         with handling_signals(lambda *_: None), hiding_arguments([]), lingering():
             _serve(connection)
     except Exception as error:
-        explained = isinstance(error, RunError | ConfigError)
         with contextlib.suppress(OSError):
-            text = str(error) if explained else traceback.format_exc().strip()
-            send(connection, {"error": text, "is_config": isinstance(error, ConfigError)})
+            send(connection, _describe(error))
 
 
 if __name__ == "__main__":

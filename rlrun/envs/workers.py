@@ -11,13 +11,16 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from multiprocessing.connection import Connection
+from typing import Any
 
 import numpy as np
 
 from rlrun.core.state import State
 from rlrun.envs.batch import Step, View
+from rlrun.envs.calls import Call
 from rlrun.envs.channel import memory_of, receive, send, send_raw
-from rlrun.envs.checked import Episode
+from rlrun.envs.episode import Episode
+from rlrun.envs.parcel import pack, pack_ingredients, unpack
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError, RunError
@@ -106,7 +109,8 @@ class WorkerEnvs:
         self._action_type = spaces.actions.exact_type
         self.view = View.zeros(spaces, n_envs)
         self.latest = Step.zeros(spaces, n_envs)
-        order = {"recipe": asdict(recipe), "spaces": spaces.to_dict(), "seed": seed}
+        order: State = {"recipe": asdict(recipe), "spaces": spaces.to_dict(), "seed": seed}
+        order["ingredients"] = pack_ingredients(recipe)
         try:
             for number, share in enumerate(np.array_split(range(n_envs), recipe.workers)):
                 worker = _Worker(number, share.tolist(), recipe.id, self.view, self.latest)
@@ -127,13 +131,31 @@ class WorkerEnvs:
         regrets, valid = [], None
         for worker in self._workers:
             note = worker.answer(self._timeout, worker.step_memory)
-            episodes += [Episode(*episode) for episode in note.get("episodes", ())]
+            episodes += map(Episode.from_state, note.get("episodes", ()))
             regrets += note.get("regrets", [])
             if "valid" in note:
                 valid = np.ones(len(actions), bool) if valid is None else valid
                 valid[worker.rows] = note["valid"]
         self._regrets = regrets
         return Step(*self.latest[:4], episodes, valid)
+
+    def call(self, call: Call, restart: bool) -> list[Any]:
+        parcel = pack(call, f"An argument of {call.name}")
+        results, failure = [], None
+        for worker in self._workers:
+            worker.ask({"call": parcel, "restart": restart})
+        for worker in self._workers:
+            try:
+                answer = worker.answer(self._timeout)
+            except (ConfigError, RunError) as error:  # the others' answers must still be read
+                failure = failure or error
+                continue
+            results += unpack(answer["results"])
+            for ours, theirs in zip(self.view.arrays(), answer["view"], strict=True):
+                ours[worker.rows] = theirs
+        if failure:
+            raise failure
+        return results
 
     def shielding_generators(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()  # they share no process with an evaluation env
@@ -157,7 +179,10 @@ class WorkerEnvs:
         return [(began, why) for answer in answers for began, why in answer["results"]]
 
     def changed_since_restored(self) -> list[str]:
-        return []  # no callback can reach them
+        for worker in self._workers:
+            worker.ask({"changed": True})
+        answers = [worker.answer(self._timeout) for worker in self._workers]
+        return [name for answer in answers for name in answer["changed"]]
 
     def close(self) -> None:
         for worker in self._workers:

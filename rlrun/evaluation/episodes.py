@@ -11,7 +11,9 @@ import numpy as np
 from rlrun.core.schedules import Schedule
 from rlrun.core.seeding import derive_seed
 from rlrun.envs.batch import View
-from rlrun.envs.checked import CheckedEnv, Episode, Row
+from rlrun.envs.checked import CheckedEnv, Row
+from rlrun.envs.episode import Episode
+from rlrun.envs.info import OfferedKeys
 from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import RunError
@@ -75,7 +77,7 @@ class PythonRunner:
         self, recipe: Recipe, policy: Policy, seed: int, render_mode: str | None = None
     ) -> None:
         self.policy, self._id = policy, recipe.id
-        self._env = CheckedEnv(
+        self.env = CheckedEnv(
             recipe, policy.spaces, derive_seed(seed, "evaluation env"), render_mode
         )
         self._view = View.zeros(policy.spaces, 1)
@@ -83,7 +85,7 @@ class PythonRunner:
     def play(
         self, seed: int, exploration: Exploration, settings: EvalSettings, poll: Callable[[], None]
     ) -> tuple[Episode, bool]:
-        env, row = self._env, Row(*self._view, 0)
+        env, row = self.env, Row(*self._view, 0)
         choose = self._chooser(exploration, settings)
         decode_each = self.policy.spaces.actions.decode_each
         if self.policy.has_users_code:
@@ -101,10 +103,12 @@ class PythonRunner:
                     return env.episode, True
         except RunError as error:
             raise RunError(f"The evaluation env of {self._id}: {error}.") from None
-        return env.episode if env.episode.length else Episode(math.nan, 0), False
+        if (episode := env.episode).length:
+            return episode, False
+        return Episode(math.nan, 0).with_info(episode.info, episode.offered), False
 
     def close(self) -> None:
-        self._env.close()
+        self.env.close()
 
     def _chooser(self, exploration: Exploration, settings: EvalSettings) -> Chooser:
         view = self._view if settings.use_masking else View(self._view.obs, None)
@@ -136,4 +140,7 @@ def evaluate(
     rewards, lengths, flags = zip(*played, strict=True)
     reported = any(flag is not None for flag in flags)
     successes = np.array([bool(flag) for flag in flags]) if reported else None
-    return Evaluation(np.array(rewards), np.array(lengths), successes, capped)
+    info = {key: np.array([each.info[key] for each in played]) for key in played[0].info}
+    return Evaluation(
+        np.array(rewards), np.array(lengths), successes, capped, info, OfferedKeys(played)
+    )

@@ -2,16 +2,26 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from rlrun.core.schedules import Schedule
 from rlrun.core.state import State
+from rlrun.envs.calls import COMPILED, Call
+from rlrun.envs.checked import CheckedEnv
 from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.interference import CannotCoexist
 from rlrun.errors import ConfigError
-from rlrun.evaluation.episodes import EpisodeRunner, EvalOptions, EvalSettings, evaluate
+from rlrun.evaluation.changes import EnvChanges
+from rlrun.evaluation.episodes import (
+    EpisodeRunner,
+    EvalOptions,
+    EvalSettings,
+    PythonRunner,
+    evaluate,
+)
 from rlrun.evaluation.history import History
 from rlrun.evaluation.video import Camera, filming
 from rlrun.evaluation.video_writer import ffmpeg
@@ -54,7 +64,9 @@ class Evaluator:
         self._shield = shield
         self._has_warned_of_cap = False
         self.history = History()
+        self.changes = EnvChanges()
         self.best: State | None = None
+        self._is_best_outdated = False  # it was scored on an env that has changed since
 
     def check_env(self) -> None:
         """Refuses an evaluation env that cannot be made beside the training envs."""
@@ -77,10 +89,20 @@ class Evaluator:
         else:
             self._best_path.unlink(missing_ok=True)
 
-    def play(self, step: int, poll: Callable[[], None]) -> Evaluation:
-        """Scores the policy, and changes nothing. `poll` may raise to abandon that."""
+    def call(self, call: Call, is_setup: bool) -> list[Any]:
+        """Makes a call on a new evaluation env, and on every later one."""
+        with self._runner() as runner:
+            results, has_changed = self.changes.add(_env_of(runner), call, is_setup)
+        self._is_best_outdated |= has_changed
+        return results
+
+    def play(self, step: int, poll: Callable[[], None], calls: Iterable[Call] = ()) -> Evaluation:
+        """Scores the policy, and changes nothing. `poll` may raise to abandon that, and `calls`
+        are for this one env."""
         settings = self._settings(step)
         with self._runner() as runner:
+            for call in calls:
+                _env_of(runner).call(call)
             result = evaluate(runner, self._seed, self._options.episodes, settings, poll)
         if result.capped and not self._has_warned_of_cap:
             self._has_warned_of_cap = True
@@ -90,14 +112,30 @@ class Evaluator:
     def record(self, step: int, result: Evaluation) -> bool:
         """Adds a result to the history. Returns whether it beats all earlier ones."""
         self.history.add(step, result)
-        highest = self.best["mean_reward"] if self.best else -math.inf
+        highest = -math.inf
+        if self.best and not self._is_best_outdated:
+            highest = self.best["mean_reward"]
         # Of two policies with a perfect score, the longer trained fails less on new episodes.
         if result.mean_reward >= highest:
             policy = self._policy.finite_state()
             best = {"step": step, "mean_reward": result.mean_reward, "policy": policy}
             write_checkpoint(self._best_path, best)
             self.best = best
+            self._is_best_outdated = False
         return result.mean_reward > highest
+
+    def confirm_best(self) -> bool:
+        """Whether the best policy still gets its score. If not, the next evaluation replaces it."""
+        if not self.best or self._is_best_outdated:
+            return True
+        present = self._policy.state_dict()
+        self._policy.load_state_dict(self.best["policy"])
+        try:
+            score = self.play(self.best["step"], lambda: None).mean_reward
+        finally:
+            self._policy.load_state_dict(present)
+        self._is_best_outdated = not math.isclose(score, self.best["mean_reward"], rel_tol=1e-6)
+        return not self._is_best_outdated
 
     def check_video(self) -> None:
         """Refuses a machine without ffmpeg, or an env that gives no picture."""
@@ -106,19 +144,29 @@ class Evaluator:
             self._shield(),
             closing(Camera(self._env.recipe, self._policy, self._seed, lambda *_: None)) as camera,
         ):
+            self.changes.repeat(camera.env)
             evaluate(camera, seed=0, episodes=1, settings=_ONE_STEP)
 
     def record_video(self, step: int, path: Path, episodes: int) -> None:
         """Films the first `episodes` of those that an evaluation at this step plays."""
         with self._shield(), filming(self._env.recipe, self._policy, self._seed, path) as camera:
+            self.changes.repeat(camera.env)
             evaluate(camera, self._seed, episodes, self._settings(step))
 
     def state_dict(self) -> State:
-        return {"history": self.history.arrays(), "best": self.best}
+        return {
+            "history": self.history.arrays(),
+            "best": self.best,
+            "is_best_outdated": self._is_best_outdated,
+            "changes": self.changes.state_dict(),
+        }
 
     def load_state_dict(self, state: State) -> None:
         self.history.load(state["history"])
         self.best = state["best"]
+        self._is_best_outdated = state.get("is_best_outdated", False)
+        if "changes" in state:
+            self.changes.load_state_dict(state["changes"])
 
     def _settings(self, step: int) -> EvalSettings:
         epsilon = self._training_epsilon(step)
@@ -128,4 +176,12 @@ class Evaluator:
     def _runner(self) -> Iterator[EpisodeRunner]:
         render_mode = "human" if self._options.render else None
         with self._shield(), closing(self._make_runner(render_mode)) as runner:
+            if isinstance(runner, PythonRunner):
+                self.changes.repeat(runner.env)
             yield runner
+
+
+def _env_of(runner: EpisodeRunner) -> CheckedEnv:
+    if not isinstance(runner, PythonRunner):
+        raise ConfigError(COMPILED)
+    return runner.env

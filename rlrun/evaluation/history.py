@@ -8,6 +8,8 @@ from rlrun.errors import warn_once
 from rlrun.experience.evaluation import Evaluation
 from rlrun.runs.files import replacing
 
+_INFO = "info/"  # begins the name of an array for one of `env.info_keys`
+
 
 class History:
     """The result of each evaluation, and the step at which it was played."""
@@ -53,10 +55,16 @@ class History:
         if any(row is not None for row in flags):
             failures = np.zeros(arrays["results"].shape[1], bool)
             arrays["successes"] = np.array([failures if row is None else row for row in flags])
+        for key in self._results[0].info if self._results else ():
+            arrays[f"{_INFO}{key}"] = np.array([result.info[key] for result in self._results])
         return arrays
 
     def load(self, arrays: dict[str, np.ndarray]) -> None:
         self.steps = arrays["timesteps"].tolist()
         successes = arrays.get("successes", [None] * len(self.steps))
         rows = zip(arrays["results"], arrays["ep_lengths"], successes, strict=True)
-        self._results = [Evaluation(*row, capped=0) for row in rows]
+        info = {n.removeprefix(_INFO): rows for n, rows in arrays.items() if n.startswith(_INFO)}
+        self._results = [
+            Evaluation(*row, capped=0, info={key: values[at] for key, values in info.items()})
+            for at, row in enumerate(rows)
+        ]

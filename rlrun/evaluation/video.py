@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from rlrun.envs.atari import steps_a_second
-from rlrun.envs.checked import Episode
+from rlrun.envs.episode import Episode
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError, RunError
 from rlrun.evaluation.episodes import EvalSettings, PythonRunner
@@ -44,9 +44,9 @@ class Camera(PythonRunner):
         self._shape: tuple[int, ...] | None = None
         self._scale = 255
         self.is_blank = True  # whether each frame so far has been of one colour
-        declared = self._env.env.metadata.get("render_fps")
-        self._fps = float(steps_a_second(self._env.env) or declared or _USUAL_FPS)
-        if hasattr(self._env.env.unwrapped, "mujoco_renderer") and not has_display():
+        declared = self.env.env.metadata.get("render_fps")
+        self._fps = float(steps_a_second(self.env.env) or declared or _USUAL_FPS)
+        if hasattr(self.env.env.unwrapped, "mujoco_renderer") and not has_display():
             _choose_offscreen_gl()
 
     def play(
@@ -61,7 +61,7 @@ class Camera(PythonRunner):
         return result
 
     def _shoot(self) -> None:
-        frame = self._env.render()
+        frame = self.env.render()
         if not (isinstance(frame, np.ndarray) and frame.ndim == 3 and frame.shape[2] in (3, 4)):
             raise ConfigError(
                 f"{self._id} gives no picture. With render_mode='rgb_array', its render() must "

@@ -253,7 +253,7 @@ class Inventory:
                 name = f"{self._name}({variable})"
                 self.holders[name] = cell
                 self._waiting.append((cell, name, _contents_of_cell(cell)))
-        module = sys.modules.get(namespace.get("__name__", ""))
+        module = kinds.home_of(function)
         if module is None or kinds.is_stateless_library(module):
             return of_primitives(function.__qualname__)
 

@@ -45,10 +45,29 @@ PRIMITIVES = frozenset({type(None), bool, int, float, complex, str, bytes})
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # bits of `type.__flags__`
 
 
+class _Globals:
+    """Stands in for the module of a function that cloudpickle has brought with its own globals."""
+
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self.__dict__ = namespace
+
+
+_STAND_INS: dict[int, _Globals] = {}  # each holds its namespace, so that the key stays its address
+
+
+def home_of(function: types.FunctionType) -> Any:
+    """The module whose variables a function sees, if it has one."""
+    namespace = function.__globals__
+    module = sys.modules.get(namespace.get("__name__", ""))
+    is_sent = "__package__" in namespace and "__spec__" not in namespace
+    if not is_sent or (module and vars(module) is namespace):
+        return module
+    return _STAND_INS.setdefault(id(namespace), _Globals(namespace))
+
+
 def package_of(thing: Any) -> str:
-    module = (
-        thing.__name__ if isinstance(thing, types.ModuleType) else getattr(thing, "__module__", "")
-    )
+    is_module = isinstance(thing, types.ModuleType | _Globals)
+    module = thing.__name__ if is_module else getattr(thing, "__module__", "")
     return str(module or "builtins").partition(".")[0]
 
 
@@ -127,8 +146,10 @@ def attributes_of(thing: Any) -> dict[str, Any]:
 
 
 def contents_of_library_object(value: Any) -> Any:
-    """What an object of torch, pandas or MuJoCo holds, without its caches. None for any other."""
+    """What an object of rlrun, torch, pandas or MuJoCo holds, without its caches. Else None."""
     names = {full_name(base) for base in type(value).__mro__}
+    if "rlrun.policy.Policy" in names:
+        return [value.get_weights(), value._rng]
     if "torch.Tensor" in names:
         return value.detach().cpu().double().numpy()
     if "pandas.core.generic.NDFrame" in names:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rlrun.core.state import State
 from rlrun.envs.batch import Envs, Step
-from rlrun.envs.checked import Episode
+from rlrun.envs.episode import Episode
 from rlrun.errors import Abandoned, located
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.exploration import Exploration

@@ -1,9 +1,11 @@
 """The scores of a policy's evaluation episodes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+
+from rlrun.envs.info import OfferedKeys, mean_of_given
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,8 @@ class Evaluation:
     lengths: np.ndarray
     successes: np.ndarray | None  # None if the env never gave info["is_success"]
     capped: int  # episodes that the step cap had to end
+    info: dict[str, np.ndarray] = field(default_factory=dict)  # for each of `env.info_keys`
+    offered: OfferedKeys = field(default_factory=OfferedKeys, repr=False, compare=False)
 
     @property
     def mean_reward(self) -> float:
@@ -37,6 +41,7 @@ class Evaluation:
         )
 
     def summary(self) -> dict[str, float]:
+        """The figures that a run logs under `eval/`."""
         figures = {
             "mean_reward": self.mean_reward,
             "std_reward": float(self._counted.std()) if len(self._counted) else math.nan,
@@ -45,4 +50,7 @@ class Evaluation:
         }
         if self.successes is not None:
             figures["success_rate"] = float(self.successes.mean())
+        for key in filter(self.offered.has, self.info):
+            if not math.isnan(mean := mean_of_given(self.info[key].tolist())):
+                figures[f"info/{key}"] = mean
         return figures

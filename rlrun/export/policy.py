@@ -44,7 +44,9 @@ def to_onnx(saved: Saved) -> onnx.ModelProto:
         )
     graph.output("action", ends.decode(graph, action, actions), actions.dtype, actions.shape)
     config = saved.config
-    return graph.model({"algo": config.algo["name"], "env": config.env.id, "step": str(saved.step)})
+    facts = {"algo": config.algo["name"], "env": config.env.id}
+    facts |= {"checkpoint": saved.checkpoint, "step": str(saved.step)} if saved.checkpoint else {}
+    return graph.model(facts)
 
 
 def _traced_action(

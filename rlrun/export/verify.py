@@ -12,21 +12,24 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from rlrun.assemble.loading import Saved, same_env
+from rlrun.assemble.loading import Saved
 from rlrun.core.seeding import stream
 from rlrun.envs.batch import View
 from rlrun.envs.checked import CheckedEnv
 from rlrun.envs.observations import Obs
+from rlrun.envs.recipe import Recipe
 from rlrun.errors import RunError
 from rlrun.export.spaces import input_name, input_type
 
-_OBSERVATIONS, _LONGEST_EPISODE, _BATCH = 512, 128, 32
+OBSERVATIONS = 512
+
+_LONGEST_EPISODE, _BATCH = 128, 32
 _RANDOM_SHARE = 0.3  # of the steps, so that it also meets states that the policy avoids
 _TOLERANCE = 1e-4
 
 
-def verify(path: Path, saved: Saved) -> int:
-    """Returns how many observations agreed, which is all of them."""
+def verify(path: Path, saved: Saved, recipe: Recipe) -> None:
+    """Raises `RunError` unless the two agree on every observation."""
     model, actions = onnx.load_model_from_string(path.read_bytes()), saved.policy.spaces.actions
     if not actions.continuous:  # two choices may be so close that rounding decides
         model.graph.output.append(onnx.ValueInfoProto(name="scores"))
@@ -34,7 +37,7 @@ def verify(path: Path, saved: Saved) -> int:
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
 
-    samples = list(_play(saved))
+    samples = list(_play(saved, recipe))
     for start, stop in [(0, 1), *((at, at + _BATCH) for at in range(1, len(samples), _BATCH))]:
         inputs, expected = zip(*samples[start:stop], strict=True)
         batch = {name: np.stack([each[name] for each in inputs]) for name in inputs[0]}
@@ -46,7 +49,6 @@ def verify(path: Path, saved: Saved) -> int:
                     "nothing was written. A network or learner of your own must act by its "
                     "traced operations alone."
                 )
-    return len(samples)
 
 
 def _agree(saved: Saved, wanted: np.ndarray, found: np.ndarray, scores: Any = None) -> bool:
@@ -64,14 +66,13 @@ def _resolution(dtype: str) -> float:
     return float(np.finfo(dtype).resolution) if dtype.startswith("float") else 0.0
 
 
-def _play(saved: Saved) -> Iterator[tuple[dict[str, np.ndarray], Any]]:
+def _play(saved: Saved, recipe: Recipe) -> Iterator[tuple[dict[str, np.ndarray], Any]]:
     """The graph's inputs, and the action that `policy.act` gives for the same raw observation."""
-    recipe = same_env(saved).recipe
     policy, rng = saved.policy, stream(saved.config.seed, "export")
     observations = policy.spaces.observations
     with closing(_RawEnv(recipe, policy.spaces, saved.config.seed)) as env:
         ended = True
-        for count in range(_OBSERVATIONS):
+        for count in range(OBSERVATIONS):
             if ended or count % _LONGEST_EPISODE == 0:
                 env.reset(int(rng.integers(2**31)))
             yield (

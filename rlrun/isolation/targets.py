@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from rlrun.core.arguments import type_hints
-from rlrun.core.values import from_text, only_in_its_process, with_tuples
+from rlrun.core.values import from_text, is_tagged, only_in_its_process, tagged_in, with_tuples
 from rlrun.errors import ConfigError, RunError, nearest, suggest
 from rlrun.isolation.sandbox import Sandbox, is_inside_a_sandbox
 
@@ -28,6 +28,8 @@ CODE_COPY = "RLRUN_CODE_COPY"
 where the originals are missing or have changed."""
 
 _IN_MEMORY, USER_FILE = "<python ", "_rlrun_user_"
+_OF_MAIN = f"{_IN_MEMORY}class "  # one at the top of a script or a notebook
+NAMELESS = "factory"
 _OBJECTS: dict[str, ModuleType] = {}
 _FOLDER_AFTER_IMPORT: dict[str, str] = {}  # of each module that called os.chdir
 
@@ -93,11 +95,18 @@ def target_of(thing: Any) -> str:
     if path := import_path_of(thing):
         return path
     name = getattr(getattr(thing, "func", thing), "__name__", "")
-    name = name if name.isidentifier() else "factory"
+    name = name if name.isidentifier() else NAMELESS
     known = (key for key, home in _OBJECTS.items() if getattr(home, name, None) == thing)
-    where = next(known, f"{_IN_MEMORY}{secrets.token_hex(4)}>")
+    start = _OF_MAIN if _class_in_main(name) is thing else _IN_MEMORY
+    target = f"{next(known, f'{start}{secrets.token_hex(4)}>')}:{name}"
+    keep_as(target, thing)
+    return target
+
+
+def keep_as(target: str, thing: Any) -> None:
+    """Has `locate` find `thing` under a name that `target_of` gave it, here or in a parent."""
+    where, name = split_target(target)
     setattr(_OBJECTS.setdefault(where, ModuleType(where)), name, thing)
-    return f"{where}:{name}"
 
 
 def is_ours(thing: Any) -> bool:
@@ -110,12 +119,19 @@ def is_in_memory(target: str) -> bool:
     return target.startswith(_IN_MEMORY)
 
 
+def is_process_only(value: Any) -> bool:
+    """Whether a value in a config stands for code or data that only one process has had."""
+    return isinstance(value, str) and (
+        any(tagged_in(value, "object")) or (is_in_memory(value) and not is_tagged(value))
+    )
+
+
 def locate(target: str) -> Any:
     """The object that a `_target_` names."""
     where, name = split_target(target)
     if not where or not name or (name == "py" and ":" not in target):
         raise ConfigError(f"Cannot find {target!r}. Write module.Name or path/to/file.py:Name.")
-    module = import_source(where)
+    module = import_source(where, name)
     found = getattr(module, name, None)
     if not callable(found):
         names = [n for n, v in vars(module).items() if callable(v) and not n.startswith("_")]
@@ -123,14 +139,17 @@ def locate(target: str) -> Any:
     return found
 
 
-def import_source(where: str) -> ModuleType:
+def import_source(where: str, name: str = "") -> ModuleType:
     """Imports a module by its name or its file, in a sandbox.
 
-    A module that changes the working directory does so for the user's code alone.
+    A module that changes the working directory does so for the user's code alone. `name` is what
+    is wanted from it: a class of an earlier script or notebook is looked for in the present one.
     """
     if is_in_memory(where):
+        if where not in _OBJECTS and where.startswith(_OF_MAIN) and (kind := _class_in_main(name)):
+            keep_as(f"{where}:{name}", kind)
         if where not in _OBJECTS:
-            raise only_in_its_process("a Python object")
+            raise only_in_its_process(f"the class {name}" if where.startswith(_OF_MAIN) else "code")
         return _OBJECTS[where]
     if where.startswith("rlrun."):
         return _import_module(where)
@@ -162,6 +181,11 @@ def copy_of(path: Path) -> Path:
     """A sweep's copy of one of the user's files, or else the file itself."""
     mirror = os.environ.get(CODE_COPY)
     return twin if mirror and (twin := Path(mirror, *path.parts[1:])).exists() else path
+
+
+def _class_in_main(name: str) -> type | None:
+    found = getattr(sys.modules["__main__"], name, None)
+    return found if isinstance(found, type) and found.__module__ == "__main__" else None
 
 
 def _import_module(name: str) -> ModuleType:

@@ -31,6 +31,9 @@ class Logger:
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         """Called at most once for each step, in rising order."""
 
+    def log_video(self, step: int, path: Path) -> None:
+        """A callback has filmed the policy. This comes before the `log` of that step."""
+
     def flush(self) -> None:
         """A checkpoint is about to be written, and a resume will not repeat the rows so far."""
 

@@ -1,13 +1,18 @@
-"""A progress bar on a terminal, and plain lines anywhere else."""
+"""A progress bar on a terminal or in a notebook, and plain lines anywhere else."""
 
 import contextlib
 import time
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
+from rlrun.core.text import visible
 from rlrun.loggers.base import Logger, RunInfo
+
+if TYPE_CHECKING:
+    from rlrun.loggers.notebook import NotebookBar
 
 _SCORES = {
     "rollout/ep_rew_mean": "train",
@@ -18,14 +23,19 @@ _SECONDS_BETWEEN_LINES = 5.0
 
 
 class ConsoleLogger(Logger):
-    """Shows progress in the terminal."""
+    """Shows progress to the user."""
 
     def start(self, run: RunInfo) -> None:
         self._total, self._printed_at = run.total_steps, time.monotonic()
         self._latest: dict[str, float] = {}
         self._bar: Progress | None = None
         console = Console()
-        if console.is_interactive:
+        self._cell: NotebookBar | None = None
+        if console.is_jupyter:
+            from rlrun.loggers import notebook
+
+            self._cell = notebook.NotebookBar(max(run.logged_step, 0), run.total_steps)
+        elif console.is_interactive:
             self._bar = Progress(
                 BarColumn(bar_width=None),
                 TextColumn("{task.completed:,}/{task.total:,}"),
@@ -46,9 +56,11 @@ class ConsoleLogger(Logger):
         scores = [
             f"{n} {self._latest[tag]:.5g}" for tag, n in _SCORES.items() if tag in self._latest
         ]
-        text = "  ".join(rate + scores)
+        text = "  ".join(rate + scores + self._info())
         waited = time.monotonic() - self._printed_at >= _SECONDS_BETWEEN_LINES
-        if self._bar:
+        if self._cell:
+            self._cell.update(step, text)
+        elif self._bar:
             self._bar.start()
             self._bar.update(self._task, completed=step, description=text)
         elif waited or "eval/mean_reward" in metrics or step >= self._total:
@@ -56,9 +68,21 @@ class ConsoleLogger(Logger):
             with contextlib.suppress(BrokenPipeError):  # `| head` must not cost a run
                 print(f"step {step:,}/{self._total:,}  {text}", flush=True)
 
+    def _info(self) -> list[str]:
+        """Each of `env.info_keys`, from training if it has given the key, or else evaluation."""
+        values = {
+            tag.removeprefix(prefix): value
+            for prefix in ("eval/info/", "rollout/info/")
+            for tag, value in self._latest.items()
+            if tag.startswith(prefix)
+        }
+        return [f"{visible(key)} {value:.5g}" for key, value in values.items()]
+
     def close(self, status: str) -> None:
         self.hide()
 
     def hide(self) -> None:
+        if self._cell:
+            self._cell.show()
         if self._bar:
             self._bar.stop()

@@ -1,30 +1,42 @@
 """`monitor.csv`: a row for each training episode, in Stable-Baselines3's Monitor format."""
 
+import csv
+import io
 import json
+import math
 import re
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
-from rlrun.envs.checked import Episode
+from rlrun.core.text import as_cell
+from rlrun.envs.episode import Episode
 from rlrun.loggers.files import append_to, lines_of, rewrite
 
 _MOST_WAITING = 1000  # lines
+_COLUMNS = ("r", "l", "t")
 
 
 class Monitor:
     """Writes monitor.csv, with a row for each training episode."""
 
-    def __init__(self, directory: Path, env_id: str, n_episodes: int) -> None:
+    def __init__(
+        self, directory: Path, env_id: str, n_episodes: int, info_keys: Sequence[str] = ()
+    ) -> None:
         """A resumed run keeps the `n_episodes` that its checkpoint knows."""
         self._path, self._env_id, self._started = directory / "monitor.csv", env_id, time.time()
+        self._info_keys = info_keys
         self._lines: list[str] = []
         rewrite(self._path, self._cut_back, n_episodes)
 
     def add(self, episodes: list[Episode]) -> bool:
         """Returns whether it is time to flush."""
         seconds = time.time() - self._started
-        for reward, length, _ in episodes:
-            self._lines.append(f"{reward:.12g},{length},{seconds:.6f}\n")
+        for episode in episodes:
+            line = f"{episode.reward:.12g},{episode.length},{seconds:.6f}"
+            for value in map(episode.info.__getitem__, self._info_keys):
+                line += "," if math.isnan(value) else f",{value:.12g}"
+            self._lines.append(line + "\n")
         return len(self._lines) > _MOST_WAITING
 
     def flush(self) -> None:
@@ -34,7 +46,10 @@ class Monitor:
                 file.writelines(lines if file.tell() else [self._header(), *lines])
 
     def _header(self) -> str:
-        return f"#{json.dumps({'t_start': self._started, 'env_id': self._env_id})}\nr,l,t\n"
+        names = [as_cell(f"info/{key}" if key in _COLUMNS else key) for key in self._info_keys]
+        csv.writer(columns := io.StringIO(), lineterminator="\n").writerow([*_COLUMNS, *names])
+        first = json.dumps({"t_start": self._started, "env_id": self._env_id})
+        return f"#{first}\n{columns.getvalue()}"
 
     def _cut_back(self, content: bytes, n_episodes: int) -> tuple[bytes, bool]:
         lines, rest = lines_of(content if n_episodes else b"")
@@ -46,7 +61,8 @@ class Monitor:
             row.replace(",", ".").replace(";", ",") if ";" in row else row
             for row in lines[2 : 2 + n_episodes]
         ]
-        sound = [f"{row}\n" for row in rows if re.fullmatch(r"[-+.\deE]+,\d+,[-+.\deE]+", row)]
+        pattern = r"[-+.\deE]+,\d+,[-+.\deE]+" + r",[-+.\deEinf]*" * len(self._info_keys)
+        sound = [f"{row}\n" for row in rows if re.fullmatch(pattern, row)]
         has_lost_its_rows = lines and not rows
         is_sound = len(sound) == len(rows) and not has_lost_its_rows
         return "".join([self._header(), *sound]).encode(), is_sound

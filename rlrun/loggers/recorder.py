@@ -9,11 +9,12 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from rlrun.core.state import State
-from rlrun.envs.checked import Episode
+from rlrun.envs.episode import Episode
 from rlrun.errors import Abandoned, located
 from rlrun.loggers.base import STEP, Logger, RunInfo
 from rlrun.loggers.console import ConsoleLogger
 from rlrun.loggers.files import cut_back_logs
+from rlrun.loggers.info import InfoWatch
 from rlrun.loggers.monitor import Monitor
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ class Outlet(NamedTuple):
 class Recorder:
     """Once training has begun, a logger or a log file that fails costs a warning and no more."""
 
-    def __init__(self, outlets: Iterable[Outlet]) -> None:
+    def __init__(self, outlets: Iterable[Outlet], info_keys: Iterable[str] = ()) -> None:
         self._outlets = list(outlets)
         self._started: list[Outlet] = []
         self._failed: set[str] = set()
@@ -40,6 +41,7 @@ class Recorder:
         self._recent: deque[Episode] = deque(maxlen=_WINDOW)
         self._row: dict[str, float] = {}
         self._written_at = -1
+        self.info = InfoWatch(info_keys)
         self.n_episodes = 0
         self.latest: dict[str, float] = {}  # of every tag so far
 
@@ -47,7 +49,7 @@ class Recorder:
         run = RunInfo(directory, config, config["total_steps"], self._written_at)
         cut_back_logs(directory, self._written_at)
         with self._tolerating("Writing monitor.csv"):
-            self._monitor = Monitor(directory, config["env"]["id"], self.n_episodes)
+            self._monitor = Monitor(directory, config["env"]["id"], self.n_episodes, self.info.keys)
         for outlet in self._outlets:
             with outlet.sandbox if is_new else self._calling(outlet):
                 outlet.logger.start(run)
@@ -58,6 +60,8 @@ class Recorder:
             self._flush_monitor()
         self._recent.extend(episodes)
         self.n_episodes += len(episodes)
+        for episode in episodes if self.info.keys else ():
+            self.info.add(episode.offered)
 
     def rollout_metrics(self) -> dict[str, float]:
         if not self._recent:
@@ -68,7 +72,8 @@ class Recorder:
         }
         if any(episode.success is not None for episode in self._recent):
             metrics["rollout/success_rate"] = fmean(bool(e.success) for e in self._recent)
-        return metrics
+        means = self.info.means(self._recent)
+        return metrics | {f"rollout/info/{key}": mean for key, mean in means.items()}
 
     def add(self, metrics: Mapping[str, float]) -> None:
         self._row |= {str(tag): v if type(v) is int else float(v) for tag, v in metrics.items()}
@@ -84,6 +89,11 @@ class Recorder:
                     outlet.logger.log(step, dict(row))
             self._flush_monitor()
 
+    def add_video(self, step: int, path: Path) -> None:
+        for outlet in self._started:
+            with self._calling(outlet):
+                outlet.logger.log_video(step, path)
+
     def flush(self) -> None:
         self._flush_monitor()
         for outlet in self._started:
@@ -98,6 +108,8 @@ class Recorder:
                 outlet.logger.hide()
 
     def close(self, status: str) -> None:
+        if status in ("finished", "stopped"):
+            self.info.warn()
         self._flush_monitor()
         while self._started:
             outlet = self._started.pop()
@@ -107,7 +119,8 @@ class Recorder:
     def state_dict(self) -> State:
         return {
             "n_episodes": self.n_episodes,
-            "recent": list(self._recent),
+            "recent": [episode.to_state() for episode in self._recent],
+            "info": self.info.state_dict(),
             "row": self._row,
             "written_at": self._written_at,
         }
@@ -115,7 +128,9 @@ class Recorder:
     def load_state_dict(self, state: State) -> None:
         self.n_episodes, self._row = state["n_episodes"], state["row"]
         self._written_at = state["written_at"]
-        self._recent.extend(Episode(*episode) for episode in state["recent"])
+        self._recent.extend(map(Episode.from_state, state["recent"]))
+        if "info" in state:
+            self.info.load_state_dict(state["info"])
 
     def _flush_monitor(self) -> None:
         if self._monitor:

@@ -29,6 +29,8 @@ _FIELDS: dict[str, Any] = {
     "total_steps": int,
     "exact": bool,
     "resumes": list,
+    "objects": dict,
+    "eval_env_changes": list,
     "wall_seconds": int | float,
 }
 _OF_A_RESUME = {"step": int, "changes": dict}
@@ -153,3 +155,13 @@ def read_evaluations(folder: Path) -> tuple[np.ndarray, np.ndarray]:
     counted = ~np.isnan(results)  # an episode of a replayed log may have no row that counts
     with np.errstate(invalid="ignore"):
         return steps, np.where(counted, results, 0).sum(axis=1) / counted.sum(axis=1)
+
+
+def episodes_at(folder: Path, step: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rewards and lengths of the evaluation at `step`, or nothing if they cannot be read."""
+    try:
+        with np.load(folder / "evaluations.npz", allow_pickle=False) as file:
+            row = file["timesteps"].tolist().index(step)
+            return file["results"][row], file["ep_lengths"][row]
+    except (OSError, ValueError, LookupError, EOFError, BadZipFile):
+        return np.zeros(0), np.zeros(0)

@@ -1,6 +1,7 @@
 """Writing a file so that a crash leaves either the old one or the new one."""
 
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,3 +52,19 @@ def refuse_links(paths: Iterable[Path]) -> None:
 def sqlite_url(path: Path) -> str:
     """As a URI, so that a `?` or `%` in the path stays text."""
     return f"sqlite:///file:{quote(str(path))}?uri=true"
+
+
+def output_file(given: str | os.PathLike[str], stem: str, *endings: str) -> Path:
+    """A file that can be written, with one of the `endings`. In a folder, it is named `stem`."""
+    path = Path(given).expanduser()
+    path = path / f"{stem}{endings[0]}" if path.is_dir() or str(given).endswith("/") else path
+    if path.suffix.lower() not in endings:
+        raise ConfigError(f"{path} must end in {' or '.join(endings)}.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot write in {path.parent}: {error.strerror}. Name another file, as with --out."
+        ) from None
+    return path

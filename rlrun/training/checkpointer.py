@@ -11,6 +11,7 @@ from rlrun.core.state import State, check_storable, split
 from rlrun.errors import Abandoned, located
 from rlrun.training.components import Components, RunState
 from rlrun.training.dispatch import Dispatcher
+from rlrun.training.env_calls import EnvCalls
 
 log = logging.getLogger(__name__)
 
@@ -18,10 +19,13 @@ log = logging.getLogger(__name__)
 class Checkpointer:
     """Gathers and restores the state of the algorithm, buffer, envs, callbacks and logs."""
 
-    def __init__(self, parts: Components, state: RunState, dispatcher: Dispatcher) -> None:
+    def __init__(
+        self, parts: Components, state: RunState, dispatcher: Dispatcher, env_calls: EnvCalls
+    ) -> None:
         self._parts = parts
         self._state = state
         self._dispatcher = dispatcher
+        self._env_calls = env_calls
         self._gaps_told: set[str] = set()
         self.is_wanted = False  # a callback has asked for a checkpoint at this step
         self.seconds = 0.0  # that the latest one took
@@ -51,7 +55,7 @@ class Checkpointer:
         parts = self._parts
         envs = parts.collector.states()
         callbacks = {}
-        gaps = list(self._state.cut_short)
+        gaps = self._state.cut_short + (parts.evaluator.changes.gaps() if parts.evaluator else [])
         for name in parts.callbacks:
             try:
                 callbacks[name] = self._callback_state(name)
@@ -67,6 +71,7 @@ class Checkpointer:
             "buffer": parts.buffer.state_dict(),
             "exploration": parts.exploration.state_dict(),
             "envs": envs,
+            "env_calls": self._env_calls.history(),
             "evaluator": parts.evaluator and parts.evaluator.state_dict(),
             "callbacks": callbacks,
             "guards": {name: guard.state_dict() for name, guard in parts.callback_guards.items()},
@@ -100,7 +105,9 @@ class Checkpointer:
 
     def _restore_envs(self, saved: State) -> list[str]:
         parts = self._parts
-        results = parts.collector.restore(saved["envs"], saved["step"])
+        self._env_calls.load_history(calls := saved.get("env_calls", []))
+        states = [state | {"calls": calls} for state in saved["envs"]]
+        results = parts.collector.restore(states, saved["step"])
         restarted = np.array([has_restarted for has_restarted, _ in results])
         parts.buffer.cut_episodes(np.flatnonzero(restarted))
         parts.exploration.end_episodes(restarted)

@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from rlrun.callbacks.base import Context
+from rlrun.envs.calls import Call
 from rlrun.envs.local import LocalEnvs
 from rlrun.errors import ConfigError
 from rlrun.evaluation.evaluator import Evaluator
@@ -17,6 +18,7 @@ from rlrun.policy import Policy
 from rlrun.training.checkpointer import Checkpointer
 from rlrun.training.components import Components, RunState
 from rlrun.training.dispatch import Dispatcher
+from rlrun.training.env_calls import EnvCalls
 from rlrun.training.loop import TrainingLoop
 
 
@@ -30,12 +32,14 @@ class RunContext(Context):
         loop: TrainingLoop,
         dispatcher: Dispatcher,
         checkpointer: Checkpointer,
+        env_calls: EnvCalls,
     ) -> None:
         self._parts = parts
         self._state = state
         self._loop = loop
         self._dispatcher = dispatcher
         self._checkpointer = checkpointer
+        self._env_calls = env_calls
         self._is_evaluating = False
 
     @property
@@ -72,7 +76,7 @@ class RunContext(Context):
         if not isinstance(envs, LocalEnvs):
             raise ConfigError(
                 "A callback asked for the envs, which are compiled or in workers. "
-                "Set env.native=false and env.workers=0."
+                "Use run.call_envs, or set env.native=false and env.workers=0."
             )
         for member in envs.members.values():
             member.watch()  # the callback may change even an env that is well known
@@ -125,6 +129,19 @@ class RunContext(Context):
         finally:
             self._is_evaluating = False
 
+    def evaluate_with(self, attributes: Mapping[str, Any]) -> Evaluation:
+        calls = [Call.assignment(name, value) for name, value in attributes.items()]
+        with self._state.stopwatch.evaluating():
+            result = self._evaluator("evaluate_with").play(self.step, lambda: None, calls)
+        result.offered.add(self._parts.recorder.info.offered.faults)
+        return result
+
+    def call_envs(self, name: str, /, *args: Any, where: str = "train", **kwargs: Any) -> list[Any]:
+        return self._env_calls.make(Call(name, args, kwargs), where)
+
+    def set_env_attr(self, name: str, value: Any, where: str = "train") -> list[Any]:
+        return self._env_calls.make(Call.assignment(name, value), where)
+
     def check_video(self) -> None:
         self._evaluator("check_video").check_video()
 
@@ -133,6 +150,7 @@ class RunContext(Context):
         file.parent.mkdir(parents=True, exist_ok=True)
         with self._state.stopwatch.evaluating():
             evaluator.record_video(self.step, file, episodes)
+        self._parts.recorder.add_video(self.step, file)
 
     def _evaluate(self, evaluator: Evaluator) -> Evaluation:
         stopwatch, notify_all = self._state.stopwatch, self._dispatcher.notify_all
@@ -140,6 +158,9 @@ class RunContext(Context):
             notify_all("before_eval", self)
         with stopwatch.evaluating():
             result = evaluator.play(self.step, self._state.poll)
+        watch = self._parts.recorder.info
+        watch.add(result.offered.faults, len(result.rewards))
+        result.offered.add(watch.offered.faults)  # a sum that only training has met is 0 here
         with self._noting_a_gap():
             with stopwatch.evaluating():
                 is_new_best = evaluator.record(self.step, result)

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 from rlrun.algos.base import Metrics
 from rlrun.core.schedules import next_multiple
-from rlrun.envs.checked import Episode
+from rlrun.envs.episode import Episode
 from rlrun.errors import RunError
 from rlrun.isolation.targets import is_ours
 from rlrun.training.components import Components, RunState

@@ -9,7 +9,7 @@ from typing import Any
 
 from rlrun.core.schedules import crossings, next_multiple
 from rlrun.core.state import State
-from rlrun.envs.checked import Episode
+from rlrun.envs.episode import Episode
 from rlrun.errors import DISK_FAULTS, ConfigError, Interrupted, RunError
 from rlrun.isolation.sandbox import lingering
 from rlrun.runs.checkpoint import write_checkpoint
@@ -17,6 +17,7 @@ from rlrun.training.checkpointer import Checkpointer
 from rlrun.training.components import Components, RunState
 from rlrun.training.context import RunContext
 from rlrun.training.dispatch import Dispatcher
+from rlrun.training.env_calls import EnvCalls
 from rlrun.training.loop import TrainingLoop
 from rlrun.training.writer import RunHandle, RunWriter
 
@@ -35,8 +36,11 @@ class Run:
         self.state = state = RunState(total_steps)
         self.loop = TrainingLoop(parts, state)
         self._dispatcher = Dispatcher(parts, state)
-        self._checkpointer = Checkpointer(parts, state, self._dispatcher)
-        self.context = RunContext(parts, state, self.loop, self._dispatcher, self._checkpointer)
+        env_calls = EnvCalls(parts, state)
+        self._checkpointer = Checkpointer(parts, state, self._dispatcher, env_calls)
+        self.context = RunContext(
+            parts, state, self.loop, self._dispatcher, self._checkpointer, env_calls
+        )
         self._log_every = log_every
         self._checkpoints_kept = keep
         self._logged_at = 0
@@ -46,6 +50,7 @@ class Run:
         if parts.evaluator:
             parts.evaluator.check_env()
         self._dispatcher.notify_all("setup", self.context)
+        env_calls.end_setup()
         self._checkpointer.check_storable()
 
     @property
@@ -163,6 +168,8 @@ class Run:
         self._is_running = True
         if warning := parts.algorithm.schedule_warning(parts.horizon, self.state.total_steps):
             log.warning(warning)
+        if self.step == 0 and parts.policy.has_given_weights:
+            parts.policy.sync_targets()
         writer.write_manifest("running")
         is_new = writer.checkpoint_step is None
         parts.recorder.start(writer.directory.path, writer.handle.config, is_new)
@@ -233,7 +240,8 @@ class Run:
     def _save_before_ending(self) -> None:
         """The final evaluation or a last hook may fail, hang or take the process down."""
         parts = self.parts
-        runs_users_code = parts.callback_guards or (parts.evaluator and parts.collector.envs)
+        is_python = parts.collector.envs or parts.env.recipe.eval_id
+        runs_users_code = parts.callback_guards or (parts.evaluator and is_python)
         if runs_users_code and self._writer.checkpoint_step != self.step:
             self._save()
 
@@ -257,6 +265,7 @@ class Run:
             "wall_seconds": round(stopwatch.wall_seconds, 4),
             "best_mean_reward": best["mean_reward"] if best else None,
             "best_step": best["step"] if best else None,
+            "eval_env_changes": parts.evaluator.changes.names if parts.evaluator else [],
             "stop_reason": self.state.stop_reason,
         }
 

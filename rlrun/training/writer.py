@@ -27,6 +27,7 @@ class RunHandle:
     machine: dict[str, Any]  # what must be the same for a resumed run to be exact
     facts: dict[str, Any]  # the rest of run.json
     checkpoint_step: int | None = None
+    ended_as: str | None = None  # the status of a run that is left as it is, unless it trains again
 
 
 class RunWriter:
@@ -38,8 +39,10 @@ class RunWriter:
         self.checkpoint_step = handle.checkpoint_step
         # Absolute, because the program or the user's code may change the working directory.
         self.directory = RunDirectory(handle.path.absolute())
-        self.directory.write_config(handle.config)
-        self.write_manifest("running")
+        self._has_written = False
+        self.manifest = self._describe(handle.ended_as or "running")
+        if not handle.ended_as:
+            self.write_manifest("running")
 
     def write_checkpoint(self, state: State, keep: int) -> None:
         """Replaces the last checkpoint, and leaves `keep` checkpoints with it."""
@@ -60,7 +63,7 @@ class RunWriter:
             log.warning(f"This resume is not exact: {difference}.")
             self.handle.facts["resumes"][-1]["differences"].append(difference)
             self.handle.facts["exact"] = False
-        if differences:
+        if differences and self._has_written:
             self.write_manifest("running")
 
     def note_progress(self) -> None:
@@ -68,8 +71,18 @@ class RunWriter:
             self.write_manifest("running")
 
     def write_manifest(self, status: str, error: BaseException | None = None) -> None:
+        if not self._has_written:
+            self.directory.write_config(self.handle.config)
+            self._has_written = True
+        self.manifest = self._describe(status, error)
+        if error:
+            self.handle.lock.free_reserve()
+        self.directory.write_manifest(self.manifest)
+        self._written_time = time.monotonic()
+
+    def _describe(self, status: str, error: BaseException | None = None) -> dict[str, Any]:
         progress = self._progress()
-        self.manifest = {
+        return {
             "status": status,
             **progress,
             "checkpoint_step": self.checkpoint_step,
@@ -78,7 +91,3 @@ class RunWriter:
             **self.handle.machine,
             **self.handle.facts,
         }
-        if error:
-            self.handle.lock.free_reserve()
-        self.directory.write_manifest(self.manifest)
-        self._written_time = time.monotonic()

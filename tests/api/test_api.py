@@ -65,7 +65,7 @@ def test_text_stays_text(name):
         (lambda: SMALL.build(env=Counter()), "Give a function"),
         (lambda: SMALL.training(hidden=object()), "algo.hidden is a object"),
         (lambda: SMALL.build(callbacks=[rlrun.Callback]), "not an instance"),
-        (lambda: SMALL.environment(lambda: Counter(), workers=1).build(), "module of its own"),
+        (lambda: SMALL.build(eval_env=Counter()), "Give a function"),
     ],
 )
 def test_mistakes_leave_nothing_behind(mistake, message):

@@ -7,9 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import rlrun
 from rlrun.runs.checkpoint import read_checkpoint
 from tests.support import (
     QUICK,
+    applied,
+    as_vector,
     assert_same_run,
     episodes,
     in_ci,
@@ -218,3 +221,53 @@ def test_a_restarted_env_leaves_no_transition_across_the_gap(cli):
     columns = read_checkpoint(RUN / "checkpoints/last.safetensors", "buffer")["buffer"]["columns"]
     follows = (columns["next_vector"][:-1] == columns["vector"][1:]).ravel()
     assert not follows[74] and (follows != columns["ended"][:-1]).all()
+
+
+class Harder(rlrun.Callback):
+    """Its calls add up, so each must be repeated exactly once."""
+
+    every = 34
+
+    def setup(self, run):
+        run.call_envs("harder", where="all")
+
+    def on_step(self, run):
+        run.call_envs("harder", where="all")
+
+
+def moving(attribute, start, final):
+    return f"callbacks.curriculum={{attribute:{attribute},start:{start},final:{final},every:7}}"
+
+
+LEVELS = f"{QUICK['ppo-fast']} n_envs=2 env.info_keys={{level:last}}"
+IN_STAGES = "callbacks.curriculum={attribute:level,stages:[0,1,3],threshold:0}"
+WHERE_ALL = "callbacks.curriculum.where=all"
+GRAVITY = "model.opt.gravity.2"
+WINDY = "env.kwargs.enable_wind=true env=LunarLander-v3"
+HARDER = f"callbacks.harder._target_={__name__}:Harder"
+CHANGED_ENVS = {
+    "stages": f"{LEVELS} {applied('Levels')} {IN_STAGES}",
+    "stages-in-evaluation": f"{LEVELS} {applied('Levels')} {IN_STAGES} {WHERE_ALL}",
+    "calls": f"{LEVELS} {applied('Levels')} {HARDER}",
+    "calls-in-workers": f"{LEVELS} {applied('Levels')} {HARDER} env.workers=2",
+    "vector": f"{LEVELS} {as_vector('Levels')} {moving('level', 0, 3)}",
+    "info": f"{QUICK['dqn-torch']} {applied('Metered')} env.info_keys={{cost:mean,rare:sum}}",
+    "vector-info": f"{LEVELS} {as_vector('Metered', 'SameStep')} env.info_keys={{cost:mean}}",
+    "pendulum": f"{quick('sac-fast')} {moving('g', 2.0, 10.0)}",
+}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *(
+            pytest.param(settings, id=name, marks=[pytest.mark.ci] * ("workers" in name))
+            for name, settings in CHANGED_ENVS.items()
+        ),
+        needing("mujoco", f"{quick('a2c-fast')} {moving(GRAVITY, -5.0, -9.0)} env=HalfCheetah-v5"),
+        needing("Box2D", f"{quick('a2c-fast')} {moving('wind_power', 0.0, 20.0)} {WINDY}"),
+    ],
+)
+def test_curricula_calls_and_info_keys_in_mid_episode(cli, settings):
+    interrupt_at(cli, settings, 14, 37, 68, 131)
+    assert_exact()

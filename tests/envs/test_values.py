@@ -85,8 +85,6 @@ def test_a_storable_value_arrives_as_it_is_and_again_on_resume(cli, value):
 def test_any_other_object_arrives_itself(cli, value):
     assert arrives({"deep": [value]})["deep"][0] is value
     assert rlrun.load("runs/x_1").act([0]) in (0, 1)
-    with pytest.raises(rlrun.ConfigError, match="worker process cannot be given"):
-        arrives(value, SMALL.environment(workers=1))
 
 
 def test_a_data_frame_arrives_and_its_cost_is_told_before_training(cli, monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 
 import rlrun
 from rlrun.loggers.base import RunInfo
-from rlrun.loggers.mlflow import QUEUE, MlflowLogger
+from rlrun.loggers.mlflow import MLFLOW, MlflowLogger
 from rlrun.runs.lock import one_at_a_time
 from tests.support import A2C, logged, manifest, needs, quick, run_process, wait_for
 from tests.tripwire import TRIPWIRE, arm
@@ -57,7 +57,7 @@ def test_a_killed_runs_sender_that_comes_after_the_resumed_ones_sends_nothing():
     logger = MlflowLogger()
     with one_at_a_time(directory):  # as the sender of the resumed run does
         logger.start(RunInfo(directory, {}, 10))
-        (directory / QUEUE).unlink()
+        (directory / MLFLOW.queue).unlink()
     logger.close("killed")
     assert not Path("runs/mlflow.db").exists()
 

@@ -12,8 +12,9 @@ from rlrun.backends.fast.compiled_envs import CompiledEnvs
 from rlrun.backends.fast.learner import FastLearner
 from rlrun.backends.fast.step_tapes import StepTapes
 from rlrun.core.state import State
-from rlrun.envs.checked import CheckedEnv, Episode
+from rlrun.envs.checked import CheckedEnv
 from rlrun.envs.compiled import CompiledEnv, check_definition
+from rlrun.envs.episode import Episode
 from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.recipe import Recipe
 from rlrun.evaluation.episodes import EvalSettings

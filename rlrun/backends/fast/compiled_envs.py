@@ -14,8 +14,8 @@ from rlrun.backends.fast.tape import Tape, step_on
 from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State
 from rlrun.envs.batch import Step, View
-from rlrun.envs.checked import Episode
 from rlrun.envs.compiled import CompiledEnv, leaves_of, read_only_params
+from rlrun.envs.episode import Episode
 from rlrun.envs.inspection import EnvInfo
 from rlrun.errors import RunError, summary
 

@@ -9,7 +9,7 @@ import numpy as np
 from rlrun.backends.fast.learner import FastLearner
 from rlrun.backends.fast.step_tapes import StepTapes
 from rlrun.envs.batch import Envs, Step
-from rlrun.envs.checked import Episode
+from rlrun.envs.episode import Episode
 from rlrun.evaluation.episodes import Chooser, EvalSettings, PythonRunner
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.collector import PythonCollector

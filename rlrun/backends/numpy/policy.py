@@ -1,5 +1,6 @@
 """A bandit policy that can go on learning inside an application."""
 
+import functools
 import math
 import os
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.backends.numpy.ridge import RidgeLearner
-from rlrun.core.seeding import stream
+from rlrun.envs.raw import encode_one
 from rlrun.envs.spaces import Spaces
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
@@ -21,16 +22,18 @@ class BanditPolicy(Policy):
     learner: RidgeLearner
 
     def __init__(self, spaces: Spaces, learner: RidgeLearner, seed: int) -> None:
-        super().__init__(spaces, learner, normalize=False)
-        self._rng = stream(seed, "application")
+        super().__init__(spaces, learner, normalize=False, seed=seed)
 
-    def act(self, obs: Any, mask: Any = None, explore: bool = False) -> Any:
+    def act(  # type: ignore[override]  # programs pass `explore` third
+        self, obs: Any, mask: Any = None, explore: bool = False, deterministic: bool = True
+    ) -> Any:
         """With `explore`, it chooses as it did in training instead of greedily."""
-        noise = None
+        view = encode_one(self.spaces, obs, mask)
         if explore:
             normals = self._rng.standard_normal(self.learner.extra_normals)
             noise = np.append(self._rng.random(), normals)[None]
-        return self.spaces.actions.decode(self.choose(*self._view(obs, mask), noise)[0])
+            return self.spaces.actions.decode(self.choose(*view, noise)[0])
+        return self._act_on(view, deterministic)
 
     def update(self, obs: Any, action: int, reward: float) -> None:
         """Learns from one round. `action` is as `act` returns it."""
@@ -39,7 +42,7 @@ class BanditPolicy(Policy):
             raise ValueError(f"The action must be a whole number from {first} to {last}.")
         if not math.isfinite(reward):
             raise ValueError(f"The reward is {reward}.")
-        context = self.learner.contexts(self._view(obs, None).obs)[0]
+        context = self.learner.contexts(encode_one(self.spaces, obs, None).obs)[0]
         self.learner.fit(context, int(action - first), float(reward))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -58,7 +61,13 @@ def read_bandit(path: Path) -> BanditPolicy:
     state = read_checkpoint(path, "policy", "bandit")
     spaces, bandit = Spaces.from_dict(state["policy"]["spaces"]), state["bandit"]
     algo = SimpleNamespace(samples=bandit["samples"], **bandit["settings"])
-    policy = BanditPolicy(spaces, RidgeLearner(algo, spaces, 0, "cpu"), seed=0)
+    policy = _new_bandit(algo, spaces)
     policy.load_state_dict(state["policy"])
     policy._rng.bit_generator.state = bandit["rng"]
+    return policy
+
+
+def _new_bandit(algo: Any, spaces: Spaces) -> BanditPolicy:
+    policy = BanditPolicy(spaces, RidgeLearner(algo, spaces, 0, "cpu"), seed=0)
+    policy.blueprint = functools.partial(_new_bandit, algo, spaces)
     return policy

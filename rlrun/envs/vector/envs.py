@@ -12,6 +12,7 @@ from rlrun.core.seeding import derive_seed, stream
 from rlrun.core.state import State, check_storable, checksum, split
 from rlrun.envs import atari
 from rlrun.envs.batch import Step, View
+from rlrun.envs.calls import Call, apply, check_actions_unchanged
 from rlrun.envs.checked import close_env
 from rlrun.envs.lookup import find_env
 from rlrun.envs.make import wrappers_of
@@ -40,6 +41,7 @@ class VectorEnvs:
         self.view = View.zeros(spaces, n_envs)
         self.latest = Step.zeros(spaces, n_envs)
         self._restored: State | None = None  # the inventory that it was found to match
+        self._first_calls: list[Call] = []  # those that came before the first episodes
         self._start(derive_seed(seed, "env"))
 
     def step(self, actions: np.ndarray) -> Step:
@@ -48,6 +50,20 @@ class VectorEnvs:
                 return self._stepper.step(actions)
         except RunError as error:
             raise self._blame(error) from None
+
+    def call(self, call: Call, restart: bool) -> list[Any]:
+        try:
+            with self._sandbox:
+                results = apply(call, self._stepper.env)
+                check_actions_unchanged(call, self._stepper.env.single_action_space, self._spaces)
+                if restart:
+                    self._first_calls.append(call)
+                    self._stepper.reset(self._reset_seed)
+                else:
+                    self._stepper.read_masks_again()
+        except RunError as error:
+            raise self._blame(error) from None
+        return results
 
     def shielding_generators(self) -> AbstractContextManager[None]:
         return self._keeper.shielding_generators()
@@ -78,6 +94,9 @@ class VectorEnvs:
             return [(False, None)] * self._count
         self.close()
         self._start(derive_seed(self._seed, "restart", step))
+        calls, self._first_calls = [*self._first_calls, *_calls_in(states[0])], []
+        for call in calls:
+            self.call(call, restart=call is calls[-1])
         return [(True, f"begins a new episode, because {problem}")] * self._count
 
     def changed_since_restored(self) -> list[str]:
@@ -89,11 +108,14 @@ class VectorEnvs:
 
     def _start(self, seed: int) -> None:
         seed //= 2  # copy n gets seed + n, which must stay below 2**31 too
+        self._reset_seed = seed
         self._sandbox = Sandbox(seed)
         is_atari = atari.wants_preprocessing(self._recipe, find_env(self._recipe.id, vector=True))
         with self._sandbox:
             env = make_vector_env(self._recipe, self._count)
-            self._stepper = Stepper(env, self._spaces, self.view, self.latest, is_atari)
+            self._stepper = Stepper(
+                env, self._spaces, self.view, self.latest, is_atari, self._recipe.reductions
+            )
         try:
             with self._sandbox:
                 self._stepper.reset(seed)
@@ -134,6 +156,8 @@ class VectorEnvs:
                 "state_dict() and load_state_dict(), if it can"
             )
         self._keeper.remember_start()
+        for call in _calls_in(state):
+            self.call(call, restart=False)
         if self._layers()[0] in self._savers():  # it vouches, and its steps may have side effects
             return self._put_back(state)
         self._look_ahead()  # a new env may share arrays that a running one keeps apart
@@ -176,3 +200,7 @@ class VectorEnvs:
 
     def _blame(self, error: RunError) -> RunError:
         return RunError(f"The vector env {self._recipe.id}: {error}.")
+
+
+def _calls_in(state: State) -> list[Call]:
+    return [Call(**call) for _, call in state.get("calls", ())]

@@ -89,7 +89,9 @@ class BatchReader:
         """The last frame, mask and info of a copy that the env has reset in the same step."""
         source = self._spaces.mask
         with _blaming(row):
-            observation, final_info = final_step(self._space, info, row, terminated)
+            observation, final_info = final_step(
+                self._space, info, row, terminated, source.name if source else None
+            )
             frame = None if observation is None else self._spaces.observations.encode(observation)
             if not source:
                 return frame, None, final_info

@@ -9,8 +9,6 @@ import numpy as np
 from rlrun.envs.vector.making import VectorEnv, layers_of
 from rlrun.errors import RunError
 
-_OF_THE_OLD = ("is_success", "lives")
-
 
 def observation_row(space: gym.Space[Any], batch: Any, row: int) -> Any:
     """`space` is that of one copy. Whatever is missing stays missing, for the checks to name."""
@@ -41,10 +39,11 @@ def info_row(info: Mapping[str, Any], row: int) -> dict[str, Any]:
 
 
 def final_step(
-    space: gym.Space[Any], info: Mapping[str, Any], row: int, terminated: bool
+    space: gym.Space[Any], info: Mapping[str, Any], row: int, terminated: bool, mask: str | None
 ) -> tuple[Any, dict[str, Any]]:
     """The last observation and info of an episode, from an env that has reset in the same step.
-    The observation may be None if the episode has `terminated`, since nothing follows that."""
+    The observation may be None if the episode has `terminated`, since nothing follows that.
+    `mask` is the key under which `info` may hold an action mask."""
     final = info.get("final_obs")
     if isinstance(final, np.ndarray | list):  # an item for each copy, whatever the space
         observation = final[row]
@@ -56,8 +55,10 @@ def final_step(
             'info["final_obs"], where an env that resets in the same step must put it'
         )
     if "final_info" not in info:
-        # Then a success flag can only be of the old episode, and a mask only of the new one.
-        return observation, {k: v for k, v in info_row(info, row).items() if k in _OF_THE_OLD}
+        # Then a mask can only be of the new episode, and all else is taken to be of the old one.
+        return observation, info_row(
+            {k: v for k, v in info.items() if k not in (mask, "final_obs")}, row
+        )
     final_info = info["final_info"]
     is_batched = isinstance(final_info, Mapping)
     return observation, info_row(final_info, row) if is_batched else final_info[row] or {}

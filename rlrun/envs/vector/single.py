@@ -15,11 +15,12 @@ from rlrun.errors import ConfigError, RunError
 class SingleEnv(gym.Env[Any, Any]):
     """Its caller resets it after each episode, so it does not matter when the vector env would."""
 
-    def __init__(self, env: VectorEnv) -> None:
+    def __init__(self, env: VectorEnv, mask_key: str) -> None:
         for name in ("single_observation_space", "single_action_space"):
             if not isinstance(getattr(env, name, None), gym.Space):
                 raise ConfigError(f"A vector env must set self.{name} to the space of one copy.")
         self.vector_env = env
+        self._mask_key = mask_key
         self.observation_space = env.single_observation_space
         self.action_space = env.single_action_space
         self.metadata = dict(env.metadata)
@@ -41,7 +42,9 @@ class SingleEnv(gym.Env[Any, Any]):
             raise RunError("step() must give one reward and one pair of flags for each env")
         reward, terminated, truncated = (np.asarray(column).item() for column in columns)
         if self._resets_at_once and (terminated or truncated):
-            observation, info = final_step(self.observation_space, infos, 0, terminated)
+            observation, info = final_step(
+                self.observation_space, infos, 0, terminated, self._mask_key
+            )
         else:
             observation = observation_row(self.observation_space, observations, 0)
             info = info_row(infos, 0)

@@ -9,10 +9,11 @@ from gymnasium.vector import AutoresetMode
 from rlrun.core.state import State
 from rlrun.envs import atari
 from rlrun.envs.batch import Step, View
-from rlrun.envs.checked import Episode
+from rlrun.envs.episode import Episode
 from rlrun.envs.make import reset_env, step_env
 from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
+from rlrun.envs.vector.info import BatchTally
 from rlrun.envs.vector.making import VectorEnv, reset_mode
 from rlrun.envs.vector.reading import BatchReader
 from rlrun.errors import RunError
@@ -27,7 +28,13 @@ class Stepper:
     """
 
     def __init__(
-        self, env: VectorEnv, spaces: Spaces, view: View, latest: Step, is_atari: bool
+        self,
+        env: VectorEnv,
+        spaces: Spaces,
+        view: View,
+        latest: Step,
+        is_atari: bool,
+        reductions: Mapping[str, str],
     ) -> None:
         self.env = env
         self._spaces = spaces
@@ -42,6 +49,7 @@ class Stepper:
         self._successes = np.full(env.num_envs, _UNTOLD)
         self._lives = np.zeros(env.num_envs, np.int64)
         self._awaits_reset = np.zeros(env.num_envs, bool)
+        self._tally = BatchTally(reductions, env.num_envs) if reductions else None
 
     def reset(self, seed: int) -> None:
         self._awaits_reset[:] = False
@@ -71,6 +79,8 @@ class Stepper:
         self._returns += rewards
         self._lengths += 1
         self._note_successes(info, ~ended if self._mode is AutoresetMode.SAME_STEP else self._all)
+        if self._tally:  # with a `final_info`, the rest is of the reset in the rows that ended
+            self._tally.add(info, ~ended if self._has_final_info(info) else ~resetting)
         if self._is_atari:
             rewards, lost_life = atari.learning_signal(rewards, self._lives, info["lives"])
             self._lives[:] = info["lives"]
@@ -86,15 +96,24 @@ class Stepper:
         if self._spaces.observations.stack > 1 or self._is_atari or view.mask is not None:
             self._begin(resetting, frames, observations, info)
         else:  # the view is right already
-            self._clear_tallies(resetting)
+            self._clear_tallies(resetting, info)
         return Step(*latest[:4], episodes, ~resetting, n_resetting)
 
+    def read_masks_again(self) -> None:
+        """If a method gives them. Those in an observation or an info wait for the next step."""
+        source = self._spaces.mask
+        if self._view.mask is not None and source and source.place == "method":
+            self._view.mask[...] = self._reader.masks(None, {}, live=~self._awaits_reset)
+
     def state_dict(self) -> State:
-        return {name: array.copy() for name, array in self._arrays().items()}
+        state: State = {name: array.copy() for name, array in self._arrays().items()}
+        return state | {"info": self._tally.state_dict()} if self._tally else state
 
     def load_state_dict(self, state: State) -> None:
         for name, array in self._arrays().items():
             array[...] = state[name]
+        if self._tally:
+            self._tally.load_state_dict(state["info"])
 
     def _arrays(self) -> dict[str, np.ndarray]:
         own = {
@@ -117,6 +136,8 @@ class Stepper:
             Episode(reward, length, None if success == _UNTOLD else bool(success))
             for reward, length, success in zip(*columns, strict=True)
         ]
+        if self._tally:
+            episodes = list(map(self._tally.complete, episodes, np.flatnonzero(ended).tolist()))
         if self._mode is AutoresetMode.DISABLED:
             frames, observations, info = self._reset_some(ended)
         if self._mode is not AutoresetMode.NEXT_STEP:
@@ -133,6 +154,11 @@ class Stepper:
             successor.mask[row] = mask
         if final_info.get("is_success") is not None:
             self._successes[row] = bool(final_info["is_success"])
+        if self._tally and self._has_final_info(info):
+            self._tally.add_row(final_info, row)
+
+    def _has_final_info(self, info: Mapping[str, Any]) -> bool:
+        return self._mode is AutoresetMode.SAME_STEP and "final_info" in info
 
     def _reset_some(self, ended: np.ndarray) -> tuple[Obs, Any, Mapping[str, Any]]:
         observations, info = self.env.reset(options={"reset_mask": ended.copy()})
@@ -156,9 +182,12 @@ class Stepper:
             self._view.mask[rows] = self._reader.masks(observations, info, live=rows)[rows]
         if self._is_atari:
             self._lives[rows] = info["lives"][rows]
-        self._clear_tallies(rows)
+        self._clear_tallies(rows, info)
 
-    def _clear_tallies(self, rows: np.ndarray) -> None:
+    def _clear_tallies(self, rows: np.ndarray, info: Mapping[str, Any]) -> None:
+        if self._tally:
+            is_of_the_step = self._mode is AutoresetMode.SAME_STEP and "final_info" not in info
+            self._tally.begin({} if is_of_the_step and self._lengths.any() else info, rows)
         self._returns[rows] = 0
         self._lengths[rows] = 0
         self._successes[rows] = _UNTOLD

@@ -1,0 +1,3 @@
+defaults: [console, csv]
+wandb:
+  _target_: rlrun.loggers.wandb.WandbLogger

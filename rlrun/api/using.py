@@ -1,0 +1,141 @@
+"""Using a trained policy: scoring it, filming it and exporting it."""
+
+import dataclasses
+import importlib.util
+import os
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from rlrun.api.arguments import Env, plain
+from rlrun.api.config import Config
+from rlrun.api.supplied import borrowing, with_env
+from rlrun.assemble.backend import Backend, Blueprint
+from rlrun.assemble.loading import Saved, load_saved
+from rlrun.assemble.scoring import Score, other_env, own_env, score, score_afresh
+from rlrun.assemble.sources import python_runner
+from rlrun.config.resolve import update_saved
+from rlrun.config.validate import validate_env
+from rlrun.core.arguments import Count, CountOrZero, convert
+from rlrun.envs.inspection import EnvInfo
+from rlrun.errors import ConfigError, missing_extra
+from rlrun.evaluation.video import filming, has_display
+from rlrun.policy import Policy
+from rlrun.runs.files import output_file, replacing
+
+RunOrPolicy = str | os.PathLike[str] | Policy
+AnyEnv = Env | gym.Env[Any, Any] | None
+
+
+def evaluate(
+    run_or_policy: RunOrPolicy,
+    env: AnyEnv = None,
+    episodes: int | None = 10,
+    seed: int | None = None,
+    *,
+    checkpoint: str | None = None,
+    deterministic: bool | None = None,
+    render: bool = False,
+    **keys: Any,
+) -> Score:
+    """Plays new episodes, and changes nothing in the run.
+
+    The env is the run's evaluation env, or else `env`. `keys` are those of `Config.environment`,
+    such as `kwargs`. Where `episodes` or `deterministic` is None, the run's own setting holds.
+    """
+    if render and not (has_display() or "SDL_VIDEODRIVER" in os.environ):
+        raise ConfigError("Rendering needs a display. Without one, use `rlrun video`.")
+    episodes, seed = _checked(episodes, seed)
+    saved = _open(run_or_policy, checkpoint, env)
+    info = _env_for(saved, env, keys)
+    mode = "human" if render else None
+    runner = python_runner(info.recipe, saved.policy, saved.config.seed, mode)
+    return score_afresh(saved, info, runner, episodes, seed, deterministic)
+
+
+def record_video(
+    run: RunOrPolicy,
+    path: str | os.PathLike[str],
+    env: AnyEnv = None,
+    *,
+    episodes: int = 1,
+    seed: int | None = None,
+    checkpoint: str | None = None,
+    **keys: Any,
+) -> Score:
+    """Films episodes as an .mp4 or .gif file, and returns their scores. It needs no display.
+
+    The other arguments are those of `evaluate`.
+    """
+    count, seed = _checked(episodes, seed)
+    saved = _open(run, checkpoint, env)
+    file = output_file(path, "video", ".mp4", ".gif")
+    info = _env_for(saved, env, keys)
+    with filming(info.recipe, saved.policy, saved.config.seed, file) as camera:
+        return score(saved, info, camera, count, seed)
+
+
+def export_onnx(
+    run: RunOrPolicy,
+    path: str | os.PathLike[str],
+    env: AnyEnv = None,
+    *,
+    checkpoint: str | None = None,
+    **keys: Any,
+) -> Path:
+    """Writes the greedy policy as an ONNX file, once that has given its actions in the env.
+
+    The other arguments are those of `evaluate`.
+    """
+    packages = ["onnx", "onnxruntime", "onnxscript"]
+    if not all(map(importlib.util.find_spec, packages)):
+        raise missing_extra("Exporting", "onnx", " ".join(packages))
+    from rlrun.export.policy import to_onnx
+    from rlrun.export.verify import verify
+
+    saved = _open(run, checkpoint, env)
+    with replacing(file := output_file(path, "policy", ".onnx")) as draft:
+        draft.write_bytes(to_onnx(saved).SerializeToString())
+        verify(draft, saved, _env_for(saved, env, keys).recipe)
+    return file
+
+
+def _checked(episodes: Any, seed: Any) -> tuple[int | None, int | None]:
+    return (
+        convert(plain(episodes, "episodes"), Count | None, "episodes"),
+        convert(plain(seed, "seed"), CountOrZero | None, "seed"),
+    )
+
+
+def _open(source: RunOrPolicy, checkpoint: str | None, env: AnyEnv) -> Saved:
+    if isinstance(source, str | os.PathLike):
+        return load_saved(source, checkpoint)
+    if not isinstance(source, Policy):
+        raise ConfigError(
+            f"Give a run's directory or a policy, and not a {type(source).__name__}. A trainer "
+            "has both: trainer.run_dir and trainer.policy."
+        )
+    if checkpoint:
+        raise ConfigError("A policy has no checkpoints. Give its run's directory instead.")
+    if isinstance(blueprint := source.blueprint, Blueprint):
+        return Saved(blueprint.config, source, blueprint.backend)
+    if env is None:
+        raise ConfigError("A bandit's own file does not say which env it is for. Pass env=.")
+    config = Config("linucb").set(preset="none")._resolve()
+    return Saved(config, source, Backend("numpy", "cpu", 1, "a bandit's own file"))
+
+
+def _env_for(saved: Saved, env: AnyEnv, keys: dict[str, Any]) -> EnvInfo:
+    if isinstance(env, dict):  # as in `Config.set`
+        env, keys = None, env | keys
+    if env is None and not keys:
+        return own_env(saved)
+    # The keys go over `eval_kwargs`, which would otherwise hide them.
+    section = dataclasses.asdict(saved.config.env.as_evaluated())
+    if env is not None:
+        section = with_env(section, borrowing(env))
+    settings = [(f"env.{key}", plain(value, f"env.{key}")) for key, value in keys.items()]
+    section = update_saved({"env": section}, settings)["env"]
+    folders = [*map(Path, saved.config.python_path), Path.cwd()]
+    return other_env(saved, validate_env(section, folders))

@@ -1,0 +1,157 @@
+"""Scores a stored policy, in its run's evaluation env or in another."""
+
+import dataclasses
+import logging
+import math
+import sys
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlrun.assemble.loading import Saved
+from rlrun.assemble.sources import python_runner
+from rlrun.callbacks import Epsilon, Evaluate
+from rlrun.core.seeding import derive_seed
+from rlrun.envs.inspection import EnvInfo, inspect_env
+from rlrun.envs.recipe import Recipe
+from rlrun.errors import ConfigError, RunError
+from rlrun.evaluation.episodes import EpisodeRunner, EvalSettings, PythonRunner, evaluate
+from rlrun.evaluation.fingerprints import Fingerprinting
+from rlrun.experience.evaluation import Evaluation
+from rlrun.isolation.targets import build, explaining_a_move
+from rlrun.runs.directory import RunDirectory, episodes_at
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Score(Evaluation):
+    """An evaluation of a stored policy. The last two are None for one that was given directly."""
+
+    checkpoint: str | None = None
+    step: int | None = None
+
+
+def own_env(saved: Saved) -> EnvInfo:
+    """The run's evaluation env, if it still fits the policy."""
+    config = saved.config
+    recipe = config.env.for_evaluation(config.n_envs)
+    inspected = config.env if config.env.revision == 1 else recipe
+    with explaining_a_move(f"Give its new place, as in env.id=NEW/PATH.py:{_name_in(recipe)}."):
+        env = _inspect(saved, inspected)
+    if env.spaces != saved.policy.spaces:
+        cause = ", or env.eval_kwargs changes them" if inspected.eval_kwargs else ""
+        raise ConfigError(
+            f"The spaces or the data of {recipe.id} have changed since this run was trained{cause}."
+        )
+    return dataclasses.replace(env, recipe=recipe)
+
+
+def other_env(saved: Saved, recipe: Recipe) -> EnvInfo:
+    """An env that the user has chosen for the policy, if the two fit."""
+    env = _inspect(saved, recipe.for_evaluation(saved.config.n_envs))
+    if misfit := saved.policy.spaces.misfit(env.spaces):
+        raise ConfigError(
+            f"The policy does not fit this env, which has {env.spaces_shown}: {misfit}."
+        )
+    return env
+
+
+def score(
+    saved: Saved,
+    env: EnvInfo,
+    runner: EpisodeRunner,
+    episodes: int | None,
+    seed: int | None,
+    deterministic: bool | None = None,
+) -> Score:
+    """Plays by the run's evaluation settings.
+
+    The default episodes are new ones: those that picked the best checkpoint would flatter it.
+    """
+    config = saved.config
+    options = config.callback_settings("eval", Evaluate)
+    if deterministic is not None:
+        options.deterministic = deterministic
+    settings = _settings(saved, env, options)
+    seed = derive_seed(config.seed, "fresh episodes") if seed is None else seed
+    if names := _changed_by_callbacks(saved):
+        log.warning(
+            f"Callbacks changed the run's evaluation env, through {', '.join(names)}. This env is "
+            "as its keys make it, so set env.kwargs to the task that you want."
+        )
+
+    with saved.backend.working():
+        result = evaluate(runner, seed, episodes or options.episodes, settings)
+    if math.isnan(result.mean_reward):
+        raise RunError(result.cap_notice(settings.max_steps))
+    if result.capped:
+        log.warning(result.cap_notice(settings.max_steps))
+    for warning in result.offered.warnings(result.info, len(result.rewards)):
+        log.warning(warning)
+    return Score(**vars(result), checkpoint=saved.checkpoint, step=saved.step)
+
+
+def score_afresh(
+    saved: Saved,
+    env: EnvInfo,
+    runner: PythonRunner,
+    episodes: int | None,
+    seed: int | None,
+    deterministic: bool | None,
+) -> Score:
+    """As `score`, with a warning if the episodes are not new after all. It closes the runner."""
+    with closing(watched := Fingerprinting(runner)):
+        result = score(saved, env, watched, episodes, seed, deterministic)
+    if _has_only_replayed(saved, env, result, watched.fingerprints):
+        log.warning(
+            "These are the very episodes that picked this checkpoint as the best, so the score "
+            "flatters it. For a test score, choose other data with env.kwargs, or leave the seed "
+            "out if you gave the run's own."
+        )
+    return result
+
+
+def _has_only_replayed(saved: Saved, env: EnvInfo, result: Score, fingerprints: list[int]) -> bool:
+    """Equal scores prove nothing, as a perfect one shows. So the old episodes are played again."""
+    if saved.checkpoint != "best" or saved.directory is None or saved.step is None:
+        return False
+    rewards, lengths = episodes_at(saved.directory, saved.step)
+    is_alike = np.isclose(result.rewards[:, None], rewards) & (result.lengths[:, None] == lengths)
+    if not is_alike.any(axis=1).all():
+        return False
+    config = saved.config
+    if env.recipe != config.env.for_evaluation(config.n_envs):
+        try:
+            env = own_env(saved)
+        except Exception:  # this process lacks its objects or its files
+            if not result.rewards.any():  # doing nothing scores 0 on any data
+                return False
+    settings = _settings(saved, env, config.callback_settings("eval", Evaluate))
+    runner = Fingerprinting(python_runner(env.recipe, saved.policy, config.seed))
+    with closing(runner), saved.backend.working():
+        again = evaluate(runner, config.seed, len(rewards), settings)
+    return np.allclose(again.rewards, rewards) and {*fingerprints} <= {*runner.fingerprints}
+
+
+def _settings(saved: Saved, env: EnvInfo, options: Evaluate) -> EvalSettings:
+    config = saved.config
+    epsilon = config.callback_settings("epsilon", Epsilon)
+    step = sys.maxsize if saved.step is None else saved.step
+    in_training = epsilon.over(config.horizon)(step) if build(config.algo).epsilon_greedy else 0.0
+    return EvalSettings.of(options, env, epsilon.eval, in_training)
+
+
+def _inspect(saved: Saved, recipe: Recipe) -> EnvInfo:
+    seed = derive_seed(saved.config.seed, "inspection")
+    return inspect_env(recipe, seed, saved.policy.spaces.observations.dtype)
+
+
+def _changed_by_callbacks(saved: Saved) -> list[str]:
+    manifest = RunDirectory(saved.directory).read_manifest() if saved.directory else {}
+    return list(map(str, manifest.get("eval_env_changes", [])))
+
+
+def _name_in(recipe: Recipe) -> str:
+    return recipe.id.rpartition(":")[2]

@@ -1,0 +1,115 @@
+"""The process that sends a run's queue of rows to a service, and tries again after an outage.
+
+Its input is a line of settings, and at the end the run's status. Each line of its output is a
+warning for the user.
+"""
+
+import contextlib
+import itertools
+import json
+import os
+import select
+import sys
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, BinaryIO, ClassVar
+
+from rlrun.loggers.remote import Row, Service, parse_row
+from rlrun.runs.lock import one_at_a_time
+
+_SECONDS_BETWEEN_SENDS = 2.0
+_ROWS_A_BATCH = 50
+
+
+class Sender(ABC):
+    """Sends one run's queue, from where it left off."""
+
+    service: ClassVar[Service]
+
+    def __init__(self, directory: Path, settings: dict[str, Any]) -> None:
+        self.directory = directory
+        self.settings = settings
+        self._queue = os.fdopen(int(sys.argv[1]), "rb")  # a resume puts a new file at its path
+        self._offset = 0
+        self._known_step: int | None = None
+
+    @abstractmethod
+    def connect(self) -> int:
+        """Opens the run at the service. Returns the latest step that it has, or -1."""
+
+    @abstractmethod
+    def send_rows(self, rows: list[Row]) -> None: ...
+
+    @abstractmethod
+    def end(self, status: str) -> None:
+        """Closes the run at the service. `status` is rlrun's, or `killed`."""
+
+    def turn_folder(self) -> Path:
+        """The folder whose lock keeps two senders of one run from working at once."""
+        return self.directory
+
+    def send(self) -> None:
+        if self._known_step is None:
+            self._known_step = self.connect()
+        self._queue.seek(self._offset)
+        while lines := [
+            s for s in itertools.islice(self._queue, _ROWS_A_BATCH) if s.endswith(b"\n")
+        ]:
+            # A service cannot forget a point, and a resumed run repeats those after its checkpoint.
+            if rows := [r for r in map(parse_row, lines) if r and r.step > self._known_step]:
+                self.send_rows(rows)
+            self._offset += sum(map(len, lines))
+            self._queue.seek(self._offset)
+
+    def finish(self, status: str) -> None:
+        self.end(status)
+        if not self.is_superseded():
+            (self.directory / self.service.queue).unlink()
+
+    def is_superseded(self) -> bool:
+        """Whether the run has been resumed, and so has a newer sender."""
+        try:
+            current = (self.directory / self.service.queue).stat()
+        except FileNotFoundError:
+            return True
+        return not os.path.samestat(current, os.fstat(self._queue.fileno()))
+
+
+def warn(text: str) -> None:
+    with contextlib.suppress(BrokenPipeError):  # the run was killed
+        os.write(1, " ".join(text.split()).encode(errors="replace") + b"\n")
+
+
+def serve(kind: type[Sender]) -> None:
+    """The whole life of the process."""
+    orders = os.fdopen(0, "rb", buffering=0)
+    sys.stdout = sys.stderr  # the services print links to their runs
+    directory, settings = json.loads(orders.readline())
+    sender = kind(Path(directory), settings)
+    with one_at_a_time(sender.turn_folder()):  # a killed run's sender may still be at work
+        if not sender.is_superseded():  # or it would mark the resumed run as killed
+            _send_until_told(sender, orders)
+
+
+def _send_until_told(sender: Sender, orders: BinaryIO) -> None:
+    service, status, is_down = sender.service, None, False
+    while True:
+        try:
+            sender.send()
+            if status:
+                return sender.finish(status)
+            is_down = False
+        except Exception as error:
+            if status:
+                return warn(
+                    f"{service.name} did not get all rows ({error!s:.200}). They are in "
+                    f"{service.queue}, and `rlrun resume` sends them."
+                )
+            if not is_down:
+                warn(
+                    f"Cannot log to {service.name} ({error!s:.200}). "
+                    "The rows wait until it answers."
+                )
+            is_down = True
+        if select.select([orders], [], [], _SECONDS_BETWEEN_SENDS)[0]:
+            status = orders.readline().decode().strip() or "killed"
