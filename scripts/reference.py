@@ -73,7 +73,7 @@ def page() -> str:
         section("[`env`](environments.md)", keys_of(Recipe, "env.", usual["env"])),
         section("[`algo`](algorithms.md)", algorithm_keys()),
         section("[`callbacks`](callbacks.md)", callbacks),
-        section("[`logger`](run-directory.md#mlflow)", loggers),
+        section("[`logger`](run-directory.md#mlflow-and-wb)", loggers),
     ]
     return "\n\n".join([HEAD, *sections])
 

@@ -1,5 +1,6 @@
 """The docs' examples run. A code block whose first line is `# <file name>` becomes that file."""
 
+import json
 import re
 import runpy
 import shlex
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import REPOSITORY, in_ci
+from tests.support import REPOSITORY, in_ci, logged, write_examples
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 QUICK_PAGES = ("extending.md", "compiled-envs.md", "callbacks.md", "configuration.md")
@@ -32,6 +33,8 @@ def commands(page):
     ids=lambda page: page.name,
 )
 def test_the_commands_on_a_page_succeed(cli, page):
+    if page.name == "own-data.md":
+        pytest.importorskip("gym_anytrading")
     for language, code in blocks(page):
         if language == "csv":
             Path("data.csv").write_text(code)
@@ -65,3 +68,17 @@ def test_the_keys_offered_to_sb3_users_exist():
     offered = set(re.findall(r"`((?:algo|env|callbacks|normalize)\.[\w.]+)", " ".join(rows)))
     known = set(re.findall(r"`([\w.]+)`", (REPOSITORY / "docs/reference.md").read_text()))
     assert len(offered) > 20 and offered <= known
+
+
+@pytest.mark.ci
+def test_the_curriculum_page_passes_every_stage_and_learns(cli):
+    """Ordering up to 9 units earns about 5.1 a day at a demand of 6, which is the optimum."""
+    write_examples("curricula.md")
+    assert cli("experiment=shop.yaml")[0] == 0
+    assert list(dict.fromkeys(logged("runs/ppo_Shop_1", "curriculum/demand").values()))[-2:] == [
+        4,
+        6,
+    ]
+    figures = json.loads(cli("eval", "runs/ppo_Shop_1", "--json", "--episodes", 100)[1])
+    assert figures["mean_reward"] > 135
+    assert figures["mean_reward"] == pytest.approx(figures["info/sales"] - figures["info/holding"])

@@ -187,14 +187,14 @@ def why_not_native(env: EnvInfo) -> str | None:
         return "env.native=false"
     if recipe.vector:
         return "it is a vector env"
-    if recipe.info_keys:
-        return "env.info_keys is set"
     if not (env.is_compiled_env or _is_unaltered_classic_control(env)):
         return "it is neither an rlrun.CompiledEnv nor an unaltered classic-control env"
     if env.spaces.observations.images:
         return "its observation is an image"
     if env.spaces.observations.stack > 1:
         return "env.frame_stack is set"
+    if recipe.info_keys:
+        return "env.info_keys is set"
     return "env.workers is set" if recipe.workers else env.alteration
 
 

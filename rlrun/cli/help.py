@@ -17,6 +17,7 @@ Examples:
   rlrun -m algo=dqn,ppo seed=0,1,2                one run for each combination
   rlrun resume runs/dqn_CartPole-v1_1             go on after an interruption
   rlrun eval runs/dqn_CartPole-v1_1               score a run's best checkpoint
+  rlrun eval RUN env.kwargs.split=test            or on another set-up of its env
   rlrun ls                                        list the runs
   rlrun compare runs                              statistics over seeds, curves and a report
   rlrun video runs/dqn_CartPole-v1_1              film the agent

@@ -69,14 +69,15 @@ class ConsoleLogger(Logger):
                 print(f"step {step:,}/{self._total:,}  {text}", flush=True)
 
     def _info(self) -> list[str]:
-        """Each of `env.info_keys`, from training if it has given the key, or else evaluation."""
-        values = {
-            tag.removeprefix(prefix): value
-            for prefix in ("eval/info/", "rollout/info/")
-            for tag, value in self._latest.items()
-            if tag.startswith(prefix)
-        }
-        return [f"{visible(key)} {value:.5g}" for key, value in values.items()]
+        """The values of `env.info_keys`, from the latest evaluation or else from training."""
+        for prefix, name in (("eval/info/", "eval"), ("rollout/info/", "train")):
+            if values := [
+                f"{visible(tag.removeprefix(prefix))} {value:.5g}"
+                for tag, value in self._latest.items()
+                if tag.startswith(prefix)
+            ]:
+                return [f"({name}: {', '.join(values)})"]
+        return []
 
     def close(self, status: str) -> None:
         self.hide()

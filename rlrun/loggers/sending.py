@@ -19,6 +19,7 @@ from rlrun.runs.lock import one_at_a_time
 
 _SECONDS_BETWEEN_SENDS = 2.0
 _ROWS_A_BATCH = 50
+_WARNINGS = os.dup(1)  # the pipe to the run, which no helper process inherits
 
 
 class Sender(ABC):
@@ -77,13 +78,13 @@ class Sender(ABC):
 
 def warn(text: str) -> None:
     with contextlib.suppress(BrokenPipeError):  # the run was killed
-        os.write(1, " ".join(text.split()).encode(errors="replace") + b"\n")
+        os.write(_WARNINGS, " ".join(text.split()).encode(errors="replace") + b"\n")
 
 
 def serve(kind: type[Sender]) -> None:
     """The whole life of the process."""
     orders = os.fdopen(0, "rb", buffering=0)
-    sys.stdout = sys.stderr  # the services print links to their runs
+    os.dup2(2, 1)  # the services print links to their runs
     directory, settings = json.loads(orders.readline())
     sender = kind(Path(directory), settings)
     with one_at_a_time(sender.turn_folder()):  # a killed run's sender may still be at work

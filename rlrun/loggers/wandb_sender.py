@@ -34,15 +34,19 @@ class WandbSender(Sender):
         except FileNotFoundError:
             self._record = {"id": secrets.token_hex(8), "step": -1}
             self._write_record()  # first, so that an outage cannot lead to a second run
-        self._run = wandb.init(
-            **self.settings,
-            id=self._record["id"],
-            resume="allow",
-            name=self.directory.name,
-            dir=self.directory,
-            allow_val_change=True,  # a resume may change total_steps
-            settings=wandb.Settings(console="off", init_timeout=_SECONDS_TO_CONNECT),
-        )
+        try:
+            self._run = wandb.init(
+                **self.settings,
+                id=self._record["id"],
+                resume="allow",
+                name=self.directory.name,
+                dir=self.directory,
+                allow_val_change=True,  # a resume may change total_steps
+                settings=wandb.Settings(console="off", init_timeout=_SECONDS_TO_CONNECT),
+            )
+        except Exception:
+            wandb.teardown()  # or the next attempt finds the id in use
+            raise
         return int(self._record["step"] if self._run.offline else self._run.step - 1)
 
     def send_rows(self, rows: list[Row]) -> None:

@@ -10,7 +10,7 @@ import pytest
 
 from rlrun.analysis.finding import find_runs
 from tests.analysis.common import fake_run
-from tests.support import REPOSITORY, logged, manifest, train
+from tests.support import A2C, REPOSITORY, applied, logged, manifest, train
 
 
 @pytest.fixture
@@ -225,3 +225,18 @@ def test_sb3_reads_our_logs():
         k: (v.shape, v.dtype) for k, v in theirs.items()
     }
     assert ours["timesteps"].tolist() == theirs["timesteps"].tolist()
+
+
+def test_a_logged_tag_is_scored_and_lower_may_be_better(cli):
+    for level in (1, 2):
+        for seed in (0, 1):
+            moved = f"callbacks.curriculum={{attribute:level,start:{level},final:{level}}}"
+            settings = f"{A2C} {applied('Levels')} env.info_keys=[level] total_steps=10 seed={seed}"
+            assert cli(*f"{settings} {moved}".split())[0] == 0
+    asked = "compare", "runs", "--json", "--metric", "rollout/info/level"
+    higher = json.loads(cli(*asked)[1])
+    lower = json.loads(cli(*asked, "--lower-is-better")[1])
+    assert [[g["iqm"] for g in each["groups"]] for each in (higher, lower)] == [[2, 1], [1, 2]]
+    assert higher["pairs"][0]["probability"] == lower["pairs"][0]["probability"] == 1
+    code, _, err = cli("compare", "runs", "--metric", "rollout/info/levle")
+    assert code == 2 and "Did you mean rollout/info/level?" in err

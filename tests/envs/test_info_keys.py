@@ -42,7 +42,7 @@ def monitor(run="runs/x_1"):
 def test_each_reduction_reaches_every_record(cli, place):
     keeps = f"callbacks.keeps._target_={__name__}:Keeps logger=[console,csv,json,tensorboard]"
     code, out, err = cli(*f"{A2C} {SHORT} n_envs=2 {PLACES[place]} {KEYS} {keeps}".split())
-    assert code == 0 and "Warning" not in err and "cost 10  peak 0" in out
+    assert code == 0 and "Warning" not in err and "(eval: cost 10, peak 0" in out
     found = records("runs/x_1")
     for key, value in EXPECTED.items():
         for tag in (f"rollout/info/{key}", f"eval/info/{key}"):
