@@ -72,7 +72,7 @@ def test_the_keys_offered_to_sb3_users_exist():
 
 @pytest.mark.ci
 def test_the_curriculum_page_passes_every_stage_and_learns(cli):
-    """Ordering up to 9 units earns about 5.1 a day at a demand of 6, which is the optimum."""
+    """The optimum is to stock 8 units, which earns 4.99 a day, or 150 an episode."""
     write_examples("curricula.md")
     assert cli("experiment=shop.yaml")[0] == 0
     assert list(dict.fromkeys(logged("runs/ppo_Shop_1", "curriculum/demand").values()))[-2:] == [
