@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -40,6 +40,15 @@ class Learner(Protocol):
     def load_state_dict(self, state: State) -> None: ...
 
 
+class RecurrentLearner(Protocol):
+    """A learner whose `memory_size` is not 0."""
+
+    def act(
+        self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None, memory: np.ndarray
+    ) -> np.ndarray:
+        """Also overwrites `memory`, of shape (N, memory_size), with the state after this step."""
+
+
 class Policy:
     """A trained agent.
 
@@ -56,6 +65,7 @@ class Policy:
         self.learner = learner
         real_valued = spaces.observations.real_valued()
         self.scaler = ObservationScaler(real_valued) if normalize and real_valued.any() else None
+        self.memory_size: int = getattr(learner, "memory_size", 0)  # 0 unless it is recurrent
         self._rng = stream(seed, "application")
 
     def act(self, obs: Any, mask: Any = None, deterministic: bool = True) -> Any:
@@ -64,6 +74,7 @@ class Policy:
         With `env.frame_stack=k`, `obs` is the last k observations, oldest first. Without a
         `mask`, one inside the observation is used; otherwise every action counts as legal.
         """
+        self._refuse_memory()
         return self._act_on(encode_one(self.spaces, obs, mask), deterministic)
 
     def act_batch(self, observations: Any, masks: Any = None, deterministic: bool = True) -> Any:
@@ -71,6 +82,7 @@ class Policy:
 
         `observations` is a list, or a batch as a Gymnasium vector env returns it.
         """
+        self._refuse_memory()
         view, actions = encode_many(self.spaces, observations, masks), self.spaces.actions
         chosen = np.zeros((len(view.arrays()[0]), actions.size), actions.exact_type)
         for start in range(0, len(chosen), _MOST_ROWS):
@@ -81,7 +93,7 @@ class Policy:
         return actions.decode_batch(chosen)
 
     def start(self) -> "Player":
-        """A player for one episode, which keeps the frame stack."""
+        """A player for one episode, which keeps the frame stack and any memory."""
         return Player(self)
 
     def get_weights(self) -> dict[str, np.ndarray]:
@@ -117,28 +129,46 @@ class Policy:
         network = getattr(getattr(self.learner, "algo", None), "network", None)
         return bool(network) or not is_ours(type(self.learner))
 
-    def _act_on(self, view: View, deterministic: bool) -> Any:
-        return self.spaces.actions.decode(self._decide(view, deterministic)[0])
+    def _refuse_memory(self) -> None:
+        if self.memory_size:
+            raise ValueError(
+                "This policy has memory, so it must see a whole episode. Write:\n"
+                "    player = policy.start()  # after each reset\n"
+                "    action = player.act(obs)"
+            )
 
-    def _decide(self, view: View, deterministic: bool) -> np.ndarray:
+    def _act_on(self, view: View, deterministic: bool, memory: np.ndarray | None = None) -> Any:
+        return self.spaces.actions.decode(self._decide(view, deterministic, memory)[0])
+
+    def _decide(
+        self, view: View, deterministic: bool, memory: np.ndarray | None = None
+    ) -> np.ndarray:
         if deterministic:
-            return self.choose(*view, None)
+            return self.choose(*view, None, memory)
         # An env or a callback has global generators of its own, which a checkpoint saves.
         rng: Any = np.random if is_inside_a_sandbox() else self._rng
         actions = self.spaces.actions
         shape = len(view.arrays()[0]), actions.size
         extra = rng.standard_normal((shape[0], getattr(self.learner, "extra_normals", 0)))
-        noise = rng.standard_normal(shape) if actions.continuous else rng.random(shape)
-        chosen = self.choose(*view, np.concatenate([noise, extra], axis=1))
+        noise = actions.noise(rng.random(shape), rng)
+        chosen = self.choose(*view, np.concatenate([noise, extra], axis=1), memory)
         if self.epsilon:
             explore = rng.random(len(chosen)) < self.epsilon
             chosen[explore] = actions.random(rng.random(shape), view.mask)[explore]
         return chosen
 
-    def choose(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
-        """`act`, for a batch that is encoded already."""
+    def choose(
+        self,
+        obs: Obs,
+        mask: np.ndarray | None,
+        noise: np.ndarray | None,
+        memory: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """`act`, for a batch that is encoded already. It moves any `memory` on by this step."""
         obs = obs | {"vector": self.scaler(obs["vector"])} if self.scaler else obs
-        return self.learner.act(obs, mask, noise)
+        if memory is None:
+            return self.learner.act(obs, mask, noise)
+        return cast(RecurrentLearner, self.learner).act(obs, mask, noise, memory)
 
     def sync_targets(self) -> None:
         """Gives any target networks the present weights, for a run that is to begin from them."""
@@ -172,6 +202,8 @@ class Player:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._frames: deque[Obs] = deque(maxlen=policy.spaces.observations.stack)
+        size = policy.memory_size
+        self._memory = np.zeros((1, size), np.float32) if size else None
 
     def act(self, obs: Any, mask: Any = None, deterministic: bool = True) -> Any:
         """The action for the episode's next observation."""
@@ -179,7 +211,7 @@ class Player:
         frame, legal = encode_frame(spaces, obs), encode_mask(spaces, obs, mask)
         self._frames.extend([frame] * (1 if self._frames else spaces.observations.stack))
         view = View.single(stack_frames(list(self._frames)), legal)
-        return self._policy._act_on(view, deterministic)
+        return self._policy._act_on(view, deterministic, self._memory)
 
 
 def _fitted(given: Mapping[str, Any], own: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -57,6 +57,8 @@ def train_sb3(workload: Workload, folder: Path) -> tuple[float, int]:
         arguments["policy_kwargs"]["features_extractor_class"] = sb3_small_cnn()
     kind = getattr(stable_baselines3, workload.algo.upper())
     policy = "CnnPolicy" if workload.cnn else "MlpPolicy"
+    if workload.lstm:
+        kind, policy = importlib.import_module("sb3_contrib").RecurrentPPO, "MlpLstmPolicy"
     model = kind(policy, sb3_envs(workload), seed=0, device="cpu", **arguments)
     model.set_logger(configure(str(folder), ["stdout", "csv", "tensorboard"]))
     began = time.perf_counter()

@@ -22,6 +22,7 @@ class Workload:
     epsilon: tuple[float, int] | None = None  # its final value, and the steps to get there
     native: bool = True  # whether rlrun may use its compiled version of the env
     as_own_code: bool = False
+    lstm: bool = False  # one for the actor and one for the critic, and then one hidden layer
     cnn: Literal["small", "nature"] | None = None  # with no hidden layer after it
 
     @property
@@ -32,14 +33,21 @@ class Workload:
     def flops_per_update(self) -> float:
         """Of the hidden layer's products alone, so a floor."""
         products = {"dqn": 4, "a2c": 6, "ppo": 6, "sac": 16, "td3": 11.5}[self.algo]
-        return 2 * products * self.batch_size * math.prod(self.hidden or [0])
+        return (
+            2
+            * products
+            * self.batch_size
+            * (5 * self.width**2 if self.lstm else math.prod(self.hidden or [0]))
+        )
 
     @property
     def hidden(self) -> list[int]:
-        return [] if self.cnn else [self.width] * 2
+        return [] if self.cnn else [self.width] * (1 if self.lstm else 2)
 
     def sb3_arguments(self) -> dict[str, Any]:
         arguments = self.settings | {"policy_kwargs": {"net_arch": self.hidden}}
+        if self.lstm:
+            arguments["policy_kwargs"]["lstm_hidden_size"] = self.width
         if self.epsilon:
             arguments["exploration_final_eps"] = self.epsilon[0]
             arguments["exploration_fraction"] = self.epsilon[1] / self.steps
@@ -51,6 +59,8 @@ class Workload:
         settings = [f"algo.{key.replace('learning_rate', 'lr')}={v}" for key, v in algo.items()]
         if self.epsilon:
             settings.append("callbacks.epsilon={{final:{},decay_steps:{}}}".format(*self.epsilon))
+        if self.lstm:
+            settings += ["algo.recurrent=lstm", f"algo.recurrent_size={self.width}"]
         if not self.native:
             settings.append("env.native=false")
         if self.as_own_code:
@@ -77,6 +87,7 @@ _PPO_SMALL = {
     "ent_coef": 0.01,
 }
 _PPO_MANY = {"n_steps": 32, "batch_size": 2048, "n_epochs": 1}
+_PPO_LSTM = {"n_steps": 32, "batch_size": 256, "n_epochs": 20}
 _PPO_IMAGES = {"n_steps": 128, "batch_size": 256, "n_epochs": 4}
 _PENDULUM = {"learning_rate": 1e-3, "batch_size": 100, "learning_starts": 100}
 
@@ -109,6 +120,7 @@ WORKLOADS |= {
     "ppo-cheetah": Workload("ppo", "HalfCheetah-v5", 20_480, {"n_steps": 2048, "batch_size": 64}),
     "sac-cheetah": Workload("sac", "HalfCheetah-v5", 2000, {"batch_size": 256}, width=256),
     "ppo-many": Workload("ppo", "CartPole-v1", 491_520, _PPO_MANY, n_envs=256),
+    "ppo-lstm": Workload("ppo", "CartPole-v1", 10_240, _PPO_LSTM, n_envs=8, lstm=True),
     "ppo-minatar": Workload("ppo", "MinAtar/Breakout-v1", 40_960, _PPO_IMAGES, 16, cnn="small"),
     "ppo-pong": Workload("ppo", "ALE/Pong-v5", 3072, _PPO_IMAGES, n_envs=8, cnn="nature"),
 }

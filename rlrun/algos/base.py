@@ -49,6 +49,9 @@ class Algorithm(ABC, Generic[LearnerT]):
     epsilon_greedy: ClassVar[bool] = False
     """Whether it explores by taking random actions, as often as `callbacks.epsilon` says."""
 
+    takes_mixed_actions: ClassVar[bool] = False
+    """Whether its actions may hold both choices and reals, as a Dict or a Tuple can."""
+
     is_bandit: ClassVar[bool] = False
     """A bandit gets its data in float64, never normalised, and can learn from a replayed log."""
 
@@ -145,7 +148,9 @@ def unless_discrete(spaces: Spaces) -> str | None:
 def unless_bounded_box(spaces: Spaces) -> str | None:
     """The refusal of an algorithm that squashes its actions into their bounds."""
     if not spaces.actions.continuous:
-        return f"it needs Box actions, and these are {spaces.actions.kind}"
+        has_parts = spaces.actions.kind in ("Dict", "Tuple")
+        found = "have discrete parts" if has_parts else f"are {spaces.actions.kind}"
+        return f"it needs Box actions, and these {found}"
     if unbounded := spaces.actions.unbounded:
         return f"it needs finite action bounds, and dimension {unbounded[0]} has an infinite one"
     return None

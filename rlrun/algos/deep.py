@@ -74,7 +74,8 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
     def weight_count(self, spaces: Spaces, features: int | None = None) -> int:
         """Roughly how many weights its largest MLP has."""
         inputs = features or spaces.observations.width or _CNN_FEATURES
-        outputs = sum(spaces.actions.counts) or spaces.actions.size
+        actions = spaces.actions
+        outputs = sum(actions.counts) + actions.size - actions.n_choices
         return sum(map(math.prod, itertools.pairwise([inputs, *self._widest()[1], outputs])))
 
     def memory_needs(self, spaces: Spaces) -> dict[str, int]:

@@ -1,20 +1,27 @@
 """The base of PG, A2C and PPO: an actor, a critic, and a rollout with its advantages."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Annotated, ClassVar, Generic, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple
 
 import numpy as np
 
 from rlrun.algos.base import Cadence, Metrics
 from rlrun.algos.deep import DeepAlgorithm, Widths
+from rlrun.algos.sequences import Sequences, only_valid
 from rlrun.core.arguments import Count, NonNegative, Range
+from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
-from rlrun.experience.buffer import Array
+from rlrun.errors import ConfigError
+from rlrun.experience.buffer import Array, Buffer
 from rlrun.nn import Categorical, Gaussian, Network, Optimizer, Parameter, Tensor, ops, traced
-from rlrun.nn.networks import Observation
+from rlrun.nn.cnn import encoder_size
+from rlrun.nn.distributions import Mixed
+from rlrun.nn.learner import GraphLearner
+from rlrun.nn.networks import Cell, Observation, cells_of, state_after
 
 _CHUNK, _CHUNK_OF_IMAGES = 1024, 256  # rows in one forward pass, which bounds its memory
+_MOST_INPUTS = 2**24  # in such a pass
 
 
 class Rollout(NamedTuple):
@@ -41,7 +48,8 @@ class PolicyBatch(NamedTuple, Generic[Array]):
 class OnPolicyAlgorithm(DeepAlgorithm):
     """Learns from the steps that its present policy has just taken, and then drops them."""
 
-    changeable: ClassVar[Sequence[str]] = ("ent_coef", "vf_coef")
+    changeable: ClassVar[Sequence[str]] = ("ent_coef", "vf_coef", "sequence_length")
+    takes_mixed_actions = True
 
     critic_hidden: Widths | None = None  # null: as `hidden`
     n_steps: Count  # per env, in one rollout
@@ -49,31 +57,60 @@ class OnPolicyAlgorithm(DeepAlgorithm):
     vf_coef: NonNegative = 0.5
     ortho_init: bool = True
     log_std_init: Annotated[float, Range(-20, 5)] = 0.0
+    recurrent: Literal["lstm", "gru"] | None = None
+    recurrent_size: Annotated[int, Range(1, 8192)] = 64
+    sequence_length: Count | None = None  # null: as many steps as a batch allows
 
     @property
     def has_critic(self) -> bool:
         return True
 
+    @property
+    def _cell(self) -> Cell | None:
+        return Cell(self.recurrent, self.recurrent_size) if self.recurrent else None
+
     def cadence(self, n_envs: int) -> Cadence:
         return Cadence(self.n_steps * n_envs, self.n_steps * n_envs, "algo.n_steps")
 
+    def weight_count(self, spaces: Spaces, features: int | None = None) -> int:
+        if not (cell := self._cell):
+            return super().weight_count(spaces, features)
+        inputs = features or encoder_size(spaces.observations)[1]
+        return super().weight_count(spaces, cell.size) + (inputs + cell.size) * cell.gates
+
+    def attach(self, learner: GraphLearner[Any], buffer: Buffer, seed: int, horizon: int) -> None:
+        if self.recurrent and not getattr(learner, "memory_size", 0):
+            raise ConfigError(
+                f"{type(self).__name__} makes its own networks, so algo.recurrent would do "
+                "nothing. Memory is for ppo, a2c, pg, and classes that keep their `build`."
+            )
+        super().attach(learner, buffer, seed, horizon)
+
     def build(self, spaces: Spaces) -> None:
         self._actions = actions = spaces.actions
-        self._chunk = _CHUNK_OF_IMAGES if spaces.observations.images else _CHUNK
+        chunk = _CHUNK_OF_IMAGES if spaces.observations.images else _CHUNK
+        self._chunk = max(1, min(chunk, _MOST_INPUTS // (spaces.observations.width or 1)))
         # The small gain at the actor's output makes the first policy close to uniform.
         actor_gain, critic_gain = (0.01, 1.0) if self.ortho_init else (None, None)
+        n_reals = actions.size - actions.n_choices
+        actor = self.mlp(sum(actions.counts) + n_reals, output_gain=actor_gain)
         critic = self.mlp(1, hidden=self.critic_hidden, output_gain=critic_gain)
         self.model = Network(
-            actor=self.mlp(sum(actions.counts) or actions.size, output_gain=actor_gain),
-            critic=critic if self.has_critic else None,
-            log_std=Parameter(actions.size, self.log_std_init) if actions.continuous else None,
+            actor=replace(actor, cell=self._cell),
+            critic=replace(critic, cell=self._cell) if self.has_critic else None,
+            log_std=Parameter(n_reals, self.log_std_init) if n_reals else None,
         )
         self.optimizer = Optimizer(self.model, self.max_grad_norm, eps=1e-5)
 
-    def policy(self, obs: Observation, mask: Tensor | None) -> Categorical | Gaussian:
-        if self._actions.continuous:
-            return Gaussian(self.model.actor(obs), self.model.log_std())
-        return Categorical(self.model.actor(obs), mask, self._actions.counts)
+    def policy(self, obs: Observation, mask: Tensor | None) -> Categorical | Gaussian | Mixed:
+        out, counts = self.model.actor(obs), self._actions.counts
+        if not counts:
+            return Gaussian(out, self.model.log_std())
+        choices = Categorical(ops.columns(out, 0, sum(counts)), mask, counts)
+        if not self._actions.has_reals:
+            return choices
+        means = ops.columns(out, sum(counts), out.width)
+        return Mixed(choices, Gaussian(means, self.model.log_std()))
 
     @traced
     def values(self, obs: Observation) -> Tensor:
@@ -85,6 +122,14 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         """Both in one pass through any encoder, with shape (B, 2)."""
         return ops.concat(self.values(obs), self.policy(obs, mask).log_prob(action))
 
+    @traced
+    def _replay(self, obs: Observation, mask: Tensor | None, action: Tensor) -> tuple[Any, ...]:
+        """The values and the log-probabilities along sequences, and each cell's states."""
+        log_prob = self.policy(obs, mask).log_prob(action)
+        value = self.values(obs) if self.has_critic else 0 * log_prob
+        states = {name: state_after(self.model, name, obs) for name in cells_of(self.model)}
+        return value, log_prob, states
+
     def rollout(self, gae_lambda: float, with_log_probs: bool = False) -> Rollout:
         """The steps since the last update, with their generalised advantage estimates."""
         buffer = self.buffer
@@ -92,21 +137,25 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         cuts = buffer.cuts(rows)
         terminated = buffer.columns.terminated.take(rows)
         values, next_values, log_probs = np.zeros((3, *rows.shape), np.float32)
-        if with_log_probs:
+        if self.recurrent:
+            self._sequences = sequences = Sequences(buffer, rows, cells_of(self.model))
+            values, log_probs = sequences.replay(self._replay, self._chunk)
+        elif with_log_probs:
             both = self._in_chunks(self._values_and_log_probs_of, rows.ravel())
             values[...], log_probs[...] = both.T.reshape(2, *rows.shape)
         elif self.has_critic:
-            values = self._values_of(rows.ravel(), successor=False).reshape(rows.shape)
+            values = self._in_chunks(self._values_of, rows.ravel()).reshape(rows.shape)
         if self.has_critic:
             # A step's successor is the next step, except at the rollout's end and at a time limit.
-            next_values[-1] = self._values_of(rows[-1], successor=True)
+            steps = np.arange(rows.size).reshape(rows.shape)
+            next_values[-1] = self._next_values(rows, steps[-1])
             truncated = cuts > terminated
             if buffer.has_invalid_rows:
                 truncated &= buffer.columns.valid.take(rows)
             if count := int(np.count_nonzero(truncated)):
                 # Each new shape is traced, so the count is rounded up to a power of two.
-                padded = np.resize(rows[truncated], 1 << (count - 1).bit_length())
-                next_values[truncated] = self._values_of(padded, successor=True)[:count]
+                padded = np.resize(steps[truncated], 1 << (count - 1).bit_length())
+                next_values[truncated] = self._next_values(rows, padded)[:count]
         advantage = np.empty(rows.shape, np.float32)
         self.learner.returns.fill_advantages(
             buffer.rewards(rows),
@@ -122,7 +171,7 @@ class OnPolicyAlgorithm(DeepAlgorithm):
             each.ravel() for each in (rows, advantage, advantage + values, values, log_probs)
         ]
         if buffer.has_invalid_rows:
-            picked = self._only_valid(buffer.columns.valid.take(rows.ravel()))
+            picked = only_valid(buffer.columns.valid.take(rows.ravel()), self.rng)
             return Rollout(*(column[picked] for column in columns))
         return Rollout(*columns)
 
@@ -130,9 +179,39 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         self, rollout: Rollout, picked: np.ndarray | slice = slice(None)
     ) -> PolicyBatch[np.ndarray]:
         """The `picked` steps of a rollout, or all of them."""
+        if not self.recurrent:
+            return self._batch(rollout, picked, self.buffer.observations(rollout.rows[picked]))
+        if not (isinstance(picked, slice) and picked == slice(None)):
+            raise ConfigError(
+                "A network with memory cannot learn from single steps. Take the batches from "
+                "self.minibatches(rollout, batch_size)."
+            )
+        obs = self._sequences.all_of(rollout.rows, self.sequence_length or self.n_steps)
+        return self._batch(rollout, picked, obs)
+
+    def minibatches(
+        self, rollout: Rollout, batch_size: int
+    ) -> Iterator[tuple[np.ndarray, PolicyBatch[np.ndarray]]]:
+        """One pass through a rollout in random order: each batch, after its steps' places there.
+
+        With memory it shuffles whole sequences, of which a batch has as many as fit.
+        """
+        if self.recurrent:
+            longest = min(self.sequence_length or batch_size, batch_size)
+            for picked, obs in self._sequences.shuffled(longest, batch_size, self.rng):
+                yield picked, self._batch(rollout, picked, obs)
+            return
+        order = self.rng.permutation(len(rollout.rows))
+        for start in range(0, len(order), batch_size):
+            picked = order[start : start + batch_size]
+            yield picked, self.batch(rollout, picked)
+
+    def _batch(
+        self, rollout: Rollout, picked: np.ndarray | slice, obs: Obs
+    ) -> PolicyBatch[np.ndarray]:
         rows = rollout.rows[picked]
         return PolicyBatch(
-            self.buffer.observations(rows),
+            obs,
             self.buffer.masks(rows),
             self.buffer.actions(rows),
             rollout.advantage[picked],
@@ -141,7 +220,7 @@ class OnPolicyAlgorithm(DeepAlgorithm):
 
     def spread_metrics(self) -> dict[str, Tensor]:
         """The mean standard deviation of real actions, for a traced method to log."""
-        if not self._actions.continuous:
+        if not self._actions.has_reals:
             return {}
         return {"train/std": ops.mean(ops.exp(self.model.log_std()))}
 
@@ -152,18 +231,18 @@ class OnPolicyAlgorithm(DeepAlgorithm):
             metrics["train/explained_variance"] = explained
         return metrics
 
-    def _only_valid(self, valid: np.ndarray) -> np.ndarray:
-        """The place of each step of a rollout, with random valid steps in place of the others.
-        So every batch keeps its size, and no gradient step rests on a small remainder."""
-        picked = np.arange(len(valid))
-        picked[~valid] = np.resize(self.rng.permutation(picked[valid]), np.count_nonzero(~valid))
-        return picked
+    def _values_of(self, rows: np.ndarray) -> np.ndarray:
+        return self.values(self.buffer.observations(rows))
 
-    def _values_of(self, rows: np.ndarray, successor: bool) -> np.ndarray:
-        observations = self.buffer.observations
-        return self._in_chunks(
-            lambda some: self.values(observations(some, successor)), rows
-        ).ravel()
+    def _next_values(self, rows: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """The value of where each of the `steps` led, which are places among the `rows`."""
+
+        def values_of(some: np.ndarray) -> np.ndarray:
+            if self.recurrent:
+                return self.values(self._sequences.successors(some))
+            return self.values(self.buffer.observations(rows.take(some), successor=True))
+
+        return self._in_chunks(values_of, steps).ravel()
 
     def _values_and_log_probs_of(self, rows: np.ndarray) -> np.ndarray:
         buffer = self.buffer

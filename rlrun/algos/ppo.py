@@ -1,9 +1,7 @@
 """Proximal policy optimisation with a clipped ratio (Schulman et al., 2017)."""
 
-from collections.abc import Iterator
+import itertools
 from dataclasses import dataclass
-
-import numpy as np
 
 from rlrun.algos.base import Metrics, averaged
 from rlrun.algos.deep import check_schedule
@@ -95,8 +93,8 @@ class PPO(OnPolicyAlgorithm):
         rollout = self.rollout(self.gae_lambda, with_log_probs=True)
 
         results = []
-        for picked in self._minibatches(len(rollout.rows)):
-            batch = self.batch(rollout, picked)
+        epochs = (self.minibatches(rollout, self.batch_size) for _ in range(self.n_epochs))
+        for picked, batch in itertools.chain.from_iterable(epochs):
             metrics, has_stepped = self.gradient_step(
                 batch, rollout.log_prob[picked], rollout.value[picked], clip_range, lr
             )
@@ -109,9 +107,3 @@ class PPO(OnPolicyAlgorithm):
         if self.clip_range_vf:
             metrics["train/clip_range_vf"] = self.clip_range_vf
         return metrics | self.rollout_metrics(rollout, lr)
-
-    def _minibatches(self, size: int) -> Iterator[np.ndarray]:
-        for _ in range(self.n_epochs):
-            order = self.rng.permutation(size)
-            for start in range(0, size, self.batch_size):
-                yield order[start : start + self.batch_size]

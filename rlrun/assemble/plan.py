@@ -13,6 +13,7 @@ from rlrun.config.schema import RunConfig
 from rlrun.core.memory import check_fits
 from rlrun.core.values import tagged_in
 from rlrun.envs.inspection import EnvInfo
+from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer import Buffer
 from rlrun.isolation.targets import build, locate
@@ -102,9 +103,9 @@ def make_plan(
 
 
 def _check_fit(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -> None:
-    if refusal := algorithm.refusal(env.spaces):
+    if refusal := _refusal(algorithm, env.spaces):
         others = built_in_algorithms().items()
-        fitting = [name for name, spec in others if not build(spec).refusal(env.spaces)]
+        fitting = [name for name, spec in others if not _refusal(build(spec), env.spaces)]
         raise ConfigError(
             f"{algorithm.name} cannot train on {config.env.id}: {refusal}. "
             f"These would do: {', '.join(fitting)}."
@@ -118,6 +119,12 @@ def _check_fit(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -
             f"{algorithm.name} cannot use normalize: its regression needs a fixed scale. "
             "Scale the data with a wrapper in env.wrappers."
         )
+
+
+def _refusal(algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:
+    is_unfit = spaces.actions.is_mixed and (algorithm.learners or not algorithm.takes_mixed_actions)
+    mixed = "its actions cannot have both discrete and Box parts" if is_unfit else None
+    return algorithm.refusal(spaces) or mixed
 
 
 def _why_not_native(

@@ -20,6 +20,7 @@ from rlrun.evaluation.episodes import EpisodeRunner, PythonRunner
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.collector import Collector, PythonCollector
 from rlrun.experience.exploration import Exploration
+from rlrun.experience.packing import Packing
 from rlrun.nn.learner import GraphLearner
 from rlrun.policy import Policy
 
@@ -29,6 +30,8 @@ _NATIVE_ENVS = {
     "gymnasium.envs.classic_control.continuous_mountain_car.Continuous_MountainCarEnv",
     "gymnasium.envs.classic_control.mountain_car.MountainCarEnv",
     "gymnasium.envs.classic_control.pendulum.PendulumEnv",
+    "rlrun.envs.no_velocity.CartPoleNoVelocity",
+    "rlrun.envs.no_velocity.PendulumNoVelocity",
 }
 
 
@@ -191,6 +194,8 @@ def why_not_native(env: EnvInfo) -> str | None:
         return "it is neither an rlrun.CompiledEnv nor an unaltered classic-control env"
     if env.spaces.observations.images:
         return "its observation is an image"
+    if Packing(env.spaces.observations):
+        return "its observation has a large Discrete"
     if env.spaces.observations.stack > 1:
         return "env.frame_stack is set"
     if recipe.info_keys:

@@ -105,6 +105,7 @@ def build_run(
     buffer = _make_buffer(plan, policy)
     algorithm.attach(policy.learner, buffer, config.seed, config.horizon)
     exploration = _make_exploration(plan, policy, _find(callbacks, Epsilon))
+    buffer.memory = exploration.memory
     guard = guard_of_algorithm(config, algorithm, policy)
     acts_by_tape = plan.backend.name == "fast" and not algorithm.learners
     sandbox = guard.sandbox if guard else nullcontext()

@@ -28,5 +28,7 @@ def run(arguments: list[str]) -> int:
     facts = {each.key: each.value for each in model.metadata_props}
     say(f"Wrote {path}, from the {facts['checkpoint']} checkpoint (step {int(facts['step']):,}).")
     say(table(["", "name", "type", "shape"], signature(model)))
-    say(f"Verified: onnxruntime acts as rlrun does on {OBSERVATIONS:,} observations from the env.")
+    has_memory = any(each.name == "state" for each in model.graph.input)
+    seen = "steps or more, in whole episodes" if has_memory else "observations from the env"
+    say(f"Verified: onnxruntime acts as rlrun does on {OBSERVATIONS:,} {seen}.")
     return 0

@@ -5,7 +5,7 @@ from typing import Any
 from rlrun.algos.base import Algorithm
 from rlrun.algos.deep import DeepAlgorithm
 from rlrun.callbacks import Callback, Epsilon, Evaluate
-from rlrun.config.algorithms import built_in_target
+from rlrun.config.algorithms import built_in_algorithms, built_in_target
 from rlrun.config.user_code import UserCode
 from rlrun.core.arguments import convert
 from rlrun.errors import ConfigError, nearest
@@ -38,7 +38,18 @@ def check_algorithm(spec: Spec, code: UserCode) -> Spec:
     """The `algo` section, with its arguments checked."""
     if spec.get("network") is not None:
         spec = spec | {"network": code.check(spec["network"], "algo.network", supplied=1)}
-    spec = code.check(spec, "algo", base=Algorithm)
+    try:
+        spec = code.check(spec, "algo", base=Algorithm)
+    except ConfigError as error:
+        if not str(error).startswith("Unknown key algo.recurrent"):
+            raise
+        able = [name for name, keys in built_in_algorithms().items() if "recurrent" in keys]
+        if spec["name"] in able:
+            raise
+        raise ConfigError(
+            f"{spec['name']} cannot have memory. These can: {', '.join(able)}. For a short one, "
+            "any algorithm takes env.frame_stack."
+        ) from None
     algorithm = build(spec)  # for the checks that span several keys
     if not (algorithm.learners or isinstance(algorithm, DeepAlgorithm)):
         raise ConfigError(

@@ -39,8 +39,9 @@ _NEAREST_ALGORITHM = {
     for ours, others in {
         "td3": "ddpg",
         "sac": "tqc crossq droq redq",
-        "dqn": "ddqn doubledqn duelingdqn qrdqn c51 iqn rainbow pqn drqn",
-        "ppo": "trpo ppg appo mappo recurrentppo ppolstm",
+        "dqn": "ddqn doubledqn duelingdqn qrdqn c51 iqn rainbow pqn",
+        "ppo": "trpo ppg appo mappo",
+        "recurrent_ppo": "recurrentppo ppolstm ppogru drqn r2d2",
         "a2c": "a3c acer acktr impala",
         "pg": "reinforce vpg",
     }.items()

@@ -14,17 +14,32 @@ from rlrun.errors import ConfigError
 
 @dataclass(frozen=True)
 class Actions:
-    """An action space. Every kind but Box is a row of independent choices, called heads."""
+    """An action space. An action is a row of independent choices, called heads, and then reals."""
 
-    kind: Literal["Discrete", "MultiDiscrete", "MultiBinary", "Box"]
+    kind: Literal["Discrete", "MultiDiscrete", "MultiBinary", "Box", "Dict", "Tuple"]
     shape: list[int]
     dtype: str
     low: list[float]
     high: list[float]  # inclusive
 
+    @cached_property
+    def n_choices(self) -> int:
+        """The numbers in one action that are choices."""
+        return 0 if self.kind == "Box" else self.size
+
     @property
     def continuous(self) -> bool:
-        return self.kind == "Box"
+        """Whether all its numbers are reals."""
+        return not self.n_choices
+
+    @property
+    def has_reals(self) -> bool:
+        return self.n_choices < self.size
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether it has both choices and reals. The choices are then held as floats."""
+        return 0 < self.n_choices < self.size
 
     @property
     def size(self) -> int:
@@ -34,14 +49,12 @@ class Actions:
     @property
     def exact_type(self) -> type[np.float64 | np.int64]:
         """A type that holds any algorithm's action without rounding."""
-        return np.float64 if self.continuous else np.int64
+        return np.float64 if self.has_reals else np.int64
 
     @cached_property
     def counts(self) -> list[int]:
         """Choices of each head."""
-        if self.continuous:
-            return []
-        return [int(high - low) + 1 for low, high in zip(self.low, self.high, strict=True)]
+        return [int(self.high[at] - self.low[at]) + 1 for at in range(self.n_choices)]
 
     @cached_property
     def heads(self) -> list[slice]:
@@ -66,11 +79,25 @@ class Actions:
             return actions.ravel().tolist()
         return [self.decode(action) for action in actions]
 
-    def decode_batch(self, actions: np.ndarray) -> np.ndarray:
+    def decode_batch(self, actions: np.ndarray) -> Any:
         """As `decode`, for a vector env and actions of shape (N, size)."""
         if self.kind == "Discrete":
             return (actions[:, 0] + int(self.low[0])).astype(self.dtype, copy=False)
         return self._in_units(actions).reshape(len(actions), *self.shape)
+
+    def flat_mask(self, given: Any) -> np.ndarray:
+        """A mask as one row. It may come as a list with an array for each head."""
+        if isinstance(given, list | tuple) and given and np.ndim(given[0]):
+            given = np.concatenate([np.ravel(head) for head in given])
+        return np.asarray(given).ravel()
+
+    def noise(self, uniform: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """What a policy samples with: `uniform` for the choices, and normals for the reals."""
+        if not self.has_reals:
+            return uniform
+        noise = rng.standard_normal(uniform.shape)
+        noise[..., : self.n_choices] = uniform[..., : self.n_choices]
+        return noise
 
     def _in_units(self, action: np.ndarray) -> np.ndarray:
         low, high, centre, radius = self.bounds
@@ -111,9 +138,14 @@ class Actions:
         """Uniformly random legal actions, from `uniform` (N, size) in [0, 1)."""
         if self.continuous:
             return (2 * uniform - 1).astype(np.float32)
+        for_heads, for_reals = uniform[:, : self.n_choices], uniform[:, self.n_choices :]
         if mask is None:
-            return (uniform * self.counts).astype(np.int64)
-        return self.pick(mask, uniform)
+            choices = (for_heads * self.counts).astype(np.int64)
+        else:
+            choices = self.pick(mask, for_heads)
+        if not self.has_reals:
+            return choices
+        return np.concatenate([choices, 2 * for_reals - 1], axis=1, dtype=np.float32)
 
     @cached_property
     def bounds(self) -> tuple[np.ndarray, ...]:
@@ -125,8 +157,8 @@ class Actions:
         return low, high, (start + stop) / 2, (stop - start) / 2
 
 
-def describe_actions(space: spaces.Space[Any]) -> Actions:
-    """The `Actions` of a Gymnasium space. Refuses a kind that is not supported."""
+def describe_plain_actions(space: spaces.Space[Any]) -> Actions:
+    """The `Actions` of a space that holds no others. Refuses a kind that is not supported."""
     shape, dtype = [int(size) for size in space.shape or ()], str(space.dtype)
     if isinstance(space, spaces.Discrete):
         start = int(space.start)
@@ -143,5 +175,6 @@ def describe_actions(space: spaces.Space[Any]) -> Actions:
         return Actions("Box", shape, dtype, low, high)
     raise ConfigError(
         f"No algorithm takes {type(space).__name__} actions. Turn them into Discrete, "
-        "MultiDiscrete, MultiBinary or Box with a wrapper in env.wrappers."
+        "MultiDiscrete, MultiBinary or Box, or a Dict or Tuple of those, with a wrapper in "
+        "env.wrappers."
     )

@@ -11,9 +11,9 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.core.state import State, Unstorable, split
-from rlrun.envs.actions import describe_actions
 from rlrun.envs.make import wrappers_of
 from rlrun.envs.spaces import Spaces
+from rlrun.envs.structured import describe_actions
 from rlrun.envs.vector.making import layers_of
 from rlrun.envs.vector.single import SingleEnv
 from rlrun.errors import ConfigError, nearest

@@ -48,6 +48,7 @@ class CompiledEnv(gym.Env[Any, Any]):
         """Changes `state`, and returns the reward and whether the episode has terminated.
 
         `action` is a 1-D array in the env's own units: int64 for choices, and float64 for a Box.
+        A Dict or a Tuple gives its numbers in its own order, as float64 if it has a Box.
         """
         raise NotImplementedError
 
@@ -67,8 +68,9 @@ class CompiledEnv(gym.Env[Any, Any]):
         return self._observation(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        is_real = isinstance(self.action_space, spaces.Box)
-        given = _read_only(np.array(action, np.float64 if is_real else np.int64).ravel())
+        is_real = any(isinstance(leaf, spaces.Box) for leaf in leaves_of(self.action_space))
+        numbers = _numbers_in(action, self.action_space)
+        given = _read_only(numbers.astype(np.float64 if is_real else np.int64))
         result = type(self).advance(self.state, given, read_only_params(self), self.np_random)
         if not isinstance(result, tuple) or len(result) != 2:
             raise ConfigError(f"{type(self).__name__}.advance must return (reward, terminated).")
@@ -156,7 +158,7 @@ def leaves_of(space: spaces.Space[Any]) -> Iterator[spaces.Space[Any]]:
     ):
         yield space
     else:
-        raise ConfigError(f"A CompiledEnv cannot observe a {type(space).__name__} space.")
+        raise ConfigError(f"A CompiledEnv cannot have a {type(space).__name__} space.")
 
 
 def _size(leaf: spaces.Space[Any]) -> int:
@@ -179,12 +181,25 @@ def _shaped(numbers: np.ndarray, space: spaces.Space[Any]) -> Any:
     return tuple(members)
 
 
+def _numbers_in(member: Any, space: spaces.Space[Any]) -> np.ndarray:
+    """The inverse of `_shaped`."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return np.ravel(member)
+    children = space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+    return np.concatenate([_numbers_in(member[key], child) for key, child in children])
+
+
 def _choices(space: Any) -> int:
-    if isinstance(space, spaces.Box):
+    leaves: list[Any] = [leaf for leaf in leaves_of(space) if not isinstance(leaf, spaces.Box)]
+    if not leaves:
         raise ConfigError("Box actions cannot be masked. Remove `mask`.")
-    if isinstance(space, spaces.MultiBinary):
-        return 2 * _size(space)
-    return int(space.n if isinstance(space, spaces.Discrete) else space.nvec.sum())
+    return sum(map(_choices_of_leaf, leaves))
+
+
+def _choices_of_leaf(leaf: Any) -> int:
+    if isinstance(leaf, spaces.MultiBinary):
+        return 2 * _size(leaf)
+    return int(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec.sum())
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

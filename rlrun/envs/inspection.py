@@ -7,7 +7,6 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from rlrun.envs import atari
-from rlrun.envs.actions import describe_actions
 from rlrun.envs.checked import close_env
 from rlrun.envs.compiled import CompiledEnv, overridden_method
 from rlrun.envs.lookup import find_env
@@ -17,6 +16,7 @@ from rlrun.envs.normalization import refuse_running_statistics
 from rlrun.envs.observation_spaces import describe_observations
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
+from rlrun.envs.structured import describe_actions
 from rlrun.envs.table.env import Table
 from rlrun.errors import ConfigError, RunError, located
 from rlrun.isolation.sandbox import Sandbox

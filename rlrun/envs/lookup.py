@@ -96,6 +96,8 @@ def constructor_of(source: EnvSpec | Factory) -> Callable[..., Any]:
 
 
 def _import_family(env_id: str) -> None:
+    if "novel" in env_id.lower():
+        importlib.import_module("rlrun.envs.no_velocity")
     for pattern, module, extra, packages in _FAMILIES:
         if re.search(pattern, env_id, re.IGNORECASE):
             try:

@@ -80,9 +80,7 @@ def check_mask(given: Any, actions: Actions, live: bool = True) -> np.ndarray:
             raise RunError("the action mask is missing")
         return np.ones(size, bool)
     try:
-        if isinstance(given, list | tuple) and given and np.ndim(given[0]):
-            given = np.concatenate([np.ravel(head) for head in given])
-        values = np.asarray(given).ravel()
+        values = actions.flat_mask(given)
     except ValueError:
         raise RunError("the action mask is not an array") from None
     if values.size != size:

@@ -35,12 +35,15 @@ class Moments:
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.count, self.mean, self.variance = 0, np.zeros(shape), np.ones(shape)
 
-    def add(self, batch: np.ndarray) -> None:
-        batch = batch.astype(np.float64)
+    def add(self, batch: np.ndarray, columns: np.ndarray | None = None) -> None:
+        """With `columns`, only those move, and the batch begins with them."""
+        batch = (batch if columns is None else batch[:, : len(columns)]).astype(np.float64)
+        at = ... if columns is None else columns
         share = len(batch) / (self.count + len(batch))
-        gap = batch.mean(axis=0) - self.mean
-        self.variance = (1 - share) * (self.variance + share * gap**2) + share * batch.var(axis=0)
-        self.mean = self.mean + share * gap
+        gap = batch.mean(axis=0) - self.mean[at]
+        variance = (1 - share) * (self.variance[at] + share * gap**2) + share * batch.var(axis=0)
+        self.variance[at] = variance
+        self.mean[at] += share * gap
         self.count += len(batch)
 
     def state_dict(self) -> State:
@@ -51,7 +54,8 @@ class Moments:
         }
 
     def load_state_dict(self, state: State) -> None:
-        self.count, self.mean, self.variance = state["count"], state["mean"], state["variance"]
+        self.count = state["count"]
+        self.mean, self.variance = np.array(state["mean"]), np.array(state["variance"])
 
 
 class ObservationScaler:
@@ -65,8 +69,8 @@ class ObservationScaler:
     def __call__(self, vector: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum((vector - self.shift) * self.scale, -CLIP), CLIP)
 
-    def add(self, vectors: np.ndarray) -> None:
-        self.moments.add(vectors)
+    def add(self, vectors: np.ndarray, columns: np.ndarray | None = None) -> None:
+        self.moments.add(vectors, columns)
         self._refresh()
 
     def state_dict(self) -> State:

@@ -10,6 +10,7 @@ from rlrun.envs.batch import View
 from rlrun.envs.masks import check_mask
 from rlrun.envs.observations import Obs, stack_frames
 from rlrun.envs.spaces import Spaces
+from rlrun.envs.vector.rows import mask_row
 from rlrun.errors import RunError
 
 
@@ -47,7 +48,12 @@ def encode_many(spaces: Spaces, observations: Any, masks: Any) -> View:
     """A list or array with an observation in each row, or a dict or tuple of such batches."""
     if not np.iterable(observations):
         raise ValueError("act_batch takes a batch of observations. For one, use act.")
+    is_of_a_tuple = any(isinstance(key, int) for key in spaces.observations.entries[0].path[:1])
+    if isinstance(observations, tuple) and not is_of_a_tuple:
+        observations = list(observations)
     count = _count(observations)
+    if isinstance(masks, Mapping):
+        masks = [mask_row(masks, row) for row in range(count)]
     if masks is not None and len(masks) != count:
         raise ValueError(f"There are {count} observations and {len(masks)} masks.")
     if not count:

@@ -6,6 +6,7 @@ from rlrun.core.state import State
 from rlrun.envs.actions import Actions
 from rlrun.envs.masks import MaskSource
 from rlrun.envs.observations import Entry, Observations
+from rlrun.envs.structured import actions_from_dict
 from rlrun.envs.table.encoding import TableEncoding
 
 
@@ -45,7 +46,7 @@ class Spaces:
         entries = [Entry(**entry) for entry in saved["observations"]["entries"]]
         return cls(
             Observations(**saved["observations"] | {"entries": entries}),
-            Actions(**saved["actions"]),
+            actions_from_dict(saved["actions"]),
             MaskSource(**saved["mask"]) if saved["mask"] else None,
             TableEncoding(**saved["table"]) if saved["table"] else None,
         )

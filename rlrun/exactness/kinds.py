@@ -38,6 +38,7 @@ _IRRELEVANT = (
     *("rlrun.backends.fast.learner.", "rlrun.backends.fast.sampler."),
     "rlrun.nn.learner.ProgramCache",
     *("rlrun.envs.actions.Actions", "rlrun.envs.observations.Observations"),
+    "rlrun.envs.structured.StructuredActions",
 )
 
 PRIMITIVES = frozenset({type(None), bool, int, float, complex, str, bytes})

@@ -16,6 +16,8 @@ from rlrun.envs.normalization import ObservationScaler, RewardScaler
 from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
 from rlrun.experience.frames import FrameStore
+from rlrun.experience.memory import Memory
+from rlrun.experience.packing import Packing
 
 Array = TypeVar("Array")  # a NumPy array, which a traced method gets as a tensor
 
@@ -56,12 +58,13 @@ class Transitions(NamedTuple, Generic[Array]):
 def _columns(spaces: Spaces, rows: int) -> Columns:
     actions = spaces.actions
     mask_width = sum(actions.counts) if spaces.mask else 0
+    width = Packing(spaces.observations).width
     return Columns(
-        vector=np.zeros((rows, spaces.observations.width), spaces.observations.dtype),
-        next_vector=np.zeros((rows, spaces.observations.width), spaces.observations.dtype),
+        vector=np.zeros((rows, width), spaces.observations.dtype),
+        next_vector=np.zeros((rows, width), spaces.observations.dtype),
         mask=np.zeros((rows, mask_width), bool),
         next_mask=np.zeros((rows, mask_width), bool),
-        action=np.zeros((rows, actions.size), np.float32 if actions.continuous else np.int64),
+        action=np.zeros((rows, actions.size), np.float32 if actions.has_reals else np.int64),
         reward=np.zeros(rows, spaces.observations.dtype),
         terminated=np.zeros(rows, bool),
         ended=np.zeros(rows, bool),
@@ -88,6 +91,8 @@ class Buffer:
         self.time = 0  # vector steps added so far
         self.n_resets = 0  # the rows so far that a vector env has spent on a reset
         self.columns = _columns(spaces, length * n_envs)
+        self.packing = Packing(spaces.observations) or None
+        self.memory: Memory | None = None  # of a recurrent policy; its exploration saves it
         self.has_invalid_rows = False  # while it is False, readers need not look at `valid`
         self._extra_columns = dict(extra_columns)
         self.extra = {
@@ -123,13 +128,15 @@ class Buffer:
     def is_plain(self) -> bool:
         """Whether every row is valid, and is read from `columns` alone, just as it is stored."""
         is_scaled = self.obs_scaler or self.reward_scaler
-        return not (self.has_invalid_rows or self._images or self.extra or is_scaled)
+        return not (
+            self.has_invalid_rows or self._images or self.extra or is_scaled or self.packing
+        )
 
     def add(self, view: View, action: np.ndarray, step: Step) -> None:
         """Stores one vector step: what the agents saw, what they did, and what came of it."""
         start = self.time % self.length * self.n_envs
         rows, columns = slice(start, start + self.n_envs), self.columns
-        if self._has_vector:
+        if self._has_vector and not self.packing:
             columns.vector[rows] = view.obs["vector"]
             columns.next_vector[rows] = step.successor.obs["vector"]
         if self._has_mask:
@@ -143,6 +150,10 @@ class Buffer:
         if step.valid is not None or self.has_invalid_rows:
             self._mark_validity(step.valid)
             self.n_resets += step.n_resets
+        if self.packing:
+            rows = self.time % self.length * self.n_envs + np.arange(self.n_envs)
+            self.columns.vector[rows] = self.packing.pack(view.obs["vector"])
+            self.columns.next_vector[rows] = self.packing.pack(step.successor.obs["vector"])
         if self._images:
             for name, store in self._images.items():
                 store.add(self.time, view.obs[name], step.successor.obs[name], step.ended)
@@ -161,6 +172,8 @@ class Buffer:
             self.columns.ended[self.latest(1)[0, envs]] = True
             for store in self._images.values():
                 store.restart(self.time, envs)
+        if self.memory:
+            self.memory.restart(self.time, envs)
 
     def latest(self, vector_steps: int) -> np.ndarray:
         """The rows of the last vector steps, oldest first. Shape (T, N)."""
@@ -175,6 +188,7 @@ class Buffer:
         obs = {}
         if self._has_vector:
             vector = (self.columns.next_vector if successor else self.columns.vector).take(rows, 0)
+            vector = self.packing.unpack(vector) if self.packing else vector
             obs["vector"] = self.obs_scaler(vector) if self.obs_scaler else vector
         for name, store in self._images.items():
             slots, envs = np.divmod(rows, self.n_envs)
@@ -232,13 +246,13 @@ class Buffer:
             return
         if self.reward_scaler:
             self.reward_scaler.add(self.columns.reward[rows], self.cuts(rows), valid)
-        scaler = self.obs_scaler
+        scaler, kept = self.obs_scaler, self.packing.kept if self.packing else None
         if scaler and scaler.moments.count == 0:
-            scaler.add(self.columns.vector[rows[valid]])
+            scaler.add(self.columns.vector[rows[valid]], kept)
             scaler = None
         yield
         if scaler:
-            scaler.add(self.columns.vector[rows[valid]])
+            scaler.add(self.columns.vector[rows[valid]], kept)
 
     def state_dict(self) -> State:
         return {
@@ -259,6 +273,8 @@ class Buffer:
         if "valid" not in saved:  # rlrun 0.1 marked such a row with a reward of NaN
             valid = ~np.isnan(saved["reward"])
             saved = saved | {"valid": valid, "reward": np.where(valid, saved["reward"], 0)}
+        if self.packing and saved["vector"].shape[1] != self.packing.width:  # rlrun 0.1 packed none
+            saved = saved | {n: self.packing.pack(saved[n]) for n in ("vector", "next_vector")}
         for name, column in self.columns._asdict().items():
             column[: len(self)] = saved[name]
         self.has_invalid_rows = not self.columns.valid.all()

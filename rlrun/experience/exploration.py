@@ -12,6 +12,7 @@ from rlrun.core.schedules import Schedule
 from rlrun.core.seeding import stream
 from rlrun.core.state import State
 from rlrun.envs.batch import View
+from rlrun.experience.memory import Memory
 from rlrun.policy import Policy
 
 DRAWS_A_BLOCK = 256  # vector steps drawn at once; changing it changes every seeded run
@@ -70,6 +71,7 @@ class Exploration:
         self._random_steps = random_steps
         self.epsilon = epsilon
         self.process = process
+        self.memory = Memory(n_envs, policy.memory_size) if policy.memory_size else None
         self._block = -1
 
     def draws(self, time: int) -> tuple[Draws, int]:
@@ -92,7 +94,8 @@ class Exploration:
         if draws.n_random[row] == self._n_envs:
             return self._actions.random(draws.uniform[row], view.mask)
         noise = self.process.advance(draws.noise[row]) if self.process else draws.noise[row]
-        chosen = self._policy.choose(view.obs, view.mask, None if greedy else noise)
+        memory = self.memory.acting if self.memory else None
+        chosen = self._policy.choose(view.obs, view.mask, None if greedy else noise, memory)
         if draws.n_random[row]:
             explore = draws.explore[row]
             chosen[explore] = self._actions.random(draws.uniform[row], view.mask)[explore]
@@ -101,13 +104,20 @@ class Exploration:
     def end_episodes(self, ended: np.ndarray) -> None:
         if self.process:
             self.process.state[ended] = 0
+        if self.memory:
+            self.memory.acting[ended] = 0
 
     def state_dict(self) -> State:
-        return {"process": self.process.state if self.process else None}
+        return {
+            "process": self.process.state if self.process else None,
+            "memory": self.memory and self.memory.state_dict(),
+        }
 
     def load_state_dict(self, state: State) -> None:
         if self.process:
             self.process.state[:] = state["process"]
+        if self.memory:
+            self.memory.load_state_dict(state["memory"])
 
     def _draw(self, block: int) -> Draws:
         rng = stream(self._seed, "exploration", block)
@@ -116,7 +126,7 @@ class Exploration:
         roll = rng.random((DRAWS_A_BLOCK, self._n_envs))
         explore = roll < chance[:, None]
         uniform = rng.random((DRAWS_A_BLOCK, self._n_envs, self._actions.size))
-        noise = rng.standard_normal(uniform.shape) if self._actions.continuous else uniform
+        noise = self._actions.noise(uniform, rng)
         if extra := getattr(self._policy.learner, "extra_normals", 0):
             noise = np.concatenate([noise, rng.standard_normal((*explore.shape, extra))], axis=2)
         return Draws(roll, explore, uniform, noise, explore.sum(axis=1).tolist())

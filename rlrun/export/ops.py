@@ -10,7 +10,7 @@ from rlrun.envs.observations import Observations
 from rlrun.export.graph import Graph
 from rlrun.nn.cnn import cnn_layers
 from rlrun.nn.graph import Tensor, constant_row
-from rlrun.nn.networks import LAYER_NORM_EPS, Activation, Mlp, Network
+from rlrun.nn.networks import CELL_BLOCKS, LAYER_NORM_EPS, Activation, Cell, Mlp, Network, cells_of
 
 _ONE, _HALF = np.float32(1), np.float32(0.5)
 _ACROSS = np.array([1], np.int64)
@@ -61,7 +61,7 @@ def translate(
 
     `known` has the values of the inputs and of the encoder's features.
     """
-    values = dict(known)
+    values, states = dict(known), {}
     for node in nodes:
         if node in values:
             continue
@@ -70,6 +70,13 @@ def translate(
             values[node] = graph.constant(constant_row(node))
         elif node.op == "parameter":
             values[node] = graph.constant(weights[node.detail[1]][None])
+        elif node.op == "recurrent":
+            name = node.detail[1]
+            blocks = [weights[f"cells.{name}.{block}"] for block in CELL_BLOCKS]
+            states[node] = _cell(graph, cells_of(network)[name], blocks, *operands)
+            values[node] = states[node][0]
+        elif node.op == "memory":
+            values[node] = graph.op("Concat", *states[node.inputs[0]], axis=1)
         elif node.op == "mlp":
             x = graph.op("Concat", *operands, axis=1) if len(operands) > 1 else operands[0]
             name = node.detail[1]
@@ -110,6 +117,28 @@ def _mlp(graph: Graph, x: str, spec: Mlp, name: str, weights: State) -> str:
             x = graph.op("LayerNormalization", x, gain, bias, epsilon=LAYER_NORM_EPS)
         x = _activation(graph, x, spec.activation)
     return x
+
+
+def _cell(graph: Graph, cell: Cell, blocks: list[np.ndarray], x: str, state: str) -> list[str]:
+    """One step of a cell. Returns the hidden state, and an LSTM's cell state."""
+    size, op = cell.size, graph.op
+
+    def split(value: str, width: int) -> list[str]:
+        return [graph.columns(value, start, start + size) for start in range(0, width, size)]
+
+    input_weight, hidden_weight, input_bias, hidden_bias = blocks
+    hidden, *rest = split(state, cell.state_size)
+    given = op("Gemm", x, input_weight, input_bias, transB=1)
+    recalled = op("Gemm", hidden, hidden_weight, hidden_bias, transB=1)
+    total = op("Add", given, recalled)
+    gates = split(op("Sigmoid", total), cell.gates)
+    if cell.kind == "lstm":
+        candidate = op("Tanh", split(total, cell.gates)[2])
+        kept = op("Add", op("Mul", gates[1], rest[0]), op("Mul", gates[0], candidate))
+        return [op("Mul", gates[3], op("Tanh", kept)), kept]
+    passed = op("Mul", gates[0], split(recalled, cell.gates)[2])
+    new = op("Tanh", op("Add", split(given, cell.gates)[2], passed))
+    return [op("Add", new, op("Mul", gates[1], op("Sub", hidden, new)))]
 
 
 def _activation(graph: Graph, x: str, kind: Activation) -> str:

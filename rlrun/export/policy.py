@@ -15,13 +15,14 @@ from rlrun.errors import ConfigError
 from rlrun.export import spaces as ends
 from rlrun.export.graph import OPSET, Graph
 from rlrun.export.ops import encoder, translate
-from rlrun.nn.distributions import Greedy
+from rlrun.nn.distributions import choices_of
 from rlrun.nn.learner import GraphLearner
 from rlrun.nn.networks import POLICY_NETWORK
 
 
 def to_onnx(saved: Saved) -> onnx.ModelProto:
-    """The model takes raw observations, and any mask, and gives the env's own actions."""
+    """The model takes raw observations, any mask and any state. It gives the env's own
+    actions, and any next state."""
     policy, graph = saved.policy, Graph()
     spaces, learner, actions = policy.spaces, policy.learner, policy.spaces.actions
     parts = ends.encode(graph, spaces.observations)
@@ -30,9 +31,12 @@ def to_onnx(saved: Saved) -> onnx.ModelProto:
         scaled = graph.op("Mul", centred, policy.scaler.scale)
         parts["vector"] = graph.clip(scaled, np.float32(-CLIP), np.float32(CLIP))
     mask = graph.input("mask", "bool", [sum(actions.counts)]) if spaces.mask else None
+    state = graph.input("state", "float32", [policy.memory_size]) if policy.memory_size else None
 
+    next_state: list[str] = []
     if isinstance(learner, GraphLearner):
-        action = _traced_action(graph, parts, mask, learner)
+        given = [*parts.values(), *filter(None, [mask, state])]
+        action, *next_state = _traced_outputs(graph, given, learner)
     elif isinstance(learner, RidgeLearner):
         scores = _linear(graph, parts, spaces, learner.weights()["theta"], learner.algo.intercept)
         scores = graph.op("Where", mask, scores, -np.inf) if mask else scores
@@ -42,30 +46,30 @@ def to_onnx(saved: Saved) -> onnx.ModelProto:
             f"rlrun cannot tell how your {type(learner).__name__} acts, so it cannot export "
             "it. In Python, rlrun.load(RUN).act(obs) gives its actions."
         )
-    graph.output("action", ends.decode(graph, action, actions), actions.dtype, actions.shape)
+    ends.add_outputs(graph, action, actions)
+    for value in next_state:
+        graph.output("next_state", value, "float32", [policy.memory_size])
     config = saved.config
     facts = {"algo": config.algo["name"], "env": config.env.id}
     facts |= {"checkpoint": saved.checkpoint, "step": str(saved.step)} if saved.checkpoint else {}
     return graph.model(facts)
 
 
-def _traced_action(
-    graph: Graph, parts: dict[str, str], mask: str | None, learner: GraphLearner[Any]
-) -> str:
+def _traced_outputs(graph: Graph, given: list[str], learner: GraphLearner[Any]) -> list[str]:
     traced, distribution = learner.trace_policy(greedy=True)
-    if isinstance(distribution, Greedy):
-        traced.outputs.append(distribution.scores)
+    outputs = list(traced.outputs)
+    if choices := choices_of(distribution):
+        traced.outputs.append(choices.scores)
     nodes = traced.needed_nodes()
-    given = [*parts.values(), *([mask] if mask else [])]
     known = {node: graph.cast(x, "float32") for node, x in zip(traced.inputs, given, strict=True)}
     for node in nodes:
         if node.op == "features":
             inputs = dict(zip(node.detail[1], map(known.__getitem__, node.inputs), strict=True))
             known[node] = _features(graph, inputs, learner)
     values = translate(graph, nodes, known, learner.networks[POLICY_NETWORK], learner.weights())
-    if isinstance(distribution, Greedy):
-        graph.name("scores", values[distribution.scores])
-    return values[traced.outputs[0]]
+    if choices:
+        graph.name("scores", values[choices.scores])
+    return [values[node] for node in outputs]
 
 
 def _features(graph: Graph, inputs: dict[str, str], learner: GraphLearner[Any]) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from rlrun.envs.actions import Actions
 from rlrun.envs.observations import Entry, Observations
+from rlrun.envs.structured import Leaf, leaves_of_actions
 from rlrun.export.graph import Graph
 
 
@@ -39,7 +40,20 @@ def encode(graph: Graph, observations: Observations) -> dict[str, str]:
     return {name: graph.reshape(part, *observations.shapes[name]) for name, part in parts.items()}
 
 
-def decode(graph: Graph, action: str, actions: Actions) -> str:
+def output_name(leaf: Leaf) -> str:
+    return ".".join(["action", *map(str, leaf.path)])
+
+
+def add_outputs(graph: Graph, action: str, actions: Actions) -> None:
+    """Adds an output for each space that is no Dict or Tuple."""
+    rows = graph.reshape(action, actions.size)
+    for leaf in leaves_of_actions(actions):
+        own = graph.columns(rows, leaf.columns.start, leaf.columns.stop)
+        value = _decode(graph, own, leaf.actions)
+        graph.output(output_name(leaf), value, leaf.actions.dtype, leaf.actions.shape)
+
+
+def _decode(graph: Graph, action: str, actions: Actions) -> str:
     """From choices that count from 0, or reals in [-1, 1], to the env's own actions."""
     if not actions.continuous:
         return graph.op("Add", graph.cast(action, "int64"), np.array(actions.low, np.int64))

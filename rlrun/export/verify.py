@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -14,76 +14,96 @@ import onnxruntime
 
 from rlrun.assemble.loading import Saved
 from rlrun.core.seeding import stream
+from rlrun.envs.actions import Actions
 from rlrun.envs.batch import View
 from rlrun.envs.checked import CheckedEnv
 from rlrun.envs.observations import Obs
 from rlrun.envs.recipe import Recipe
+from rlrun.envs.structured import leaves_of_actions
 from rlrun.errors import RunError
-from rlrun.export.spaces import input_name, input_type
+from rlrun.export.spaces import input_name, input_type, output_name
 
 OBSERVATIONS = 512
 
-_LONGEST_EPISODE, _BATCH = 128, 32
+_LONGEST_EPISODE, _LONGEST_WITH_MEMORY, _BATCH = 128, 10_000, 32
 _RANDOM_SHARE = 0.3  # of the steps, so that it also meets states that the policy avoids
 _TOLERANCE = 1e-4
 
 
+class _Sample(NamedTuple):
+    """One step: the graph's inputs but for its state, and what a player made of it."""
+
+    inputs: dict[str, np.ndarray]
+    action: Any
+    is_first: bool  # of its episode
+
+
 def verify(path: Path, saved: Saved, recipe: Recipe) -> None:
     """Raises `RunError` unless the two agree on every observation."""
-    model, actions = onnx.load_model_from_string(path.read_bytes()), saved.policy.spaces.actions
-    if not actions.continuous:  # two choices may be so close that rounding decides
+    model, policy = onnx.load_model_from_string(path.read_bytes()), saved.policy
+    if not policy.spaces.actions.continuous:  # two choices may be so close that rounding decides
         model.graph.output.append(onnx.ValueInfoProto(name="scores"))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    names = [output.name for output in session.get_outputs()]
 
-    samples = list(_play(saved, recipe))
-    for start, stop in [(0, 1), *((at, at + _BATCH) for at in range(1, len(samples), _BATCH))]:
-        inputs, expected = zip(*samples[start:stop], strict=True)
-        batch = {name: np.stack([each[name] for each in inputs]) for name in inputs[0]}
-        results = session.run(None, batch)
-        for wanted, found, *scores in zip(expected, *results, strict=True):
-            if not _agree(saved, np.ravel(wanted), np.ravel(found), *scores):
-                raise RunError(
-                    f"The export gives the action {found} where the policy gives {wanted}, so "
-                    "nothing was written. A network or learner of your own must act by its "
-                    "traced operations alone."
-                )
+    # With memory the steps go one by one, and the graph only ever sees its own states.
+    samples, size = list(_play(saved, recipe)), 1 if policy.memory_size else _BATCH
+    state: dict[str, np.ndarray] = {}
+    for start, stop in [(0, 1), *((at, at + size) for at in range(1, len(samples), size))]:
+        some = samples[start:stop]
+        batch = {name: np.stack([each.inputs[name] for each in some]) for name in some[0].inputs}
+        if policy.memory_size and some[0].is_first:
+            state = {"state": np.zeros((1, policy.memory_size), np.float32)}
+        results = dict(zip(names, session.run(None, batch | state), strict=True))
+        state = {"state": results["next_state"]} if state else {}
+        for row, sample in enumerate(some):
+            _compare(policy.spaces.actions, sample.action, {n: r[row] for n, r in results.items()})
 
 
-def _agree(saved: Saved, wanted: np.ndarray, found: np.ndarray, scores: Any = None) -> bool:
-    actions = saved.policy.spaces.actions
-    if actions.continuous:
-        rounding = 0 if actions.dtype == "float64" else _resolution(actions.dtype)
-        slack = _TOLERANCE * np.maximum(actions.bounds[3], abs(wanted)) + rounding
-        return bool((abs(wanted.astype(float) - found) <= slack).all())
-    offsets = np.array([head.start for head in actions.heads]) - actions.low
-    theirs, ours = scores[wanted + offsets], scores[found + offsets]
-    return bool(np.allclose(theirs, ours, rtol=_TOLERANCE / 10, atol=_TOLERANCE / 100))
+def _compare(actions: Actions, action: Any, results: dict[str, np.ndarray]) -> None:
+    for leaf in leaves_of_actions(actions):
+        wanted = np.ravel(functools.reduce(operator.getitem, leaf.path, action))
+        found, own = np.ravel(results[output_name(leaf)]), leaf.actions
+        if own.continuous:
+            rounding = 0 if own.dtype == "float64" else _resolution(own.dtype)
+            slack = _TOLERANCE * np.maximum(own.bounds[3], abs(wanted)) + rounding
+            agrees = (abs(wanted.astype(float) - found) <= slack).all()
+        else:
+            offsets = np.array([head.start for head in actions.heads[leaf.columns]]) - own.low
+            theirs, ours = results["scores"][wanted + offsets], results["scores"][found + offsets]
+            agrees = np.allclose(theirs, ours, rtol=_TOLERANCE / 10, atol=_TOLERANCE / 100)
+        if not agrees:
+            raise RunError(
+                f"The export gives the {output_name(leaf)} {found} where the policy gives "
+                f"{wanted}, so nothing was written. A network or learner of your own must act by "
+                "its traced operations alone."
+            )
 
 
 def _resolution(dtype: str) -> float:
     return float(np.finfo(dtype).resolution) if dtype.startswith("float") else 0.0
 
 
-def _play(saved: Saved, recipe: Recipe) -> Iterator[tuple[dict[str, np.ndarray], Any]]:
-    """The graph's inputs, and the action that `policy.act` gives for the same raw observation."""
+def _play(saved: Saved, recipe: Recipe) -> Iterator[_Sample]:
+    """A policy with memory plays whole episodes. Any other is restarted often, to see more."""
     policy, rng = saved.policy, stream(saved.config.seed, "export")
-    observations = policy.spaces.observations
+    longest = _LONGEST_WITH_MEMORY if policy.memory_size else _LONGEST_EPISODE
+    count = 0
     with closing(_RawEnv(recipe, policy.spaces, saved.config.seed)) as env:
-        ended = True
-        for count in range(OBSERVATIONS):
-            if ended or count % _LONGEST_EPISODE == 0:
-                env.reset(int(rng.integers(2**31)))
-            yield (
-                env.inputs(),
-                policy.act(env.raw if observations.stack > 1 else env.raw[0], env.mask),
-            )
-            if rng.random() < _RANDOM_SHARE:
-                action = env.random_action(rng)
-            else:
-                action = policy.choose(*View.single(env.obs, env.mask), None)[0]
-            ended = env.step(action)[2]
+        while count < OBSERVATIONS:
+            env.reset(int(rng.integers(2**31)))
+            player = policy.start()
+            memory = np.zeros((1, policy.memory_size), np.float32) if policy.memory_size else None
+            for time in range(longest):
+                yield _Sample(env.inputs(), player.act(env.raw[-1], env.mask), time == 0)
+                count += 1
+                action = policy.choose(*View.single(env.obs, env.mask), None, memory)[0]
+                if rng.random() < _RANDOM_SHARE:
+                    action = env.random_action(rng)
+                if env.step(action)[2] or (count == OBSERVATIONS and memory is None):
+                    break
 
 
 class _RawEnv(CheckedEnv):

@@ -113,6 +113,40 @@ class Gaussian(Distribution):
         return ops.sum(self.log_std + (0.5 + _LOG_SQRT_2PI))
 
 
+class Mixed(Distribution):
+    """Independent choices and reals, for Dict and Tuple actions. The choices come first."""
+
+    def __init__(self, choices: Categorical, reals: Gaussian) -> None:
+        self.choices, self.reals = choices, reals
+
+    def mode(self) -> Tensor:
+        return ops.concat(self.choices.mode(), self.reals.mode())
+
+    def sample(self, noise: Tensor) -> Tensor:
+        uniform, normal = self._split(noise)
+        return ops.concat(self.choices.sample(uniform), self.reals.sample(normal))
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        """The log-probability of each row's choices, plus the log-density of its reals."""
+        chosen, reals = self._split(action)
+        return self.choices.log_prob(chosen) + self.reals.log_prob(reals)
+
+    def entropy(self) -> Tensor:
+        """The entropy of each row, summed over all parts."""
+        return self.choices.entropy() + self.reals.entropy()
+
+    def _split(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        heads = len(self.choices.counts)
+        return ops.columns(x, 0, heads), ops.columns(x, heads, x.width)
+
+
+def choices_of(distribution: Distribution) -> Greedy | None:
+    """The part of a distribution that picks among choices, if it has one."""
+    if isinstance(distribution, Mixed):
+        return distribution.choices
+    return distribution if isinstance(distribution, Greedy) else None
+
+
 class SquashedGaussian(Distribution):
     """The tanh of a `Gaussian`, which keeps actions within their bounds."""
 

@@ -14,9 +14,10 @@ from rlrun.errors import ConfigError, at_line, is_users_file
 
 Operand: TypeAlias = "Tensor | float | np.ndarray"
 
-WEIGHT_READERS = ("features", "mlp", "parameter")  # their `detail` starts with a network's name
+# Their `detail` starts with a network's name.
+WEIGHT_READERS = ("features", "recurrent", "mlp", "parameter")
 _WEIGHT_WRITERS = ("minimize", "polyak_update")
-_WITHOUT_GRADIENT = ("stop_gradient", "greater", "argmax", "sample")
+_WITHOUT_GRADIENT = ("stop_gradient", "greater", "argmax", "sample", "memory")
 
 current_graph: ContextVar["Graph"] = ContextVar("current_graph")
 

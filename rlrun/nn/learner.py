@@ -14,16 +14,27 @@ from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.isolation.targets import Spec, is_ours
-from rlrun.nn.distributions import Distribution, Greedy
+from rlrun.nn.distributions import Distribution, choices_of
 from rlrun.nn.graph import WEIGHT_READERS, Graph, Tensor, ancestors
 from rlrun.nn.mistakes import at_the_users_line
-from rlrun.nn.networks import POLICY_NETWORK, Network, Observation, Optimizer, Target
+from rlrun.nn.networks import (
+    POLICY_NETWORK,
+    Network,
+    Observation,
+    Optimizer,
+    Target,
+    cells_of,
+    memory_key,
+    state_after,
+)
 from rlrun.nn.returns import ReturnFunctions
 from rlrun.nn.staleness import StalenessCheck
 from rlrun.nn.tracing import Builder, flatten, trace
 
 if TYPE_CHECKING:
     from rlrun.experience.samplers import Sampler
+
+ACTOR = "actor"  # the part whose memory, if it has any, is kept between the steps of an episode
 
 _MOST_PROGRAMS = 64  # each has scratch memory, so a caller with ever new shapes must not keep all
 
@@ -81,6 +92,8 @@ class GraphLearner(ABC, Generic[ProgramT]):
             self.networks = {n: part for n, part in declared if isinstance(part, Network)}
             self.optimizers = {n: part for n, part in declared if isinstance(part, Optimizer)}
             self._name_parts()
+        cell = cells_of(self.networks[POLICY_NETWORK]).get(ACTOR)
+        self.memory_size = cell.state_size if cell else 0
         for greedy in (True, False):
             self.trace_policy(greedy)  # so that a mistake in it shows before training
 
@@ -114,15 +127,26 @@ class GraphLearner(ABC, Generic[ProgramT]):
             trace(functools.partial(method, self.algo), arguments, named, compiled.graph)
         return compiled.build_result(iter(compiled.program.run(inputs)))
 
-    def act(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
-        """Actions of shape (N, size) for a batch of observations. No noise means the mode."""
+    def act(
+        self,
+        obs: Obs,
+        mask: np.ndarray | None,
+        noise: np.ndarray | None,
+        memory: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Actions of shape (N, size) for a batch of observations. No noise means the mode. Any
+        `memory` is overwritten with the state after this step."""
         inputs = [obs[name] for name in self.spaces.observations.shapes]
         program = self.policy_program(len(inputs[0]), mask is not None, noise is None)
-        (actions,) = program.run(inputs + [each for each in (mask, noise) if each is not None])
-        return actions if self.spaces.actions.continuous else actions.astype(np.int64)
+        inputs += [each for each in (mask, memory, noise) if each is not None]
+        actions, *state = program.run(inputs)
+        if memory is not None:
+            memory[...] = state[0]
+        return actions if self.spaces.actions.has_reals else actions.astype(np.int64)
 
     def policy_program(self, rows: int, masked: bool, greedy: bool) -> ProgramT:
-        """Its inputs are the parts of the observation, any mask, and noise unless it is greedy."""
+        """Its inputs are the parts of the observation, any mask, any memory, and noise unless it
+        is greedy. Its outputs are the actions, and any memory after them."""
         compiled = self._compiled.get(key := (rows, masked, greedy))
         if compiled is None:
             graph, _ = self.trace_policy(greedy, masked, rows)
@@ -145,17 +169,24 @@ class GraphLearner(ABC, Generic[ProgramT]):
         example = (
             {name: np.empty((rows, *shape), bool) for name, shape in shapes.items()},
             np.empty((rows, sum(actions.counts))) if masked else None,
+            np.empty((rows, self.memory_size)) if self.memory_size else None,
             None if greedy else np.empty((rows, actions.size)),
         )
         found: list[Distribution] = []
 
-        def choose(obs: Observation, mask: Tensor | None, noise: Tensor | None) -> Tensor:
+        def choose(
+            obs: Observation, mask: Tensor | None, memory: Tensor | None, noise: Tensor | None
+        ) -> tuple[Tensor, Tensor | None]:
+            if memory is not None:
+                obs = {**obs, memory_key(ACTOR): memory}
             found.append(distribution := self.algo.policy(obs, mask))
             if not isinstance(distribution, Distribution):
                 raise ConfigError("`policy` must return a distribution, such as Greedy(q, mask).")
             action = distribution.mode() if noise is None else distribution.sample(noise)
             self._check_action(distribution, action, rows, mask)
-            return action
+            if memory is None:
+                return action, None
+            return action, state_after(self.networks[POLICY_NETWORK], ACTOR, obs)
 
         graph, _ = trace(choose, example, {}, earlier, blamed=self.algo.policy)
         return graph, found[0]
@@ -205,7 +236,7 @@ class GraphLearner(ABC, Generic[ProgramT]):
         self, distribution: Distribution, action: Tensor, rows: int, mask: Tensor | None
     ) -> None:
         actions, sources = self.spaces.actions, ancestors([action])
-        counts = distribution.counts if isinstance(distribution, Greedy) else []
+        counts = choices.counts if (choices := choices_of(distribution)) else []
         if counts != actions.counts or (action.rows, action.width) != (rows, actions.size):
             raise ConfigError(
                 f"`policy` gives {_describe(counts, action.width)} for {action.shape[0]} of "
@@ -224,7 +255,8 @@ class GraphLearner(ABC, Generic[ProgramT]):
 
 
 def _describe(counts: list[int], size: int) -> str:
-    return f"choices with counts={counts}" if counts else f"{size} real numbers"
+    parts = [f"choices with counts={counts}"] if counts else []
+    return " and ".join(parts + [f"{size - len(counts)} real numbers"] * (size > len(counts)))
 
 
 def _update_targets(algo: TracedAlgorithm, tau: Tensor) -> None:

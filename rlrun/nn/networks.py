@@ -17,6 +17,35 @@ Observation = Mapping[str, Tensor]
 
 POLICY_NETWORK = "model"  # the attribute whose weights are saved as the policy
 LAYER_NORM_EPS = 1e-5
+CELL_BLOCKS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")  # each under `cells.<part>.`
+
+# A network with memory finds these in its observation too, whose rows are then sequences: the
+# first step of each, then the second, and so on.
+_MEMORY = "memory."  # and a part's name: its state before each sequence
+RESETS = "memory resets"  # 1 where an episode ends with this row, so that the next starts at 0
+PICKED = "memory picked"  # the rows to give a result for, if not all
+
+
+def memory_key(part: str) -> str:
+    """The key of a part's state in an observation."""
+    return _MEMORY + part
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A recurrent layer. Its state is the hidden one, followed by an LSTM's cell state."""
+
+    kind: Literal["lstm", "gru"]
+    size: int
+
+    @property
+    def state_size(self) -> int:
+        return self.size * (2 if self.kind == "lstm" else 1)
+
+    @property
+    def gates(self) -> int:
+        """How many sums it computes at each step."""
+        return self.size * (4 if self.kind == "lstm" else 3)
 
 
 @dataclass(frozen=True)
@@ -24,6 +53,7 @@ class Mlp:
     """A multilayer perceptron on an observation's features and `extra_inputs` more columns.
 
     With an `output_gain` its weights start orthogonal, and otherwise as torch.nn.Linear's do.
+    With a `cell`, the features pass through that first.
     """
 
     outputs: int
@@ -32,6 +62,7 @@ class Mlp:
     layer_norm: bool = False
     extra_inputs: int = 0
     output_gain: float | None = None
+    cell: Cell | None = None
 
     def __post_init__(self) -> None:
         if min(self.outputs, *self.hidden, self.extra_inputs + 1) < 1:
@@ -39,7 +70,11 @@ class Mlp:
 
     def sizes(self, features: int) -> list[int]:
         """The widths of its input and of each layer."""
-        return [features + self.extra_inputs, *self.hidden, self.outputs]
+        return [
+            (self.cell.size if self.cell else features) + self.extra_inputs,
+            *self.hidden,
+            self.outputs,
+        ]
 
 
 @dataclass(frozen=True)
@@ -95,7 +130,8 @@ class Network(_Declared):
         active_graph()  # outside a traced method, that is the mistake to report
         if not isinstance(obs, Mapping):
             raise ConfigError(f"{name} takes a whole observation first, such as batch.obs.")
-        rows = next(iter(obs.values())).rows
+        features = self._recall(name, obs) if mlp.cell else self._features(obs)
+        rows = features.rows
         shapes = [as_tensor(each).shape for each in extra]
         is_as_wide = sum(width for _, width in shapes) == mlp.extra_inputs
         if not is_as_wide or any(each.rows != rows for each in extra):
@@ -103,8 +139,38 @@ class Network(_Declared):
                 f"{name} was built with extra_inputs={mlp.extra_inputs}, and has a batch of "
                 f"{rows}. After the observation it got {' and '.join(map(str, shapes)) or 'none'}."
             )
-        features = record("features", obs.values(), rows, 0, (self._known_name(), tuple(obs)))
         return record("mlp", [features, *extra], rows, mlp.outputs, (self.name, name))
+
+    def _features(self, obs: Observation) -> Tensor:
+        seen = {
+            key: part for key, part in obs.items() if not key.startswith((_MEMORY, RESETS, PICKED))
+        }
+        rows = next(iter(seen.values())).rows
+        return record("features", seen.values(), rows, 0, (self._known_name(), tuple(seen)))
+
+    def _recall(self, name: str, obs: Observation) -> Tensor:
+        """The op `recurrent` takes the features, the first states, and any resets and picks."""
+        if memory_key(name) not in obs:
+            raise ConfigError(
+                f"{name} has memory, so it needs sequences. Take them from self.batch(rollout) or "
+                "self.minibatches(rollout, batch_size)."
+            )
+        features = self._features(obs)
+        inputs = [features, *(obs[key] for key in (memory_key(name), RESETS, PICKED) if key in obs)]
+        return record("recurrent", inputs, obs.get(PICKED, features).rows, 0, (self.name, name))
+
+
+def cells_of(network: Network) -> dict[str, Cell]:
+    """The cell of each part that has one."""
+    return {
+        n: part.cell for n, part in network.parts.items() if isinstance(part, Mlp) and part.cell
+    }
+
+
+def state_after(network: Network, part: str, obs: Observation) -> Tensor:
+    """The state of a part's cell after each row of `obs`, before any reset."""
+    recalled = network._recall(part, obs)
+    return record("memory", [recalled], recalled.inputs[0].rows, cells_of(network)[part].state_size)
 
 
 class Target(Network):

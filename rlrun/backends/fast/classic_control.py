@@ -159,10 +159,28 @@ class Pendulum(CompiledEnv):
         _show(1, state, obs)
 
 
+class CartPoleNoVelocity(CartPole):
+    """Shows the cart's position and the pole's angle."""
+
+    @staticmethod
+    def observe(state: Array, params: Array, obs: Array) -> None:
+        obs[0], obs[1] = state[0], state[2]
+
+
+class PendulumNoVelocity(Pendulum):
+    """Shows the cosine and the sine of the angle."""
+
+    @staticmethod
+    def observe(state: Array, params: Array, obs: Array) -> None:
+        obs[0], obs[1] = math.cos(state[0]), math.sin(state[0])
+
+
 ENVS: dict[str, type[CompiledEnv]] = {
     "CartPoleEnv": CartPole,
     "AcrobotEnv": Acrobot,
     "MountainCarEnv": MountainCar,
     "Continuous_MountainCarEnv": ContinuousMountainCar,
     "PendulumEnv": Pendulum,
+    "CartPoleNoVelocity": CartPoleNoVelocity,
+    "PendulumNoVelocity": PendulumNoVelocity,
 }

@@ -13,10 +13,12 @@ from rlrun.backends.fast.tape import Step as TapeStep
 from rlrun.backends.fast.tape import Tape, step_on
 from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State
+from rlrun.envs.actions import Actions
 from rlrun.envs.batch import Step, View
 from rlrun.envs.compiled import CompiledEnv, leaves_of, read_only_params
 from rlrun.envs.episode import Episode
 from rlrun.envs.inspection import EnvInfo
+from rlrun.envs.structured import leaves_of_actions
 from rlrun.errors import RunError, summary
 
 _NO_LIMIT = 2**62
@@ -42,7 +44,7 @@ class CompiledEnvs:
         self._label = label
         self._raised: BaseException | None = None
         self._functions = compile_functions(
-            type(copies[0]), spaces.actions.continuous, bool(spaces.mask)
+            type(copies[0]), spaces.actions.has_reals, bool(spaces.mask)
         )
         self._states = [np.zeros(copy.state_size) for copy in copies]
         self._params = list(map(read_only_params, copies))
@@ -64,12 +66,13 @@ class CompiledEnvs:
     def decoding(self, actions: np.ndarray) -> Tape:
         """A tape that hands the envs the algorithm's `actions`, in their own units."""
         space = self._env.spaces.actions
-        if not space.continuous:
+        if not space.has_reals:
             low = np.array(space.low, np.int64)
             return Tape([step_on(do.decode_choices, self._sent, actions, low, *actions.shape)])
-        bits = 8 * np.dtype(space.dtype).itemsize if space.dtype.startswith("float") else 0
-        bounds = np.array(space.bounds)
-        return Tape([step_on(do.decode_reals, self._sent, actions, bounds, *actions.shape, bits)])
+        leaves = leaves_of_actions(space)
+        sources = np.concatenate([np.arange(space.size)[leaf.columns] for leaf in leaves])
+        rules = np.concatenate([_decoding_rules(leaf.actions) for leaf in leaves])
+        return Tape([step_on(do.decode_reals, self._sent, actions, sources, rules, *actions.shape)])
 
     def reset(self, index: int, seed: int) -> None:
         """Begins an episode in one copy, as Gymnasium's `reset(seed=seed)` does."""
@@ -177,6 +180,15 @@ class CompiledEnvs:
                 step_on(do.check_mask, self.fault, *masks, legal, counts, len(counts), ended),
             ]
         return steps
+
+
+def _decoding_rules(leaf: Actions) -> np.ndarray:
+    """Those of the instruction `decode_reals`. A choice is a whole number, counted from `low`."""
+    low, high, centre, radius = leaf.bounds
+    if not leaf.continuous:
+        centre, radius = low, np.ones(leaf.size)
+    bits = 8 * np.dtype(leaf.dtype).itemsize if leaf.dtype.startswith("float") else 0
+    return np.column_stack([low, high, centre, radius, np.full(leaf.size, bits)]).astype(float)
 
 
 def _layout(env: EnvInfo, copy: CompiledEnv) -> np.ndarray:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from rlrun.backends.fast.jit import Floats, Integers, instruction, vector_instruction
+from rlrun.backends.fast.jit import Floats, Integers, inlined, instruction, vector_instruction
 
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 _INFINITY = np.float32(math.inf)
@@ -109,17 +109,22 @@ def softplus(out: Floats, x: Floats, size: int) -> None:
         out[i] = max(x[i], _ZERO) + math.log1p(math.exp(-abs(x[i])))
 
 
+@inlined
+def tanh_of(x: np.float32) -> np.float32:
+    """A Pade fraction n / d gives tanh(x / 4), and tanh(2y) = 2t / (1 + t^2) is applied twice."""
+    held = np.float32(9) if x > 9 else np.float32(-9) if x < -9 else x
+    y = np.float32(0.25) * held
+    square = y * y
+    n = y * (_ONE + square * (np.float32(1 / 9) + square * np.float32(1 / 945)))
+    d = _ONE + square * (np.float32(4 / 9) + square * np.float32(1 / 63))
+    n, d = (n + n) * d, d * d + n * n
+    return (n + n) * d / (d * d + n * n)
+
+
 @vector_instruction
 def tanh(out: Floats, x: Floats, size: int) -> None:
-    """A Pade fraction n / d gives tanh(x / 4), and tanh(2y) = 2t / (1 + t^2) is applied twice."""
     for i in range(size):
-        held = np.float32(9) if x[i] > 9 else np.float32(-9) if x[i] < -9 else x[i]
-        y = np.float32(0.25) * held
-        square = y * y
-        n = y * (_ONE + square * (np.float32(1 / 9) + square * np.float32(1 / 945)))
-        d = _ONE + square * (np.float32(4 / 9) + square * np.float32(1 / 63))
-        n, d = (n + n) * d, d * d + n * n
-        out[i] = (n + n) * d / (d * d + n * n)
+        out[i] = tanh_of(x[i])
 
 
 @instruction

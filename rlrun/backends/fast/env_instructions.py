@@ -27,14 +27,16 @@ def decode_choices(out: Integers, x: Integers, low: Integers, n_envs: int, size:
 
 @exact_instruction
 def decode_reals(
-    out: Doubles, x: Floats, bounds: Doubles, n_envs: int, size: int, bits: int
+    out: Doubles, x: Floats, sources: Integers, rules: Doubles, n_envs: int, size: int
 ) -> None:
-    """As `Actions.decode` does, for floats of so many `bits`, or whole numbers if that is 0."""
+    """As `Actions.decode` does. Each number comes from its column in `sources`, and has a row of
+    `rules`: low, high, centre, radius, and the bits of its float, or 0 for a whole number."""
     for env in range(n_envs):
         for i in range(size):
-            value = bounds[2 * size + i] + bounds[3 * size + i] * x[env * size + i]
-            value = bounds[i] if value < bounds[i] else value
-            value = bounds[size + i] if value > bounds[size + i] else value
+            low, high, bits = rules[5 * i], rules[5 * i + 1], rules[5 * i + 4]
+            value = rules[5 * i + 2] + rules[5 * i + 3] * x[env * size + sources[i]]
+            value = low if value < low else value
+            value = high if value > high else value
             if bits == 0:
                 value = np.rint(value)
             out[env * size + i] = np.float32(value) if bits == 32 else value

@@ -105,6 +105,11 @@ def part(function: Function) -> Function:
     return register_jitable(error_model="numpy", _nrt=False)(function)
 
 
+def inlined(function: Function) -> Function:
+    """A `part` whose code is copied into its caller, and so has that one's rules of rounding."""
+    return numba.njit(inline="always", error_model="numpy", _nrt=False)(function)
+
+
 def aligned_zeros(*shape: int) -> np.ndarray:
     """Float32 zeros that start on a cache line."""
     size = math.prod(shape)

@@ -1,5 +1,7 @@
 """The learner of any traced algorithm on the fast backend."""
 
+import importlib
+
 from rlrun.backends.fast.jit import F32, Boolx2, F32x2, kernel, unchecked
 from rlrun.backends.fast.lowering import FastProgram
 from rlrun.backends.fast.sampler import FastSampler
@@ -30,6 +32,8 @@ class FastLearner(GraphLearner[FastProgram]):
         self, algo: TracedAlgorithm, spaces: Spaces, seed: int, device: str, threads: int = 1
     ) -> None:
         super().__init__(algo, spaces)
+        if self.memory_size:  # only such a run waits for these kernels, and not in its loop
+            importlib.import_module("rlrun.backends.fast.recurrent")
         self.device = device
         self._team = Team(threads)
         self._weights: dict[str, Weights] = {}

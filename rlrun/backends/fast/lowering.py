@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from rlrun.backends.fast.team import Team
 from rlrun.backends.fast.weights import AdamState, Weights
 from rlrun.nn.graph import Graph, Tensor, constant_row
 from rlrun.nn.networks import Mlp, Optimizer
+
+if TYPE_CHECKING:
+    from rlrun.backends.fast.recurrent import Recurrence
 
 Key = TypeVar("Key")
 
@@ -68,6 +71,7 @@ class _Lowering:
         self._optimizers = optimizers
         self._mlp_backwards: dict[Tensor, layers.Backward] = {}
         self._encoder_backwards: dict[Tensor, convolutions.EncoderBackward] = {}
+        self._recurrences: dict[Tensor, Recurrence] = {}
         self.recorder = Recorder()
         self.values: dict[Tensor, Matrix] = {}
         for node in graph.needed_nodes():
@@ -96,6 +100,17 @@ class _Lowering:
                 encoded = convolutions.encoder(obs, self._weights[node.detail[0]])
                 features, self._encoder_backwards[node] = encoded
                 return features
+            case "recurrent":
+                from rlrun.backends.fast import recurrent
+
+                weights, name = self._weights[node.detail[0]], node.detail[1]
+                layer = recurrent.Recurrence(
+                    weights.cells[name], weights, f"cells.{name}", *operands
+                )
+                self._recurrences[node] = layer
+                return layer.output()
+            case "memory":
+                return self._recurrences[node.inputs[0]].state()
             case "parameter":
                 weights, name = self._weights[node.detail[0]], node.detail[1]
                 # A copy, so that a later step of the optimizer does not change this value.
@@ -137,6 +152,9 @@ class _Lowering:
                 own[node.detail[1]] = grads[node]
             elif node.op == "features":
                 self._encoder_backwards[node](grads[node], own)
+            elif node.op == "recurrent":
+                at_input = self._recurrences[node].backward(grads[node], own)
+                _accumulate(grads, node.inputs[0], at_input)
             elif node.op == "mlp":
                 is_its_own = node.detail[0] == network
                 at_input = self._mlp_backwards[node](grads[node], own if is_its_own else None)

@@ -223,12 +223,23 @@ class IndexedMatrix(NamedTuple):
 
     def product(self, right: Matrix, bias: Matrix | None = None, relu: bool = False) -> Matrix:
         """As `Matrix.product`."""
-        recorder, rows, inner = self.source.recorder, len(self.row_starts), len(self.column_starts)
-        out = recorder.empty(rows, right.width)
+        out = self.source.recorder.empty(len(self.row_starts), right.width)
+        self.product_into(out, (0, out.rows), right, bias, relu)
+        return out
+
+    def product_into(
+        self,
+        out: Matrix,
+        rows: tuple[int, int],
+        right: Matrix,
+        bias: Matrix | None = None,
+        relu: bool = False,
+    ) -> None:
+        """Computes the `rows` of the product from the first to the second, which is left out."""
+        recorder, inner = self.source.recorder, len(self.column_starts)
         factors = self.source, right, bias or recorder.constant(0, 1, right.width)
         starts = self.row_starts, self.column_starts
-        recorder.emit(tiles.product, out, *factors, *starts, 0, rows, inner, right.width, relu)
-        return out
+        recorder.emit(tiles.product, out, *factors, *starts, *rows, inner, right.width, relu)
 
     def gradient_at_source(self, grad: Matrix) -> Matrix:
         """From the gradient at each element. Spare columns of `grad` are ignored."""

@@ -79,6 +79,7 @@ def random_choices(
     uniform: Doubles,
     draw: Integers,
     n_envs: int,
+    size: int,
     heads: int,
     counts: Integers,
     mask: Bytes,
@@ -93,10 +94,33 @@ def random_choices(
             n_legal = 0
             for choice in range(counts[head]):
                 n_legal += mask[start + choice] != 0
-            to_skip = int(uniform[(draw[0] * n_envs + env) * heads + head] * n_legal)
+            to_skip = int(uniform[(draw[0] * n_envs + env) * size + head] * n_legal)
             for choice in range(counts[head]):
                 if mask[start + choice]:
                     if to_skip == 0:
-                        actions[env * heads + head] = choice
+                        actions[env * size + head] = choice
                     to_skip -= 1
             start += counts[head]
+
+
+@exact_instruction
+def take_choices(
+    actions: Floats,
+    choices: Integers,
+    explore: Bytes,
+    draw: Integers,
+    n_envs: int,
+    size: int,
+    heads: int,
+) -> None:
+    """Puts the random choices of each env that explores into its mixed action."""
+    for env in range(n_envs):
+        for head in range(heads if explore[draw[0] * n_envs + env] else 0):
+            actions[env * size + head] = choices[env * size + head]
+
+
+@exact_instruction
+def restart_memory(state: Floats, ended: Bytes, n_envs: int, size: int) -> None:
+    for env in range(n_envs):
+        for i in range(size if ended[env] else 0):
+            state[env * size + i] = 0

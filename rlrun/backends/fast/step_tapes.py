@@ -21,7 +21,8 @@ class StepTapes:
     """Reads the envs' `view` and `latest` step where they lie, and leaves its `actions` in place.
 
     Before each step, call `choose`, or do as it does in compiled code. After the step, set
-    `slot[0]` to its place in the buffer and replay `storing`, which stores all but images.
+    `slot[0]` to its place in the buffer and replay `storing`, which stores all but images and
+    packed vectors.
     """
 
     acting: Tape  # from `refresh` on
@@ -57,7 +58,7 @@ class StepTapes:
         self._noise = np.zeros_like(self._uniform)
 
         self.remembering = Tape(list(map(_copying, self.seen.arrays(), view.arrays())))
-        self.exploring = Tape([self._exploring_step()])
+        self.exploring = Tape(self._exploring_steps())
         self.storing = Tape(self._storing_steps(latest))
 
     def refresh(self) -> bool:
@@ -116,28 +117,40 @@ class StepTapes:
             steps.append(step_on(do.correlate_noise, noise, process.state, settings, *drawn))
         elif not self._greedy:
             steps.append(step_on(do.load_noise, noise, self._noise, self.draw, noise.size))
-        steps += program.tape.steps
-        if self._learner.spaces.actions.continuous:
+        if memory := self._exploration.memory:
+            steps.append(_copying(program.inputs[len(seen)], memory.acting))
+            steps += [*program.tape.steps, _copying(memory.acting, program.outputs[1])]
+        else:
+            steps += program.tape.steps
+        if self._learner.spaces.actions.has_reals:
             return [*steps, _copying(self.actions, chosen)]
         return [*steps, step_on(do.floats_to_integers, self.actions, chosen, chosen.size)]
 
-    def _exploring_step(self) -> TapeStep:
-        actions = self._learner.spaces.actions
-        common = self.actions, self.explore, self._uniform, self.draw, *self.actions.shape
+    def _exploring_steps(self) -> list[TapeStep]:
+        actions, shape = self._learner.spaces.actions, self.actions.shape
+        common = self.explore, self._uniform, self.draw, *shape
+        steps = [step_on(do.random_reals, self.actions, *common)] if actions.has_reals else []
         if actions.continuous:
-            return step_on(do.random_reals, *common)
-        width = sum(actions.counts)
-        if self._mask is None:
-            return step_on(
-                do.random_choices, *common, np.array(actions.counts), np.ones(width, bool), 0
-            )
-        return step_on(do.random_choices, *common, np.array(actions.counts), self._mask, width)
+            return steps
+        width, heads = sum(actions.counts), actions.n_choices
+        legal = (np.ones(width, bool), 0) if self._mask is None else (self._mask, width)
+        choices = np.zeros(shape, np.int64) if actions.is_mixed else self.actions
+        steps.append(
+            step_on(do.random_choices, choices, *common, heads, np.array(actions.counts), *legal)
+        )
+        if actions.is_mixed:
+            arguments = self.actions, choices, self.explore, self.draw, *shape, heads
+            steps.append(step_on(do.take_choices, *arguments))
+        return steps
 
     def _storing_steps(self, latest: Step) -> list[TapeStep]:
         columns = self._buffer.columns
-        pairs = [
+        vectors = [
             (columns.vector, self.seen.obs.get("vector")),
             (columns.next_vector, latest.successor.obs.get("vector")),
+        ]
+        pairs = [
+            *([] if self._buffer.packing else vectors),
             (columns.mask, self.seen.mask),
             (columns.next_mask, latest.successor.mask),
             (columns.action, self.actions),
@@ -150,6 +163,9 @@ class StepTapes:
             steps.append(
                 step_on(do.restart_noise, process.state, latest.ended, *self.actions.shape)
             )
+        if memory := self._exploration.memory:
+            state = memory.acting
+            steps.append(step_on(do.restart_memory, state, latest.ended, *state.shape))
         return steps
 
 

@@ -60,12 +60,12 @@ class Team:
         if step.instruction is not tiles.product:
             return []
         arguments: Any = step.arguments
-        rows = arguments[_STOP]
+        rows = arguments[_STOP] - arguments[_FIRST]
         work = rows * arguments[_INNER] * arguments[_COLUMNS]
         count = min(self._size, work // _SMALLEST_PART, rows // tiles.LANES)
         if count < 2:
             return []
-        edges = [rows * index // count for index in range(count + 1)]
+        edges = [arguments[_FIRST] + rows * index // count for index in range(count + 1)]
         return [
             Step(step.instruction, (*arguments[:_FIRST], first, stop, *arguments[_INNER:]))
             for first, stop in itertools.pairwise(edges)

@@ -12,7 +12,7 @@ from rlrun.backends.fast.tiles import padded
 from rlrun.core.state import State
 from rlrun.envs.observations import Observations
 from rlrun.nn.cnn import Convolution, cnn_layers, encoder_size
-from rlrun.nn.networks import Mlp, Network, Parameter
+from rlrun.nn.networks import CELL_BLOCKS, Cell, Mlp, Network, Parameter, cells_of
 
 _HIDDEN_GAIN = math.sqrt(2)
 
@@ -59,6 +59,9 @@ class Weights:
                 self._add(name, (1, part.size), (part.size,))
             else:
                 self._add_mlp(name, part, features)
+        self.cells = cells_of(network)
+        for name, cell in self.cells.items():
+            self._add_cell(name, cell, features)
         self.values = self.zeros()
         self.grads = self.zeros()
 
@@ -84,6 +87,10 @@ class Weights:
                 if part.layer_norm:
                     self._view(f"{name}.{index}.norm.weight")[...] = 1
             self._initialize_layer(rng, f"{name}.{len(part.hidden)}", part.output_gain)
+        for name, cell in self.cells.items():
+            for block in CELL_BLOCKS:
+                view = self._view(f"cells.{name}.{block}")
+                view[...] = rng.uniform(-1, 1, view.shape) / math.sqrt(cell.size)
 
     def export(self, flat: np.ndarray | None = None) -> State:
         """The values, or an array that is laid out like them, by name."""
@@ -134,6 +141,12 @@ class Weights:
             if mlp.layer_norm and is_hidden:
                 self._add(f"{layer}.norm.weight", (1, outputs), (outputs,))
                 self._add(f"{layer}.norm.bias", (1, outputs), (outputs,))
+
+    def _add_cell(self, name: str, cell: Cell, features: int) -> None:
+        width = padded(cell.gates)
+        for source, inputs in (("ih", features), ("hh", cell.size)):
+            self._add(f"cells.{name}.weight_{source}", (inputs, width), (cell.gates, inputs), True)
+            self._add(f"cells.{name}.bias_{source}", (1, width), (cell.gates,))
 
     def _add(
         self, name: str, stored: tuple[int, int], shape: tuple[int, ...], transposed: bool = False

@@ -1,6 +1,7 @@
 """The learner of any traced algorithm on torch. It runs a graph one op at a time."""
 
 import copy
+import functools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from rlrun.backends.torch.adam import Adam
 from rlrun.backends.torch.learner import TorchLearner
 from rlrun.backends.torch.networks import NetworkModule, polyak_updater
+from rlrun.backends.torch.recurrent import Recalled, recur
 from rlrun.backends.torch.rules import VALUES
 from rlrun.envs.spaces import Spaces
 from rlrun.nn import graph as graphs
@@ -20,7 +22,7 @@ from rlrun.nn.networks import POLICY_NETWORK, Target
 
 
 class _Step(NamedTuple):
-    function: Callable[..., Tensor | None]
+    function: Callable[..., Any]
     operands: list[int]  # places in the list of values
     result: int
     needs_gradient: bool
@@ -99,14 +101,20 @@ class TorchGraphLearner(TorchLearner, GraphLearner[TorchProgram]):
     def compile(self, graph: graphs.Graph) -> TorchProgram:
         return TorchProgram(graph, self)
 
-    def function_of(self, node: graphs.Tensor, learners: set[str]) -> Callable[..., Tensor | None]:
+    def function_of(self, node: graphs.Tensor, learners: set[str]) -> Callable[..., Any]:
         """What computes a node from its inputs. `learners` are the networks that learn from it."""
         match node.op, node.detail:
             case "features", (network, names):
                 return self._encoding(self._modules[network], names, network in learners)
             case "mlp", (network, name):
                 mlp = getattr(self._modules[network], name).forward
+                if node.inputs[0].op == "recurrent":
+                    return lambda recalled, *more: mlp(torch.cat([recalled.output, *more], 1))
                 return mlp if len(node.inputs) == 1 else lambda *parts: mlp(torch.cat(parts, 1))
+            case "recurrent", (network, name):
+                return functools.partial(recur, self._modules[network].cells[name])
+            case "memory", _:
+                return Recalled.state
             case "parameter", (network, name):
                 parameter = getattr(self._modules[network], name)
                 return lambda: parameter[None].clone()  # so that a later step does not change it

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rlrun.backends.torch.recurrent import make_cell
 from rlrun.envs.observations import Observations
 from rlrun.errors import ConfigError
 from rlrun.isolation.sandbox import Sandbox
@@ -106,6 +107,10 @@ class NetworkModule(nn.Module):
             setattr(self, name, mlp)
             if part.output_gain is not None:
                 gains[mlp] = part.output_gain
+        cells = declared.cells_of(network)
+        if cells:
+            width = self.encoder.width
+            self.cells = nn.ModuleDict({name: make_cell(c, width) for name, c in cells.items()})
         if gains:
             _initialize_orthogonally(self.encoder.cnns, {})
         for mlp, gain in gains.items():

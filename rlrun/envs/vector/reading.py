@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from rlrun.envs.checked import one_number
@@ -15,7 +16,7 @@ from rlrun.envs.masks import check_mask
 from rlrun.envs.observations import LARGEST_FLOAT32, Obs
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.vector.making import VectorEnv
-from rlrun.envs.vector.rows import attribute_reader, final_step, observation_row
+from rlrun.envs.vector.rows import attribute_reader, final_step, mask_row, observation_row
 from rlrun.errors import RunError
 
 
@@ -78,10 +79,18 @@ class BatchReader:
         is_usual = np.logical_and.reduce([masks[:, head].any(axis=1) for head in actions.heads])
         for row in np.flatnonzero(~(is_usual & is_given)):
             with _blaming(row):
-                if is_given[row] and len(given) != self._count:
-                    raise RunError("the action mask is no batch with a row for each env")
-                masks[row] = check_mask(given[row] if is_given[row] else None, actions, live[row])
+                mask = self._mask_in(given, int(row)) if is_given[row] else None
+                masks[row] = check_mask(mask, actions, live[row])
         return masks
+
+    def _mask_in(self, given: Any, row: int) -> Any:
+        source, space = self._spaces.mask, self._space
+        inside = space.spaces if isinstance(space, gym.spaces.Dict) else {}
+        if source and source.place == "obs" and source.name in inside:
+            return observation_row(inside[source.name], given, row)
+        if not isinstance(given, Mapping) and len(given) != self._count:
+            raise RunError("the action mask is no batch with a row for each env")
+        return mask_row(given, row)
 
     def final(
         self, info: Mapping[str, Any], row: int, terminated: bool

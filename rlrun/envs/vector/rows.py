@@ -38,6 +38,11 @@ def info_row(info: Mapping[str, Any], row: int) -> dict[str, Any]:
     return found
 
 
+def mask_row(masks: Any, row: int) -> Any:
+    """From a row for each copy, or from a dict of such batches, for Dict actions."""
+    return info_row(masks, row) if isinstance(masks, Mapping) else masks[row]
+
+
 def final_step(
     space: gym.Space[Any], info: Mapping[str, Any], row: int, terminated: bool, mask: str | None
 ) -> tuple[Any, dict[str, Any]]:

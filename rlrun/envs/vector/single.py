@@ -6,9 +6,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rlrun.envs.vector.making import VectorEnv, reset_mode
-from rlrun.envs.vector.rows import attribute_reader, final_step, info_row, observation_row
+from rlrun.envs.vector.rows import attribute_reader, final_step, info_row, mask_row, observation_row
 from rlrun.errors import ConfigError, RunError
 
 
@@ -34,7 +35,8 @@ class SingleEnv(gym.Env[Any, Any]):
         return observation_row(self.observation_space, result[0], 0), info_row(result[1], 0)
 
     def step(self, action: Any) -> Any:
-        result: Any = self.vector_env.step(np.array([action], self.action_space.dtype))
+        batch: Any = create_empty_array(self.action_space)
+        result: Any = self.vector_env.step(concatenate(self.action_space, [action], batch))
         if not (isinstance(result, tuple) and len(result) == 5 and isinstance(result[4], dict)):
             return result
         observations, *columns, infos = result
@@ -64,4 +66,4 @@ class SingleEnv(gym.Env[Any, Any]):
         """The one copy's row of what the vector env has under that name, such as its masks."""
         if (read := self._reader(name)) is None:
             raise AttributeError(name)
-        return read()[0]
+        return mask_row(read(), 0)
