@@ -10,9 +10,9 @@ import rlrun
 from rlrun.backends.fast import ridge as compiled
 from rlrun.backends.numpy.ridge import RidgeLearner
 from rlrun.envs import bandits
-from rlrun.envs.actions import describe_actions
 from rlrun.envs.observation_spaces import describe_observations
 from rlrun.envs.spaces import Spaces
+from rlrun.envs.structured import describe_actions
 from rlrun.isolation.targets import build
 from tests.support import algo_defaults, assert_same_run, episodes, logged, tiny, train
 

@@ -11,9 +11,9 @@ from rlrun.backends.fast.learner import FastLearner
 from rlrun.backends.fast.tape import Step, Storage, Tape
 from rlrun.backends.torch.graph_learner import TorchGraphLearner
 from rlrun.core.state import split
-from rlrun.envs.actions import describe_actions
 from rlrun.envs.observation_spaces import describe_observations
 from rlrun.envs.spaces import Spaces
+from rlrun.envs.structured import describe_actions
 
 LEARNERS = {"torch": TorchGraphLearner, "fast": FastLearner}
 _FENCE = 32  # floats on each side of an array

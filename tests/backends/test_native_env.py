@@ -13,6 +13,7 @@ from gymnasium.envs.classic_control import CartPoleEnv
 from hypothesis import given
 from hypothesis import strategies as st
 
+import rlrun.envs.no_velocity  # noqa: F401
 from rlrun.assemble.plan import make_plan
 from rlrun.backends.fast import classic_control
 from tests.support import (
@@ -31,6 +32,7 @@ class HeavyCartPole(CartPoleEnv):
 
 
 ENVS = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1"]
+ENVS += ["CartPoleNoVel-v1", "PendulumNoVel-v1"]
 
 
 @pytest.mark.parametrize("name", ENVS)

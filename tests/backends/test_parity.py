@@ -10,8 +10,9 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from rlrun.algos.on_policy import PolicyBatch
-from rlrun.envs.actions import describe_actions
+from rlrun.envs.structured import describe_actions
 from rlrun.isolation.targets import build
+from rlrun.nn.networks import PICKED, RESETS, memory_key
 from tests.backends.parity import assert_same_state, attached, fenced_memory
 from tests.support import algo_defaults, replay_batch
 
@@ -174,3 +175,25 @@ def test_cnns_in_the_actor_the_critics_and_their_targets():
         obs, next_obs = (observed(rng, pair[0], 4) for _ in range(2))
         batch = replay_batch(obs, floats(4, 2), floats(4), np.full(4, 0.9), next_obs)
         agree(pair, "gradient_step", batch, floats(4, 2), floats(4, 2), 1e-4)
+
+
+@given(
+    kind=st.sampled_from(["lstm", "gru"]),
+    size=st.sampled_from([1, 5, 16, 21]),
+    inputs=st.sampled_from([1, 3, 18]),
+    length=st.integers(1, 5),
+    count=st.sampled_from([1, 2, 7]),
+    is_picked=st.booleans(),
+)
+def test_a_step_through_time(kind, size, inputs, length, count, is_picked):
+    settings = {"recurrent": kind, "recurrent_size": size, "hidden": [6], "layer_norm": False}
+    mixed = spaces.Tuple([spaces.Box(-1, 1, (2,)), spaces.Discrete(3)])
+    rows, state = length * count, size * (2 if kind == "lstm" else 1)
+    for pair, rng, normal in rounds("a2c", inputs, mixed, settings | {"ortho_init": False}):
+        obs = {"vector": normal(rows, inputs), RESETS: rng.random(rows) < 0.3}
+        obs |= {memory_key(part): normal(count, state) for part in ("actor", "critic")}
+        obs |= {PICKED: rng.integers(rows, size=rows)} if is_picked else {}
+        action = np.column_stack([rng.integers(3, size=rows), normal(rows, 2)])
+        agree(
+            pair, "gradient_step", PolicyBatch(obs, None, action, normal(rows), normal(rows)), 1e-3
+        )

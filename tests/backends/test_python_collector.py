@@ -8,6 +8,7 @@ import pytest
 from rlrun.backends.fast.python_collector import FastPythonCollector, FastPythonRunner
 from rlrun.evaluation.episodes import EvalSettings, PythonRunner, evaluate
 from rlrun.experience.collector import PythonCollector
+from tests.memory_envs import env
 from tests.support import assert_same_run, build, episodes, quick, train
 
 NORMALIZED = "normalize={obs:true,reward:true}"
@@ -21,6 +22,7 @@ CASES = [
     f"{quick('dqn-fast', 'Spot')} n_envs=2 env.frame_stack=2",
     f"{quick('sac-fast')} env.native=false env.max_episode_steps=30 {NORMALIZED}",
     f"{quick('td3-fast')} env.native=false n_envs=2 algo.noise_type=ornstein-uhlenbeck",
+    f"{quick('ppo-fast')} {env('Panel', mask='dict')} n_envs=2 algo.recurrent=lstm",
 ]
 
 

@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 import rlrun
 from rlrun.envs.actions import Actions
+from tests import memory_envs
 from tests.networks import DROPOUT
 from tests.support import QUICK, in_ci, quick, tiny, train
 
@@ -150,3 +151,41 @@ def test_a_learner_of_your_own_is_refused_with_another_way_to_act(cli):
     assert code == 2 and "your Left" in err and "rlrun.load(RUN).act(obs)" in err
     assert not Path("runs/x_1/policy.onnx").exists()
     assert rlrun.load("runs/x_1").act(np.zeros(4)) == 0
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        f"algo.recurrent=lstm {memory_envs.env('Cue', sees='dict', masked=True)} env.frame_stack=2",
+        f"algo.recurrent=gru {memory_envs.env('Panel', mask='dict')} normalize.obs=true",
+        in_ci(f"algo.recurrent=lstm {memory_envs.env('Cue')} {DROPOUT} backend=torch"),
+    ],
+)
+def test_memory_goes_in_and_out_and_a_wrong_state_is_caught(cli, settings, monkeypatch):
+    policy, session = exported(cli, QUICK["ppo-fast"], settings, "algo.ortho_init=false")
+    assert (session.get_inputs()[-1].name, session.get_outputs()[-1].name) == (
+        "state",
+        "next_state",
+    )
+    assert session.get_inputs()[-1].shape == ["batch", policy.memory_size]
+    if "Panel" in settings:
+        real = rlrun.export.ops._cell
+        forgetful = lambda g, cell, w, x, state: real(g, cell, w, x, g.op("Sub", state, state))  # noqa: E731
+        monkeypatch.setattr("rlrun.export.ops._cell", forgetful)
+        code, _, err = cli("export", next(Path("runs").iterdir()))
+        assert code == 1 and "so nothing was written" in err
+
+
+@pytest.mark.parametrize(("case", "parts"), [("ppo-fast", "mixed"), ("sac-torch", "boxes")])
+def test_structured_actions_have_an_output_for_each_part(cli, case, parts):
+    policy, session = exported(cli, QUICK[case], memory_envs.env("Panel", parts=parts))
+    names = [output.name for output in session.get_outputs()]
+    found = dict(zip(names, session.run(None, {"obs": np.arange(3)}), strict=True))
+    actions = policy.act_batch(np.arange(3))
+    np.testing.assert_allclose(found.pop("action.dial"), actions["dial"], atol=1e-5)
+    if parts == "mixed":
+        expected = [*actions["gears"], actions["levers"]]
+        assert list(found) == ["action.gears.0", "action.gears.1", "action.levers"]
+        np.testing.assert_equal(list(found.values()), expected)
+    else:
+        np.testing.assert_allclose(found["action.more.0"], actions["more"][0], atol=1e-6)

@@ -1,11 +1,13 @@
 """The seed fixes the result, and where the trainer pauses does not change it."""
 
+import itertools
 import random
 
 import numpy as np
 import pytest
 import torch
 
+from tests.memory_envs import env
 from tests.support import QUICK, assert_same_run, learned, quick, train
 
 BUSY = (
@@ -14,8 +16,14 @@ BUSY = (
 )
 
 
-@pytest.mark.parametrize("case", QUICK)
-@pytest.mark.parametrize("extra", ["n_envs=1", "n_envs=3 normalize={obs:true,reward:true}"])
+@pytest.mark.parametrize(
+    ("case", "extra"),
+    [
+        *itertools.product(QUICK, ["n_envs=1", "n_envs=3 normalize={obs:true,reward:true}"]),
+        ("ppo-fast", "n_envs=3 algo.recurrent=lstm"),
+        ("a2c-torch", f"algo.recurrent=gru {env('Panel', mask='dict')}"),
+    ],
+)
 def test_logging_evaluating_and_saving_leave_the_weights_alone(case, extra):
     common = quick(case), extra, "total_steps=300"
     quiet = train(*common, "callbacks=none")

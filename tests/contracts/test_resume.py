@@ -9,6 +9,7 @@ import pytest
 
 import rlrun
 from rlrun.runs.checkpoint import read_checkpoint
+from tests.memory_envs import env
 from tests.support import (
     QUICK,
     applied,
@@ -270,4 +271,24 @@ CHANGED_ENVS = {
 )
 def test_curricula_calls_and_info_keys_in_mid_episode(cli, settings):
     interrupt_at(cli, settings, 14, 37, 68, 131)
+    assert_exact()
+
+
+REMEMBERS = "algo.recurrent_size=6 algo.hidden=[8] n_envs=3 normalize={obs:true,reward:true}"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        f"{QUICK['ppo-fast']} algo.recurrent=lstm {env('CompiledCue')} algo.sequence_length=5",
+        f"{QUICK['ppo-torch']} algo.recurrent=gru {env('Panel', mask='dict')}",
+        f"{QUICK['a2c-fast']} algo.recurrent=gru {env('Cue', 'NextStep', sees='dict')}",
+        f"{QUICK['pg-fast']} algo.recurrent=lstm {env('Cue', masked=True)}",
+        f"{QUICK['dqn-fast']} {env('Catalogue', size=2000)}",
+        f"{QUICK['sac-fast']} {env('Panel', parts='boxes')}",
+    ],
+)
+def test_memory_and_structured_actions_in_mid_episode(cli, settings):
+    common = REMEMBERS if "recurrent" in settings else "algo.hidden=[8] normalize.obs=true"
+    interrupt_at(cli, f"{settings} {common}", 7, 48, 88, 131)
     assert_exact()

@@ -5,8 +5,8 @@ import pytest
 from gymnasium import spaces
 
 import rlrun
-from rlrun.envs.actions import describe_actions
 from rlrun.envs.observation_spaces import describe_observations
+from rlrun.envs.structured import describe_actions
 from rlrun.errors import RunError
 from tests.support import ON_POLICY, QUICK, quick, train
 from tests.tiny_envs import Strict

@@ -4,11 +4,11 @@ from gymnasium.spaces import Box, Discrete
 
 import rlrun
 from rlrun.algos.dqn import DQN
-from rlrun.envs.actions import describe_actions
 from rlrun.envs.batch import Step, View
 from rlrun.envs.normalization import ObservationScaler, RewardScaler
 from rlrun.envs.observation_spaces import describe_observations
 from rlrun.envs.spaces import Spaces
+from rlrun.envs.structured import describe_actions
 from rlrun.errors import RunError
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.samplers import Sampler

@@ -3,11 +3,11 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlrun.envs.actions import describe_actions
 from rlrun.envs.batch import Step, View
 from rlrun.envs.normalization import Moments, ObservationScaler, RewardScaler
 from rlrun.envs.observation_spaces import describe_observations
 from rlrun.envs.spaces import Spaces
+from rlrun.envs.structured import describe_actions
 from rlrun.experience.buffer import Buffer
 
 
