@@ -1,6 +1,6 @@
 """Reproduces the table of docs/learning.md. Run it again to go on after an interruption.
 
-    scripts/setup box2d mujoco joblib && .venv/bin/python scripts/learning.py [ALGO/ENV ...]
+    scripts/setup box2d mujoco popgym joblib && .venv/bin/python scripts/learning.py [ALGO/ENV ...]
 
 Each row is a sweep of the preset as shipped. Each run's best checkpoint then plays 100 new
 episodes of Gymnasium's own env.
@@ -57,6 +57,9 @@ ROWS = [
     Row("dqn", "Taxi-v4", "optimum 7.93", 7.4),
     Row("ppo", "Hopper-v5", "2,410 (1M)", 2200, seeds=3),
     Row("ppo", "HalfCheetah-v5", "5,819 (1M)", 4000, seeds=3),
+    Row("recurrent_ppo", "CartPoleNoVel-v1", "500 (100k)", 490),
+    Row("recurrent_ppo", "PendulumNoVel-v1", "-218 (100k)", -218),
+    Row("recurrent_ppo", "popgym-RepeatPreviousEasy-v0", "optimum 1", 0.9),
 ]
 
 

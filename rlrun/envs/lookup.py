@@ -23,6 +23,7 @@ _FAMILIES = (
     (r"^ALE/|NoFrameskip-v\d", "ale_py", "atari", ATARI_PACKAGES),
     (r"^(MiniGrid|BabyAI)-", "minigrid", "minigrid", "minigrid"),
     (r"^MinAtar/", "minatar.gym", "minatar", "minatar"),
+    (r"^popgym-", "popgym", "popgym", "popgym"),
 )
 
 
