@@ -114,6 +114,7 @@ class Policy:
         """A frozen copy: it keeps the present weights, however training goes on."""
         twin = self.blueprint()
         twin.set_weights(self.get_weights())
+        twin._rng = self._rng.spawn(1)[0]  # or all copies would sample alike
         return twin
 
     @property
@@ -231,6 +232,10 @@ def _fitted(given: Mapping[str, Any], own: dict[str, np.ndarray]) -> dict[str, n
             raise ValueError(f"{name} must have shape {own[name].shape}, not {array.shape}.")
         if not np.isfinite(array).all():
             raise ValueError(f"{name} holds NaN or inf.")
+        if name == f"{_NORMALIZER}variance" and (array < 0).any():
+            raise ValueError(
+                f"{name} cannot be negative. Leave the normaliser's arrays as they are."
+            )
     return arrays
 
 

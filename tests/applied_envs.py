@@ -72,6 +72,9 @@ class Levels(gym.Env):
         self.level = level
         return 10 * level
 
+    def set_whole_level(self, level):
+        self.level = len(range(level))
+
     def harder(self):
         self.level += 1
 

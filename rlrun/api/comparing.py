@@ -13,6 +13,7 @@ from rlrun.analysis.tables import as_dict, as_text
 from rlrun.core.arguments import convert
 from rlrun.core.text import visible
 from rlrun.errors import ConfigError
+from rlrun.runs.directory import run_path
 
 log = logging.getLogger(__name__)
 
@@ -68,8 +69,8 @@ def compare(
     Each path is a run, a sweep, or a folder of runs. `metric` is a logged tag to score in place of
     the evaluation reward.
     """
-    groups = [[each] if isinstance(each, str | os.PathLike) else each for each in paths]
-    folders = [os.fspath(path) for group in groups for path in group]
+    groups = [p if isinstance(p, Iterable) and not isinstance(p, str) else [p] for p in paths]
+    folders = [str(run_path(path)) for group in groups for path in group]
     if not folders:
         raise ConfigError('Give the runs to compare, as in rlrun.compare("runs").')
     measure = comparing.Measure(convert(score, comparing.Score, "score"), metric, lower_is_better)

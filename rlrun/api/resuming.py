@@ -48,15 +48,16 @@ def resume(
     if eval_env is not None:
         keys["env.eval_id"] = eval_env
 
+    values = directory.read_config()
+    values["env"] = _env_section(values["env"], env, eval_env)
+    values = update_saved(values, [(key, plain(value, key)) for key, value in keys.items()])
+    with explaining_a_move("Pass it as env=, or run from the project's folder."):
+        config = validate(values, folders=[Path.cwd()])
+
     close_idle_trainer(directory.path)
     with ExitStack() as on_failure:
         lock = RunLock(directory.path)
         on_failure.callback(lock.close)
-        values = directory.read_config()
-        values["env"] = _env_section(values["env"], env, eval_env)
-        values = update_saved(values, [(key, plain(value, key)) for key, value in keys.items()])
-        with explaining_a_move("Pass it as env=, or run from the project's folder."):
-            config = validate(values, folders=[Path.cwd()])
         command = shlex.join(sys.orig_argv)
         trainer = Trainer(resuming.resume(directory, lock, config, objects, command))
         on_failure.pop_all()

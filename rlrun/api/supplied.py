@@ -3,7 +3,6 @@
 import functools
 import inspect
 import logging
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -43,7 +42,9 @@ def with_env(section: dict[str, Any], env: Env) -> dict[str, Any]:
     target = plain(env, "env")
     if not isinstance(target, str):
         raise ConfigError(f"env must be an id, a class or a function, not {env!r:.60}.")
-    if _is_the_same(section["id"], target, env):
+    if is_the_same(section["id"], env):
+        if callable(env) and section["kwargs"]:
+            log.info(f"This env is given the run's {', '.join(map(str, section['kwargs']))}")
         return section | {"id": target}
     parameters = inspect.signature(env).parameters if callable(env) else {}
     needed = [name for name, each in parameters.items() if each.default is each.empty]
@@ -60,8 +61,11 @@ def with_env(section: dict[str, Any], env: Env) -> dict[str, Any]:
     }
 
 
-def _is_the_same(own: str, target: str, env: str | Callable[..., Any]) -> bool:
+def is_the_same(own: str, env: object) -> bool:
     """A class or function of the same name counts, since its file or its kernel may be another."""
+    if not (isinstance(env, str) or callable(env)):
+        return False
+    target = plain(env, "env")
     name = target.rpartition(":")[2]
     has_a_name = name != NAMELESS and not isinstance(env, functools.partial)
     return own == target or (has_a_name and name == own.rpartition(":")[2])

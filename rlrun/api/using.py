@@ -10,7 +10,7 @@ import gymnasium as gym
 
 from rlrun.api.arguments import Env, plain
 from rlrun.api.config import Config
-from rlrun.api.supplied import borrowing, with_env
+from rlrun.api.supplied import borrowing, is_the_same, with_env
 from rlrun.assemble.backend import Backend, Blueprint
 from rlrun.assemble.loading import Saved, load_saved
 from rlrun.assemble.scoring import Score, other_env, own_env, score, score_afresh
@@ -19,6 +19,7 @@ from rlrun.config.resolve import update_saved
 from rlrun.config.validate import validate_env
 from rlrun.core.arguments import Count, CountOrZero, convert
 from rlrun.envs.inspection import EnvInfo
+from rlrun.envs.recipe import Recipe, warn_of_mixing
 from rlrun.errors import ConfigError, missing_extra
 from rlrun.evaluation.video import filming, has_display
 from rlrun.policy import Policy
@@ -26,6 +27,8 @@ from rlrun.runs.files import output_file, replacing
 
 RunOrPolicy = str | os.PathLike[str] | Policy
 AnyEnv = Env | gym.Env[Any, Any] | None
+
+_SB3_NAMES = {"n_eval_episodes": "episodes", "env_kwargs": "kwargs"}
 
 
 def evaluate(
@@ -62,6 +65,7 @@ def record_video(
     episodes: int = 1,
     seed: int | None = None,
     checkpoint: str | None = None,
+    deterministic: bool | None = None,
     **keys: Any,
 ) -> Score:
     """Films episodes as an .mp4 or .gif file, and returns their scores. It needs no display.
@@ -73,7 +77,7 @@ def record_video(
     file = output_file(path, "video", ".mp4", ".gif")
     info = _env_for(saved, env, keys)
     with filming(info.recipe, saved.policy, saved.config.seed, file) as camera:
-        return score(saved, info, camera, count, seed)
+        return score(saved, info, camera, count, seed, deterministic)
 
 
 def export_onnx(
@@ -129,13 +133,37 @@ def _open(source: RunOrPolicy, checkpoint: str | None, env: AnyEnv) -> Saved:
 def _env_for(saved: Saved, env: AnyEnv, keys: dict[str, Any]) -> EnvInfo:
     if isinstance(env, dict):  # as in `Config.set`
         env, keys = None, env | keys
+    for name in keys.keys() & _SB3_NAMES:
+        raise ConfigError(f"There is no argument {name}. Write {_SB3_NAMES[name]}=.")
     if env is None and not keys:
         return own_env(saved)
     # The keys go over `eval_kwargs`, which would otherwise hide them.
-    section = dataclasses.asdict(saved.config.env.as_evaluated())
+    section = dataclasses.asdict(_starting_point(saved.config.env, env, keys))
     if env is not None:
         section = with_env(section, borrowing(env))
     settings = [(f"env.{key}", plain(value, f"env.{key}")) for key, value in keys.items()]
+    for name in ("kwargs", "eval_kwargs"):
+        if isinstance(given := dict(settings).get(f"env.{name}"), dict):
+            warn_of_mixing(section["kwargs"], given, f"env.{name}")
+        for key, value in settings:
+            if key.startswith(f"env.{name}.") and key.count(".") == 2:
+                warn_of_mixing(section["kwargs"], {key.rpartition(".")[2]: value}, f"env.{name}")
     section = update_saved({"env": section}, settings)["env"]
     folders = [*map(Path, saved.config.python_path), Path.cwd()]
-    return other_env(saved, validate_env(section, folders))
+    recipe = validate_env(section, folders)
+    info = other_env(saved, recipe)
+    own = gym.registry.get(saved.config.env.id.rpartition(":")[2])
+    is_an_object = env is not None and not isinstance(env, str)
+    if is_an_object and info.step_limit is None and own and own.max_episode_steps:
+        limited = dataclasses.replace(info.recipe, max_episode_steps=own.max_episode_steps)
+        return dataclasses.replace(info, recipe=limited, step_limit=own.max_episode_steps)
+    return info
+
+
+def _starting_point(own: Recipe, env: AnyEnv, keys: dict[str, Any]) -> Recipe:
+    """The run's evaluation env, unless the caller asks for the one that it trained on."""
+    drops_evaluation = keys.get("eval_kwargs") == {} or keys.get("eval_id", "") is None
+    names_training = own.eval_id and is_the_same(own.id, env) and not is_the_same(own.eval_id, env)
+    if drops_evaluation or names_training:
+        return dataclasses.replace(own, eval_id=None, eval_kwargs={})
+    return own.as_evaluated()

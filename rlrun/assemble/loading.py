@@ -13,7 +13,7 @@ from rlrun.errors import ConfigError
 from rlrun.isolation.targets import build, explaining_a_move, extend_path
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import read_checkpoint
-from rlrun.runs.directory import RunDirectory
+from rlrun.runs.directory import RunDirectory, run_path
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def load(run: str | os.PathLike[str], checkpoint: str | None = None) -> Policy:
 
     `run` may also be a file that a bandit policy's `save` wrote.
     """
-    if (path := Path(run).expanduser()).is_file() and path.parent.name != "checkpoints":
+    if (path := run_path(run)).is_file() and path.parent.name != "checkpoints":
         return read_bandit(path)
     return load_saved(run, checkpoint).policy
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.assemble.backend import usable_threads
-from rlrun.assemble.objects import checksums_of_objects
+from rlrun.assemble.objects import noting_state
 from rlrun.assemble.plan import Plan, make_plan
 from rlrun.assemble.training import build_run, facts_of, machine_of
 from rlrun.callbacks import Callback
@@ -74,9 +74,9 @@ def resume(
 
     if state:
         _note_new_settings(state, changes)
-    checksums = checksums_of_objects(config.to_dict()) | manifest.get("objects", {})
     planned = _as_it_began(config, state["machine"], changes) if state else config
-    plan = make_plan(planned, objects=objects.values())
+    with noting_state(config.to_dict()):
+        plan = make_plan(planned, objects=objects.values())
     for notice in plan.notices():
         log.info(notice)
     if state and Spaces.from_dict(state["policy"]["spaces"]) != plan.env.spaces:
@@ -96,9 +96,12 @@ def resume(
         now = provenance() | ({"command": command} if command else {})
         earlier = manifest.get("resumes", [])
         was_exact = manifest.get("exact", True) and not any(r.get("differences") for r in earlier)
+        if state:  # an inexact resume that saved nothing has left no trace in it
+            was_exact = state.get("exact", was_exact)
         record: State = {"step": step, "changes": _for_json(changes), "differences": [], **now}
         facts = facts_of(plan) | now | {key: manifest[key] for key in _ORIGIN if key in manifest}
-        facts |= {"objects": checksums, "exact": was_exact, "resumes": [*earlier, record]}
+        facts["objects"] |= manifest.get("objects", {})
+        facts |= {"exact": was_exact, "resumes": [*earlier, record]}
         directory.clear_after(step)
         handle = RunHandle(
             directory.path, lock, config.to_dict(), machine_of(plan), facts, step if state else None
@@ -173,10 +176,10 @@ def _restore(run: Run, plan: Plan, state: State, path: Path) -> list[str]:
 
 
 def _check_evaluation_env(run: Run) -> list[str]:
-    """No checkpoint holds it, so one that was supplied again is known only by its scores."""
+    """No checkpoint holds it, so one that is supplied again is known by its data and its scores."""
     with run.parts.backend_settings():
-        is_same = not run.parts.evaluator or run.parts.evaluator.confirm_best()
-    return [] if is_same else ["the evaluation env gives other scores, so `best` begins again"]
+        change = run.parts.evaluator and run.parts.evaluator.find_change_of_env()
+    return [f"the evaluation env {change}, so `best` begins again"] if change else []
 
 
 def _difference(key: str, before: Any, now: Any) -> str:

@@ -6,10 +6,13 @@ import math
 import sys
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from rlrun.assemble.loading import Saved
+from rlrun.assemble.objects import checksums_of_objects
 from rlrun.assemble.sources import python_runner
 from rlrun.callbacks import Epsilon, Evaluate
 from rlrun.core.seeding import derive_seed
@@ -20,6 +23,7 @@ from rlrun.evaluation.episodes import EpisodeRunner, EvalSettings, PythonRunner,
 from rlrun.evaluation.fingerprints import Fingerprinting
 from rlrun.experience.evaluation import Evaluation
 from rlrun.isolation.targets import build, explaining_a_move
+from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory, episodes_at
 
 log = logging.getLogger(__name__)
@@ -45,6 +49,7 @@ def own_env(saved: Saved) -> EnvInfo:
         raise ConfigError(
             f"The spaces or the data of {recipe.id} have changed since this run was trained{cause}."
         )
+    _warn_of_changed_objects(saved, recipe)
     return dataclasses.replace(env, recipe=recipe)
 
 
@@ -76,10 +81,10 @@ def score(
         options.deterministic = deterministic
     settings = _settings(saved, env, options)
     seed = derive_seed(config.seed, "fresh episodes") if seed is None else seed
-    if names := _changed_by_callbacks(saved):
+    if names := _manifest(saved).get("eval_env_changes"):
         log.warning(
-            f"Callbacks changed the run's evaluation env, through {', '.join(names)}. This env is "
-            "as its keys make it, so set env.kwargs to the task that you want."
+            f"Callbacks changed the run's evaluation env, through {', '.join(map(str, names))}. "
+            "This env is as its keys make it, so set env.kwargs to the task that you want."
         )
 
     with saved.backend.working():
@@ -115,7 +120,7 @@ def score_afresh(
 
 def _has_only_replayed(saved: Saved, env: EnvInfo, result: Score, fingerprints: list[int]) -> bool:
     """Equal scores prove nothing, as a perfect one shows. So the old episodes are played again."""
-    if saved.checkpoint != "best" or saved.directory is None or saved.step is None:
+    if saved.directory is None or saved.step is None or saved.step != _best_step(saved.directory):
         return False
     rewards, lengths = episodes_at(saved.directory, saved.step)
     is_alike = np.isclose(result.rewards[:, None], rewards) & (result.lengths[:, None] == lengths)
@@ -135,6 +140,11 @@ def _has_only_replayed(saved: Saved, env: EnvInfo, result: Score, fingerprints: 
     return np.allclose(again.rewards, rewards) and {*fingerprints} <= {*runner.fingerprints}
 
 
+def _best_step(run: Path) -> int | None:
+    path = RunDirectory(run).checkpoint("best")
+    return read_checkpoint(path, "step")["step"] if path.is_file() else None
+
+
 def _settings(saved: Saved, env: EnvInfo, options: Evaluate) -> EvalSettings:
     config = saved.config
     epsilon = config.callback_settings("epsilon", Epsilon)
@@ -148,9 +158,18 @@ def _inspect(saved: Saved, recipe: Recipe) -> EnvInfo:
     return inspect_env(recipe, seed, saved.policy.spaces.observations.dtype)
 
 
-def _changed_by_callbacks(saved: Saved) -> list[str]:
-    manifest = RunDirectory(saved.directory).read_manifest() if saved.directory else {}
-    return list(map(str, manifest.get("eval_env_changes", [])))
+def _warn_of_changed_objects(saved: Saved, recipe: Recipe) -> None:
+    before = _manifest(saved).get("objects", {})
+    now = checksums_of_objects([recipe.id, recipe.kwargs, recipe.wrappers])
+    if any(before.get(name, checksum) != checksum for name, checksum in now.items()):
+        log.warning(
+            "The Python objects that make this env have changed since the run began, so this may "
+            "not be its data. To be sure of the data, pass it in env= or kwargs=."
+        )
+
+
+def _manifest(saved: Saved) -> dict[str, Any]:
+    return RunDirectory(saved.directory).read_manifest() if saved.directory else {}
 
 
 def _name_in(recipe: Recipe) -> str:

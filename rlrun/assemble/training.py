@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from rlrun.assemble.backend import make_policy
 from rlrun.assemble.compiled_check import compare_forms
 from rlrun.assemble.components import guard_of_algorithm, make_callbacks, make_outlets
-from rlrun.assemble.objects import checksums_of_objects
+from rlrun.assemble.objects import checksums_of_objects, noting_state
 from rlrun.assemble.plan import Plan, make_plan
 from rlrun.assemble.sources import Agent
 from rlrun.assemble.warm_start import take_policy
@@ -49,8 +49,8 @@ def assemble(
 
     `origin` goes into run.json, and `callbacks` are objects to add to the config's.
     """
-    checksums_of_objects(config.to_dict())  # before any of them has run
-    plan = make_plan(config, objects=(callbacks or {}).values())
+    with noting_state(config.to_dict()):
+        plan = make_plan(config, objects=(callbacks or {}).values())
     for notice in plan.notices():
         log.info(notice)
     run = build_run(plan, objects=callbacks)

@@ -29,6 +29,7 @@ class Curriculum(Callback):
     steps: Count | None = None  # null: half of total_steps
     schedule: Literal["linear", "exponential", "cosine"] = "linear"
     every: Count | None = None  # null: a hundredth of `steps`
+    integer: bool | None = None  # null: if the attribute and both ends are whole numbers
     stages: list[Any] | None = None
     threshold: float | list[float] | None = None  # a list has one for each stage but the last
     metric: str = "mean_reward"
@@ -53,6 +54,8 @@ class Curriculum(Callback):
         self._value = self.values[0]
         before = run.set_env_attr(self.attribute, self._value, self.where)[0]
         self._is_whole = all(isinstance(v, numbers.Integral) for v in [before, *self.values])
+        if self.integer is not None:
+            self._is_whole = self.integer
         self._usual_steps = max(1, run.total_steps // 2)
         self._value_in_envs = repr(self._value_due())  # as text, since a stage may be any object
         self._is_every_given = self.every is not None
@@ -139,7 +142,7 @@ class Curriculum(Callback):
         check_ends(self.schedule, ends)
 
     def _check_stages(self, stages: list[Any]) -> None:
-        for key in ("start", "final", "steps", "every"):
+        for key in ("start", "final", "steps", "every", "integer"):
             if getattr(self, key) is not None:
                 raise ConfigError(
                     f"A curriculum with `stages` advances at evaluations. Drop its `{key}`."

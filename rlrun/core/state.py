@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.core.values import REPLACE
 from rlrun.errors import ConfigError, RunError
 
 State = dict[str, Any]
@@ -119,6 +120,6 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def merged(beneath: Any, above: Any) -> Any:
     """`above`, with the keys that only `beneath` has, at any depth."""
-    if isinstance(beneath, dict) and isinstance(above, dict):
+    if isinstance(beneath, dict) and isinstance(above, dict) and not above.get(REPLACE):
         return beneath | {key: merged(beneath.get(key), value) for key, value in above.items()}
     return above

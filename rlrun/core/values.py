@@ -21,6 +21,8 @@ import numpy as np
 
 from rlrun.errors import ConfigError
 
+REPLACE = "_replace_"  # marks a dict that takes the place of another, and is not merged into it
+
 _TAG = re.compile(r"<python (literal|array|path|range|name|call|object)> (.*)", re.DOTALL)
 _PLAIN = (bool, int, float, str, type(None))
 _MOST_CHARACTERS = 200_000  # of one value; a YAML file may have five times that
@@ -52,7 +54,7 @@ def to_text(value: Any, name_of: Callable[[Any], str | None]) -> Any:
 def from_text(value: Any, locate: Callable[[str], Any]) -> Any:
     """The inverse of `to_text`. Lists, dicts and arrays are new ones on every call."""
     if isinstance(value, dict):
-        return {key: from_text(item, locate) for key, item in value.items()}
+        return {key: from_text(item, locate) for key, item in value.items() if key != REPLACE}
     if isinstance(value, list):
         return [from_text(item, locate) for item in value]
     if not (isinstance(value, str) and (match := _TAG.fullmatch(value))):

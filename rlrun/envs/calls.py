@@ -59,7 +59,7 @@ def apply(call: Call, env: Any) -> list[Any]:
     """
     first, *path = call.name.split(".")
     layers = list(_layers(env))
-    if (holder := next((each for each in layers if hasattr(each, first)), None)) is not None:
+    if (holder := _owner(first, layers)) is not None:
         return [_apply_to(call.copy(), holder, [first, *path])]
     core = layers[-1]
     if isinstance(core, gym.vector.SyncVectorEnv):
@@ -87,6 +87,13 @@ def _layers(env: Any) -> Iterator[Any]:
         yield from layers_of(env.unwrapped.vector_env)
     else:
         yield from (*wrappers_of(env), env.unwrapped)
+
+
+def _owner(name: str, layers: list[Any]) -> Any:
+    """Never a wrapper whose `__getattr__` only passes it on, where an assignment would stay."""
+    absent = object()
+    owners = [each for each in layers if inspect.getattr_static(each, name, absent) is not absent]
+    return next(iter(owners or [each for each in reversed(layers) if hasattr(each, name)]), None)
 
 
 def _apply_to(call: Call, holder: Any, path: list[str]) -> Any:

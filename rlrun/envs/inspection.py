@@ -1,6 +1,7 @@
 """Makes one trial env, and finds out what it is like."""
 
 from dataclasses import dataclass, replace
+from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
@@ -14,11 +15,13 @@ from rlrun.envs.make import ONLY_LIMITING, is_well_known, make_env, reset_env, w
 from rlrun.envs.masks import MaskSource, check_mask, find_mask
 from rlrun.envs.normalization import refuse_running_statistics
 from rlrun.envs.observation_spaces import describe_observations
-from rlrun.envs.recipe import Recipe
+from rlrun.envs.recipe import Recipe, warn_of_mixing
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.structured import describe_actions
 from rlrun.envs.table.env import Table
 from rlrun.errors import ConfigError, RunError, located
+from rlrun.exactness.checksums import of_primitives
+from rlrun.exactness.inventory import Inventory
 from rlrun.isolation.sandbox import Sandbox
 
 
@@ -37,9 +40,10 @@ class EnvInfo:
     spaces_shown: str
     is_compiled_env: bool = False  # a `CompiledEnv`
     alteration: str | None = None  # what of such an env its compiled functions would bypass
+    data_checksum: int | None = None  # of its attributes, where it is an evaluation env of its own
 
 
-def inspect_env(recipe: Recipe, seed: int, dtype: str) -> EnvInfo:
+def inspect_env(recipe: Recipe, seed: int, dtype: str, with_checksum: bool = False) -> EnvInfo:
     """Makes and resets one env, so that mistakes show before a run starts."""
     sandbox = Sandbox(seed)
     try:
@@ -49,7 +53,8 @@ def inspect_env(recipe: Recipe, seed: int, dtype: str) -> EnvInfo:
         raise ConfigError(f"Cannot make {recipe.id}: {error}.") from None
     try:
         with sandbox:
-            return _inspect(env, recipe, seed, dtype)
+            info = _inspect(env, recipe, seed, dtype)
+        return replace(info, data_checksum=_data_checksum(env)) if with_checksum else info
     except RunError as error:
         raise ConfigError(f"{recipe.id}, at its first reset (step 0): {error}.") from None
     finally:
@@ -62,8 +67,10 @@ def inspect_evaluation_env(training: EnvInfo, n_envs: int, seed: int) -> EnvInfo
     if not training.recipe.eval_id and (not recipe.eval_kwargs or recipe.revision == 1):
         return replace(training, recipe=recipe)
     key = "env.eval_id" if training.recipe.eval_id else "env.eval_kwargs"
+    if training.recipe.eval_id in (None, training.recipe.id):
+        warn_of_mixing(training.recipe.kwargs, recipe.eval_kwargs, key)
     try:
-        env = inspect_env(recipe, seed, training.spaces.observations.dtype)
+        env = inspect_env(recipe, seed, training.spaces.observations.dtype, with_checksum=True)
     except ConfigError as error:
         raise ConfigError(
             f"With {key}: {error}".replace("env.kwargs.", "env.eval_kwargs.")
@@ -124,6 +131,17 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         isinstance(env.unwrapped, CompiledEnv),
         _alteration(env, mask),
     )
+
+
+def _data_checksum(env: gym.Env[Any, Any]) -> int:
+    """Of the instance alone, since classes and modules are the training env's as well."""
+    inventory = Inventory([env.unwrapped])
+    own = (
+        name
+        for name, slot in inventory.slots.items()
+        if not isinstance(slot.holder, type | ModuleType) and ".spec" not in name
+    )
+    return of_primitives([inventory.checksums[name] for name in own])
 
 
 def _alteration(env: gym.Env[Any, Any], mask: MaskSource | None) -> str | None:

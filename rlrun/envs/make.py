@@ -57,7 +57,15 @@ def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any
     check_kwargs(source, kwargs)
     if recipe.revision > 1:
         kwargs = as_declared(constructor_of(source), kwargs)
-    env = _construct(recipe, source, kwargs)
+    try:
+        env = _construct(recipe, source, kwargs)
+    except AssertionError:
+        modes = getattr(constructor_of(source), "metadata", {}).get("render_modes")
+        if not (is_told and modes is not None and render_mode not in modes):
+            raise
+        raise ConfigError(
+            f"{recipe.id} has no render mode {render_mode!r}. It has {list(modes) or 'none'}."
+        ) from None
     if not isinstance(env, gym.Env) and isinstance(env, gym.vector.VectorEnv):
         raise ConfigError(f"{recipe.id} gave a vector env. Add env.vector=true.")
     if not isinstance(env, gym.Env):

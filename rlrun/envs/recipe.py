@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal
 
 from rlrun.core.arguments import Count, Positive, Range
 from rlrun.core.state import merged
+from rlrun.core.values import REPLACE
 from rlrun.envs.info import check_info_keys
+from rlrun.errors import warn_once
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,3 +60,19 @@ class Recipe:
             kwargs = merged(self.kwargs, self.eval_kwargs)
         own_id = self.eval_id or self.id
         return replace(self, id=own_id, kwargs=kwargs, eval_id=None, eval_kwargs={})
+
+
+def warn_of_mixing(kwargs: dict[str, Any], above: dict[str, Any], key: str) -> None:
+    """A dict of settings is meant to be merged, but one of data, such as tickers, is not."""
+    for name, new in above.items():
+        old = kwargs.get(name)
+        if not (isinstance(old, dict) and isinstance(new, dict)) or new.get(REPLACE):
+            continue
+        added = [str(entry) for entry in new if entry not in old]
+        kept = [str(entry) for entry in old if entry not in (*new, REPLACE)]
+        if added and kept:
+            warn_once(
+                f"{key}.{name} adds {', '.join(added):.60} to the run's own entries, so the env "
+                f"gets {', '.join(kept):.60} too. To leave those out, put `{REPLACE}: true` in it."
+            )
+        warn_of_mixing(old, new, f"{key}.{name}")

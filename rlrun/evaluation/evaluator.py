@@ -67,6 +67,7 @@ class Evaluator:
         self.changes = EnvChanges()
         self.best: State | None = None
         self._is_best_outdated = False  # it was scored on an env that has changed since
+        self._saved_data_checksum: int | None = None
 
     def check_env(self) -> None:
         """Refuses an evaluation env that cannot be made beside the training envs."""
@@ -124,10 +125,14 @@ class Evaluator:
             self._is_best_outdated = False
         return result.mean_reward > highest
 
-    def confirm_best(self) -> bool:
-        """Whether the best policy still gets its score. If not, the next evaluation replaces it."""
+    def find_change_of_env(self) -> str | None:
+        """How the env differs from the checkpoint's. If so, the next evaluation replaces `best`."""
+        checksums = self._env.data_checksum, self._saved_data_checksum
+        if None not in checksums and checksums[0] != checksums[1]:
+            self._is_best_outdated = True
+            return "has other data"
         if not self.best or self._is_best_outdated:
-            return True
+            return None
         present = self._policy.state_dict()
         self._policy.load_state_dict(self.best["policy"])
         try:
@@ -135,7 +140,7 @@ class Evaluator:
         finally:
             self._policy.load_state_dict(present)
         self._is_best_outdated = not math.isclose(score, self.best["mean_reward"], rel_tol=1e-6)
-        return not self._is_best_outdated
+        return "gives other scores" if self._is_best_outdated else None
 
     def check_video(self) -> None:
         """Refuses a machine without ffmpeg, or an env that gives no picture."""
@@ -158,6 +163,7 @@ class Evaluator:
             "history": self.history.arrays(),
             "best": self.best,
             "is_best_outdated": self._is_best_outdated,
+            "data_checksum": self._env.data_checksum,
             "changes": self.changes.state_dict(),
         }
 
@@ -165,6 +171,7 @@ class Evaluator:
         self.history.load(state["history"])
         self.best = state["best"]
         self._is_best_outdated = state.get("is_best_outdated", False)
+        self._saved_data_checksum = state.get("data_checksum")
         if "changes" in state:
             self.changes.load_state_dict(state["changes"])
 

@@ -25,6 +25,11 @@ class Evaluation:
         return float(self._counted.mean()) if len(self._counted) else math.nan
 
     @property
+    def std_reward(self) -> float:
+        """The standard deviation over the same episodes."""
+        return float(self._counted.std()) if len(self._counted) else math.nan
+
+    @property
     def _counted(self) -> np.ndarray:
         return self.rewards[~np.isnan(self.rewards)]
 
@@ -44,7 +49,7 @@ class Evaluation:
         """The figures that a run logs under `eval/`."""
         figures = {
             "mean_reward": self.mean_reward,
-            "std_reward": float(self._counted.std()) if len(self._counted) else math.nan,
+            "std_reward": self.std_reward,
             "mean_ep_length": float(self.lengths.mean()),
             "std_ep_length": float(self.lengths.std()),
         }

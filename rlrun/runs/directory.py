@@ -44,7 +44,7 @@ class RunDirectory:
 
     @classmethod
     def existing(cls, path: str | os.PathLike[str]) -> "RunDirectory":
-        run = cls(Path(path).expanduser())
+        run = cls(run_path(path))
         if (run.path / "sweep.json").is_file():
             raise ConfigError(f"{run.path} is a sweep. Give one of its runs: rlrun ls {run.path}")
         if (run.path / "run.json").is_file() or (run.path / ".lock").is_file():
@@ -165,3 +165,12 @@ def episodes_at(folder: Path, step: int) -> tuple[np.ndarray, np.ndarray]:
             return file["results"][row], file["ep_lengths"][row]
     except (OSError, ValueError, LookupError, EOFError, BadZipFile):
         return np.zeros(0), np.zeros(0)
+
+
+def run_path(given: object) -> Path:
+    """The path that a program gives for a run."""
+    if not isinstance(given, str | os.PathLike):
+        raise ConfigError(
+            f"Give a run's directory, such as trainer.run_dir, and not a {type(given).__name__}."
+        )
+    return Path(given).expanduser()

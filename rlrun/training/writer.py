@@ -47,6 +47,7 @@ class RunWriter:
     def write_checkpoint(self, state: State, keep: int) -> None:
         """Replaces the last checkpoint, and leaves `keep` checkpoints with it."""
         whole = state | {"config": self.handle.config, "machine": self.handle.machine}
+        whole["exact"] = self.handle.facts["exact"]
         self.directory.write_last(whole, self.checkpoint_step, keep)
         is_first = self.checkpoint_step is None
         self.checkpoint_step = state["step"]

@@ -8,9 +8,9 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import PendulumEnv
 
 import rlrun
-from rlrun.assemble import objects
 from tests.applied_envs import Series
 from tests.support import assert_same_run, episodes, files_of, logged, manifest, needs, records
 
@@ -34,7 +34,6 @@ def forget(monkeypatch):
     def run():
         monkeypatch.setattr("rlrun.core.values._OBJECTS", {})
         monkeypatch.setattr("rlrun.isolation.targets._OBJECTS", {})
-        objects._checksum.cache_clear()
 
     return run
 
@@ -132,7 +131,7 @@ def test_a_resume_with_the_objects_passed_again_is_exact(forget, form):
 
 @pytest.mark.parametrize(
     ("train", "validation", "difference"),
-    [(TEST, VALIDATION, "env 0"), (TRAIN, TRAIN, "evaluation env gives other scores")],
+    [(TEST, VALIDATION, "env 0"), (TRAIN, TRAIN, "evaluation env has other data")],
 )
 def test_a_resume_with_other_data_is_not_called_exact(train, validation, difference):
     learned(SPLIT, 33)
@@ -214,3 +213,87 @@ def test_compare_pools_equal_closures_and_data_and_nothing_else(cli):
     assert report.to_dict() == json.loads(cli("compare", "runs", "--json")[1])
     assert "IQM" in repr(report) and "&lt;python" in report._repr_html_()
     assert sorted(path.name for path in Path().iterdir()) == ["runs"]
+
+
+class Basket(Series):
+    def __init__(self, prices):
+        super().__init__(np.concatenate(list(prices.values())))
+
+
+def test_a_dict_of_data_is_not_mixed_with_the_runs_own_in_silence(warned):
+    train = {"prices": {"A": [1]}}
+    learned(SMALL.environment(Basket, kwargs=train, eval_kwargs={"prices": {"B": [10]}}))
+    assert "eval_kwargs.prices adds B to the run's own entries" in warned[0]
+    assert rlrun.evaluate(RUN, kwargs={"prices": {"C": [100]}}).mean_reward == 111
+    assert "gets A, B too" in warned[1]
+    assert rlrun.evaluate(RUN, **{"kwargs.prices": {"D": [200]}}).mean_reward == 211
+    assert "adds D" in warned[2]
+    alone = {"prices": {"C": [100], "_replace_": True}}
+    assert rlrun.evaluate(RUN, kwargs=alone).mean_reward == 100 and len(warned) == 3
+    other = learned(SMALL.environment(Basket, kwargs=train, eval_kwargs=alone))
+    assert set(logged(other, "eval/mean_reward").values()) == {100} and len(warned) == 3
+
+
+@pytest.mark.parametrize(("data", "is_exact"), [(VALIDATION.copy(), True), (TEST, False)])
+def test_other_validation_data_shows_before_any_score_does(forget, data, is_exact):
+    learned(SPLIT, 10)
+    forget()
+    with rlrun.resume(RUN, kwargs={"prices": TRAIN}, eval_kwargs={"prices": data}) as trainer:
+        trainer.learn()
+    assert manifest(RUN)["exact"] == is_exact
+
+
+def test_a_mistaken_resume_that_took_no_step_does_not_spoil_the_next():
+    learned(SPLIT, 30)
+    rlrun.resume(RUN, kwargs={"prices": TEST}).close()
+    assert not manifest(RUN)["exact"]
+    with rlrun.resume(RUN, kwargs={"prices": TRAIN}) as trainer:
+        with pytest.raises(rlrun.ConfigError, match="total_steps"):
+            rlrun.resume(RUN, totl_steps=3)
+        trainer.learn()
+    assert manifest(RUN)["exact"]
+
+
+def test_data_that_changes_under_one_factory_is_noticed(warned):
+    data = TRAIN.copy()
+
+    def make():
+        return Series(data)
+
+    for price in (1, 9):
+        data[:] = price
+        for seed in (0, 1):
+            learned(SMALL.set(seed=seed), env=make)
+    assert len(rlrun.compare("runs").groups) == 2
+    del warned[:]
+    assert rlrun.evaluate(RUN).mean_reward == 45 and "have changed since the run began" in warned[0]
+
+
+def test_the_training_env_can_be_scored():
+    learned(SMALL.environment(Series, kwargs={"prices": TRAIN}), eval_env=lambda: Series(TEST))
+    for given in ({"env": Series}, {"eval_kwargs": {}}, {"eval_id": None}):
+        assert rlrun.evaluate(RUN, **given).mean_reward == 5
+
+
+def test_a_bare_env_gets_the_runs_registered_step_limit():
+    learned(SMALL.environment("Pendulum-v1"))
+    assert rlrun.evaluate(RUN, lambda: PendulumEnv(g=5), 1).lengths.tolist() == [200]
+
+
+@pytest.mark.parametrize("function", [rlrun.load, rlrun.resume, rlrun.compare])
+def test_a_trainer_is_not_taken_for_its_directory(function):
+    with SPLIT.build() as trainer, pytest.raises(rlrun.ConfigError, match=r"trainer\.run_dir"):
+        function(trainer)
+
+
+def test_an_evaluation_env_with_the_same_attributes_is_known_by_its_scores():
+    class Tipped(Series):
+        def step(self, action):
+            obs, reward, *rest = super().step(action)
+            return obs, reward + float(Path("tip").read_text()), *rest
+
+    Path("tip").write_text("0")
+    learned(SMALL, 30, env=Series, eval_env=lambda: Tipped())
+    Path("tip").write_text("1")
+    rlrun.resume(RUN, eval_env=lambda: Tipped()).close()
+    assert "gives other scores" in manifest(RUN)["resumes"][0]["differences"][0]

@@ -175,3 +175,12 @@ def test_a_bandit_from_its_own_file():
     assert len({policy.act(0 * contexts[0], deterministic=False) for _ in range(50)}) > 1
     score = rlrun.evaluate(policy, "rlrun.envs.bandits:Linear", seed=3)
     assert score.mean_reward == rlrun.evaluate(run.run_dir, seed=3, checkpoint="last").mean_reward
+
+
+def test_copies_sample_apart_and_a_variance_stays_positive():
+    config = rlrun.Config("a2c").environment("CartPole-v1").set(normalize={"obs": True})
+    with config.build() as trainer:
+        policy = trainer.policy
+    assert {policy.copy().act([0] * 4, deterministic=False) for _ in range(12)} == {0, 1}
+    with pytest.raises(ValueError, match="cannot be negative"):
+        policy.set_weights(policy.get_weights() | {"normalizer.variance": -np.ones(4)})

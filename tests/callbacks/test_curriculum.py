@@ -1,9 +1,10 @@
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 
 import rlrun
-from rlrun.callbacks import Curriculum
+from rlrun.callbacks import Curriculum, Evaluate
 from tests.applied_envs import Levels
 from tests.support import A2C, applied, episodes, logged, manifest
 
@@ -68,7 +69,7 @@ def test_two_curricula_from_python():
     first = Curriculum(attribute="level", stages=[1, 2], threshold=0)
     second = Curriculum(attribute="settings.wind.1", start=0, final=8, steps=8, every=4)
     config = rlrun.Config("a2c").set(total_steps=8, log_every=4, logger="csv", preset="none")
-    with config.build(Levels, [first, second]) as trainer:
+    with config.build(Levels, [first, second, Evaluate(every=8)]) as trainer:
         trainer.learn()
     assert logged(trainer.run_dir, "curriculum/settings.wind.1") == {4: 4, 8: 8}
 
@@ -84,6 +85,9 @@ def test_two_curricula_from_python():
         ("attribute:level,stages:[1,hard],threshold:1", "", "With level=hard, the env fails"),
         ("attribute:level,start:0", "", "needs either `start` and `final`"),
         ("attribute:level,start:0,final:1,schedule:exponential", "", "cannot reach 0"),
+        ("attribute:t,start:0,final:1", "", "overwrites t"),
+        ("attribute:set_whole_level,start:1,final:3", "", "set integer=true"),
+        (f"{STAGES},threshold:1", "callbacks.eval.every=50", "after the run's end"),
         (STAGES, "", "needs a `threshold`"),
         (f"{STAGES},threshold:[1,2,3]", "", "a list of 2"),
         (f"{STAGES},threshold:1,steps:5", "", "Drop its `steps`"),
@@ -97,3 +101,37 @@ def test_two_curricula_from_python():
 def test_a_curriculum_that_cannot_work_is_refused(cli, keys, more, message):
     code, _, err = cli(*f"{SHORT} callbacks.curriculum={{{keys}}} {more}".split())
     assert code == 2 and message in err and not Path("runs").exists(), err
+
+
+def test_a_method_gets_whole_numbers_when_asked(cli):
+    _, returns = train(
+        cli, "attribute:set_whole_level,every:5,start:0,final:3,steps:25,integer:true"
+    )
+    assert returns == [0, 5, 5, 10, 10, 15, 15, 15]
+
+
+class Forwarding(gym.Wrapper):
+    def __getattr__(self, name):
+        return getattr(self.env, name)
+
+
+def test_a_wrapper_that_forwards_attributes_does_not_swallow_the_value():
+    config = rlrun.Config("a2c").set(total_steps=10, logger="csv", preset="none")
+    curriculum = Curriculum(attribute="level", start=2, final=2)
+    with config.build(lambda: Forwarding(Levels()), [curriculum]) as trainer:
+        trainer.learn()
+    assert [reward for reward, _ in episodes(trainer.run_dir)] == [10, 10]
+
+
+def test_an_object_that_evaluation_shares_is_refused_and_left_as_it_was():
+    settings = {"wind": [7.0, 7.0]}
+
+    def make():
+        env = Levels()
+        env.settings = settings
+        return env
+
+    curriculum = Curriculum(attribute="settings.wind.0", stages=[1, 2], threshold=0)
+    with pytest.raises(rlrun.ConfigError, match="share the object"):
+        rlrun.Config("a2c").build(make, [curriculum])
+    assert settings == {"wind": [7.0, 7.0]}
