@@ -15,5 +15,6 @@ gradient_steps: 1             # ... take this many gradient steps
 target_update_interval: 500
 tau: 1.0                      # 1 copies the network to the target; less is Polyak averaging
 n_steps: 1                    # rewards summed in each target
+replay: uniform               # or prioritized, or hindsight for a goal env
 double: false
 dueling: false

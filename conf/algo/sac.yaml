@@ -15,7 +15,8 @@ train_freq: 1
 gradient_steps: 1
 tau: 0.005
 n_steps: 1                # rewards summed in each target
+replay: uniform           # or prioritized, or hindsight for a goal env
 ent_coef: auto            # the temperature: learned, or a fixed number
 ent_coef_init: 1.0
-target_entropy: auto      # minus the number of action dimensions
+target_entropy: auto      # minus the number of action dimensions, or 0.89 log(legal choices)
 noise_correlation: 0.0    # between one step's action noise and the next; near 1 explores further

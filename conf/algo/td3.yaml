@@ -15,6 +15,8 @@ train_freq: 1
 gradient_steps: 1
 tau: 0.005
 n_steps: 1                # rewards summed in each target
+replay: uniform           # or prioritized, or hindsight for a goal env
+n_critics: 2
 policy_delay: 2           # critic updates for each update of the actor and the targets
 target_policy_noise: 0.2
 target_noise_clip: 0.5

@@ -57,6 +57,11 @@ class Algorithm(ABC, Generic[LearnerT]):
 
     name: str
 
+    @property
+    def relabels_goals(self) -> bool:
+        """Whether it needs `buffer.goals`, which asks the env for the rewards of other goals."""
+        return False
+
     @abstractmethod
     def cadence(self, n_envs: int) -> Cadence:
         """How often `update` is called, and how large the buffer is."""

@@ -2,18 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
 from rlrun.algos.base import Cadence
 from rlrun.algos.deep import DeepAlgorithm
-from rlrun.core.arguments import Count, CountOrZero, PositiveFraction, Range
-from rlrun.core.schedules import crossings
+from rlrun.core.arguments import Count, CountOrZero, Fraction, PositiveFraction, Range
+from rlrun.core.schedules import Schedule, crossings
 from rlrun.core.state import State
+from rlrun.envs.spaces import Spaces
+from rlrun.errors import ConfigError
 from rlrun.experience.buffer import Buffer, Transitions
+from rlrun.experience.hindsight import HindsightSampler, Strategy
+from rlrun.experience.priorities import PrioritizedSampler
 from rlrun.experience.samplers import Batch, Sampler
+from rlrun.nn import Network, Tensor
 from rlrun.nn.learner import GraphLearner
+from rlrun.nn.networks import Observation
 
 _LONG_RETURN = 20  # a longer one is most likely a setting left over from PPO
 
@@ -22,7 +28,10 @@ _LONG_RETURN = 20  # a longer one is most likely a setting left over from PPO
 class ReplayAlgorithm(DeepAlgorithm):
     """Learns from batches that are drawn from past transitions."""
 
-    changeable: ClassVar[Sequence[str]] = ("batch_size", "train_freq", "gradient_steps", "tau")
+    changeable: ClassVar[Sequence[str]] = (
+        *("batch_size", "train_freq", "gradient_steps", "tau"),
+        *("priority_beta", "goal_selection_strategy", "n_sampled_goal"),
+    )
 
     buffer_size: Count
     batch_size: Count
@@ -31,6 +40,25 @@ class ReplayAlgorithm(DeepAlgorithm):
     gradient_steps: Count
     tau: PositiveFraction
     n_steps: Annotated[int, Range(1, 1000)] = 1
+    replay: Literal["uniform", "prioritized", "hindsight"] = "uniform"
+    priority_alpha: Fraction = 0.6
+    priority_beta: Fraction = 0.4  # at the start; it rises to 1
+    goal_selection_strategy: Strategy = "future"
+    n_sampled_goal: Count = 4  # relabelled transitions for each real one
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.replay == "hindsight" and self.n_steps > 1:
+            raise ConfigError(
+                "algo.replay=hindsight needs algo.n_steps=1, since the later actions of a longer "
+                "return were aimed at another goal."
+            )
+        if self.replay != "uniform" and type(self).make_sampler is not ReplayAlgorithm.make_sampler:
+            raise ConfigError(f"{self.name} makes its own sampler. Drop algo.replay={self.replay}.")
+
+    @property
+    def relabels_goals(self) -> bool:
+        return self.replay == "hindsight"
 
     def gradient_steps_due(self, before: int, step: int) -> int:
         """How many gradient steps the env steps (before, step] have earned."""
@@ -39,6 +67,11 @@ class ReplayAlgorithm(DeepAlgorithm):
 
     def sample(self) -> Transitions[np.ndarray]:
         """`batch_size` transitions from the buffer, with returns of `n_steps` steps."""
+        if self.replay == "prioritized":
+            raise ConfigError(
+                f"For algo.replay=prioritized, {self.name} must draw with sample_batch(), weigh "
+                "its loss by batch.weight, and call report_errors."
+            )
         return Transitions(*self.sample_batch()[:6])
 
     def sample_batch(self) -> Batch[np.ndarray]:
@@ -51,8 +84,18 @@ class ReplayAlgorithm(DeepAlgorithm):
 
     def make_sampler(self) -> Sampler:
         """What picks the transitions of each batch."""
-        sampler_class = getattr(self.learner, "uniform_sampler", None) or Sampler
-        return sampler_class(self.buffer, self.rng)
+        if self.replay == "hindsight":
+            share = self.n_sampled_goal / (self.n_sampled_goal + 1)
+            return HindsightSampler(self.buffer, self.rng, self.goal_selection_strategy, share)
+        if self.replay == "prioritized":
+            kind = None if self.learners else self.learner.prioritized_sampler()
+            beta = Schedule(self.priority_beta, 1.0, self.horizon, "linear")
+            return (kind or PrioritizedSampler)(self.buffer, self.rng, self.priority_alpha, beta)
+        return (getattr(self.learner, "uniform_sampler", None) or Sampler)(self.buffer, self.rng)
+
+    def memory_needs(self, spaces: Spaces) -> dict[str, int]:
+        per_row = {"uniform": 0, "prioritized": 32, "hindsight": 16}[self.replay]
+        return super().memory_needs(spaces) | {"algo.buffer_size": per_row * self.buffer_size}
 
     def cadence(self, n_envs: int) -> Cadence:
         return Cadence(self.train_freq, self.buffer_size, "algo.buffer_size", self.learning_starts)
@@ -78,3 +121,8 @@ class ReplayAlgorithm(DeepAlgorithm):
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self._sampler.load_state_dict(state.get("sampler", {}))
+
+
+def each_value(critics: Network, obs: Observation, action: Tensor) -> list[Tensor]:
+    """What each part of a network of critics makes of the actions."""
+    return [getattr(critics, name)(obs, action) for name in critics.parts]

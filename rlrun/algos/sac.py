@@ -1,105 +1,122 @@
-"""Soft actor-critic, with a learned temperature (Haarnoja et al., 2018)."""
+"""Soft actor-critic, with a learned temperature (Haarnoja et al., 2018).
 
-import math
+On Discrete actions it takes exact expectations in place of samples (Christodoulou, 2019).
+"""
+
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import numpy as np
 
 from rlrun.algos.base import Metrics, averaged, unless_bounded_box
-from rlrun.algos.deep import Widths
-from rlrun.algos.off_policy import ReplayAlgorithm
-from rlrun.core.arguments import NonNegative, Positive, Range
+from rlrun.algos.soft import SoftAlgorithm, twin_loss
 from rlrun.envs.spaces import Spaces
-from rlrun.experience.exploration import OrnsteinUhlenbeck
 from rlrun.experience.samplers import Batch
-from rlrun.nn import Network, Optimizer, Parameter, SquashedGaussian, Target, Tensor, ops, traced
+from rlrun.nn import (
+    Categorical,
+    Network,
+    Optimizer,
+    Target,
+    Tensor,
+    ops,
+    traced,
+)
 from rlrun.nn.networks import Observation
 
-_LOG_STD_LOW, _LOG_STD_HIGH = -20.0, 2.0
+_ENTROPY_SHARE = 0.89  # of the most that the legal choices allow, as in CleanRL
 
 
 @dataclass(kw_only=True)
-class SAC(ReplayAlgorithm):
-    """Learns a random policy that earns reward and entropy, which the temperature alpha weighs."""
-
-    critic_hidden: Widths | None = None  # null: as `hidden`
-    ent_coef: Literal["auto"] | NonNegative
-    ent_coef_init: Positive
-    target_entropy: Literal["auto"] | float
-    noise_correlation: Annotated[float, Range(0, 0.999)] = 0.0
+class SAC(SoftAlgorithm):
+    """Values actions by the lower of two critics."""
 
     def refusal(self, spaces: Spaces) -> str | None:
-        return unless_bounded_box(spaces)
-
-    def may_change(self, key: str, old: Any, new: Any) -> bool:
-        if key == "ent_coef":
-            return "auto" not in (old, new)  # only a learned temperature is in the checkpoint
-        return super().may_change(key, old, new)
+        if spaces.actions.kind == "Discrete":
+            return "algo.noise_correlation needs Box actions" if self.noise_correlation else None
+        refusal = unless_bounded_box(spaces)
+        return refusal and refusal.replace("needs Box", "needs Box or Discrete")
 
     def build(self, spaces: Spaces) -> None:
-        size = spaces.actions.size
-        critic = self.mlp(1, extra_inputs=size, hidden=self.critic_hidden)
-        self.model = Network(actor=self.mlp(2 * size))
-        self.critics = Network(q1=critic, q2=critic)
+        self._is_discrete = bool(spaces.actions.counts)
+        size = sum(spaces.actions.counts) or spaces.actions.size
+        self.model = Network(actor=self.mlp(size if self._is_discrete else 2 * size))
+        self.critics = self.make_critics(size)
         self.target_critics = Target(self.critics)
         self.actor_optimizer = Optimizer(self.model, self.max_grad_norm)
         self.critic_optimizer = Optimizer(self.critics, self.max_grad_norm)
-        if self.ent_coef == "auto":
-            self.temperature = Network(log_alpha=Parameter(initial=math.log(self.ent_coef_init)))
-            self.temperature_optimizer = Optimizer(self.temperature)
+        self.build_temperature()
 
-    def policy(self, obs: Observation, mask: Tensor | None = None) -> SquashedGaussian:
+    def make_critics(self, size: int) -> Network:
+        """They take an action of `size` numbers, or give a value for each of `size` choices."""
+        outputs, inputs = (size, 0) if self._is_discrete else (1, size)
+        critic = self.mlp(outputs, extra_inputs=inputs, hidden=self.critic_hidden)
+        return Network(q1=critic, q2=critic)
+
+    def policy(self, obs: Observation, mask: Tensor | None = None) -> Any:
         out = self.model.actor(obs)
-        size = out.width // 2
-        log_std = ops.clip(ops.columns(out, size, out.width), _LOG_STD_LOW, _LOG_STD_HIGH)
-        return SquashedGaussian(ops.columns(out, 0, size), log_std)
+        return Categorical(out, mask) if self._is_discrete else self.squashed_gaussian(out)
 
-    def noise_process(self, shape: tuple[int, int]) -> OrnsteinUhlenbeck | None:
-        """The noise has unit variance from an episode's first step, so each action is still a
-        draw from the policy."""
-        if not self.noise_correlation:
-            return None
-        scale = math.sqrt(1 - self.noise_correlation**2)
-        return OrnsteinUhlenbeck(shape, self.noise_correlation, scale, first_noise_scale=1.0)
+    def value(self, obs: Observation, action: Tensor) -> Tensor:
+        """What the actor maximises, besides its entropy."""
+        return _lower_value(self.critics, obs, action)
+
+    def critic_loss(
+        self, batch: Batch[Tensor], next_action: Tensor, next_entropy: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the loss, and each transition's TD error. `next_entropy` includes alpha."""
+        next_value = _lower_value(self.target_critics, batch.next_obs, next_action) + next_entropy
+        values = [q(batch.obs, batch.action) for q in (self.critics.q1, self.critics.q2)]
+        return twin_loss(batch, values, next_value)
 
     @traced
     def gradient_step(
         self, batch: Batch[Tensor], noise: Tensor, next_noise: Tensor, lr: Tensor
     ) -> tuple[dict[str, Any], Tensor]:
-        """Returns the metrics, and each transition's larger TD error."""
+        """Returns the metrics, and each transition's TD error."""
         policy, next_policy = self.policy(batch.obs), self.policy(batch.next_obs)
         action, log_prob = policy.sample(noise), policy.log_prob_of_sample(noise)
-        metrics = {}
-
-        # The temperature rises while the entropy is below its target.
-        alpha: Tensor | float
-        if self.ent_coef == "auto":
-            log_alpha = self.temperature.log_alpha()
-            alpha = ops.stop_gradient(ops.exp(log_alpha))
-            wanted = -noise.width if self.target_entropy == "auto" else self.target_entropy
-            temperature_loss = -log_alpha * ops.stop_gradient(ops.mean(log_prob) + wanted)
-            self.temperature_optimizer.minimize(temperature_loss, lr)
-            metrics["train/ent_coef_loss"] = temperature_loss
-        else:
-            alpha = self.ent_coef
+        alpha = self.alpha()
+        metrics = self.learn_temperature(log_prob, -noise.width, lr)
 
         # The critics learn the reward and the entropy that are to come.
-        next_q = _lower_value(self.target_critics, batch.next_obs, next_policy.sample(next_noise))
-        next_value = next_q - alpha * next_policy.log_prob_of_sample(next_noise)
-        td_target = ops.stop_gradient(batch.reward + batch.discount * next_value)
-        error_1 = self.critics.q1(batch.obs, batch.action) - td_target
-        error_2 = self.critics.q2(batch.obs, batch.action) - td_target
-        critic_loss = 0.5 * ops.mean(error_1**2 + error_2**2, batch.weight)
+        next_entropy = -(alpha * next_policy.log_prob_of_sample(next_noise))
+        critic_loss, td_error = self.critic_loss(
+            batch, next_policy.sample(next_noise), next_entropy
+        )
         self.critic_optimizer.minimize(critic_loss, lr)
 
         # The actor moves towards actions that the new critics value, and keeps its entropy.
-        actor_loss = ops.mean(alpha * log_prob - _lower_value(self.critics, batch.obs, action))
+        actor_loss = ops.mean(alpha * log_prob - self.value(batch.obs, action))
         self.actor_optimizer.minimize(actor_loss, lr)
 
         self.target_critics.polyak_update(self.tau)
         losses = {"train/critic_loss": critic_loss, "train/actor_loss": actor_loss}
-        td_error = ops.maximum(ops.abs(error_1), ops.abs(error_2))
+        return {**metrics, **losses, "train/ent_coef": alpha}, td_error
+
+    @traced
+    def discrete_step(self, batch: Batch[Tensor], lr: Tensor) -> tuple[dict[str, Any], Tensor]:
+        """As `gradient_step`, with a sum over the legal choices in place of each sample."""
+
+        def soft_value(critics: Network, obs: Observation, mask: Tensor | None) -> Tensor:
+            chances = ops.softmax(self.model.actor(obs), mask)
+            entropy = self.policy(obs, mask).entropy()
+            return ops.sum(chances * _lower_value(critics, obs)) + alpha * entropy
+
+        alpha, policy = self.alpha(), self.policy(batch.obs, batch.mask)
+        n_legal = policy.scores.width if batch.mask is None else ops.sum(batch.mask)
+        usual = _ENTROPY_SHARE * ops.mean(ops.log(n_legal))
+        metrics = self.learn_temperature(-policy.entropy(), usual, lr)
+
+        next_value = soft_value(self.target_critics, batch.next_obs, batch.next_mask)
+        values = [ops.take(q(batch.obs), batch.action) for q in (self.critics.q1, self.critics.q2)]
+        critic_loss, td_error = twin_loss(batch, values, next_value)
+        self.critic_optimizer.minimize(critic_loss, lr)
+
+        actor_loss = -ops.mean(soft_value(self.critics, batch.obs, batch.mask))
+        self.actor_optimizer.minimize(actor_loss, lr)
+
+        self.target_critics.polyak_update(self.tau)
+        losses = {"train/critic_loss": critic_loss, "train/actor_loss": actor_loss}
         return {**metrics, **losses, "train/ent_coef": alpha}, td_error
 
     def update(self, before: int, step: int) -> Metrics:
@@ -107,14 +124,17 @@ class SAC(ReplayAlgorithm):
         results = []
         for _ in range(self.gradient_steps_due(before, step)):
             batch = self.sample_batch()
-            noise, next_noise = self.rng.standard_normal((2, *batch.action.shape), np.float32)
-            metrics, td_error = self.gradient_step(batch, noise, next_noise, lr)
+            if self._is_discrete:
+                metrics, td_error = self.discrete_step(batch, lr)
+            else:
+                noise, next_noise = self.rng.standard_normal((2, *batch.action.shape), np.float32)
+                metrics, td_error = self.gradient_step(batch, noise, next_noise, lr)
             self.report_errors(batch, td_error)
             results.append(metrics)
         self.n_updates += len(results)
         return averaged(results) | {"train/learning_rate": lr} if results else {}
 
 
-def _lower_value(critics: Network, obs: Observation, action: Tensor) -> Tensor:
+def _lower_value(critics: Network, obs: Observation, *action: Tensor) -> Tensor:
     """The lower of two estimates, which offsets the optimism of maximising over a noisy one."""
-    return ops.minimum(critics.q1(obs, action), critics.q2(obs, action))
+    return ops.minimum(critics.q1(obs, *action), critics.q2(obs, *action))

@@ -1,14 +1,16 @@
 """Twin delayed deep deterministic policy gradient (Fujimoto et al., 2018)."""
 
+import functools
+import operator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
 from rlrun.algos.base import Metrics, averaged, unless_bounded_box
 from rlrun.algos.deep import Widths
-from rlrun.algos.off_policy import ReplayAlgorithm
-from rlrun.core.arguments import Count, Fraction, NonNegative, PositiveFraction
+from rlrun.algos.off_policy import ReplayAlgorithm, each_value
+from rlrun.core.arguments import Count, Fraction, NonNegative, PositiveFraction, Range
 from rlrun.envs.spaces import Spaces
 from rlrun.experience.exploration import OrnsteinUhlenbeck
 from rlrun.experience.samplers import Batch
@@ -23,6 +25,7 @@ class TD3(ReplayAlgorithm):
     changeable = ("noise_std",)
 
     critic_hidden: Widths | None = None  # null: as `hidden`
+    n_critics: Annotated[int, Range(1, 20)] = 2
     policy_delay: Count
     target_policy_noise: NonNegative
     target_noise_clip: NonNegative
@@ -38,7 +41,7 @@ class TD3(ReplayAlgorithm):
         size = spaces.actions.size
         critic = self.mlp(1, extra_inputs=size, hidden=self.critic_hidden)
         self.model = Network(actor=self.mlp(size))
-        self.critics = Network(q1=critic, q2=critic)
+        self.critics = Network(**{f"q{number + 1}": critic for number in range(self.n_critics)})
         self.target_actor = Target(self.model)
         self.target_critics = Target(self.critics)
         self.actor_optimizer = Optimizer(self.model, self.max_grad_norm)
@@ -54,23 +57,20 @@ class TD3(ReplayAlgorithm):
 
     @traced
     def critic_step(self, batch: Batch[Tensor], noise: Tensor, lr: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns the loss, and each transition's larger TD error."""
+        """Returns the loss, and each transition's largest TD error."""
         # Noise on the target's action keeps the actor from exploiting narrow peaks in Q.
         limit = self.target_noise_clip
         smoothing = ops.clip(self.target_policy_noise * noise, -limit, limit)
         next_action = ops.clip(ops.tanh(self.target_actor.actor(batch.next_obs)) + smoothing, -1, 1)
-        # The lower of two estimates offsets the optimism of maximising over a noisy one.
-        next_value = ops.minimum(
-            self.target_critics.q1(batch.next_obs, next_action),
-            self.target_critics.q2(batch.next_obs, next_action),
-        )
+        # The lowest of several estimates offsets the optimism of maximising over a noisy one.
+        next_values = each_value(self.target_critics, batch.next_obs, next_action)
+        next_value = functools.reduce(ops.minimum, next_values)
         td_target = ops.stop_gradient(batch.reward + batch.discount * next_value)
 
-        error_1 = self.critics.q1(batch.obs, batch.action) - td_target
-        error_2 = self.critics.q2(batch.obs, batch.action) - td_target
-        loss = ops.mean(error_1**2 + error_2**2, batch.weight)
+        errors = [value - td_target for value in each_value(self.critics, batch.obs, batch.action)]
+        loss = ops.mean(functools.reduce(operator.add, (each**2 for each in errors)), batch.weight)
         self.critic_optimizer.minimize(loss, lr)
-        return loss, ops.maximum(ops.abs(error_1), ops.abs(error_2))
+        return loss, functools.reduce(ops.maximum, map(ops.abs, errors))
 
     @traced
     def actor_step(self, obs: Observation, lr: Tensor) -> Tensor:

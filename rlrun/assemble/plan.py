@@ -11,11 +11,14 @@ from rlrun.callbacks import Callback, Evaluate
 from rlrun.config.algorithms import built_in_algorithms
 from rlrun.config.schema import RunConfig
 from rlrun.core.memory import check_fits
+from rlrun.core.seeding import derive_seed
 from rlrun.core.values import tagged_in
+from rlrun.envs.goal_inspection import GoalEnvInfo, inspect_goals
 from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
-from rlrun.experience.buffer import Buffer
+from rlrun.experience.buffer import Buffer, Column
+from rlrun.experience.goals import INFO_COLUMN
 from rlrun.isolation.targets import build, locate
 from rlrun.policy import Learner
 
@@ -33,6 +36,8 @@ class Plan:
     memory: dict[str, int]  # bytes, by the config key that asks for them
     why_in_python: str | None  # what keeps the env from being compiled
     curriculum_notices: list[str]
+    goals: GoalEnvInfo | None  # None unless the algorithm relabels them
+    extra_columns: dict[str, Column]
 
     @property
     def env(self) -> EnvInfo:
@@ -56,6 +61,11 @@ class Plan:
         if self.config.normalize.obs and not self.env.spaces.observations.real_valued().any():
             lines.append("normalize.obs has no effect: the observation has no real-valued entry")
         lines += self.algorithm.config_notices() + self.curriculum_notices
+        if self.goals and not self.goals.tells_success:
+            lines.append(
+                'The env has neither compute_terminated nor info["is_success"], so a relabelled '
+                "step ends its episode only if the real one did"
+            )
         if objects := list(tagged_in(self.config.to_dict(), "object")):
             lines.append(
                 f"config.yaml cannot hold the {objects[0].partition(' ')[0]} that this run was "
@@ -84,9 +94,14 @@ def make_plan(
     source.check(eval_env, thorough)
     notices = check_curricula(config, source.env, eval_env)
 
+    goals, columns = None, algorithm.extra_columns(spaces)
+    if algorithm.relabels_goals:
+        goals = inspect_goals(source.env, derive_seed(config.seed, "inspection"))
+        columns = columns | {INFO_COLUMN: Column((len(goals.methods.info_keys),), "float64")}
+
     cadence = algorithm.cadence(config.n_envs)
     length = -(-cadence.memory // config.n_envs)
-    buffer = Buffer.bytes_needed(spaces, length, config.n_envs, algorithm.extra_columns(spaces))
+    buffer = Buffer.bytes_needed(spaces, length, config.n_envs, columns)
     memory = algorithm.memory_needs(spaces)
     memory[cadence.memory_key] = memory.get(cadence.memory_key, 0) + buffer
     if here:
@@ -98,7 +113,17 @@ def make_plan(
     if backend.name == "fast" and not why_in_python:
         source = NativeSource(config, source.env)
     return Plan(
-        config, algorithm, source, eval_env, backend, length, memory, why_in_python, notices
+        config,
+        algorithm,
+        source,
+        eval_env,
+        backend,
+        length,
+        memory,
+        why_in_python,
+        notices,
+        goals,
+        columns,
     )
 
 
@@ -133,4 +158,5 @@ def _why_not_native(
     """The compiled collector acts by replaying a traced policy."""
     untraced = f"{algorithm.name} has no compiled collector" if algorithm.learners else None
     called = "a callback calls it" if any(map(calls_envs, callbacks)) else None
+    called = "hindsight replay calls it" if algorithm.relabels_goals else called
     return why_not_native(env) or untraced or called

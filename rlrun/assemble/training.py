@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from rlrun.assemble.backend import make_policy
 from rlrun.assemble.compiled_check import compare_forms
@@ -18,12 +18,14 @@ from rlrun.assemble.warm_start import take_policy
 from rlrun.callbacks import Callback, Checkpoint, Epsilon, Evaluate
 from rlrun.config.schema import RunConfig
 from rlrun.core.schedules import Schedule
-from rlrun.envs.normalization import RewardScaler
+from rlrun.envs.batch import GoalEnvs
+from rlrun.envs.normalization import BoundsScaler, RewardScaler
 from rlrun.errors import ConfigError
 from rlrun.evaluation.evaluator import Evaluator
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.collector import Collector
 from rlrun.experience.exploration import Exploration
+from rlrun.experience.goals import Goals
 from rlrun.loggers.recorder import Recorder
 from rlrun.policy import Policy
 from rlrun.runs.lock import RunLock
@@ -100,6 +102,8 @@ def build_run(
     callbacks, guards = make_callbacks(config, objects or {})
     recorder = Recorder(make_outlets(config), config.env.reductions)
     policy = make_policy(config, algorithm, plan.env.spaces, plan.backend)
+    if isinstance(policy.scaler, BoundsScaler) and plan.env.bounds is not None:
+        policy.scaler.set_bounds(*plan.env.bounds)
     if config.init_from and warm_start:
         take_policy(policy, config.init_from)
     buffer = _make_buffer(plan, policy)
@@ -113,6 +117,10 @@ def build_run(
     collector = plan.source.make_collector(agent, is_stopping=lambda: bool(run.state.signal))
     with ExitStack() as on_failure:
         on_failure.callback(collector.close)
+        if plan.goals and buffer.goals:
+            envs = cast(GoalEnvs, collector.envs)
+            envs.judge_goals_by(plan.goals.methods)
+            buffer.goals.judge = envs.judge
         parts = Components(
             env=plan.env,
             horizon=config.horizon,
@@ -142,8 +150,10 @@ def _make_buffer(plan: Plan, policy: Policy) -> Buffer:
     config, spaces = plan.config, plan.env.spaces
     gamma = getattr(plan.algorithm, "gamma", 0.0)
     reward_scaler = RewardScaler(config.n_envs, gamma) if config.normalize.reward else None
-    extra = plan.algorithm.extra_columns(spaces)
-    return Buffer(spaces, plan.buffer_length, config.n_envs, policy.scaler, reward_scaler, extra)
+    scalers = policy.scaler, reward_scaler
+    buffer = Buffer(spaces, plan.buffer_length, config.n_envs, *scalers, plan.extra_columns)
+    buffer.goals = Goals(spaces, plan.goals) if plan.goals else None
+    return buffer
 
 
 def _make_exploration(plan: Plan, policy: Policy, epsilon: Epsilon | None) -> Exploration:

@@ -25,6 +25,7 @@ def run(arguments: list[str]) -> int:
     from rlrun.config.overrides import normalize
     from rlrun.config.resolve import resolve
     from rlrun.core.limits import available_bytes
+    from rlrun.envs.goal_inspection import goal_entries
     from rlrun.envs.info import OfferedKeys, mean_of_given
     from rlrun.envs.trial import try_env
 
@@ -62,6 +63,10 @@ def run(arguments: list[str]) -> int:
     for key in filter(OfferedKeys(trial.episodes).has, config.env.reductions):
         mean = mean_of_given(episode.info[key] for episode in trial.episodes)
         say(f'info["{key}"]: {mean:.5g}, as the {config.env.reductions[key]} of an episode')
+    if len(goal_entries(spaces)) == 2 and not plan.goals:
+        fitting = "algo=sac " if spaces.actions.has_reals else "algo=dqn "
+        algo = "" if hasattr(plan.algorithm, "replay") else fitting
+        say(f"Goals: this is a goal env. If its reward is sparse, try {algo}algo.replay=hindsight")
     stall = plan.algorithm.schedule_warning(config.horizon, config.total_steps)
     for warning in filter(None, [stall, *trial.warnings]):
         log.warning(warning)

@@ -37,9 +37,9 @@ _PLUGINS = {  # Hydra's choice: our extra, and its packages
 _NEAREST_ALGORITHM = {
     other: ours
     for ours, others in {
-        "td3": "ddpg",
-        "sac": "tqc crossq droq redq",
-        "dqn": "ddqn doubledqn duelingdqn qrdqn c51 iqn rainbow pqn",
+        "sac": "droq redq",
+        "dqn": "ddqn doubledqn duelingdqn",
+        "qr_dqn": "qrdqn c51 iqn rainbow",
         "ppo": "trpo ppg appo mappo",
         "recurrent_ppo": "recurrentppo ppolstm ppogru drqn r2d2",
         "a2c": "a3c acer acktr impala",

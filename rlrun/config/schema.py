@@ -14,7 +14,7 @@ Settings = TypeVar("Settings")
 class Normalize:
     """Which of the env's outputs are scaled by running statistics."""
 
-    obs: bool
+    obs: bool | Literal["bounds"]
     reward: bool
 
 

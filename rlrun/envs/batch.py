@@ -8,6 +8,7 @@ import numpy as np
 from rlrun.core.state import State
 from rlrun.envs.calls import Call
 from rlrun.envs.episode import Episode
+from rlrun.envs.goals import GoalMethods
 from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
 
@@ -55,6 +56,7 @@ class Step(NamedTuple):
     episodes: list[Episode]
     valid: np.ndarray | None = None  # (N,) the step may be learned from; None if all may
     n_resets: int = 0  # the rows that were no step of their env, but only its reset
+    goal_info: np.ndarray | None = None  # (N, keys) once `judge_goals_by` has been called
 
     @staticmethod
     def zeros(spaces: Spaces, count: int) -> "Step":
@@ -102,3 +104,15 @@ class Envs(Protocol):
         """The attributes that the callbacks have set afresh as they started. Call it once."""
 
     def close(self) -> None: ...
+
+
+class GoalEnvs(Envs, Protocol):
+    """Copies of a goal env."""
+
+    def judge_goals_by(self, methods: GoalMethods) -> None:
+        """From now on, each step has the `goal_info` that the methods need."""
+
+    def judge(
+        self, achieved: np.ndarray, desired: np.ndarray, info: np.ndarray
+    ) -> list[np.ndarray]:
+        """What each of the first env's methods gives for each row."""

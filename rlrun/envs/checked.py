@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,9 @@ class CheckedEnv:
     obs: Obs
     mask: np.ndarray | None = None
     is_valid = True  # whether the latest step counts; the replay of a log rejects some
+    info: Mapping[str, Any] = MappingProxyType(
+        {}
+    )  # of the latest step, if its observation was a dict
 
     def __init__(
         self, recipe: Recipe, spaces: Spaces, seed: int, render_mode: str | None = None
@@ -154,6 +158,7 @@ class CheckedEnv:
         self.obs = stack_frames(self._frames)
         if info or self.spaces.mask:
             self._read_mask(observation, info, terminated, ended)
+        self.info = info
         self._return += reward
         self._length += 1
         self.is_valid = REJECTED not in info

@@ -12,6 +12,7 @@ from rlrun.envs.batch import Step, View
 from rlrun.envs.calls import Call
 from rlrun.envs.checked import Row
 from rlrun.envs.episode import Episode
+from rlrun.envs.goals import GoalMethods, judge, numbers_in
 from rlrun.envs.interference import CannotCoexist
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.resumable import ResumableEnv
@@ -35,6 +36,7 @@ class LocalEnvs:
 
     def __init__(self, recipe: Recipe, spaces: Spaces, seed: int, indices: Iterable[int]) -> None:
         self._id, self._seed = recipe.id, seed
+        self._goal_methods: GoalMethods | None = None
         self.members: dict[int, ResumableEnv] = {}
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
@@ -68,7 +70,7 @@ class LocalEnvs:
         self._show_all()
 
     def step(self, actions: np.ndarray) -> Step:
-        successors, reward, terminated, ended, _, _, _ = self.latest
+        successors, reward, terminated, ended, _, _, _, goal_info = self.latest
         decoded = self._decode_each(actions)
         logged = actions.astype(self._exact_type, copy=False).tobytes()
         episodes: list[Episode] = []
@@ -78,6 +80,8 @@ class LocalEnvs:
                 env.log.add(logged[its_bytes])
                 reward[row], terminated[row], is_over = env.step_into(decoded[row], successor)
                 ended[row] = is_over
+                if goal_info is not None and self._goal_methods:
+                    goal_info[row] = numbers_in(env.info, self._goal_methods.info_keys)
                 if not env.is_valid:
                     valid = np.ones(len(ended), bool) if valid is None else valid
                     valid[row] = False
@@ -94,7 +98,7 @@ class LocalEnvs:
         for row, env in restarted:
             self._view_rows[row].write(env)
         if episodes or valid is not None:
-            return Step(successors, reward, terminated, ended, episodes, valid)
+            return Step(successors, reward, terminated, ended, episodes, valid, 0, goal_info)
         return self.latest
 
     def call(self, call: Call, restart: bool) -> list[Any]:
@@ -109,6 +113,22 @@ class LocalEnvs:
                 raise self._blame(index, error) from None
         self._show_all()
         return results
+
+    def judge_goals_by(self, methods: GoalMethods) -> None:
+        self._goal_methods = methods
+        goal_info = np.zeros((len(self.members), len(methods.info_keys)))
+        self.latest = self.latest._replace(goal_info=goal_info)
+
+    def judge(
+        self, achieved: np.ndarray, desired: np.ndarray, info: np.ndarray
+    ) -> list[np.ndarray]:
+        assert self._goal_methods
+        index, env = next(iter(self.members.items()))
+        try:
+            with env.sandbox:
+                return judge(env.env, self._goal_methods, achieved, desired, info)
+        except RunError as error:
+            raise self._blame(index, error) from None
 
     @contextmanager
     def shielding_generators(self) -> Iterator[None]:

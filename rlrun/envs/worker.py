@@ -15,6 +15,7 @@ from rlrun.core.state import State
 from rlrun.envs.batch import Step
 from rlrun.envs.calls import Call
 from rlrun.envs.channel import memory_of, receive, send, send_raw
+from rlrun.envs.goals import GoalMethods
 from rlrun.envs.local import LocalEnvs
 from rlrun.envs.parcel import pack, unpack, unpack_ingredients
 from rlrun.envs.recipe import Recipe
@@ -45,6 +46,10 @@ def _serve(connection: Connection) -> None:
                 send(connection, {"states": envs.states()})
             elif "call" in order:
                 _answer_call(connection, envs, unpack(order["call"]), order["restart"])
+            elif "goal_methods" in order:
+                envs.judge_goals_by(GoalMethods(*order["goal_methods"]))
+            elif "judge" in order:
+                send(connection, {"results": envs.judge(*order["judge"])})
             elif "changed" in order:
                 send(connection, {"changed": envs.changed_since_restored()})
             else:
@@ -57,6 +62,8 @@ def _answer_step(connection: Connection, envs: LocalEnvs, step: Step) -> None:
         note["episodes"] = [episode.to_state() for episode in step.episodes]
     if step.valid is not None:
         note["valid"] = step.valid.tolist()
+    if step.goal_info is not None:
+        note["goal_info"] = step.goal_info.tolist()
     if regrets := envs.regrets():
         note["regrets"] = regrets
     send_raw(connection, [*envs.view.arrays(), *step.arrays()], note)

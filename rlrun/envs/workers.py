@@ -20,6 +20,7 @@ from rlrun.envs.batch import Step, View
 from rlrun.envs.calls import Call
 from rlrun.envs.channel import memory_of, receive, send, send_raw
 from rlrun.envs.episode import Episode
+from rlrun.envs.goals import GoalMethods
 from rlrun.envs.parcel import pack, pack_ingredients, unpack
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
@@ -128,16 +129,29 @@ class WorkerEnvs:
         for worker in self._workers:
             worker.ask_to_step(actions)
         episodes: list[Episode] = []
-        regrets, valid = [], None
+        regrets, valid, goal_info = [], None, []
         for worker in self._workers:
             note = worker.answer(self._timeout, worker.step_memory)
             episodes += map(Episode.from_state, note.get("episodes", ()))
             regrets += note.get("regrets", [])
+            goal_info += note.get("goal_info", [])
             if "valid" in note:
                 valid = np.ones(len(actions), bool) if valid is None else valid
                 valid[worker.rows] = note["valid"]
         self._regrets = regrets
-        return Step(*self.latest[:4], episodes, valid)
+        return Step(
+            *self.latest[:4], episodes, valid, 0, np.array(goal_info) if goal_info else None
+        )
+
+    def judge_goals_by(self, methods: GoalMethods) -> None:
+        for worker in self._workers:
+            worker.ask({"goal_methods": list(methods)})
+
+    def judge(
+        self, achieved: np.ndarray, desired: np.ndarray, info: np.ndarray
+    ) -> list[np.ndarray]:
+        self._workers[0].ask({"judge": [achieved, desired, info]})
+        return self._workers[0].answer(self._timeout)["results"]
 
     def call(self, call: Call, restart: bool) -> list[Any]:
         parcel = pack(call, f"An argument of {call.name}")

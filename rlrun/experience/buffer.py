@@ -16,6 +16,7 @@ from rlrun.envs.normalization import ObservationScaler, RewardScaler
 from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
 from rlrun.experience.frames import FrameStore
+from rlrun.experience.goals import INFO_COLUMN, Goals
 from rlrun.experience.memory import Memory
 from rlrun.experience.packing import Packing
 
@@ -93,6 +94,7 @@ class Buffer:
         self.columns = _columns(spaces, length * n_envs)
         self.packing = Packing(spaces.observations) or None
         self.memory: Memory | None = None  # of a recurrent policy; its exploration saves it
+        self.goals: Goals | None = None  # for hindsight replay
         self.has_invalid_rows = False  # while it is False, readers need not look at `valid`
         self._extra_columns = dict(extra_columns)
         self.extra = {
@@ -158,6 +160,8 @@ class Buffer:
             for name, store in self._images.items():
                 store.add(self.time, view.obs[name], step.successor.obs[name], step.ended)
         self.advance(1)
+        if step.goal_info is not None:
+            self.extra[INFO_COLUMN][self.latest(1)[0]] = step.goal_info
 
     def advance(self, vector_steps: int) -> None:
         """Counts vector steps whose usual columns have been written."""
@@ -185,11 +189,17 @@ class Buffer:
 
     def observations(self, rows: np.ndarray, successor: bool = False) -> Obs:
         """What the agent saw in each row, or with `successor` where its action led."""
-        obs = {}
-        if self._has_vector:
-            vector = (self.columns.next_vector if successor else self.columns.vector).take(rows, 0)
-            vector = self.packing.unpack(vector) if self.packing else vector
-            obs["vector"] = self.obs_scaler(vector) if self.obs_scaler else vector
+        return self.scaled(self.raw_observations(rows, successor))
+
+    def scaled(self, obs: Obs) -> Obs:
+        return obs | {"vector": self.obs_scaler(obs["vector"])} if self.obs_scaler else obs
+
+    def raw_vectors(self, rows: np.ndarray, successor: bool = False) -> np.ndarray:
+        vectors = (self.columns.next_vector if successor else self.columns.vector).take(rows, 0)
+        return self.packing.unpack(vectors) if self.packing else vectors
+
+    def raw_observations(self, rows: np.ndarray, successor: bool = False) -> Obs:
+        obs = {"vector": self.raw_vectors(rows, successor)} if self._has_vector else {}
         for name, store in self._images.items():
             slots, envs = np.divmod(rows, self.n_envs)
             times = self.time - 1 - (self.time - 1 - slots) % self.length
@@ -246,13 +256,23 @@ class Buffer:
             return
         if self.reward_scaler:
             self.reward_scaler.add(self.columns.reward[rows], self.cuts(rows), valid)
-        scaler, kept = self.obs_scaler, self.packing.kept if self.packing else None
+        scaler = self.obs_scaler
         if scaler and scaler.moments.count == 0:
-            scaler.add(self.columns.vector[rows[valid]], kept)
+            self._add_statistics(scaler, rows[valid])
             scaler = None
         yield
         if scaler:
-            scaler.add(self.columns.vector[rows[valid]], kept)
+            self._add_statistics(scaler, rows[valid])
+
+    def _add_statistics(self, scaler: ObservationScaler, rows: np.ndarray) -> None:
+        if not self.goals:
+            return scaler.add(
+                self.columns.vector[rows], self.packing.kept if self.packing else None
+            )
+        # The networks also see achieved goals as desired ones, even if the real goal never moves.
+        real, relabelled = self.raw_vectors(rows), self.raw_vectors(rows)
+        self.goals.aim(relabelled, self.goals.achieved(real))
+        return scaler.add(np.concatenate([real, relabelled]))
 
     def state_dict(self) -> State:
         return {

@@ -33,7 +33,8 @@ class Graph:
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
         result = f"{kind}_{len(self._graph.node)}"
-        self._graph.node.append(helper.make_node(kind, names, [result], **attributes))
+        results = [result, f"{result}_indices"] if kind == "TopK" else [result]
+        self._graph.node.append(helper.make_node(kind, names, results, **attributes))
         return result
 
     def cast(self, value: str, dtype: str) -> str:

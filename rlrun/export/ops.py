@@ -10,7 +10,16 @@ from rlrun.envs.observations import Observations
 from rlrun.export.graph import Graph
 from rlrun.nn.cnn import cnn_layers
 from rlrun.nn.graph import Tensor, constant_row
-from rlrun.nn.networks import CELL_BLOCKS, LAYER_NORM_EPS, Activation, Cell, Mlp, Network, cells_of
+from rlrun.nn.networks import (
+    CELL_BLOCKS,
+    LAYER_NORM_EPS,
+    RENORM_EPS,
+    Activation,
+    Cell,
+    Mlp,
+    Network,
+    cells_of,
+)
 
 _ONE, _HALF = np.float32(1), np.float32(0.5)
 _ACROSS = np.array([1], np.int64)
@@ -50,6 +59,37 @@ _COMPOSED: dict[str, Callable[..., str]] = {
 }
 
 
+def _block_sums(graph: Graph, node: Tensor, x: str) -> str:
+    blocks = graph.reshape(x, node.width, node.detail)
+    return graph.op("ReduceSum", blocks, np.array([2], np.int64), keepdims=0)
+
+
+def _take_block(graph: Graph, node: Tensor, x: str, index: str) -> str:
+    start = graph.op("Mul", graph.cast(index, "int64"), np.int64(node.width))
+    return graph.op("GatherElements", x, graph.op("Add", start, np.arange(node.width)), axis=1)
+
+
+def _sort(graph: Graph, node: Tensor, x: str) -> str:
+    return graph.op("TopK", x, np.array([node.width], np.int64), axis=1, largest=0)
+
+
+def _quantile_huber(graph: Graph, node: Tensor, quantiles: str, samples: str) -> str:
+    width, count = (each.width for each in node.inputs)
+    error = graph.op("Sub", graph.reshape(quantiles, width, 1), graph.reshape(samples, 1, count))
+    fractions = (np.arange(width, dtype=np.float32)[:, None] + _HALF) / np.float32(width)
+    weight = graph.op("Where", graph.op("Greater", error, np.float32(0)), 1 - fractions, fractions)
+    terms = graph.reshape(graph.op("Mul", weight, _huber(graph, error)), width * count)
+    return graph.op("Div", graph.op("ReduceSum", terms, _ACROSS), np.float32(count))
+
+
+_ON_BLOCKS: dict[str, Callable[..., str]] = {
+    "block_sums": _block_sums,
+    "take_block": _take_block,
+    "sort": _sort,
+    "quantile_huber": _quantile_huber,
+}
+
+
 def translate(
     graph: Graph,
     nodes: Iterable[Tensor],
@@ -85,6 +125,8 @@ def translate(
             values[node] = _mlp(graph, x, spec, name, weights)
         elif node.op == "columns":
             values[node] = graph.columns(operands[0], *node.detail)
+        elif node.op in _ON_BLOCKS:
+            values[node] = _ON_BLOCKS[node.op](graph, node, *operands)
         elif node.op in _SAME:
             values[node] = graph.op(_SAME[node.op], *operands)
         else:
@@ -109,6 +151,10 @@ def encoder(graph: Graph, obs: dict[str, str], observations: Observations, weigh
 def _mlp(graph: Graph, x: str, spec: Mlp, name: str, weights: State) -> str:
     for index in range(len(spec.hidden) + 1):
         layer = f"{name}.{index}"
+        if spec.renorm:
+            names = "weight", "bias", "mean", "variance"
+            blocks = (weights[f"{layer}.renorm.{block}"] for block in names)
+            x = graph.op("BatchNormalization", x, *blocks, epsilon=RENORM_EPS)
         x = graph.op("Gemm", x, weights[f"{layer}.weight"], weights[f"{layer}.bias"], transB=1)
         if index == len(spec.hidden):
             break

@@ -17,7 +17,8 @@ Operand: TypeAlias = "Tensor | float | np.ndarray"
 # Their `detail` starts with a network's name.
 WEIGHT_READERS = ("features", "recurrent", "mlp", "parameter")
 _WEIGHT_WRITERS = ("minimize", "polyak_update")
-_WITHOUT_GRADIENT = ("stop_gradient", "greater", "argmax", "sample", "memory")
+_WITHOUT_GRADIENT = ("stop_gradient", "greater", "argmax", "sample", "memory", "sort")
+_FIXED_SECOND_INPUT = ("take", "take_block", "quantile_huber")
 
 current_graph: ContextVar["Graph"] = ContextVar("current_graph")
 
@@ -258,4 +259,6 @@ def elementwise(op: str, *operands: Operand) -> Tensor:
 def _differentiable_inputs(node: Tensor) -> tuple[Tensor, ...]:
     if node.op in _WITHOUT_GRADIENT:
         return ()
-    return {"where": node.inputs[1:], "take": node.inputs[:1]}.get(node.op, node.inputs)
+    if node.op in _FIXED_SECOND_INPUT:
+        return node.inputs[:1]
+    return node.inputs[1:] if node.op == "where" else node.inputs

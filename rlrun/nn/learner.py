@@ -26,12 +26,14 @@ from rlrun.nn.networks import (
     cells_of,
     memory_key,
     state_after,
+    uses_batch_statistics,
 )
 from rlrun.nn.returns import ReturnFunctions
 from rlrun.nn.staleness import StalenessCheck
 from rlrun.nn.tracing import Builder, flatten, trace
 
 if TYPE_CHECKING:
+    from rlrun.experience.priorities import PrioritizedSampler
     from rlrun.experience.samplers import Sampler
 
 ACTOR = "actor"  # the part whose memory, if it has any, is kept between the steps of an episode
@@ -191,6 +193,10 @@ class GraphLearner(ABC, Generic[ProgramT]):
         graph, _ = trace(choose, example, {}, earlier, blamed=self.algo.policy)
         return graph, found[0]
 
+    def prioritized_sampler(self) -> "type[PrioritizedSampler] | None":
+        """The backend's own, if it has one."""
+        return None
+
     def sync_target(self, tau: float) -> None:
         """Moves every target the fraction `tau` of the way to its source."""
         self.call(_update_targets, (tau,), {})
@@ -246,6 +252,8 @@ class GraphLearner(ABC, Generic[ProgramT]):
             raise ConfigError("The env has action masks. Pass `mask` on to the distribution.")
         if any(node.op == "mean" for node in sources):
             raise ConfigError("`policy` must treat each observation alone, and ops.mean does not.")
+        if any(node.op == "rows" or uses_batch_statistics(node) for node in sources):
+            raise ConfigError("`policy` must treat each observation alone, whatever its batch.")
         for node in sources:
             if node.op in WEIGHT_READERS and node.detail[0] != POLICY_NETWORK:
                 raise ConfigError(

@@ -19,6 +19,10 @@ POLICY_NETWORK = "model"  # the attribute whose weights are saved as the policy
 LAYER_NORM_EPS = 1e-5
 CELL_BLOCKS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")  # each under `cells.<part>.`
 
+# The blocks of a batch renormalisation, each under `<part>.<layer>.renorm.`, and how they start.
+RENORM_BLOCKS = {"weight": 1.0, "bias": 0.0, "mean": 0.0, "variance": 1.0, "steps": 0.0}
+RENORM_EPS, RENORM_MOST_SCALE, RENORM_MOST_SHIFT = 1e-3, 3.0, 5.0
+
 # A network with memory finds these in its observation too, whose rows are then sequences: the
 # first step of each, then the second, and so on.
 _MEMORY = "memory."  # and a part's name: its state before each sequence
@@ -49,11 +53,19 @@ class Cell:
 
 
 @dataclass(frozen=True)
+class BatchRenorm:
+    """Batch renormalisation (Ioffe, 2017). For `warmup` batches it is plain batch normalisation."""
+
+    momentum: float
+    warmup: int
+
+
+@dataclass(frozen=True)
 class Mlp:
     """A multilayer perceptron on an observation's features and `extra_inputs` more columns.
 
     With an `output_gain` its weights start orthogonal, and otherwise as torch.nn.Linear's do.
-    With a `cell`, the features pass through that first.
+    With a `cell`, the features pass through that first. A `renorm` comes before every layer.
     """
 
     outputs: int
@@ -63,6 +75,7 @@ class Mlp:
     extra_inputs: int = 0
     output_gain: float | None = None
     cell: Cell | None = None
+    renorm: BatchRenorm | None = None
 
     def __post_init__(self) -> None:
         if min(self.outputs, *self.hidden, self.extra_inputs + 1) < 1:
@@ -126,7 +139,10 @@ class Network(_Declared):
     def _read_parameter(self, name: str, parameter: Parameter) -> Tensor:
         return record("parameter", [], None, parameter.size, (self._known_name(), name))
 
-    def _call_mlp(self, name: str, mlp: Mlp, obs: Observation, *extra: Tensor) -> Tensor:
+    def _call_mlp(
+        self, name: str, mlp: Mlp, obs: Observation, *extra: Tensor, training: bool = False
+    ) -> Tensor:
+        """With `training`, a `renorm` uses the batch's statistics, and moves its running ones."""
         active_graph()  # outside a traced method, that is the mistake to report
         if not isinstance(obs, Mapping):
             raise ConfigError(f"{name} takes a whole observation first, such as batch.obs.")
@@ -139,7 +155,8 @@ class Network(_Declared):
                 f"{name} was built with extra_inputs={mlp.extra_inputs}, and has a batch of "
                 f"{rows}. After the observation it got {' and '.join(map(str, shapes)) or 'none'}."
             )
-        return record("mlp", [features, *extra], rows, mlp.outputs, (self.name, name))
+        detail = self.name, name, bool(training and mlp.renorm)
+        return record("mlp", [features, *extra], rows, mlp.outputs, detail)
 
     def _features(self, obs: Observation) -> Tensor:
         seen = {
@@ -158,6 +175,10 @@ class Network(_Declared):
         features = self._features(obs)
         inputs = [features, *(obs[key] for key in (memory_key(name), RESETS, PICKED) if key in obs)]
         return record("recurrent", inputs, obs.get(PICKED, features).rows, 0, (self.name, name))
+
+
+def uses_batch_statistics(node: Tensor) -> bool:
+    return node.op == "mlp" and node.detail[2]
 
 
 def cells_of(network: Network) -> dict[str, Cell]:
@@ -191,13 +212,18 @@ class Optimizer(_Declared):
     """Adam on one network. Gradients are scaled down to the global norm `max_grad_norm`."""
 
     def __init__(
-        self, network: Network, max_grad_norm: float | None = None, eps: float = 1e-8
+        self,
+        network: Network,
+        max_grad_norm: float | None = None,
+        eps: float = 1e-8,
+        beta1: float = 0.9,
     ) -> None:
         if type(network) is not Network:
             raise ConfigError(f"An Optimizer trains a Network, and got a {type(network).__name__}.")
         self.network = network
         self.max_grad_norm = max_grad_norm
         self.eps = eps
+        self.beta1 = beta1
 
     def minimize(self, loss: Tensor, lr: Operand, only_if: Operand = 1.0) -> None:
         """Takes one step down the gradient of `loss`, unless `only_if` is 0.

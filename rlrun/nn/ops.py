@@ -1,8 +1,8 @@
 """The operations on tensors, besides `+ - * / **` and comparisons, which give 1 or 0.
 
 A tensor has shape (batch, width). `sum`, `max` and their like work along each row and give a
-column, of shape (batch, 1). Only `mean` and `standardize` look across the batch. A `mask` has 1
-for each legal column, and None allows them all.
+column, of shape (batch, 1). Only `mean`, `standardize` and `rows` look across the batch. A `mask`
+has 1 for each legal column, and None allows them all.
 """
 
 import builtins
@@ -15,6 +15,7 @@ from rlrun.nn.graph import Operand, Tensor, as_tensor, elementwise, has_gradient
 __all__ = [
     "abs",
     "argmax",
+    "block_sums",
     "clip",
     "columns",
     "concat",
@@ -27,14 +28,18 @@ __all__ = [
     "maximum",
     "mean",
     "minimum",
+    "quantile_huber",
+    "rows",
     "sigmoid",
     "softmax",
     "softplus",
+    "sort",
     "sqrt",
     "standardize",
     "stop_gradient",
     "sum",
     "take",
+    "take_block",
     "tanh",
     "where",
 ]
@@ -158,12 +163,40 @@ def max(x: Tensor, mask: Tensor | None = None) -> Tensor:
 def take(x: Tensor, index: Tensor) -> Tensor:
     """From each row of `x`, the element that the same row of the column `index` names."""
     x, index = as_tensor(x), as_tensor(index)
-    if index.width != 1 or index.rows != x.rows:
-        raise ConfigError(
-            f"To take from shape {x.shape}, the index must have shape ({x.shape[0]}, 1), and "
-            f"not {index.shape}."
-        )
+    _check_index(x, index)
     return record("take", [x, index], x.rows, 1)
+
+
+def take_block(x: Tensor, index: Tensor, size: int) -> Tensor:
+    """From each row of `x`, cut into blocks of `size` columns, the block that `index` names."""
+    x, index = as_tensor(x), as_tensor(index)
+    _check_index(x, index)
+    _check_blocks(x, size)
+    return record("take_block", [x, index], x.rows, size, size)
+
+
+def block_sums(x: Tensor, size: int) -> Tensor:
+    """The sum of each block of `size` columns."""
+    _check_blocks(x := as_tensor(x), size)
+    return record("block_sums", [x], x.rows, x.width // size, size)
+
+
+def sort(x: Tensor) -> Tensor:
+    """Each row in rising order. Learning treats the result as fixed."""
+    x = as_tensor(x)
+    return record("sort", [x], x.rows, x.width)
+
+
+def quantile_huber(quantiles: Tensor, samples: Tensor) -> Tensor:
+    """The loss of quantile regression for each row, as a column (Dabney et al., 2018).
+
+    Column i of N stands for the fraction (i + 0.5) / N. The loss is summed over the quantiles
+    and averaged over the `samples`, which learning treats as fixed.
+    """
+    quantiles, samples = as_tensor(quantiles), as_tensor(samples)
+    if quantiles.rows != samples.rows:
+        raise ConfigError(f"The shapes {quantiles.shape} and {samples.shape} need equal rows.")
+    return record("quantile_huber", [quantiles, samples], quantiles.rows, 1)
 
 
 def log_softmax(x: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -192,6 +225,14 @@ def columns(x: Tensor, start: int, stop: int) -> Tensor:
     return record("columns", [x], x.rows, stop - start, (start, stop))
 
 
+def rows(x: Tensor, start: int, stop: int) -> Tensor:
+    """The rows of a batch from `start` up to `stop`, which is left out."""
+    x = as_tensor(x)
+    if not 0 <= start < stop <= (x.rows or 0):
+        raise ConfigError(f"A tensor of shape {x.shape} has no rows from {start} to {stop}.")
+    return record("rows", [x], stop - start, x.width, (start, stop))
+
+
 def concat(*parts: Tensor) -> Tensor:
     """Tensors with the same rows, side by side."""
     tensors = [as_tensor(part) for part in parts]
@@ -213,6 +254,19 @@ def masked(x: Tensor, mask: Tensor | None, illegal: float) -> Tensor:
     if mask.width != x.width:
         raise ConfigError(f"The mask has shape {mask.shape}, and the tensor has {x.shape}.")
     return where(mask, x, illegal)
+
+
+def _check_index(x: Tensor, index: Tensor) -> None:
+    if index.width != 1 or index.rows != x.rows:
+        raise ConfigError(
+            f"To take from shape {x.shape}, the index must have shape ({x.shape[0]}, 1), and "
+            f"not {index.shape}."
+        )
+
+
+def _check_blocks(x: Tensor, size: int) -> None:
+    if size < 1 or x.width % size:
+        raise ConfigError(f"A tensor of shape {x.shape} cannot be cut into blocks of {size}.")
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,14 @@ import math
 
 import numpy as np
 
-from rlrun.backends.fast.jit import Floats, Integers, inlined, instruction, vector_instruction
+from rlrun.backends.fast.jit import (
+    Doubles,
+    Floats,
+    Integers,
+    inlined,
+    instruction,
+    vector_instruction,
+)
 
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 _INFINITY = np.float32(math.inf)
@@ -168,6 +175,7 @@ def adam_step(
     steps: Integers,
     grads: Floats,
     settings: Floats,
+    beta1: Doubles,
     size: int,
 ) -> None:
     """`settings` holds the learning rate, whether to step at all, eps, and the largest norm."""
@@ -178,11 +186,12 @@ def adam_step(
     for i in range(size):
         total += grads[i] * grads[i]
     scale = np.float32(min(settings[3] / (math.sqrt(total) + 1e-6), 1.0))
-    step_size = np.float32(lr / (1 - 0.9 ** float(steps[0])))
+    step_size = np.float32(lr / (1 - beta1[0] ** float(steps[0])))
+    kept, taken = np.float32(beta1[0]), np.float32(1 - beta1[0])
     unbias = np.float32(1 / math.sqrt(1 - 0.999 ** float(steps[0])))
     for i in range(size):
         grad = grads[i] * scale
-        m = np.float32(0.9) * mean[i] + np.float32(0.1) * grad
+        m = kept * mean[i] + taken * grad
         v = np.float32(0.999) * square[i] + np.float32(0.001) * grad * grad
         m = _ZERO if abs(m) < _NEGLIGIBLE else m
         v = _ZERO if v < _NEGLIGIBLE else v

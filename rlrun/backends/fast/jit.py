@@ -53,6 +53,7 @@ class Instruction(NamedTuple):
 
     function: Callable[..., None]
     address: int
+    n_results: int = 1  # the step is kept if any of this many outputs is read
 
 
 def kernel(function: Function, *hints: Any) -> Function:

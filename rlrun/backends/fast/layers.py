@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from rlrun.backends.fast import elementwise, rowwise
 from rlrun.backends.fast.matrix import NARROW, Matrix
+from rlrun.backends.fast.renorm import Renorm
 from rlrun.backends.fast.weights import Weights
 from rlrun.nn.networks import LAYER_NORM_EPS, Activation, Mlp
 
@@ -17,12 +18,20 @@ WeightGradients = dict[str, Matrix]
 Backward = Callable[[Matrix, WeightGradients | None], Matrix]
 
 
-def mlp(x: Matrix, weights: Weights, name: str, spec: Mlp) -> tuple[Matrix, Backward]:
+def mlp(
+    x: Matrix, weights: Weights, name: str, spec: Mlp, training: bool = False
+) -> tuple[Matrix, Backward]:
     """The whole MLP called `name`, on an input of shape (batch, inputs)."""
     passes: list[Backward] = []
     is_fused = spec.activation == "relu" and not spec.layer_norm
     for index in range(len(spec.hidden) + 1):
         is_hidden = index < len(spec.hidden)
+        if spec.renorm:
+            renorm = Renorm(x, weights, f"{name}.{index}.renorm")
+            x, backward = (
+                renorm.by_batch(spec.renorm) if training else renorm.by_running_statistics()
+            )
+            passes.append(backward)
         x, backward = _dense(x, weights, f"{name}.{index}", relu=is_fused and is_hidden)
         passes.append(backward)
         if is_hidden and spec.layer_norm:

@@ -10,6 +10,7 @@ from rlrun.backends.fast.weights import AdamState, Weights
 from rlrun.core.seeding import stream
 from rlrun.core.state import State
 from rlrun.envs.spaces import Spaces
+from rlrun.experience.priorities import PrioritizedSampler
 from rlrun.nn import returns
 from rlrun.nn.graph import Graph
 from rlrun.nn.learner import GraphLearner, TracedAlgorithm
@@ -53,6 +54,11 @@ class FastLearner(GraphLearner[FastProgram]):
     def compile(self, graph: Graph) -> FastProgram:
         optimizers = {name: (each, self._adam[name]) for name, each in self.optimizers.items()}
         return FastProgram(graph, self._weights, optimizers, self._team)
+
+    def prioritized_sampler(self) -> type[PrioritizedSampler]:
+        from rlrun.backends.fast.priorities import FastPrioritizedSampler
+
+        return FastPrioritizedSampler
 
     def weights(self) -> State:
         return self.network.export()

@@ -13,7 +13,7 @@ from rlrun.backends.fast.tape import Step, Storage, Tape
 from rlrun.backends.fast.team import Team
 from rlrun.backends.fast.weights import AdamState, Weights
 from rlrun.nn.graph import Graph, Tensor, constant_row
-from rlrun.nn.networks import Mlp, Optimizer
+from rlrun.nn.networks import Mlp, Optimizer, uses_batch_statistics
 
 if TYPE_CHECKING:
     from rlrun.backends.fast.recurrent import Recurrence
@@ -119,10 +119,13 @@ class _Lowering:
                 weights, name = self._weights[node.detail[0]], node.detail[1]
                 spec, joined = weights.parts[name], self.recorder.concat(operands)
                 assert isinstance(spec, Mlp)
-                result, self._mlp_backwards[node] = layers.mlp(joined, weights, name, spec)
+                passes = layers.mlp(joined, weights, name, spec, uses_batch_statistics(node))
+                result, self._mlp_backwards[node] = passes
                 return result
             case "columns":
                 return operands[0].columns(*node.detail)
+            case op if op in rules.RARE_OPS:
+                return rules.rare_rules().value(node, operands)
         return rules.VALUES[node.op](*operands)
 
     def _minimize(self, node: Tensor, lr: Matrix, only_if: Matrix) -> None:
@@ -135,8 +138,8 @@ class _Lowering:
         limits = np.array([[optimizer.eps, optimizer.max_grad_norm or math.inf]], np.float32)
         settings = self.recorder.concat([lr, only_if, self.recorder.wrap(limits)])
         arrays = weights.values, state.mean, state.square, state.steps, weights.grads
-        size = len(weights.values)
-        self.recorder.emit(elementwise.adam_step, *map(self._flat, arrays), settings, size)
+        rest = settings, np.array([optimizer.beta1], np.float64), len(weights.values)
+        self.recorder.emit(elementwise.adam_step, *map(self._flat, arrays), *rest)
 
     def _weight_gradients(self, loss: Tensor, network: str) -> layers.WeightGradients:
         """Carries the gradient back from the loss, one node at a time."""
@@ -179,13 +182,12 @@ def _accumulate(totals: dict[Key, Matrix], key: Key, more: Matrix) -> None:
 
 
 def _without_dead_steps(steps: list[Step]) -> list[Step]:
-    """Drops a step whose result nothing reads, such as the gradient at an observation."""
+    """Drops a step whose results nothing reads, such as the gradient at an observation."""
     read: set[Storage] = set()
     kept = []
     for step in reversed(steps):
-        out = step.arguments[0]
-        assert isinstance(out, Storage)
-        if out.array is not None or out in read:
+        outs: Any = step.arguments[: step.instruction.n_results]
+        if any(out.array is not None or out in read for out in outs):
             kept.append(step)
             read.update(each for each in step.arguments if isinstance(each, Storage))
     return kept[::-1]

@@ -1,6 +1,7 @@
 """Arithmetic that computes nothing yet: each operation adds steps to a tape."""
 
-from typing import NamedTuple, TypeAlias
+from collections.abc import Hashable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,6 +19,7 @@ class Recorder:
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
+        self.shared: dict[Hashable, Any] = {}  # results that more than one rule needs
         self._constants: dict[tuple[float, int, int], Matrix] = {}
         self._multiples: dict[tuple[int, int], np.ndarray] = {}
 

@@ -1,4 +1,4 @@
-"""Uniform replay by tape. With a small network, NumPy's many calls cost half as much as the
+"""Replay by tape. With a small network, NumPy's many calls cost half as much as the
 gradient step that they feed."""
 
 from typing import Any
@@ -33,44 +33,54 @@ def gather_discounts(
         out[i] = 0 if terminated[rows[i]] else gamma[0]
 
 
-class FastSampler(Sampler):
-    """Gives the same batches as its base class. One-step returns from a plain buffer go by tape."""
+class Gathering(Sampler):
+    """Copies out the one-step returns of a plain buffer by tape, for the rows that `pick` gives."""
 
-    def __init__(self, buffer: Buffer, rng: np.random.Generator) -> None:
-        super().__init__(buffer, rng)
-        self._gather: _Gather | None = None
+    _picks_by_tape = False
+    _gather: "_Gather | None" = None
 
     def sample(self, count: int, gamma: float, n_steps: int) -> Batch[np.ndarray]:
         if n_steps > 1 or not self.buffer.is_plain:
             return super().sample(count, gamma, n_steps)
         if self._gather is None or self._gather.settings != (count, gamma):
-            self._gather = _Gather(self.buffer, count, gamma)
-        return self._gather.draw(self.rng, len(self.buffer))
+            self._gather = _Gather(self.buffer, count, gamma, self._picks_by_tape)
+        gather = self._gather
+        if self._picks_by_tape:
+            self.rng.random(out=gather.uniform)
+            gather.n_rows[0] = len(self.buffer)
+            return gather.batch(None)
+        gather.rows[:], weight = self.pick(count)
+        return gather.batch(weight)
 
     def __getstate__(self) -> dict[str, Any]:
         """A tape is tied to this very buffer, so a copy of the sampler makes its own."""
         return vars(self) | {"_gather": None}
 
 
-class _Gather:
-    """A tape that draws `count` rows, and copies out their one-step transitions."""
+class FastSampler(Gathering):
+    """Gives the same batches as the uniform sampler."""
 
-    def __init__(self, buffer: Buffer, count: int, gamma: float) -> None:
+    _picks_by_tape = True
+
+
+class _Gather:
+    """A tape that copies out the one-step transitions of `rows`. One that `picks` first sets
+    those from `uniform` and `n_rows`."""
+
+    def __init__(self, buffer: Buffer, count: int, gamma: float, picks: bool) -> None:
         self.settings = count, gamma
         columns = buffer.columns
-        self._uniform = np.zeros(count)
-        self._n_rows = np.zeros(1, np.int64)
-        self._rows = np.zeros(count, np.int64)
+        self.uniform = np.zeros(count)
+        self.n_rows = np.zeros(1, np.int64)
+        self.rows = np.zeros(count, np.int64)
         self._discount = np.zeros(count, np.float32)
-        discounting = columns.terminated, self._rows, np.array([gamma], np.float32)
-        steps = [
-            step_on(scale_to_rows, self._rows, self._uniform, self._n_rows, count),
-            step_on(gather_discounts, self._discount, *discounting, count),
-        ]
+        discounting = columns.terminated, self.rows, np.array([gamma], np.float32)
+        steps = [step_on(scale_to_rows, self.rows, self.uniform, self.n_rows, count)] * picks
+        steps.append(step_on(gather_discounts, self._discount, *discounting, count))
 
         def gather(column: np.ndarray) -> np.ndarray:
             out = np.zeros((count, *column.shape[1:]), column.dtype)
-            steps.append(step_on(gather_bytes, out, column, self._rows, count, out[0].nbytes))
+            steps.append(step_on(gather_bytes, out, column, self.rows, count, out[0].nbytes))
             return out
 
         self._vector = gather(columns.vector)
@@ -81,9 +91,7 @@ class _Gather:
         self._next_mask = gather(columns.next_mask)
         self._tape = Tape(steps)
 
-    def draw(self, rng: np.random.Generator, n_rows: int) -> Batch[np.ndarray]:
-        rng.random(out=self._uniform)
-        self._n_rows[0] = n_rows
+    def batch(self, weight: np.ndarray | None) -> Batch[np.ndarray]:
         self._tape.replay()
         has_mask = self._mask.size
         return Batch(  # of copies, since an algorithm may hold two batches at once
@@ -94,7 +102,7 @@ class _Gather:
             next_obs={"vector": self._next_vector.copy()},
             next_mask=self._next_mask.copy() if has_mask else None,
             mask=self._mask.copy() if has_mask else None,
-            weight=None,
-            rows=self._rows.copy(),
+            weight=weight,
+            rows=self.rows.copy(),
             extra={},
         )

@@ -12,7 +12,7 @@ from rlrun.backends.fast.tiles import padded
 from rlrun.core.state import State
 from rlrun.envs.observations import Observations
 from rlrun.nn.cnn import Convolution, cnn_layers, encoder_size
-from rlrun.nn.networks import CELL_BLOCKS, Cell, Mlp, Network, Parameter, cells_of
+from rlrun.nn.networks import CELL_BLOCKS, RENORM_BLOCKS, Cell, Mlp, Network, Parameter, cells_of
 
 _HIDDEN_GAIN = math.sqrt(2)
 
@@ -81,6 +81,9 @@ class Weights:
             if isinstance(part, Parameter):
                 self._view(name)[...] = part.initial
                 continue
+            for index in range(len(part.hidden) + 1) if part.renorm else ():
+                for block, initial in RENORM_BLOCKS.items():
+                    self._view(f"{name}.{index}.renorm.{block}")[...] = initial
             for index in range(len(part.hidden)):
                 gain = None if part.output_gain is None else _HIDDEN_GAIN
                 self._initialize_layer(rng, f"{name}.{index}", gain)
@@ -138,6 +141,9 @@ class Weights:
             else:
                 self._add(f"{layer}.weight", (inputs, padded(outputs)), (outputs, inputs), True)
                 self._add(f"{layer}.bias", (1, padded(outputs)), (outputs,))
+            for block in RENORM_BLOCKS if mlp.renorm else ():
+                size = 1 if block == "steps" else inputs
+                self._add(f"{layer}.renorm.{block}", (1, size), (size,))
             if mlp.layer_norm and is_hidden:
                 self._add(f"{layer}.norm.weight", (1, outputs), (outputs,))
                 self._add(f"{layer}.norm.bias", (1, outputs), (outputs,))

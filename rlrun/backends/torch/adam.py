@@ -11,13 +11,19 @@ from rlrun.core.state import State
 class Adam:
     """Trains the parameters of `module`, for a `TorchLearner`."""
 
-    def __init__(self, module: nn.Module, eps: float = 1e-8, max_norm: float | None = None) -> None:
+    def __init__(
+        self,
+        module: nn.Module,
+        eps: float = 1e-8,
+        max_norm: float | None = None,
+        beta1: float = 0.9,
+    ) -> None:
         trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self._names, self._params = list(trained), list[Tensor](trained.values())
         self._means = [p.new_zeros(p.shape) for p in self._params]
         self._squares = [p.new_zeros(p.shape) for p in self._params]
         self._step = torch.zeros((), device=self._params[0].device)
-        self._eps, self._max_norm = eps, max_norm
+        self._eps, self._max_norm, self._beta1 = eps, max_norm, beta1
 
     def minimize(self, loss: Tensor, lr: float) -> None:
         """One step down the gradient of `loss`, clipped to the global norm `max_norm`."""
@@ -40,7 +46,7 @@ class Adam:
                 [],
                 [self._step.add_(1)] * len(grads),
                 lr=lr,
-                beta1=0.9,
+                beta1=self._beta1,
                 beta2=0.999,
                 weight_decay=0.0,
                 eps=self._eps,

@@ -4,7 +4,7 @@ import copy
 import functools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from rlrun.backends.torch.adam import Adam
 from rlrun.backends.torch.learner import TorchLearner
 from rlrun.backends.torch.networks import NetworkModule, polyak_updater
 from rlrun.backends.torch.recurrent import Recalled, recur
-from rlrun.backends.torch.rules import VALUES
+from rlrun.backends.torch.rules import VALUES, VALUES_WITH_DETAIL
 from rlrun.envs.spaces import Spaces
 from rlrun.nn import graph as graphs
 from rlrun.nn.learner import GraphLearner, TracedAlgorithm
@@ -88,7 +88,7 @@ class TorchGraphLearner(TorchLearner, GraphLearner[TorchProgram]):
             self._modules[name] = module.to(self.device)
         self.network = self._modules[POLICY_NETWORK]
         self._adams = {
-            name: Adam(self._modules[each.network.name], each.eps, each.max_grad_norm)
+            name: Adam(self._modules[each.network.name], each.eps, each.max_grad_norm, each.beta1)
             for name, each in self.optimizers.items()
         }
 
@@ -106,20 +106,23 @@ class TorchGraphLearner(TorchLearner, GraphLearner[TorchProgram]):
         match node.op, node.detail:
             case "features", (network, names):
                 return self._encoding(self._modules[network], names, network in learners)
-            case "mlp", (network, name):
+            case "mlp", (network, name, training):
                 mlp = getattr(self._modules[network], name).forward
+                mlp = functools.partial(mlp, training=True) if training else mlp
                 if node.inputs[0].op == "recurrent":
                     return lambda recalled, *more: mlp(torch.cat([recalled.output, *more], 1))
                 return mlp if len(node.inputs) == 1 else lambda *parts: mlp(torch.cat(parts, 1))
             case "recurrent", (network, name):
-                return functools.partial(recur, self._modules[network].cells[name])
+                return functools.partial(
+                    recur, cast(nn.RNNCellBase, self._modules[network].cells[name])
+                )
             case "memory", _:
                 return Recalled.state
             case "parameter", (network, name):
                 parameter = getattr(self._modules[network], name)
                 return lambda: parameter[None].clone()  # so that a later step does not change it
-            case "columns", (start, stop):
-                return lambda x: x.narrow(1, start, stop - start)
+            case op, detail if op in VALUES_WITH_DETAIL:
+                return functools.partial(VALUES_WITH_DETAIL[op], detail)
             case "minimize", (_, name):
                 adam = self._adams[name]
                 return lambda loss, lr, only_if: adam.minimize(loss, lr.item()) if only_if else None

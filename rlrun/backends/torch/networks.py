@@ -4,12 +4,14 @@ import itertools
 import math
 import re
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from rlrun.backends.torch.recurrent import make_cell
+from rlrun.backends.torch.renorm import Renorm
 from rlrun.envs.observations import Observations
 from rlrun.errors import ConfigError
 from rlrun.isolation.sandbox import Sandbox
@@ -46,6 +48,23 @@ class Mlp(nn.ModuleList):
             x = functional.linear(x, weight, bias)
             x = self._activation(x if norm is None else norm(x))
         return functional.linear(x, *self._output)
+
+
+class RenormalizedMlp(Mlp):
+    """An MLP with a batch renormalisation before each layer."""
+
+    def __init__(self, sizes: list[int], spec: declared.Mlp) -> None:
+        super().__init__(sizes, spec.activation, spec.layer_norm)
+        assert spec.renorm
+        for layer, inputs in zip(self, sizes, strict=False):
+            layer.renorm = Renorm(inputs, spec.renorm)
+
+    def forward(self, x: Tensor, training: bool = False) -> Tensor:
+        *hidden, last = list[Any](self)
+        for layer in hidden:
+            x = layer(layer.renorm(x, training))
+            x = self._activation(layer.norm(x) if hasattr(layer, "norm") else x)
+        return last(last.renorm(x, training))
 
 
 class Encoder(nn.Module):
@@ -103,7 +122,12 @@ class NetworkModule(nn.Module):
             if isinstance(part, declared.Parameter):
                 setattr(self, name, nn.Parameter(torch.full([part.size], float(part.initial))))
                 continue
-            mlp = Mlp(part.sizes(self.encoder.width), part.activation, part.layer_norm)
+            sizes = part.sizes(self.encoder.width)
+            mlp = (
+                RenormalizedMlp(sizes, part)
+                if part.renorm
+                else Mlp(sizes, part.activation, part.layer_norm)
+            )
             setattr(self, name, mlp)
             if part.output_gain is not None:
                 gains[mlp] = part.output_gain

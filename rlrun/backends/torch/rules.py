@@ -22,6 +22,27 @@ def _sample(weights: Tensor, uniform: Tensor) -> Tensor:
     return torch.from_numpy(picked).to(weights.device)
 
 
+def _quantile_huber(quantiles: Tensor, samples: Tensor) -> Tensor:
+    count = quantiles.shape[1]
+    fractions = (torch.arange(count, device=quantiles.device)[:, None] + 0.5) / count
+    own, given = torch.broadcast_tensors(quantiles[:, :, None], samples.detach()[:, None])
+    weight = torch.where(given < own, 1 - fractions, fractions)
+    loss = weight * functional.smooth_l1_loss(own, given, reduction="none")
+    return loss.sum((1, 2))[:, None] / samples.shape[1]
+
+
+def _take_block(size: int, x: Tensor, index: Tensor) -> Tensor:
+    return x.gather(1, index.long() * size + torch.arange(size, device=x.device))
+
+
+# These take the node's `detail` first.
+VALUES_WITH_DETAIL: dict[str, Callable[..., Tensor]] = {
+    "columns": lambda span, x: x.narrow(1, span[0], span[1] - span[0]),
+    "rows": lambda span, x: x[span[0] : span[1]],
+    "block_sums": lambda size, x: x.unflatten(1, (-1, size)).sum(2),
+    "take_block": _take_block,
+}
+
 VALUES: dict[str, Callable[..., Tensor]] = {
     "add": torch.add,
     "subtract": torch.sub,
@@ -44,6 +65,8 @@ VALUES: dict[str, Callable[..., Tensor]] = {
     "mean": lambda x: x.mean((0, 1), keepdim=True),
     "argmax": lambda x: x.argmax(1, keepdim=True).float(),
     "take": _take,
+    "sort": lambda x: x.detach().sort(1).values,
+    "quantile_huber": _quantile_huber,
     "sample": _sample,
     "log_softmax": lambda x: x.log_softmax(1),
     "concat": lambda *parts: torch.cat(parts, 1),

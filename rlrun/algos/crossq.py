@@ -1,0 +1,92 @@
+"""CrossQ (Bhatt et al., 2024)."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+import numpy as np
+
+from rlrun.algos.base import Metrics, averaged
+from rlrun.algos.soft import SoftAlgorithm, twin_loss
+from rlrun.core.arguments import Count, CountOrZero, PositiveFraction, Range
+from rlrun.envs.spaces import Spaces
+from rlrun.errors import ConfigError
+from rlrun.experience.samplers import Batch
+from rlrun.nn import Network, Optimizer, SquashedGaussian, Tensor, ops, traced
+from rlrun.nn.networks import BatchRenorm, Observation
+
+
+@dataclass(kw_only=True)
+class CrossQ(SoftAlgorithm):
+    """SAC with batch renormalisation in place of target networks."""
+
+    tau: PositiveFraction = 1.0
+    policy_delay: Count
+    adam_beta1: Annotated[float, Range(0, 0.999)]
+    batch_norm_momentum: PositiveFraction
+    renorm_warmup_steps: CountOrZero
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tau != 1:
+            raise ConfigError("CrossQ has no target network. Drop algo.tau.")
+        if self.batch_size < 2:
+            raise ConfigError("CrossQ normalises over a batch. Raise algo.batch_size.")
+
+    def build(self, spaces: Spaces) -> None:
+        size = spaces.actions.size
+        renorm = BatchRenorm(self.batch_norm_momentum, self.renorm_warmup_steps)
+        critic = replace(self.mlp(1, extra_inputs=size, hidden=self.critic_hidden), renorm=renorm)
+        self.model = Network(actor=replace(self.mlp(2 * size), renorm=renorm))
+        self.critics = Network(q1=critic, q2=critic)
+        self.actor_optimizer = Optimizer(self.model, self.max_grad_norm, beta1=self.adam_beta1)
+        self.critic_optimizer = Optimizer(self.critics, self.max_grad_norm, beta1=self.adam_beta1)
+        self.build_temperature()
+
+    def policy(self, obs: Observation, mask: Tensor | None = None) -> SquashedGaussian:
+        return self.squashed_gaussian(self.model.actor(obs))
+
+    @traced
+    def draw(self, obs: Observation, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Actions, and their log-densities."""
+        policy = self.policy(obs)
+        return policy.sample(noise), policy.log_prob_of_sample(noise)
+
+    @traced
+    def critic_step(
+        self, batch: Batch[Tensor], obs: Observation, action: Tensor, log_prob: Tensor, lr: Tensor
+    ) -> tuple[dict[str, Any], Tensor]:
+        """`obs` and `action` are the batch's, followed by the next ones, and `log_prob` is of the
+        next actions. One pass over both keeps the statistics true to both kinds of pair."""
+        size = batch.action.shape[0]
+        both = [q(obs, action, training=True) for q in (self.critics.q1, self.critics.q2)]
+        next_value = ops.rows(ops.minimum(*both), size, 2 * size) - self.alpha() * log_prob
+        loss, td_error = twin_loss(batch, [ops.rows(each, 0, size) for each in both], next_value)
+        self.critic_optimizer.minimize(loss, lr)
+        return {"train/critic_loss": loss, "train/ent_coef": self.alpha()}, td_error
+
+    @traced
+    def actor_step(self, obs: Observation, noise: Tensor, lr: Tensor) -> dict[str, Tensor]:
+        """The critics judge by their running statistics. Returns the metrics."""
+        policy = self.squashed_gaussian(self.model.actor(obs, training=True))
+        action, log_prob = policy.sample(noise), policy.log_prob_of_sample(noise)
+        value = ops.minimum(self.critics.q1(obs, action), self.critics.q2(obs, action))
+        loss = ops.mean(self.alpha() * log_prob - value)
+        self.actor_optimizer.minimize(loss, lr)
+        return {"train/actor_loss": loss} | self.learn_temperature(log_prob, -noise.width, lr)
+
+    def update(self, before: int, step: int) -> Metrics:
+        lr = self.learning_rate(step)
+        results = []
+        for _ in range(self.gradient_steps_due(before, step)):
+            batch = self.sample_batch()
+            noise, next_noise = self.rng.standard_normal((2, *batch.action.shape), np.float32)
+            next_action, log_prob = self.draw(batch.next_obs, next_noise)
+            obs = {n: np.concatenate([part, batch.next_obs[n]]) for n, part in batch.obs.items()}
+            action = np.concatenate([batch.action, next_action])
+            metrics, td_error = self.critic_step(batch, obs, action, log_prob, lr)
+            self.report_errors(batch, td_error)
+            self.n_updates += 1
+            if self.n_updates % self.policy_delay == 0:
+                metrics |= self.actor_step(batch.obs, noise, lr)
+            results.append(metrics)
+        return averaged(results) | {"train/learning_rate": lr} if results else {}
