@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from rlrun.cli.main import main
+from tests.support import VARIANTS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -37,3 +38,11 @@ def warned(monkeypatch):
     handler.emit = lambda record: found.append(record.getMessage())
     monkeypatch.setattr(logging.getLogger("rlrun"), "handlers", [handler])
     return found
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        case = item.callspec.params.get("case") if hasattr(item, "callspec") else None
+        if isinstance(case, str) and case.removesuffix("-torch") in VARIANTS:
+            item.add_marker(pytest.mark.ci)

@@ -41,13 +41,22 @@ _QUICK = {
     "sac": f"{_REPLAY} algo.train_freq=4",
     "td3": f"{_REPLAY} algo.train_freq=4 algo.noise_type=ornstein-uhlenbeck",
 }
+# These share most of their code with those above, so their torch cases are left to CI.
+VARIANTS = {
+    "qr_dqn": f"{_QUICK['dqn']} algo.n_quantiles=5 algo.replay=prioritized",
+    "pqn": "n_envs=1 algo.n_steps=8 algo.batch_size=7 algo.n_epochs=2 algo.lr_schedule=constant",
+    "discrete_sac": _QUICK["sac"],
+    "tqc": f"{_QUICK['sac']} algo.n_quantiles=5 algo.replay=prioritized",
+    "crossq": f"{_QUICK['sac']} algo.critic_hidden=[16] algo.renorm_warmup_steps=5",
+    "ddpg": _QUICK["sac"],
+}
 QUICK = {
-    f"{algo}-{backend}": f"algo={algo} backend={backend} {settings}"
-    for algo, settings in _QUICK.items()
+    f"{algo}-{backend}": f"algo={algo.removeprefix('discrete_')} backend={backend} {settings}"
+    for algo, settings in (_QUICK | VARIANTS).items()
     for backend in BACKENDS
 }
 ON_POLICY = [case for case in QUICK if case.startswith(("pg", "a2c", "ppo"))]
-CONTINUOUS_ONLY = [case for case in QUICK if case.startswith(("sac", "td3"))]
+CONTINUOUS_ONLY = [case for case in QUICK if re.match("sac|td3|tqc|crossq|ddpg", case)]
 DISCRETE = [case for case in QUICK if case not in CONTINUOUS_ONLY]
 
 

@@ -13,7 +13,10 @@ SETTINGS = {
     "ppo": "total_steps=1600 n_envs=2",
     "sac": "total_steps=600 algo={train_freq:2,batch_size:32,ent_coef_init:0.1}",
     "td3": "total_steps=600 algo={train_freq:1,batch_size:32,noise_type:normal,noise_std:0.5}",
+    "pqn": "total_steps=2400 n_envs=4",
 }
+SETTINGS |= dict.fromkeys(["discrete_sac", "tqc", "crossq"], SETTINGS["sac"])
+SETTINGS |= {"qr_dqn": SETTINGS["dqn"], "ddpg": SETTINGS["td3"]}
 
 
 @pytest.mark.parametrize("case", QUICK)

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.support import BACKENDS, CONTINUOUS_ONLY, build, logged, quick, replay_batch, train
+from tests.support import BACKENDS, build, logged, quick, replay_batch, train
 
 OBS = {"vector": np.zeros((1, 1), np.float32)}
 BATCH = replay_batch(OBS, np.float32([[0.5]]), np.float32([1]), np.float32([0.5]), OBS, None)
@@ -96,7 +96,7 @@ def test_td3s_exploration_noise(kind, first, last, correlation):
     assert np.corrcoef(by_time[-2:])[0, 1] == pytest.approx(correlation, abs=0.12)
 
 
-@pytest.mark.parametrize("case", CONTINUOUS_ONLY)
+@pytest.mark.parametrize("case", ["sac-fast", "sac-torch", "td3-fast", "td3-torch"])
 @pytest.mark.parametrize(("kwargs", "value"), [("length:5", 10), ("length:1,ending:both", 1)])
 def test_a_time_limit_is_not_the_end_of_the_return(case, kwargs, value):
     trainer = train(

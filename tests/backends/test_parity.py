@@ -65,16 +65,19 @@ def transitions(rng, floats, n_inputs, action, **more):
     return replay_batch(obs, action, 2 * floats(len(action)), discount, next_obs, **more)
 
 
+@pytest.mark.parametrize("name", ["dqn", "qr_dqn", "pqn", "sac"])
 @given(
     st.tuples(st.integers(1, 20), st.integers(1, 18), st.integers(1, 33)),
     st.fixed_dictionaries(NETWORK | {"double": st.booleans(), "dueling": st.booleans()}),
     st.booleans(),
     st.booleans(),
 )
-def test_dqn(sizes, settings, masked, weighted):
+def test_those_that_value_each_choice(name, sizes, settings, masked, weighted):
     n_inputs, n_actions, rows = sizes
-    settings["tau"] = 0.3
-    for pair, rng, floats in rounds("dqn", n_inputs, spaces.Discrete(n_actions), settings):
+    settings |= {"tau": 0.3, "n_quantiles": 1 + rows % 19}
+    settings["dueling"] &= name == "dqn"
+    settings = {key: value for key, value in settings.items() if key in algo_defaults(name)}
+    for pair, rng, floats in rounds(name, n_inputs, spaces.Discrete(n_actions), settings):
         mask = rng.random((rows, n_actions)) < 0.5
         mask[np.arange(rows), rng.integers(n_actions, size=rows)] = True
         batch = transitions(
@@ -86,9 +89,15 @@ def test_dqn(sizes, settings, masked, weighted):
             weight=rng.random(rows) if weighted else None,
         )
         agree(pair, "act", batch.obs, batch.next_mask, None)
-        agree(pair, "gradient_step", batch, 0.01)
-        for algo in pair:
-            algo.update_target()
+        if name == "pqn":
+            agree(pair, "best_values", batch.obs, batch.next_mask)
+            agree(pair, "gradient_step", batch.obs, batch.action, batch.reward, 0.01)
+        elif name == "sac":
+            agree(pair, "discrete_step", batch._replace(mask=batch.next_mask), 0.003)
+        else:
+            agree(pair, "gradient_step", batch, 0.01)
+            for algo in pair:
+                algo.update_target()
 
 
 ON_POLICY = {
@@ -122,24 +131,42 @@ def test_the_on_policy_algorithms(name, n_inputs, rows, action_space, masked, da
             agree(pair, "gradient_step", batch, 0.01)
 
 
-@pytest.mark.parametrize("name", ["sac", "td3"])
+@pytest.mark.parametrize("name", ["sac", "td3", "tqc", "ddpg"])
 @given(
     st.tuples(st.integers(1, 18), st.integers(1, 9), st.integers(1, 21)),
     st.fixed_dictionaries(NETWORK | CRITIC),
     st.booleans(),
 )
-def test_sac_and_td3(name, sizes, settings, fixed_temperature):
+def test_the_actor_critics_with_targets(name, sizes, settings, fixed_temperature):
     n_inputs, size, rows = sizes
     settings |= {"tau": 0.3} | ({"ent_coef": 0.2} if name == "sac" and fixed_temperature else {})
     for pair, rng, floats in rounds(name, n_inputs, spaces.Box(-1, 1, (size,)), settings):
         batch = transitions(rng, floats, n_inputs, np.tanh(floats(rows, size)))
         for noise in (None, rng.standard_normal((rows, size))):
             agree(pair, "act", batch.obs, None, noise)
-        if name == "sac":
+        if name in ("sac", "tqc"):
             agree(pair, "gradient_step", batch, floats(rows, size), floats(rows, size), 0.003)
         else:
             agree(pair, "critic_step", batch, floats(rows, size), 0.003)
             agree(pair, "actor_step", batch.obs, 0.003)
+
+
+@given(
+    st.tuples(st.integers(1, 18), st.integers(1, 9), st.integers(4, 21)),
+    st.lists(st.sampled_from([3, 16, 21]), max_size=2),
+    st.sampled_from([0, 100]),
+)
+def test_crossq(sizes, hidden, warmup):
+    n_inputs, size, rows = sizes
+    settings = {"hidden": hidden, "critic_hidden": hidden, "renorm_warmup_steps": warmup}
+    settings |= {"layer_norm": False, "activation": "tanh", "batch_norm_momentum": 0.3}
+    for pair, rng, floats in rounds("crossq", n_inputs, spaces.Box(-1, 1, (size,)), settings):
+        batch = transitions(rng, floats, n_inputs, floats(rows, size))
+        agree(pair, "draw", batch.obs, floats(rows, size))
+        both = {"vector": 4 * floats(2 * rows, n_inputs) + 7}, floats(2 * rows, size)
+        agree(pair, "critic_step", batch, *both, floats(rows), 0.0)
+        agree(pair, "actor_step", batch.obs, floats(rows, size), 0.0)
+        agree(pair, "act", batch.obs, None, None)
 
 
 def images_and_more(channels, height, width):

@@ -2,11 +2,13 @@
 
 import itertools
 import random
+import re
 
 import numpy as np
 import pytest
 import torch
 
+from tests.goal_envs import goal_env
 from tests.memory_envs import env
 from tests.support import QUICK, assert_same_run, learned, quick, train
 
@@ -20,6 +22,7 @@ BUSY = (
     ("case", "extra"),
     [
         *itertools.product(QUICK, ["n_envs=1", "n_envs=3 normalize={obs:true,reward:true}"]),
+        ("dqn-fast", f"n_envs=3 algo.replay=hindsight {goal_env('Bits', n=3)}"),
         ("ppo-fast", "n_envs=3 algo.recurrent=lstm"),
         ("a2c-torch", f"algo.recurrent=gru {env('Panel', mask='dict')}"),
     ],
@@ -41,6 +44,8 @@ def test_another_seed_gives_other_weights_and_no_global_generator_moves(case):
     before = global_states()
     runs = [train(quick(case), f"seed={seed} total_steps=48 callbacks=none") for seed in (0, 1)]
     first, second = (learned(run.run_dir) for run in runs)
-    matrices = [name for name in first if name.startswith("policy/") and name.endswith(".weight")]
+    matrices = [
+        name for name in first if name.startswith("policy/") and re.search(r"\d.weight$", name)
+    ]
     assert matrices and not any(np.array_equal(first[name], second[name]) for name in matrices)
     assert global_states() == before

@@ -42,6 +42,13 @@ def illegal(x, mask, value=-torch.inf):
     return x.masked_fill(mask == 0, value)
 
 
+def quantile_huber(x, samples):
+    errors = samples[:, None] - x[:, :, None]
+    fractions = (torch.arange(x.shape[1])[:, None] + 0.5) / x.shape[1]
+    huber = torch.where(errors.abs() < 1, errors**2 / 2, errors.abs() - 0.5)
+    return ((fractions - (errors < 0).double()).abs() * huber).mean(2).sum(1, keepdim=True)
+
+
 # Each takes a batch, a mask and a column of indices.
 ROWWISE = {
     "sum": (lambda x, m, i: ops.sum(x), lambda x, m, i: x.sum(1, keepdim=True)),
@@ -71,6 +78,28 @@ ROWWISE = {
     "columns": (
         lambda x, m, i: ops.columns(x, x.width // 3, x.width - x.width // 4),
         lambda x, m, i: x[:, x.shape[1] // 3 : x.shape[1] - x.shape[1] // 4],
+    ),
+    "rows": (
+        lambda x, m, i: ops.rows(x, x.shape[0] // 3, x.shape[0] - x.shape[0] // 4),
+        lambda x, m, i: x[len(x) // 3 : len(x) - len(x) // 4],
+    ),
+    "take_block": (
+        lambda x, m, i: ops.take_block(ops.concat(x, x * x, x), i, 3),
+        lambda x, m, i: torch.cat([x, x * x, x], 1).view(len(x), -1, 3)[
+            range(len(x)), i[:, 0].long()
+        ],
+    ),
+    "block_sums": (
+        lambda x, m, i: ops.block_sums(ops.concat(x, x * x), x.width),
+        lambda x, m, i: torch.stack([x.sum(1), (x * x).sum(1)], 1),
+    ),
+    "sort": (  # the mask makes ties
+        lambda x, m, i: x + ops.sort(x * m),
+        lambda x, m, i: x + torch.tensor(np.sort((x * m).detach())),
+    ),
+    "quantile_huber": (
+        lambda x, m, i: ops.quantile_huber(x, ops.concat(i, m, x)),
+        lambda x, m, i: quantile_huber(x, torch.cat([i, m, x.detach()], 1)),
     ),
     "concat": (
         lambda x, m, i: ops.concat(x, i, x * x),
@@ -133,7 +162,7 @@ def test_equal_values_standardize_to_zero(backend):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(
-    "op", [ops.exp, ops.tanh, ops.softplus, ops.huber, ops.abs, ops.max, ops.logsumexp]
+    "op", [ops.exp, ops.tanh, ops.softplus, ops.huber, ops.abs, ops.max, ops.logsumexp, ops.sort]
 )
 def test_nan_is_never_swallowed(backend, op):
     data = np.float32([[1, np.nan, 2]])
