@@ -9,7 +9,7 @@ import numpy as np
 from rlrun.core.seeding import stream
 from rlrun.core.state import State, flatten, split
 from rlrun.envs.batch import View
-from rlrun.envs.normalization import BoundsScaler, ObservationScaler
+from rlrun.envs.normalization import ObservationScaler
 from rlrun.envs.observations import Obs, stack_frames
 from rlrun.envs.raw import encode_frame, encode_many, encode_mask, encode_one
 from rlrun.envs.spaces import Spaces
@@ -60,14 +60,11 @@ class Policy:
     epsilon = 0.0
     has_given_weights = False  # whether `set_weights` has been called
 
-    def __init__(
-        self, spaces: Spaces, learner: Learner, normalize: bool | str, seed: int = 0
-    ) -> None:
+    def __init__(self, spaces: Spaces, learner: Learner, normalize: bool, seed: int = 0) -> None:
         self.spaces = spaces
         self.learner = learner
         real_valued = spaces.observations.real_valued()
-        kind = BoundsScaler if normalize == "bounds" else ObservationScaler
-        self.scaler = kind(real_valued) if normalize and real_valued.any() else None
+        self.scaler = ObservationScaler(real_valued) if normalize and real_valued.any() else None
         self.memory_size: int = getattr(learner, "memory_size", 0)  # 0 unless it is recurrent
         self._rng = stream(seed, "application")
 

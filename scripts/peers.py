@@ -55,7 +55,10 @@ def train_sb3(workload: Workload, folder: Path) -> tuple[float, int]:
     arguments = workload.sb3_arguments()
     if workload.cnn == "small":
         arguments["policy_kwargs"]["features_extractor_class"] = sb3_small_cnn()
-    kind = getattr(stable_baselines3, workload.algo.upper())
+    library = (
+        importlib.import_module("sb3_contrib") if workload.algo == "tqc" else stable_baselines3
+    )
+    kind = getattr(library, workload.algo.upper())
     policy = "CnnPolicy" if workload.cnn else "MlpPolicy"
     if workload.lstm:
         kind, policy = importlib.import_module("sb3_contrib").RecurrentPPO, "MlpLstmPolicy"
@@ -64,7 +67,7 @@ def train_sb3(workload: Workload, folder: Path) -> tuple[float, int]:
     began = time.perf_counter()
     model.learn(workload.steps)
     seconds = time.perf_counter() - began
-    optimizer = (model.critic if workload.algo in ("sac", "td3") else model.policy).optimizer
+    optimizer = getattr(model, "critic", model.policy).optimizer
     return seconds, int(next(iter(optimizer.state.values()))["step"])
 
 

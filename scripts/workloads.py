@@ -32,7 +32,7 @@ class Workload:
     @property
     def flops_per_update(self) -> float:
         """Of the hidden layer's products alone, so a floor."""
-        products = {"dqn": 4, "a2c": 6, "ppo": 6, "sac": 16, "td3": 11.5}[self.algo]
+        products = {"dqn": 4, "a2c": 6, "ppo": 6, "sac": 16, "tqc": 16, "td3": 11.5}[self.algo]
         return (
             2
             * products
@@ -117,6 +117,7 @@ WORKLOADS |= {
     "ppo-python": replace(WORKLOADS["ppo-small"], native=False),
     "dqn-own": replace(WORKLOADS["dqn-small"], as_own_code=True),
     "ppo-own": replace(WORKLOADS["ppo-small"], as_own_code=True),
+    "tqc-small": replace(WORKLOADS["sac-small"], algo="tqc"),
     "ppo-cheetah": Workload("ppo", "HalfCheetah-v5", 20_480, {"n_steps": 2048, "batch_size": 64}),
     "sac-cheetah": Workload("sac", "HalfCheetah-v5", 2000, {"batch_size": 256}, width=256),
     "ppo-many": Workload("ppo", "CartPole-v1", 491_520, _PPO_MANY, n_envs=256),

@@ -19,7 +19,7 @@ from rlrun.callbacks import Callback, Checkpoint, Epsilon, Evaluate
 from rlrun.config.schema import RunConfig
 from rlrun.core.schedules import Schedule
 from rlrun.envs.batch import GoalEnvs
-from rlrun.envs.normalization import BoundsScaler, RewardScaler
+from rlrun.envs.normalization import RewardScaler
 from rlrun.errors import ConfigError
 from rlrun.evaluation.evaluator import Evaluator
 from rlrun.experience.buffer import Buffer
@@ -102,8 +102,6 @@ def build_run(
     callbacks, guards = make_callbacks(config, objects or {})
     recorder = Recorder(make_outlets(config), config.env.reductions)
     policy = make_policy(config, algorithm, plan.env.spaces, plan.backend)
-    if isinstance(policy.scaler, BoundsScaler) and plan.env.bounds is not None:
-        policy.scaler.set_bounds(*plan.env.bounds)
     if config.init_from and warm_start:
         take_policy(policy, config.init_from)
     buffer = _make_buffer(plan, policy)

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 from pathlib import Path
 
-from rlrun.core.state import State, split
+from rlrun.core.state import split
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.policy import Policy
@@ -25,8 +25,10 @@ def take_policy(policy: Policy, source: str) -> None:
     spaces = dataclasses.replace(Spaces.from_dict(saved["spaces"]), mask=policy.spaces.mask)
     if spaces != policy.spaces:
         raise ConfigError(f"init_from: {path} was trained on other observations or actions.")
-    if (needed := _scaling(saved)) != _scaling(policy.state_dict()):
-        raise ConfigError(f"init_from: {path} needs normalize.obs={needed}.")
+    if bool(saved["normalizer"]) != bool(policy.scaler):
+        raise ConfigError(
+            f"init_from: {path} needs normalize.obs={str(not policy.scaler).lower()}."
+        )
     theirs, ours = (
         {name: array.shape for name, array in split(weights)[1].items()}
         for weights in (saved["weights"], policy.learner.weights())
@@ -40,10 +42,3 @@ def take_policy(policy: Policy, source: str) -> None:
     policy.load_state_dict(saved)
     policy.sync_targets()
     log.info(f"Starting from the policy in {path}")
-
-
-def _scaling(policy: State) -> str:
-    """The value of `normalize.obs` that a policy's state was made with."""
-    if not policy["normalizer"]:
-        return "false"
-    return "bounds" if "is_bounded" in policy["normalizer"] else "true"

@@ -14,7 +14,7 @@ Settings = TypeVar("Settings")
 class Normalize:
     """Which of the env's outputs are scaled by running statistics."""
 
-    obs: bool | Literal["bounds"]
+    obs: bool
     reward: bool
 
 

@@ -1,11 +1,10 @@
 """Makes one trial env, and finds out what it is like."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from rlrun.envs import atari
@@ -15,7 +14,7 @@ from rlrun.envs.lookup import find_env
 from rlrun.envs.make import ONLY_LIMITING, is_well_known, make_env, reset_env, wrappers_of
 from rlrun.envs.masks import MaskSource, check_mask, find_mask
 from rlrun.envs.normalization import refuse_running_statistics
-from rlrun.envs.observation_spaces import bounds_of, describe_observations
+from rlrun.envs.observation_spaces import describe_observations
 from rlrun.envs.recipe import Recipe, warn_of_mixing
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.structured import describe_actions
@@ -41,7 +40,6 @@ class EnvInfo:
     spaces_shown: str
     is_compiled_env: bool = False  # a `CompiledEnv`
     alteration: str | None = None  # what of such an env its compiled functions would bypass
-    bounds: np.ndarray | None = field(default=None, compare=False)  # see `bounds_of`
     data_checksum: int | None = None  # of its attributes, where it is an evaluation env of its own
 
 
@@ -132,7 +130,6 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         f"{env.observation_space} observations and {env.action_space} actions",
         isinstance(env.unwrapped, CompiledEnv),
         _alteration(env, mask),
-        bounds_of(env.observation_space, observations),
     )
 
 

@@ -10,7 +10,6 @@ from rlrun.errors import ConfigError
 
 CLIP = 10.0
 _EPSILON = 1e-8
-_NO_BOUND = 1e9  # envs write the largest float for a bound that they do not have
 
 _KEYS_FOR_WRAPPERS: dict[type, str] = {
     gym.wrappers.NormalizeObservation: "normalize.obs",
@@ -85,35 +84,6 @@ class ObservationScaler:
         scale = 1 / np.sqrt(self.moments.variance + _EPSILON)
         self.shift = np.where(self._real_valued, self.moments.mean, 0).astype(np.float32)
         self.scale = np.where(self._real_valued, scale, 1).astype(np.float32)
-
-
-class BoundsScaler(ObservationScaler):
-    """Maps each element's bounds to -1 and 1. One without real bounds is standardised."""
-
-    def __init__(self, real_valued: np.ndarray) -> None:
-        super().__init__(real_valued)
-        self._is_bounded = np.zeros(real_valued.shape, bool)
-
-    def set_bounds(self, low: np.ndarray, high: np.ndarray) -> None:
-        """A run calls it once. A stored policy has them in its state."""
-        at = self._is_bounded = (np.maximum(abs(low), abs(high)) < _NO_BOUND) & (low < high)
-        self.moments.mean[at] = (high[at] + low[at]) / 2
-        self.moments.variance[at] = ((high[at] - low[at]) / 2) ** 2
-        self._refresh()
-
-    def add(self, vectors: np.ndarray, columns: np.ndarray | None = None) -> None:
-        moments, at = self.moments, self._is_bounded
-        fixed = moments.mean[at], moments.variance[at]
-        moments.add(vectors, columns)
-        moments.mean[at], moments.variance[at] = fixed
-        self._refresh()
-
-    def state_dict(self) -> State:
-        return super().state_dict() | {"is_bounded": self._is_bounded.copy()}
-
-    def load_state_dict(self, state: State) -> None:
-        self._is_bounded = np.array(state["is_bounded"], bool)
-        super().load_state_dict(state)
 
 
 class RewardScaler:

@@ -43,18 +43,6 @@ def describe_observations(
     return Observations(entries, stack, dtype), left_out
 
 
-def bounds_of(space: spaces.Space[Any], observations: Observations) -> np.ndarray:
-    """The lowest and the highest value of each element of the vector. Shape (2, D)."""
-    leaves, parts = {tuple(path): leaf for path, leaf in _leaves(space, [])}, [np.zeros((2, 0))]
-    for entry in observations.flat:
-        leaf = leaves[tuple(entry.path)]
-        bounds = (
-            [leaf.low, leaf.high] if isinstance(leaf, spaces.Box) else np.zeros(2 * entry.width)
-        )
-        parts.append(np.reshape(bounds, (2, -1)))
-    return np.tile(np.concatenate(parts, axis=1), observations.stack)
-
-
 def _leaves(space: spaces.Space[Any], path: Path) -> Iterator[tuple[Path, spaces.Space[Any]]]:
     if isinstance(space, spaces.Dict):
         for key, child in space.spaces.items():

@@ -40,7 +40,7 @@ MATRIX = {case: f"{quick(case)} {DEEP} {DECAY if 'dqn' in case else ''}" for cas
     "maskable_ppo": f"{quick('ppo-torch')} algo=maskable_ppo env=Taxi-v4 n_envs=2 env.workers=2",
     "hindsight": f"{quick('dqn-fast')} {goal_env('Bits', n=3)} {HINDSIGHT} n_envs=2",
     "hindsight-info": f"{quick('td3-torch')} {CRASHING} {HINDSIGHT} {DEEP}",
-    "prioritized": f"{quick('sac-torch')} algo.replay=prioritized normalize.obs=bounds",
+    "prioritized": f"{quick('sac-torch')} algo.replay=prioritized normalize.obs=true",
     "linucb": "algo=linucb env=bandit-items algo.batch_size=7 n_envs=2",
     "lints": "algo=lints env=bandit-wheel backend=torch",
 }

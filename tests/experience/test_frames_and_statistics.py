@@ -1,17 +1,14 @@
 import numpy as np
-import pytest
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-import rlrun
 from rlrun.envs.batch import Step, View
 from rlrun.envs.normalization import Moments, ObservationScaler, RewardScaler
 from rlrun.envs.observation_spaces import describe_observations
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.structured import describe_actions
 from rlrun.experience.buffer import Buffer
-from tests.support import quick, train
 
 
 @given(
@@ -62,13 +59,3 @@ def test_rewards_are_scaled_by_the_spread_of_the_discounted_return():
     scaler.add(rewards, np.array([[False], [False]]), valid)
     scaler.add(rewards, np.array([[True], [False]]), valid)
     np.testing.assert_allclose(scaler(np.float32([1])), 1 / np.std([4, 6, 7, 4]), 1e-6)
-
-
-def test_bounds_scale_what_has_them_and_statistics_the_rest(cli):
-    settings = quick("dqn-fast"), "normalize.obs=bounds env.frame_stack=2 total_steps=100"
-    run = train(*settings)
-    scaler, vectors = rlrun.load(run.run_dir).copy().scaler, run.parts.buffer.columns.vector[:100]
-    assert scaler(np.float32([4.8, 0, -0.41887903, 0] * 2))[::2] == pytest.approx([1, -1] * 2)
-    assert scaler(vectors)[:, 1::2].std(axis=0) == pytest.approx([1] * 4, 1e-4)
-    other = f"{settings[0]} normalize.obs=true env.frame_stack=2 init_from={run.run_dir}"
-    assert "needs normalize.obs=bounds" in cli(*other.split())[2]

@@ -194,5 +194,5 @@ def test_envs_that_others_wrote(env, ends_on_success):
         batch, goals = sample(), buffer.goals
     reached = batch.next_obs["vector"]
     is_there = (goals.achieved(reached) == goals.desired(reached)).all(axis=1)
-    assert is_there.any() and np.median(batch.reward[is_there]) == batch.reward.max()
+    assert is_there.any() and np.median(batch.reward[is_there]) > batch.reward.max() - 1e-6
     assert not ends_on_success or (batch.discount[is_there] == 0).all()

@@ -1,0 +1,61 @@
+"""Counts the gradient steps that DQN needs on a chain with one rare reward, for each sampler.
+
+The chain is the Blind Cliffwalk of Schaul et al. (2016). All actions are random, so both samplers
+learn from the same transitions. A run has learned once its greedy action is right in every state.
+"""
+
+import statistics
+import tempfile
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+import rlrun
+
+LENGTH, SEEDS, RANDOM_STEPS, MOST_UPDATES = 10, range(10), 20_000, 100_000
+RIGHT = np.random.default_rng(0).integers(2, size=LENGTH)  # the action that leads on
+
+
+class Cliffwalk(gym.Env[int, int]):
+    """A wrong action ends the episode. Only the last right one is rewarded."""
+
+    observation_space = gym.spaces.Discrete(LENGTH)
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.place = 0
+        return 0, {}
+
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        goes_on = action == RIGHT[self.place]
+        self.place += int(goes_on)
+        has_arrived = self.place == LENGTH
+        return self.place % LENGTH, float(has_arrived), has_arrived or not goes_on, False, {}
+
+
+def updates_to_learn(replay: str, seed: int, root: str) -> int:
+    config = rlrun.Config("dqn").training(
+        replay=replay, gamma=0.9, learning_starts=RANDOM_STEPS, train_freq=1
+    )
+    config = config.set(seed=seed, root=root, logger="none", log_every=50)
+    callbacks = {"eval": None, "epsilon": {"schedule": "constant"}}
+    with config.set(total_steps=10**6, callbacks=callbacks).build(Cliffwalk) as trainer:
+        trainer.learn(RANDOM_STEPS)
+        while trainer.step - RANDOM_STEPS < MOST_UPDATES:
+            trainer.learn(100)
+            if (trainer.policy.act_batch(np.arange(LENGTH)) == RIGHT).all():
+                break
+        return trainer.step - RANDOM_STEPS
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as root:
+        for replay in ("uniform", "prioritized"):
+            counts = sorted(updates_to_learn(replay, seed, root) for seed in SEEDS)
+            print(f"{replay}: median {statistics.median(counts):,.0f} of {counts}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
