@@ -1,6 +1,7 @@
 """Reproduces the table of docs/learning.md. Run it again to go on after an interruption.
 
-    scripts/setup box2d mujoco popgym joblib && .venv/bin/python scripts/learning.py [ALGO/ENV ...]
+    scripts/setup box2d mujoco minatar popgym examples bench joblib
+    .venv/bin/python scripts/learning.py [ALGO/ENV ...]
 
 Each row is a sweep of the preset as shipped. Each run's best checkpoint then plays 100 new
 episodes of Gymnasium's own env.
@@ -33,7 +34,16 @@ class Row(NamedTuple):
     goal: float  # for the interquartile mean
     floor: float = -np.inf  # for every seed
     seeds: int = 10  # 3 will do where a run takes over two minutes
+    settings: tuple[str, ...] = ()  # in place of `env`, where an id would not pick the preset
+    metric: str = "mean_reward"
 
+
+_PARKING = "env=highway_env:parking-v0", "preset=sac/parking"
+_BITS = (
+    "env=stable_baselines3.common.envs:BitFlippingEnv",
+    "env.kwargs.n_bits=15",
+    "preset=dqn/bit_flipping",
+)
 
 ROWS = [
     Row("dqn", "CartPole-v1", "500 (50k)", 495, floor=475),
@@ -60,12 +70,24 @@ ROWS = [
     Row("recurrent_ppo", "CartPoleNoVel-v1", "500 (100k)", 490),
     Row("recurrent_ppo", "PendulumNoVel-v1", "-218 (100k)", -218),
     Row("recurrent_ppo", "popgym-RepeatPreviousEasy-v0", "optimum 1", 0.9),
+    Row("qr_dqn", "Acrobot-v1", "-73 (100k)", -78),
+    Row("qr_dqn", "MountainCar-v0", "-111 (120k)", -111),
+    Row("pqn", "CartPole-v1", "495 (500k)", 495),
+    Row("pqn", "Acrobot-v1", "-96 (500k)", -90),
+    Row("pqn", "MinAtar/Breakout-v1", "DQN: about 10 (5M)", 10, seeds=3),
+    Row("tqc", "Pendulum-v1", "-151 (20k)", -160),
+    Row("crossq", "Pendulum-v1", "none", -160),
+    Row("ddpg", "Pendulum-v1", "none", -160),
+    Row("sac", "CartPole-v1", "none", 475),
+    Row("sac", "parking-v0", "-6.8 (100k)", -8, seeds=3, settings=_PARKING),
+    Row("dqn", "BitFlippingEnv", "none", 0.9, settings=_BITS, metric="success_rate"),
 ]
 
 
 def train(row: Row, root: Path, settings: list[str], workers: int) -> list[Path]:
     path = root / ".sweeps/sweep_1"
-    command = ["-m", f"algo={row.algo}", f"env={row.env}", f"seed=range({row.seeds})"]
+    task = row.settings or [f"env={row.env}"]
+    command = ["-m", f"algo={row.algo}", *task, f"seed=range({row.seeds})"]
     command = ["resume", path] if SweepDirectory.at(path) else [*command, f"root={root}", *settings]
     launcher = ["hydra/launcher=joblib", f"hydra.launcher.n_jobs={workers}"] if workers > 1 else []
     done = subprocess.run([*RLRUN, *command, *launcher], capture_output=True, text=True)
@@ -74,14 +96,14 @@ def train(row: Row, root: Path, settings: list[str], workers: int) -> list[Path]
     return [root / str(job.run) for job in SweepDirectory(path).jobs()]
 
 
-def score(run: Path) -> float:
+def score(run: Path, metric: str) -> float:
     if not (kept := run / "fresh_episodes.json").exists():
         draft = kept.with_suffix(".tmp")
         draft.write_bytes(
             subprocess.check_output([*RLRUN, "eval", run, "--episodes=100", "--json"])
         )
         draft.replace(kept)
-    return json.loads(kept.read_text())["mean_reward"]
+    return json.loads(kept.read_text())[metric]
 
 
 def cells(row: Row, runs: list[Path], scores: list[float]) -> list[str]:
@@ -123,7 +145,7 @@ def main() -> None:
         root = options.root / options.backend / f"{row.algo}_{row.env}"
         runs = train(row, root, [f"backend={options.backend}"], options.workers)
         with ThreadPoolExecutor(options.workers) as pool:
-            scores = list(pool.map(score, runs))
+            scores = list(pool.map(score, runs, [row.metric] * len(runs)))
         print(f"| {' | '.join(cells(row, runs, scores))} |", flush=True)
 
 

@@ -57,8 +57,43 @@ class EndingLine(Line):
 class Fickle(Line):
     def compute_reward(self, achieved_goal, desired_goal, info):
         self.calls = getattr(self, "calls", 0) + 1
-        extra = np.ravel(info)[0].get("late", 0) if self.calls > 70 else 0
+        extra = np.ravel(info)[0].get("late", 0) if self.calls > 200 else 0
         return super().compute_reward(achieved_goal, desired_goal, info) + extra
+
+
+class Shaped(Line):
+    before = 0
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        before, self.before = self.before, np.abs(achieved_goal - desired_goal).sum()
+        return before - self.before
+
+
+class OwnGoal(Line):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return super().compute_reward(achieved_goal, self.goal, info)
+
+
+class Untidy(EndingLine):
+    """Moves its goal when it is reached, works in place, and indexes by an entry of `info`."""
+
+    tolerance = 0.5
+
+    def reset(self, **arguments):
+        self.goal = 2
+        return super().reset(**arguments)
+
+    def step(self, action):
+        self.t += 1
+        info = {"level": 1, "is_easy": True}
+        reward = self.compute_reward(np.array([self.t], float), np.array([self.goal]), info)
+        self.goal += 20 * (self.t == self.goal)
+        return self._observe(), reward, False, self.t == self.length, info
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        achieved_goal -= desired_goal
+        tolerance = [9, self.tolerance][info.copy()["level"]] if info["is_easy"] is True else 0
+        return (abs(achieved_goal[0]) < tolerance) - 1.0
 
 
 class Bits(gym.Env):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -97,6 +97,13 @@ class Algorithm(ABC, Generic[LearnerT]):
     def config_notices(self) -> list[str]:
         """Sentences about settings that are allowed, but are most likely mistakes."""
         return []
+
+    def unused_keys(self, keys: Sequence[str], needed: str) -> list[str]:
+        """A notice for each of the `keys` that is not at its default, though only the setting
+        `needed` would give it an effect."""
+        defaults = {field.name: field.default for field in fields(self)}
+        changed = [key for key in keys if getattr(self, key) != defaults[key]]
+        return [f"algo.{key} has no effect without {needed}" for key in changed]
 
     def schedule_warning(self, horizon: int, total_steps: int) -> str | None:
         """Returns a warning if the learning rate reaches 0 before the run ends."""

@@ -22,6 +22,10 @@ from rlrun.nn.learner import GraphLearner
 from rlrun.nn.networks import Observation
 
 _LONG_RETURN = 20  # a longer one is most likely a setting left over from PPO
+_KEYS_OF_REPLAY = {
+    "prioritized": ("priority_alpha", "priority_beta"),
+    "hindsight": ("goal_selection_strategy", "n_sampled_goal"),
+}
 
 
 @dataclass(kw_only=True)
@@ -104,12 +108,16 @@ class ReplayAlgorithm(DeepAlgorithm):
         return "algo.learning_starts"
 
     def config_notices(self) -> list[str]:
-        if self.n_steps <= _LONG_RETURN:
-            return []
-        return [
-            f"For {self.name}, algo.n_steps={self.n_steps} is how many rewards a target sums, "
-            "and not a rollout's length. 1 to 5 is usual"
-        ]
+        notices = []
+        for replay, keys in _KEYS_OF_REPLAY.items():
+            if replay != self.replay:
+                notices += self.unused_keys(keys, f"algo.replay={replay}")
+        if self.n_steps > _LONG_RETURN:
+            notices.append(
+                f"For {self.name}, algo.n_steps={self.n_steps} is how many rewards a target sums, "
+                "and not a rollout's length. 1 to 5 is usual"
+            )
+        return notices
 
     def attach(self, learner: GraphLearner[Any], buffer: Buffer, seed: int, horizon: int) -> None:
         super().attach(learner, buffer, seed, horizon)

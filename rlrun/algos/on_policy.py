@@ -72,6 +72,14 @@ class OnPolicyAlgorithm(DeepAlgorithm):
     def cadence(self, n_envs: int) -> Cadence:
         return Cadence(self.n_steps * n_envs, self.n_steps * n_envs, "algo.n_steps")
 
+    def config_notices(self) -> list[str]:
+        if not self.recurrent:
+            return self.unused_keys(["recurrent_size", "sequence_length"], "algo.recurrent=lstm")
+        key = min(("n_steps", "batch_size"), key=lambda key: getattr(self, key, self.n_steps))
+        if (self.sequence_length or 0) > (most := getattr(self, key)):
+            return [f"algo.{key} holds sequences to {most} steps, short of algo.sequence_length"]
+        return []
+
     def weight_count(self, spaces: Spaces, features: int | None = None) -> int:
         if not (cell := self._cell):
             return super().weight_count(spaces, features)

@@ -3,6 +3,7 @@
 On Discrete actions it takes exact expectations in place of samples (Christodoulou, 2019).
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,9 @@ class SAC(SoftAlgorithm):
 
     def refusal(self, spaces: Spaces) -> str | None:
         if spaces.actions.kind == "Discrete":
+            most = math.log(spaces.actions.counts[0])
+            if self.target_entropy != "auto" and not 0 < self.target_entropy < most:
+                return f"algo.target_entropy must lie between 0 and {most:.3g} for these choices"
             return "algo.noise_correlation needs Box actions" if self.noise_correlation else None
         refusal = unless_bounded_box(spaces)
         return refusal and refusal.replace("needs Box", "needs Box or Discrete")

@@ -18,7 +18,7 @@ from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer import Buffer, Column
-from rlrun.experience.goals import INFO_COLUMN
+from rlrun.experience.goals import INFO_COLUMN, OUTCOME_COLUMN
 from rlrun.isolation.targets import build, locate
 from rlrun.policy import Learner
 
@@ -97,7 +97,8 @@ def make_plan(
     goals, columns = None, algorithm.extra_columns(spaces)
     if algorithm.relabels_goals:
         goals = inspect_goals(source.env, derive_seed(config.seed, "inspection"))
-        columns = columns | {INFO_COLUMN: Column((len(goals.methods.info_keys),), "float64")}
+        widths = {INFO_COLUMN: len(goals.methods.info_keys), OUTCOME_COLUMN: 2}
+        columns = columns | {name: Column((width,), "float64") for name, width in widths.items()}
 
     cadence = algorithm.cadence(config.n_envs)
     length = -(-cadence.memory // config.n_envs)

@@ -1,6 +1,7 @@
 """Plays a goal env for a few steps, to find out how its goals can be relabelled."""
 
 import copy
+import itertools
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -18,10 +19,12 @@ from rlrun.envs.goals import (
     GoalMethods,
     Info,
     call_with_goals,
+    judge,
     numbers_in,
     owner_of,
 )
 from rlrun.envs.inspection import EnvInfo
+from rlrun.envs.make import wrappers_of
 from rlrun.envs.observations import Entry
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError, RunError, located
@@ -70,36 +73,74 @@ def _check_spaces(info: EnvInfo) -> None:
 def _inspect(env: CheckedEnv, seed: int) -> GoalEnvInfo:
     if (owner := owner_of(env.env, REWARD)) is None:
         raise ConfigError(f"it has no method {REWARD}({ACHIEVED}, {DESIRED}, info)")
-    whole, inner, outer = env.env, _recording(owner), _recording(env.env)
+    steps = _play(env, owner, seed)
+    space: Any = env.env.observation_space
+    dtypes = {key: space[key].dtype for key in (ACHIEVED, DESIRED)}
+    achieved, desired = (np.array([each[0][key] for each in steps], dtypes[key]) for key in dtypes)
+    # With these, the results differ between rows, even if the reward is sparse.
+    (goals := copy.deepcopy(space[DESIRED])).seed(seed)
+    desired[::3], desired[1::3] = achieved[::3], [goals.sample() for _ in desired[1::3]]
+
+    infos = [each[4] for each in steps]
+    with env.sandbox:
+        methods = _find_methods(env.env, achieved, desired, infos)
+    has_flag = any(info.get(SUCCESS) is not None for info in infos)
+    return GoalEnvInfo(methods, dtypes, has_flag or TERMINATED in methods.takes_batches)
+
+
+def _play(env: CheckedEnv, owner: Any, seed: int) -> list[tuple[Any, ...]]:
+    """What some random steps return. `owner` is the layer that has `compute_reward`."""
+    inner, outer = _recording(owner), _recording(env.env)
     env.reset(seed)
     rng = stream(seed, "trial")
     for _ in range(_STEPS):
         if env.step(env.random_action(rng))[2]:
             env.reset()
-    if not all(map(_is_same_step, inner, outer)) or len(inner) != len(outer):
+    outside = itertools.takewhile(lambda layer: layer is not owner, wrappers_of(env.env))
+    is_wrapped = any(isinstance(layer, gym.RewardWrapper) for layer in outside)
+    if is_wrapped or len(inner) != len(outer) or not all(map(_is_same_step, inner, outer)):
         raise ConfigError(
             f"a wrapper changes the rewards or the goals, which {REWARD} would not know of. Give "
             f"that wrapper its own {REWARD}, or use the normalize keys in its place"
         )
+    return outer
 
-    space: Any = whole.observation_space
-    dtypes = {key: space[key].dtype for key in (ACHIEVED, DESIRED)}
-    achieved = np.array([step[0][ACHIEVED] for step in outer], dtypes[ACHIEVED])
-    desired = np.array([step[0][DESIRED] for step in outer], dtypes[DESIRED])
-    desired[::2] = achieved[::2]  # so that the results differ between rows, even if sparse
+
+def _find_methods(
+    env: gym.Env[Any, Any], achieved: np.ndarray, desired: np.ndarray, given: list[dict[str, Any]]
+) -> GoalMethods:
+    """Refuses methods that would not give the truth about another goal."""
     asked: set[str] = set()
-    infos = [Info(step[4], asked) for step in outer]
-    takes_batches: dict[str, bool] = {}
-    with env.sandbox:
-        for name in (REWARD, TERMINATED):
-            if layer := owner_of(whole, name):
-                answer = _takes_batches(name, getattr(layer, name), achieved, desired, infos)
-                takes_batches |= {} if answer is None else {name: answer}
-    methods = GoalMethods(takes_batches, sorted(asked))
-    for step in outer:
-        numbers_in(step[4], methods.info_keys)
-    has_flag = any(step[4].get(SUCCESS) is not None for step in outer)
-    return GoalEnvInfo(methods, dtypes, has_flag or TERMINATED in takes_batches)
+    infos = [Info(each, asked) for each in given]
+    takes_batches, expected = {}, []
+    for name in (REWARD, TERMINATED):
+        layer = owner_of(env, name)
+        if layer and (found := _try_method(name, getattr(layer, name), achieved, desired, infos)):
+            takes_batches[name] = found[0]
+            expected.append(found[1][::-1])
+    kinds = {key: _kind_of([each[key] for each in given if key in each]) for key in sorted(asked)}
+    methods = GoalMethods(takes_batches, kinds)
+
+    numbers = np.array([numbers_in(each, methods.info_keys) for each in given])
+    try:
+        backwards = judge(env, methods, achieved[::-1], desired[::-1], numbers[::-1])
+    except (KeyError, TypeError):
+        backwards = []
+    if not (backwards and np.allclose(backwards, expected)):
+        raise ConfigError(
+            f"{REWARD} or {TERMINATED} gives other results when it is asked again. Each must "
+            "depend only on its goals and on numbers read as info[key], and must change nothing"
+        )
+    if np.array_equal(judge(env, methods, achieved, achieved, numbers)[0], expected[0][::-1]):
+        raise ConfigError(
+            f"{REWARD} gives the same for any {DESIRED}. It must use the goals that it is given, "
+            "and not the env's own or a distance from info"
+        )
+    return methods
+
+
+def _kind_of(values: list[Any]) -> str:
+    return {"b": "bool", "i": "int", "u": "int"}.get(np.asarray(values[:1]).dtype.kind, "float")
 
 
 def _recording(layer: gym.Env[Any, Any]) -> list[tuple[Any, ...]]:
@@ -123,10 +164,11 @@ def _is_same_step(inner: tuple[Any, ...], outer: tuple[Any, ...]) -> bool:
         return False
 
 
-def _takes_batches(
+def _try_method(
     name: str, method: Any, achieved: np.ndarray, desired: np.ndarray, infos: list[Info]
-) -> bool | None:
-    """Whether a batch gives what its rows give alone. None if the method is only a placeholder."""
+) -> tuple[bool, np.ndarray] | None:
+    """Whether a batch gives what its rows give alone, and what that is. None if the method is
+    only a placeholder."""
     answers, failures = {}, []
     for as_batch in (False, True):
         try:
@@ -137,4 +179,5 @@ def _takes_batches(
         return None
     if not answers:
         raise ConfigError(f"its {name} fails with {located(failures[0])}")
-    return True in answers and np.allclose(answers[True], answers.get(False, answers[True]))
+    expected = next(iter(answers.values()))
+    return True in answers and np.allclose(answers[True], expected), expected

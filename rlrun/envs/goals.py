@@ -15,12 +15,14 @@ from rlrun.errors import RunError
 ACHIEVED, DESIRED, SUCCESS = "achieved_goal", "desired_goal", "is_success"
 REWARD, TERMINATED = "compute_reward", "compute_terminated"
 
+_TYPES: dict[str, type] = {"bool": bool, "int": int, "float": float}
+
 
 class GoalMethods(NamedTuple):
     """How an env's methods are called."""
 
     takes_batches: dict[str, bool]  # for each of the two methods that it has
-    read_keys: list[str]  # of `info`
+    read_keys: dict[str, str]  # of `info`, each with the name of its value's type
 
     @property
     def info_keys(self) -> list[str]:
@@ -42,6 +44,9 @@ class Info(dict[str, Any]):
     def __contains__(self, key: Any) -> bool:
         self._asked.add(key)
         return super().__contains__(key)
+
+    def copy(self) -> "Info":
+        return Info(self, self._asked)
 
     def get(self, key: str, default: Any = None) -> Any:
         self._asked.add(key)
@@ -68,6 +73,7 @@ def call_with_goals(
     method: Any, achieved: np.ndarray, desired: np.ndarray, infos: list[Info], as_batch: bool
 ) -> np.ndarray:
     """One number for each row. A batch has its infos in an array, as Stable-Baselines3 gives it."""
+    achieved, desired = achieved.copy(), desired.copy()  # the method may work in place
     if as_batch:
         batch_of_infos = np.empty(len(infos), object)
         batch_of_infos[:] = infos
@@ -88,8 +94,7 @@ def judge(
     """The result of each of the env's methods. `numbers` has each row's values of the info keys."""
     asked: set[str] = set()
     if keys := methods.read_keys:
-        rows = (zip(keys, row, strict=False) for row in numbers.tolist())
-        infos = [Info({k: v for k, v in row if not math.isnan(v)}, asked) for row in rows]
+        infos = [Info(_entries(keys, row), asked) for row in numbers.tolist()]
     else:
         infos = [Info({}, asked)] * len(numbers)
     results = []
@@ -106,3 +111,12 @@ def judge(
         if not np.isfinite(results[-1]).all():
             raise RunError(f"{name} has given NaN or inf")
     return results
+
+
+def _entries(kinds: dict[str, str], numbers: list[float]) -> dict[str, Any]:
+    """The inverse of `numbers_in`, so that a flag is a bool again, and an index an int."""
+    entries = {}
+    for (key, kind), number in zip(kinds.items(), numbers, strict=False):
+        if not math.isnan(number):
+            entries[key] = _TYPES[kind](number) if number.is_integer() else number
+    return entries

@@ -16,7 +16,7 @@ from rlrun.envs.normalization import ObservationScaler, RewardScaler
 from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
 from rlrun.experience.frames import FrameStore
-from rlrun.experience.goals import INFO_COLUMN, Goals
+from rlrun.experience.goals import INFO_COLUMN, OUTCOME_COLUMN, Goals
 from rlrun.experience.memory import Memory
 from rlrun.experience.packing import Packing
 
@@ -160,8 +160,13 @@ class Buffer:
             for name, store in self._images.items():
                 store.add(self.time, view.obs[name], step.successor.obs[name], step.ended)
         self.advance(1)
-        if step.goal_info is not None:
-            self.extra[INFO_COLUMN][self.latest(1)[0]] = step.goal_info
+        if self.goals and step.goal_info is not None:
+            rows, vectors = self.latest(1)[0], (view.obs["vector"], step.successor.obs["vector"])
+            outcomes = self.goals.real_outcomes(*vectors, step.reward, step.goal_info)
+            self.extra[INFO_COLUMN][rows], self.extra[OUTCOME_COLUMN][rows] = (
+                step.goal_info,
+                outcomes,
+            )
 
     def advance(self, vector_steps: int) -> None:
         """Counts vector steps whose usual columns have been written."""

@@ -7,8 +7,12 @@ import numpy as np
 from rlrun.envs.goal_inspection import GoalEnvInfo, goal_entries
 from rlrun.envs.goals import ACHIEVED, DESIRED
 from rlrun.envs.spaces import Spaces
+from rlrun.errors import warn_once
 
-INFO_COLUMN = "goal_info"  # the extra column with each step's values of the info keys
+# The extra columns: each step's values of the info keys, and what its real goal made of it.
+INFO_COLUMN, OUTCOME_COLUMN = "goal_info", "goal_outcome"
+
+_ROUNDING = 1e-3
 
 
 class Goals:
@@ -45,6 +49,29 @@ class Goals:
     ) -> list[np.ndarray]:
         """The rewards, and then the terminations if the env can compute them."""
         return self.judge(self._decoded(ACHIEVED, achieved), self._decoded(DESIRED, desired), info)
+
+    def real_outcomes(
+        self, seen: np.ndarray, reached: np.ndarray, reward: np.ndarray, info: np.ndarray
+    ) -> np.ndarray:
+        """Each new step's reward and termination as the env's methods give them, with shape (N, 2).
+
+        They are found at once, since a curriculum may change those methods. Where the goal moved
+        during the step, the one that explains its reward counts.
+        """
+        achieved, found = self.achieved(reached), np.zeros((2, len(reward)))
+        before, after = self.desired(seen), self.desired(reached)
+        outcomes = self.outcomes(achieved, before, info)
+        found[: len(outcomes)] = outcomes
+        if (before != after).any():
+            later = np.array(self.outcomes(achieved, after, info))
+            is_nearer = abs(later[0] - reward) < abs(found[0] - reward)
+            found[: len(later), is_nearer] = later[:, is_nearer]
+        if ((reward - found[0] > _ROUNDING) & (info[:, -1] > 0)).any():
+            warn_once(
+                "A success earned more than compute_reward says, and hindsight replay cannot give "
+                "that bonus for other goals. Move it into compute_reward."
+            )
+        return found.T
 
     def _decoded(self, key: str, goals: np.ndarray) -> np.ndarray:
         """As the env gave them."""

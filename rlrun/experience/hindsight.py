@@ -7,7 +7,7 @@ import numpy as np
 
 from rlrun.core.state import State
 from rlrun.experience.buffer import Buffer
-from rlrun.experience.goals import INFO_COLUMN
+from rlrun.experience.goals import INFO_COLUMN, OUTCOME_COLUMN
 from rlrun.experience.samplers import Batch, Sampler
 
 Strategy = Literal["future", "final", "episode"]
@@ -47,7 +47,7 @@ class HindsightSampler(Sampler):
             mask=buffer.masks(rows),
             weight=None,
             rows=rows,
-            extra={n: column[rows] for n, column in buffer.extra.items() if n != INFO_COLUMN},
+            extra={n: column[rows] for n, column in buffer.extra.items()},
         )
 
     def state_dict(self) -> State:
@@ -69,20 +69,15 @@ class HindsightSampler(Sampler):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The reward and the termination under the new goals.
 
-        The env also judges the real goals. Whatever that leaves unexplained, such as the penalty
-        and the termination of a crash, has nothing to do with the goal, and stays.
+        Whatever the real goal left unexplained, such as the penalty and the termination of a
+        crash, has nothing to do with the goal, and stays.
         """
         columns, info = self.buffer.columns, self.buffer.extra[INFO_COLUMN][rows]
-        achieved = self._goals.achieved(reached)
-        rewards, *ends = self._goals.outcomes(
-            np.concatenate([achieved, achieved]),
-            np.concatenate([self._goals.desired(reached), goals]),
-            np.concatenate([info, info]),
-        )
-        old, new = rewards.reshape(2, -1)
+        old, ended = self.buffer.extra[OUTCOME_COLUMN][rows].T
+        new, *ends = self._goals.outcomes(self._goals.achieved(reached), goals, info)
         terminated = columns.terminated[rows]
         if ends:
-            ended_by_goal, ends_by_goal = ends[0].reshape(2, -1) != 0
+            ended_by_goal, ends_by_goal = ended != 0, ends[0] != 0
         else:
             succeeded = info[:, -1] > 0
             self._success.observe(old, succeeded, terminated)

@@ -93,6 +93,40 @@ def test_a_crash_keeps_its_penalty_and_its_termination(crashes, where):
     assert ((batch.discount == 0) == (crashed | is_there)).all() and (crashed & is_there).any()
 
 
+def test_a_goal_that_moves_a_rule_that_changes_and_an_untidy_method():
+    moving = "callbacks.curriculum={attribute:tolerance,start:2.5,final:0.5,steps:300,every:50}"
+    with sampler_after(goal_env("Untidy"), moving) as (sample, _):
+        batch = sample()
+    reached = batch.next_obs["vector"][:3200]
+    is_there = reached[:, ACHIEVED] == reached[:, DESIRED]
+    assert (batch.reward[:3200] == is_there - 1).all()
+    assert ((batch.discount[:3200] == 0) == is_there).all()
+
+
+def test_a_bonus_that_compute_reward_lacks_is_pointed_out(warned):
+    class Bonus(Line):
+        def step(self, action):
+            obs, reward, *flags, info = super().step(action)
+            return obs, reward + 10 * info["is_success"], *flags, info
+
+    with rlrun.Config("dqn").training(replay="hindsight").build(lambda: Bonus(goal=2)) as trainer:
+        trainer.learn(5)
+    assert any("earned more than compute_reward says" in each for each in warned)
+
+
+@pytest.mark.parametrize(
+    ("settings", "notice"),
+    [
+        ("algo.n_sampled_goal=2", "no effect without algo.replay=hindsight"),
+        ("algo.priority_alpha=1", "no effect without algo.replay=prioritized"),
+        ("algo=ppo algo.recurrent_size=8", "no effect without algo.recurrent"),
+        ("algo=recurrent_ppo algo.batch_size=4", "algo.batch_size holds sequences to 4 steps"),
+    ],
+)
+def test_a_key_that_has_no_effect_is_pointed_out(cli, settings, notice):
+    assert notice in cli("check", *settings.split())[1]
+
+
 def test_goals_are_normalised_after_relabelling_and_in_every_frame():
     settings = goal_env("Line", goal=9), "normalize={obs:true,reward:true} env.frame_stack=2"
     with sampler_after(*settings) as (sample, buffer):
@@ -136,10 +170,12 @@ def test_it_solves_what_uniform_replay_does_not():
     [
         ("env=CartPole-v1", "achieved_goal and desired_goal are each one array"),
         (f"{goal_env('Line')} algo.n_steps=3", "needs algo.n_steps=1"),
+        (goal_env("Shaped"), "other results when it is asked again"),
+        (goal_env("OwnGoal"), "gives the same for any desired_goal"),
         ("env=CartPole-v1 env.vector=true", "it is a vector env"),
         (
             goal_env("Line") + " env.wrappers=[{_target_:gymnasium.wrappers.ClipReward,"
-            "min_reward:-0.5}]",
+            "min_reward:-50}]",
             "a wrapper changes the rewards",
         ),
     ],
