@@ -4,6 +4,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from rlrun.algos.dqn import DQN
+
 
 class Line(gym.Env):
     """Moves one place at each step, towards a goal that it never reaches unless `goal` is near.
@@ -126,6 +128,10 @@ class Bits(gym.Env):
             return number if self.as_number else np.int8(number >> np.arange(self.n) & 1)
 
         return {"achieved_goal": shown(self.bits), "desired_goal": shown(self.goal)}
+
+
+class OwnDQN(DQN):
+    """A class of the user's, whose attributes a resume checks."""
 
 
 def goal_env(name, **kwargs):

@@ -36,7 +36,8 @@ _IRRELEVANT = (
     *("gymnasium.envs.registration.", "gymnasium.envs.mujoco.mujoco_rendering."),
     *("rlrun.api.", "rlrun.training.", "rlrun.experience.buffer.Buffer"),
     *("rlrun.backends.fast.learner.", "rlrun.backends.fast.sampler."),
-    "rlrun.nn.learner.ProgramCache",
+    *("rlrun.experience.hindsight.", "rlrun.experience.priorities."),
+    *("rlrun.backends.fast.priorities.", "rlrun.nn.learner.ProgramCache"),
     *("rlrun.envs.actions.Actions", "rlrun.envs.observations.Observations"),
     "rlrun.envs.structured.StructuredActions",
 )

@@ -34,12 +34,15 @@ COMMON = (
 DEEP = "n_envs=3 normalize={obs:true,reward:true} algo.lr_schedule=linear"
 DECAY = "callbacks.epsilon.decay_steps=120 algo.n_steps=3"
 HINDSIGHT = "algo.replay=hindsight algo.buffer_size=40 algo.goal_selection_strategy=episode"
+OWN_DQN = "algo._target_=tests.goal_envs:OwnDQN"
 CRASHING = goal_env("Line", box=True, crashes="info")
 MATRIX = {case: f"{quick(case)} {DEEP} {DECAY if 'dqn' in case else ''}" for case in QUICK} | {
     "dqn-fast-python-env": f"{quick('dqn-fast', 'Masked')} {DEEP} {DECAY}",
     "maskable_ppo": f"{quick('ppo-torch')} algo=maskable_ppo env=Taxi-v4 n_envs=2 env.workers=2",
     "hindsight": f"{quick('dqn-fast')} {goal_env('Bits', n=3)} {HINDSIGHT} n_envs=2",
     "hindsight-info": f"{quick('td3-torch')} {CRASHING} {HINDSIGHT} {DEEP}",
+    "hindsight-own-class": f"{quick('dqn-fast')} {goal_env('Bits')} {HINDSIGHT} {OWN_DQN}",
+    "prioritized-own-class": f"{quick('dqn-fast')} algo.replay=prioritized {OWN_DQN}",
     "prioritized": f"{quick('sac-torch')} algo.replay=prioritized normalize.obs=true",
     "linucb": "algo=linucb env=bandit-items algo.batch_size=7 n_envs=2",
     "lints": "algo=lints env=bandit-wheel backend=torch",
