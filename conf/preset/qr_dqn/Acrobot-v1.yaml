@@ -7,6 +7,7 @@ algo:
   batch_size: 128
   gradient_steps: 2
   target_update_interval: 250
+  layer_norm: true
   double: true
   n_quantiles: 16
 callbacks:
