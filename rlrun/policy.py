@@ -214,6 +214,14 @@ class Player:
         view = View.single(stack_frames(list(self._frames)), legal)
         return self._policy._act_on(view, deterministic, self._memory)
 
+    def state_dict(self) -> State:
+        """What it remembers of the episode."""
+        return {"frames": list(self._frames), "memory": self._memory}
+
+    def load_state_dict(self, state: State) -> None:
+        self._frames = deque(state["frames"], self._frames.maxlen)
+        self._memory = None if state["memory"] is None else np.array(state["memory"])
+
 
 def _fitted(given: Mapping[str, Any], own: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Copies of the `given` arrays in the types of `own`, if they have its names and shapes."""

@@ -35,6 +35,8 @@ def commands(page):
 def test_the_commands_on_a_page_succeed(cli, page):
     if page.name == "own-data.md":
         pytest.importorskip("gym_anytrading")
+    if page.name == "games.md":
+        pytest.importorskip("mpe2")
     for language, code in blocks(page):
         if language == "csv":
             Path("data.csv").write_text(code)

@@ -19,7 +19,7 @@ from rlrun.config.resolve import update_saved
 from rlrun.config.validate import validate_env
 from rlrun.core.arguments import Count, CountOrZero, convert
 from rlrun.envs.inspection import EnvInfo
-from rlrun.envs.recipe import Recipe, warn_of_mixing
+from rlrun.envs.recipe import SELF, Recipe, warn_of_mixing
 from rlrun.errors import ConfigError, missing_extra
 from rlrun.evaluation.video import filming, has_display
 from rlrun.policy import Policy
@@ -152,6 +152,10 @@ def _env_for(saved: Saved, env: AnyEnv, keys: dict[str, Any]) -> EnvInfo:
     folders = [*map(Path, saved.config.python_path), Path.cwd()]
     recipe = validate_env(section, folders)
     info = other_env(saved, recipe)
+    if keys.get("opponent") == SELF:
+        raise ConfigError("To play a policy against itself, give its run as the opponent.")
+    if "opponent" in keys and (info.is_team or not info.n_agents):
+        raise ConfigError("Only a turn-based PettingZoo game has an opponent.")
     own = gym.registry.get(saved.config.env.id.rpartition(":")[2])
     is_an_object = env is not None and not isinstance(env, str)
     if is_an_object and info.step_limit is None and own and own.max_episode_steps:

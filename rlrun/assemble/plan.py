@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from rlrun.algos.base import Algorithm
 from rlrun.assemble.backend import Backend, choose_backend
 from rlrun.assemble.curricula import calls_envs, check_curricula
+from rlrun.assemble.games import check_game, game_notices
 from rlrun.assemble.sources import EnvSource, NativeSource, open_source, why_not_native
 from rlrun.callbacks import Callback, Evaluate
 from rlrun.config.algorithms import built_in_algorithms
@@ -47,6 +48,10 @@ class Plan:
     def native(self) -> bool:
         return isinstance(self.source, NativeSource)
 
+    @property
+    def n_rows(self) -> int:
+        return _n_rows(self.config, self.env)
+
     def notices(self) -> list[str]:
         """What the user is told before training."""
         backend, stepping = self.backend, ""
@@ -54,6 +59,7 @@ class Plan:
             obstacle = self.why_in_python
             stepping = f"; the env runs in Python: {obstacle}" if obstacle else "; compiled env"
         lines = [f"Backend: {backend.name} on {backend.device} ({backend.reason}{stepping})"]
+        lines += game_notices(self.env)
         lines += self.env.spaces.observations.notices()
         if self.env.spaces.mask:
             lines.append(f"Masking actions with {self.env.spaces.mask}")
@@ -88,6 +94,7 @@ def make_plan(
     source = open_source(config, "float64" if algorithm.is_bandit else "float32")
     spaces = source.env.spaces
     _check_fit(config, algorithm, source.env)
+    check_game(algorithm, source.env)
     kinds = [locate(spec["_target_"]) for spec in config.callbacks.values()]
     is_evaluated = any(issubclass(kind, Evaluate) for kind in kinds)
     eval_env = source.inspect_evaluation_env() if is_evaluated else None
@@ -100,9 +107,9 @@ def make_plan(
         widths = {INFO_COLUMN: len(goals.methods.info_keys), OUTCOME_COLUMN: 2}
         columns = columns | {name: Column((width,), "float64") for name, width in widths.items()}
 
-    cadence = algorithm.cadence(config.n_envs)
-    length = -(-cadence.memory // config.n_envs)
-    buffer = Buffer.bytes_needed(spaces, length, config.n_envs, columns)
+    cadence = algorithm.cadence(n_rows := _n_rows(config, source.env))
+    length = -(-cadence.memory // n_rows)
+    buffer = Buffer.bytes_needed(spaces, length, n_rows, columns)
     memory = algorithm.memory_needs(spaces)
     memory[cadence.memory_key] = memory.get(cadence.memory_key, 0) + buffer
     if here:
@@ -126,6 +133,11 @@ def make_plan(
         goals,
         columns,
     )
+
+
+def _n_rows(config: RunConfig, env: EnvInfo) -> int:
+    """How many actions are chosen at once: one for each env, or for each agent of a team."""
+    return config.n_envs * (env.n_agents if env.is_team else 1)
 
 
 def _check_fit(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -> None:

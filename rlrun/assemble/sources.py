@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 from typing import NamedTuple, Protocol, cast
 
 from rlrun.config.schema import RunConfig
 from rlrun.core.seeding import derive_seed
 from rlrun.envs.batch import Envs
+from rlrun.envs.games.team import TeamEnvs
 from rlrun.envs.inspection import EnvInfo, inspect_env, inspect_evaluation_env
 from rlrun.envs.interference import check_independent
 from rlrun.envs.local import LocalEnvs, env_seed
 from rlrun.envs.parcel import pack_ingredients
-from rlrun.envs.recipe import Recipe
+from rlrun.envs.recipe import EVERY_AGENT, Recipe
 from rlrun.envs.trial import try_batch
 from rlrun.envs.vector.envs import VectorEnvs
 from rlrun.envs.workers import WorkerEnvs
@@ -78,7 +80,7 @@ class LocalSource:
             check_independent(self.env, neighbour, self.config.n_envs, thorough)
 
     def make_collector(self, agent: Agent, is_stopping: Callable[[], bool]) -> Collector:
-        envs = self._make_envs()
+        envs = self._make_team() if self.env.is_team else self._make_envs(self.env)
         parts = envs, agent.exploration, agent.buffer, agent.sandbox, is_stopping
         if not agent.acts_by_tape:
             return PythonCollector(*parts)
@@ -90,9 +92,13 @@ class LocalSource:
     def make_runner(self, env: EnvInfo, policy: Policy, render_mode: str | None) -> EpisodeRunner:
         return python_runner(env.recipe, policy, self.config.seed, render_mode)
 
-    def _make_envs(self) -> Envs:
-        config = self.config
-        return LocalEnvs(config.env, self.env.spaces, config.seed, range(config.n_envs))
+    def _make_envs(self, env: EnvInfo) -> Envs:
+        return LocalEnvs(env.recipe, env.spaces, self.config.seed, range(self.config.n_envs))
+
+    def _make_team(self) -> Envs:
+        recipe = replace(self.config.env, opponent=EVERY_AGENT)
+        joint = inspect_env(recipe, _inspection_seed(self.config), "float32")
+        return TeamEnvs(self._make_envs(joint), self.env.spaces, self.env.n_agents)
 
     def _neighbour(self, eval_env: EnvInfo | None) -> Recipe | None:
         """An env that will share a process with the first training copy, if any will."""
@@ -113,8 +119,8 @@ class WorkerSource(LocalSource):
         pack_ingredients(recipe)
         super().check(eval_env, thorough)
 
-    def _make_envs(self) -> Envs:
-        return WorkerEnvs(self.config.env, self.env.spaces, self.config.seed, self.config.n_envs)
+    def _make_envs(self, env: EnvInfo) -> Envs:
+        return WorkerEnvs(env.recipe, env.spaces, self.config.seed, self.config.n_envs)
 
     def _neighbour(self, eval_env: EnvInfo | None) -> Recipe | None:
         is_alone = self.config.n_envs == self.config.env.workers
@@ -128,11 +134,11 @@ class VectorSource(LocalSource):
         if eval_env:
             check_independent(self.env, eval_env.recipe, self.config.n_envs, thorough)
         if thorough:
-            with closing(self._make_envs()) as envs:
+            with closing(self._make_envs(self.env)) as envs:
                 try_batch(envs, self.env.spaces.actions, self.config.seed)
 
-    def _make_envs(self) -> Envs:
-        return VectorEnvs(self.config.env, self.env.spaces, self.config.seed, self.config.n_envs)
+    def _make_envs(self, env: EnvInfo) -> Envs:
+        return VectorEnvs(env.recipe, env.spaces, self.config.seed, self.config.n_envs)
 
 
 class NativeSource(LocalSource):

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 from rlrun.assemble.backend import make_policy
 from rlrun.assemble.compiled_check import compare_forms
 from rlrun.assemble.components import guard_of_algorithm, make_callbacks, make_outlets
+from rlrun.assemble.games import is_self_play, seat_opponents
 from rlrun.assemble.objects import checksums_of_objects, noting_state
 from rlrun.assemble.plan import Plan, make_plan
 from rlrun.assemble.sources import Agent
@@ -26,6 +27,7 @@ from rlrun.experience.buffer import Buffer
 from rlrun.experience.collector import Collector
 from rlrun.experience.exploration import Exploration
 from rlrun.experience.goals import Goals
+from rlrun.experience.pool import Pool
 from rlrun.loggers.recorder import Recorder
 from rlrun.policy import Policy
 from rlrun.runs.lock import RunLock
@@ -119,6 +121,9 @@ def build_run(
             envs = cast(GoalEnvs, collector.envs)
             envs.judge_goals_by(plan.goals.methods)
             buffer.goals.judge = envs.judge
+        pool = Pool(policy, buffer, config.env, config.horizon) if is_self_play(plan.env) else None
+        if pool:
+            seat_opponents(pool, collector.envs)
         parts = Components(
             env=plan.env,
             horizon=config.horizon,
@@ -128,6 +133,7 @@ def build_run(
             exploration=exploration,
             collector=collector,
             evaluator=_make_evaluator(plan, agent, collector, callbacks),
+            pool=pool,
             recorder=recorder,
             callbacks=callbacks,
             callback_guards=guards,
@@ -147,9 +153,9 @@ def _find(callbacks: dict[str, Callback], kind: type[Kind]) -> Kind | None:
 def _make_buffer(plan: Plan, policy: Policy) -> Buffer:
     config, spaces = plan.config, plan.env.spaces
     gamma = getattr(plan.algorithm, "gamma", 0.0)
-    reward_scaler = RewardScaler(config.n_envs, gamma) if config.normalize.reward else None
+    reward_scaler = RewardScaler(plan.n_rows, gamma) if config.normalize.reward else None
     scalers = policy.scaler, reward_scaler
-    buffer = Buffer(spaces, plan.buffer_length, config.n_envs, *scalers, plan.extra_columns)
+    buffer = Buffer(spaces, plan.buffer_length, plan.n_rows, *scalers, plan.extra_columns)
     buffer.goals = Goals(spaces, plan.goals) if plan.goals else None
     return buffer
 
@@ -159,9 +165,9 @@ def _make_exploration(plan: Plan, policy: Policy, epsilon: Epsilon | None) -> Ex
     schedule = Schedule(0.0)
     if algorithm.epsilon_greedy:
         schedule = (epsilon or Epsilon()).over(config.horizon)
-    random_steps = algorithm.cadence(config.n_envs).random_steps
-    process = algorithm.noise_process((config.n_envs, plan.env.spaces.actions.size))
-    return Exploration(policy, config.n_envs, config.seed, schedule, random_steps, process)
+    random_steps = algorithm.cadence(plan.n_rows).random_steps
+    process = algorithm.noise_process((plan.n_rows, plan.env.spaces.actions.size))
+    return Exploration(policy, plan.n_rows, config.seed, schedule, random_steps, process)
 
 
 def _make_evaluator(
@@ -179,4 +185,5 @@ def _make_evaluator(
         training_epsilon=agent.exploration.epsilon,
         make_runner=functools.partial(plan.source.make_runner, plan.eval_env, agent.policy),
         shield=collector.envs.shielding_generators if collector.envs else nullcontext,
+        is_self_play=is_self_play(plan.env),
     )

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import re
 import sys
 
 import rlrun
@@ -15,6 +16,7 @@ def run(arguments: list[str]) -> int:
     add_checkpoint_options(parser)
     add_episode_options(parser, default="callbacks.eval.episodes")
     parser.add_argument("--render", action="store_true", help="show the episodes in a window")
+    parser.add_argument("--opponent", help="in a game: random, a run, or file.py:function")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     options = parser.parse_intermixed_args(arguments)
 
@@ -26,8 +28,11 @@ def run(arguments: list[str]) -> int:
             checkpoint=options.checkpoint,
             render=options.render,
             **env_arguments(options.overrides),
+            **({"opponent": options.opponent} if options.opponent else {}),
         )
     figures, count = result.summary(), len(result.rewards)
+    if result.games:
+        figures |= zip(("score", "score_low", "score_high"), result.match_score(), strict=True)
     if options.json:
         finite = {name: value if math.isfinite(value) else None for name, value in figures.items()}
         origin = {"episodes": count, "checkpoint": result.checkpoint, "step": result.step}
@@ -38,6 +43,13 @@ def run(arguments: list[str]) -> int:
     say(f"  length   {figures['mean_ep_length']:.5g} (std {figures['std_ep_length']:.3g})")
     if "success_rate" in figures:
         say(f"  success  {figures['success_rate']:.1%}")
+    if result.games:
+        say("  score    {:.1%} (95% interval {:.1%} to {:.1%})".format(*result.match_score()))
+    for tag in (
+        tag.removesuffix("win_rate") for tag in figures if re.fullmatch("(as/.*/)?win_rate", tag)
+    ):
+        rates = (f"{kind} {figures[f'{tag}{kind}_rate']:.1%}" for kind in ("win", "draw", "loss"))
+        say(f"  {tag.replace('/', ' ').strip() or 'in all'}: {', '.join(rates)}")
     for name, value in figures.items():
         if name.startswith("info/"):
             say(f"  {name.removeprefix('info/'):<7}  {value:.5g}")

@@ -19,7 +19,14 @@ _CHANGEABLE = {
 }
 _IDS = ("env.id", "env.eval_id")
 _SUPPLIED = (*_IDS, "env.kwargs.", "env.eval_kwargs.")
-_PATHS = (*_IDS, "env.kwargs.path", "algo._target_", "algo.network._target_")
+_PATHS = (
+    *_IDS,
+    "env.opponent",
+    "env.eval_opponent",
+    "env.kwargs.path",
+    "algo._target_",
+    "algo.network._target_",
+)
 
 
 def check_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,8 +13,9 @@ from rlrun.config.user_code import UserCode
 from rlrun.core.arguments import check_arguments, convert
 from rlrun.core.state import Unstorable, split
 from rlrun.core.values import from_text
+from rlrun.envs.games.opponents import names_a_function
 from rlrun.envs.lookup import find_env
-from rlrun.envs.recipe import Recipe
+from rlrun.envs.recipe import RANDOM, SELF, Recipe
 from rlrun.envs.table.env import Table
 from rlrun.errors import ConfigError, nearest
 from rlrun.isolation.targets import locate
@@ -74,6 +75,8 @@ def _check_env(env: Recipe, code: UserCode) -> Recipe:
         env,
         id=remembered(env.id),
         eval_id=env.eval_id and remembered(env.eval_id),
+        opponent=_check_opponent(env.opponent, code),
+        eval_opponent=env.eval_opponent and _check_opponent(env.eval_opponent, code),
         info_keys=env.reductions,
         wrappers=[
             code.check(wrapper, f"env.wrappers.{index}", supplied=1)
@@ -88,6 +91,20 @@ def _check_env(env: Recipe, code: UserCode) -> Recipe:
     if env.id.startswith("rlrun.") and callable(source):
         env = dataclasses.replace(env, kwargs=check_arguments(source, env.kwargs, "env.kwargs"))
     return env
+
+
+def _check_opponent(opponent: str, code: UserCode) -> str:
+    if opponent in (SELF, RANDOM):
+        return opponent
+    if names_a_function(opponent):
+        locate(opponent := code.remember(opponent))
+        return opponent
+    if not Path(opponent).expanduser().exists():
+        raise ConfigError(
+            f"Unknown opponent {opponent!r}. Give self, random, a run's directory, or a function "
+            "as file.py:name."
+        )
+    return str(Path(opponent).expanduser().absolute())
 
 
 def _check_top_level_keys(values: dict[str, Any]) -> None:
@@ -105,5 +122,7 @@ def _check_top_level_keys(values: dict[str, Any]) -> None:
 
 def _default_name(values: dict[str, Any], choices: Mapping[str, Any]) -> str:
     algo, env = (convert(values.get(key, {}), dict, key) for key in ("algo", "env"))
-    env_name = str(choices.get("env") or env.get("id")).rpartition(":")[2]
+    module, _, env_name = str(choices.get("env") or env.get("id")).rpartition(":")
+    if module.startswith(("pettingzoo.", "mpe2.")):  # whose factories are all called the same
+        env_name = module.rpartition(".")[2]
     return folder_name(f"{algo.get('name') or choices.get('algo')}_{env_name}"[:100])

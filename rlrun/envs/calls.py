@@ -11,6 +11,8 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.core.state import State, Unstorable, split
+from rlrun.envs.games.joint import JointEnv
+from rlrun.envs.games.seat import SeatEnv
 from rlrun.envs.make import wrappers_of
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.structured import describe_actions
@@ -87,6 +89,8 @@ def _layers(env: Any) -> Iterator[Any]:
         yield from layers_of(env.unwrapped.vector_env)
     else:
         yield from (*wrappers_of(env), env.unwrapped)
+        if isinstance(env.unwrapped, SeatEnv | JointEnv):
+            yield from (env.unwrapped.game, env.unwrapped.game.unwrapped)
 
 
 def _owner(name: str, layers: list[Any]) -> Any:

@@ -13,6 +13,7 @@ from rlrun.core.seeding import derive_seed
 from rlrun.envs import atari
 from rlrun.envs.calls import Call, apply, check_actions_unchanged
 from rlrun.envs.episode import Episode
+from rlrun.envs.games.seat import SeatEnv
 from rlrun.envs.info import InfoTally
 from rlrun.envs.lookup import find_env
 from rlrun.envs.make import explaining_pygame, is_well_known, make_env, reset_env, step_env
@@ -50,6 +51,7 @@ class CheckedEnv:
         self.sandbox = Sandbox(derive_seed(seed, "constructor"))
         with self.sandbox:
             self.env = make_env(recipe, render_mode)
+        self.seat = core if isinstance(core := self.env.unwrapped, SeatEnv) else None
         self.is_well_known = is_well_known(recipe, self.env)
         # Such an env touches nothing of the process as it runs, and a sandbox would slow it down.
         self._running = nullcontext() if self.is_well_known else self.sandbox
@@ -67,6 +69,8 @@ class CheckedEnv:
     def episode(self) -> Episode:
         """The current episode so far, in the env's own rewards."""
         episode = Episode(self._return, self._length, self._success)
+        if self.seat:
+            episode.game = self.seat.result
         return self._tally.complete(episode) if self._tally else episode
 
     def reset(self, seed: int | None = None) -> None:

@@ -5,6 +5,13 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 
+class GameResult(NamedTuple):
+    """How a game went for one seat."""
+
+    seat: str
+    outcome: int  # 1 for a win, 0 for a draw and -1 for a loss
+
+
 class _Totals(NamedTuple):
     reward: float
     length: int
@@ -22,6 +29,9 @@ class Episode(_Totals):
 
     offered: Mapping[str, str] = MappingProxyType({})
     """The keys that its `info` dicts had, each with why it is no number, or else with ""."""
+
+    game: GameResult | None = None
+    """How it ended, if it was a turn-based game."""
 
     def with_info(self, info: Mapping[str, float], offered: Mapping[str, str]) -> "Episode":
         self.info, self.offered = info, offered

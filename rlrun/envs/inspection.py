@@ -10,6 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from rlrun.envs import atari
 from rlrun.envs.checked import close_env
 from rlrun.envs.compiled import CompiledEnv, overridden_method
+from rlrun.envs.games.seat import SeatEnv
 from rlrun.envs.lookup import find_env
 from rlrun.envs.make import ONLY_LIMITING, is_well_known, make_env, reset_env, wrappers_of
 from rlrun.envs.masks import MaskSource, check_mask, find_mask
@@ -40,6 +41,8 @@ class EnvInfo:
     spaces_shown: str
     is_compiled_env: bool = False  # a `CompiledEnv`
     alteration: str | None = None  # what of such an env its compiled functions would bypass
+    n_agents: int = 0  # of a PettingZoo env
+    is_team: bool = False  # a parallel one
     data_checksum: int | None = None  # of its attributes, where it is an evaluation env of its own
 
 
@@ -64,6 +67,8 @@ def inspect_env(recipe: Recipe, seed: int, dtype: str, with_checksum: bool = Fal
 def inspect_evaluation_env(training: EnvInfo, n_envs: int, seed: int) -> EnvInfo:
     """Refuses one that the policy would misread, or send actions that it does not have."""
     recipe = training.recipe.for_evaluation(n_envs)
+    if training.recipe.eval_opponent:
+        inspect_env(recipe, seed, training.spaces.observations.dtype)
     if not training.recipe.eval_id and (not recipe.eval_kwargs or recipe.revision == 1):
         return replace(training, recipe=recipe)
     key = "env.eval_id" if training.recipe.eval_id else "env.eval_kwargs"
@@ -112,6 +117,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
 
     spec = source if isinstance(source, EnvSpec) else env.unwrapped.spec
     table = env.unwrapped if isinstance(env.unwrapped, Table) else None
+    seat = env.unwrapped if isinstance(env.unwrapped, SeatEnv) else None
     is_stock = (
         isinstance(source, EnvSpec)
         and isinstance(source.entry_point, str)
@@ -130,6 +136,8 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         f"{env.observation_space} observations and {env.action_space} actions",
         isinstance(env.unwrapped, CompiledEnv),
         _alteration(env, mask),
+        seat.n_agents if seat else 0,
+        bool(seat and seat.is_team),
     )
 
 

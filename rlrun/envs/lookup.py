@@ -5,6 +5,7 @@ import importlib
 import inspect
 import re
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 import gymnasium as gym
@@ -37,6 +38,8 @@ def find_env(env_id: str, vector: bool = False) -> EnvSpec | Factory:
         _import_family(env_id)
         return _registered(env_id)
     where, name = split_target(env_id)
+    if where.partition(".")[0] in ("pettingzoo", "mpe2") and not find_spec(where.partition(".")[0]):
+        raise missing_extra(env_id, "pettingzoo", "pettingzoo mpe2 pygame-ce")
     module = import_source(where, name)
     is_attribute = name.isidentifier() and (hasattr(module, name) or name not in gym.registry)
     return locate(env_id) if is_attribute else _registered(name)

@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from rlrun.core.values import tagged_in
 from rlrun.envs import atari
+from rlrun.envs.games.making import as_gymnasium_env, is_game
 from rlrun.envs.lookup import Factory, check_kwargs, constructor_of, find_env
 from rlrun.envs.masks import key_in_info
 from rlrun.envs.recipe import Recipe
@@ -66,16 +67,28 @@ def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any
         raise ConfigError(
             f"{recipe.id} has no render mode {render_mode!r}. It has {list(modes) or 'none'}."
         ) from None
+    if is_game(env):
+        env = as_gymnasium_env(_wrapped(env, recipe), recipe)
+        limit = recipe.max_episode_steps
+        return gym.wrappers.TimeLimit(env, limit) if limit else env
     if not isinstance(env, gym.Env) and isinstance(env, gym.vector.VectorEnv):
         raise ConfigError(f"{recipe.id} gave a vector env. Add env.vector=true.")
     if not isinstance(env, gym.Env):
         raise ConfigError(
-            f"{recipe.id} gave a {type(env).__name__}. An env must subclass gymnasium.Env."
+            f"{recipe.id} gave a {type(env).__name__}. An env must subclass gymnasium.Env, or "
+            "PettingZoo's AECEnv or ParallelEnv."
         )
     if render_mode and not is_told and env.render_mode != render_mode:
         env.unwrapped.render_mode = render_mode
     if recipe.max_episode_steps:
         env = _without_its_own_limit(env, recipe)
+    env = _wrapped(env, recipe)
+    if recipe.max_episode_steps is not None:
+        env = gym.wrappers.TimeLimit(env, recipe.max_episode_steps)
+    return env
+
+
+def _wrapped(env: Any, recipe: Recipe) -> Any:
     for wrapper in recipe.wrappers:
         kind, arguments = locate(wrapper["_target_"]), decoded(arguments_of(wrapper))
         try:
@@ -86,8 +99,6 @@ def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any
             raise ConfigError(
                 f"Cannot wrap {recipe.id} in {wrapper['_target_']}: {error!r}"
             ) from None
-    if recipe.max_episode_steps is not None:
-        env = gym.wrappers.TimeLimit(env, recipe.max_episode_steps)
     return env
 
 

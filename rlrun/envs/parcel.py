@@ -41,7 +41,7 @@ def pack_ingredients(recipe: Recipe) -> np.ndarray:
     """All that a recipe names and only this process has."""
     arguments = [recipe.kwargs, recipe.wrappers]
     objects = {name: values.kept(name) for name in values.tagged_in(arguments, "object")}
-    named = [recipe.id, *(wrapper["_target_"] for wrapper in recipe.wrappers)]
+    named = [recipe.id, recipe.opponent, *(wrapper["_target_"] for wrapper in recipe.wrappers)]
     code = {name: targets.locate(name) for name in named if targets.is_in_memory(name)}
     spec = gym.registry.get(recipe.id)  # the program may have registered it
     return pack((objects, code, spec), "The env, or one of its wrappers or arguments,")

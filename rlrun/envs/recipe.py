@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
-from rlrun.core.arguments import Count, Positive, Range
+from rlrun.core.arguments import Count, Fraction, Positive, Range
 from rlrun.core.state import merged
 from rlrun.core.values import REPLACE
 from rlrun.envs.info import check_info_keys
 from rlrun.errors import warn_once
+
+SELF, RANDOM = "self", "random"  # two values of `opponent`
+EVERY_AGENT = "<every agent>"  # the one with which rlrun makes a parallel env for training
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +33,13 @@ class Recipe:
     image: bool | None = None  # null: decided by the observation space
     eval_id: str | None = None  # another env to evaluate on, whose arguments are `eval_kwargs`
     info_keys: dict[str, Any] | list[str] | str | None = field(default_factory=dict)
+    # For PettingZoo envs.
+    opponent: str = SELF  # or random, a run's directory, or a function
+    eval_opponent: str | None = None  # null: `opponent`, or random in self-play
+    pool_size: Annotated[int, Range(0, 1000)] = 10
+    pool_every: Count | None = None  # null: so that the pool spans the run
+    pool_share: Fraction = 0.5  # of the opponents; the rest are the present policy
+    agent_id: bool = False
     # The rules by which these keys are read. A run that rlrun 0.1 stored has 1, and so keeps its
     # meaning; docs/environments.md lists the differences.
     revision: Literal[1, 2] = 2
@@ -59,7 +69,8 @@ class Recipe:
         else:
             kwargs = merged(self.kwargs, self.eval_kwargs)
         own_id = self.eval_id or self.id
-        return replace(self, id=own_id, kwargs=kwargs, eval_id=None, eval_kwargs={})
+        recipe = replace(self, id=own_id, kwargs=kwargs, eval_id=None, eval_kwargs={})
+        return replace(recipe, opponent=self.eval_opponent or self.opponent, eval_opponent=None)
 
 
 def warn_of_mixing(kwargs: dict[str, Any], above: dict[str, Any], key: str) -> None:

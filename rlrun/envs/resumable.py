@@ -18,6 +18,7 @@ from rlrun.core.seeding import stream
 from rlrun.core.state import State, checksum, split
 from rlrun.envs.calls import Call
 from rlrun.envs.checked import CheckedEnv
+from rlrun.envs.games.joint import JointEnv
 from rlrun.envs.make import is_stock, wrappers_of
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.replay import MOST_REPLAYED, ActionLog
@@ -30,7 +31,7 @@ from rlrun.exactness.keeper import Keeper
 _REPLAYED_WHOLE = ("BipedalWalker", "CarRacing")
 
 # Simulators that cannot be looked into, but that a replay is known to restore in these envs.
-_REPLAYED_SIMULATORS = ("gymnasium.envs.box2d.", "ale_py.")
+_REPLAYED_SIMULATORS = ("gymnasium.envs.box2d.", "ale_py.", "mpe2.")
 _THEIR_OBJECTS = ("Box2D.", "builtins.SwigPy", "ale_py.", "pygame.")
 
 _STEPS_AHEAD = 20
@@ -42,7 +43,8 @@ class ResumableEnv(CheckedEnv):
     def __init__(self, recipe: Recipe, spaces: Spaces, seed: int) -> None:
         super().__init__(recipe, spaces, seed)
         self._core: Any = self.env.unwrapped
-        ancestors = type(self._core).__mro__
+        is_joint = isinstance(self._core, JointEnv)
+        ancestors = type(self._core.game.unwrapped if is_joint else self._core).__mro__
         self._savers = [layer for layer in self._layers() if _has_state_dict(layer)]
         # A wrapper's state_dict says nothing of a stock env inside it, which is safe to replay.
         self._replays = not self._savers or (

@@ -13,6 +13,7 @@ from rlrun.core.seeding import derive_seed
 from rlrun.envs.batch import View
 from rlrun.envs.checked import CheckedEnv, Row
 from rlrun.envs.episode import Episode
+from rlrun.envs.games.opponents import PolicyOpponent
 from rlrun.envs.info import OfferedKeys
 from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.recipe import Recipe
@@ -90,6 +91,8 @@ class PythonRunner:
         decode_each = self.policy.spaces.actions.decode_each
         if self.policy.has_users_code:
             choose = functools.partial(_choose_inside, Sandbox(derive_seed(seed, "acting")), choose)
+        if env.seat and env.seat.is_team:
+            env.seat.opponents = PolicyOpponent(self.policy, settings.deterministic)
         try:
             env.reset(seed)
             row.write(env)
@@ -141,6 +144,6 @@ def evaluate(
     reported = any(flag is not None for flag in flags)
     successes = np.array([bool(flag) for flag in flags]) if reported else None
     info = {key: np.array([each.info[key] for each in played]) for key in played[0].info}
-    return Evaluation(
-        np.array(rewards), np.array(lengths), successes, capped, info, OfferedKeys(played)
-    )
+    arrays = np.array(rewards), np.array(lengths), successes
+    games = tuple(each.game for each in played if each.game)
+    return Evaluation(*arrays, capped, info, OfferedKeys(played), games=games)

@@ -4,13 +4,16 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rlrun.core.schedules import Schedule
+from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State
 from rlrun.envs.calls import COMPILED, Call
 from rlrun.envs.checked import CheckedEnv
+from rlrun.envs.games.opponents import PolicyOpponent
 from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.interference import CannotCoexist
 from rlrun.errors import ConfigError
@@ -53,7 +56,9 @@ class Evaluator:
         training_epsilon: Schedule,
         make_runner: Callable[[str | None], EpisodeRunner],
         shield: Callable[[], AbstractContextManager[None]],
+        is_self_play: bool = False,
     ) -> None:
+        self._champion = policy.blueprint() if is_self_play else None  # holds `best` to play it
         self._options = options
         self._env = env
         self._policy = policy
@@ -110,20 +115,42 @@ class Evaluator:
             log.warning(result.cap_notice(settings.max_steps))
         return result
 
-    def record(self, step: int, result: Evaluation) -> bool:
-        """Adds a result to the history. Returns whether it beats all earlier ones."""
+    def challenge(self, step: int, poll: Callable[[], None]) -> float | None:
+        """In self-play, the share of the points that the policy takes from the best one so far.
+        Both sample their actions, or else all games from one seat would be the same."""
+        if not (self._champion and self.best) or self._is_best_outdated:
+            return None
+        self._champion.load_state_dict(self.best["policy"])
+        sampling = replace(self._settings(step), deterministic=False, epsilon=self._policy.epsilon)
+        with self._runner() as runner:
+            seat = _env_of(runner).seat
+            assert seat
+            seat.opponents = PolicyOpponent(self._champion)
+            seed = derive_seed(self._seed, "challenge", step)
+            return evaluate(runner, seed, self._options.episodes, sampling, poll).match_score()[0]
+
+    def record(self, step: int, result: Evaluation, points: float | None = None) -> bool:
+        """Adds a result to the history. Returns whether it beats all earlier ones.
+
+        With the `points` of a `challenge`, it must do better over both matches together. Once the
+        fixed opponent is always beaten, the challenge alone decides.
+        """
         self.history.add(step, result)
-        highest = -math.inf
+        lead = math.inf
         if self.best and not self._is_best_outdated:
-            highest = self.best["mean_reward"]
+            lead = result.mean_reward - self.best["mean_reward"]
+            if points is not None:
+                lead = result.match_score()[0] - self.best["match_score"] + points - 0.5
         # Of two policies with a perfect score, the longer trained fails less on new episodes.
-        if result.mean_reward >= highest:
+        if lead >= 0 and not math.isnan(result.mean_reward):
             policy = self._policy.finite_state()
             best = {"step": step, "mean_reward": result.mean_reward, "policy": policy}
+            best |= {"match_score": result.match_score()[0]} if result.games else {}
             write_checkpoint(self._best_path, best)
             self.best = best
             self._is_best_outdated = False
-        return result.mean_reward > highest
+            return lead > 0
+        return False
 
     def find_change_of_env(self) -> str | None:
         """How the env differs from the checkpoint's. If so, the next evaluation replaces `best`."""

@@ -40,6 +40,7 @@ _IRRELEVANT = (
     *("rlrun.backends.fast.priorities.", "rlrun.nn.learner.ProgramCache"),
     *("rlrun.envs.actions.Actions", "rlrun.envs.observations.Observations"),
     "rlrun.envs.structured.StructuredActions",
+    *("rlrun.experience.pool.", "rlrun.envs.games.opponents.PolicyOpponent", "rlrun.policy.Player"),
 )
 
 PRIMITIVES = frozenset({type(None), bool, int, float, complex, str, bytes})

@@ -5,7 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from rlrun.envs.episode import GameResult
 from rlrun.envs.info import OfferedKeys, mean_of_given
+
+_OUTCOMES = {"win": 1, "draw": 0, "loss": -1}
+_Z_95 = 1.96
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,7 @@ class Evaluation:
     capped: int  # episodes that the step cap had to end
     info: dict[str, np.ndarray] = field(default_factory=dict)  # for each of `env.info_keys`
     offered: OfferedKeys = field(default_factory=OfferedKeys, repr=False, compare=False)
+    games: tuple[GameResult, ...] = field(default=(), kw_only=True)  # for a turn-based game
 
     @property
     def mean_reward(self) -> float:
@@ -32,6 +37,18 @@ class Evaluation:
     @property
     def _counted(self) -> np.ndarray:
         return self.rewards[~np.isnan(self.rewards)]
+
+    def match_score(self) -> tuple[float, float, float]:
+        """The share of the points in the games, with a half for a draw, and its 95% interval.
+
+        The interval is Wilson's. Draws only lower the variance, so it errs on the wide side.
+        """
+        count = len(self.games)
+        share = sum(game.outcome + 1 for game in self.games) / (2 * count)
+        weight = _Z_95**2 / count
+        centre = (share + weight / 2) / (1 + weight)
+        radius = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+        return share, centre - radius, centre + radius
 
     def cap_notice(self, cap: int) -> str:
         if len(self._counted) < len(self.rewards):
@@ -55,6 +72,12 @@ class Evaluation:
         }
         if self.successes is not None:
             figures["success_rate"] = float(self.successes.mean())
+        seats = dict.fromkeys(game.seat for game in self.games)
+        for seat in [None, *seats] if seats else ():
+            outcomes = np.array([game.outcome for game in self.games if seat in (None, game.seat)])
+            for name, outcome in _OUTCOMES.items():
+                tag = f"{name}_rate" if seat is None else f"as/{seat}/{name}_rate"
+                figures[tag] = float((outcomes == outcome).mean())
         for key in filter(self.offered.has, self.info):
             if not math.isnan(mean := mean_of_given(self.info[key].tolist())):
                 figures[f"info/{key}"] = mean

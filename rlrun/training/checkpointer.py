@@ -71,6 +71,7 @@ class Checkpointer:
             "buffer": parts.buffer.state_dict(),
             "exploration": parts.exploration.state_dict(),
             "envs": envs,
+            "pool": parts.pool and parts.pool.state_dict(),
             "env_calls": self._env_calls.history(),
             "evaluator": parts.evaluator and parts.evaluator.state_dict(),
             "callbacks": callbacks,
@@ -92,6 +93,8 @@ class Checkpointer:
         parts.policy.learner.load_state_dict(saved["learner"])
         parts.buffer.load_state_dict(saved["buffer"])
         parts.exploration.load_state_dict(saved["exploration"])
+        if parts.pool:
+            parts.pool.load_state_dict(saved["pool"])
         parts.recorder.load_state_dict(saved["recorder"])
         self._state.stopwatch.load_state_dict(saved["clock"])
         if parts.evaluator and (evaluations := self._evaluations_in(saved)):

@@ -15,6 +15,7 @@ from rlrun.exactness.guard import Guard
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.collector import Collector
 from rlrun.experience.exploration import Exploration
+from rlrun.experience.pool import Pool
 from rlrun.loggers.recorder import Recorder
 from rlrun.policy import Learner, Policy
 
@@ -31,6 +32,7 @@ class Components:
     exploration: Exploration
     collector: Collector
     evaluator: Evaluator | None  # None if the run is not evaluated
+    pool: Pool | None  # None unless the run is self-play
     recorder: Recorder
     callbacks: dict[str, Callback]
     callback_guards: dict[str, Guard]  # of the callbacks that are the user's own

@@ -1,0 +1,1 @@
+"""PettingZoo envs: turn-based games, and teams whose agents act at once."""

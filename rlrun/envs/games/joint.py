@@ -1,0 +1,105 @@
+"""All agents of a parallel PettingZoo env, as one Gymnasium env with a part for each."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from rlrun.envs.games.agents import Agents
+from rlrun.envs.masks import check_mask, find_mask
+from rlrun.envs.recipe import Recipe
+from rlrun.envs.structured import describe_actions
+from rlrun.errors import RunError
+
+SIGNALS = 4  # for each agent: its reward, and whether it acted, terminated and is done
+
+
+class JointEnv(gym.Env[Any, Any]):
+    """What differs between agents travels in the observation, so that workers and resuming need
+    to know nothing of it. The reward is the mean over the agents.
+
+    An agent that is not in the game shows its last observation, and its action is dropped.
+    """
+
+    def __init__(self, game: Any, recipe: Recipe) -> None:
+        self.game = game
+        self._agents = agents = Agents(game, recipe.agent_id)
+        self._actions = describe_actions(agents.action_space)
+        self.action_space = spaces.Tuple([agents.action_space] * len(agents.names))
+        observations, infos = self._reset_game(0)
+        first = next(iter(observations))
+        shown = agents.shown(first, observations[first])
+        self._mask = find_mask(recipe.mask, self, shown, infos.get(first, {}))
+        own: Any = agents.observation_space
+        if self._mask and self._mask.place == "obs":
+            own = spaces.Dict([each for each in own.items() if each[0] != self._mask.name])
+        signals = spaces.Box(-np.inf, np.inf, (SIGNALS * len(agents.names),))
+        parts = [("agents", spaces.Tuple([own] * len(agents.names))), ("signals", signals)]
+        self.observation_space = spaces.Dict(parts)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        observations, infos = self._reset_game(int(self.np_random.integers(2**31)))
+        name = next(iter(observations))
+        self._shown = [self._agents.shown(name, observations[name])] * len(self._agents.names)
+        return self._joined(observations, infos, np.zeros((len(self._shown), SIGNALS)))
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        acting = {name: self._agents.index(name) for name in self.game.agents}
+        result = self.game.step({name: action[index] for name, index in acting.items()})
+        observations, rewards, terminations, truncations, infos = _dicts(result, 5, "step")
+        signals = np.zeros((len(self._shown), SIGNALS))
+        for name, index in acting.items():
+            if not all(name in each for each in (rewards, terminations, truncations)):
+                raise RunError(f"step() must give a reward and both flags for {name}, which acted")
+            is_done = bool(terminations[name] or truncations[name])
+            if is_done == (name in self.game.agents):
+                raise RunError(f"{name} must leave `agents` in just the step in which it is done")
+            if name not in observations and not terminations[name]:
+                raise RunError(f"step() must give an observation for {name}")
+            signals[index] = np.ravel(rewards[name])[0], 1, bool(terminations[name]), is_done
+        observation, info = self._joined(observations, infos, signals)
+        return observation, float(signals[:, 0].mean()), not self.game.agents, False, info
+
+    def close(self) -> None:
+        self.game.close()
+
+    def _reset_game(self, seed: int) -> tuple[Mapping[Any, Any], ...]:
+        observations, infos = _dicts(self.game.reset(seed=seed), 2, "reset")
+        if not self.game.agents or any(name not in observations for name in self.game.agents):
+            raise RunError("reset() must fill `agents`, and give an observation for each")
+        return observations, infos
+
+    def _joined(
+        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], signals: np.ndarray
+    ) -> tuple[Any, dict[str, Any]]:
+        """The `info` is that of the first agent that has one."""
+        names = self._agents.names
+        for index, name in enumerate(names):
+            if observations.get(name) is not None:
+                self._shown[index] = self._agents.shown(name, observations[name])
+        joint: dict[str, Any] = {
+            "agents": tuple(self._shown),
+            "signals": np.float32(signals).ravel(),
+        }
+        info = dict(next((infos[name] for name in names if infos.get(name)), {}))
+        if source := self._mask:
+            masks = []
+            for name, shown, (_, acted, terminated, _) in zip(
+                names, self._shown, signals, strict=True
+            ):
+                is_live = name in self.game.agents
+                is_needed = is_live or (acted and not terminated)
+                given = source.read(self, shown, infos.get(name, {})) if is_needed else None
+                masks.append(check_mask(given, self._actions, is_live))
+            (joint if source.place == "obs" else info)[source.name] = np.concatenate(masks)
+        return joint, info
+
+
+def _dicts(result: Any, count: int, method: str) -> tuple[Mapping[Any, Any], ...]:
+    is_tuple = isinstance(result, tuple) and len(result) == count
+    if not (is_tuple and all(isinstance(each, Mapping) for each in result)):
+        raise RunError(f"{method}() of a parallel env must return {count} dicts, each by agent")
+    return result

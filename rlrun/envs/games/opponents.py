@@ -1,0 +1,107 @@
+"""Whoever plays the seats that the learner does not have."""
+
+import importlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
+
+import gymnasium as gym
+import numpy as np
+
+from rlrun.core.state import State, checksum
+from rlrun.envs.actions import Actions
+from rlrun.envs.observation_spaces import describe_observations
+from rlrun.envs.recipe import RANDOM, SELF
+from rlrun.errors import ConfigError
+from rlrun.isolation.targets import locate
+
+if TYPE_CHECKING:
+    from rlrun.policy import Policy
+
+
+class Player(Protocol):
+    """Plays one seat of one game."""
+
+    def act(self, obs: Any, mask: Any, deterministic: bool) -> Any: ...
+
+    def state_dict(self) -> State: ...
+
+    def load_state_dict(self, state: State) -> None: ...
+
+
+class Opponents(Protocol):
+    """Some numbered opponents, of which one is picked for each seat of each game."""
+
+    is_deterministic: bool
+    fingerprint: int  # a resumed run must meet the same one
+
+    def pick(self, rng: np.random.Generator) -> int: ...
+
+    def start(self, number: int) -> Player: ...
+
+
+class FunctionOpponent:
+    """A function of an observation and a mask. It is its own player, since it keeps nothing."""
+
+    is_deterministic, fingerprint = False, 0
+
+    def __init__(self, function: Callable[[Any, np.ndarray | None], Any]) -> None:
+        self.function = function
+
+    def pick(self, rng: np.random.Generator) -> int:
+        return 0
+
+    def start(self, number: int) -> Player:
+        return self
+
+    def act(self, obs: Any, mask: Any, deterministic: bool) -> Any:
+        return self.function(obs, mask)
+
+    def state_dict(self) -> State:
+        return {}
+
+    def load_state_dict(self, state: State) -> None:
+        pass
+
+
+class PolicyOpponent:
+    """One policy, in every other seat."""
+
+    fingerprint = 0
+
+    def __init__(self, policy: "Policy", is_deterministic: bool = False) -> None:
+        self._policy, self.is_deterministic = policy, is_deterministic
+
+    def pick(self, rng: np.random.Generator) -> int:
+        return 0
+
+    def start(self, number: int) -> Player:
+        return self._policy.start()
+
+
+def find_opponents(name: str, env: gym.Env[Any, Any], actions: Actions) -> Opponents:
+    """Those that `env.opponent` names. In self-play, the run then puts its own in their place."""
+    if name in (SELF, RANDOM):
+
+        def random(_: Any, mask: np.ndarray | None) -> Any:
+            uniform = env.np_random.random((1, actions.size))
+            return actions.decode(actions.random(uniform, None if mask is None else mask[None])[0])
+
+        return FunctionOpponent(random)
+    if names_a_function(name):
+        return FunctionOpponent(locate(name))
+    # Loading a run takes most of the package, which in turn imports this module.
+    policy = importlib.import_module("rlrun").load(name)
+    own, mask = policy.spaces.observations, policy.spaces.mask
+    skipped = mask.name if mask and mask.place == "obs" else None
+    entries = describe_observations(env.observation_space, skip=skipped)[0].entries
+    shapes = [[(each.path, each.shape) for each in some] for some in (own.entries, entries)]
+    if policy.spaces.actions != actions or shapes[0] != shapes[1]:
+        raise ConfigError(f"The opponent {name} was trained on other observations or actions.")
+    opponent = PolicyOpponent(policy)
+    opponent.fingerprint = checksum(policy.state_dict())
+    return opponent
+
+
+def names_a_function(opponent: str) -> bool:
+    """As opposed to a run's directory."""
+    return ":" in opponent and opponent.rpartition(":")[2].isidentifier()

@@ -1,0 +1,191 @@
+"""One seat of a PettingZoo game, as a Gymnasium env."""
+
+import copy
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from rlrun.core.state import State, checksum
+from rlrun.envs.episode import GameResult
+from rlrun.envs.games.agents import Agents
+from rlrun.envs.games.opponents import Opponents, Player, find_opponents
+from rlrun.envs.masks import MaskSource, check_mask, find_mask
+from rlrun.envs.recipe import Recipe
+from rlrun.envs.structured import describe_actions
+from rlrun.errors import RunError
+
+_BOOKS = ("_cumulative_rewards", "terminations", "truncations", "infos")  # that `last` reads
+_MOST_MOVES = 100_000  # of the others, between two of the learner's
+_MOST_GAMES = 10  # in a row that end before the learner's first move; then it takes the next seat
+
+
+class _Turn(NamedTuple):
+    """What PettingZoo's `last` gives. The reward is all that came since the agent's last move."""
+
+    observation: Any
+    reward: Any
+    terminated: bool
+    truncated: bool
+    info: dict[str, Any]
+
+
+class SeatEnv(gym.Env[Any, Any]):
+    """A step is the learner's move and all replies to it, so its reward and its successor are
+    those that the learner's next turn shows. Each reset moves the learner to the next seat.
+
+    `game` is an AEC env. If `is_team`, it stands for a parallel env, where nobody wins or loses.
+    """
+
+    def __init__(self, game: Any, recipe: Recipe, is_team: bool) -> None:
+        self.game, self.is_team = game, is_team
+        self._agents = agents = Agents(game, recipe.agent_id)
+        self.observation_space, self.action_space = agents.observation_space, agents.action_space
+        self.metadata = dict(getattr(game, "metadata", {}))
+        self.render_mode = getattr(game, "render_mode", None)
+        self._actions = describe_actions(self.action_space)
+        self._mask_setting = recipe.mask
+        self.opponents = find_opponents(recipe.opponent, self, self._actions)
+        self.opponent_checksum = self.opponents.fingerprint  # a resume compares all attributes
+        self._n_games = 0
+        self._players: list[Player] = []  # one for each seat
+
+    @property
+    def n_agents(self) -> int:
+        return len(self._agents.names)
+
+    @property
+    def result(self) -> GameResult | None:
+        """By the seats' total rewards. A game that has not ended is a draw."""
+        if self.is_team or self.n_agents == 1:
+            return None
+        others = max(self._totals[name] for name in self._agents.names if name != self._seat)
+        lead = 0 if self.game.agents else self._totals[self._seat] - others
+        return GameResult(str(self._seat), int(np.sign(lead)))
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        for attempt in range(_MOST_GAMES * self.n_agents):
+            self._n_games += attempt % _MOST_GAMES == 0
+            picks = [self.opponents.pick(self.np_random) for _ in self._agents.names]
+            self._begin(int(self.np_random.integers(2**31)), picks)
+            turn = self._play_until_my_turn()
+            if turn and not (turn.terminated or turn.truncated):
+                self._early_reward = float(turn.reward)
+                return turn.observation, turn.info
+        raise RunError("its games end before any agent can move")
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._move(action)
+        if (turn := self._play_until_my_turn()) is None:
+            raise RunError(
+                f"{self._seat} left the game without a last turn. An agent that is done must stay "
+                "in `agents` until it has been selected and has stepped with None"
+            )
+        reward, self._early_reward = turn.reward + self._early_reward, 0.0
+        if turn.terminated or turn.truncated:
+            turn = copy.deepcopy(turn)  # the game goes on until all results are known
+            self._move(None)
+            if self._play_until_my_turn():
+                raise RunError(f"{self._seat} is done, but step(None) did not remove it")
+        return turn.observation, reward, turn.terminated, turn.truncated, turn.info
+
+    def set_opponents(self, opponents: Opponents) -> None:
+        """They also take over the game that is under way."""
+        self.opponents = opponents
+        self._players = [opponents.start(pick) for pick in self._picks]
+
+    def render(self) -> Any:
+        return self.game.render()
+
+    def close(self) -> None:
+        self.game.close()
+
+    def has_wrapper_attr(self, name: str) -> bool:
+        return hasattr(self, name) or hasattr(self.game, name)
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        return getattr(self if hasattr(self, name) else self.game, name)
+
+    def state_dict(self) -> State:
+        """The game is known by its seed and its moves. Its opponents may have changed since."""
+        return {
+            "n_games": self._n_games,
+            "seed": self._seed,
+            "picks": self._picks,
+            "moves": list(self._moves),
+            "players": [player.state_dict() for player in self._players],
+            "early_reward": self._early_reward,
+            "position": checksum({"seen": self._turn().observation}),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self._n_games = state["n_games"]
+        self._begin(state["seed"], state["picks"])
+        for move in state["moves"]:
+            self._totals[self.game.agent_selection] += self._turn().reward
+            self._move(move)
+        self._totals[self._seat] += self._turn().reward
+        self._early_reward = state["early_reward"]
+        for player, its_state in zip(self._players, state["players"], strict=True):
+            player.load_state_dict(its_state)
+
+    def _begin(self, seed: int, picks: list[int]) -> None:
+        names = self._agents.names
+        self._seat = names[(self._n_games - 1) % len(names)]
+        self._seed, self._picks = seed, picks
+        self._players = [self.opponents.start(pick) for pick in picks]
+        self._moves: list[Any] = []
+        self._totals: dict[Any, float] = defaultdict(float)
+        self.game.reset(seed=seed)
+        first = self._turn()
+        self._mask: MaskSource | None = find_mask(
+            self._mask_setting, self, first.observation, first.info
+        )
+
+    def _play_until_my_turn(self) -> _Turn | None:
+        """None if the game ends first."""
+        for _ in range(_MOST_MOVES):
+            if not self.game.agents:
+                return None
+            name, turn = self.game.agent_selection, self._turn()
+            self._totals[name] += turn.reward
+            if name == self._seat:
+                return turn
+            is_done = turn.terminated or turn.truncated
+            self._move(None if is_done else self._reply(name, turn))
+            if is_done and name in self.game.agents:
+                raise RunError(f"{name} is done, but step(None) did not remove it")
+        raise RunError(f"the others made {_MOST_MOVES:,} moves, and {self._seat} never got a turn")
+
+    def _reply(self, name: Any, turn: _Turn) -> Any:
+        given = self._mask and self._mask.read(self, turn.observation, turn.info)
+        mask = check_mask(given, self._actions) if self._mask else None
+        player = self._players[self._agents.index(name)]
+        action = player.act(turn.observation, mask, self.opponents.is_deterministic)
+        if isinstance(space := self.action_space, gym.spaces.Discrete):
+            is_whole = isinstance(action, int | np.integer) and 0 <= action - space.start < space.n
+            if not is_whole or (mask is not None and not mask[action - space.start]):
+                raise RunError(f"the opponent chose {action!r}, which is not a legal action")
+        return action
+
+    def _turn(self) -> _Turn:
+        name = getattr(self.game, "agent_selection", None)
+        if name not in self.game.agents:
+            raise RunError(f"its agent_selection is {name!r}, which is not among its `agents`")
+        try:
+            observation, *rest = self.game.last()
+        except (KeyError, AttributeError) as error:
+            if error.args[:1] != (name,) and getattr(error, "name", None) not in _BOOKS:
+                raise
+            raise RunError(
+                f"it must keep an entry for {name} in each of {', '.join(_BOOKS)}"
+            ) from None
+        return _Turn(self._agents.shown(name, observation), *rest)
+
+    def _move(self, action: Any) -> None:
+        self._moves.append(
+            action.item() if isinstance(action, np.generic) else copy.deepcopy(action)
+        )
+        self.game.step(action)
