@@ -129,6 +129,23 @@ class Relay(ParallelEnv):
         )
 
 
+class LateRelay(Relay):
+    """Agent c joins after the first step."""
+
+    def reset(self, seed=None, options=None):
+        super().reset()
+        self.agents.remove("c")
+        return self._observe(self.agents)
+
+    def step(self, actions):
+        results = super().step(actions)
+        if self.t == 1:
+            self.agents.append("c")
+            for each, value in zip(results, [np.float32([7]), 0, False, False, {}], strict=True):
+                each["c"] = value
+        return results
+
+
 def game(name, **kwargs):
     given = "".join(f" env.kwargs.{key}={value}" for key, value in kwargs.items())
     return f"env=tests.game_envs:{name}{given}"

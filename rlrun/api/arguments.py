@@ -12,6 +12,7 @@ import numpy as np
 from rlrun.callbacks import Callback, Curriculum
 from rlrun.config.components import BUILT_IN_CALLBACKS
 from rlrun.core.values import to_text
+from rlrun.envs.games.making import is_game
 from rlrun.errors import ConfigError
 from rlrun.isolation.targets import import_path_of, locate, target_of
 
@@ -38,7 +39,7 @@ def plain(value: Any, key: str) -> Any:
         return os.fspath(value)
     if value is None or isinstance(value, bool | int | float | str):
         return value
-    if isinstance(value, gym.Env):
+    if isinstance(value, gym.Env) or is_game(value):
         raise ConfigError(
             "Training and evaluation each make their own envs. Give a function that returns a "
             "new one, such as `lambda: MyEnv()`."

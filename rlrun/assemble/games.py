@@ -45,7 +45,10 @@ def game_notices(env: EnvInfo) -> list[str]:
     if not env.n_agents:
         return []
     opponent = "itself and its past selves" if is_self_play(env) else env.recipe.opponent
-    return [f"The policy plays {opponent}, from each seat in turn. A step is one of its own moves"]
+    lines = [f"The policy plays {opponent}, from each seat in turn. A step is one of its own moves"]
+    if env.could_be_team:
+        lines.append("If these agents work together, train on the env's parallel form instead")
+    return lines
 
 
 def seat_opponents(pool: Pool, envs: Envs | None) -> None:

@@ -73,6 +73,8 @@ def _differ(old: Any, new: Any) -> bool:
 
 
 def _may_change(key: str, old: Any, new: Any, algo: Spec) -> bool:
+    if key == "env.opponent" and all(str(each).startswith("/") for each in (old, new)):
+        return True  # a run or a file that has moved; the resume checks that it is the same
     if fnmatchcase(key, "env.wrappers.*._target_") or key in _PATHS:
         is_same_name = str(old).rpartition("/")[2] == str(new).rpartition("/")[2]
         return is_same_name and "/" in str(old)  # the same file, in a folder that has moved

@@ -43,6 +43,7 @@ class EnvInfo:
     alteration: str | None = None  # what of such an env its compiled functions would bypass
     n_agents: int = 0  # of a PettingZoo env
     is_team: bool = False  # a parallel one
+    could_be_team: bool = False  # an AEC env that has a parallel form
     data_checksum: int | None = None  # of its attributes, where it is an evaluation env of its own
 
 
@@ -138,6 +139,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         _alteration(env, mask),
         seat.n_agents if seat else 0,
         bool(seat and seat.is_team),
+        bool(seat and seat.metadata.get("is_parallelizable")),
     )
 
 

@@ -43,8 +43,8 @@ class ResumableEnv(CheckedEnv):
     def __init__(self, recipe: Recipe, spaces: Spaces, seed: int) -> None:
         super().__init__(recipe, spaces, seed)
         self._core: Any = self.env.unwrapped
-        is_joint = isinstance(self._core, JointEnv)
-        ancestors = type(self._core.game.unwrapped if is_joint else self._core).__mro__
+        simulated = self._core.game.unwrapped if isinstance(self._core, JointEnv) else self._core
+        ancestors = type(simulated).__mro__
         self._savers = [layer for layer in self._layers() if _has_state_dict(layer)]
         # A wrapper's state_dict says nothing of a stock env inside it, which is safe to replay.
         self._replays = not self._savers or (

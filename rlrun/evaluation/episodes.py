@@ -14,6 +14,7 @@ from rlrun.envs.batch import View
 from rlrun.envs.checked import CheckedEnv, Row
 from rlrun.envs.episode import Episode
 from rlrun.envs.games.opponents import PolicyOpponent
+from rlrun.envs.games.seat import EndedEarly
 from rlrun.envs.info import OfferedKeys
 from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.recipe import Recipe
@@ -82,6 +83,7 @@ class PythonRunner:
             recipe, policy.spaces, derive_seed(seed, "evaluation env"), render_mode
         )
         self._view = View.zeros(policy.spaces, 1)
+        self._no_info = dict.fromkeys(recipe.reductions, math.nan)
 
     def play(
         self, seed: int, exploration: Exploration, settings: EvalSettings, poll: Callable[[], None]
@@ -93,6 +95,8 @@ class PythonRunner:
             choose = functools.partial(_choose_inside, Sandbox(derive_seed(seed, "acting")), choose)
         if env.seat and env.seat.is_team:
             env.seat.opponents = PolicyOpponent(self.policy, settings.deterministic)
+        if env.seat:
+            env.seat.reports_early_ends = True
         try:
             env.reset(seed)
             row.write(env)
@@ -104,6 +108,10 @@ class PythonRunner:
                     row.write(env)
                 elif ended:
                     return env.episode, True
+        except EndedEarly as ending:
+            episode = Episode(float(ending.args[0]), 0).with_info(self._no_info, {})
+            episode.game = env.seat.result if env.seat else None
+            return episode, True
         except RunError as error:
             raise RunError(f"The evaluation env of {self._id}: {error}.") from None
         if (episode := env.episode).length:

@@ -140,7 +140,8 @@ class Evaluator:
         if self.best and not self._is_best_outdated:
             lead = result.mean_reward - self.best["mean_reward"]
             if points is not None:
-                lead = result.match_score()[0] - self.best["match_score"] + points - 0.5
+                gain = result.match_score()[0] - self.best["match_score"]
+                lead = round(gain + points - 0.5, 9) or lead  # with shared rewards, all are draws
         # Of two policies with a perfect score, the longer trained fails less on new episodes.
         if lead >= 0 and not math.isnan(result.mean_reward):
             policy = self._policy.finite_state()

@@ -10,7 +10,7 @@ import rlrun
 from rlrun.envs.episode import GameResult
 from rlrun.experience.evaluation import Evaluation
 from tests.contracts.test_resume import assert_exact, interrupt_at
-from tests.support import QUICK, assert_same_run, in_ci, logged, manifest, needs, train
+from tests.support import QUICK, assert_same_run, episodes, in_ci, logged, manifest, needs, train
 
 pytest.importorskip("pettingzoo")
 
@@ -89,6 +89,23 @@ def test_rates_by_seat_and_a_match_with_its_interval(cli):
     assert "as first: win" in cli("eval", run, "--opponent", "random")[1]
 
 
+def test_a_game_that_ends_before_the_first_move_counts_in_evaluation_alone():
+    run = train(QUICK["a2c-fast"], game("Nim", stones="[1]"), "total_steps=8")
+    assert run.parts.buffer.columns.reward.tolist() == [1] * 8
+    result = rlrun.evaluate(run.run_dir, episodes=4)
+    assert (result.rewards.tolist(), result.lengths.tolist()) == ([1, -1] * 2, [1, 0] * 2)
+    assert result.match_score()[0] == 0.5
+
+
+def test_an_agent_that_joins_late_has_its_own_frames_and_its_share_of_the_mean():
+    settings = "algo.learning_starts=999 total_steps=8 env.frame_stack=3"
+    run = train(QUICK["dqn-fast"], SMALL, game("LateRelay"), settings)
+    columns = run.parts.buffer.columns
+    assert columns.valid[2:12:3].tolist() == [False, True, True, True]
+    assert columns.vector[5:12:3].tolist() == [[7, 7, 7], [7, 7, 2], [7, 2, 3]]
+    assert episodes(run.run_dir) == [(pytest.approx(columns.reward.sum() / 3, abs=1e-5), 4)]
+
+
 def test_wilsons_interval():
     games = tuple(GameResult("x", outcome) for outcome in [1] * 7 + [0] * 2 + [-1])
     result = Evaluation(np.zeros(10), np.zeros(10), None, 0, games=games)
@@ -102,6 +119,8 @@ def test_once_the_fixed_opponent_is_always_beaten_the_challenge_decides():
     evaluator.record(10, perfect, points=1.0)
     assert not evaluator.record(20, perfect, points=0.4) and evaluator.best["step"] == 10
     assert evaluator.record(30, perfect, points=0.6) and evaluator.best["step"] == 30
+    poorer = Evaluation(np.zeros(2), np.ones(2), None, 0, games=perfect.games)
+    assert not evaluator.record(40, poorer, points=0.5) and evaluator.best["step"] == 30
 
 
 @pytest.mark.parametrize("stack", [1, 2])

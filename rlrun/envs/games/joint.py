@@ -1,5 +1,6 @@
 """All agents of a parallel PettingZoo env, as one Gymnasium env with a part for each."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,23 +9,30 @@ import numpy as np
 from gymnasium import spaces
 
 from rlrun.envs.games.agents import Agents
+from rlrun.envs.info import as_number, look_up, mean_of_given
 from rlrun.envs.masks import check_mask, find_mask
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.structured import describe_actions
-from rlrun.errors import RunError
+from rlrun.errors import ConfigError, RunError
 
-SIGNALS = 4  # for each agent: its reward, and whether it acted, terminated and is done
+# For each agent: its reward, and whether it acted, terminated, is done, and has joined by now.
+SIGNALS = 5
 
 
 class JointEnv(gym.Env[Any, Any]):
     """What differs between agents travels in the observation, so that workers and resuming need
-    to know nothing of it. The reward is the mean over the agents.
+    to know nothing of it. The reward adds up to the mean return of the agents that played.
 
     An agent that is not in the game shows its last observation, and its action is dropped.
     """
 
     def __init__(self, game: Any, recipe: Recipe) -> None:
-        self.game = game
+        if recipe.mask not in (None, False, "none", "off") and hasattr(game, "action_masks"):
+            raise ConfigError(
+                "A parallel env's masks cannot come from a method. Put each agent's in its "
+                'observation or info, as "action_mask", and rename action_masks().'
+            )
+        self.game, self._info_keys = game, list(recipe.reductions)
         self._agents = agents = Agents(game, recipe.agent_id)
         self._actions = describe_actions(agents.action_space)
         self.action_space = spaces.Tuple([agents.action_space] * len(agents.names))
@@ -44,6 +52,7 @@ class JointEnv(gym.Env[Any, Any]):
         observations, infos = self._reset_game(int(self.np_random.integers(2**31)))
         name = next(iter(observations))
         self._shown = [self._agents.shown(name, observations[name])] * len(self._agents.names)
+        self._has_joined, self._total = np.zeros(len(self._shown), bool), 0.0
         return self._joined(observations, infos, np.zeros((len(self._shown), SIGNALS)))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -51,17 +60,21 @@ class JointEnv(gym.Env[Any, Any]):
         result = self.game.step({name: action[index] for name, index in acting.items()})
         observations, rewards, terminations, truncations, infos = _dicts(result, 5, "step")
         signals = np.zeros((len(self._shown), SIGNALS))
+        for name in [*acting, *self.game.agents]:
+            if not all(name in each for each in result[1:]):
+                raise RunError(f"step() must give a reward, both flags and an info for {name}")
+            if name not in observations and not terminations[name]:
+                raise RunError(f"step() must give an observation for {name}")
         for name, index in acting.items():
-            if not all(name in each for each in (rewards, terminations, truncations)):
-                raise RunError(f"step() must give a reward and both flags for {name}, which acted")
             is_done = bool(terminations[name] or truncations[name])
             if is_done == (name in self.game.agents):
                 raise RunError(f"{name} must leave `agents` in just the step in which it is done")
-            if name not in observations and not terminations[name]:
-                raise RunError(f"step() must give an observation for {name}")
-            signals[index] = np.ravel(rewards[name])[0], 1, bool(terminations[name]), is_done
+            signals[index, :-1] = np.ravel(rewards[name])[0], 1, bool(terminations[name]), is_done
+        mean_before = self._total / self._has_joined.sum()
         observation, info = self._joined(observations, infos, signals)
-        return observation, float(signals[:, 0].mean()), not self.game.agents, False, info
+        self._total += signals[:, 0].sum()
+        reward = float(self._total / self._has_joined.sum() - mean_before)
+        return observation, reward, not self.game.agents, False, info
 
     def close(self) -> None:
         self.game.close()
@@ -75,19 +88,26 @@ class JointEnv(gym.Env[Any, Any]):
     def _joined(
         self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], signals: np.ndarray
     ) -> tuple[Any, dict[str, Any]]:
-        """The `info` is that of the first agent that has one."""
+        """The `info` has the agents' mean of each of `env.info_keys`."""
         names = self._agents.names
         for index, name in enumerate(names):
             if observations.get(name) is not None:
                 self._shown[index] = self._agents.shown(name, observations[name])
+                self._has_joined[index] |= name in self.game.agents
+        signals[:, -1] = self._has_joined
         joint: dict[str, Any] = {
             "agents": tuple(self._shown),
             "signals": np.float32(signals).ravel(),
         }
-        info = dict(next((infos[name] for name in names if infos.get(name)), {}))
+        given_infos = [infos[name] for name in names if infos.get(name)]
+        info = {key: value for each in given_infos for key, value in each.items()}
+        for key in self._info_keys:
+            numbers = [as_number(look_up(each, key))[0] for each in given_infos]
+            if not math.isnan(mean := mean_of_given(numbers)):
+                info[key] = mean
         if source := self._mask:
             masks = []
-            for name, shown, (_, acted, terminated, _) in zip(
+            for name, shown, (_, acted, terminated, *_) in zip(
                 names, self._shown, signals, strict=True
             ):
                 is_live = name in self.game.agents

@@ -1,6 +1,7 @@
 """Whoever plays the seats that the learner does not have."""
 
 import importlib
+import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -88,9 +89,16 @@ def find_opponents(name: str, env: gym.Env[Any, Any], actions: Actions) -> Oppon
 
         return FunctionOpponent(random)
     if names_a_function(name):
-        return FunctionOpponent(locate(name))
+        try:
+            inspect.signature(function := locate(name)).bind(None, None)
+        except TypeError:
+            raise ConfigError(f"The opponent {name} must take (observation, mask).") from None
+        return FunctionOpponent(function)
     # Loading a run takes most of the package, which in turn imports this module.
-    policy = importlib.import_module("rlrun").load(name)
+    try:
+        policy = importlib.import_module("rlrun").load(name)
+    except ConfigError as error:
+        raise ConfigError(f"Cannot load the opponent, which env.opponent names: {error}") from None
     own, mask = policy.spaces.observations, policy.spaces.mask
     skipped = mask.name if mask and mask.place == "obs" else None
     entries = describe_observations(env.observation_space, skip=skipped)[0].entries

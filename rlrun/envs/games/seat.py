@@ -1,6 +1,8 @@
 """One seat of a PettingZoo game, as a Gymnasium env."""
 
 import copy
+import functools
+import inspect
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -21,6 +23,10 @@ _MOST_MOVES = 100_000  # of the others, between two of the learner's
 _MOST_GAMES = 10  # in a row that end before the learner's first move; then it takes the next seat
 
 
+class EndedEarly(Exception):
+    """A game was over before the learner's first move. Its argument is the learner's reward."""
+
+
 class _Turn(NamedTuple):
     """What PettingZoo's `last` gives. The reward is all that came since the agent's last move."""
 
@@ -37,6 +43,8 @@ class SeatEnv(gym.Env[Any, Any]):
 
     `game` is an AEC env. If `is_team`, it stands for a parallel env, where nobody wins or loses.
     """
+
+    reports_early_ends = False  # training has no use for such a game, but a score must count it
 
     def __init__(self, game: Any, recipe: Recipe, is_team: bool) -> None:
         self.game, self.is_team = game, is_team
@@ -74,6 +82,10 @@ class SeatEnv(gym.Env[Any, Any]):
             if turn and not (turn.terminated or turn.truncated):
                 self._early_reward = float(turn.reward)
                 return turn.observation, turn.info
+            if self.reports_early_ends and not self.is_team:
+                if turn:
+                    self._play_out()
+                raise EndedEarly(self._totals[self._seat])
         raise RunError("its games end before any agent can move")
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -85,10 +97,8 @@ class SeatEnv(gym.Env[Any, Any]):
             )
         reward, self._early_reward = turn.reward + self._early_reward, 0.0
         if turn.terminated or turn.truncated:
-            turn = copy.deepcopy(turn)  # the game goes on until all results are known
-            self._move(None)
-            if self._play_until_my_turn():
-                raise RunError(f"{self._seat} is done, but step(None) did not remove it")
+            turn = copy.deepcopy(turn)
+            self._play_out()
         return turn.observation, reward, turn.terminated, turn.truncated, turn.info
 
     def set_opponents(self, opponents: Opponents) -> None:
@@ -106,7 +116,11 @@ class SeatEnv(gym.Env[Any, Any]):
         return hasattr(self, name) or hasattr(self.game, name)
 
     def get_wrapper_attr(self, name: str) -> Any:
-        return getattr(self if hasattr(self, name) else self.game, name)
+        """A method that takes an agent, such as one for masks, gets the agent that is to move."""
+        found = getattr(self if hasattr(self, name) else self.game, name)
+        if inspect.ismethod(found) and "agent" in inspect.signature(found).parameters:
+            return functools.partial(found, agent=self.game.agent_selection)
+        return found
 
     def state_dict(self) -> State:
         """The game is known by its seed and its moves. Its opponents may have changed since."""
@@ -143,6 +157,12 @@ class SeatEnv(gym.Env[Any, Any]):
         self._mask: MaskSource | None = find_mask(
             self._mask_setting, self, first.observation, first.info
         )
+
+    def _play_out(self) -> None:
+        """The learner is done, and the game goes on until all results are known."""
+        self._move(None)
+        if self._play_until_my_turn():
+            raise RunError(f"{self._seat} is done, but step(None) did not remove it")
 
     def _play_until_my_turn(self) -> _Turn | None:
         """None if the game ends first."""

@@ -30,7 +30,7 @@ class TeamEnvs:
         parts = np.split(actions, [self._spaces.actions.n_choices], axis=1)
         joint = self._games.step(np.hstack([part.reshape(self._n_games, -1) for part in parts]))
         successor, reward, terminated, ended = self.latest[:4]
-        reward[:], acted, terminated[:], is_done = self._split(joint.successor, successor).T
+        reward[:], acted, terminated[:], is_done, _ = self._split(joint.successor, successor).T
         self._split(self._games.view, self.view)
         valid = acted > 0
         ended[:] = (is_done > 0) | ~valid | joint.ended.repeat(self._n_agents)
@@ -77,4 +77,18 @@ class TeamEnvs:
                 rows.obs[name][agent::agents] = image
         if rows.mask is not None and joint.mask is not None:
             rows.mask[...] = joint.mask.reshape(games * agents, -1)
-        return signals[:, -1].reshape(games * agents, SIGNALS)
+        by_row = signals.reshape(games, -1, agents, SIGNALS).swapaxes(1, 2)
+        by_row = by_row.reshape(games * agents, -1, SIGNALS)
+        if observations.stack > 1:
+            _repeat_first_frames(rows, has_joined=by_row[:, :, -1])
+        return by_row[:, -1]
+
+
+def _repeat_first_frames(rows: View, has_joined: np.ndarray) -> None:
+    """The stack of an agent that has just joined begins with its own first frame, as it does at
+    a reset. `has_joined` has shape (rows, frames)."""
+    firsts = has_joined.argmax(axis=1)
+    for row in np.flatnonzero(firsts):
+        for part in rows.obs.values():
+            frames = part[row].reshape(has_joined.shape[1], -1)
+            frames[: firsts[row]] = frames[firsts[row]]
