@@ -21,7 +21,6 @@ _IDS = ("env.id", "env.eval_id")
 _SUPPLIED = (*_IDS, "env.kwargs.", "env.eval_kwargs.")
 _PATHS = (
     *_IDS,
-    "env.opponent",
     "env.eval_opponent",
     "env.kwargs.path",
     "algo._target_",

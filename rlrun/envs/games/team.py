@@ -77,8 +77,8 @@ class TeamEnvs:
                 rows.obs[name][agent::agents] = image
         if rows.mask is not None and joint.mask is not None:
             rows.mask[...] = joint.mask.reshape(games * agents, -1)
-        by_row = signals.reshape(games, -1, agents, SIGNALS).swapaxes(1, 2)
-        by_row = by_row.reshape(games * agents, -1, SIGNALS)
+        signals = signals.reshape(games, -1, agents, SIGNALS).swapaxes(1, 2)
+        by_row = signals.reshape(games * agents, -1, SIGNALS)
         if observations.stack > 1:
             _repeat_first_frames(rows, has_joined=by_row[:, :, -1])
         return by_row[:, -1]
