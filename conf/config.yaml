@@ -19,6 +19,7 @@ threads: auto         # CPU threads; auto is 1 on fast and for a small network, 
 root: runs
 name: null            # null is <algo>_<env>; the run directory is <root>/<name>_<N>
 init_from: null       # a run whose policy to begin with
+data: null            # recorded steps: a .npz file, or minari:ID
 normalize:
   obs: false
   reward: false

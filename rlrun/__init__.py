@@ -11,7 +11,7 @@ _PUBLIC = {
     "Algorithm": "rlrun.algos.base",
     "Cadence": "rlrun.algos.base",
     "Callback": "rlrun.callbacks",
-    "Column": "rlrun.experience.buffer",
+    "Column": "rlrun.experience.columns",
     "CompiledEnv": "rlrun.envs.compiled",
     "Config": "rlrun.api.config",
     "ConfigError": "rlrun.errors",
@@ -26,7 +26,9 @@ _PUBLIC = {
     "compare": "rlrun.api.comparing",
     "evaluate": "rlrun.api.using",
     "export_onnx": "rlrun.api.using",
+    "import_sb3": "rlrun.api.importing",
     "load": "rlrun.assemble.loading",
+    "record_data": "rlrun.api.using",
     "record_video": "rlrun.api.using",
     "resume": "rlrun.api.resuming",
 }
@@ -39,10 +41,12 @@ if TYPE_CHECKING:
     from rlrun.algos.on_policy import OnPolicyAlgorithm as OnPolicyAlgorithm
     from rlrun.api.comparing import compare as compare
     from rlrun.api.config import Config as Config
+    from rlrun.api.importing import import_sb3 as import_sb3
     from rlrun.api.resuming import resume as resume
     from rlrun.api.trainer import Trainer as Trainer
     from rlrun.api.using import evaluate as evaluate
     from rlrun.api.using import export_onnx as export_onnx
+    from rlrun.api.using import record_data as record_data
     from rlrun.api.using import record_video as record_video
     from rlrun.assemble.loading import load as load
     from rlrun.backends.torch.adam import Adam as Adam
@@ -51,7 +55,7 @@ if TYPE_CHECKING:
     from rlrun.envs.compiled import CompiledEnv as CompiledEnv
     from rlrun.errors import ConfigError as ConfigError
     from rlrun.errors import RunError as RunError
-    from rlrun.experience.buffer import Column as Column
+    from rlrun.experience.columns import Column as Column
     from rlrun.experience.samplers import Sampler as Sampler
     from rlrun.loggers.base import Logger as Logger
 else:

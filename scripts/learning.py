@@ -1,6 +1,6 @@
 """Reproduces the table of docs/learning.md. Run it again to go on after an interruption.
 
-    scripts/setup box2d mujoco minatar popgym examples bench joblib
+    scripts/setup box2d mujoco minatar pettingzoo popgym examples bench joblib
     .venv/bin/python scripts/learning.py [ALGO/ENV ...]
 
 Each row is a sweep of the preset as shipped. Each run's best checkpoint then plays 100 new
@@ -39,6 +39,7 @@ class Row(NamedTuple):
 
 
 _PARKING = "env=highway_env:parking-v0", "preset=sac/parking"
+_SPREAD = ("env=mpe2.simple_spread_v4:parallel_env",)
 _BITS = (
     "env=stable_baselines3.common.envs:BitFlippingEnv",
     "env.kwargs.n_bits=15",
@@ -81,6 +82,7 @@ ROWS = [
     Row("sac", "CartPole-v1", "none", 475),
     Row("sac", "parking-v0", "-6.8 (100k)", -8, seeds=3, settings=_PARKING),
     Row("dqn", "BitFlippingEnv", "none", 0.9, settings=_BITS, metric="success_rate"),
+    Row("ppo", "simple_spread", "MAPPO: -18.1 (6M)", -20, seeds=3, settings=_SPREAD),
 ]
 
 

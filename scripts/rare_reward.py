@@ -1,7 +1,8 @@
 """Counts the gradient steps that DQN needs on a chain with one rare reward, for each sampler.
 
 The chain is the Blind Cliffwalk of Schaul et al. (2016). All actions are random, so both samplers
-learn from the same transitions. A run has learned once its greedy action is right in every state.
+learn from the same transitions. As there, the values are a table with no target network, and a
+run has learned once their mean squared error is below 0.001.
 """
 
 import statistics
@@ -15,6 +16,8 @@ import rlrun
 
 LENGTH, SEEDS, RANDOM_STEPS, MOST_UPDATES = 10, range(10), 20_000, 100_000
 RIGHT = np.random.default_rng(0).integers(2, size=LENGTH)  # the action that leads on
+GAMMA = 1 - 1 / LENGTH
+TRUE_VALUES = (np.arange(2)[:, None] == RIGHT) * GAMMA ** np.arange(LENGTH)[::-1]
 
 
 class Cliffwalk(gym.Env[int, int]):
@@ -37,7 +40,13 @@ class Cliffwalk(gym.Env[int, int]):
 
 def updates_to_learn(replay: str, seed: int, root: str) -> int:
     config = rlrun.Config("dqn").training(
-        replay=replay, gamma=0.9, learning_starts=RANDOM_STEPS, train_freq=1
+        replay=replay,
+        gamma=GAMMA,
+        hidden=[],
+        lr=0.003,
+        learning_starts=RANDOM_STEPS,
+        train_freq=1,
+        target_update_interval=1,
     )
     config = config.set(seed=seed, root=root, logger="none", log_every=50)
     callbacks = {"eval": None, "epsilon": {"schedule": "constant"}}
@@ -45,7 +54,9 @@ def updates_to_learn(replay: str, seed: int, root: str) -> int:
         trainer.learn(RANDOM_STEPS)
         while trainer.step - RANDOM_STEPS < MOST_UPDATES:
             trainer.learn(100)
-            if (trainer.policy.act_batch(np.arange(LENGTH)) == RIGHT).all():
+            weights = trainer.policy.get_weights()
+            values = weights["q.0.weight"] + weights["q.0.bias"][:, None]
+            if np.mean((values - TRUE_VALUES) ** 2) < 1e-3:
                 break
         return trainer.step - RANDOM_STEPS
 

@@ -21,3 +21,4 @@ target_entropy: auto          # minus the number of action dimensions
 adam_beta1: 0.5
 batch_norm_momentum: 0.01
 renorm_warmup_steps: 100_000  # gradient steps of plain batch normalisation
+critic_warmup: null           # steps before the actor learns in full; null: none, unless init_from needs it

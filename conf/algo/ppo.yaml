@@ -22,6 +22,8 @@ ent_coef: 0.0
 vf_coef: 0.5
 ortho_init: true
 log_std_init: 0.0
+squash_mean: false        # passes the mean of a Box action through tanh
 recurrent: null           # lstm or gru
 recurrent_size: 64
 sequence_length: null     # steps that a gradient reaches back; null: as many as a batch allows
+critic_warmup: null       # steps before the actor learns in full; null: none, unless init_from needs it

@@ -20,3 +20,4 @@ ent_coef: auto            # the temperature: learned, or a fixed number
 ent_coef_init: 1.0
 target_entropy: auto      # minus the number of action dimensions, or 0.89 log(legal choices)
 noise_correlation: 0.0    # between one step's action noise and the next; near 1 explores further
+critic_warmup: null       # steps before the actor learns in full; null: none, unless init_from needs it

@@ -24,3 +24,4 @@ noise_type: normal        # or ornstein-uhlenbeck
 noise_std: 0.1            # on actions scaled to [-1, 1]
 noise_theta: 0.15         # Ornstein-Uhlenbeck's pull towards 0 ...
 noise_dt: 0.01            # ... and its time step
+critic_warmup: null       # steps before the actor learns in full; null: none, unless init_from needs it

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from rlrun.algos.actors import actor_share
 from rlrun.algos.base import Metrics
 from rlrun.algos.on_policy import OnPolicyAlgorithm, PolicyBatch
-from rlrun.core.arguments import Fraction
+from rlrun.core.arguments import CountOrZero, Fraction
 from rlrun.nn import Tensor, ops, traced
 
 
@@ -16,6 +17,7 @@ class A2C(OnPolicyAlgorithm):
 
     gae_lambda: Fraction
     normalize_advantage: bool
+    critic_warmup: CountOrZero | None = None
 
     @traced
     def gradient_step(self, batch: PolicyBatch[Tensor], lr: Tensor) -> dict[str, Tensor]:
@@ -41,6 +43,9 @@ class A2C(OnPolicyAlgorithm):
 
     def update(self, before: int, step: int) -> Metrics:
         lr = self.learning_rate(step)
+        if not (share := actor_share(step, self.critic_warmup)):
+            return self.warm_up_critic(len(self.buffer), n_epochs=1, lr=lr)
+        lr *= share
         rollout = self.rollout(self.gae_lambda)
         metrics = self.gradient_step(self.batch(rollout), lr)
         self.n_updates += 1

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 from rlrun.core.seeding import stream
 from rlrun.core.state import State
 from rlrun.envs.spaces import Spaces
-from rlrun.experience.buffer import Buffer, Column
+from rlrun.experience.buffer import Buffer
+from rlrun.experience.columns import Column
 from rlrun.experience.exploration import OrnsteinUhlenbeck
 from rlrun.isolation.targets import is_ours
 from rlrun.policy import Learner

@@ -36,9 +36,8 @@ class CrossQ(SoftAlgorithm):
         size = spaces.actions.size
         renorm = BatchRenorm(self.batch_norm_momentum, self.renorm_warmup_steps)
         critic = replace(self.mlp(1, extra_inputs=size, hidden=self.critic_hidden), renorm=renorm)
-        self.model = Network(actor=replace(self.mlp(2 * size), renorm=renorm))
+        self.build_actor(Network(actor=replace(self.mlp(2 * size), renorm=renorm)), self.adam_beta1)
         self.critics = Network(q1=critic, q2=critic)
-        self.actor_optimizer = Optimizer(self.model, self.max_grad_norm, beta1=self.adam_beta1)
         self.critic_optimizer = Optimizer(self.critics, self.max_grad_norm, beta1=self.adam_beta1)
         self.build_temperature()
 
@@ -65,17 +64,21 @@ class CrossQ(SoftAlgorithm):
         return {"train/critic_loss": loss, "train/ent_coef": self.alpha()}, td_error
 
     @traced
-    def actor_step(self, obs: Observation, noise: Tensor, lr: Tensor) -> dict[str, Tensor]:
+    def actor_step(
+        self, obs: Observation, noise: Tensor, lr: Tensor, share: Tensor | None = None
+    ) -> dict[str, Tensor]:
         """The critics judge by their running statistics. Returns the metrics."""
         policy = self.squashed_gaussian(self.model.actor(obs, training=True))
         action, log_prob = policy.sample(noise), policy.log_prob_of_sample(noise)
         value = ops.minimum(self.critics.q1(obs, action), self.critics.q2(obs, action))
         loss = ops.mean(self.alpha() * log_prob - value)
-        self.actor_optimizer.minimize(loss, lr)
-        return {"train/actor_loss": loss} | self.learn_temperature(log_prob, -noise.width, lr)
+        self.improve_actor(loss, obs, value, lr, share)
+        return {"train/actor_loss": loss} | self.learn_temperature(
+            log_prob, -noise.width, lr, share
+        )
 
     def update(self, before: int, step: int) -> Metrics:
-        lr = self.learning_rate(step)
+        lr, share = self.learning_rate(step), self.warmup_share(step)
         results = []
         for _ in range(self.gradient_steps_due(before, step)):
             batch = self.sample_batch()
@@ -87,6 +90,6 @@ class CrossQ(SoftAlgorithm):
             self.report_errors(batch, td_error)
             self.n_updates += 1
             if self.n_updates % self.policy_delay == 0:
-                metrics |= self.actor_step(batch.obs, noise, lr)
+                metrics |= self.actor_step(batch.obs, noise, lr, share)
             results.append(metrics)
         return averaged(results) | {"train/learning_rate": lr} if results else {}

@@ -64,9 +64,14 @@ class ReplayAlgorithm(DeepAlgorithm):
     def relabels_goals(self) -> bool:
         return self.replay == "hindsight"
 
+    @property
+    def first_learning_step(self) -> int:
+        """Recorded rows count towards `learning_starts`."""
+        return max(0, self.learning_starts - self.buffer.n_recorded)
+
     def gradient_steps_due(self, before: int, step: int) -> int:
         """How many gradient steps the env steps (before, step] have earned."""
-        rounds = crossings(max(before, self.learning_starts), step, self.train_freq)
+        rounds = crossings(max(before, self.first_learning_step), step, self.train_freq)
         return rounds * self.gradient_steps
 
     def sample(self) -> Transitions[np.ndarray]:

@@ -6,7 +6,8 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple
 
 import numpy as np
 
-from rlrun.algos.base import Cadence, Metrics
+from rlrun.algos.actors import RandomPolicy, random_policy
+from rlrun.algos.base import Cadence, Metrics, averaged
 from rlrun.algos.deep import DeepAlgorithm, Widths
 from rlrun.algos.sequences import Sequences, only_valid
 from rlrun.core.arguments import Count, NonNegative, Range
@@ -14,9 +15,8 @@ from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer import Array, Buffer
-from rlrun.nn import Categorical, Gaussian, Network, Optimizer, Parameter, Tensor, ops, traced
+from rlrun.nn import Network, Optimizer, Parameter, Tensor, ops, traced
 from rlrun.nn.cnn import encoder_size
-from rlrun.nn.distributions import Mixed
 from rlrun.nn.learner import GraphLearner
 from rlrun.nn.networks import Cell, Observation, cells_of, state_after
 
@@ -57,6 +57,7 @@ class OnPolicyAlgorithm(DeepAlgorithm):
     vf_coef: NonNegative = 0.5
     ortho_init: bool = True
     log_std_init: Annotated[float, Range(-20, 5)] = 0.0
+    squash_mean: bool = False
     recurrent: Literal["lstm", "gru"] | None = None
     recurrent_size: Annotated[int, Range(1, 8192)] = 64
     sequence_length: Count | None = None  # null: as many steps as a batch allows
@@ -110,15 +111,8 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         )
         self.optimizer = Optimizer(self.model, self.max_grad_norm, eps=1e-5)
 
-    def policy(self, obs: Observation, mask: Tensor | None) -> Categorical | Gaussian | Mixed:
-        out, counts = self.model.actor(obs), self._actions.counts
-        if not counts:
-            return Gaussian(out, self.model.log_std())
-        choices = Categorical(ops.columns(out, 0, sum(counts)), mask, counts)
-        if not self._actions.has_reals:
-            return choices
-        means = ops.columns(out, sum(counts), out.width)
-        return Mixed(choices, Gaussian(means, self.model.log_std()))
+    def policy(self, obs: Observation, mask: Tensor | None) -> RandomPolicy:
+        return random_policy(self.model, self._actions, obs, mask, self.squash_mean)
 
     @traced
     def values(self, obs: Observation) -> Tensor:
@@ -137,6 +131,26 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         value = self.values(obs) if self.has_critic else 0 * log_prob
         states = {name: state_after(self.model, name, obs) for name in cells_of(self.model)}
         return value, log_prob, states
+
+    @traced
+    def critic_step(self, batch: PolicyBatch[Tensor], old_log_prob: Tensor, lr: Tensor) -> Tensor:
+        """Trains the critic, and holds the policy where it is. Returns the critic's loss."""
+        loss = value_loss = ops.mean((self.values(batch.obs) - batch.returns) ** 2)
+        if self.network or self.learner.spaces.observations.images:  # the two share an encoder
+            drift = self.policy(batch.obs, batch.mask).log_prob(batch.action) - old_log_prob
+            loss = value_loss + ops.stop_gradient(1 + value_loss) * ops.mean(drift**2)
+        self.optimizer.minimize(loss, lr)
+        return value_loss
+
+    def warm_up_critic(self, batch_size: int, n_epochs: int, lr: float) -> Metrics:
+        """An update in which only the critic learns, from whole returns."""
+        rollout, results = self.rollout(gae_lambda=1.0, with_log_probs=True), []
+        for _ in range(n_epochs):
+            for picked, batch in self.minibatches(rollout, batch_size):
+                loss = self.critic_step(batch, rollout.log_prob[picked], lr)
+                results.append({"train/value_loss": loss})
+        self.n_updates += len(results)
+        return averaged(results) | self.rollout_metrics(rollout, lr)
 
     def rollout(self, gae_lambda: float, with_log_probs: bool = False) -> Rollout:
         """The steps since the last update, with their generalised advantage estimates."""

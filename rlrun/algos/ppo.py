@@ -3,10 +3,11 @@
 import itertools
 from dataclasses import dataclass
 
+from rlrun.algos.actors import actor_share
 from rlrun.algos.base import Metrics, averaged
 from rlrun.algos.deep import check_schedule
 from rlrun.algos.on_policy import OnPolicyAlgorithm, PolicyBatch
-from rlrun.core.arguments import Count, Fraction, NonNegative, Positive
+from rlrun.core.arguments import Count, CountOrZero, Fraction, NonNegative, Positive
 from rlrun.core.schedules import Schedule, Shape
 from rlrun.envs.masks import USUAL_PLACES
 from rlrun.envs.spaces import Spaces
@@ -31,6 +32,7 @@ class PPO(OnPolicyAlgorithm):
     clip_range_vf: Positive | None
     target_kl: Positive | None
     require_mask: bool = False
+    critic_warmup: CountOrZero | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -86,6 +88,9 @@ class PPO(OnPolicyAlgorithm):
 
     def update(self, before: int, step: int) -> Metrics:
         lr = self.learning_rate(step)
+        if not (share := actor_share(step, self.critic_warmup)):
+            return self.warm_up_critic(self.batch_size, self.n_epochs, lr)
+        lr *= share
         clip_schedule = Schedule(
             self.clip_range, self.clip_range_final, self.horizon, self.clip_range_schedule
         )

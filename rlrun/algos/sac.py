@@ -43,10 +43,9 @@ class SAC(SoftAlgorithm):
     def build(self, spaces: Spaces) -> None:
         self._is_discrete = bool(spaces.actions.counts)
         size = sum(spaces.actions.counts) or spaces.actions.size
-        self.model = Network(actor=self.mlp(size if self._is_discrete else 2 * size))
+        self.build_actor(Network(actor=self.mlp(size if self._is_discrete else 2 * size)))
         self.critics = self.make_critics(size)
         self.target_critics = Target(self.critics)
-        self.actor_optimizer = Optimizer(self.model, self.max_grad_norm)
         self.critic_optimizer = Optimizer(self.critics, self.max_grad_norm)
         self.build_temperature()
 
@@ -74,13 +73,18 @@ class SAC(SoftAlgorithm):
 
     @traced
     def gradient_step(
-        self, batch: Batch[Tensor], noise: Tensor, next_noise: Tensor, lr: Tensor
+        self,
+        batch: Batch[Tensor],
+        noise: Tensor,
+        next_noise: Tensor,
+        lr: Tensor,
+        share: Tensor | None = None,
     ) -> tuple[dict[str, Any], Tensor]:
         """Returns the metrics, and each transition's TD error."""
         policy, next_policy = self.policy(batch.obs), self.policy(batch.next_obs)
         action, log_prob = policy.sample(noise), policy.log_prob_of_sample(noise)
         alpha = self.alpha()
-        metrics = self.learn_temperature(log_prob, -noise.width, lr)
+        metrics = self.learn_temperature(log_prob, -noise.width, lr, share)
 
         # The critics learn the reward and the entropy that are to come.
         next_entropy = -(alpha * next_policy.log_prob_of_sample(next_noise))
@@ -90,15 +94,18 @@ class SAC(SoftAlgorithm):
         self.critic_optimizer.minimize(critic_loss, lr)
 
         # The actor moves towards actions that the new critics value, and keeps its entropy.
-        actor_loss = ops.mean(alpha * log_prob - self.value(batch.obs, action))
-        self.actor_optimizer.minimize(actor_loss, lr)
+        value = self.value(batch.obs, action)
+        actor_loss = ops.mean(alpha * log_prob - value)
+        self.improve_actor(actor_loss, batch.obs, value, lr, share)
 
         self.target_critics.polyak_update(self.tau)
         losses = {"train/critic_loss": critic_loss, "train/actor_loss": actor_loss}
         return {**metrics, **losses, "train/ent_coef": alpha}, td_error
 
     @traced
-    def discrete_step(self, batch: Batch[Tensor], lr: Tensor) -> tuple[dict[str, Any], Tensor]:
+    def discrete_step(
+        self, batch: Batch[Tensor], lr: Tensor, share: Tensor | None = None
+    ) -> tuple[dict[str, Any], Tensor]:
         """As `gradient_step`, with a sum over the legal choices in place of each sample."""
 
         def soft_value(critics: Network, obs: Observation, mask: Tensor | None) -> Tensor:
@@ -109,30 +116,31 @@ class SAC(SoftAlgorithm):
         alpha, policy = self.alpha(), self.policy(batch.obs, batch.mask)
         n_legal = policy.scores.width if batch.mask is None else ops.sum(batch.mask)
         usual = _ENTROPY_SHARE * ops.mean(ops.log(n_legal))
-        metrics = self.learn_temperature(-policy.entropy(), usual, lr)
+        metrics = self.learn_temperature(-policy.entropy(), usual, lr, share)
 
         next_value = soft_value(self.target_critics, batch.next_obs, batch.next_mask)
         values = [ops.take(q(batch.obs), batch.action) for q in (self.critics.q1, self.critics.q2)]
         critic_loss, td_error = twin_loss(batch, values, next_value)
         self.critic_optimizer.minimize(critic_loss, lr)
 
-        actor_loss = -ops.mean(soft_value(self.critics, batch.obs, batch.mask))
-        self.actor_optimizer.minimize(actor_loss, lr)
+        value = soft_value(self.critics, batch.obs, batch.mask)
+        actor_loss = -ops.mean(value)
+        self.improve_actor(actor_loss, batch.obs, value, lr, share)
 
         self.target_critics.polyak_update(self.tau)
         losses = {"train/critic_loss": critic_loss, "train/actor_loss": actor_loss}
         return {**metrics, **losses, "train/ent_coef": alpha}, td_error
 
     def update(self, before: int, step: int) -> Metrics:
-        lr = self.learning_rate(step)
+        lr, share = self.learning_rate(step), self.warmup_share(step)
         results = []
         for _ in range(self.gradient_steps_due(before, step)):
             batch = self.sample_batch()
             if self._is_discrete:
-                metrics, td_error = self.discrete_step(batch, lr)
+                metrics, td_error = self.discrete_step(batch, lr, share)
             else:
                 noise, next_noise = self.rng.standard_normal((2, *batch.action.shape), np.float32)
-                metrics, td_error = self.gradient_step(batch, noise, next_noise, lr)
+                metrics, td_error = self.gradient_step(batch, noise, next_noise, lr, share)
             self.report_errors(batch, td_error)
             results.append(metrics)
         self.n_updates += len(results)

@@ -4,9 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+from rlrun.algos.actor_critic import ActorCritic
 from rlrun.algos.base import unless_bounded_box
-from rlrun.algos.deep import Widths
-from rlrun.algos.off_policy import ReplayAlgorithm
 from rlrun.core.arguments import NonNegative, Positive, Range
 from rlrun.envs.spaces import Spaces
 from rlrun.experience.exploration import OrnsteinUhlenbeck
@@ -25,10 +24,9 @@ _LOG_STD_LOW, _LOG_STD_HIGH = -20.0, 2.0
 
 
 @dataclass(kw_only=True)
-class SoftAlgorithm(ReplayAlgorithm):
+class SoftAlgorithm(ActorCritic):
     """Learns a random policy that earns reward and entropy, which the temperature alpha weighs."""
 
-    critic_hidden: Widths | None = None  # null: as `hidden`
     ent_coef: Literal["auto"] | NonNegative
     ent_coef_init: Positive
     target_entropy: Literal["auto"] | float
@@ -67,14 +65,16 @@ class SoftAlgorithm(ReplayAlgorithm):
             return ops.stop_gradient(ops.exp(self.temperature.log_alpha()))
         return self.ent_coef
 
-    def learn_temperature(self, log_prob: Tensor, usual: Operand, lr: Tensor) -> dict[str, Tensor]:
+    def learn_temperature(
+        self, log_prob: Tensor, usual: Operand, lr: Tensor, share: Tensor | None
+    ) -> dict[str, Tensor]:
         """The temperature rises while the entropy is below its target, which by default is
         `usual`. Returns the metrics."""
         if self.ent_coef != "auto":
             return {}
         wanted = usual if self.target_entropy == "auto" else self.target_entropy
         loss = -self.temperature.log_alpha() * ops.stop_gradient(ops.mean(log_prob) + wanted)
-        self.temperature_optimizer.minimize(loss, lr)
+        self.temperature_optimizer.minimize(loss, lr if share is None else lr * share)
         return {"train/ent_coef_loss": loss}
 
 

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from rlrun.algos.actor_critic import ActorCritic
 from rlrun.algos.base import Metrics, averaged, unless_bounded_box
-from rlrun.algos.deep import Widths
-from rlrun.algos.off_policy import ReplayAlgorithm, each_value
+from rlrun.algos.off_policy import each_value
 from rlrun.core.arguments import Count, Fraction, NonNegative, PositiveFraction, Range
 from rlrun.envs.spaces import Spaces
 from rlrun.experience.exploration import OrnsteinUhlenbeck
@@ -19,12 +19,11 @@ from rlrun.nn.networks import Observation
 
 
 @dataclass(kw_only=True)
-class TD3(ReplayAlgorithm):
+class TD3(ActorCritic):
     """Learns one action for each observation, and explores by adding noise to it."""
 
     changeable = ("noise_std",)
 
-    critic_hidden: Widths | None = None  # null: as `hidden`
     n_critics: Annotated[int, Range(1, 20)] = 2
     policy_delay: Count
     target_policy_noise: NonNegative
@@ -40,11 +39,10 @@ class TD3(ReplayAlgorithm):
     def build(self, spaces: Spaces) -> None:
         size = spaces.actions.size
         critic = self.mlp(1, extra_inputs=size, hidden=self.critic_hidden)
-        self.model = Network(actor=self.mlp(size))
+        self.build_actor(Network(actor=self.mlp(size)))
         self.critics = Network(**{f"q{number + 1}": critic for number in range(self.n_critics)})
         self.target_actor = Target(self.model)
         self.target_critics = Target(self.critics)
-        self.actor_optimizer = Optimizer(self.model, self.max_grad_norm)
         self.critic_optimizer = Optimizer(self.critics, self.max_grad_norm)
 
     def policy(self, obs: Observation, mask: Tensor | None) -> NoisyAction:
@@ -73,16 +71,17 @@ class TD3(ReplayAlgorithm):
         return loss, functools.reduce(ops.maximum, map(ops.abs, errors))
 
     @traced
-    def actor_step(self, obs: Observation, lr: Tensor) -> Tensor:
+    def actor_step(self, obs: Observation, lr: Tensor, share: Tensor | None = None) -> Tensor:
         """Moves the actor up the first critic's slope, and the targets along. Returns the loss."""
-        loss = -ops.mean(self.critics.q1(obs, ops.tanh(self.model.actor(obs))))
-        self.actor_optimizer.minimize(loss, lr)
+        value = self.critics.q1(obs, ops.tanh(self.model.actor(obs)))
+        loss = -ops.mean(value)
+        self.improve_actor(loss, obs, value, lr, share)
         self.target_critics.polyak_update(self.tau)
         self.target_actor.polyak_update(self.tau)
         return loss
 
     def update(self, before: int, step: int) -> Metrics:
-        lr = self.learning_rate(step)
+        lr, share = self.learning_rate(step), self.warmup_share(step)
         results = []
         for _ in range(self.gradient_steps_due(before, step)):
             batch = self.sample_batch()
@@ -92,5 +91,5 @@ class TD3(ReplayAlgorithm):
             results.append({"train/critic_loss": loss})
             self.n_updates += 1
             if self.n_updates % self.policy_delay == 0:
-                results[-1]["train/actor_loss"] = self.actor_step(batch.obs, lr)
+                results[-1]["train/actor_loss"] = self.actor_step(batch.obs, lr, share)
         return averaged(results) | {"train/learning_rate": lr} if results else {}

@@ -2,14 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import yaml
 
 from rlrun.analysis.records import Record
 from rlrun.runs.directory import read_evaluations
-from rlrun.runs.documents import read_yaml
+from rlrun.runs.documents import TagIgnoringLoader, read_yaml
 
 # Of args.yml's keys, those that bear on learning or scoring. config.yml has the rest.
 _ARGUMENTS = ("eval_freq", "eval_episodes", "n_eval_envs", "trained_agent", "device")
@@ -34,7 +32,9 @@ def is_zoo_run(path: Path) -> bool:
 def read_zoo_run(path: Path) -> Record:
     """The record of one of the Zoo's log folders."""
     folder = next(path.glob("*/args.yml")).parent
-    arguments, config = (read_yaml(folder / name, _Loader) for name in ("args.yml", "config.yml"))
+    arguments, config = (
+        read_yaml(folder / name, TagIgnoringLoader) for name in ("args.yml", "config.yml")
+    )
     planned = config.pop("n_timesteps")
     total = int(arguments["n_timesteps"] if arguments["n_timesteps"] > 0 else float(planned))
     settings = {"total_steps": total, "env.id": arguments["env"]}
@@ -66,22 +66,6 @@ def read_zoo_run(path: Path) -> Record:
         best=float(scores.max()) if len(scores) and np.isfinite(scores).all() else None,
         settings=settings,
     )
-
-
-class _Loader(yaml.SafeLoader):
-    """The Zoo writes Python tags. Here they build nothing, and stand for the data beneath them."""
-
-
-def _as_data(loader: _Loader, suffix: str, node: yaml.Node) -> Any:
-    if isinstance(node, yaml.MappingNode):
-        return loader.construct_mapping(node, deep=True)
-    if isinstance(node, yaml.SequenceNode):
-        items = loader.construct_sequence(node, deep=True)
-        return dict(*items) if suffix.endswith("collections.OrderedDict") else items
-    return node.value or suffix
-
-
-_Loader.add_multi_constructor("tag:yaml.org,2002:python/", _as_data)
 
 
 def _episodes(path: Path) -> tuple[np.ndarray, np.ndarray]:

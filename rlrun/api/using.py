@@ -1,8 +1,9 @@
-"""Using a trained policy: scoring it, filming it and exporting it."""
+"""Using a trained policy: scoring it, filming it, recording it and exporting it."""
 
 import dataclasses
 import importlib.util
 import os
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,11 @@ from rlrun.assemble.sources import python_runner
 from rlrun.config.resolve import update_saved
 from rlrun.config.validate import validate_env
 from rlrun.core.arguments import Count, CountOrZero, convert
+from rlrun.core.seeding import derive_seed
 from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.recipe import SELF, Recipe, warn_of_mixing
 from rlrun.errors import ConfigError, missing_extra
+from rlrun.evaluation.recording import StepRecorder
 from rlrun.evaluation.video import filming, has_display
 from rlrun.policy import Policy
 from rlrun.runs.files import output_file, replacing
@@ -78,6 +81,36 @@ def record_video(
     info = _env_for(saved, env, keys)
     with filming(info.recipe, saved.policy, saved.config.seed, file) as camera:
         return score(saved, info, camera, count, seed, deterministic)
+
+
+def record_data(
+    run: RunOrPolicy,
+    path: str | os.PathLike[str],
+    env: AnyEnv = None,
+    *,
+    episodes: int = 100,
+    seed: int | None = None,
+    checkpoint: str | None = None,
+    deterministic: bool | None = None,
+    **keys: Any,
+) -> Score:
+    """Writes episodes as a .npz file for `data=`, and returns their scores.
+
+    The other arguments are those of `evaluate`.
+    """
+    count, seed = _checked(episodes, seed)
+    saved = _open(run, checkpoint, env)
+    file = output_file(path, "episodes", ".npz")
+    info = _env_for(saved, env, keys)
+    if info.replays_log:
+        raise ConfigError("This run's env replays a log, so it has no new steps to record.")
+    # Or else a clone would be scored on the very episodes that it has learned from.
+    seed = derive_seed(saved.config.seed, "recorded episodes") if seed is None else seed
+    with closing(python_runner(info.recipe, saved.policy, saved.config.seed)) as runner:
+        recorder = StepRecorder(runner)
+        result = score(saved, info, runner, count, seed, deterministic)
+        recorder.write(file)
+    return result
 
 
 def export_onnx(

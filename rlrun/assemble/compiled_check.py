@@ -12,7 +12,8 @@ from rlrun.assemble.plan import Plan
 from rlrun.assemble.sources import Agent, EnvSource, LocalSource, NativeSource
 from rlrun.core.schedules import Schedule
 from rlrun.errors import ConfigError, RunError
-from rlrun.experience.buffer import Buffer, Columns
+from rlrun.experience.buffer import Buffer
+from rlrun.experience.columns import Columns
 from rlrun.experience.exploration import Exploration
 from rlrun.isolation.sandbox import lingering
 from rlrun.policy import Policy

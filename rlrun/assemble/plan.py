@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from rlrun.algos.base import Algorithm
+from rlrun.algos.offline import OfflineAlgorithm
 from rlrun.assemble.backend import Backend, choose_backend
 from rlrun.assemble.curricula import calls_envs, check_curricula
+from rlrun.assemble.data import check_use_of_data, data_notices, open_data
 from rlrun.assemble.games import check_game, game_notices
 from rlrun.assemble.sources import EnvSource, NativeSource, open_source, why_not_native
 from rlrun.callbacks import Callback, Evaluate
@@ -18,7 +20,9 @@ from rlrun.envs.goal_inspection import GoalEnvInfo, inspect_goals
 from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
-from rlrun.experience.buffer import Buffer, Column
+from rlrun.experience.buffer import Buffer
+from rlrun.experience.columns import Column
+from rlrun.experience.data.encoding import RecordingEncoder
 from rlrun.experience.goals import INFO_COLUMN, OUTCOME_COLUMN
 from rlrun.isolation.targets import build, locate
 from rlrun.policy import Learner
@@ -39,6 +43,7 @@ class Plan:
     curriculum_notices: list[str]
     goals: GoalEnvInfo | None  # None unless the algorithm relabels them
     extra_columns: dict[str, Column]
+    data: RecordingEncoder | None
 
     @property
     def env(self) -> EnvInfo:
@@ -49,8 +54,12 @@ class Plan:
         return isinstance(self.source, NativeSource)
 
     @property
+    def is_offline(self) -> bool:
+        return isinstance(self.algorithm, OfflineAlgorithm)
+
+    @property
     def n_rows(self) -> int:
-        return _n_rows(self.config, self.env)
+        return _n_rows(self.config, self.algorithm, self.env)
 
     def notices(self) -> list[str]:
         """What the user is told before training."""
@@ -59,12 +68,14 @@ class Plan:
             obstacle = self.why_in_python
             stepping = f"; the env runs in Python: {obstacle}" if obstacle else "; compiled env"
         lines = [f"Backend: {backend.name} on {backend.device} ({backend.reason}{stepping})"]
-        lines += game_notices(self.env)
+        lines += data_notices(self.data, self.is_offline) if self.data else []
+        lines += [] if self.is_offline else game_notices(self.env)
         lines += self.env.spaces.observations.notices()
         if self.env.spaces.mask:
             lines.append(f"Masking actions with {self.env.spaces.mask}")
         lines += [f"Leaving out {entry}, which a network cannot use" for entry in self.env.left_out]
-        if self.config.normalize.obs and not self.env.spaces.observations.real_valued().any():
+        has_reals = self.env.spaces.observations.real_valued().any()
+        if self.config.normalize.obs and not (has_reals or self.is_offline):
             lines.append("normalize.obs has no effect: the observation has no real-valued entry")
         lines += self.algorithm.config_notices() + self.curriculum_notices
         if self.goals and not self.goals.tells_success:
@@ -81,12 +92,16 @@ class Plan:
 
 
 def make_plan(
-    config: RunConfig, here: bool = True, thorough: bool = False, objects: Iterable[Callback] = ()
+    config: RunConfig,
+    here: bool = True,
+    thorough: bool = False,
+    objects: Iterable[Callback] = (),
+    has_begun: bool = False,
 ) -> Plan:
     """Unless the run is to be `here`, this machine's memory and GPUs have no say.
 
     A `thorough` plan plays a whole episode to see whether copies of the env interfere. `objects`
-    are callbacks that join the config's.
+    are callbacks that join the config's. A run that `has_begun` has any data in its replay buffer.
     """
     algorithm: Algorithm[Learner] = build(config.algo)
     if algorithm.is_bandit and config.env.vector:
@@ -96,6 +111,7 @@ def make_plan(
     _check_fit(config, algorithm, source.env)
     check_game(algorithm, source.env)
     kinds = [locate(spec["_target_"]) for spec in config.callbacks.values()]
+    check_use_of_data(config, algorithm, kinds)
     is_evaluated = any(issubclass(kind, Evaluate) for kind in kinds)
     eval_env = source.inspect_evaluation_env() if is_evaluated else None
     source.check(eval_env, thorough)
@@ -107,8 +123,11 @@ def make_plan(
         widths = {INFO_COLUMN: len(goals.methods.info_keys), OUTCOME_COLUMN: 2}
         columns = columns | {name: Column((width,), "float64") for name, width in widths.items()}
 
-    cadence = algorithm.cadence(n_rows := _n_rows(config, source.env))
-    length = -(-cadence.memory // n_rows)
+    cadence = algorithm.cadence(n_rows := _n_rows(config, algorithm, source.env))
+    is_offline = isinstance(algorithm, OfflineAlgorithm)
+    needs_data = config.data and (is_offline or not has_begun)
+    data = open_data(config, algorithm, source.env) if needs_data else None
+    length = data.recording.n_rows if data and is_offline else -(-cadence.memory // n_rows)
     buffer = Buffer.bytes_needed(spaces, length, n_rows, columns)
     memory = algorithm.memory_needs(spaces)
     memory[cadence.memory_key] = memory.get(cadence.memory_key, 0) + buffer
@@ -132,18 +151,22 @@ def make_plan(
         notices,
         goals,
         columns,
+        data,
     )
 
 
-def _n_rows(config: RunConfig, env: EnvInfo) -> int:
+def _n_rows(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -> int:
     """How many actions are chosen at once: one for each env, or for each agent of a team."""
+    if isinstance(algorithm, OfflineAlgorithm):
+        return 1
     return config.n_envs * (env.n_agents if env.is_team else 1)
 
 
 def _check_fit(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -> None:
     if refusal := _refusal(algorithm, env.spaces):
-        others = built_in_algorithms().items()
-        fitting = [name for name, spec in others if not _refusal(build(spec), env.spaces)]
+        others = (build(spec) for spec in built_in_algorithms().values())
+        usable = (each for each in others if config.data or not isinstance(each, OfflineAlgorithm))
+        fitting = [each.name for each in usable if not _refusal(each, env.spaces)]
         raise ConfigError(
             f"{algorithm.name} cannot train on {config.env.id}: {refusal}. "
             f"These would do: {', '.join(fitting)}."

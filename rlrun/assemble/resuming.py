@@ -76,7 +76,7 @@ def resume(
         _note_new_settings(state, changes)
     planned = _as_it_began(config, state["machine"], changes) if state else config
     with noting_state(config.to_dict()):
-        plan = make_plan(planned, objects=objects.values())
+        plan = make_plan(planned, objects=objects.values(), has_begun=bool(state))
     for notice in plan.notices():
         log.info(notice)
     if state and Spaces.from_dict(state["policy"]["spaces"]) != plan.env.spaces:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 from rlrun.assemble.backend import make_policy
 from rlrun.assemble.compiled_check import compare_forms
 from rlrun.assemble.components import guard_of_algorithm, make_callbacks, make_outlets
+from rlrun.assemble.data import load_data
 from rlrun.assemble.games import is_self_play, seat_opponents
 from rlrun.assemble.objects import checksums_of_objects, noting_state
 from rlrun.assemble.plan import Plan, make_plan
@@ -24,7 +25,7 @@ from rlrun.envs.normalization import RewardScaler
 from rlrun.errors import ConfigError
 from rlrun.evaluation.evaluator import Evaluator
 from rlrun.experience.buffer import Buffer
-from rlrun.experience.collector import Collector
+from rlrun.experience.collector import Collector, IdleCollector
 from rlrun.experience.exploration import Exploration
 from rlrun.experience.goals import Goals
 from rlrun.experience.pool import Pool
@@ -105,23 +106,29 @@ def build_run(
     recorder = Recorder(make_outlets(config), config.env.reductions)
     policy = make_policy(config, algorithm, plan.env.spaces, plan.backend)
     if config.init_from and warm_start:
-        take_policy(policy, config.init_from)
+        take_policy(policy, algorithm, config.init_from)
     buffer = _make_buffer(plan, policy)
+    checksum = load_data(buffer, plan.data, plan.env) if plan.data else None
     algorithm.attach(policy.learner, buffer, config.seed, config.horizon)
-    exploration = _make_exploration(plan, policy, _find(callbacks, Epsilon))
+    if plan.is_offline:  # the data stays in its file, so the run's own buffer is only its clock
+        buffer = Buffer(plan.env.spaces, length=1, n_envs=1)
+    exploration = _make_exploration(plan, policy, buffer, _find(callbacks, Epsilon))
     buffer.memory = exploration.memory
     guard = guard_of_algorithm(config, algorithm, policy)
     acts_by_tape = plan.backend.name == "fast" and not algorithm.learners
     sandbox = guard.sandbox if guard else nullcontext()
     agent = Agent(policy, exploration, buffer, sandbox, acts_by_tape)
-    collector = plan.source.make_collector(agent, is_stopping=lambda: bool(run.state.signal))
+    collector: Collector = IdleCollector(buffer)
+    if not plan.is_offline:
+        collector = plan.source.make_collector(agent, is_stopping=lambda: bool(run.state.signal))
+    plays_itself = is_self_play(plan.env) and not plan.is_offline
     with ExitStack() as on_failure:
         on_failure.callback(collector.close)
         if plan.goals and buffer.goals:
             envs = cast(GoalEnvs, collector.envs)
             envs.judge_goals_by(plan.goals.methods)
             buffer.goals.judge = envs.judge
-        pool = Pool(policy, buffer, config.env, config.horizon) if is_self_play(plan.env) else None
+        pool = Pool(policy, buffer, config.env, config.horizon) if plays_itself else None
         if pool:
             seat_opponents(pool, collector.envs)
         parts = Components(
@@ -134,6 +141,7 @@ def build_run(
             collector=collector,
             evaluator=_make_evaluator(plan, agent, collector, callbacks),
             pool=pool,
+            data_checksum=checksum if plan.is_offline else None,
             recorder=recorder,
             callbacks=callbacks,
             callback_guards=guards,
@@ -160,14 +168,20 @@ def _make_buffer(plan: Plan, policy: Policy) -> Buffer:
     return buffer
 
 
-def _make_exploration(plan: Plan, policy: Policy, epsilon: Epsilon | None) -> Exploration:
+def _make_exploration(
+    plan: Plan, policy: Policy, buffer: Buffer, epsilon: Epsilon | None
+) -> Exploration:
     config, algorithm = plan.config, plan.algorithm
     schedule = Schedule(0.0)
     if algorithm.epsilon_greedy:
         schedule = (epsilon or Epsilon()).over(config.horizon)
-    random_steps = algorithm.cadence(plan.n_rows).random_steps
+    # Random actions only serve to fill the buffer while there is no better way.
+    random_steps = algorithm.cadence(plan.n_rows).random_steps - buffer.n_recorded
+    random_steps = 0 if config.init_from else max(0, random_steps)
     process = algorithm.noise_process((plan.n_rows, plan.env.spaces.actions.size))
-    return Exploration(policy, plan.n_rows, config.seed, schedule, random_steps, process)
+    exploration = Exploration(policy, plan.n_rows, config.seed, schedule, random_steps, process)
+    exploration.first_time = buffer.time
+    return exploration
 
 
 def _make_evaluator(

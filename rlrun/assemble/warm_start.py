@@ -2,26 +2,27 @@
 
 import dataclasses
 import logging
-from pathlib import Path
 
-from rlrun.core.state import split
+import numpy as np
+
+from rlrun.algos.base import Algorithm
+from rlrun.algos.soft import SoftAlgorithm
+from rlrun.core.state import State, split
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
-from rlrun.policy import Policy
-from rlrun.runs.checkpoint import read_checkpoint
-from rlrun.runs.directory import RunDirectory
+from rlrun.policy import Learner, Policy
+from rlrun.runs.source import Source
 
 log = logging.getLogger(__name__)
 
+# A clone of a controller without noise has next to no deviation, and would never explore.
+_LEAST_LOG_STD = -2.0
 
-def take_policy(policy: Policy, source: str) -> None:
-    """`source` is a checkpoint, or a run, which gives its best one or else its last."""
-    path = Path(source)
-    if not path.is_file():
-        run = RunDirectory.existing(path)
-        path = run.checkpoint(run.usual_checkpoint())
-    saved = read_checkpoint(path, "policy")["policy"]
 
+def take_policy(policy: Policy, algorithm: Algorithm[Learner], init_from: str) -> None:
+    """Gives `policy` the stored one's weights and normaliser, which may be another algorithm's."""
+    source = Source.read(init_from)
+    path, saved = source.path, source.policy
     spaces = dataclasses.replace(Spaces.from_dict(saved["spaces"]), mask=policy.spaces.mask)
     if spaces != policy.spaces:
         raise ConfigError(f"init_from: {path} was trained on other observations or actions.")
@@ -29,16 +30,78 @@ def take_policy(policy: Policy, source: str) -> None:
         raise ConfigError(
             f"init_from: {path} needs normalize.obs={str(not policy.scaler).lower()}."
         )
+    weights, own = saved["weights"], policy.learner.weights()
+    if source.has("actor") and "actor.0.weight" in own:
+        _check_squashing(source, algorithm, spaces, has_log_std="log_std" in own)
+        weights = _with_our_heads(weights, own, algorithm, spaces)
+    elif source.has("actor") and "q.0.weight" in own:
+        raise ConfigError(
+            f"init_from: {path} has an actor, and {algorithm.name} acts by values. Use algo=ppo "
+            "or algo=sac, or give its episodes as data=."
+        )
+    _check_shapes(weights, own, source)
+    activation = source.config.get("algo", {}).get("activation")
+    if activation and activation != getattr(algorithm, "activation", activation):
+        log.warning(f"{path} will not act as it did without algo.activation={activation}.")
+    policy.load_state_dict(saved | {"weights": weights})
+    policy.sync_targets()
+    log.info(f"Starting from the policy in {path}")
+
+
+def _check_squashing(
+    source: Source, algorithm: Algorithm[Learner], spaces: Spaces, has_log_std: bool
+) -> None:
+    squashes = getattr(algorithm, "squash_mean", not has_log_std)
+    if spaces.actions.unbounded or source.squashes_mean in (None, squashes):
+        return
+    advice = f"Set algo.squash_mean={str(not squashes).lower()}."
+    if not has_log_std:
+        advice = "Clone it first, with `rlrun record` and algo=bc."
+    raise ConfigError(
+        f"init_from: of {algorithm.name} and {source.path}, only one passes its actions through "
+        f"tanh. {advice}"
+    )
+
+
+def _with_our_heads(
+    theirs: State, ours: State, algorithm: Algorithm[Learner], spaces: Spaces
+) -> State:
+    """Their actor, with the critic and the kind of deviation that our algorithm has."""
+
+    def is_critic(name: str) -> bool:
+        return name.startswith(("critic.", "cells.critic."))
+
+    weights = dict(theirs)
+    if any(map(is_critic, theirs)) != any(map(is_critic, ours)):
+        weights = {name: array for name, array in theirs.items() if not is_critic(name)}
+        weights |= {name: array for name, array in ours.items() if is_critic(name)}
+        if "log_std" in weights:
+            weights["log_std"] = np.maximum(weights["log_std"], _LEAST_LOG_STD)
+    if not spaces.actions.continuous:
+        return weights
+
+    size = spaces.actions.size
+    last = max(int(name.split(".")[1]) for name in weights if name.startswith("actor."))
+    weight, bias = names = f"actor.{last}.weight", f"actor.{last}.bias"
+    has_deviations = len(weights[bias]) == 2 * size  # as outputs, after the means
+    if isinstance(algorithm, SoftAlgorithm) and not has_deviations:
+        log_std = np.maximum(weights.get("log_std", np.float32(-np.inf)), _LEAST_LOG_STD)
+        weights[weight] = np.concatenate([weights[weight], np.zeros_like(weights[weight])])
+        weights[bias] = np.concatenate([weights[bias], np.broadcast_to(log_std, size)])
+    elif has_deviations and len(ours.get(bias, ())) == size:
+        weights |= {name: weights[name][:size] for name in names}
+    if "log_std" in ours:
+        return {"log_std": np.full_like(ours["log_std"], _LEAST_LOG_STD)} | weights
+    return {name: array for name, array in weights.items() if name != "log_std"}
+
+
+def _check_shapes(weights: State, own: State, source: Source) -> None:
     theirs, ours = (
-        {name: array.shape for name, array in split(weights)[1].items()}
-        for weights in (saved["weights"], policy.learner.weights())
+        {name: array.shape for name, array in split(each)[1].items()} for each in (weights, own)
     )
     for name in theirs | ours:
         if theirs.get(name) != ours.get(name):
             raise ConfigError(
-                f"init_from: {name} is {theirs.get(name, 'absent')} in {path}, and "
+                f"init_from: {name} is {theirs.get(name, 'absent')} in {source.path}, and "
                 f"{ours.get(name, 'absent')} here. Use that run's algo and algo.hidden."
             )
-    policy.load_state_dict(saved)
-    policy.sync_targets()
-    log.info(f"Starting from the policy in {path}")

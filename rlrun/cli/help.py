@@ -22,6 +22,10 @@ Examples:
   rlrun compare runs                              statistics over seeds, curves and a report
   rlrun video runs/dqn_CartPole-v1_1              film the agent
   rlrun export runs/dqn_CartPole-v1_1             write its policy as ONNX
+  rlrun record runs/dqn_CartPole-v1_1             write its episodes as a .npz file
+  rlrun algo=bc env=CartPole-v1 data=FILE.npz     learn from such a file
+  rlrun import model.zip env=CartPole-v1          make a run of a Stable-Baselines3 model
+  rlrun import ppo.yml env=CartPole-v1            or an experiment of the Zoo's settings
 
 Groups, chosen with group=choice:
 {groups}

@@ -10,8 +10,9 @@ from rlrun.cli.output import report, show_notices
 from rlrun.errors import ConfigError, nearest
 from rlrun.isolation.process import hiding_arguments, letting_threads_sleep
 
-VERBS = {"eval": "rlrun.cli.evaluate"} | {
-    verb: f"rlrun.cli.{verb}" for verb in ("check", "resume", "ls", "compare", "video", "export")
+VERBS = {"eval": "rlrun.cli.evaluate", "import": "rlrun.cli.importing"} | {
+    verb: f"rlrun.cli.{verb}"
+    for verb in ("check", "resume", "ls", "compare", "video", "export", "record")
 }
 
 

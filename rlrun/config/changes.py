@@ -72,6 +72,8 @@ def _differ(old: Any, new: Any) -> bool:
 
 
 def _may_change(key: str, old: Any, new: Any, algo: Spec) -> bool:
+    if key == "data":
+        return bool(old and new)  # a file that has moved; the resume checks that it is the same
     if key == "env.opponent" and all(str(each).startswith("/") for each in (old, new)):
         return True  # a run or a file that has moved; the resume checks that it is the same
     if fnmatchcase(key, "env.wrappers.*._target_") or key in _PATHS:

@@ -10,7 +10,7 @@ from hydra.errors import HydraException
 from rlrun.config.files import GROUPS, picks
 from rlrun.errors import ConfigError
 
-_TEXT_KEYS = ("name", "root", "init_from", "env.id", "env.eval_id", *GROUPS)
+_TEXT_KEYS = ("name", "root", "init_from", "data", "env.id", "env.eval_id", *GROUPS)
 
 
 def normalize(arguments: list[str], multirun: bool, shown_only: bool = False) -> list[str]:

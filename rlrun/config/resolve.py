@@ -1,5 +1,6 @@
 """From overrides, Python values or a saved config to the config of a run."""
 
+import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,10 +11,11 @@ from omegaconf import OmegaConf
 from rlrun.config.changes import refusal
 from rlrun.config.compose import Composer, to_plain
 from rlrun.config.files import GROUPS, PRESET_KEY, as_text, picking_key, picks
+from rlrun.config.inheritance import inherit
 from rlrun.config.overrides import normalize, quoted
 from rlrun.config.schema import RunConfig
 from rlrun.config.validate import validate
-from rlrun.core.state import merged
+from rlrun.core.state import flatten, merged
 from rlrun.errors import ConfigError
 
 log = logging.getLogger(__name__)
@@ -23,9 +25,12 @@ def resolve(composer: Composer, overrides: list[str], quiet: bool = False) -> Ru
     """The checked config that the overrides of a command give."""
     composed, choices = composer.compose(overrides)
     values = to_plain(composed)
+    inherited = inherit(values, {each.partition("=")[0].lstrip("+") for each in overrides})
     config = validate(values, choices, [Path.cwd(), *composer.folders])
     if "name" in values.get(PRESET_KEY, {}) and not quiet:
         log.info(f"Preset: {values[PRESET_KEY]['name']} (preset=none turns it off)")
+    if inherited and not quiet:
+        log.info(f"To suit init_from: {as_overrides(inherited)}")
     return config
 
 
@@ -55,7 +60,15 @@ def resolve_values(
         for key, value in values:
             if value != {}:
                 OmegaConf.update(config, key, as_text(value), force_add=True)
-    return validate(to_plain(config), choices, [Path.cwd(), *composer.folders])
+    plain = to_plain(config)
+    inherit(plain, {name for key, value in values for name in flatten({key: value})})
+    return validate(plain, choices, [Path.cwd(), *composer.folders])
+
+
+def as_overrides(values: dict[str, Any]) -> str:
+    """Dotted keys and their values, as one would type them."""
+    texts = (json.dumps(value, separators=(",", ":")).strip('"') for value in values.values())
+    return " ".join(f"{key}={text}" for key, text in zip(values, texts, strict=True))
 
 
 def _choice(value: Any) -> str:

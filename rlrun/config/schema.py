@@ -33,6 +33,7 @@ class RunConfig:
     root: str
     name: str
     init_from: FileName | None = None
+    data: str | None = None
     normalize: Normalize
     algo: Spec
     env: Recipe

@@ -18,6 +18,7 @@ from rlrun.envs.lookup import find_env
 from rlrun.envs.recipe import RANDOM, SELF, Recipe
 from rlrun.envs.table.env import Table
 from rlrun.errors import ConfigError, nearest
+from rlrun.experience.data.reading import MINARI
 from rlrun.isolation.targets import locate
 from rlrun.runs.naming import folder_name
 
@@ -49,6 +50,7 @@ def validate(
     config = dataclasses.replace(
         config,
         algo=algo,
+        data=_absolute(config.data) if config.data else None,
         env=_check_env(config.env, code),
         callbacks=check_callbacks(config.callbacks, preset.get("callbacks", {}), algo, code),
         logger=check_loggers(config.logger, code),
@@ -91,6 +93,10 @@ def _check_env(env: Recipe, code: UserCode) -> Recipe:
     if env.id.startswith("rlrun.") and callable(source):
         env = dataclasses.replace(env, kwargs=check_arguments(source, env.kwargs, "env.kwargs"))
     return env
+
+
+def _absolute(data: str) -> str:
+    return data if data.startswith(MINARI) else str(Path(data).expanduser().absolute())
 
 
 def _check_opponent(opponent: str, code: UserCode) -> str:

@@ -113,6 +113,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         skip=mask.name if mask and mask.place == "obs" else None,
         dtype=dtype,
         image=recipe.image,
+        revision=recipe.revision,
     )
     observations.encode(observation)
 

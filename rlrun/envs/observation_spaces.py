@@ -18,6 +18,7 @@ def describe_observations(
     skip: str | None = None,
     dtype: str = "float32",
     image: bool | None = None,
+    revision: int = 2,
 ) -> tuple[Observations, list[str]]:
     """The encoding of `space` without its top-level key `skip`, and the entries left out.
 
@@ -27,7 +28,7 @@ def describe_observations(
     for path, leaf in _leaves(space, []):
         if skip is not None and path[:1] == [skip]:
             continue
-        if entry := _image(path, leaf, image) or _entry(path, leaf, dtype):
+        if entry := _image(path, leaf, image, revision) or _entry(path, leaf, dtype):
             entries.append(entry)
         else:
             left_out.append(f"{Entry(path, 'real', []).label} ({type(leaf).__name__})")
@@ -66,7 +67,9 @@ def _entry(path: Path, space: spaces.Space[Any], dtype: str) -> Entry | None:
     return None
 
 
-def _image(path: Path, space: spaces.Space[Any], wanted: bool | None) -> Entry | None:
+def _image(
+    path: Path, space: spaces.Space[Any], wanted: bool | None, revision: int
+) -> Entry | None:
     shape = [int(size) for size in space.shape or ()]
     is_grid = isinstance(space, spaces.Box | spaces.MultiBinary) and len(shape) in (2, 3, 4)
     if not is_grid or wanted is False:
@@ -84,6 +87,7 @@ def _image(path: Path, space: spaces.Space[Any], wanted: bool | None) -> Entry |
         dtype="uint8" if is_bytes else "float32",
         brightest=brightest if 0 < brightest < 1e6 else 1.0,  # or else it has no real bound
         channels_last=channels_last,
+        sees_edges=revision > 1 and any(side % 2 for side in sides),
     )
 
 

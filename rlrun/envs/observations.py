@@ -36,6 +36,7 @@ class Entry:
     dtype: str = "float32"
     brightest: float = 1.0
     channels_last: bool = False
+    sees_edges: bool = False  # whether the small CNN covers the last cells of an odd side
 
     @property
     def label(self) -> str:

@@ -15,34 +15,13 @@ from rlrun.envs.batch import Step, View
 from rlrun.envs.normalization import ObservationScaler, RewardScaler
 from rlrun.envs.observations import Obs
 from rlrun.envs.spaces import Spaces
+from rlrun.experience.columns import Column, empty_columns
 from rlrun.experience.frames import FrameStore
 from rlrun.experience.goals import INFO_COLUMN, OUTCOME_COLUMN, Goals
 from rlrun.experience.memory import Memory
 from rlrun.experience.packing import Packing
 
 Array = TypeVar("Array")  # a NumPy array, which a traced method gets as a tensor
-
-
-class Column(NamedTuple):
-    """An extra column that an algorithm declares. Each new transition has `default` in it."""
-
-    shape: tuple[int, ...] = ()
-    dtype: str = "float32"
-    default: float = 0.0
-
-
-class Columns(NamedTuple):
-    """Everything but images. A part that the env lacks has width 0."""
-
-    vector: np.ndarray
-    next_vector: np.ndarray
-    mask: np.ndarray
-    next_mask: np.ndarray
-    action: np.ndarray
-    reward: np.ndarray
-    terminated: np.ndarray
-    ended: np.ndarray
-    valid: np.ndarray
 
 
 class Transitions(NamedTuple, Generic[Array]):
@@ -54,23 +33,6 @@ class Transitions(NamedTuple, Generic[Array]):
     discount: Array  # (B,) zero where the return ends
     next_obs: dict[str, Array]
     next_mask: Array | None  # (B, choices)
-
-
-def _columns(spaces: Spaces, rows: int) -> Columns:
-    actions = spaces.actions
-    mask_width = sum(actions.counts) if spaces.mask else 0
-    width = Packing(spaces.observations).width
-    return Columns(
-        vector=np.zeros((rows, width), spaces.observations.dtype),
-        next_vector=np.zeros((rows, width), spaces.observations.dtype),
-        mask=np.zeros((rows, mask_width), bool),
-        next_mask=np.zeros((rows, mask_width), bool),
-        action=np.zeros((rows, actions.size), np.float32 if actions.has_reals else np.int64),
-        reward=np.zeros(rows, spaces.observations.dtype),
-        terminated=np.zeros(rows, bool),
-        ended=np.zeros(rows, bool),
-        valid=np.ones(rows, bool),
-    )
 
 
 class Buffer:
@@ -91,7 +53,8 @@ class Buffer:
         self.reward_scaler = reward_scaler
         self.time = 0  # vector steps added so far
         self.n_resets = 0  # the rows so far that a vector env has spent on a reset
-        self.columns = _columns(spaces, length * n_envs)
+        self.n_recorded = 0  # the rows that came from `data=`, before the first step
+        self.columns = empty_columns(spaces, length * n_envs)
         self.packing = Packing(spaces.observations) or None
         self.memory: Memory | None = None  # of a recurrent policy; its exploration saves it
         self.goals: Goals | None = None  # for hindsight replay
@@ -101,7 +64,7 @@ class Buffer:
             name: np.full((length * n_envs, *column.shape), column.default, column.dtype)
             for name, column in extra_columns.items()
         }
-        self._images = {
+        self.images = {
             name: FrameStore(entry, spaces.observations.stack, length, n_envs)
             for name, entry in spaces.observations.images.items()
         }
@@ -113,7 +76,7 @@ class Buffer:
         spaces: Spaces, length: int, n_envs: int, extra_columns: Mapping[str, Column] = {}
     ) -> int:
         stack, images = spaces.observations.stack, spaces.observations.images.values()
-        row = sum(column.nbytes for column in _columns(spaces, 1))
+        row = sum(column.nbytes for column in empty_columns(spaces, 1))
         row += sum(np.dtype((each.dtype, each.shape)).itemsize for each in extra_columns.values())
         frames = sum(FrameStore.bytes_needed(entry, stack, length, n_envs) for entry in images)
         return row * length * n_envs + frames
@@ -124,15 +87,13 @@ class Buffer:
     @property
     def n_steps(self) -> int:
         """The env steps that have been added so far, summed over all envs."""
-        return self.time * self.n_envs - self.n_resets
+        return self.time * self.n_envs - self.n_resets - self.n_recorded
 
     @property
     def is_plain(self) -> bool:
         """Whether every row is valid, and is read from `columns` alone, just as it is stored."""
         is_scaled = self.obs_scaler or self.reward_scaler
-        return not (
-            self.has_invalid_rows or self._images or self.extra or is_scaled or self.packing
-        )
+        return not (self.has_invalid_rows or self.images or self.extra or is_scaled or self.packing)
 
     def add(self, view: View, action: np.ndarray, step: Step) -> None:
         """Stores one vector step: what the agents saw, what they did, and what came of it."""
@@ -156,8 +117,8 @@ class Buffer:
             rows = self.time % self.length * self.n_envs + np.arange(self.n_envs)
             self.columns.vector[rows] = self.packing.pack(view.obs["vector"])
             self.columns.next_vector[rows] = self.packing.pack(step.successor.obs["vector"])
-        if self._images:
-            for name, store in self._images.items():
+        if self.images:
+            for name, store in self.images.items():
                 store.add(self.time, view.obs[name], step.successor.obs[name], step.ended)
         self.advance(1)
         if self.goals and step.goal_info is not None:
@@ -175,11 +136,18 @@ class Buffer:
             for name, column in self._extra_columns.items():
                 self.extra[name][self.latest(vector_steps)] = column.default
 
+    def count_recorded(self, vector_steps: int) -> None:
+        """Counts the first vector steps, which were written from data, and are no env steps."""
+        self.time, self.n_recorded = vector_steps, vector_steps * self.n_envs
+        valid = self.columns.valid[: len(self)]
+        self.has_invalid_rows = not valid.all()
+        self.columns.ended[: len(self) - self.n_envs] |= ~valid[self.n_envs :]
+
     def cut_episodes(self, envs: np.ndarray) -> None:
         """Marks the newest step of `envs` as truncated, because they were reset from outside."""
         if self.time:
             self.columns.ended[self.latest(1)[0, envs]] = True
-            for store in self._images.values():
+            for store in self.images.values():
                 store.restart(self.time, envs)
         if self.memory:
             self.memory.restart(self.time, envs)
@@ -205,7 +173,7 @@ class Buffer:
 
     def raw_observations(self, rows: np.ndarray, successor: bool = False) -> Obs:
         obs = {"vector": self.raw_vectors(rows, successor)} if self._has_vector else {}
-        for name, store in self._images.items():
+        for name, store in self.images.items():
             slots, envs = np.divmod(rows, self.n_envs)
             times = self.time - 1 - (self.time - 1 - slots) % self.length
             obs[name] = store.read(times, envs, successor)
@@ -283,17 +251,19 @@ class Buffer:
         return {
             "time": self.time,
             "n_resets": self.n_resets,
+            "n_recorded": self.n_recorded,
             "columns": {
                 name: column[: len(self)] for name, column in self.columns._asdict().items()
             },
             "extra": {name: column[: len(self)] for name, column in self.extra.items()},
-            "images": {name: store.state_dict(self.time) for name, store in self._images.items()},
+            "images": {name: store.state_dict(self.time) for name, store in self.images.items()},
             "reward_scaler": self.reward_scaler.state_dict() if self.reward_scaler else None,
         }
 
     def load_state_dict(self, state: State) -> None:
         self.time = state["time"]
         self.n_resets = state.get("n_resets", 0)
+        self.n_recorded = state.get("n_recorded", 0)
         saved = state["columns"]
         if "valid" not in saved:  # rlrun 0.1 marked such a row with a reward of NaN
             valid = ~np.isnan(saved["reward"])
@@ -305,7 +275,7 @@ class Buffer:
         self.has_invalid_rows = not self.columns.valid.all()
         for name in self.extra.keys() & state.get("extra", {}).keys():
             self.extra[name][: len(self)] = state["extra"][name]
-        for name, store in self._images.items():
+        for name, store in self.images.items():
             store.load_state_dict(state["images"][name])
         if self.reward_scaler:
             self.reward_scaler.load_state_dict(state["reward_scaler"])

@@ -22,7 +22,7 @@ class Collector(Protocol):
 
     @property
     def envs(self) -> Envs | None:
-        """None if they are compiled."""
+        """None if they are compiled, or if there are none."""
 
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
         """Takes at least one vector step and at most `vector_steps`; `buffer.time` tells how
@@ -106,3 +106,25 @@ class PythonCollector:
         """What was learned is whole, since a step reaches the buffer only once it is complete."""
         fault = "hung" if isinstance(error, Abandoned) else f"failed with {located(error)}"
         self._lost = f"it {fault} after the signal to stop"
+
+
+class IdleCollector:
+    """For a run that learns from recorded data alone. It only moves the buffer's clock."""
+
+    envs = None
+
+    def __init__(self, buffer: Buffer) -> None:
+        self._buffer = buffer
+
+    def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
+        self._buffer.advance(vector_steps)
+        return []
+
+    def states(self) -> list[State]:
+        return []
+
+    def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
+        return []
+
+    def close(self) -> None:
+        pass

@@ -72,6 +72,7 @@ class Exploration:
         self.epsilon = epsilon
         self.process = process
         self.memory = Memory(n_envs, policy.memory_size) if policy.memory_size else None
+        self.first_time = 0  # the vector step of the first action, after any recorded ones
         self._block = -1
 
     def draws(self, time: int) -> tuple[Draws, int]:
@@ -111,9 +112,13 @@ class Exploration:
         return {
             "process": self.process.state if self.process else None,
             "memory": self.memory and self.memory.state_dict(),
+            "first_time": self.first_time,
+            "random_steps": self._random_steps,
         }
 
     def load_state_dict(self, state: State) -> None:
+        self.first_time = state.get("first_time", 0)
+        self._random_steps = state.get("random_steps", self._random_steps)
         if self.process:
             self.process.state[:] = state["process"]
         if self.memory:
@@ -121,7 +126,8 @@ class Exploration:
 
     def _draw(self, block: int) -> Draws:
         rng = stream(self._seed, "exploration", block)
-        steps = np.arange(block * DRAWS_A_BLOCK, (block + 1) * DRAWS_A_BLOCK) * self._n_envs
+        times = np.arange(block * DRAWS_A_BLOCK, (block + 1) * DRAWS_A_BLOCK)
+        steps = np.maximum(times - self.first_time, 0) * self._n_envs
         chance = np.where(steps < self._random_steps, 1.0, self.epsilon.at(steps))
         roll = rng.random((DRAWS_A_BLOCK, self._n_envs))
         explore = roll < chance[:, None]

@@ -35,6 +35,20 @@ class FrameStore:
             if ended[env]:
                 self._final[time, env] = successor[env, newest].copy()
 
+    def put(
+        self,
+        times: np.ndarray,
+        envs: np.ndarray,
+        frames: np.ndarray,
+        successors: np.ndarray,
+        ended: np.ndarray,
+        ages: np.ndarray,
+    ) -> None:
+        """Stores many single frames at once, in a store that has not wrapped."""
+        self._frames[times, envs], self._age[times, envs] = frames, ages
+        for at in np.flatnonzero(ended):
+            self._final[int(times[at]), int(envs[at])] = successors[at].copy()
+
     def restart(self, time: int, envs: np.ndarray) -> None:
         """These envs were reset from outside before step `time`."""
         for env in envs.tolist():

@@ -39,15 +39,16 @@ def cnn_layers(observations: Observations, image: str) -> list[Convolution]:
         )
     # Each stage is (filters, kernel, stride). The first set is that of Mnih et al. (2015).
     if min(height, width) >= _SMALLEST_FOR_NATURE:
-        stages, features = [(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512
+        stages, features = [(32, (8, 8), 4), (64, (4, 4), 2), (64, (3, 3), 1)], 512
     else:
-        stages, features = [(16, 3, 1), (32, 2, 2)], 128
+        # On an odd side, a kernel of 2 would never reach a board's last row or column.
+        is_whole = observations.images[image].sees_edges
+        kernel = (2 + height % 2, 2 + width % 2) if is_whole else (2, 2)
+        stages, features = [(16, (3, 3), 1), (32, kernel, 2)], 128
     # The numbers in the names count the modules of a torch.nn.Sequential: ReLUs and Flatten too.
     prefix, layers = f"encoder.cnns.{image}", []
     for index, (filters, kernel, stride) in enumerate(stages):
-        layers.append(
-            Convolution(f"{prefix}.{2 * index}", shape, filters, (kernel, kernel), stride)
-        )
+        layers.append(Convolution(f"{prefix}.{2 * index}", shape, filters, kernel, stride))
         shape = layers[-1].output_shape
     dense = Convolution(f"{prefix}.{2 * len(stages) + 1}", shape, features, (shape[1], shape[2]), 1)
     return [*layers, dense]

@@ -50,6 +50,22 @@ def read_mapping(path: Path, parse: Callable[[bytes], Any]) -> dict[str, Any]:
     return content
 
 
+class TagIgnoringLoader(yaml.SafeLoader):
+    """The Zoo writes Python tags. Here they build nothing, and stand for the data beneath them."""
+
+
+def _as_data(loader: TagIgnoringLoader, suffix: str, node: yaml.Node) -> Any:
+    if isinstance(node, yaml.MappingNode):
+        return loader.construct_mapping(node, deep=True)
+    if isinstance(node, yaml.SequenceNode):
+        items = loader.construct_sequence(node, deep=True)
+        return dict(*items) if suffix.endswith("collections.OrderedDict") else items
+    return node.value or suffix
+
+
+TagIgnoringLoader.add_multi_constructor("tag:yaml.org,2002:python/", _as_data)
+
+
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True

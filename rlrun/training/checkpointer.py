@@ -8,7 +8,7 @@ import numpy as np
 
 from rlrun.callbacks.evaluate import Evaluate
 from rlrun.core.state import State, check_storable, split
-from rlrun.errors import Abandoned, located
+from rlrun.errors import Abandoned, ConfigError, located
 from rlrun.training.components import Components, RunState
 from rlrun.training.dispatch import Dispatcher
 from rlrun.training.env_calls import EnvCalls
@@ -72,6 +72,7 @@ class Checkpointer:
             "exploration": parts.exploration.state_dict(),
             "envs": envs,
             "pool": parts.pool and parts.pool.state_dict(),
+            "data_checksum": parts.data_checksum,
             "env_calls": self._env_calls.history(),
             "evaluator": parts.evaluator and parts.evaluator.state_dict(),
             "callbacks": callbacks,
@@ -86,6 +87,11 @@ class Checkpointer:
     def load_state_dict(self, saved: State) -> list[str]:
         """Returns what could not be restored exactly."""
         parts = self._parts
+        if saved.get("data_checksum") != parts.data_checksum:
+            raise ConfigError(
+                "The data has changed since this run began. Give the old file as data=FILE, or "
+                "start a new run from this one's policy with init_from=RUN."
+            )
         parts.algorithm.load_state_dict(saved["algorithm"])
         if parts.algorithm_guard:
             parts.algorithm_guard.load_state_dict(saved.get("algorithm_guard"))

@@ -33,6 +33,7 @@ class Components:
     collector: Collector
     evaluator: Evaluator | None  # None if the run is not evaluated
     pool: Pool | None  # None unless the run is self-play
+    data_checksum: int | None  # None unless the run learns from recorded data alone
     recorder: Recorder
     callbacks: dict[str, Callback]
     callback_guards: dict[str, Guard]  # of the callbacks that are the user's own

@@ -39,6 +39,8 @@ class EnvCalls:
         """Returns the results of the training envs, and then that of the evaluation env."""
         where = convert(where, Where, "where")
         envs, evaluator = self._parts.collector.envs, self._parts.evaluator
+        if self._parts.data_checksum is not None:
+            raise ConfigError("A run on recorded data has no training envs, so it takes no calls.")
         if envs is None:
             raise ConfigError(COMPILED)
         if where == "eval" and evaluator is None:

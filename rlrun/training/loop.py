@@ -24,7 +24,7 @@ class TrainingLoop:
         self.period = cadence.period
         self._learns_from_rollouts = cadence.memory <= cadence.period
         self.updated_at = 0  # the step of the latest update
-        self.updated_time = 0  # and the buffer's time then
+        self.updated_time = parts.buffer.time  # and the buffer's time then
         self.train_metrics: Metrics = {}  # the latest that the algorithm gave
 
     @property

@@ -237,7 +237,7 @@ def test_init_from_begins_a_new_run_with_anothers_policy(cli):
         )
     np.testing.assert_equal(new.parts.policy.scaler.state_dict(), theirs["normalizer"])
     for setting, message in {
-        "seed=2": "needs normalize.obs=true",
+        "normalize.obs=false": "needs normalize.obs=true",
         "normalize.obs=true algo.hidden=[8]": "q.0.weight is (16, 4)",
         "env=Acrobot-v1": "other observations or actions",
     }.items():

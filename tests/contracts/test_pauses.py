@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from tests.data_envs import Anything, anything, random_steps
 from tests.goal_envs import goal_env
 from tests.memory_envs import env
 from tests.support import QUICK, assert_same_run, learned, quick, train
@@ -34,6 +35,14 @@ def test_logging_evaluating_and_saving_leave_the_weights_alone(case, extra):
     busy = train(*common, BUSY)
     assert quiet.manifest["n_updates"] > 0
     assert_same_run(quiet.run_dir, busy.run_dir)
+
+
+@pytest.mark.parametrize("algo", ["bc", "iql", "dqn algo.learning_starts=10 n_envs=2"])
+def test_pauses_leave_learning_from_data_alone(algo):
+    np.savez("data.npz", **random_steps(Anything(), 41))
+    common = f"algo={algo} algo.hidden=[8] data=data.npz total_steps=150", anything()
+    busy = train(*common, "log_every=7 callbacks.checkpoint.every=53 callbacks.eval.every=61")
+    assert_same_run(train(*common, "callbacks=none").run_dir, busy.run_dir)
 
 
 @pytest.mark.parametrize("case", QUICK)

@@ -4,11 +4,13 @@ import importlib.util
 import shutil
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
 import rlrun
 from rlrun.runs.checkpoint import read_checkpoint
+from tests.data_envs import random_steps
 from tests.goal_envs import goal_env
 from tests.memory_envs import env
 from tests.support import (
@@ -85,6 +87,30 @@ def test_five_signals_in_mid_episode_rollout_and_decay(cli, case):
     interrupt_at(cli, MATRIX[case], 7, 37, 45, 88, 131)
     assert_exact()
     assert len(manifest(RUN)["resumes"]) == 5
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "algo=bc algo.held_out_every=30",
+        f"{quick('dqn-fast')} {DEEP} {DECAY} algo.buffer_size=700",
+        in_ci("algo=iql normalize.reward=true"),
+        in_ci("algo=iql backend=torch"),
+        in_ci("algo=bc backend=torch"),
+        in_ci(f"{quick('qr_dqn-torch')} algo.buffer_size=700"),
+    ],
+)
+def test_a_run_on_recorded_data(cli, settings):
+    steps = random_steps(gym.make("CartPole-v1", max_episode_steps=15), 601)
+    np.savez("data.npz", **{name: steps[name] for name in steps if name != "next_observations"})
+    interrupt_at(cli, f"{settings} algo.hidden=[16] data=data.npz", 7, 45, 131)
+    assert_exact()
+
+
+@pytest.mark.parametrize("case", ["ppo-fast", in_ci("sac-fast"), in_ci("crossq-fast")])
+def test_a_run_whose_critic_is_warming_up(cli, case):
+    interrupt_at(cli, f"{quick(case)} algo.critic_warmup=100", 37, 88)
+    assert_exact()
 
 
 # A process is slow to start, so a few cases stand for the rest outside CI.

@@ -1,10 +1,12 @@
 """The keys that shape a network mean the same on both backends, and in an exported file."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
+import rlrun
 from tests.support import BACKENDS, build, needs, quick, train
 
 MODULES = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "gelu": nn.GELU, "silu": nn.SiLU}
@@ -51,3 +53,22 @@ def test_it_exports(cli, activation):
     settings = f"algo={{activation:{activation},layer_norm:true,lr:0.01}} total_steps=60"
     code, _, err = cli("export", train(quick("sac-fast"), settings).run_dir)
     assert code == 0, err
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("shape", [(6, 7, 2), (5, 5, 1)])
+def test_the_small_cnn_sees_every_cell_of_a_board(backend, shape):
+    class Board(gym.Env):
+        observation_space, action_space = gym.spaces.Box(0, 1, shape), gym.spaces.Box(-9, 9, (1,))
+
+        def reset(self, *, seed=None, options=None):
+            return np.zeros(shape, np.float32), {}
+
+        def step(self, action):
+            return self.reset()[0], 0.0, True, False, {}
+
+    config = rlrun.Config("td3").environment(Board, image=True).resources(backend=backend)
+    with config.set(callbacks="none").training(buffer_size=9).build() as trainer:
+        cells = np.eye(np.prod(shape), dtype=np.float32).reshape(-1, *shape)
+        empty, *others = trainer.policy.act_batch(np.concatenate([0 * cells[:1], cells]))
+    assert (np.abs(others - empty) > 1e-6).all()

@@ -74,6 +74,8 @@ class NativeCollector:
         finally:
             sys.unraisablehook = usual
         buffer.advance(taken)
+        if buffer.has_invalid_rows:  # of recorded data, which these steps may have replaced
+            buffer.columns.valid[buffer.latest(taken)] = True
         if faulty >= 0:
             raise self._envs.error(faulty)
         if not n_episodes:

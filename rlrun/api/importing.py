@@ -1,0 +1,127 @@
+"""Makes a run of a model that Stable-Baselines3 saved."""
+
+import logging
+import os
+import shutil
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from rlrun.api.arguments import Env
+from rlrun.api.config import Config
+from rlrun.assemble.backend import make_policy
+from rlrun.assemble.plan import Plan, make_plan
+from rlrun.assemble.training import facts_of, machine_of
+from rlrun.core.state import flatten
+from rlrun.errors import ConfigError
+from rlrun.policy import Policy
+from rlrun.runs.checkpoint import write_checkpoint
+from rlrun.runs.directory import RunDirectory
+from rlrun.runs.lock import RunLock
+from rlrun.runs.naming import claim_numbered
+from rlrun.runs.provenance import provenance
+from rlrun.sb3.archive import Model, read_model
+from rlrun.sb3.settings import Translation
+from rlrun.sb3.statistics import Statistics, find_statistics, read_statistics
+from rlrun.sb3.weights import give_weights, mlps_of
+
+log = logging.getLogger(__name__)
+
+_FROM_THE_MODEL = ("name", "hidden", "critic_hidden", "activation", "layer_norm", "squash_mean")
+
+
+def import_sb3(
+    model: str | os.PathLike[str],
+    env: Env,
+    *,
+    vecnormalize: str | os.PathLike[str] | None = None,
+    **keys: Any,
+) -> Path:
+    """Writes a run whose policy acts as the model does, and returns its directory.
+
+    `vecnormalize` is the pickle with its statistics, which by default is looked for beside the
+    model. `keys` are those of `Config.set`.
+    """
+    read = read_model(Path(model).expanduser())
+    statistics = _statistics(read, vecnormalize, flatten(keys).get("normalize.obs"))
+    plan = _plan(read, statistics, env, keys)
+    policy = make_policy(plan.config, plan.algorithm, plan.env.spaces, plan.backend)
+    give_weights(policy, read, statistics)
+    if plan.env.spaces.observations.stack > 1:
+        log.info("SB3 fills an episode's first stacks with zeros, and rlrun with its first frame")
+    return _write_run(plan, policy, read)
+
+
+def _statistics(
+    model: Model, given: str | os.PathLike[str] | None, is_wanted: bool | None
+) -> Statistics | None:
+    # Only an on-policy model shows whether it was trained under VecNormalize.
+    had_one = bool(model.attributes.get("_last_original_obs")) and model.is_on_policy
+    had_none = model.is_on_policy and model.step > 0 and not had_one
+    if is_wanted is False or (had_none and not (given or is_wanted)):
+        return None
+    path = Path(given).expanduser() if given else find_statistics(model.path)
+    if path is None:
+        if had_one or is_wanted:
+            raise ConfigError(
+                f"{model.path} needs the statistics of its VecNormalize. Give their file with "
+                "--vecnormalize FILE, or normalize.obs=false if it normalised only rewards."
+            )
+        return None
+    log.info(f"Taking VecNormalize's statistics from {path}")
+    return read_statistics(path)
+
+
+def _plan(model: Model, statistics: Statistics | None, env: Env, keys: dict[str, Any]) -> Plan:
+    values = Translation(model.algo, model.settings()).values
+    for part, layers in mlps_of(model).items():
+        widths = [len(bias) for _, bias in layers[:-1]]
+        values["algo"]["critic_hidden" if part == "critic" else "hidden"] = widths
+    if statistics:
+        values["normalize"] = {
+            "obs": bool(statistics.moments),
+            "reward": statistics.normalizes_reward,
+        }
+    # SB3 masks only in MaskablePPO, and its network sees a mask that is in the observation.
+    values["env"] |= {} if model.algo == "maskable_ppo" else {"mask": "none"}
+    given = flatten(keys)
+    if isinstance(given.get("algo"), str):
+        given["algo.name"] = given.pop("algo")
+    for key in _FROM_THE_MODEL:
+        theirs = values["algo"].get(key)
+        if given.get(f"algo.{key}", theirs) != theirs:
+            raise ConfigError(f"{model.path} has algo.{key}={theirs}. Leave that key out.")
+    own = Config().set(**values).environment(env)
+    config = own.set(**keys)
+    plan = make_plan(config._resolve(), here=False)
+    if bool(plan.env.spaces.observations.images) != model.has_cnn:
+        plan = make_plan(config.environment(image=model.has_cnn)._resolve(), here=False)
+    if (mask := plan.env.spaces.mask) and mask.place == "obs":
+        raise ConfigError(
+            f"SB3's network sees {mask}, and rlrun's would not. Have the env's action_masks() "
+            "give the mask, and set env.mask=method:action_masks."
+        )
+    return plan
+
+
+def _write_run(plan: Plan, policy: Policy, model: Model) -> Path:
+    config = plan.config
+    path = claim_numbered(Path(config.root).expanduser(), config.name)
+    progress = {
+        "step": model.step,
+        "total_steps": config.total_steps,
+        "checkpoint_step": model.step,
+    }
+    origin = provenance() | {"imported_from": str(model.path.absolute())}
+    with ExitStack() as on_failure, closing(RunLock(path)):
+        on_failure.callback(shutil.rmtree, path, ignore_errors=True)
+        run = RunDirectory(path)
+        run.write_config(config.to_dict())
+        write_checkpoint(
+            run.checkpoint("last"), {"step": model.step, "policy": policy.state_dict()}
+        )
+        run.write_manifest(
+            {"status": "finished"} | progress | machine_of(plan) | facts_of(plan) | origin
+        )
+        on_failure.pop_all()
+    return path

@@ -1,0 +1,91 @@
+"""The part of a set-up that concerns `data=`."""
+
+import logging
+from collections.abc import Iterable
+
+from rlrun.algos.base import Algorithm
+from rlrun.algos.off_policy import ReplayAlgorithm
+from rlrun.algos.offline import OfflineAlgorithm
+from rlrun.callbacks import Curriculum, StopOnEpisodes
+from rlrun.config.schema import RunConfig
+from rlrun.envs import atari
+from rlrun.envs.inspection import EnvInfo
+from rlrun.envs.lookup import find_env
+from rlrun.errors import ConfigError
+from rlrun.experience.buffer import Buffer
+from rlrun.experience.data.encoding import RecordingEncoder
+from rlrun.experience.data.filling import fill_buffer
+from rlrun.experience.data.reading import open_recording
+from rlrun.policy import Learner
+
+log = logging.getLogger(__name__)
+
+
+def check_use_of_data(
+    config: RunConfig, algorithm: Algorithm[Learner], callbacks: Iterable[type]
+) -> None:
+    """Refuses an algorithm that lacks its data, and what data cannot be paired with."""
+    name = algorithm.name
+    if isinstance(algorithm, OfflineAlgorithm):
+        if not config.data:
+            raise ConfigError(f"{name} learns from recorded steps. Add data=FILE.npz.")
+        for key, is_set in (("n_envs", config.n_envs > 1), ("env.workers", config.env.workers)):
+            if is_set:
+                raise ConfigError(f"{name} collects nothing, so it has no use for {key}. Drop it.")
+        for kind in callbacks:
+            if issubclass(kind, Curriculum | StopOnEpisodes):
+                raise ConfigError(f"{name} plays no training episodes. Drop the {kind.__name__}.")
+        if config.normalize.reward and not algorithm.needs_rewards:
+            raise ConfigError(f"{name} uses no rewards. Drop normalize.reward=true.")
+    elif config.data and algorithm.is_bandit:
+        raise ConfigError(f"{name} cannot take data=. Give it a CSV log, with env=table.")
+    elif config.data and not isinstance(algorithm, ReplayAlgorithm):
+        raise ConfigError(
+            f"{name} learns only from its own steps, so it cannot take data=. Train algo=bc on "
+            "the data, and then give that run as init_from=RUN."
+        )
+    elif config.data and algorithm.relabels_goals:
+        raise ConfigError(
+            "algo.replay=hindsight cannot take data=, which lacks the infos that relabelling "
+            "needs. Train algo=bc on the data, and then give that run as init_from=RUN."
+        )
+
+
+def open_data(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -> RecordingEncoder:
+    """Checks that the arrays are those that the env and the algorithm need, and reads no row."""
+    assert config.data
+    recording = open_recording(config.data, env.spaces.mask.name if env.spaces.mask else None)
+    with_rewards = not isinstance(algorithm, OfflineAlgorithm) or algorithm.needs_rewards
+    data = RecordingEncoder(recording, env.spaces, with_rewards)
+    if isinstance(algorithm, ReplayAlgorithm):
+        if data.lacks_masks:
+            raise ConfigError(
+                f"{recording.label} has no array named masks, and {algorithm.name} would value "
+                "illegal actions without it. Add it, or set env.mask=none."
+            )
+        if recording.n_rows > algorithm.buffer_size:
+            raise ConfigError(
+                f"algo.buffer_size={algorithm.buffer_size} cannot hold the {recording.n_rows:,} "
+                f"rows of {recording.label}. Raise it."
+            )
+    return data
+
+
+def data_notices(data: RecordingEncoder, is_offline: bool) -> list[str]:
+    use = "A step is one gradient step" if is_offline else "They fill the buffer first"
+    lines = [f"Data: {data.recording.n_rows:,} rows of {data.recording.label}. {use}"]
+    if data.unused:
+        lines.append(f"Leaving out these arrays of the data: {', '.join(data.unused)}")
+    if data.lacks_masks:
+        lines.append("The data has no masks, so training counts every action as legal")
+    return lines
+
+
+def load_data(buffer: Buffer, data: RecordingEncoder, env: EnvInfo) -> int:
+    """Returns the data's checksum."""
+    recipe = env.recipe
+    is_atari = atari.wants_preprocessing(recipe, find_env(recipe.id, recipe.vector))
+    checksum = fill_buffer(buffer, data, clip_rewards=is_atari)
+    if lost := data.recording.n_rows - int(buffer.columns.valid[: len(buffer)].sum()):
+        log.info(f"Leaving out {lost:,} rows that end an episode and do not show where they led")
+    return checksum

@@ -1,0 +1,57 @@
+"""The settings that a run takes from the one that `init_from` names, so that its policy fits."""
+
+from collections.abc import Collection
+from typing import Any
+
+from rlrun.core.arguments import Count, convert
+from rlrun.core.state import flatten
+from rlrun.envs.spaces import Spaces
+from rlrun.runs.source import Source
+
+_OF_THE_POLICY = (
+    *("algo.hidden", "algo.activation", "algo.layer_norm", "algo.dueling"),
+    *("algo.recurrent", "algo.recurrent_size", "normalize.obs", "env.image", "env.frame_stack"),
+)
+_REPLAY_WARMUP, _ON_POLICY_WARMUP, _FEWEST_ROLLOUTS = 25_000, 50_000, 10
+_FIRST_TEMPERATURE = 0.01  # the usual 1 would trade a good policy's reward for entropy at once
+
+
+def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
+    """Changes `values`, but none of the keys that the user has `given`. Returns what it changed."""
+    init_from, algo = values.get("init_from"), values.get("algo")
+    if not (isinstance(init_from, str) and init_from and isinstance(algo, dict)):
+        return {}
+    source = Source.read(init_from)
+    theirs = flatten(source.config)
+    wanted = {key: theirs[key] for key in _OF_THE_POLICY if key in theirs}
+    if source.has("q") and "algo.n_quantiles" in theirs:
+        wanted["algo.n_quantiles"] = theirs["algo.n_quantiles"]
+    for image in Spaces.from_dict(source.policy["spaces"]).observations.images.values():
+        if any(side % 2 for side in image.image_shape[1:]) and not image.sees_edges:
+            wanted["env.revision"] = 1  # under which its CNN was made
+    if source.squashes_mean is not None:
+        wanted["algo.squash_mean"] = source.squashes_mean
+    if source.has("critic") and "vf_coef" in algo:
+        wanted["algo.critic_hidden"] = theirs.get("algo.critic_hidden", algo.get("critic_hidden"))
+    elif algo.get("critic_warmup", 0) is None:
+        wanted |= {"algo.critic_warmup": _warmup(values), "algo.ent_coef_init": _FIRST_TEMPERATURE}
+
+    changed = {}
+    for key, value in wanted.items():
+        name, _, inner = key.partition(".")
+        section = values.get(name)
+        if key in given or not isinstance(section, dict) or section.get(inner) == value:
+            continue
+        if inner in section or name == "env":
+            section[inner] = changed[key] = value
+    return changed
+
+
+def _warmup(values: dict[str, Any]) -> int:
+    """Long enough for a new critic to learn what the policy earns, and at most the whole run."""
+    algo, steps = values["algo"], _REPLAY_WARMUP
+    if "vf_coef" in algo:
+        rollout = convert(algo.get("n_steps"), Count, "algo.n_steps")
+        rollout *= convert(values.get("n_envs"), Count, "n_envs")
+        steps = max(_ON_POLICY_WARMUP, _FEWEST_ROLLOUTS * rollout)
+    return min(steps, convert(values.get("total_steps"), Count, "total_steps"))
