@@ -2,14 +2,17 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
+from rlrun.analysis.aggregates import Aggregate
 from rlrun.analysis.finding import LeftOut
-from rlrun.analysis.records import Curve, Record, as_text, compact, differing, grouped
+from rlrun.analysis.labels import key_for, labels_of, refuse_unknown
+from rlrun.analysis.records import Curve, Record, compact, grouped
 from rlrun.analysis.statistics import Estimate, estimate_iqm, probability_of_improvement
 from rlrun.errors import ConfigError, suggest
 from rlrun.runs.sweep import SUCCEEDED
@@ -118,6 +121,13 @@ class Comparison:
     tasks: list[Task]
     left_out: list[LeftOut]
     warnings: list[str]
+    aggregates: list[Aggregate] = field(default_factory=list)  # best first
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # scores of 0 and 1
+    colours: dict[str, str] = field(default_factory=dict)  # by label
+
+    @property
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys(group.label for task in self.tasks for group in task.groups))
 
 
 def compare(records: list[Record], left_out: list[LeftOut], measure: Measure) -> Comparison:
@@ -134,12 +144,26 @@ def compare(records: list[Record], left_out: list[LeftOut], measure: Measure) ->
         groups = []
         for seeds in _seed_sets(runs, comparison.left_out):
             groups.append(Group(seeds, [curves[run.path] for run in seeds], measure))
-        _label(groups)
+        for group, label in zip(groups, labels_of([each.runs for each in groups]), strict=True):
+            group.label = label
         groups.sort(key=lambda group: -measure.sign * group.iqm.value)
         comparison.tasks.append(task := Task(name, groups))
         _pair_up(task, comparison.warnings)
     _warn(comparison, [record for record in records if record.status == "failed"])
     return comparison
+
+
+def relabel(comparison: Comparison, wanted: Mapping[str, str]) -> None:
+    """Each key is a group's label, or the path of one of its runs."""
+    known = comparison.labels
+    for task in comparison.tasks:
+        for group in task.groups:
+            if (key := key_for(group.label, group.runs, wanted)) is not None:
+                group.label = wanted[key]
+                known.append(key)
+        if len({group.label for group in task.groups}) < len(task.groups):
+            raise ConfigError(f"Two groups of {task.name} would have one label. Give each its own.")
+    refuse_unknown(wanted, known, "group or run")
 
 
 def _usable_curve(record: Record, metric: str | None) -> Curve:
@@ -168,6 +192,7 @@ def _seed_sets(runs: list[Record], left_out: list[LeftOut]) -> list[list[Record]
 
     sets = []
     for alike in grouped(runs, setup).values():
+        alike = _without_picking_seeds(alike, left_out)
         # Names that each repeat another's seed tell of something outside the config.
         names = grouped(alike, lambda run: run.name)
         seeds = Counter(seed for runs in names.values() for seed in {run.seed for run in runs})
@@ -181,14 +206,14 @@ def _seed_sets(runs: list[Record], left_out: list[LeftOut]) -> list[list[Record]
     return sets
 
 
-def _label(groups: list[Group]) -> None:
-    firsts = [group.runs[0] for group in groups]
-    labels = [
-        f"{run.algo} {as_text(settings)}".strip()
-        for run, settings in zip(firsts, differing(firsts), strict=True)
-    ]
-    for group, run, label in zip(groups, firsts, labels, strict=True):
-        group.label = label if labels.count(label) == 1 else f"{label} name={run.name}"
+def _without_picking_seeds(runs: list[Record], left_out: list[LeftOut]) -> list[Record]:
+    """The seeds on which a search has picked a set-up flatter it, so fresh ones stand alone."""
+    picking = {run.seed for run in runs if run.is_trial}
+    if not (fresh := [run for run in runs if run.seed not in picking]):
+        return runs
+    why = "a search tried these settings on its seed, and there are runs on fresh seeds"
+    left_out.extend(LeftOut(run.path, why) for run in runs if run.seed in picking)
+    return fresh
 
 
 def _pair_up(task: Task, warnings: list[str]) -> None:
@@ -228,6 +253,11 @@ def _warn(comparison: Comparison, failed: list[Record]) -> None:
             f"Too few seeds: {len(few)} of the {len(groups)} groups have under {_ENOUGH_SEEDS}, "
             f"and the smallest has {min(few)}. Their intervals are too narrow: with 3 seeds, a 95% "
             "interval holds the true value about 3 times in 4."
+        )
+    if trials := sum(any(run.is_trial for run in group.runs) for group in groups):
+        comparison.warnings.append(
+            f"{trials} of the groups are trials of a search, and the best of many is flattered by "
+            "being picked. Publish the winner's score on hydra.sweeper.test_seeds."
         )
     if failed:
         comparison.warnings.append(

@@ -1,62 +1,103 @@
-"""Draws learning curves, with no window and none of pyplot's global state."""
+"""Draws a comparison's learning curves, scores and performance profiles."""
 
-import textwrap
-import warnings
 from pathlib import Path
+from typing import NamedTuple
 
-import matplotlib
-from matplotlib.figure import Figure
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
+from rlrun.analysis.colours import MOST_CURVES
 from rlrun.analysis.curves import Band
-from rlrun.core.text import visible
+from rlrun.analysis.figures import Layout, save_figure
 
-# Okabe and Ito's colours, which people with colour blindness can tell apart.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
-_AXES = {
-    "steps": ("env steps", "evaluation reward"),
-    "seconds": ("wall time (s)", "evaluation reward"),
-    "regret": ("env steps", "cumulative regret"),
-}
-# A dollar in a user's name is no mathematics.
-_STYLE = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}
+_X_LABELS = {"steps": "steps", "seconds": "wall time (s)", "regret": "steps"}
+_MOST_MARKED = 15  # points
 
 
-def draw(
-    stem: Path,
-    kind: str,
-    title: str,
-    curves: list[tuple[str, int, Band]],
-    metric: str | None = None,
-) -> None:
-    """Writes PNG and SVG. `curves` are (label, seeds, band), best first."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph")  # the SVG leaves the fonts to its viewer
-        figure = Figure(figsize=(7.5, 4), dpi=130)
-        axes, lines, labels = figure.subplots(), [], []
-        for (label, seeds, band), colour in zip(curves, _COLOURS, strict=False):
-            marker = "o" if len(band.x) <= 15 else ""
-            lines += axes.plot(band.x, band.value, color=colour, marker=marker, markersize=3)
-            axes.fill_between(band.x, band.low, band.high, color=colour, alpha=0.18, linewidth=0)
-            labels.append(_wrapped(f"{label} ({seeds} seed{'s' * (seeds > 1)})"))
-        if len(curves) > len(lines):
-            title += f": the best {len(lines)} of {len(curves)} groups"
-        axes.set_title(_wrapped(title), loc="left")
-        axes.set_xlabel(_AXES[kind][0])
-        quantity = visible(metric) if metric and kind != "regret" else _AXES[kind][1]
-        axes.set_ylabel(f"{quantity} (IQM, 95% band)")
+class Series(NamedTuple):
+    """One group's line."""
+
+    label: str
+    colour: str
+    band: Band
+
+
+def draw_curves(stem: Path, kind: str, title: str, quantity: str, series: list[Series]) -> None:
+    """`series` are best first. If each has one point by steps, they stand side by side."""
+    if len(series) > MOST_CURVES:
+        title += f": the best {MOST_CURVES} of {len(series)} groups"
+    series = series[:MOST_CURVES]
+    quantity += " (IQM, 95% interval)" if _has_intervals(series) else ""
+    places = {x for each in series for x in each.band.x}
+    if kind == "steps" and len(places) == 1:
+        return draw_scores(stem, f"{title}, at step {places.pop():,.0f}", quantity, series)
+
+    def draw(axes: Axes, layout: Layout) -> None:
+        _draw_lines(axes, layout, series)
+        axes.set_title(layout.wrapped(title), loc="left")
+        axes.set(xlabel=_X_LABELS[kind], ylabel=_upright(quantity, layout))
         axes.set_xlim(left=0)
         if kind != "seconds":
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
-        columns = 3 if max(map(len, labels)) < 28 else 1
-        axes.legend(
-            lines, labels, loc="upper left", bbox_to_anchor=(0, -0.15), frameon=False, ncols=columns
-        )
-        for ending in ("png", "svg"):
-            figure.savefig(f"{stem}.{ending}", bbox_inches="tight")
+
+    return save_figure(stem, draw)
 
 
-def _wrapped(text: str) -> str:
-    return textwrap.fill(visible(text), 80, max_lines=4, placeholder=" ...")
+def draw_scores(stem: Path, title: str, quantity: str, series: list[Series]) -> None:
+    """A row for each series, with its one value and an error bar."""
+
+    def draw(axes: Axes, layout: Layout) -> None:
+        for row, (_, colour, band) in enumerate(series):
+            axes.errorbar(band.value, [row], xerr=_errors(band), fmt="o", color=colour, capsize=3)
+        labels = [layout.wrapped(each.label, share=0.35) for each in series]
+        axes.set_yticks(range(len(series)), labels)
+        axes.set_ylim(len(series) - 0.5, -0.5)
+        axes.set_title(heading := layout.wrapped(title, share=0.55), loc="left")
+        axes.set_xlabel(caption := layout.wrapped(quantity, share=0.55))
+        rows = len(series) * (2 + max(label.count("\n") for label in labels))
+        lines = rows + 4.5 + heading.count("\n") + caption.count("\n")
+        axes.figure.set_figheight(lines * 1.25 * layout.font / 72)  # type: ignore[union-attr]
+
+    save_figure(stem, draw)
+
+
+def draw_profiles(stem: Path, series: list[Series]) -> None:
+    """The share of each method's runs that score above each level."""
+
+    def draw(axes: Axes, layout: Layout) -> None:
+        _draw_lines(axes, layout, series[:MOST_CURVES])
+        quantity = "share of runs above it" + " (95% interval)" * _has_intervals(series)
+        axes.set(xlabel="normalised score", ylabel=_upright(quantity, layout), ylim=(-0.02, 1.02))
+
+    save_figure(stem, draw)
+
+
+def _draw_lines(axes: Axes, layout: Layout, series: list[Series]) -> None:
+    lines = []
+    for _, colour, band in series:
+        marker = "o" if len(band.x) <= _MOST_MARKED else ""
+        lines += axes.plot(band.x, band.value, color=colour, marker=marker, markersize=3)
+        if len(band.x) == 1:  # a band of one point has no width
+            axes.errorbar(band.x, band.value, _errors(band), fmt="none", color=colour, capsize=3)
+        else:
+            axes.fill_between(band.x, band.low, band.high, color=colour, alpha=0.18, linewidth=0)
+    layout.legend(axes, lines, [each.label for each in series])
+
+
+def _errors(band: Band) -> np.ndarray | None:
+    errors = np.array([band.value - band.low, band.high - band.value])
+    return None if np.isnan(errors).any() else errors.clip(0)
+
+
+def _has_intervals(series: list[Series]) -> bool:
+    return any(not np.isnan(each.band.low).all() for each in series)
+
+
+def _upright(text: str, layout: Layout) -> str:
+    """Wrapped to the height of the axes."""
+    broken = (
+        text.partition(" (") if len(text) * layout.font > 110 * layout.height else (text, "", "")
+    )
+    first = layout.wrapped(broken[0], share=0.8 * layout.height / layout.width)
+    return first + ("\n(" + broken[2] if broken[1] else "")

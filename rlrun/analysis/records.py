@@ -10,11 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.config.validate import is_default_name
 from rlrun.core.state import flatten
 from rlrun.envs.families import ENV_FAMILIES
+from rlrun.errors import ConfigError
 from rlrun.isolation.targets import is_process_only
 from rlrun.loggers.base import STEP
 from rlrun.runs.directory import RunDirectory, read_evaluations
+from rlrun.runs.sweep import SweepDirectory
 
 Curve = tuple[np.ndarray, np.ndarray]  # steps, rising, and a value at each
 
@@ -43,6 +46,8 @@ class Record:
     wall_seconds: float = 0.0
     started: str = ""
     has_changed_eval_env: bool = False
+    has_own_name: bool = False  # and not the one that rlrun gives
+    is_trial: bool = False  # of a search
 
     def evaluations(self) -> Curve:
         return read_evaluations(self.path)
@@ -121,6 +126,8 @@ def read_run(path: Path) -> Record:
         settings=settings,
         started=str(manifest.get("started")),
         has_changed_eval_env=bool(manifest.get("eval_env_changes")),
+        has_own_name=not is_default_name(config),
+        is_trial=_is_trial(path, manifest),
         wall_seconds=float(manifest.get("wall_seconds", 0)),
     )
 
@@ -165,6 +172,17 @@ def as_text(settings: dict[str, Any]) -> str:
         text = f"{value:.6g}" if isinstance(value, float) else compact(value)
         words.append(f"{key}={value if isinstance(value, str) else text}")
     return " ".join(words)
+
+
+def _is_trial(path: Path, manifest: dict[str, Any]) -> bool:
+    """rlrun 0.1 noted that only in the sweep's directory."""
+    if "trial" in manifest or "sweep" not in manifest:
+        return manifest.get("trial") is not None
+    sweep = SweepDirectory(path.resolve().parent / ".sweeps" / str(manifest["sweep"]))
+    try:
+        return sweep.job(manifest["job"]).trial is not None
+    except ConfigError:
+        return False
 
 
 def _by_content(tree: Any, checksums: dict[str, str]) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from rlrun.core.seeding import stream
 
 _RESAMPLES = 10_000
-_TAILS = (2.5, 97.5)
+TAILS = (2.5, 97.5)
 
 
 class Estimate(NamedTuple):
@@ -31,7 +31,7 @@ def estimate_iqm(scores: np.ndarray, resamples: int = _RESAMPLES) -> Estimate:
         return Estimate(value, None, None)
     # Sorted, so that the order in which runs were found does not move the interval.
     drawn = stream(0, "bootstrap").choice(np.sort(scores), (resamples, len(scores)))
-    return Estimate(value, *np.percentile(interquartile_mean(drawn), _TAILS).tolist())
+    return Estimate(value, *np.percentile(interquartile_mean(drawn), TAILS).tolist())
 
 
 def probability_of_improvement(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
@@ -42,4 +42,4 @@ def probability_of_improvement(ours: np.ndarray, theirs: np.ndarray) -> Estimate
     rng = stream(0, "bootstrap")
     left, right = (rng.multinomial(n, np.full(n, 1 / n), _RESAMPLES) / n for n in wins.shape)
     drawn = np.vecdot(left @ wins, right).clip(0, 1)
-    return Estimate(float(wins.mean()), *np.percentile(drawn, _TAILS).tolist())
+    return Estimate(float(wins.mean()), *np.percentile(drawn, TAILS).tolist())

@@ -33,11 +33,18 @@ def as_dict(comparison: Comparison) -> dict[str, Any]:
                 | {"first_step": pair.steps[0], "second_step": pair.steps[1]}
                 | {"probability": chance.value, "low": chance.low, "high": chance.high}
             )
+    aggregates = [
+        {"label": each.label, "runs": each.n_runs, "statistic": name} | estimate._asdict()
+        for each in comparison.aggregates
+        for name, estimate in each.estimates.items()
+    ]
     return {
         "score": comparison.measure.score,
         "metric": comparison.measure.metric or "eval/mean_reward",
         "groups": groups,
         "pairs": pairs,
+        "aggregates": aggregates,
+        "ranges": {env: list(ends) for env, ends in comparison.ranges.items()},
         "left_out": [{"path": str(path), "why": why} for path, why in comparison.left_out],
         "warnings": comparison.warnings,
     }
@@ -54,13 +61,33 @@ def method(comparison: Comparison) -> str:
 def as_text(comparison: Comparison) -> str:
     """The method, the tables, and the runs that are left out."""
     lines = [visible(method(comparison))]
-    for task in comparison.tasks:
-        lines += ["", visible(task.name), "\n\n".join(table(*each) for each in as_tables(task))]
+    for title, tables in sections(comparison):
+        lines += ["", visible(title), "\n\n".join(table(*each) for each in tables)]
     lines += ["", *(visible(f"Left out {path}: {why}") for path, why in comparison.left_out)]
     return "\n".join(lines)
 
 
-def as_tables(task: Task) -> list[Table]:
+def sections(comparison: Comparison) -> list[tuple[str, list[Table]]]:
+    """A title and tables for each task, and then for any aggregates."""
+    found = [(task.name, _task_tables(task)) for task in comparison.tasks]
+    if not comparison.aggregates:
+        return found
+    rows = [
+        [
+            each.label,
+            str(each.n_runs),
+            *estimate_cells(each.estimates["iqm"], ".2f"),
+            *(f"{each.estimates[name].value:.2f}" for name in ("median", "mean", "optimality_gap")),
+        ]
+        for each in comparison.aggregates
+    ]
+    header = ["method", "runs", "IQM", "95% interval", "median", "mean", "optimality gap"]
+    ranges = [[env, f"{low:.5g}", f"{high:.5g}"] for env, (low, high) in comparison.ranges.items()]
+    title = f"Across the {len(comparison.tasks)} envs, normalised"
+    return [*found, (title, [(header, rows), (["env", "counts as 0", "counts as 1"], ranges)])]
+
+
+def _task_tables(task: Task) -> list[Table]:
     """The tables of a task's groups and of their pairs."""
     # Two long labels in a row would not fit a terminal, so pairs then go by number.
     labels = [group.label for group in task.groups]
@@ -71,7 +98,7 @@ def as_tables(task: Task) -> list[Table]:
             f"{short[group.label]} {group.label}" if is_long else group.label,
             str(len(group.runs)),
             f"{group.step:,}",
-            *_cells(group.iqm, ".5g"),
+            *estimate_cells(group.iqm, ".5g"),
             f"{group.worst:.5g}",
         ]
         for group in task.groups
@@ -81,7 +108,7 @@ def as_tables(task: Task) -> list[Table]:
             short[pair.first.label],
             short[pair.second.label],
             " and ".join(f"{step:,}" for step in dict.fromkeys(pair.steps)),
-            *_cells(pair.probability, ".2f"),
+            *estimate_cells(pair.probability, ".2f"),
         ]
         for pair in task.pairs
     ]
@@ -91,6 +118,7 @@ def as_tables(task: Task) -> list[Table]:
     return tables
 
 
-def _cells(estimate: Estimate, style: str) -> list[str]:
+def estimate_cells(estimate: Estimate, style: str) -> list[str]:
+    """Its value and its interval."""
     interval = "-" if estimate.low is None else f"{estimate.low:{style}} to {estimate.high:{style}}"
     return [f"{estimate.value:{style}}", interval]

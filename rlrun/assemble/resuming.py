@@ -31,7 +31,16 @@ from rlrun.training.writer import RunHandle
 
 log = logging.getLogger(__name__)
 
-_ORIGIN = ("started", "command", "git_commit", "git_dirty", "sweep", "job", "callback_objects")
+_ORIGIN = (
+    "started",
+    "command",
+    "git_commit",
+    "git_dirty",
+    "sweep",
+    "job",
+    "trial",
+    "callback_objects",
+)
 
 
 def ending_of(directory: RunDirectory) -> str | None:

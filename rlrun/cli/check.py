@@ -3,8 +3,8 @@
 import logging
 from statistics import fmean
 
-from rlrun.cli.options import add_config_options
-from rlrun.cli.output import Parser, say
+from rlrun.cli.options import Parser, add_config_options
+from rlrun.core.terminal import say
 
 log = logging.getLogger(__name__)
 

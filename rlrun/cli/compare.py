@@ -5,7 +5,8 @@ import logging
 from pathlib import Path
 
 import rlrun
-from rlrun.cli.output import Parser, say
+from rlrun.cli.options import Parser
+from rlrun.core.terminal import say
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,12 @@ def run(arguments: list[str]) -> int:
     )
     parser.add_argument("--metric", metavar="TAG", help="a logged tag, such as eval/info/cost")
     parser.add_argument("--lower-is-better", action="store_true", help="as for a cost")
+    for option, form, purpose in (
+        ("--label", "OLD=NEW", "renames a group; OLD is its label, or one of its runs"),
+        ("--color", "LABEL=#RRGGBB", "fixes a group's colour"),
+        ("--range", "ENV=LOW,HIGH", "the scores that count as 0 and 1 across envs"),
+    ):
+        parser.add_argument(option, metavar=form, action="append", default=[], help=purpose)
     parser.add_argument("--out", metavar="DIR", help="default: a new comparison_<N>")
     parser.add_argument("--json", action="store_true", help="print JSON; write only with --out")
     options = parser.parse_intermixed_args(arguments)
@@ -32,9 +39,12 @@ def run(arguments: list[str]) -> int:
         score=options.score,
         metric=options.metric,
         lower_is_better=options.lower_is_better,
+        labels=options.label,
+        colors=options.color,
+        ranges=options.range,
     )
     say(json.dumps(report.to_dict(), indent=2) if options.json else str(report))
     if options.out or not options.json:
         page = report.save(options.out or claim_numbered(Path(), "comparison"))
-        log.info(f"Report: {page}, beside its CSV files")
+        log.info(f"Report: {page}, beside its PDF, LaTeX and CSV files")
     return 0

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 
 from rlrun.cli.main import VERBS
-from rlrun.cli.output import say
+from rlrun.core.terminal import say
 from rlrun.errors import ConfigError
 
 _INSTALL = {

@@ -7,8 +7,8 @@ import re
 import sys
 
 import rlrun
-from rlrun.cli.options import add_checkpoint_options, add_episode_options, env_arguments
-from rlrun.cli.output import Parser, say
+from rlrun.cli.options import Parser, add_checkpoint_options, add_episode_options, env_arguments
+from rlrun.core.terminal import say
 
 
 def run(arguments: list[str]) -> int:

@@ -1,8 +1,8 @@
 """`rlrun export RUN [env.KEY=VALUE ...]`: a checkpoint as one ONNX file."""
 
 import rlrun
-from rlrun.cli.options import add_checkpoint_options, env_arguments, out_file
-from rlrun.cli.output import Parser, say
+from rlrun.cli.options import Parser, add_checkpoint_options, env_arguments, out_file
+from rlrun.core.terminal import say
 from rlrun.core.text import table
 
 

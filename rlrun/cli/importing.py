@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import rlrun
-from rlrun.cli.output import Parser, say
+from rlrun.cli.options import Parser
+from rlrun.core.terminal import say
 from rlrun.errors import ConfigError
 
 log = logging.getLogger(__name__)

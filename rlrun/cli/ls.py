@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from rlrun.cli.output import Parser, figure, say
+from rlrun.cli.options import Parser
+from rlrun.core.terminal import figure, say
 from rlrun.core.text import table
 
 _FIELDS = ("algo", "env", "seed", "status", "step", "total_steps")

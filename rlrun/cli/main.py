@@ -6,7 +6,7 @@ import signal
 import sys
 from typing import NoReturn
 
-from rlrun.cli.output import report, show_notices
+from rlrun.core.terminal import report, show_notices
 from rlrun.errors import ConfigError, nearest
 from rlrun.isolation.process import hiding_arguments, letting_threads_sleep
 

@@ -1,13 +1,26 @@
-"""Options that several commands take."""
+"""The parser, and the options that several commands take."""
 
 import argparse
 import dataclasses
+import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from rlrun.cli.output import Parser
 from rlrun.core.arguments import Count, CountOrZero, convert
-from rlrun.errors import ConfigError, suggest
+from rlrun.errors import ConfigError, nearest, suggest
+
+
+class Parser(argparse.ArgumentParser):
+    """Raises `ConfigError`, with the nearest option, where argparse would exit."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        unknown = re.match(r"unrecognized arguments: (-[^\s=]+)", message)
+        match = unknown and nearest(unknown[1], self._option_string_actions)
+        advice = f"Did you mean {match}?" if match else f"See `{self.prog} --help`."
+        raise ConfigError(f"{message[0].upper()}{message[1:]}. {advice}")
 
 
 def add_checkpoint_options(parser: Parser) -> None:

@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from rlrun.cli.output import Parser, say
+from rlrun.cli.options import Parser
+from rlrun.core.terminal import say
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
@@ -28,11 +29,11 @@ def run(arguments: list[str]) -> int:
         return resume_sweep(sweep, options.overrides)
 
     from rlrun.assemble.resuming import ending_of, resume
-    from rlrun.cli import job
     from rlrun.config.resolve import override_saved
     from rlrun.config.validate import validate
     from rlrun.isolation.targets import explaining_a_move
     from rlrun.loggers.remote import send_waiting_rows
+    from rlrun.training.foreground import train
 
     directory = RunDirectory.existing(options.run)
     with ExitStack() as stack:
@@ -52,7 +53,7 @@ def run(arguments: list[str]) -> int:
                 f"The run has finished at step {step:,}, so {given} would change nothing. "
                 "Set total_steps above that."
             )
-        return job.train(resume(directory, lock, config))
+        return train(resume(directory, lock, config))
 
 
 def _moved(run: str) -> str:

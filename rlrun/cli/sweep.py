@@ -9,10 +9,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from types import FrameType
 
-from rlrun.cli.output import say
 from rlrun.cli.sweep_summary import summarize
 from rlrun.cli.sweep_watcher import Watcher
 from rlrun.config.compose import Composer
+from rlrun.core.terminal import say
 from rlrun.isolation.process import STOP_SIGNALS, handling_signals
 from rlrun.runs.files import refuse_links
 from rlrun.runs.lock import RunLock, wait_until_free
@@ -73,7 +73,9 @@ def _conduct(sweep: SweepDirectory) -> int:
         jobs = watcher.finish()
 
     error = sweep.launcher / "error"
-    is_clean = launcher.returncode == 0 and all(job.status in SUCCEEDED for job in jobs)
+    is_clean = launcher.returncode == 0 and all(
+        job.status in (*SUCCEEDED, "pruned") for job in jobs
+    )
     watcher.write_manifest("finished" if is_clean else "interrupted" if received else "failed")
     summarize(sweep, manifest, jobs)
     if received:

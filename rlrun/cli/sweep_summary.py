@@ -1,61 +1,79 @@
-"""What a sweep shows at its end: a table, and a search's winner."""
+"""What a sweep shows at its end: a table of its jobs, or a search's ranking and winner."""
 
-import re
+import csv
 import shlex
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
-from rlrun.cli.output import figure, say
+from rlrun.core.terminal import figure, say
 from rlrun.core.text import table, visible
 from rlrun.runs.documents import config_text
 from rlrun.runs.files import replace_text
 from rlrun.runs.sweep import Job, SweepDirectory
-from rlrun.sweeps.search import by_trial, trial_score
+from rlrun.sweeps.search.tables import test_results, trials_table
+from rlrun.sweeps.search.trials import Trial, ranked, short_label, tests_of, trials_of, winner_of
 
 
 def summarize(sweep: SweepDirectory, manifest: dict[str, Any], jobs: list[Job]) -> None:
     if not any(job.attempts or job.error for job in jobs) and not sweep.stopping:
         return
-    header = ["job", "trial", "status", "final score", "run", "settings"]
-    rows = [
-        [j.number, j.trial, j.status, figure(j.score), j.run or "", short_label(j.label)]
-        for j in jobs
-    ]
-    if not manifest["search"]:
-        header, rows = [header[0], *header[2:]], [[row[0], *row[2:]] for row in rows]
-    say("\n" + table(header, rows))
-    counts = Counter(job.status for job in jobs)
-    say(
-        f"\n{', '.join(f'{n} {status}' for status, n in counts.items())}. Runs are in {sweep.root}."
-    )
+    statuses, path = {job.status for job in jobs}, shlex.quote(str(sweep.path))
     if manifest["search"]:
-        _crown_winner(sweep, manifest, jobs)
-    path = shlex.quote(str(sweep.path))
-    has_failures_to_retry = "failed" in counts and not manifest["search"]
-    if sweep.stopping or has_failures_to_retry or counts.keys() & {"pending", "interrupted"}:
+        _summarize_search(sweep, manifest["hydra"]["sweeper"]["direction"], jobs)
+    else:
+        rows = [
+            [j.number, j.status, figure(j.score), j.run or "", short_label(j.label)] for j in jobs
+        ]
+        say("\n" + table(["job", "status", "final score", "run", "settings"], rows))
+        say(f"\n{_counted(job.status for job in jobs)}. Runs are in {sweep.root}.")
+    has_failures_to_retry = "failed" in statuses and not manifest["search"]
+    if sweep.stopping or has_failures_to_retry or statuses & {"pending", "paused", "interrupted"}:
         say(f"To go on: rlrun resume {path}")
     elif not manifest["search"] and len(jobs) > 1:
         say(f"Next: rlrun compare {path}")
 
 
-def _crown_winner(sweep: SweepDirectory, manifest: dict[str, Any], jobs: list[Job]) -> None:
-    trials = by_trial(jobs)
-    scores = {n: score for n, seeds in trials.items() if (score := trial_score(seeds)) is not None}
-    if not scores:
+def _counted(statuses: Iterable[str]) -> str:
+    return ", ".join(f"{count} {status}" for status, count in Counter(statuses).items())
+
+
+def _summarize_search(sweep: SweepDirectory, direction: str, jobs: list[Job]) -> None:
+    if not (trials := ranked(trials_of(jobs), direction)):
         return
-    pick = max if manifest["hydra"]["sweeper"]["direction"] == "maximize" else min
-    best = pick(scores, key=scores.__getitem__)
-    winner, seeds = trials[best][0], len(trials[best])
-    settings = re.sub(r" seed=\d+$", "", winner.label)
-    over = f", the mean of {seeds} seeds" if seeds > 1 else ""
-    headline = f"Trial {best} is the best of {len(trials)}, with {figure(scores[best])}{over}:"
-    config = {k: v for k, v in (winner.config or {}).items() if k not in ("root", "name", "logger")}
+    say("\n" + table(*trials_table(trials)))
+    say(f"\nTrials: {_counted(trial.status for trial in trials)}. Runs are in {sweep.root}.")
+    if not (winner := winner_of(trials, direction)):
+        return
+    _write_winner(sweep, winner, len(trials))
+    folder = sweep.path / "report"
+    if not sweep.stopping and (folder / "importance.csv").is_file():
+        with (folder / "importance.csv").open(encoding="utf-8", newline="") as file:
+            shares = [f"{row['key']} {float(row['share']):.0%}" for row in csv.DictReader(file)]
+        say(f"The keys that mattered most: {', '.join(shares[:3])}.")
+    if test := test_results(jobs, winner, direction):
+        say(f"\nOn the test seeds, which is the figure to publish:\n{table(*test[0])}\n{test[1]}")
+        stems = {
+            str(job.run).rpartition("_")[0]
+            for each in tests_of(jobs, winner).values()
+            for job in each
+            if job.run
+        }
+        patterns = (shlex.quote(str(sweep.root / stem)) + "_*" for stem in sorted(stems))
+        say(f"For their curves: rlrun compare {' '.join(patterns)}")
+    else:
+        say("Being picked flatters that score, so try other seeds:")
+        seeds = "'hydra.sweeper.test_seeds=range(100,110)'"
+        say(f"  rlrun resume {shlex.quote(str(sweep.path))} {seeds}")
+    if not sweep.stopping and (folder / "report.html").is_file():
+        say(f"Report: {folder / 'report.html'}")
+
+
+def _write_winner(sweep: SweepDirectory, winner: Trial, n_trials: int) -> None:
+    over = f", the mean of {len(winner.jobs)} seeds" if len(winner.jobs) > 1 else ""
+    headline = f"Trial {winner.number} is the best of {n_trials}, with {figure(winner.mean)}{over}"
+    config = winner.jobs[0].config or {}
+    config = {key: value for key, value in config.items() if key not in ("root", "name", "logger")}
     path = sweep.path / "best.yaml"
-    replace_text(path, f"# {headline}\n# {visible(settings)}\n{config_text(config)}")
-    say(f"\n{headline}\n  {settings}\nBeing picked flatters that score, so try other seeds:")
-    say(f"  rlrun -m experiment={shlex.quote(str(path))} seed=101,102,103")
-
-
-def short_label(label: str) -> str:
-    """Optuna's suggestions have 16 digits."""
-    return re.sub(r"(?<==)-?\d\.\d{9,}(e-?\d+)?", lambda found: f"{float(found[0]):.4g}", label)
+    replace_text(path, f"# {headline}:\n# {visible(winner.label)}\n{config_text(config)}")
+    say(f"{headline}. To run it:\n  rlrun {shlex.quote(f'experiment={path}')}")

@@ -4,8 +4,8 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 import rlrun
-from rlrun.cli.options import add_config_options
-from rlrun.cli.output import Parser, say
+from rlrun.cli.options import Parser, add_config_options
+from rlrun.core.terminal import say
 from rlrun.errors import ConfigError, suggest
 
 if TYPE_CHECKING:
@@ -37,13 +37,13 @@ def run(arguments: list[str]) -> int:
     overrides = normalize(options.overrides, multirun=False, shown_only=bool(options.cfg))
 
     from rlrun.assemble.training import assemble
-    from rlrun.cli import job
     from rlrun.config.resolve import resolve
+    from rlrun.training.foreground import train
 
     if options.cfg:
         say(_describe(composer, overrides, options.cfg, options.package))
         return 0
-    return job.train(assemble(resolve(composer, overrides)))
+    return train(assemble(resolve(composer, overrides)))
 
 
 def _describe(composer: "Composer", overrides: list[str], part: str, package: str | None) -> str:

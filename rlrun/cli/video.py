@@ -1,8 +1,14 @@
 """`rlrun video RUN [env.KEY=VALUE ...]`: films a checkpoint."""
 
 import rlrun
-from rlrun.cli.options import add_checkpoint_options, add_episode_options, env_arguments, out_file
-from rlrun.cli.output import Parser, say
+from rlrun.cli.options import (
+    Parser,
+    add_checkpoint_options,
+    add_episode_options,
+    env_arguments,
+    out_file,
+)
+from rlrun.core.terminal import say
 
 
 def run(arguments: list[str]) -> int:

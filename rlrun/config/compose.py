@@ -30,7 +30,6 @@ _PLUGINS = {  # Hydra's choice: our extra, and its packages
     "ray": ("ray", "hydra-ray-launcher"),
     "submitit_local": ("slurm", "hydra-submitit-launcher"),
     "submitit_slurm": ("slurm", "hydra-submitit-launcher"),
-    "optuna": ("optuna", 'hydra-optuna-sweeper "sqlalchemy<2" "alembic<1.14"'),
 }
 
 # By what they do. Spelling alone would offer pg for ddpg.

@@ -9,6 +9,7 @@ from typing import Any
 from rlrun.config.components import check_algorithm, check_callbacks, check_loggers
 from rlrun.config.files import GROUPS, PRESET_KEY
 from rlrun.config.schema import RunConfig
+from rlrun.config.sources import BUILT_IN
 from rlrun.config.user_code import UserCode
 from rlrun.core.arguments import check_arguments, convert
 from rlrun.core.state import Unstorable, split
@@ -124,6 +125,12 @@ def _check_top_level_keys(values: dict[str, Any]) -> None:
         match = match or nearest(key, {*known, *GROUPS} - {key}, cutoff=0.5)
         if match and key != "learning_rate":
             raise ConfigError(f"Unknown key {key}. Did you mean {match}?")
+
+
+def is_default_name(config: dict[str, Any]) -> bool:
+    """Whether a stored config has the name that it would get if none were given."""
+    choices = [None, *(file.stem for file in (BUILT_IN / "env").glob("*.yaml"))]
+    return config["name"] in (_default_name(config, {"env": choice}) for choice in choices)
 
 
 def _default_name(values: dict[str, Any], choices: Mapping[str, Any]) -> str:

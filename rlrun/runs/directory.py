@@ -117,6 +117,9 @@ class RunDirectory:
             manifest["status"] = "interrupted"
         return manifest
 
+    def last_evaluated_step(self) -> int:
+        return int(read_evaluations(self.path)[0].max(initial=0))
+
     def final_score(self) -> float | None:
         scores = read_evaluations(self.path)[1]
         return float(scores[-1]) if len(scores) and np.isfinite(scores[-1]) else None

@@ -29,15 +29,20 @@ class Job:
     command: str  # that would run it alone
     config: dict[str, Any] | None  # None for a trial whose settings were refused
     trial: int | None = None
-    status: str = "pending"  # or one of a run's
+    status: str = "pending"  # or one of a run's, or `paused` at a rung
     run: str | None = None  # its folder in the root
-    score: float | None = None  # the mean reward of its final evaluation
+    score: float | None = (
+        None  # the mean reward of its latest evaluation, once it has ended or paused
+    )
     error: str | None = None
     warnings: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)  # overrides that its run has yet to take
     attempts: int = 0
     host: str | None = None
     backend: str | None = None  # that it is expected to run on, whose imports a worker does ahead
+    rung: int | None = None  # of a pruned search, at which it next pauses
+    pause_at: int | None = None  # the step of that rung
+    tests: str | None = None  # what it runs on a test seed: `trial N`, or `start`
 
 
 @dataclass(frozen=True)

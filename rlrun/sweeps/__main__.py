@@ -15,7 +15,6 @@ from rlrun.runs.sweep import SweepDirectory
 from rlrun.sweeps.jobs import JobMaker
 from rlrun.sweeps.launching import Launcher
 from rlrun.sweeps.plugins import Plugins
-from rlrun.sweeps.search import Search
 from rlrun.sweeps.task import Task
 from rlrun.sweeps.ties import when_untied
 
@@ -35,8 +34,10 @@ def launch(sweep: SweepDirectory) -> None:
     task.mark.touch()
     launcher = Launcher(sweep, plugins, task)
     if manifest["search"]:
+        from rlrun.sweeps.search.searching import Search
+
         maker = JobMaker(composer, here=not plugins.is_remote)
-        Search(sweep, manifest["search"], maker, launcher).run(plugins.sweeper)
+        Search(sweep, manifest["search"], plugins.sweeper, maker, launcher).run()
     else:
         launcher.run([job for job in sweep.jobs() if job.status == "pending"])
 

@@ -1,9 +1,10 @@
 """Hands jobs to Hydra's launcher."""
 
+import dataclasses
 import functools
 import importlib.util
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ class Launcher:
     a worker needs none of the user's YAML files."""
 
     def __init__(self, sweep: SweepDirectory, plugins: Plugins, task: Task) -> None:
-        self._sweep, self._plugins = sweep, plugins
+        self._sweep, self._plugins, self._task = sweep, plugins, task
         path = ConfigSearchPathImpl()
         path.append("hydra", "pkg://hydra.conf")
         path.append("schema", "structured://")
@@ -43,11 +44,8 @@ class Launcher:
             "hydra/job_logging=none",
         ]
         config = loader.load_configuration(None, settings, RunMode.MULTIRUN)
-        self.setup: dict[str, Any] = {
-            "config": config,
-            "hydra_context": HydraContext(loader, Callbacks(config)),
-            "task_function": task,
-        }
+        self.config = config
+        self._context = HydraContext(loader, Callbacks(config))
         with open_dict(config):
             config.hydra.launcher = OmegaConf.create(as_text(plugins.launcher))
         if "submitit_folder" in plugins.launcher:
@@ -56,32 +54,58 @@ class Launcher:
             _check_ray_nodes(plugins.launcher["ray"]["init"] or {}, task)
 
     def run(self, jobs: Sequence[Job]) -> None:
-        if not jobs:
-            return
-        if self._plugins.launcher_kind == "basic":  # Hydra's would take longer than a small job
+        """Returns when all have ended."""
+        kind = self._plugins.launcher_kind
+        if kind == "basic" or not jobs:  # Hydra's would take longer than a small job
             for job in jobs:
-                self.setup["task_function"].run(job.number)
+                self._task.run(job.number)
             return
-        if self._plugins.launcher_kind == "joblib" and self._plugins.launcher["n_jobs"] == -1:
-            at_once = usable_cores() // max(map(_cores_wanted, jobs))
-            self.setup["config"].hydra.launcher.n_jobs = max(1, min(at_once, len(jobs)))
-        launcher = hydra_plugins.Plugins.instance().instantiate_launcher(**self.setup)
-        launch: Callable[[], Sequence[Any]] = functools.partial(
-            launcher.launch, [[f"+job={job.number}"] for job in jobs], 0
-        )
-        if self._plugins.launcher_kind.startswith("submitit"):
+        if kind == "joblib" and self._plugins.launcher["n_jobs"] == -1:
+            counts = [self.workers_for(job.config or {}) or 1 for job in jobs]
+            self.config.hydra.launcher.n_jobs = min(*counts, len(jobs))
+        if kind.startswith("submitit"):
             from rlrun.sweeps.submitit_queue import run_queued
 
-            launch = functools.partial(run_queued, self._sweep, jobs, launch)
-        for result in launch():
+            results = run_queued(self._sweep, jobs, functools.partial(self._launch, jobs))
+        else:
+            results = list(self._launch(jobs))
+        for result in results:
             if result.status is JobStatus.FAILED:  # the task's own failure; a job's is in its file
                 raise result._return_value
 
+    def run_one(self, job: Job, n_workers: int | None) -> None:
+        """As `run`, for threads that each hand over one job. Hydra's launchers take whole batches,
+        and a task only watches its job's process, so a local one needs no launcher."""
+        if self._plugins.launcher_kind == "ray":
+            import ray
 
-def _cores_wanted(job: Job) -> int:
-    assert job.config
-    threads = job.config["threads"]
-    return int(max(1 if threads == "auto" else threads, job.config["env"]["workers"]))
+            options = self._plugins.launcher["ray"]["remote"]
+            remote = (ray.remote(**options) if options else ray.remote)(_run_task)
+            ray.get(remote.remote(self._task, job.number))
+        elif n_workers is None:
+            self.run([job])
+        else:
+            share = max(1, usable_cores() // n_workers) if n_workers > 1 else None
+            dataclasses.replace(self._task, threads=share).run(job.number)
+
+    def workers_for(self, config: dict[str, Any]) -> int | None:
+        """How many jobs with this config run at once. None where a cluster decides that."""
+        if self._plugins.launcher_kind != "joblib":
+            return 1 if self._plugins.launcher_kind == "basic" else None
+        if (count := self._plugins.launcher["n_jobs"]) != -1:
+            return int(count if count > 0 else max(1, usable_cores() + 1 + count))
+        threads = 1 if config["threads"] == "auto" else config["threads"]
+        return max(1, usable_cores() // int(max(threads, config["env"]["workers"])))
+
+    def _launch(self, jobs: Sequence[Job]) -> Sequence[Any]:
+        launcher = hydra_plugins.Plugins.instance().instantiate_launcher(
+            config=self.config, hydra_context=self._context, task_function=self._task
+        )
+        return launcher.launch([[f"+job={job.number}"] for job in jobs], 0)
+
+
+def _run_task(task: Task, number: int) -> None:
+    task.run(number)
 
 
 def _check_ray_nodes(settings: dict[str, Any], task: Task) -> None:

@@ -14,7 +14,7 @@ from rlrun.runs.sweep import SweepDirectory
 from rlrun.sweeps.code import copy_code
 from rlrun.sweeps.jobs import JobMaker
 from rlrun.sweeps.plugins import compose_plugins
-from rlrun.sweeps.space import as_arguments, plan_search
+from rlrun.sweeps.search.space import as_arguments, check_sweeper, plan_search
 
 
 def create(composer: Composer, arguments: list[str]) -> SweepDirectory:
@@ -28,6 +28,7 @@ def create(composer: Composer, arguments: list[str]) -> SweepDirectory:
     maker, search = JobMaker(composer, here=not plugins.is_remote), None
     if plugins.is_search:
         search, jobs = plan_search(maker, overrides, spaces[-1] if spaces else None)
+        check_sweeper(maker, search, plugins.sweeper)
     elif spaces:
         raise ConfigError("search= picks a search space. Add hydra/sweeper=optuna.")
     else:

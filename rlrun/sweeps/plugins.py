@@ -1,18 +1,33 @@
 """The settings of Hydra's launcher and sweeper, as plain values that a sweep keeps."""
 
+import importlib.metadata
+import importlib.util
+import itertools
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, cast
 
+from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from rlrun.config.compose import Composer
 from rlrun.config.files import as_text
-from rlrun.config.overrides import is_for_sweeps
-from rlrun.core.arguments import Count, convert
-from rlrun.errors import ConfigError
+from rlrun.config.overrides import is_for_sweeps, parse, quoted
+from rlrun.core.arguments import Count, CountOrZero, Fraction, convert
+from rlrun.errors import ConfigError, missing_extra
 
-_Direction = Literal["maximize", "minimize"]
+_OLDEST_OPTUNA = 4
+_SEARCH_KEYS: dict[str, Any] = {
+    "n_trials": Count,
+    "n_jobs": Count | None,
+    "direction": Literal["maximize", "minimize"],
+    "pruner": Literal["median", "hyperband"] | None,
+    "test_seeds": list[CountOrZero] | None,
+    "max_failure_rate": Fraction,
+}
+_CHANGEABLE = (".n_trials", ".n_jobs", ".test_seeds", ".max_failure_rate")
 
 _KINDS = {
     "BasicLauncher": "basic",
@@ -29,7 +44,6 @@ _DEFAULTS: dict[str, dict[str, tuple[Any, Any]]] = {
     "joblib": {"batch_size": ("auto", "1")},
     "submitit_local": {"timeout_min": (60, 1_000_000)},
     "submitit_slurm": {"max_num_timeout": (0, 20)},
-    "optuna": {"direction": ("minimize", "maximize"), "max_failure_rate": (0.0, 1.0)},
 }
 
 
@@ -42,9 +56,7 @@ class Plugins:
 
     def __post_init__(self) -> None:
         if self.is_search:
-            for key in ("n_trials", "n_jobs"):
-                self.sweeper[key] = convert(self.sweeper[key], Count, f"hydra.sweeper.{key}")
-            convert(self.sweeper["direction"], _Direction, "hydra.sweeper.direction")
+            _check_search(self.sweeper)
         if (workers := self.launcher.get("n_jobs", -1)) not in range(-1024, 0):
             self.launcher["n_jobs"] = convert(workers, Count, "hydra.launcher.n_jobs")
 
@@ -61,9 +73,43 @@ class Plugins:
         return self.launcher_kind in ("ray", "submitit_slurm")
 
 
+def _check_search(sweeper: dict[str, Any]) -> None:
+    """Also gives a stored search the keys that it lacks."""
+    if not importlib.util.find_spec("optuna"):
+        raise missing_extra("hydra/sweeper=optuna", "optuna", "optuna cmaes")
+    if int(importlib.metadata.version("optuna").partition(".")[0]) < _OLDEST_OPTUNA:
+        raise missing_extra("This Optuna is too old: a search", "optuna", "--upgrade optuna cmaes")
+    seeds = sweeper.get("test_seeds")
+    if isinstance(seeds, int) or (isinstance(seeds, list) and len(set(map(str, seeds))) == 1):
+        raise ConfigError(
+            "hydra.sweeper.test_seeds lists the seeds, and an interval takes several. For ten, "
+            "write 'hydra.sweeper.test_seeds=range(100,110)'."
+        )
+    if isinstance(seeds, str):
+        sweeper["test_seeds"] = _listed_seeds(seeds)
+    for key, kind in _SEARCH_KEYS.items():
+        given = None if sweeper.get(key) == "none" else sweeper.get(key)
+        sweeper[key] = convert(given, kind, f"hydra.sweeper.{key}")
+    sweeper["test_seeds"] = list(dict.fromkeys(sweeper["test_seeds"] or ())) or None
+
+
+def _listed_seeds(text: str) -> Any:
+    """`1,2,3` or `range(3)` as a list. Other text is left for the check of its type."""
+    with suppress(HydraException):
+        if (override := parse(f"key={text}")).is_discrete_sweep():
+            return list(itertools.islice(override.sweep_iterator(), 1000))
+    return text
+
+
+def _quoting_seeds(overrides: list[str]) -> list[str]:
+    """Hydra would take a range of test seeds for a sweep over its own settings."""
+    pattern = r"^\+*(hydra\.sweeper\.test_seeds=)(range\(.*|[^\['\"]*,.*)"
+    return [re.sub(pattern, lambda found: found[1] + quoted(found[2]), each) for each in overrides]
+
+
 def compose_plugins(composer: Composer, overrides: list[str]) -> Plugins:
     _check(overrides)
-    hydra = composer.with_hydra(overrides, RunMode.MULTIRUN).hydra
+    hydra = composer.with_hydra(_quoting_seeds(overrides), RunMode.MULTIRUN).hydra
     if "submitit_folder" in hydra.launcher:
         hydra.launcher.submitit_folder = ""  # it goes in the sweep's directory, wherever that moves
     sections = []
@@ -83,7 +129,7 @@ def change_plugins(composer: Composer, saved: Plugins, overrides: list[str]) -> 
     _check(overrides)
     for override in overrides:
         key = override.partition("=")[0].lstrip("+")
-        if "sweeper" in key and not (saved.is_search and key.endswith((".n_trials", ".n_jobs"))):
+        if "sweeper" in key and not (saved.is_search and key.endswith(_CHANGEABLE)):
             raise ConfigError(f"A resumed sweep cannot change {key}.")
     launcher = saved.launcher
     if any("hydra/launcher" in override for override in overrides):
@@ -92,7 +138,7 @@ def change_plugins(composer: Composer, saved: Plugins, overrides: list[str]) -> 
         overrides = [override for override in overrides if override not in chosen]
     config = OmegaConf.create(as_text({"hydra": {"launcher": launcher, "sweeper": saved.sweeper}}))
     OmegaConf.set_struct(config, True)
-    composer.apply(overrides, config)
+    composer.apply(_quoting_seeds(overrides), config)
     return Plugins(**cast(dict[str, Any], OmegaConf.to_container(config.hydra, resolve=True)))
 
 

@@ -17,7 +17,8 @@ from rlrun.errors import ConfigError
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.code import copy_code
 from rlrun.sweeps.plugins import Plugins, change_plugins
-from rlrun.sweeps.space import keep_settings
+from rlrun.sweeps.search.space import keep_settings
+from rlrun.sweeps.search.testing import check_test_seeds
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +34,16 @@ def reopen(sweep: SweepDirectory, arguments: list[str]) -> None:
         if changes:
             raise ConfigError(
                 f"{changes[0]} would make a search's trials differ from its earlier ones. Only "
-                "the launcher's keys and hydra.sweeper.n_trials or n_jobs can change."
+                "the launcher's keys and hydra.sweeper.n_trials, n_jobs or test_seeds can change."
             )
+        check_test_seeds(search, plugins.sweeper["test_seeds"])
         with chdir(manifest["cwd"] if Path(manifest["cwd"]).is_dir() else "."):
             keep_settings(Composer(manifest["config_dirs"], manifest["config_name"]), search)
 
     gone = {job.number for job in jobs if not search and job.run and not sweep.run_of(job)}
-    # A search has told Optuna of its failed trials, and does not try them again.
-    settled = (*SUCCEEDED, "failed") if search else () if changes else SUCCEEDED
+    settled: tuple[str, ...] = () if changes else SUCCEEDED
+    if search:  # it has told Optuna of its failed trials, and itself decides on the paused ones
+        settled = (*SUCCEEDED, "failed", "pruned", "paused")
     candidates = [job for job in jobs if job.status not in settled or job.number in gone]
     configs = {job.number: _changed(sweep, job, changes) for job in candidates}
     left = {job.number for job in candidates if not has_finished(sweep, job, configs[job.number])}

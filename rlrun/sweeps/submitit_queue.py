@@ -5,8 +5,7 @@ That launcher gives up on all of them when one is lost, and leaves them queued a
 
 import subprocess
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import submitit
@@ -17,53 +16,55 @@ from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 
 _POLL_SECONDS = 0.2
 
+_submitting = threading.Lock()
+
 
 def run_queued(
     sweep: SweepDirectory, jobs: Sequence[Job], launch: Callable[[], Sequence[Any]]
 ) -> list[Any]:
     """`launch` submits `jobs` in their order. Returns the results of those that were not lost."""
-    results, lost, done = [], [], threading.Event()
-    with _recording_submissions() as submitted:
-        canceller = threading.Thread(target=_cancel_on_stop, args=[sweep, jobs, submitted, done])
-        canceller.start()
-        try:
-            with suppress(UncompletedJobError):  # it comes again below
-                launch()
-            for job, handle in zip(jobs, submitted, strict=True):
-                try:
-                    results.append(handle.results()[0])
-                except UncompletedJobError:
-                    lost.append(_note_loss(sweep, job.number, handle))
-        finally:
-            done.set()
-            canceller.join()
-    if not (results or sweep.stopping or any(job.attempts for job in lost)):
+    results, done = [], threading.Event()
+    submitted = _submit(launch)
+    canceller = threading.Thread(target=_cancel_on_stop, args=[sweep, jobs, submitted, done])
+    canceller.start()
+    try:
+        for job, handle in zip(jobs, submitted, strict=True):
+            try:
+                results.append(handle.results()[0])
+            except UncompletedJobError:
+                _note_loss(sweep, job.number, handle)
+    finally:
+        done.set()
+        canceller.join()
+    if not (results or sweep.stopping or any(job.attempts for job in sweep.jobs())):
         raise RunError(f"No job could start. See the logs in {sweep.launcher}.")
     return results
 
 
-@contextmanager
-def _recording_submissions() -> Iterator[list[Any]]:
-    """Hydra's launcher makes its own executor, and hands out none of its jobs."""
+def _submit(launch: Callable[[], Sequence[Any]]) -> list[Any]:
+    """Hydra's launcher makes its own executor, and would wait for its jobs without handing them
+    out. So they are taken from it, and it is left with none to wait for."""
     submitted: list[Any] = []
-    map_array = submitit.AutoExecutor.map_array
+    with _submitting:
+        map_array = submitit.AutoExecutor.map_array
 
-    def recorded(*arguments: Any) -> list[Any]:
-        submitted.extend(map_array(*arguments))
-        return submitted
+        def taken(*arguments: Any) -> list[Any]:
+            submitted.extend(map_array(*arguments))
+            return []
 
-    submitit.AutoExecutor.map_array = recorded
-    try:
-        yield submitted
-    finally:
-        submitit.AutoExecutor.map_array = map_array
+        submitit.AutoExecutor.map_array = taken
+        try:
+            launch()
+        finally:
+            submitit.AutoExecutor.map_array = map_array
+    return submitted
 
 
 def _cancel_on_stop(
     sweep: SweepDirectory, jobs: Sequence[Job], submitted: list[Any], done: threading.Event
 ) -> None:
     """Jobs that are running see the request to stop by themselves, and save."""
-    while not (submitted and sweep.stopping):
+    while not sweep.stopping:
         if done.wait(_POLL_SECONDS):
             return
     queued = [
@@ -76,10 +77,9 @@ def _cancel_on_stop(
         subprocess.run(["scancel", *queued], check=False)
 
 
-def _note_loss(sweep: SweepDirectory, number: int, handle: Any) -> Job:
+def _note_loss(sweep: SweepDirectory, number: int, handle: Any) -> None:
     """As interrupted, since the job itself did not fail, and a resume should go on with it."""
     job = sweep.job(number)
-    if job.status not in (*SUCCEEDED, "failed") and not sweep.stopping:
+    if job.status not in (*SUCCEEDED, "failed", "paused") and not sweep.stopping:
         job.status, job.error = "interrupted", f"It was cancelled or lost, as job {handle.job_id}."
         sweep.write_job(job)
-    return job

@@ -28,6 +28,7 @@ class Task:
     token: str  # tells this sweep from another at the same path on another disk
     cwd: str
     launcher_kind: str
+    threads: int | None = None  # a job's share of the cores, where the launcher does not say
 
     def __call__(self, config: Any) -> None:
         self.run(config.job)
@@ -39,7 +40,7 @@ class Task:
         wait_until_free(sweep.folder(number))  # an earlier attempt may still be saving
         with closing(RunLock(sweep.folder(number))):
             job = sweep.job(number)
-            if not sweep.stopping and job.status not in SUCCEEDED:
+            if not sweep.stopping and job.status not in (*SUCCEEDED, "paused"):
                 self._supervise(sweep, job)
         if sweep.job(number).status == "interrupted" and not sweep.stopping:
             self._leave_for_a_requeue()
@@ -68,7 +69,9 @@ class Task:
         sweep.write_job(job)
         cwd = self.cwd if Path(self.cwd).is_dir() else self.path
         output = sweep.folder(job.number) / "output.log"
-        worker = Worker.take(job.backend, Setting(cwd, os.environ | code_variables(sweep)), output)
+        share = {"OMP_NUM_THREADS": str(self.threads)} if self.threads else {}
+        setting = Setting(cwd, share | os.environ | code_variables(sweep))
+        worker = Worker.take(job.backend, setting, output)
         preempted = threading.Event()  # submitit itself ignores SIGTERM
         is_submitit = self.launcher_kind.startswith("submitit")
         try:

@@ -10,6 +10,7 @@ import os
 import select
 import signal
 import subprocess
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from rlrun.sweeps.ties import start_tied
 
 _SECONDS_TO_SAVE = 600.0
 
-_idle: dict[str | None, "Worker"] = {}  # by backend
+_idle: defaultdict[str | None, list["Worker"]] = defaultdict(list)  # by backend
 
 
 class Setting(NamedTuple):
@@ -36,7 +37,7 @@ class Worker:
         self._setting = setting
         with output.open("ab") as errors:
             self._process = start_tied(
-                ["rlrun.cli.sweep_worker", backend or ""],
+                ["rlrun.sweeps.worker_process", backend or ""],
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 bufsize=0,
@@ -52,7 +53,8 @@ class Worker:
     @staticmethod
     def take(backend: str | None, setting: Setting, output: Path) -> "Worker":
         """An idle worker that was started in just this way, or else a new one."""
-        if worker := _idle.pop(backend, None):
+        with suppress(IndexError):  # threads share the list, so it is not looked at first
+            worker = _idle[backend].pop()
             if worker._setting == setting and worker._process.poll() is None:
                 return worker
             worker._close()
@@ -77,7 +79,8 @@ class Worker:
 
     def release(self) -> int:
         """Returns the job's exit code. The worker is kept, unless the job has to be ended first."""
-        if (code := self.exit_code) is not None and _idle.setdefault(self._backend, self) is self:
+        if (code := self.exit_code) is not None:
+            _idle[self._backend].append(self)
             return code
         # The job saves and ends by itself, unless native code has hung with Python's lock held.
         self._requests.close()
@@ -95,5 +98,6 @@ class Worker:
 
 @atexit.register
 def _close_idle_workers() -> None:
-    while _idle:
-        _idle.popitem()[1]._close()
+    for workers in _idle.values():
+        while workers:
+            workers.pop()._close()

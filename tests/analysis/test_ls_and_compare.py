@@ -109,7 +109,7 @@ def test_every_run_that_is_left_out_is_listed(compared, cli):
 def test_names_part_runs_only_where_they_share_a_seed(compared):
     fake_run([1], name="before")
     fake_run([2], name="after")
-    assert [g["label"] for g in compared()["groups"]] == ["dqn name=after", "dqn name=before"]
+    assert [g["label"] for g in compared()["groups"]] == ["after", "before"]
 
 
 def test_of_one_seed_twice_the_newer_stays(compared):
@@ -162,7 +162,7 @@ def test_names_stay_text_and_nothing_that_a_run_names_is_executed(cli):
         code, out, _ = cli(*command)
         assert code == 0 and "[red]<script>" in out and "\x1b" not in out
     assert not Path("executed").exists()
-    assert all(row["label"].startswith("'=A1") for row in rows("out/groups.csv"))
+    assert [row["label"][:4] for row in rows("out/groups.csv")] == ["plai", "'=1+"]
     tags, parser = set(), HTMLParser()
     parser.handle_starttag = lambda tag, _: tags.add(tag)
     parser.feed(page := Path("out/report.html").read_text())

@@ -3,17 +3,19 @@ import signal
 from pathlib import Path
 from statistics import fmean
 
+import gymnasium as gym
+import numpy as np
 import pytest
 
 from rlrun.config.compose import Composer
 from rlrun.config.resolve import resolve
 from rlrun.sweeps import planning
 from rlrun.sweeps.reopening import reopen
-from tests.support import assert_same_run, in_ci, manifest, wait_for
+from tests.data_envs import random_steps
+from tests.support import CONTINUOUS_ONLY, assert_same_run, in_ci, manifest, wait_for
 from tests.sweeps.common import GATED, SMALL, SWEEP, jobs, launcher, sweeping, waiting
 
 optuna = pytest.importorskip("optuna")
-pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
 
 SEARCH = "-m", "hydra/sweeper=optuna"
 
@@ -62,12 +64,15 @@ def test_a_resume_refuses_what_would_spoil_the_study(cli):
 
 
 @pytest.mark.parametrize(
-    "algo", [in_ci(a) if a == "maskable_ppo" else a for a in Composer().choices("algo")]
+    "algo", [a if a in ("dqn", "ppo", "sac") else in_ci(a) for a in Composer().choices("algo")]
 )
 def test_each_algorithm_ships_a_space_whose_edges_are_valid(algo):
-    env = {"sac": "Pendulum-v1", "td3": "Pendulum-v1", "maskable_ppo": "Taxi-v4"}.get(algo)
-    sweep = planning.create(Composer(), [SEARCH[1], f"algo={algo}", f"env={env or 'CartPole-v1'}"])
-    assert len(sweep.read()["search"]["space"]) >= 2
+    env = "Pendulum-v1" if f"{algo}-fast" in CONTINUOUS_ONLY else "CartPole-v1"
+    settings = [f"algo={algo}", f"env={'Taxi-v4' if algo == 'maskable_ppo' else env}"]
+    if algo in ("bc", "iql"):
+        np.savez("data.npz", **random_steps(gym.make(env), 9))
+        settings.append("data=data.npz")
+    assert len(planning.create(Composer(), [SEARCH[1], *settings]).read()["search"]["space"]) >= 2
 
 
 def test_the_user_overrides_the_space_by_key_or_by_file():
@@ -93,10 +98,15 @@ def test_the_user_overrides_the_space_by_key_or_by_file():
         ("search=dqm", "Did you mean search=dqn?"),
         ("algo.gamma=interval(0.9,1.1)", "algo.gamma must be"),
         ("seed=interval(0,9)", "List the seeds"),
+        ("hydra.sweeper.pruner=medium", "median or hyperband"),
+        ("hydra.sweeper.pruner=median callbacks.eval.every=4e4", "Set callbacks.eval.every=6250"),
+        ("hydra.sweeper.test_seeds=0,1", "Seed 0 helps to pick the winner"),
+        ("hydra.sweeper.test_seeds=10", "range(100,110)"),
+        ("hydra/sweeper/sampler=grid", "has an interval"),
     ],
 )
 def test_mistakes_leave_nothing_behind(cli, mistake, message):
-    code, _, err = cli(*SEARCH, mistake)
+    code, _, err = cli(*SEARCH, *mistake.split())
     assert code == 2 and message in err and not Path("runs").exists()
 
 
@@ -132,5 +142,28 @@ def test_a_trial_whose_job_was_terminated_counts_once_it_is_resumed(cli):
         Path("shut").unlink()
         assert sweep.wait(60) == 1
     assert cli("resume", SWEEP)[0] == cli("resume", SWEEP)[0] == 0
-    first, second = (job["score"] for job in jobs())
-    assert [trial.value for trial in trials()] == [None, second, first]
+    assert [trial.value for trial in trials()] == [job["score"] for job in jobs()]
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "hydra/sweeper/sampler=cmaes hydra.sweeper.sampler.sigma0=0.1",
+        "hydra/sweeper/sampler=nsgaii hydra.sweeper.sampler.population_size=4",
+        "hydra/sweeper/sampler=motpe hydra.sweeper.sampler.n_ehvi_candidates=9",
+        "hydra.sweeper.sampler.prior_weight=2 hydra.sweeper.direction=minimize",
+        "experiment=old.yaml",
+    ],
+)
+def test_the_keys_of_hydras_own_sweeper_still_work(cli, setting):
+    described = "{algo.vf_coef: {type: float, low: 0.1, high: 0.2}}"
+    Path("old.yaml").write_text(
+        f"defaults: [override /hydra/sweeper: optuna]\n"
+        f"hydra: {{sweeper: {{search_space: {described}}}}}"
+    )
+    space = "search=none", "algo.lr=interval(0.01,0.1)", "algo.n_steps=range(2,4)"
+    code, _, err = cli(*SEARCH, *SMALL, *space, "hydra.sweeper.n_trials=2", *setting.split())
+    assert code == 0, err
+    assert [trial.value for trial in trials()] == [job["score"] for job in jobs()]
+    assert all(f"{key}={v}" in jobs()[1]["label"] for key, v in trials()[1].params.items())

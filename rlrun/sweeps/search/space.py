@@ -6,17 +6,17 @@ from typing import Any
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from omegaconf import OmegaConf
 
-from rlrun.callbacks import Evaluate
 from rlrun.config.compose import Composer
 from rlrun.config.files import GROUPS, as_text
 from rlrun.config.overrides import normalize
 from rlrun.config.resolve import resolve
 from rlrun.core.state import flatten
 from rlrun.errors import ConfigError, suggest
-from rlrun.isolation.targets import locate
 from rlrun.runs.documents import upgraded
 from rlrun.runs.sweep import Job
 from rlrun.sweeps.jobs import JobMaker, key_of
+from rlrun.sweeps.search.rungs import evaluation_period, rungs_of
+from rlrun.sweeps.search.testing import check_test_seeds, starting_overrides
 
 
 def plan_search(
@@ -50,8 +50,7 @@ def plan_search(
         for edge in _edges(each)[1:]
     ]
     jobs = [maker.job(0, fixed + point, keys) for point in points]
-    callbacks = (jobs[0].config or {})["callbacks"].values()
-    if not any(issubclass(locate(spec["_target_"]), Evaluate) for spec in callbacks):
+    if not evaluation_period(jobs[0].config or {}):
         raise ConfigError("A search scores a trial by its final evaluation. Keep callbacks.eval.")
     search = {
         "space": {key_of(each): str(each.input_line).partition("=")[2] for each in space},
@@ -60,6 +59,28 @@ def plan_search(
         "seeds": list(seeds[0].sweep_string_iterator()) if seeds else [],
     }
     return search, jobs
+
+
+def check_sweeper(maker: JobMaker, search: dict[str, Any], sweeper: dict[str, Any]) -> None:
+    """Refuses keys of `hydra.sweeper` that would fail only once trials had been run."""
+    from rlrun.sweeps.search import study
+
+    config = search["sample"]["config"]
+    if sweeper["pruner"] and not rungs_of(config):
+        raise ConfigError(
+            "A pruner judges trials by their evaluations, and these have none in their first "
+            f"half. Set callbacks.eval.every={max(1, config['total_steps'] // 8)}."
+        )
+    check_test_seeds(search, sweeper["test_seeds"])
+    if sweeper["test_seeds"]:
+        maker.job(0, starting_overrides(search), [])
+    if study.is_grid(sweeper):
+        study.grid_of(search["space"])
+    try:
+        study.make_sampler(sweeper, trial=0)
+        study.distributions_of(search["space"], sweeper)
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"Optuna refuses this sampler or search space: {error}") from None
 
 
 def keep_settings(composer: Composer, search: dict[str, Any]) -> None:

@@ -12,9 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from rlrun.cli import sweep_job
 from rlrun.isolation.process import close_in_forks, handling_signals
 from rlrun.runs.sweep import SweepDirectory
+from rlrun.sweeps import job_process
 
 _USUAL_MODULES = [
     "gymnasium.envs.classic_control",
@@ -71,9 +71,9 @@ def _become_job(sweep: str, number: int, output: str) -> NoReturn:
         os.dup2(file.fileno(), 2)
     if sys.platform != "linux":  # macOS's own libraries do not survive a fork
         os.execv(
-            sys.executable, [sys.executable, "-P", "-m", sweep_job.__name__, sweep, str(number)]
+            sys.executable, [sys.executable, "-P", "-m", job_process.__name__, sweep, str(number)]
         )
-    sweep_job.main(SweepDirectory(Path(sweep)), number)
+    job_process.main(SweepDirectory(Path(sweep)), number)
     sys.exit()
 
 

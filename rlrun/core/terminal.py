@@ -1,6 +1,5 @@
-"""What the command line prints: results on stdout, notices and errors on stderr."""
+"""What rlrun's processes print: results on stdout, notices and errors on stderr."""
 
-import argparse
 import errno
 import logging
 import os
@@ -8,25 +7,13 @@ import re
 import resource
 import sys
 import traceback
-from typing import Any, NoReturn
 
 from rlrun.core.text import visible
-from rlrun.errors import DISK_FAULTS, ConfigError, RunError, nearest
+from rlrun.errors import DISK_FAULTS, ConfigError, RunError
 
 # What torch, the dynamic loader and Python say in place of a MemoryError.
 _NO_MEMORY = r"(?i)can(no|')t allocate memory|bad_alloc"
 _NO_ADDRESS_SPACE = r"failed to map segment|cannot map zero-fill|can't start new thread"
-
-
-class Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, **options)
-
-    def error(self, message: str) -> NoReturn:
-        unknown = re.match(r"unrecognized arguments: (-[^\s=]+)", message)
-        match = unknown and nearest(unknown[1], self._option_string_actions)
-        advice = f"Did you mean {match}?" if match else f"See `{self.prog} --help`."
-        raise ConfigError(f"{message[0].upper()}{message[1:]}. {advice}")
 
 
 def say(text: str, error: bool = False) -> None:

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from rlrun.assemble.resuming import resume
 from rlrun.assemble.training import assemble
-from rlrun.cli.job import train
-from rlrun.cli.output import report, show_notices
+from rlrun.core.terminal import report, show_notices
 from rlrun.errors import summary
 from rlrun.isolation.process import hiding_arguments
 from rlrun.runs.directory import RunDirectory
@@ -19,6 +18,7 @@ from rlrun.runs.lock import RunLock, wait_until_free
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.reopening import config_of, has_finished
 from rlrun.sweeps.ties import when_untied
+from rlrun.training.foreground import train
 
 _MOST_WARNINGS = 5
 
@@ -43,14 +43,16 @@ def _work(sweep: SweepDirectory, job: Job, claiming: threading.Lock) -> None:
                 if run:
                     training = resume(run, stack.enter_context(closing(RunLock(run.path))), config)
                 else:
-                    origin = {"command": job.command} | sweep.origin(job)
+                    origin = {"command": job.command, "trial": job.trial} | sweep.origin(job)
                     training = assemble(config, root=sweep.root, origin=origin)
                 job.run, job.changes = training.run_dir.name, []
                 sweep.write_job(job)
-            train(training, freeze=False)
+            train(training, freeze=False, until=job.pause_at)
     run = RunDirectory(sweep.root / str(job.run))
     job.status = run.read_manifest()["status"]
-    job.score = run.final_score() if job.status in SUCCEEDED else None
+    if job.status == "interrupted" and job.pause_at and run.last_evaluated_step() >= job.pause_at:
+        job.status = "paused"
+    job.score = run.final_score() if job.status in (*SUCCEEDED, "paused") else None
 
 
 def main(sweep: SweepDirectory, number: int) -> None:

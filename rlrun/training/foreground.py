@@ -1,4 +1,4 @@
-"""One training run from the command line: its signals, its summary and its exit code."""
+"""A run that has its process to itself: its signals, its summary and its exit code."""
 
 import gc
 import logging
@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 
-from rlrun.cli.output import say
+from rlrun.core.terminal import say
 from rlrun.errors import Abandoned, RunError
 from rlrun.isolation.watchdog import Watchdog
 from rlrun.training.run import Run
@@ -19,15 +19,18 @@ log = logging.getLogger(__name__)
 _SECONDS_TO_EXIT = 5.0
 
 
-def train(run: Run, freeze: bool = True) -> int:
-    """Returns the exit code. `freeze` is for a process whose garbage collector is not set up."""
+def train(run: Run, freeze: bool = True, until: int | None = None) -> int:
+    """Trains to step `until` or to the end, and returns the exit code.
+
+    `freeze` is for a process whose garbage collector is not set up.
+    """
     resume = f"rlrun resume {shlex.quote(str(run.run_dir))}"
     watchdog = Watchdog(run.interrupt)
     collecting = _collecting_only_new_garbage() if freeze else nullcontext()
     with watchdog.watching(), closing(run), collecting:
         log.info(f"Run directory: {run.run_dir}")
         try:
-            run.learn()
+            run.learn(until)
         except Abandoned:
             raise RunError(
                 f"The user's code hung before training began. To go on: {resume}"

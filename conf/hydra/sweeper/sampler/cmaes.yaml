@@ -1,0 +1,12 @@
+_target_: optuna.samplers.CmaEsSampler
+seed: 0
+# null leaves each of these to Optuna.
+x0: null
+sigma0: null
+independent_sampler: null
+warn_independent_sampling: null
+consider_pruned_trials: null
+restart_strategy: null
+inc_popsize: null
+use_separable_cma: null
+source_trials: null

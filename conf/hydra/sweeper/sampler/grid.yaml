@@ -1,0 +1,2 @@
+_target_: optuna.samplers.GridSampler
+_partial_: true

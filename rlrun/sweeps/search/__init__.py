@@ -1,0 +1,1 @@
+"""Searches: Optuna suggests settings, and each trial becomes one job for each seed."""

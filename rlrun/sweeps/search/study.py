@@ -1,0 +1,113 @@
+"""A search's Optuna study: its storage, its sampler and pruner, and its distributions."""
+
+import inspect
+import itertools
+import shutil
+from collections.abc import Callable
+from typing import Any
+
+import optuna
+from hydra.core.override_parser.types import IntervalSweep, RangeSweep, Transformer
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+
+from rlrun.config.overrides import parse
+from rlrun.core.seeding import derive_seed
+from rlrun.errors import ConfigError, summary
+from rlrun.isolation.targets import locate
+from rlrun.runs.files import sqlite_url
+from rlrun.runs.sweep import SweepDirectory
+from rlrun.sweeps.search.rungs import RUNGS
+
+Settings = dict[str, Any]  # the keys under `hydra.sweeper`
+
+
+def open_study(sweep: SweepDirectory, settings: Settings) -> optuna.Study:
+    """Makes the study, or loads it. The sweep's own file is upgraded if Optuna 2 wrote it."""
+    url = settings["storage"] or sqlite_url(path := sweep.path / "study.db")
+    try:
+        storage = optuna.storages.RDBStorage(url, skip_compatibility_check=True)
+    except Exception as error:
+        raise ConfigError(f"Cannot open the study's storage: {summary(error):.200}") from None
+    if storage.get_current_version() != storage.get_head_version():
+        if settings["storage"]:  # others may use it, with their own Optuna
+            raise ConfigError(
+                "Another version of Optuna wrote hydra.sweeper.storage. Back it up, and run: "
+                "optuna storage upgrade --storage URL"
+            )
+        if not (backup := path.with_name("study-before-upgrade.db")).exists():
+            shutil.copyfile(path, backup)
+        storage.upgrade()
+    return optuna.create_study(
+        storage=storage,
+        study_name=settings["study_name"] or "rlrun",
+        direction=settings["direction"],
+        pruner=_pruner(settings["pruner"]),
+        load_if_exists=True,
+    )
+
+
+def make_sampler(settings: Settings, trial: int) -> optuna.samplers.BaseSampler:
+    """Each trial has a seed of its own, so an interruption does not change what is suggested."""
+    given = {key: value for key, value in settings["sampler"].items() if value is not None}
+    if is_grid(settings):
+        return optuna.samplers.RandomSampler(0)  # it is never asked, since each point is queued
+    kind = locate(given.pop("_target_").replace("MOTPESampler", "TPESampler"))
+    given["seed"] = derive_seed(given.get("seed", 0), "sampler", trial)
+    given.setdefault("n_ei_candidates", given.pop("n_ehvi_candidates", 24))
+    known = inspect.signature(kind).parameters  # those that Optuna has dropped have no effect
+    return kind(**{key: value for key, value in given.items() if key in known})
+
+
+def is_grid(settings: Settings) -> bool:
+    return bool(settings["sampler"]["_target_"].endswith(".GridSampler"))
+
+
+def distributions_of(space: dict[str, str], settings: Settings) -> dict[str, Any]:
+    """`space` has each key's values in Hydra's syntax."""
+    found = {key: _described(**each) for key, each in (settings["search_space"] or {}).items()}
+    return found | {key: _distribution(values) for key, values in space.items()}
+
+
+def grid_of(space: dict[str, str]) -> list[dict[str, Any]]:
+    """Every combination. As in a plain sweep, a range stops before its end."""
+    axes = []
+    for key, values in space.items():
+        if not (override := parse(f"key={values}")).is_discrete_sweep():
+            raise ConfigError(f"The grid sampler needs listed values, and {key} has an interval.")
+        axes.append(list(override.sweep_iterator(Transformer.encode)))
+    return [dict(zip(space, point, strict=True)) for point in itertools.product(*axes)]
+
+
+def custom_space(settings: Settings) -> Callable[[Any, optuna.Trial], None] | None:
+    target = settings["custom_search_space"]
+    return locate(target) if target else None
+
+
+def _distribution(values: str) -> Any:
+    """As Hydra's own sweeper read them, so a range includes its end."""
+    override = parse(f"key={values}")
+    sweep = override.value()
+    if isinstance(sweep, IntervalSweep):
+        is_whole = isinstance(sweep.start, int) and isinstance(sweep.end, int)
+        kind = IntDistribution if is_whole else FloatDistribution
+        return kind(sweep.start, sweep.end, log="log" in sweep.tags)
+    if isinstance(sweep, RangeSweep) and not sweep.shuffle:
+        is_whole = all(isinstance(each, int) for each in (sweep.start, sweep.stop, sweep.step))
+        kind = IntDistribution if is_whole else FloatDistribution
+        return kind(sweep.start, sweep.stop, step=sweep.step)
+    return CategoricalDistribution(list(override.sweep_iterator(Transformer.encode)))
+
+
+def _described(type: str, choices: Any = None, **bounds: Any) -> Any:
+    """One entry of `hydra.sweeper.search_space`."""
+    if type == "categorical":
+        return CategoricalDistribution(choices)
+    return (IntDistribution if type == "int" else FloatDistribution)(**bounds)
+
+
+def _pruner(name: str | None) -> optuna.pruners.BasePruner:
+    if name == "median":
+        return optuna.pruners.MedianPruner(n_startup_trials=5)
+    if name == "hyperband":
+        return optuna.pruners.HyperbandPruner(RUNGS[0], RUNGS[-1], reduction_factor=2)
+    return optuna.pruners.NopPruner()

@@ -1,0 +1,86 @@
+"""A search's trials and test runs, as its jobs' files show them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from rlrun.runs.sweep import SUCCEEDED, Job
+
+START = "start"  # the `tests` of a job that has the settings from which the search began
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting, with a job for each seed."""
+
+    number: int
+    jobs: list[Job]
+
+    @property
+    def status(self) -> str:
+        """A setting that fails on some seeds has failed."""
+        found = {job.status for job in self.jobs}
+        if found <= set(SUCCEEDED):
+            return "failed" if any(job.score is None for job in self.jobs) else "finished"
+        worst = next((each for each in ("failed", "pruned", "running") if each in found), None)
+        return worst or ("interrupted" if "interrupted" in found else "pending")
+
+    @property
+    def mean(self) -> float | None:
+        """Of each seed's latest evaluation, if all have one."""
+        scores = [job.score for job in self.jobs if job.score is not None]
+        return fmean(scores) if len(scores) == len(self.jobs) and self.status != "failed" else None
+
+    @property
+    def rung(self) -> int | None:
+        """At which it is paused, or was pruned."""
+        return max((job.rung or 0 for job in self.jobs), default=0) or None
+
+    @property
+    def label(self) -> str:
+        return re.sub(r"( |^)seed=\d+$", "", self.jobs[0].label)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The searched keys' values, as they would be typed."""
+        words = re.split(r" (?=[\w./]+=)", self.label)
+        return dict(word.split("=", 1) for word in words if "=" in word)
+
+
+def trials_of(jobs: Iterable[Job]) -> list[Trial]:
+    found: dict[int, list[Job]] = {}
+    for job in jobs:
+        if job.trial is not None:
+            found.setdefault(job.trial, []).append(job)
+    return [Trial(number, found[number]) for number in sorted(found)]
+
+
+def ranked(trials: Iterable[Trial], direction: str) -> list[Trial]:
+    """Best first: those that finished, then those that were pruned, the latest first."""
+    sign = 1 if direction == "minimize" else -1
+
+    def place(trial: Trial) -> tuple[int, int, float]:
+        if trial.mean is None or trial.status not in ("finished", "pruned"):
+            return 2, 0, 0
+        if trial.status == "finished":
+            return 0, 0, sign * trial.mean
+        return 1, -(trial.rung or 0), sign * trial.mean
+
+    return sorted(trials, key=place)
+
+
+def winner_of(trials: Iterable[Trial], direction: str) -> Trial | None:
+    return next((each for each in ranked(trials, direction) if each.status == "finished"), None)
+
+
+def tests_of(jobs: Sequence[Job], winner: Trial) -> dict[str, list[Job]]:
+    """The jobs on the test seeds: the winner's, and those of the starting settings."""
+    names = {"winner": f"trial {winner.number}", START: START}
+    return {name: [job for job in jobs if job.tests == tests] for name, tests in names.items()}
+
+
+def short_label(label: str) -> str:
+    """Optuna's suggestions have 16 digits."""
+    long_number = r"(?<![\w.])-?\d+\.\d{9,}(e-?\d+)?(?![\w.])"
+    return re.sub(long_number, lambda found: f"{float(found[0]):.4g}", label)
