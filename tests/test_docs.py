@@ -40,7 +40,7 @@ def test_the_commands_on_a_page_succeed(cli, page):
     for language, code in blocks(page):
         if language == "csv":
             Path("data.csv").write_text(code)
-        if name := re.match(r"# (\S+\.(py|yaml))\n", code):
+        if name := re.match(r"# (\S+\.(py|ya?ml))\n", code):
             Path(name[1]).parent.mkdir(parents=True, exist_ok=True)
             Path(name[1]).write_text(code)
     for arguments in commands(page):

@@ -22,11 +22,11 @@ def aggregate_envs(comparison: Comparison, ranges: Mapping[str, tuple[float, flo
     methods = [label for label in labels if all(label in scores for scores in by_label)]
     if others := [label for label in labels if label not in methods]:
         comparison.warnings.append(
-            f"{len(others)} labels, such as {others[0]}, are not on every env, so they have no "
-            "aggregate. If two are one method, give them one label."
+            f"A label that is not on every env, such as {others[0]}, has no aggregate. If two "
+            "labels are one method, give them one label."
         )
-    if not methods:
-        return
+    if len(methods) < (1 if len(ranges) == len(tasks) else 2):
+        return  # one method would only be measured against itself
 
     normalised: dict[str, list[np.ndarray]] = {label: [] for label in methods}
     for task, scores in zip(tasks, by_label, strict=True):

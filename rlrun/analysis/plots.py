@@ -54,7 +54,7 @@ def draw_scores(stem: Path, title: str, quantity: str, series: list[Series]) -> 
         axes.set_yticks(range(len(series)), labels)
         axes.set_ylim(len(series) - 0.5, -0.5)
         axes.set_title(heading := layout.wrapped(title, share=0.55), loc="left")
-        axes.set_xlabel(caption := layout.wrapped(quantity, share=0.55))
+        axes.set_xlabel(caption := _in_lines(quantity, layout, share=0.55))
         rows = len(series) * (2 + max(label.count("\n") for label in labels))
         lines = rows + 4.5 + heading.count("\n") + caption.count("\n")
         axes.figure.set_figheight(lines * 1.25 * layout.font / 72)  # type: ignore[union-attr]
@@ -96,8 +96,12 @@ def _has_intervals(series: list[Series]) -> bool:
 
 def _upright(text: str, layout: Layout) -> str:
     """Wrapped to the height of the axes."""
-    broken = (
-        text.partition(" (") if len(text) * layout.font > 110 * layout.height else (text, "", "")
-    )
-    first = layout.wrapped(broken[0], share=0.8 * layout.height / layout.width)
-    return first + ("\n(" + broken[2] if broken[1] else "")
+    return _in_lines(text, layout, share=0.8 * layout.height / layout.width)
+
+
+def _in_lines(text: str, layout: Layout, share: float) -> str:
+    """If it is too long for a line, its closing remark in brackets gets one of its own."""
+    quantity, bracket, remark = text.rpartition(" (")
+    if not bracket or len(text) <= layout.characters * share:
+        return layout.wrapped(text, share)
+    return f"{layout.wrapped(quantity, share)}\n{layout.wrapped('(' + remark, share)}"
