@@ -50,7 +50,7 @@ def draw_warm_starts(algo: str, env: str, data: Path, steps: int, root: Path) ->
         "from-nothing": [],
     }.items():
         folder = root / f"{algo}_starts" / name
-        train(Row(algo, env, "", 0, seeds=5), folder, [*common, *settings, f"name={name}"], 1)
+        train(Row(algo, env, "", 0, seeds=3), folder, [*common, *settings, f"name={name}"], 1)
     subprocess.run([*RLRUN, "compare", root / f"{algo}_starts", f"--out={root / algo}"], check=True)
 
 

@@ -18,7 +18,7 @@ def translations() -> Iterator[tuple[str, str, Translation]]:
     for name in FILES:
         path = Path(package.origin).with_name("hyperparams") / f"{name}.yml"
         for env, section in read_sections(path).items():
-            yield name, env, translate(section, algorithm_of(path, None), env)
+            yield name, env, translate(section, algorithm_of(path, None))
 
 
 def main() -> None:

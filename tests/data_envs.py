@@ -15,6 +15,7 @@ OBSERVATIONS = {
     "multi": spaces.MultiDiscrete([3, 4]),
     "image": _PICTURE,
     "channels_first": spaces.Box(0, 255, (2, 40, 36), np.uint8),
+    "floats": spaces.Box(0, 1, (1, 36, 36)),
     "small_image": spaces.Box(0, 255, (8, 9, 2), np.uint8),
     "boxes": spaces.Dict([("z", spaces.Box(-40, 40, (2,))), ("a", spaces.Box(0, 99, (2, 2)))]),
     "dict": spaces.Dict(a=spaces.Discrete(3), m=_PICTURE, z=spaces.Box(-1, 1, (2,))),

@@ -13,6 +13,7 @@ algo:
   hidden: [128, 128]
   activation: relu
   layer_norm: false
+  squash_mean: true       # passes the mean of a Box action through tanh
   max_grad_norm: null
   batch_size: 128
   held_out: 0.1           # the share of the episodes that is scored and not trained on

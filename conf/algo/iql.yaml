@@ -15,6 +15,7 @@ algo:
   critic_hidden: null     # null: as hidden
   activation: relu
   layer_norm: false
+  squash_mean: true       # passes the mean of a Box action through tanh
   max_grad_norm: null
   batch_size: 128
   tau: 0.005

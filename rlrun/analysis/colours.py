@@ -2,7 +2,8 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 from rlrun.errors import ConfigError
 
@@ -17,14 +18,18 @@ _PALETTE = (
 _OWN = ("ppo", "dqn", "sac", "a2c", "td3", "tqc", "pg", "qr_dqn", "pqn", "crossq")
 
 
-def colours_of(labels: Iterable[str], chosen: Mapping[str, str]) -> dict[str, str]:
-    """A label's text picks its colour. If another has taken that, it gets the next free one."""
+def colours_of(figures: Iterable[Sequence[str]], chosen: Mapping[str, str]) -> dict[str, str]:
+    """A label's text picks its colour, or the next one that is free in all of its `figures`."""
     for label, colour in chosen.items():
         if not re.fullmatch(r"#[0-9a-fA-F]{6}", colour):
             raise ConfigError(f"The colour of {label} must be like #0072B2, and not {colour!r}.")
-    found = dict(chosen)
-    for label in sorted(set(labels) - chosen.keys(), key=lambda text: (text not in _OWN, text)):
+    found, neighbours = dict(chosen), defaultdict[str, set[str]](set)
+    for labels in figures:
+        for label in labels[:MOST_CURVES]:
+            neighbours[label].update(labels[:MOST_CURVES])
+    for label in sorted(neighbours.keys() - chosen, key=lambda text: (text not in _OWN, text)):
         first = _OWN.index(label) if label in _OWN else zlib.crc32(ascii(label).encode())
         order = [_PALETTE[(first + step) % len(_PALETTE)] for step in range(len(_PALETTE))]
-        found[label] = min(order, key=[each.upper() for each in found.values()].count)
+        taken = [found[other].upper() for other in neighbours[label] & found.keys()]
+        found[label] = min(order, key=taken.count)
     return found

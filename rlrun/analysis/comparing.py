@@ -13,6 +13,7 @@ from rlrun.analysis.aggregates import Aggregate
 from rlrun.analysis.finding import LeftOut
 from rlrun.analysis.labels import key_for, labels_of, refuse_unknown
 from rlrun.analysis.records import Curve, Record, compact, grouped
+from rlrun.analysis.searches import mark_trials
 from rlrun.analysis.statistics import Estimate, estimate_iqm, probability_of_improvement
 from rlrun.errors import ConfigError, suggest
 from rlrun.runs.sweep import SUCCEEDED
@@ -139,7 +140,7 @@ def compare(records: list[Record], left_out: list[LeftOut], measure: Measure) ->
         except ConfigError as error:
             comparison.left_out.append(LeftOut(record.path, str(error)))
 
-    usable = [record for record in records if record.path in curves]
+    usable = mark_trials([record for record in records if record.path in curves])
     for name, runs in grouped(usable, _task_name).items():
         groups = []
         for seeds in _seed_sets(runs, comparison.left_out):
@@ -175,6 +176,8 @@ def _usable_curve(record: Record, metric: str | None) -> Curve:
         raise ConfigError(f"it has not logged {metric}. {suggest(metric, record.tags())}")
     if not len(steps):
         raise ConfigError("it was never evaluated")
+    if metric and np.isfinite(values[-1]):  # an early NaN is a figure that was not yet known
+        steps, values = steps[~np.isnan(values)], values[~np.isnan(values)]
     if not np.isfinite(values).all():
         raise ConfigError(f"one of its {'values' if metric else 'evaluations'} has no finite score")
     return steps, values

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rlrun.core.text import visible
+from rlrun.errors import warn_once
 
 # A dollar in a user's name is no mathematics. Publishers refuse Type 3 fonts.
 _STYLE = {
@@ -20,6 +21,10 @@ _STYLE = {
     "svg.fonttype": "none",
     "pdf.fonttype": 42,
 }
+_NO_GLYPH = (
+    "The figures' font lacks a character of a label, which the PNG and PDF show as a box. Rename "
+    "it with --label, or set font.family in your matplotlibrc."
+)
 _GLYPH_WIDTH = 0.58  # in font sizes, on average
 _LEGEND_MARK = 5  # the room that a line in a legend takes, in characters
 
@@ -64,8 +69,11 @@ def save_figure(stem: Path, draw: Callable[[Axes, Layout], None]) -> None:
     """Has `draw` fill a figure of each layout, and saves those as PNG, SVG and PDF."""
     for layout in (_SCREEN, _COLUMN):
         style: Any = _STYLE | {"font.size": layout.font, "lines.linewidth": layout.font / 7}
-        with matplotlib.rc_context(style | {"axes.titlesize": "medium"}), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")  # the SVG leaves the fonts to its viewer
+        with (
+            matplotlib.rc_context(style | {"axes.titlesize": "medium"}),
+            warnings.catch_warnings(record=True) as caught,
+        ):
+            warnings.simplefilter("always")
             figure = Figure((layout.width, layout.height), dpi=130, layout="constrained")
             axes = figure.subplots()
             axes.grid(alpha=0.25)
@@ -73,3 +81,5 @@ def save_figure(stem: Path, draw: Callable[[Axes, Layout], None]) -> None:
             draw(axes, layout)
             for ending in layout.endings:
                 figure.savefig(f"{stem}.{ending}")
+        for warning in map(str, (each.message for each in caught)):
+            warn_once(_NO_GLYPH if warning.startswith("Glyph") else warning)

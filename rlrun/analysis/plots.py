@@ -66,7 +66,7 @@ def draw_profiles(stem: Path, series: list[Series]) -> None:
     """The share of each method's runs that score above each level."""
 
     def draw(axes: Axes, layout: Layout) -> None:
-        _draw_lines(axes, layout, series[:MOST_CURVES])
+        _draw_lines(axes, layout, series)
         quantity = "share of runs above it" + " (95% interval)" * _has_intervals(series)
         axes.set(xlabel="normalised score", ylabel=_upright(quantity, layout), ylim=(-0.02, 1.02))
 

@@ -13,11 +13,9 @@ import numpy as np
 from rlrun.config.validate import is_default_name
 from rlrun.core.state import flatten
 from rlrun.envs.families import ENV_FAMILIES
-from rlrun.errors import ConfigError
 from rlrun.isolation.targets import is_process_only
 from rlrun.loggers.base import STEP
 from rlrun.runs.directory import RunDirectory, read_evaluations
-from rlrun.runs.sweep import SweepDirectory
 
 Curve = tuple[np.ndarray, np.ndarray]  # steps, rising, and a value at each
 
@@ -127,7 +125,7 @@ def read_run(path: Path) -> Record:
         started=str(manifest.get("started")),
         has_changed_eval_env=bool(manifest.get("eval_env_changes")),
         has_own_name=not is_default_name(config),
-        is_trial=_is_trial(path, manifest),
+        is_trial=manifest.get("trial") is not None,
         wall_seconds=float(manifest.get("wall_seconds", 0)),
     )
 
@@ -172,17 +170,6 @@ def as_text(settings: dict[str, Any]) -> str:
         text = f"{value:.6g}" if isinstance(value, float) else compact(value)
         words.append(f"{key}={value if isinstance(value, str) else text}")
     return " ".join(words)
-
-
-def _is_trial(path: Path, manifest: dict[str, Any]) -> bool:
-    """rlrun 0.1 noted that only in the sweep's directory."""
-    if "trial" in manifest or "sweep" not in manifest:
-        return manifest.get("trial") is not None
-    sweep = SweepDirectory(path.resolve().parent / ".sweeps" / str(manifest["sweep"]))
-    try:
-        return sweep.job(manifest["job"]).trial is not None
-    except ConfigError:
-        return False
 
 
 def _by_content(tree: Any, checksums: dict[str, str]) -> Any:

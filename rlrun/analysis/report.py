@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.analysis import pages
+from rlrun.analysis.colours import MOST_CURVES
 from rlrun.analysis.comparing import Comparison, Task
 from rlrun.analysis.curves import Band, bands
 from rlrun.analysis.latex import as_latex
@@ -113,7 +114,7 @@ def _draw_aggregates(comparison: Comparison, folder: Path) -> list[str]:
     from rlrun.analysis.plots import Series, draw_profiles, draw_scores
 
     scores, profiles = [], []
-    for each in comparison.aggregates:
+    for each in comparison.aggregates[:MOST_CURVES]:
         colour, iqm = comparison.colours[each.label], np.array([0, *each.estimates["iqm"]], float)
         scores.append(Series(each.label, colour, Band(*iqm[:, None])))
         profiles.append(Series(each.label, colour, Band(*each.profile)))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from rlrun.analysis import comparing
 from rlrun.analysis.across import aggregate_envs
-from rlrun.analysis.colours import MOST_CURVES, colours_of
+from rlrun.analysis.colours import colours_of
 from rlrun.analysis.finding import find_runs
 from rlrun.analysis.labels import refuse_unknown, split_pairs
 from rlrun.analysis.report import tables_as_html, write_report
@@ -98,9 +98,11 @@ def compare(
     refuse_unknown(
         chosen := _pairs(colors, comparison.labels, "--color"), comparison.labels, "group"
     )
-    comparison.colours = colours_of(_drawn(comparison), chosen)
     ends = _pairs(ranges, [task.name for task in comparison.tasks], "--range")
     aggregate_envs(comparison, {env: _range(env, each) for env, each in ends.items()})
+    figures = [[group.label for group in task.groups] for task in comparison.tasks]
+    figures.append([each.label for each in comparison.aggregates])
+    comparison.colours = colours_of(figures, chosen)
     for warning in comparison.warnings:
         log.warning(visible(warning))
     return Report(comparison)
@@ -118,10 +120,3 @@ def _range(env: str, ends: Any) -> tuple[float, float]:
         raise ConfigError(f"The range of {env} needs two scores, as in --range {env}=0,500.")
     low, high = (convert(each, float, f"The range of {env}") for each in listed)
     return low, high
-
-
-def _drawn(comparison: comparing.Comparison) -> list[str]:
-    """The labels that a figure may show. The others must not use up its colours."""
-    tasks = [[group.label for group in task.groups] for task in comparison.tasks]
-    everywhere = set.intersection(*map(set, tasks)) if len(tasks) > 1 else set()
-    return [*everywhere, *(label for labels in tasks for label in labels[:MOST_CURVES])]

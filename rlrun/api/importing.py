@@ -21,9 +21,9 @@ from rlrun.runs.lock import RunLock
 from rlrun.runs.naming import claim_numbered
 from rlrun.runs.provenance import provenance
 from rlrun.sb3.archive import Model, read_model
-from rlrun.sb3.settings import Translation
 from rlrun.sb3.statistics import Statistics, find_statistics, read_statistics
 from rlrun.sb3.weights import give_weights, mlps_of
+from rlrun.sb3.zoo import translate
 
 log = logging.getLogger(__name__)
 
@@ -67,13 +67,22 @@ def _statistics(
                 f"{model.path} needs the statistics of its VecNormalize. Give their file with "
                 "--vecnormalize FILE, or normalize.obs=false if it normalised only rewards."
             )
+        if not model.is_on_policy:
+            log.warning(
+                "No VecNormalize file was found. If the model was trained with one, it will act "
+                "wrongly without --vecnormalize FILE."
+            )
         return None
     log.info(f"Taking VecNormalize's statistics from {path}")
     return read_statistics(path)
 
 
 def _plan(model: Model, statistics: Statistics | None, env: Env, keys: dict[str, Any]) -> Plan:
-    values = Translation(model.algo, model.settings()).values
+    try:
+        values = translate(model.settings() | model.layout(), model.algo).values
+    except ConfigError as error:
+        log.info(f"config.yaml gets SB3's defaults, since rlrun would not train so: {error}")
+        values = translate(model.layout(), model.algo).values
     for part, layers in mlps_of(model).items():
         widths = [len(bias) for _, bias in layers[:-1]]
         values["algo"]["critic_hidden" if part == "critic" else "hidden"] = widths

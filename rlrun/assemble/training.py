@@ -107,6 +107,8 @@ def build_run(
     policy = make_policy(config, algorithm, plan.env.spaces, plan.backend)
     if config.init_from and warm_start:
         take_policy(policy, algorithm, config.init_from)
+    if policy.scaler and config.init_from and config.algo.get("critic_warmup"):
+        policy.scaler.is_frozen = True  # other statistics would make it another policy
     buffer = _make_buffer(plan, policy)
     checksum = load_data(buffer, plan.data, plan.env) if plan.data else None
     algorithm.attach(policy.learner, buffer, config.seed, config.horizon)

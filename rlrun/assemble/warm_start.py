@@ -30,17 +30,23 @@ def take_policy(policy: Policy, algorithm: Algorithm[Learner], init_from: str) -
         raise ConfigError(
             f"init_from: {path} needs normalize.obs={str(not policy.scaler).lower()}."
         )
+    if not (their_algo := source.config.get("algo", {})) and not algorithm.is_bandit:
+        log.warning(
+            f"{path} is not in its run, so nothing shows how it acted. Make sure that "
+            "algo.activation and any algo.squash_mean are that run's."
+        )
     weights, own = saved["weights"], policy.learner.weights()
     if source.has("actor") and "actor.0.weight" in own:
         _check_squashing(source, algorithm, spaces, has_log_std="log_std" in own)
-        weights = _with_our_heads(weights, own, algorithm, spaces)
+        is_another = not source.has("critic") and their_algo.get("name") != algorithm.name
+        weights = _with_our_heads(weights, own, algorithm, spaces, is_another)
     elif source.has("actor") and "q.0.weight" in own:
         raise ConfigError(
             f"init_from: {path} has an actor, and {algorithm.name} acts by values. Use algo=ppo "
             "or algo=sac, or give its episodes as data=."
         )
     _check_shapes(weights, own, source)
-    activation = source.config.get("algo", {}).get("activation")
+    activation = their_algo.get("activation")
     if activation and activation != getattr(algorithm, "activation", activation):
         log.warning(f"{path} will not act as it did without algo.activation={activation}.")
     policy.load_state_dict(saved | {"weights": weights})
@@ -64,7 +70,11 @@ def _check_squashing(
 
 
 def _with_our_heads(
-    theirs: State, ours: State, algorithm: Algorithm[Learner], spaces: Spaces
+    theirs: State,
+    ours: State,
+    algorithm: Algorithm[Learner],
+    spaces: Spaces,
+    is_another_algorithm: bool,
 ) -> State:
     """Their actor, with the critic and the kind of deviation that our algorithm has."""
 
@@ -75,8 +85,8 @@ def _with_our_heads(
     if any(map(is_critic, theirs)) != any(map(is_critic, ours)):
         weights = {name: array for name, array in theirs.items() if not is_critic(name)}
         weights |= {name: array for name, array in ours.items() if is_critic(name)}
-        if "log_std" in weights:
-            weights["log_std"] = np.maximum(weights["log_std"], _LEAST_LOG_STD)
+    if is_another_algorithm and "log_std" in weights:
+        weights["log_std"] = np.maximum(weights["log_std"], _LEAST_LOG_STD)
     if not spaces.actions.continuous:
         return weights
 

@@ -34,7 +34,9 @@ def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
     if source.has("critic") and "vf_coef" in algo:
         wanted["algo.critic_hidden"] = theirs.get("algo.critic_hidden", algo.get("critic_hidden"))
     elif algo.get("critic_warmup", 0) is None:
-        wanted |= {"algo.critic_warmup": _warmup(values), "algo.ent_coef_init": _FIRST_TEMPERATURE}
+        wanted["algo.critic_warmup"] = _warmup(values)
+        if algo.get("ent_coef_init") == 1:
+            wanted["algo.ent_coef_init"] = _FIRST_TEMPERATURE
 
     changed = {}
     for key, value in wanted.items():

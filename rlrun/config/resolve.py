@@ -61,7 +61,8 @@ def resolve_values(
             if value != {}:
                 OmegaConf.update(config, key, as_text(value), force_add=True)
     plain = to_plain(config)
-    inherit(plain, {name for key, value in values for name in flatten({key: value})})
+    given = {name for key, value in values for name in flatten({key: value})}
+    inherit(plain, given | (flatten(base or {}).keys() - {"algo.critic_warmup"}))
     return validate(plain, choices, [Path.cwd(), *composer.folders])
 
 

@@ -63,6 +63,7 @@ class ObservationScaler:
 
     def __init__(self, real_valued: np.ndarray) -> None:
         self.moments = Moments(real_valued.shape)
+        self.is_frozen = False  # while it is, new vectors change nothing
         self._real_valued = real_valued
         self._refresh()
 
@@ -70,8 +71,9 @@ class ObservationScaler:
         return np.minimum(np.maximum((vector - self.shift) * self.scale, -CLIP), CLIP)
 
     def add(self, vectors: np.ndarray, columns: np.ndarray | None = None) -> None:
-        self.moments.add(vectors, columns)
-        self._refresh()
+        if not self.is_frozen:
+            self.moments.add(vectors, columns)
+            self._refresh()
 
     def state_dict(self) -> State:
         return self.moments.state_dict()

@@ -43,5 +43,12 @@ class Source:
         algo = self.config.get("algo", {})
         if self.has("log_std"):
             return algo.get("squash_mean", False) if algo else None
-        has_reals = self.policy["spaces"]["actions"]["kind"] == "Box"
-        return True if has_reals and self.has("actor") else None
+        return (
+            True if self.has("actor") and _is_all_real(self.policy["spaces"]["actions"]) else None
+        )
+
+
+def _is_all_real(actions: State) -> bool:
+    return (
+        all(map(_is_all_real, actions["parts"])) if "parts" in actions else actions["kind"] == "Box"
+    )

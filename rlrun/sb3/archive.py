@@ -60,8 +60,12 @@ class Model:
         plain = {key: given[key] for key in usual if isinstance(given.get(key), int | float | str)}
         if constant := re.search(r"ConstantSchedule\(val=(.+?)\)", str(given.get("clip_range"))):
             plain["clip_range"] = constant[1]
+        return plain
+
+    def layout(self) -> dict[str, Any]:
+        """The rest of such a section."""
         steps = self.attributes.get("_total_timesteps") or 0
-        return plain | {
+        return {
             "n_timesteps": max(1, self.step, int(min(steps, 10**12))),
             "n_envs": self.attributes.get("n_envs") or 1,
             "seed": self.attributes.get("seed"),

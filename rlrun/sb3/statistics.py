@@ -66,16 +66,21 @@ def find_statistics(model: Path) -> Path | None:
     found = [path for path in model.parent.glob("*.pkl") if "norm" in path.name.lower()]
     found += [each.parent / "vecnormalize.pkl" for each in model.parent.glob("*/args.yml")]
     found = sorted(path for path in found if path.is_file())
-    general = [path for path in found if not path.stem.endswith("_steps")]
-    own = [path for path in general if model.stem in (path.parent.name, path.stem.split("_vec")[0])]
-    if len(own or general) == 1:
-        return (own or general)[0]
+    own = [path for path in found if model.stem in (path.parent.name, _owner(path))]
+    nameless = [path for path in found if not _owner(path)]
+    if len(own or nameless) == 1:
+        return (own or nameless)[0]
     if found:
         raise ConfigError(
             f"Which statistics belong to {model}? Give --vecnormalize with one of "
             f"{', '.join(map(str, found))}, or set normalize.obs=false."
         )
     return None
+
+
+def _owner(statistics: Path) -> str:
+    """What its name has besides the usual words, as `ppo` in ppo_vec_normalize.pkl."""
+    return re.sub(r"(?i)(vec)?_?norm[a-z]*(_stats)?", "", statistics.stem).strip("_-. ")
 
 
 def read_statistics(path: Path) -> Statistics:

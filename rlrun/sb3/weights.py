@@ -31,9 +31,10 @@ def mlps_of(model: Model) -> dict[str, list[Layer]]:
         return [(model.weights[name], model.weights[name[:-6] + "bias"]) for name in names]
 
     if model.is_on_policy:
+        shared = layers("mlp_extractor.shared_net")  # which SB3 had before its version 1.8
         return {
-            "actor": layers("mlp_extractor.policy_net") + layers("action_net"),
-            "critic": layers("mlp_extractor.value_net") + layers("value_net"),
+            "actor": shared + layers("mlp_extractor.policy_net") + layers("action_net"),
+            "critic": shared + layers("mlp_extractor.value_net") + layers("value_net"),
         }
     if model.algo == "dqn":
         return {"q": layers("q_net.q_net")}
@@ -113,7 +114,8 @@ def _cnns(model: Model, spaces: Spaces) -> tuple[State, dict[str, int]]:
                 array = model.weights[f"{name}.{kind}"]
                 padding = [(0, spare * (layer is ours[-1]))] + [(0, 0)] * (array.ndim - 1)
                 weights[f"{layer.name}.{kind}"] = np.pad(array, padding)
-        divisor = 255 if model.policy_kwargs.get("normalize_images", True) else 1
+        is_bytes = entry.dtype == "uint8" and entry.brightest == 255
+        divisor = 255 if is_bytes and model.policy_kwargs.get("normalize_images", True) else 1
         weights[f"{ours[0].name}.weight"] *= entry.brightest / divisor
     return weights, features
 

@@ -35,7 +35,7 @@ def read_sections(path: Path) -> dict[str, Any]:
     return {str(name): each for name, each in read_yaml(path, TagIgnoringLoader).items()}
 
 
-def translate(section: Any, algo: str, env: str) -> Translation:
+def translate(section: Any, algo: str) -> Translation:
     """Refuses values that the algorithm would."""
     if not isinstance(section, dict):
         raise ConfigError("The section must hold `key: value` lines.")
@@ -43,7 +43,6 @@ def translate(section: Any, algo: str, env: str) -> Translation:
     values = translation.values
     # Its env and its wrappers need not be installed yet.
     resolve_values(Composer(), [each for each in values.items() if each[0] != "env"], None)
-    values["env"] = {"id": env} | values["env"]
     return translation
 
 
@@ -54,9 +53,10 @@ def experiment_of(path: Path, algo: str, env: str) -> tuple[str, list[str]]:
         sections = {env: sections}
     name = _pick_section(sections, env, path)
     try:
-        translation = translate(sections[name], algo, env)
+        translation = translate(sections[name], algo)
     except ConfigError as error:
         raise ConfigError(f"{path}, section {name}: {error}") from None
+    translation.values["env"] = {"id": env} | translation.values["env"]
     lines = [f"The section {name} of {path.name}, with SB3's defaults where it is silent."]
     if translation.left_out:
         lines += ["Not carried over:", *(f"- {line}" for line in translation.left_out)]

@@ -4,6 +4,7 @@ import queue
 import threading
 from collections.abc import Iterable
 
+from rlrun.runs.lock import wait_until_free
 from rlrun.runs.sweep import Job, SweepDirectory
 from rlrun.sweeps.launching import Launcher
 
@@ -47,7 +48,10 @@ class Scheduler:
 
     def _run(self, job: Job) -> None:
         try:
-            self._launcher.run_one(job, self.n_workers)
+            if job.status == "running":  # since before this search was resumed
+                wait_until_free(self._sweep.folder(job.number))
+            else:
+                self._launcher.run_one(job, self.n_workers)
         except BaseException as error:
             self._ended.put((job.number, error))
         else:

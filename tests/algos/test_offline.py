@@ -147,6 +147,7 @@ def test_a_clone_acts_alike_in_another_algorithm_while_its_critic_warms_up(setti
             run.learn(until=step, keep_open=True)
             moved = (policy.get_weights()["actor.0.weight"] != before["actor.0.weight"]).any()
             assert run.parts.algorithm.n_updates > 0 and moved == has_moved
+        np.testing.assert_equal(policy.get_weights()["normalizer.mean"], before["normalizer.mean"])
 
 
 def test_what_a_clone_cannot_begin():

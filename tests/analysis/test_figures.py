@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import rlrun
 from rlrun.analysis import aggregates
+from rlrun.analysis.colours import colours_of
 from rlrun.analysis.latex import escaped
 from tests.analysis.common import fake_run
 from tests.support import needs
@@ -150,3 +151,9 @@ def test_the_table_compiles_and_the_figures_fit_a_column(cli):
         r"\documentclass{article}\begin{document}\input{out/table}\end{document}"
     )
     subprocess.run(["pdflatex", "-halt-on-error", "paper"], check=True, stdin=subprocess.DEVNULL)
+
+
+@given(st.lists(st.sets(st.text(), min_size=1, max_size=5).map(sorted), min_size=1, max_size=2))
+def test_no_two_labels_of_a_figure_share_a_colour(figures):
+    colours = colours_of(figures, {})
+    assert all(len({colours[label] for label in each}) == len(each) for each in figures)

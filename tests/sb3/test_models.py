@@ -78,6 +78,12 @@ def assert_alike(ours, theirs):
             {},
         ),
         in_ci("DQN", "MultiInputPolicy", {"sees": "boxes"}, {"activation_fn": torch.nn.SiLU}),
+        in_ci(
+            "A2C",
+            "CnnPolicy",
+            {"sees": "floats", "does": "box"},
+            {"features_extractor_kwargs": {"normalized_image": True}},
+        ),
         in_ci("SAC", "CnnPolicy", {"sees": "image", "does": "box"}, {}),
         in_ci("TD3", "MultiInputPolicy", {"sees": "dict", "does": "box"}, {"net_arch": [8]}),
         in_ci("DDPG", "MlpPolicy", {"does": "box"}, {}),
@@ -173,6 +179,30 @@ def test_what_cannot_be_represented_is_refused_by_name(cli, algo, options, setti
     )
     code, _, err = cli("import", "model.zip", *f"{anything(does='box')} {settings}".split())
     assert code == 2 and message in err and not Path("runs").exists()
+
+
+def test_another_models_statistics_are_not_taken_and_having_none_is_said(cli):
+    saved("DQN", max_grad_norm=np.inf)
+    code, _, err = cli("import", "model.zip", anything())
+    assert code == 0 and "No VecNormalize file" in err and "SB3's defaults" in err
+    vec.VecNormalize(vec.DummyVecEnv([Anything])).save("ppo_vecnormalize.pkl")
+    assert "Which statistics" in cli("import", "model.zip", anything())[2]
+
+
+def test_layers_that_an_old_sb3_shared_go_to_the_actor_and_the_critic(cli):
+    model = saved("PPO", policy_kwargs={"net_arch": [6]})
+    state = model.policy.state_dict()
+    old = {n.replace("policy_net", "shared_net"): v for n, v in state.items() if "r.value" not in n}
+    torch.save(old, weights := io.BytesIO())
+    with zipfile.ZipFile("model.zip") as real:
+        attributes = real.read("data")
+    with zipfile.ZipFile("model.zip", "w") as archive:
+        archive.writestr("data", attributes)
+        archive.writestr("policy.pth", weights.getvalue())
+    obs = np.random.default_rng(0).normal(0, 9, (30, 3))
+    assert_alike(
+        imported(cli, anything()).act_batch(obs), model.predict(obs, deterministic=True)[0]
+    )
 
 
 class Trap:

@@ -10,10 +10,13 @@ from statistics import fmean
 import pytest
 from rich.console import Console
 
+import rlrun
 from rlrun.cli.sweep_watcher import Watcher
 from rlrun.config.compose import Composer
+from rlrun.errors import Interrupted
 from rlrun.runs.sweep import Job, SweepDirectory
 from rlrun.sweeps import planning
+from rlrun.sweeps.jobs import JobMaker
 from rlrun.sweeps.search.rungs import rungs_of
 from tests.analysis.common import fake_run
 from tests.support import assert_same_run, configure, in_ci, logged, manifest, wait_for
@@ -86,7 +89,7 @@ def test_a_poor_trial_is_pruned_on_its_mean_and_the_winner_is_tested(cli):
 def test_the_report_finds_the_key_that_matters_and_the_sampler_is_seeded(cli):
     space = "env.kwargs.level=interval(0.0,1.0)", "env.kwargs.decoy=interval(0.0,1.0)"
     search = *SEARCH, *SCRIPTED, *space, "hydra.sweeper.pruner=hyperband"
-    code, out, err = cli(*search, "hydra.sweeper.n_trials=20", "hydra/sweeper/sampler=random")
+    code, out, err = cli(*search, "hydra.sweeper.n_trials=14", "hydra/sweeper/sampler=random")
     assert code == 0 and "mattered most: env.kwargs.level" in out, err
     assert {trial.state.name for trial in trials()} == {"COMPLETE", "PRUNED"}
     with (SWEEP / "report/trials.csv").open() as file:
@@ -154,3 +157,35 @@ def test_the_live_display_keeps_its_counters_at_80_columns():
         and "trial 12" in line
         and "1,234,567/20,000,000 algo.key_0=0.1235" in line
     )
+
+
+def test_a_repeat_of_a_trial_is_known_without_the_trials_own_run(cli):
+    sweep = planning.create(Composer(), [*SEARCH[1:], "algo.lr=0.1,0.2"])
+    config = configure("preset=none total_steps=100 algo.lr=0.1").to_dict()
+    sweep.write_job(Job(1, "", "", config, trial=0))
+    repeats = [fake_run([9 - seed], f"algo.lr=0.1 seed={seed}") for seed in (0, 1)]
+    assert [group["iqm"] for group in rlrun.compare(repeats).groups] == [8]
+
+
+def test_a_trial_is_not_judged_while_a_seed_is_still_queued():
+    """As after Ctrl-C on a cluster, where the launcher hands back a job that never started."""
+
+    from rlrun.sweeps.search.searching import Search
+
+    class Cancelling:
+        def workers_for(self, config):
+            return 1
+
+        def run_one(self, job, n_workers):
+            if job.number == 1 or job.rung == 1:
+                job.status, job.score = "paused", job.rung
+                sweep.write_job(job)
+            else:
+                sweep.set_stopping(True)
+
+    given = "algo.lr=0.1,0.2", "seed=0,1", "hydra.sweeper.pruner=median", "callbacks.eval.every=10"
+    sweep = planning.create(Composer(), [*SEARCH[1:], *given])
+    stored, maker = sweep.read(), JobMaker(Composer(), here=False)
+    with pytest.raises(Interrupted):
+        Search(sweep, stored["search"], stored["hydra"]["sweeper"], maker, Cancelling()).run()
+    assert trials()[0].intermediate_values == {1: 1}

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import signal
 from pathlib import Path
@@ -6,10 +7,12 @@ from statistics import fmean
 import gymnasium as gym
 import numpy as np
 import pytest
+from hydra.core.config_store import ConfigStore
 
 from rlrun.config.compose import Composer
 from rlrun.config.resolve import resolve
 from rlrun.sweeps import planning
+from rlrun.sweeps.plugins import compose_plugins
 from rlrun.sweeps.reopening import reopen
 from tests.data_envs import random_steps
 from tests.support import CONTINUOUS_ONLY, assert_same_run, in_ci, manifest, wait_for
@@ -102,6 +105,7 @@ def test_the_user_overrides_the_space_by_key_or_by_file():
         ("hydra.sweeper.pruner=median callbacks.eval.every=4e4", "Set callbacks.eval.every=6250"),
         ("hydra.sweeper.test_seeds=0,1", "Seed 0 helps to pick the winner"),
         ("hydra.sweeper.test_seeds=10", "range(100,110)"),
+        ("algo.train_freq=interval(2,10)", "Write int(interval(2,10))"),
         ("hydra/sweeper/sampler=grid", "has an interval"),
     ],
 )
@@ -167,3 +171,14 @@ def test_the_keys_of_hydras_own_sweeper_still_work(cli, setting):
     assert code == 0, err
     assert [trial.value for trial in trials()] == [job["score"] for job in jobs()]
     assert all(f"{key}={v}" in jobs()[1]["label"] for key, v in trials()[1].params.items())
+
+
+def test_the_schemas_of_a_leftover_optuna_plugin_are_not_applied(monkeypatch):
+    @dataclasses.dataclass
+    class Theirs:
+        consider_prior: bool = True
+
+    composer, store = Composer(), ConfigStore.instance()
+    monkeypatch.setitem(store.repo["hydra"]["sweeper"], "sampler", {})
+    store.store("tpe", Theirs, group="hydra/sweeper/sampler")
+    assert compose_plugins(composer, [SEARCH[1]]).sweeper["sampler"]["seed"] == 0

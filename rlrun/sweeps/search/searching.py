@@ -22,6 +22,7 @@ from rlrun.sweeps.search.testing import add_test_jobs
 from rlrun.sweeps.search.trials import Trial, trials_of, winner_of
 
 _REPEATS = "repeats_trial"
+_TO_RUN = ("pending", "running")  # on Slurm, a job outlives the search that started it
 _OPEN_ON_A_CLUSTER = 2  # trials, by default, where the number of workers is unknown
 _STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
@@ -43,14 +44,14 @@ class Search:
         self._scheduler = Scheduler(sweep, launcher, launcher.workers_for(plan["sample"]["config"]))
         self._jobs = {job.number: job for job in sweep.jobs()}
         self._open: dict[int, optuna.Trial] = {}
-        self._grid = studies.grid_of(plan["space"]) if studies.is_grid(settings) else None
+        self._grid = studies.grid_of(plan["space"], settings) if studies.is_grid(settings) else None
 
     def run(self) -> None:
         self._take_up_open_trials()
         self._work(self._wants_a_trial)
         trials = trials_of(self._jobs.values())
         winner = winner_of(trials, self._settings["direction"])
-        if winner and not self._open:
+        if winner and not (self._open or self._fails_too_often()):
             tests = add_test_jobs(self._sweep, self._maker, self._plan, self._settings, winner)
             self._scheduler.add(tests)
             self._work(lambda: False)
@@ -97,7 +98,8 @@ class Search:
         if self._grid and not any(each.state == TrialState.WAITING for each in trials):
             ours = {job.trial for job in self._jobs.values()}
             tried = [each.params for each in trials if each.number in ours]
-            study.enqueue_trial(next(point for point in self._grid if point not in tried))
+            left = (p for p in self._grid if not any(p.items() <= each.items() for each in tried))
+            study.enqueue_trial(next(left))
         study.sampler = studies.make_sampler(settings, len(trials))
         trial = study.ask(studies.distributions_of(self._plan["space"], settings))
         if extend := studies.custom_space(settings):
@@ -120,18 +122,17 @@ class Search:
                 job = Job(number, label, "", None, status="failed", error=str(error))
             job.trial = trial.number
             self._write(job)
-        self._scheduler.add(
-            job for job in self._trial(trial.number).jobs if job.status == "pending"
-        )
+        self._scheduler.add(job for job in self._trial(trial.number).jobs if job.status in _TO_RUN)
         self._judge(trial.number)
 
     def _judge(self, number: int) -> None:
         """Once none of a trial's jobs is under way, it ends, or goes on to the next rung."""
         trial = self._trial(number)
-        if self._scheduler.holds(trial.jobs) or number not in self._open:
+        is_unfinished = any(job.status in (*_TO_RUN, "interrupted") for job in trial.jobs)
+        if is_unfinished or self._scheduler.holds(trial.jobs) or number not in self._open:
             return
         paused = [job for job in trial.jobs if job.status == "paused"]
-        if trial.status == "pending" and paused:
+        if trial.status not in _STATES:
             rung = min(job.rung or 0 for job in paused)  # a kill may have come between two seeds
             asked = self._open[number]
             if trial.mean is not None and rung == trial.rung:
@@ -139,8 +140,6 @@ class Search:
             if trial.mean is None or not asked.should_prune():
                 self._send_on([job for job in paused if job.rung == rung])
                 return
-        elif trial.status not in _STATES:
-            return
         for job in paused:
             job.status = "pruned"
             if run := self._sweep.run_of(job):

@@ -50,6 +50,7 @@ def plan_search(
         for edge in _edges(each)[1:]
     ]
     jobs = [maker.job(0, fixed + point, keys) for point in points]
+    _check_intervals(space, flatten(jobs[0].config or {}))
     if not evaluation_period(jobs[0].config or {}):
         raise ConfigError("A search scores a trial by its final evaluation. Keep callbacks.eval.")
     search = {
@@ -75,7 +76,7 @@ def check_sweeper(maker: JobMaker, search: dict[str, Any], sweeper: dict[str, An
     if sweeper["test_seeds"]:
         maker.job(0, starting_overrides(search), [])
     if study.is_grid(sweeper):
-        study.grid_of(search["space"])
+        study.grid_of(search["space"], sweeper)
     try:
         study.make_sampler(sweeper, trial=0)
         study.distributions_of(search["space"], sweeper)
@@ -118,6 +119,18 @@ def _read_space(maker: JobMaker, chosen: str | None, usual: list[str]) -> list[s
     found = maker.composer.loader.repository.load_config(f"search/{name}") if name else None
     params: Any = OmegaConf.to_container(found.config) if found else None
     return normalize(as_arguments(params), multirun=True)
+
+
+def _check_intervals(space: list[Override], config: dict[str, Any]) -> None:
+    """Whole bounds pass for a count, though Hydra's interval between them has fractions."""
+    for override in space:
+        sweep, key = override.value(), key_of(override)
+        has_fractions = isinstance(sweep, IntervalSweep) and isinstance(sweep.start, float)
+        if has_fractions and type(config.get(key)) is int:
+            bounds = ",".join(
+                edge.partition("=")[2].removesuffix(".0") for edge in _edges(override)
+            )
+            raise ConfigError(f"{key} takes whole numbers. Write int(interval({bounds})).")
 
 
 def _keys_set(override: Override) -> list[str]:

@@ -11,7 +11,7 @@ from hydra.core.override_parser.types import IntervalSweep, RangeSweep, Transfor
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
 from rlrun.config.overrides import parse
-from rlrun.core.seeding import derive_seed
+from rlrun.core.seeding import derive_seed, stream
 from rlrun.errors import ConfigError, summary
 from rlrun.isolation.targets import locate
 from rlrun.runs.files import sqlite_url
@@ -68,14 +68,17 @@ def distributions_of(space: dict[str, str], settings: Settings) -> dict[str, Any
     return found | {key: _distribution(values) for key, values in space.items()}
 
 
-def grid_of(space: dict[str, str]) -> list[dict[str, Any]]:
-    """Every combination. As in a plain sweep, a range stops before its end."""
+def grid_of(space: dict[str, str], settings: Settings) -> list[dict[str, Any]]:
+    """Every combination, shuffled if not all will be tried. A range stops before its end."""
     axes = []
     for key, values in space.items():
         if not (override := parse(f"key={values}")).is_discrete_sweep():
             raise ConfigError(f"The grid sampler needs listed values, and {key} has an interval.")
-        axes.append(list(override.sweep_iterator(Transformer.encode)))
-    return [dict(zip(space, point, strict=True)) for point in itertools.product(*axes)]
+        axes.append(dict.fromkeys(override.sweep_iterator(Transformer.encode)))
+    points = [dict(zip(space, point, strict=True)) for point in itertools.product(*axes)]
+    if len(points) > settings["n_trials"]:
+        points = [points[at] for at in stream(0, "grid").permutation(len(points))]
+    return points
 
 
 def custom_space(settings: Settings) -> Callable[[Any, optuna.Trial], None] | None:

@@ -1,9 +1,10 @@
 """Runs a search's winner, and the settings that it began from, on seeds that picked nothing."""
 
+import shlex
 from typing import Any
 
 from rlrun.config.files import GROUPS
-from rlrun.config.overrides import normalize, quoted
+from rlrun.core.arguments import CountOrZero, convert
 from rlrun.errors import ConfigError
 from rlrun.runs.sweep import Job, SweepDirectory
 from rlrun.sweeps.jobs import JobMaker
@@ -11,7 +12,9 @@ from rlrun.sweeps.search.trials import START, Trial
 
 
 def check_test_seeds(plan: dict[str, Any], test_seeds: list[int] | None) -> None:
-    used = [int(seed) for seed in plan["seeds"]] or [plan["sample"]["config"]["seed"]]
+    used = [convert(seed, CountOrZero, "seed") for seed in plan["seeds"]] or [
+        plan["sample"]["config"]["seed"]
+    ]
     if shared := sorted(set(used) & set(test_seeds or ())):
         raise ConfigError(
             f"Seed {shared[0]} helps to pick the winner, so it cannot test it. Give "
@@ -33,18 +36,21 @@ def add_test_jobs(
     winner: Trial,
 ) -> list[Job]:
     """Writes those that the sweep lacks. Returns all that have yet to run."""
-    jobs = sweep.jobs()
-    chosen = normalize([f"{key}={value}" for key, value in winner.settings.items()], False)
-    for role, tests, overrides in (
-        ("winner", f"trial {winner.number}", plan["fixed"] + chosen),
-        (START, START, starting_overrides(plan)),
-    ):
+    jobs, seeds = sweep.jobs(), settings["test_seeds"] or []
+    models = (
+        {"winner": winner.jobs[0], START: maker.job(0, starting_overrides(plan), [])}
+        if seeds
+        else {}
+    )
+    for role, model in models.items():
+        assert model.config
+        tests = START if role == START else f"trial {winner.number}"
         done = [job.config["seed"] for job in jobs if job.tests == tests and job.config]
-        name = f"{plan['sample']['config']['name']}-{role}"
-        for seed in (each for each in settings["test_seeds"] or () if each not in done):
-            own = [f"++seed={seed}", f"++name={quoted(name)}"]
-            job = maker.job(jobs[-1].number + 1, overrides + own, ["seed"])
-            job.tests, job.label = tests, f"{role} {job.label}"
+        for seed in (each for each in seeds if each not in done):
+            own = {"seed": seed, "name": f"{model.config['name']}-{role}"}
+            command = f"{model.command} {shlex.join(f'{key}={own[key]}' for key in own)}"
+            job = Job(jobs[-1].number + 1, f"{role} seed={seed}", command, model.config | own)
+            job.tests, job.backend = tests, model.backend
             sweep.write_job(job)
             jobs.append(job)
-    return [job for job in jobs if job.tests and job.status == "pending"]
+    return [job for job in jobs if job.tests and job.status in ("pending", "running")]
