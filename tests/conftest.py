@@ -1,5 +1,7 @@
 import logging
+import os
 import sys
+from collections import Counter
 
 import pytest
 from hypothesis import settings
@@ -15,6 +17,12 @@ settings.load_profile("seeded")
 def empty_working_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(monkeypatch):
+    """It takes a third of a small run's time, and only a power cut could show the difference."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
 @pytest.fixture
@@ -42,7 +50,12 @@ def warned(monkeypatch):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    cases_so_far = Counter()
     for item in items:
         case = item.callspec.params.get("case") if hasattr(item, "callspec") else None
         if isinstance(case, str) and case.removesuffix("-torch") in VARIANTS:
             item.add_marker(pytest.mark.ci)
+        if item.get_closest_marker("sampled") and not item.get_closest_marker("ci"):
+            if cases_so_far[item.function] % 5:  # odd, so that both backends get their turn
+                item.add_marker(pytest.mark.ci)
+            cases_so_far[item.function] += 1

@@ -19,6 +19,7 @@ def q_values(trainer, vector):
     return np.asarray(vector) @ weights["q.0.weight"].T + weights["q.0.bias"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(
     ("kwargs", "options", "value"),

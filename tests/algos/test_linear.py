@@ -144,6 +144,7 @@ def test_bandit_simple_is_solved_in_500_steps(cli, algo):
     assert regret[500] == sum(10 - reward for reward, _ in episodes("runs/x_1"))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("algo", BANDITS)
 @pytest.mark.parametrize("env", ["bandit-linear", "bandit-items"])
 def test_regret_grows_sublinearly(algo, env):
@@ -181,6 +182,7 @@ def test_a_batch_delays_updates_and_loses_no_round(n_envs):
     assert train(common, "total_steps=60").manifest["n_updates"] == 60
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("algo", BANDITS)
 def test_pauses_and_workers_change_nothing(algo):
     common = f"algo={algo} env=bandit-linear total_steps=300 n_envs=3"

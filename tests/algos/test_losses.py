@@ -149,6 +149,7 @@ def test_pqns_rate_is_rectified_as_in_torchs_radam():
         assert _rectification(step) == pytest.approx(expected, 1e-5)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["qr_dqn", "pqn", "discrete_sac", "tqc", "crossq", "ddpg"])
 @pytest.mark.parametrize(("kwargs", "value"), [("length:5", 5), ("length:1,ending:both", 1)])
 def test_a_time_limit_is_not_the_end_of_the_return(name, kwargs, value):

@@ -164,6 +164,7 @@ def values(trainer, vectors):
 FIT = "callbacks=none algo={gamma:0.9,hidden:[],lr:0.05,lr_schedule:linear,max_grad_norm:null}"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", ON_POLICY)
 @pytest.mark.parametrize(("kwargs", "value"), [("length:5", 10), ("length:1,ending:both", 1)])
 def test_a_time_limit_is_not_the_end_of_the_return(case, kwargs, value):
@@ -171,6 +172,7 @@ def test_a_time_limit_is_not_the_end_of_the_return(case, kwargs, value):
     assert values(train(quick(case, "Counter"), FIT, settings), [[1]]) == pytest.approx(value, 0.02)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("case", "setting"), [*((case, "") for case in ON_POLICY), ("a2c-fast", "algo.gae_lambda=0")]
 )

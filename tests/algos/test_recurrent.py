@@ -44,6 +44,7 @@ def rollouts_of(run):
     return found
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("vector", [None, "NextStep"])
@@ -144,6 +145,7 @@ def test_minibatches_are_whole_sequences_and_no_padding_counts(longest, batch_si
 CUE = "n_envs=8 algo.n_steps=32 algo.lr=5e-3 algo.recurrent_size=16 algo.hidden=[] callbacks=none"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "settings",
     [

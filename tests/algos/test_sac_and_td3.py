@@ -80,6 +80,7 @@ def test_td3_delays_its_actor():
     assert logged(trainer.run_dir, "train/actor_loss")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("kind", "first", "last", "correlation"),
     [("normal", 0.1, 0.1, 0), ("ornstein-uhlenbeck", 0.01, 0.01 * 20**0.5, 0.97)],
@@ -96,6 +97,7 @@ def test_td3s_exploration_noise(kind, first, last, correlation):
     assert np.corrcoef(by_time[-2:])[0, 1] == pytest.approx(correlation, abs=0.12)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", ["sac-fast", "sac-torch", "td3-fast", "td3-torch"])
 @pytest.mark.parametrize(("kwargs", "value"), [("length:5", 10), ("length:1,ending:both", 1)])
 def test_a_time_limit_is_not_the_end_of_the_return(case, kwargs, value):
@@ -118,6 +120,7 @@ def test_sacs_correlated_noise_has_unit_variance_and_that_correlation():
     assert np.corrcoef(noise[1:], noise[:-1])[0, 1] == pytest.approx(0.8, abs=0.01)
 
 
+@pytest.mark.ci
 def test_sacs_correlated_noise_has_unit_variance_from_an_episodes_first_step():
     trainer = build(
         quick("sac-fast"), "algo.noise_correlation=0.95 n_envs=4000 algo.buffer_size=4000"

@@ -143,6 +143,7 @@ def test_a_sweep_names_the_jobs_that_did_not_end(compared):
     assert [group["seeds"] for group in found["groups"]] == [1] and len(found["left_out"]) == 1
 
 
+@pytest.mark.ci
 def test_names_stay_text_and_nothing_that_a_run_names_is_executed(cli):
     pytest.importorskip("matplotlib")
     name = "=1+[red]<script>$\\x$\x1b[2J_é"
@@ -170,6 +171,7 @@ def test_names_stay_text_and_nothing_that_a_run_names_is_executed(cli):
     assert "<script>$\\x$" in "".join(ElementTree.parse("out/steps.svg").getroot().itertext())
 
 
+@pytest.mark.ci
 def test_a_bandits_report_has_regret_and_time(cli):
     pytest.importorskip("matplotlib")
     settings = "algo=linucb env=bandit-linear total_steps=300 callbacks.eval.every=100"

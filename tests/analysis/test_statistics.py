@@ -41,6 +41,7 @@ def test_the_intervals_equal_scipys_within_the_noise_of_resampling():
     assert probability_of_improvement(ours, theirs)[1:] == theirs_for([ours, theirs], chance)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("seeds", "coverage"), [(3, 0.76), (5, 0.89), (10, 0.95), (20, 0.92)])
 def test_the_coverage_that_the_docs_give(seeds, coverage):
     samples = np.random.default_rng(0).standard_normal((2000, seeds))

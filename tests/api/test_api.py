@@ -74,6 +74,7 @@ def test_mistakes_leave_nothing_behind(mistake, message):
     assert not Path("runs").exists()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_however_it_is_driven_it_equals_the_command_line(cli, backend):
     assert cli(*TYPED.split(), f"backend={backend}")[0] == 0
@@ -123,6 +124,7 @@ def test_the_program_may_change_its_folder(monkeypatch):
     assert manifest("a2c_CartPole-v1_1")["status"] == "finished"
 
 
+@pytest.mark.ci
 def test_a_factory_and_callback_objects(cli):
     class Watch(rlrun.Callback):
         every, steps = 100, ()

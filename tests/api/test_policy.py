@@ -23,6 +23,7 @@ def set_output(policy, bias):
     policy.set_weights(weights | {name: bias, matrix: 0 * weights[matrix]})
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", QUICK)
 def test_a_batch_a_copy_and_other_weights_act_as_the_policy_does(case):
     settings = f"{quick(case)} normalize.obs=true"

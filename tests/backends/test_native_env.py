@@ -35,6 +35,7 @@ ENVS = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0
 ENVS += ["CartPoleNoVel-v1", "PendulumNoVel-v1"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ENVS)
 @given(seed=st.integers(0, 2**31), reach=st.sampled_from([0, 1, 9]))
 def test_steps_and_resets_equal_gymnasiums(name, seed, reach):

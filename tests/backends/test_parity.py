@@ -65,6 +65,7 @@ def transitions(rng, floats, n_inputs, action, **more):
     return replay_batch(obs, action, 2 * floats(len(action)), discount, next_obs, **more)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["dqn", "qr_dqn", "pqn", "sac"])
 @given(
     st.tuples(st.integers(1, 20), st.integers(1, 18), st.integers(1, 33)),
@@ -108,6 +109,7 @@ ON_POLICY = {
 SHARED = NETWORK | {"ent_coef": st.sampled_from([0, 0.3]), "ortho_init": st.booleans()}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ON_POLICY)
 @given(st.integers(1, 18), st.integers(1, 21), st.sampled_from(ACTIONS), st.booleans(), st.data())
 def test_the_on_policy_algorithms(name, n_inputs, rows, action_space, masked, data):
@@ -131,6 +133,7 @@ def test_the_on_policy_algorithms(name, n_inputs, rows, action_space, masked, da
             agree(pair, "gradient_step", batch, 0.01)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["sac", "td3", "tqc", "ddpg"])
 @given(
     st.tuples(st.integers(1, 18), st.integers(1, 9), st.integers(1, 21)),
@@ -151,6 +154,7 @@ def test_the_actor_critics_with_targets(name, sizes, settings, fixed_temperature
             agree(pair, "actor_step", batch.obs, 0.003)
 
 
+@pytest.mark.ci
 @given(
     st.tuples(st.integers(1, 18), st.integers(1, 9), st.integers(4, 21)),
     st.lists(st.sampled_from([3, 16, 21]), max_size=2),
@@ -204,6 +208,7 @@ def test_cnns_in_the_actor_the_critics_and_their_targets():
         agree(pair, "gradient_step", batch, floats(4, 2), floats(4, 2), 1e-4)
 
 
+@pytest.mark.ci
 @given(
     kind=st.sampled_from(["lstm", "gru"]),
     size=st.sampled_from([1, 5, 16, 21]),

@@ -26,6 +26,7 @@ CASES = [
 ]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("settings", CASES)
 def test_the_same_weights_buffer_and_episodes(settings):
     compiled = train(settings, "total_steps=300")

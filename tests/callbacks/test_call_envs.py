@@ -113,6 +113,7 @@ def test_a_stock_env_runs_in_python_for_a_callback_that_calls_it(cli):
     assert code == 0 and "the env runs in Python: a callback calls it" in err
 
 
+@pytest.mark.ci
 def test_workers_take_a_frozen_policy_and_outlive_a_failed_call():
     class Opponent(rlrun.Callback):
         every = 20

@@ -51,6 +51,7 @@ def exported(cli, *settings):
     return rlrun.load(run), onnxruntime.InferenceSession(run / "policy.onnx")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", QUICK)
 def test_every_algorithm_on_either_backend(cli, case):
     policy, session = exported(cli, quick(case), "normalize.obs=true algo.activation=tanh")
@@ -97,6 +98,7 @@ def test_a_users_network(cli):
     np.testing.assert_allclose(actions, [policy.act(obs) for obs in batch], atol=1e-5)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("case", "shape"), [("ppo-fast", "[9,12,3]"), ("sac-torch", "[37,40,1]")])
 def test_both_built_in_cnns(cli, case, shape):
     policy, session = exported(cli, quick(case, "Spot"), f"env.kwargs.shape={shape}")

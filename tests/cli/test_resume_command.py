@@ -164,6 +164,7 @@ def test_timed_checkpoints_wait_when_saving_is_slow():
     assert saves(0) > 1 and saves(1000) == 1
 
 
+@pytest.mark.ci
 def test_a_second_writer_is_refused_and_a_dead_one_is_not_running(cli):
     run = RunDirectory(Path("runs/x_1"))
     with subprocess.Popen([*RLRUN, "total_steps=1e9", "name=x"], stdout=subprocess.PIPE) as process:

@@ -64,6 +64,7 @@ def test_a_users_folder_adds_choices_and_wins():
     assert (config.env.id, config.total_steps, config.name) == ("FrozenLake-v1", 77, "dqn_icy")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("ending", ["yaml", "yml"])
 @pytest.mark.parametrize(
@@ -107,6 +108,7 @@ def test_built_in_experiments_are_valid(choice):
     assert configure(f"experiment={choice}") != configure()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("preset", sorted(set(Composer().choices("preset")) - {"none"}))
 def test_every_preset_is_valid(preset):
     config = configure(f"algo={preset.partition('/')[0]} preset={preset}")

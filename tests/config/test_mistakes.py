@@ -21,8 +21,8 @@ MISTAKES = {
     "algo.gama=0.9": "Did you mean algo.gamma?",
     "algo.lr_schedule=exponential": "algo.lr_final",
     "preset=none algo.lr_final=1e-5": "algo.lr_schedule",
-    "algo=ddpg": "The nearest is algo=td3",
-    "algo=QR-DQN": "The nearest is algo=dqn",
+    "algo=redq": "The nearest is algo=sac",
+    "algo=QR-DQN": "The nearest is algo=qr_dqn",
     "lr=0.1": "Did you mean algo.lr?",
     "+stepz=1": "Did you mean total_steps?",
     "normalize.ob=true": "Did you mean normalize.obs?",
@@ -45,10 +45,10 @@ MISTAKES = {
     tiny("Faulty"): "env.kwargs.fault",
     "env.kwargs.suton_barto_reward=true": "Did you mean env.kwargs.sutton_barto_reward?",
     "env=FrozenLake-v1 env.kwargs.map_name=5x5": "Cannot make FrozenLake-v1",
-    "env=Pendulum-v1": "These would do: a2c, pg, ppo, sac, td3.",
-    "algo=sac": "needs Box actions, and these are Discrete. These would do: a2c, dqn, lin",
+    "env=Pendulum-v1": "These would do: a2c, crossq, ddpg, pg, ppo, recurrent_ppo, sac, td3, tqc.",
+    "algo=td3": "needs Box actions, and these are Discrete. These would do: a2c, dqn, lin",
     "algo=td3 env.kwargs.does=open " + tiny("Strict"): "dimension 1 has an infinite one",
-    "env.kwargs.does=dict " + tiny("Strict"): "No algorithm takes Dict actions",
+    "env.kwargs.does=dict " + tiny("Strict"): "these are Dict. These would do: a2c",
     "algo=maskable_ppo": "needs an action mask",
     "env.mask=legal": "has none of legal()",
     "env.mask=wrong:legal": "must start with method:",
@@ -117,6 +117,7 @@ MISTAKES = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("command", MISTAKES, ids=lambda command: command[:50])
 def test_mistake(cli, tmp_path, command):
     code, _, err = cli(*command.split())

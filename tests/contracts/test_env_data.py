@@ -6,6 +6,7 @@ from rlrun.runs.checkpoint import read_checkpoint
 from tests.support import QUICK, assert_same_run, logged, manifest, quick, train
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", QUICK)
 def test_types_and_reused_arrays_give_the_same_run(case):
     common = quick(case, "Typed"), "n_envs=2 total_steps=80 callbacks=none"

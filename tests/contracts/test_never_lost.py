@@ -107,6 +107,7 @@ def as_excel_saves(content):
     return text.encode("utf-8-sig")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["progress.csv", "monitor.csv"])
 @pytest.mark.parametrize(
     "resave",

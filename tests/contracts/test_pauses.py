@@ -19,6 +19,7 @@ BUSY = (
 )
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("case", "extra"),
     [
@@ -45,6 +46,7 @@ def test_pauses_leave_learning_from_data_alone(algo):
     assert_same_run(train(*common, "callbacks=none").run_dir, busy.run_dir)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", QUICK)
 def test_another_seed_gives_other_weights_and_no_global_generator_moves(case):
     def global_states():

@@ -37,7 +37,7 @@ DEEP = "n_envs=3 normalize={obs:true,reward:true} algo.lr_schedule=linear"
 DECAY = "callbacks.epsilon.decay_steps=120 algo.n_steps=3"
 HINDSIGHT = "algo.replay=hindsight algo.buffer_size=40 algo.goal_selection_strategy=episode"
 OWN_DQN = "algo._target_=tests.goal_envs:OwnDQN"
-CRASHING = goal_env("Line", box=True, crashes="info")
+CRASHING = goal_env("Line", box=True, crashes=True)
 MATRIX = {case: f"{quick(case)} {DEEP} {DECAY if 'dqn' in case else ''}" for case in QUICK} | {
     "dqn-fast-python-env": f"{quick('dqn-fast', 'Masked')} {DEEP} {DECAY}",
     "maskable_ppo": f"{quick('ppo-torch')} algo=maskable_ppo env=Taxi-v4 n_envs=2 env.workers=2",
@@ -73,6 +73,7 @@ def interrupt_at(cli, settings, *steps):
     return err
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", ["ppo-fast", "ppo-torch", "sac-fast", "sac-torch"])
 def test_layer_norm_and_a_critic_of_its_own_width(cli, case):
     network = "algo.layer_norm=true algo.critic_hidden=[20,7] algo.activation=gelu"
@@ -82,6 +83,7 @@ def test_layer_norm_and_a_critic_of_its_own_width(cli, case):
     assert cli("resume", RUN, "total_steps=200", f"backend={other}")[0] == 0
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", MATRIX)
 def test_five_signals_in_mid_episode_rollout_and_decay(cli, case):
     interrupt_at(cli, MATRIX[case], 7, 37, 45, 88, 131)
@@ -117,6 +119,7 @@ def test_a_run_whose_critic_is_warming_up(cli, case):
 STANDING_FOR_ALL = ("dqn-fast-python-env", "ppo-fast")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", [c if c in STANDING_FOR_ALL else in_ci(c) for c in MATRIX])
 def test_sigkill_with_half_written_logs_and_a_resume_in_a_new_process(cli, case):
     arguments = f"{COMMON} {MATRIX[case]}".split()
@@ -163,6 +166,7 @@ def needing(module, settings, *marks):
     return pytest.param(settings, marks=[skip, *marks], id=settings.rpartition("env=")[2])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "settings",
     [
@@ -193,6 +197,7 @@ def test_each_family_of_envs_is_restored(cli, settings):
     assert_exact()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "settings",
     [
@@ -230,6 +235,7 @@ def test_a_time_limit_counts_on_under_an_action_repeat(cli):
     assert [length for _, length in episodes(RUN)] == [50] * 3
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("settings", "difference"),
     [
@@ -293,6 +299,7 @@ CHANGED_ENVS = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "settings",
     [
@@ -312,6 +319,7 @@ def test_curricula_calls_and_info_keys_in_mid_episode(cli, settings):
 REMEMBERS = "algo.recurrent_size=6 algo.hidden=[8] n_envs=3 normalize={obs:true,reward:true}"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "settings",
     [

@@ -53,6 +53,7 @@ def test_one_object_serves_as_the_only_env():
     assert episodes(trainer.run_dir) == [(5, 5)] * 2
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("settings", ["", "n_envs=2 callbacks=none", in_ci("env.workers=1")])
 def test_an_env_of_which_only_one_can_exist_gets_one_line(cli, settings):
     err = refused(cli, [], f"{untidy('TakesAPort')} {settings}")

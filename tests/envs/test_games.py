@@ -40,6 +40,7 @@ def test_a_move_gets_the_reward_and_the_successor_that_follow_the_replies():
     assert before[is_first].tolist()[:6] == [7, 6] * 3
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("settings", "again"),
     [
@@ -160,6 +161,7 @@ def test_a_team_learns_roles_only_when_its_agents_are_told_apart():
     ]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "settings",
     [

@@ -62,6 +62,7 @@ def test_a_list_or_a_name_means_last(cli, keys):
     assert logged("runs/x_1", "rollout/info/cost") == {20: 4, 40: 4}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("place", ["fast", "workers", "SameStep"])
 def test_a_key_that_is_missing_or_no_number_gets_one_warning_and_no_tag(cli, place):
     settings = f"{A2C} {SHORT} n_envs=2 {PLACES[place]} env.info_keys={{cots:sum,mood:last}}"

@@ -8,6 +8,7 @@ from tests.support import DISCRETE, ON_POLICY, assert_same_run, manifest, quick,
 SHORT = "total_steps=64 callbacks.eval={episodes:3,deterministic:false}"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", DISCRETE)
 def test_a_mask_in_any_place_and_type_gives_the_same_legal_run(cli, case):
     first = train(quick(case, "Masked"), SHORT)

@@ -47,6 +47,7 @@ def test_a_missing_extra_gets_its_install_command(cli, monkeypatch, env, module,
     assert code == 2 and command in err
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "settings",
     [
@@ -95,6 +96,7 @@ def test_check_reports_and_trains_nothing(cli, tmp_path):
         assert fact in out
 
 
+@pytest.mark.ci
 def test_check_finds_faults(cli, monkeypatch):
     code, _, err = cli("check", tiny("Faulty"), "env.kwargs.fault=reward")
     assert code == 1 and "at step 29: the reward is inf" in err
@@ -129,6 +131,7 @@ class OldReset(Sloppy):
 """
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("change", "expected"),
     [

@@ -12,6 +12,7 @@ from tests.support import ON_POLICY, QUICK, quick, train
 from tests.tiny_envs import Strict
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", QUICK)
 @pytest.mark.parametrize("sees", Strict.OBSERVATIONS)
 def test_every_observation_space_trains_and_loads(case, sees):
@@ -23,6 +24,7 @@ def test_every_observation_space_trains_and_loads(case, sees):
     np.testing.assert_array_equal(policy.act(obs), trainer.parts.policy.act(obs))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", ON_POLICY)
 @pytest.mark.parametrize("does", ["multi", "binary", "box", "open"])
 def test_the_env_gets_only_members_of_its_action_space(case, does):
@@ -102,13 +104,14 @@ def test_stacked_frames_in_the_buffer_and_in_a_loaded_policy():
         policy.act([0])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", QUICK)
 def test_normalised_rewards_are_reported_raw_and_constants_stay_finite(cli, case):
     trainer = train(
         quick(case, "Counter"),
         "env.kwargs={length:10,reward:100,constant:true} normalize={obs:true,reward:true}",
         "total_steps=64",
-        "algo.n_steps=1" if case in ON_POLICY else "algo.batch_size=1",
+        "algo.n_steps=1" if case in ON_POLICY else f"algo.batch_size={1 + ('crossq' in case)}",
     )
     assert trainer.parts.recorder.rollout_metrics()["rollout/ep_rew_mean"] == 1000
     assert json.loads(cli("eval", trainer.run_dir, "--json")[1])["mean_reward"] == 1000

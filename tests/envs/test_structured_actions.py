@@ -111,6 +111,7 @@ def test_log_probs_and_entropies_are_those_of_torchs_distributions(backend):
         assert algo.gradient_step(batch, 0.0)["train/entropy_loss"] == pytest.approx(-entropy, 1e-5)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", ON_POLICY)
 @pytest.mark.parametrize("parts", ["mixed", "choices"])
 def test_the_env_gets_only_legal_members_of_its_space(case, parts):
@@ -138,6 +139,7 @@ def test_workers_and_vector_envs(cli, where):
     assert train(settings, "total_steps=64").manifest["n_updates"]
 
 
+@pytest.mark.ci
 def test_a_compiled_env_gets_the_numbers_in_the_order_of_its_space(cli):
     settings = f"{QUICK['ppo-fast']} {env('CompiledPanel')} n_envs=2 total_steps=64"
     compiled, python = train(settings), train(settings, "env.native=false")
@@ -149,6 +151,7 @@ def test_a_compiled_env_gets_the_numbers_in_the_order_of_its_space(cli):
     assert code == 0 and "Actions: Dict('dial': Box" in out and "steps equal the Python" in out
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("settings", "best"),
     [

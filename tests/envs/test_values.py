@@ -45,6 +45,7 @@ def same(first, second):
     return type(first) is type(second) and repr(first) == repr(second)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "value",
     [
@@ -171,6 +172,7 @@ def test_a_wrapper_is_told_the_step_limit(env):
     assert learned(run)["buffer/columns/vector"][50, -1] == 0.5 and episodes(run)[0][1] == 100
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("text", ["${oc.env:HOME}", r"a\${b}", "${unclosed"])
 def test_a_repeated_run_gets_the_same_text(cli, text):
     assert arrives(text) == text

@@ -132,6 +132,7 @@ def test_a_rollout_holds_only_real_steps_and_all_of_them():
     assert set(rollout.rows) == set(np.flatnonzero(valid))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", QUICK)
 def test_every_algorithm_resumes_exactly(case, cli):
     env = "env=tests.vector_envs:pendulums" if case in CONTINUOUS_ONLY else "env=CartPole-v1"
@@ -147,6 +148,7 @@ def test_every_algorithm_resumes_exactly(case, cli):
     assert_same_run(whole.run_dir, part.run_dir)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("env", "reason"),
     [
@@ -184,6 +186,7 @@ def test_an_env_with_no_single_form_is_learned_scored_exported_and_filmed(cli):
     assert cli("export", run)[0] == cli("video", run)[0] == 0
 
 
+@pytest.mark.sampled
 @needs("envpool")
 @pytest.mark.parametrize("env", ["envpool:Pendulum-v1", "tests.vector_envs:seeded_pool"])
 def test_envpool_follows_the_seed(env):
@@ -199,6 +202,7 @@ def test_envpool_follows_the_seed(env):
     assert len(set(np.load(first / "evaluations.npz")["results"][-1])) == 3
 
 
+@pytest.mark.ci
 @needs("ale_py")
 @pytest.mark.parametrize("mode", ["NextStep", in_ci("SameStep")])
 def test_ale_reports_true_scores_and_teaches_their_signs(mode):
@@ -218,6 +222,7 @@ def test_ale_reports_true_scores_and_teaches_their_signs(mode):
     assert columns.ended[first_game].sum() == 1
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -35,6 +35,7 @@ def wait_until(condition):
     assert condition()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("case", "env", "extra"),
     [

@@ -156,6 +156,7 @@ def test_every_replay_algorithm_takes_it(case):
     assert train(QUICK[case], env, settings).manifest["n_updates"] == 10
 
 
+@pytest.mark.ci
 def test_it_solves_what_uniform_replay_does_not():
     def success(replay):
         settings = "algo={lr:0.003,gamma:0.9,train_freq:2,target_update_interval:100}"

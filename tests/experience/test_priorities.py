@@ -90,6 +90,7 @@ def test_the_compiled_collector_feeds_it_as_the_python_one_does():
     assert_same_run(compiled.run_dir, python.run_dir)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", [case for case in QUICK if "algo.buffer_size" in QUICK[case]])
 def test_every_replay_algorithm_reports_errors_and_weighs_its_loss(case):
     settings = quick(case), "algo.replay=prioritized total_steps=60 callbacks=none"

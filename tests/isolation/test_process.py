@@ -157,6 +157,7 @@ def _living_helpers():
     return [state for state in states if state.exists() and ") Z" not in state.read_text()]
 
 
+@pytest.mark.ci
 def test_a_forked_child_that_exits_leaves_the_run_alone(cli):
     Path("e.py").write_text(
         f"{TENNER}import os, sys\nclass E(Tenner):\n    def pay(self):\n"
@@ -208,6 +209,7 @@ def test_a_killed_sweep_ends_a_job_that_hangs():
     assert manifest(RUN)["checkpoint_step"] == 24
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("command", "code"),
     [(["env", "--default-signal=HUP", *RLRUN], 129), in_ci(["nohup", *RLRUN], 0)],

@@ -127,6 +127,7 @@ def test_every_public_op_is_tested():
     assert set(ops.__all__) <= ELEMENTWISE.keys() | ROWWISE.keys()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ELEMENTWISE)
 @settings(max_examples=15)
 @given(SHAPES, st.lists(st.sampled_from(["all", "column", "row", "one"]), min_size=3, max_size=3))
@@ -138,6 +139,7 @@ def test_an_elementwise_op_with_any_broadcast(name, shape, kinds):
     check(op, reference, operands, [], rng)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ROWWISE)
 @settings(max_examples=15)
 @given(SHAPES)

@@ -38,6 +38,7 @@ def edit_soft_q(old, new):
     return "algo=soft_q", f"algo._target_={Path.cwd()}/edited.py:SoftQ", *SMALL
 
 
+@pytest.mark.ci
 def test_soft_q_learns_cartpole_on_the_fast_backend(run):
     code, _, err = run("algo=soft_q", "name=x", "total_steps=3e4", "callbacks.eval.every=2000")
     found = manifest("runs/x_1")
@@ -86,6 +87,7 @@ class Odd(A2C):
     assert code == 0, err
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("algo", [["algo=soft_q"], SURPRISED], ids=["soft_q", "sampler"])
 def test_it_resumes_exactly(run, cli, algo, backend):
@@ -124,6 +126,7 @@ LOSS = "loss = ops.mean(ops.huber(q - batch.reward - batch.discount * next_value
 POLICY = "return nn.Categorical(self.model.q(obs) / self.temperature, mask)"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
@@ -199,6 +202,7 @@ def test_a_branch_that_a_counter_takes_only_once_is_not_dropped_in_silence(run, 
     assert manifest("runs/x_1")["n_updates"] == 11
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("old", "new", "code", "said"),
     [

@@ -35,6 +35,7 @@ def assert_outcome(run, name):
         assert found == pytest.approx(norm, rel=1e-3, abs=1e-6)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stored_run_loads_scores_and_resumes(cli, name):
     before, old = stored(name), learned("old")
@@ -57,6 +58,7 @@ def test_a_stored_config_repeats_its_run(cli, name):
     assert_outcome("runs/again_1", name)
 
 
+@pytest.mark.ci
 def test_a_stored_sweep_resumes(cli):
     shutil.copytree(FIXTURES / "sweep-format-1", "runs")
     assert cli("resume", SWEEP)[0] == 0 and statuses() == ["finished"] * 2

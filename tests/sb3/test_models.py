@@ -52,6 +52,7 @@ def assert_alike(ours, theirs):
     np.testing.assert_allclose(np.array(ours), np.array(theirs), atol=2e-4)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("algo", "policy", "kwargs", "policy_kwargs"),
     [

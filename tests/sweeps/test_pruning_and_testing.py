@@ -121,6 +121,7 @@ def test_a_free_worker_goes_on_while_another_hangs_and_a_kill_loses_no_trial(cli
     assert jobs()[1:] == finished and [t.value for t in trials()] == [j["score"] for j in jobs()]
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("name", ["basic", in_ci("submitit_local")])
 def test_a_search_with_a_rung_runs_under_each_launcher(cli, name):
     settings = "env.kwargs.level=interval(1.0,2.0)", "hydra.sweeper={n_trials:2,pruner:median}"

@@ -92,6 +92,7 @@ def test_the_user_overrides_the_space_by_key_or_by_file():
     assert space("search=narrow", folders=["mine"]) == {"algo.tau": "interval(0.1, 0.2)"}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [

@@ -30,6 +30,7 @@ class Untidy(CartPoleEnv):
 """
 
 
+@pytest.mark.ci
 def test_jobs_share_a_worker_but_no_state_and_end_as_python_does(cli):
     Path("untidy.py").write_text(UNTIDY)
     code, _, err = cli("-m", "env=untidy.py:Untidy", *SMALL, "seed=0,1,2")
