@@ -22,13 +22,14 @@ from pathlib import Path
 from peers import PEERS
 from workloads import WORKLOADS
 
-CONTESTANTS = ["sb3", "fast", "torch", "rltools", "fast-gym", "fast-2", "fast-vector"]
+CONTESTANTS = ["sb3", "fast", "torch", "rltools", "fast-gym", "fast-2", "fast-vector", "fast-per"]
 _SETTINGS = {
     "fast": ["backend=fast"],
     "torch": ["backend=torch"],
     "fast-gym": ["backend=fast", "env.native=false"],  # RLtools steps Gymnasium's env too
     "fast-2": ["backend=fast", "threads=2"],
     "fast-vector": ["backend=fast", "env.vector=true"],
+    "fast-per": ["backend=fast", "algo.replay=prioritized"],
 }
 # Unless they are asked for by name, these run only on some workloads.
 _ONLY_ON = {
@@ -36,6 +37,7 @@ _ONLY_ON = {
     "fast-gym": ("sac-small", "td3-small"),
     "fast-2": ("sac-cheetah",),
     "fast-vector": ("ppo-many",),
+    "fast-per": ("dqn-small",),
 }
 _CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 

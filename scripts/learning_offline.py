@@ -70,8 +70,8 @@ def main() -> None:
         runs = train(row, root / f"{row.algo}_{row.env}", [f"data={data}"], workers=1)
         scores = [score(run, row.metric) for run in runs]
         print(f"| {' | '.join(cells(row, runs, scores))} |", flush=True)
-    draw_warm_starts("ppo", LANDER, lander, 200_000, root)
     draw_warm_starts("sac", PENDULUM, pendulum, 20_000, root)
+    draw_warm_starts("ppo", LANDER, lander, 200_000, root)
 
 
 if __name__ == "__main__":

@@ -56,8 +56,9 @@ def test_a_bad_override_is_refused(cli, split, override, message):
 def test_fixed_data_gets_a_warning_for_the_checkpoint_that_it_picked(cli, split):
     assert REPLAYED in cli("eval", RUN)[2]
     assert REPLAYED in cli("eval", RUN, "env.kwargs.prices=[2,2]")[2]
-    assert cli("resume", RUN, "total_steps=200")[0] == 0  # which ties, so the best stays
-    assert REPLAYED not in cli("eval", RUN, "--checkpoint", "last")[2]
+    assert cli("resume", RUN, "total_steps=40", "callbacks.checkpoint.keep=2")[0] == 0
+    code, _, err = cli("eval", RUN, "--checkpoint", "step_20")  # the later of two equals is best
+    assert code == 0 and REPLAYED not in err
     assert REPLAYED not in cli("eval", RUN, "env.kwargs.prices=[1,3]")[2]  # the same score
 
 
