@@ -15,7 +15,7 @@ from rlrun.isolation.targets import locate
 HEAD = """\
 # Config reference
 
-Every key, with what it takes and its default before any preset. `scripts/reference.py` writes this
+This page lists every key, with what it takes and its default before any preset. `scripts/reference.py` writes this
 page from the schema. Each heading leads to the page that explains its keys. `algo.name` and
 `env.id` pick from their groups, as `algo=` and `env=` do."""
 
@@ -73,7 +73,7 @@ def page() -> str:
         section("[`env`](environments.md)", keys_of(Recipe, "env.", usual["env"])),
         section("[`algo`](algorithms.md)", algorithm_keys()),
         section("[`callbacks`](callbacks.md)", callbacks),
-        section("[`logger`](run-directory.md#mlflow-and-wb)", loggers),
+        section("[`logger`](tracking.md)", loggers),
     ]
     return "\n\n".join([HEAD, *sections])
 

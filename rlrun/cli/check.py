@@ -18,19 +18,22 @@ def run(arguments: list[str]) -> int:
 
     from rich.filesize import decimal
 
+    from rlrun.algos.deep import DeepAlgorithm
+    from rlrun.assemble.advice import first_choice
     from rlrun.assemble.compiled_check import compare_forms
     from rlrun.assemble.plan import make_plan
     from rlrun.assemble.training import build_run
     from rlrun.config.compose import Composer
     from rlrun.config.overrides import normalize
-    from rlrun.config.resolve import resolve
+    from rlrun.config.resolve import has_preset, resolve
     from rlrun.core.limits import available_bytes
     from rlrun.envs.goal_inspection import goal_entries
     from rlrun.envs.info import OfferedKeys, mean_of_given
     from rlrun.envs.trial import try_env
 
     composer = Composer(options.config_dir, options.config_name)
-    config = resolve(composer, normalize(options.overrides, multirun=False))
+    overrides = normalize(options.overrides, multirun=False)
+    config = resolve(composer, overrides)
     plan = make_plan(config, thorough=True)
     trial = try_env(plan.env, config.seed)
     built = build_run(plan)  # networks, callbacks and workers get their say too
@@ -63,10 +66,14 @@ def run(arguments: list[str]) -> int:
     for key in filter(OfferedKeys(trial.episodes).has, config.env.reductions):
         mean = mean_of_given(episode.info[key] for episode in trial.episodes)
         say(f'info["{key}"]: {mean:.5g}, as the {config.env.reductions[key]} of an episode')
+    is_deep = isinstance(plan.algorithm, DeepAlgorithm)
     if len(goal_entries(spaces)) == 2 and not plan.goals:
         fitting = "algo=sac " if spaces.actions.has_reals else "algo=dqn "
         algo = "" if hasattr(plan.algorithm, "replay") else fitting
         say(f"Goals: this is a goal env. If its reward is sparse, try {algo}algo.replay=hindsight")
+    elif is_deep and not (plan.goals or plan.is_offline or has_preset(composer, overrides)):
+        advice = first_choice(spaces.actions, trial.steps / trial.seconds)
+        say(f"Settings: no preset is in use. A good start is {advice}")
     stall = plan.algorithm.schedule_warning(config.horizon, config.total_steps)
     for warning in filter(None, [stall, *trial.warnings]):
         log.warning(warning)

@@ -47,7 +47,7 @@ Options:
 
 _REMARKS = {
     "env": "or any Gymnasium id, module:Id-v0, module:Class, file.py:Class",
-    "preset": "by default the one named <algo>/<env>, if there is one",
+    "preset": "by default <algo>/<env>, if there is one; general means <algo>/general",
     "experiment": "or the path of a YAML file",
 }
 

@@ -101,6 +101,8 @@ class Composer:
             config = self.loader.load_configuration(self.config_name, named, mode)
             if self._preset_is_for_another_algo(config.hydra.runtime.choices):
                 return self.with_hydra([*overrides, "preset=none"], mode)
+            if general := self._general_preset(config):
+                return self.with_hydra([*overrides, f"preset={general}"], mode)
         self._check_choices_took_effect(config, overrides)
         return config
 
@@ -157,6 +159,20 @@ class Composer:
             raise ConfigError(
                 f"Unknown preset {preset!r}. {suggest(preset, self.choices('preset'))}"
             )
+
+    def _general_preset(self, config: DictConfig) -> str | None:
+        """What `preset=general` stands for, unless the user has a file of that name."""
+        choices = config.hydra.runtime.choices
+        if choices.get("preset") != "general" or "name" in config.get(PRESET_KEY, {}):
+            return None
+        presets = (choice.partition("/") for choice in self.choices("preset"))
+        algos = [algo for algo, _, name in presets if name == "general"]
+        if choices.get("algo") not in algos:
+            raise ConfigError(
+                f"algo={choices.get('algo')} has no general preset. Leave out preset=general, "
+                f"or use one of {', '.join(algos)}."
+            )
+        return f"{choices.algo}/general"
 
     def _preset_is_for_another_algo(self, choices: DictConfig) -> bool:
         """A built-in preset must not override the user's own file for that algorithm."""

@@ -34,6 +34,11 @@ def resolve(composer: Composer, overrides: list[str], quiet: bool = False) -> Ru
     return config
 
 
+def has_preset(composer: Composer, overrides: list[str]) -> bool:
+    """Whether the overrides of a command bring in a preset, by name or through their env."""
+    return "name" in composer.compose(overrides)[0].get(PRESET_KEY, {})
+
+
 def resolve_values(
     composer: Composer, settings: Sequence[tuple[str, Any]], base: dict[str, Any] | None
 ) -> RunConfig:

@@ -35,6 +35,37 @@ def test_the_preset_follows_algo_and_env_and_the_command_line_wins():
     assert configure("env=FrozenLake-v1 preset=dqn/CartPole-v1").algo["lr"] == PRESET["algo"]["lr"]
 
 
+@pytest.mark.parametrize("algo", ["dqn", "ppo", "sac"])
+def test_general_means_the_algorithms_own_general_preset(algo):
+    general = yaml.safe_load((BUILT_IN / f"preset/{algo}/general.yaml").read_text())
+    write("e.yaml", f"algo: {algo}\npreset: general")
+    for settings in (
+        f"algo={algo} preset=general",
+        f"preset=general algo={algo}",
+        "experiment=e.yaml",
+    ):
+        config = configure(f"{settings} algo.gamma=0.5")
+        assert config.algo.items() >= (general["algo"] | {"gamma": 0.5}).items()
+        assert config.total_steps == general["total_steps"]
+
+
+def test_maskable_ppo_has_ppos_general_preset():
+    masked, plain = (configure(f"algo={algo} preset=general") for algo in ("maskable_ppo", "ppo"))
+    assert masked.algo == plain.algo | {"name": "maskable_ppo", "require_mask": True}
+    assert (masked.n_envs, masked.normalize) == (plain.n_envs, plain.normalize)
+
+
+def test_a_users_own_preset_named_general_wins():
+    write("mine/preset/general.yaml", "total_steps: 77")
+    config = configure("preset=general", folders=["mine"])
+    assert (config.total_steps, config.algo["lr"]) == (77, PLAIN["lr"])
+
+
+def test_an_algorithm_without_a_general_preset_names_those_with_one(cli):
+    code, _, err = cli("algo=a2c", "preset=general")
+    assert code == 2 and "algo=a2c has no general preset" in err and "dqn, maskable_ppo" in err
+
+
 def test_a_preset_tunes_callbacks_but_never_turns_them_on():
     assert configure().callbacks["eval"]["every"] == PRESET["callbacks"]["eval"]["every"]
     assert configure("callbacks.eval.every=7").callbacks["eval"]["every"] == 7

@@ -1,0 +1,3 @@
+defaults:
+  - /preset/ppo/general@_global_
+  - _self_

@@ -1,0 +1,16 @@
+# For an env that has no preset. Normalising makes the env's own scales irrelevant, and LayerNorm
+# lets the learning rate be high.
+total_steps: 200_000
+n_envs: 8
+normalize:
+  obs: true
+  reward: true
+algo:
+  lr: 2.0e-3
+  lr_schedule: linear
+  activation: relu
+  layer_norm: true
+  n_steps: 256
+  batch_size: 256
+  ent_coef: 0.003
+  log_std_init: -0.5
