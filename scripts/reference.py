@@ -15,9 +15,9 @@ from rlrun.isolation.targets import locate
 HEAD = """\
 # Config reference
 
-This page lists every key, with what it takes and its default before any preset. `scripts/reference.py` writes this
-page from the schema. Each heading leads to the page that explains its keys. `algo.name` and
-`env.id` pick from their groups, as `algo=` and `env=` do."""
+This page lists every key, with what it takes and its default before any preset.
+`scripts/reference.py` writes it from the schema. Each heading leads to the page that explains its
+keys. `algo.name` and `env.id` pick from their groups, as `algo=` and `env=` do."""
 
 _SECTIONS = ("normalize", "algo", "env", "callbacks", "logger")
 

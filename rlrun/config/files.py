@@ -11,6 +11,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 
 from rlrun.core.yaml_limits import check_aliases, check_numbers
+from rlrun.core.yaml_syntax import syntax_message
 from rlrun.envs.families import ENV_FAMILIES
 from rlrun.errors import ConfigError, warn_once
 from rlrun.runs.documents import upgraded
@@ -59,12 +60,10 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
     except UnicodeError:
         raise ConfigError(f"Cannot read {path}: save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        advice = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
+        message = syntax_message(error, text, path)
         if str(error.problem).endswith(("duplicate key algo", "duplicate key env")):
-            advice = f" Pick it and set its keys in one place, as in {_PICKED_AND_SET}."
-        advice += " It has no-break spaces; retype them." if "\xa0" in text else ""
-        raise ConfigError(f"Cannot read {path}{line}: {error.problem}.{advice}") from None
+            message += f" Pick it and set its keys in one place, as in {_PICKED_AND_SET}."
+        raise ConfigError(message) from None
     except (
         OSError,
         yaml.YAMLError,

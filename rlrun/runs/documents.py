@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from rlrun.core.yaml_limits import check_aliases, check_numbers
+from rlrun.core.yaml_syntax import syntax_message
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import check_format
 
@@ -31,9 +32,13 @@ def upgraded(config: dict[str, Any]) -> dict[str, Any]:
 
 def read_yaml(path: Path, safe_loader: type[yaml.SafeLoader]) -> dict[str, Any]:
     def parse(raw: bytes) -> Any:
-        check_aliases(text := raw.decode("utf-8-sig"), path)
-        check_numbers(text, path)
-        return yaml.load(text, safe_loader)
+        text = raw.decode("utf-8-sig")
+        try:
+            check_aliases(text, path)
+            check_numbers(text, path)
+            return yaml.load(text, safe_loader)
+        except yaml.MarkedYAMLError as error:
+            raise ConfigError(syntax_message(error, text, path)) from None
 
     return read_mapping(path, parse)
 

@@ -10,7 +10,8 @@ def read_expression(text: str) -> Any:
     Raises ValueError for anything else.
     """
     try:
-        return _value(ast.parse(f"({text}\n)", mode="eval").body)
+        spaced = text.replace("\xa0", " ")  # as text that was copied from a web page has them
+        return _value(ast.parse(f"({spaced}\n)", mode="eval").body)
     except (SyntaxError, TypeError, RecursionError, MemoryError):
         raise ValueError("it is not valid Python") from None
 

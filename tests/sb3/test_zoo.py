@@ -1,6 +1,7 @@
 """A section of the Zoo's YAML becomes an experiment that means the same."""
 
 import inspect
+import re
 import runpy
 from pathlib import Path
 
@@ -127,3 +128,21 @@ def test_every_section_of_the_real_files_imports_and_names_what_it_leaves_out():
     found = list(runpy.run_path(REPOSITORY / "scripts/zoo_coverage.py")["translations"]())
     assert len(found) > 200
     assert not [line for *_, each in found for line in each.left_out if "no such setting" in line]
+
+
+@pytest.mark.parametrize(
+    ("clean", "typed", "message"),
+    [
+        ("  n_envs: 4", "\tn_envs: 4", "line 6: .* Indent with spaces"),
+        ("n_envs: 4", "n_envs:\xa04", "no-break spaces"),
+        ("default:", "```yaml\ndefault:", "line 1: .*`"),
+    ],
+)
+def test_a_typing_mistake_is_named(cli, clean, typed, message):
+    Path("dqn.yml").write_text(ZOO.replace(clean, typed), encoding="utf-8")
+    code, _, err = cli("import", "dqn.yml", "env=CartPole-v1")
+    assert code == 2 and re.search(message, err)
+
+
+def test_no_break_spaces_in_an_expression_are_spaces():
+    assert read_expression("dict(net_arch=[8,\xa04])") == {"net_arch": [8, 4]}

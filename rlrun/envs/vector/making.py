@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
@@ -16,10 +16,14 @@ from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError
 from rlrun.isolation.targets import arguments_of, as_declared, decoded, locate
 
-VectorEnv = gym.vector.VectorEnv[Any, Any, Any]
+if TYPE_CHECKING:
+    VectorEnv = gym.vector.VectorEnv[Any, Any, Any]
+    _VectorWrapper = gym.vector.VectorWrapper[Any, Any, Any, Any, Any]
+else:  # Gymnasium 1.3's wrapper takes no type arguments
+    VectorEnv, _VectorWrapper = gym.vector.VectorEnv, gym.vector.VectorWrapper
 
 
-class _SeededPool(gym.vector.VectorWrapper[Any, Any, Any, Any, Any]):
+class _SeededPool(_VectorWrapper):
     """EnvPool takes its seed only when it is made, so a seeded reset makes it again."""
 
     def __init__(self, env: VectorEnv, remake: Callable[..., VectorEnv]) -> None:
