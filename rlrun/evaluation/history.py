@@ -40,7 +40,7 @@ class History:
         if self._path and self._written < len(self.steps):
             try:
                 with replacing(self._path) as draft, draft.open("wb") as file:
-                    np.savez(file, allow_pickle=False, **self.arrays())
+                    np.savez(file, **self.arrays())  # type: ignore[arg-type]
                 self._written = len(self.steps)
             except OSError as error:  # the checkpoint has the history too, and a resume writes it
                 warn_once(f"Cannot write {self._path}: {error.strerror}.")

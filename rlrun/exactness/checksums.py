@@ -22,6 +22,8 @@ def of_array(array: Any) -> int:
     if array.nbytes > _HUGE and getattr(array, "mode", None) == "r" and array.filename:
         status = Path(array.filename).stat()
         return of_primitives([start, status.st_size, status.st_mtime_ns, of_array(array.flat[:99])])
+    if array.dtype.type in (np.longdouble, np.clongdouble):  # their padding bytes are arbitrary
+        return of_primitives([start, *map(str, array.flat)])
     return zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, start)
 
 
@@ -35,5 +37,15 @@ def names_in(code: types.CodeType) -> tuple[str, ...]:
 @functools.lru_cache(maxsize=8192)
 def of_bytecode(code: types.CodeType) -> int:
     """Of the code that is running, which the file may no longer hold. Comments do not count."""
-    constants = [of_bytecode(c) if isinstance(c, types.CodeType) else c for c in code.co_consts]
+    constants = [_for_marshal(constant) for constant in code.co_consts]
     return of_primitives([code.co_code, code.co_names, constants])
+
+
+def _for_marshal(constant: Any) -> Any:
+    if isinstance(constant, types.CodeType):
+        return of_bytecode(constant)
+    if isinstance(constant, slice):  # from Python 3.14, the `:2` of `x[:2]` is a constant
+        return ["slice", constant.start, constant.stop, constant.step]
+    if isinstance(constant, tuple):
+        return tuple(map(_for_marshal, constant))
+    return constant

@@ -29,9 +29,10 @@ _MOST_OBJECTS = 100_000  # about a second's work
 _MANY_ITEMS, _MANY_BYTES = 5000, 100_000
 
 # Gymnasium's own records, which hold the constructor's arguments again, or clock readings.
-_SKIPPED = frozenset(
+_OF_GYMNASIUM = frozenset(
     {"_np_random_seed", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
 )
+_SKIPPED = _OF_GYMNASIUM | {"__annotate_func__"}  # where Python 3.14 keeps a class's annotations
 _SKIPPED_OF_STATISTICS = frozenset({"episode_start_time", "time_queue"})
 
 BulkChecksums = dict[Any, tuple[int, Any]]
@@ -182,6 +183,11 @@ class Inventory:
 
     def _of_native(self, value: Any) -> int:
         """By the parts that pickle would ask for, where it has any. Nothing is pickled."""
+        if type(value) is itertools.count and sys.version_info >= (
+            3,
+            14,
+        ):  # it has lost those parts
+            return of_primitives(repr(value))
         try:
             reduce = copyreg.dispatch_table.get(type(value))
             parts: Any = reduce(value) if reduce else value.__reduce_ex__(2)

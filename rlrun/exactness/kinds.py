@@ -120,6 +120,8 @@ def is_irrelevant(value: Any) -> bool:
     """Whether an inventory leaves it out, as it holds no state that needs checking."""
     if isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO):
         return value.closed or not value.readable() or "a" in str(getattr(value, "mode", ""))
+    if isinstance(value, types.GeneratorType):  # Gymnasium 1.3's vector envs keep a spent one
+        return value.gi_frame is None
     return full_name(type(value)).startswith(_IRRELEVANT)
 
 

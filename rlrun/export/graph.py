@@ -34,7 +34,8 @@ class Graph:
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
         result = f"{kind}_{len(self._graph.node)}"
         results = [result, f"{result}_indices"] if kind == "TopK" else [result]
-        self._graph.node.append(helper.make_node(kind, names, results, **attributes))
+        # onnxruntime 1.20 derives names from these when it fuses nodes, and refuses equal ones.
+        self._graph.node.append(helper.make_node(kind, names, results, result, **attributes))
         return result
 
     def cast(self, value: str, dtype: str) -> str:

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from numpy.random import rand
 
 from rlrun.core.state import join, split
+from rlrun.exactness.checksums import of_array
 from rlrun.exactness.inventory import Inventory
 from rlrun.exactness.keeper import Keeper
 from rlrun.exactness.plain import freeze, thaw
@@ -276,3 +277,12 @@ def test_a_data_frame_is_looked_into_and_a_cycle_ends():
     assert checksum(frame("y")) == checksum(frame("y")) != checksum(frame("z"))
     (cycle := []).extend([cycle, frame("y")])
     assert not Inventory([Market([cycle, re.compile("a"), ..., slice(2), {1}.union])]).hidden
+
+
+def test_long_doubles_are_compared_by_value_and_not_by_their_padding():
+    clean = np.array([1.0, 2.0], np.longdouble)
+    padded = clean.copy()
+    padded.view(np.uint8)[clean.itemsize - 1] ^= 1
+    if (padded != clean).any():
+        pytest.skip("This CPU's long doubles have no padding.")
+    assert of_array(padded) == of_array(clean) != of_array(np.nextafter(clean, 3))

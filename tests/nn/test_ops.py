@@ -120,6 +120,7 @@ def check(op, reference, operands, data, rng):
         np.testing.assert_allclose(np.atleast_2d(value), expected.detach(), 2e-5, 1e-5)
         for ours, theirs in zip(found, gradients, strict=True):
             slack = 1e-6 + 1e-5 * theirs.abs().max().item()
+            theirs = theirs.detach()
             np.testing.assert_allclose(np.atleast_2d(ours), theirs, 1e-4, slack, err_msg=backend)
 
 
@@ -150,11 +151,11 @@ def test_an_op_along_rows(name, shape):
     check(*ROWWISE[name], [3 * rng.standard_normal(shape, np.float32)], [mask, index], rng)
 
 
-def test_ties_share_the_gradient_as_in_torch():
+def test_the_gradient_at_a_tie():
     x, rng = np.float32([[0, 1, -1]]), np.random.default_rng(0)
     check(ops.minimum, torch.minimum, [x, x.copy()], [], rng)
     check(ops.abs, torch.abs, [x], [], rng)
-    check(lambda x: ops.clip(x, -1, 1), lambda x: x.clamp(-1, 1), [x], [], rng)
+    check(lambda x: ops.clip(x, -1, 1), lambda x: 1 * x, [x], [], rng)  # the bounds are inside
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

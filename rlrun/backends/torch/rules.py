@@ -14,6 +14,12 @@ def _take(x: Tensor, index: Tensor) -> Tensor:
     return x.gather(1, index.long())
 
 
+def _clip(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """At a bound the gradient passes. torch.clamp's does or does not, by torch's version."""
+    raised = torch.where(x < low, low, x)
+    return torch.where(raised > high, high, raised)
+
+
 def _sample(weights: Tensor, uniform: Tensor) -> Tensor:
     """Inverts each row's distribution at its `uniform`. NumPy is quicker on so few numbers."""
     running = weights.detach().cpu().numpy().cumsum(axis=1, dtype=np.float64)
@@ -51,8 +57,7 @@ VALUES: dict[str, Callable[..., Tensor]] = {
     "greater": lambda a, b: torch.gt(a, b).float(),
     "minimum": torch.minimum,
     "maximum": torch.maximum,
-    # clamp's own gradient fails if `x` has to be broadcast.
-    "clip": lambda *operands: torch.clamp(*torch.broadcast_tensors(*operands)),
+    "clip": _clip,
     "where": lambda condition, a, b: torch.where(condition.bool(), a, b),
     "exp": torch.exp,
     "log": torch.log,
