@@ -186,7 +186,7 @@ class Inventory:
         if type(value) is itertools.count and sys.version_info >= (
             3,
             14,
-        ):  # it has lost those parts
+        ):  # it has no parts
             return of_primitives(repr(value))
         try:
             reduce = copyreg.dispatch_table.get(type(value))

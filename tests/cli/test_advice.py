@@ -37,3 +37,12 @@ def test_the_suggested_settings_pass_the_check_and_end_the_advice(cli):
 def test_there_is_no_advice_with_a_preset_or_a_bandit(cli, settings):
     code, out, _ = cli("check", *settings.split())
     assert code == 0 and "A good start" not in out
+
+
+@pytest.mark.parametrize(
+    ("algo", "env"),
+    [("ppo", "Pendulum-v1"), ("sac", "Pendulum-v1"), ("sac", "Taxi-v4"), ("dqn", "Taxi-v4")],
+)
+def test_a_general_preset_takes_the_actions_that_its_algorithm_does(cli, algo, env):
+    code, _, err = cli("check", f"algo={algo}", f"env={env}", "preset=general")
+    assert code == 0, err

@@ -14,4 +14,3 @@ algo:
   tau: 0.02
   n_steps: 3
   ent_coef_init: 0.2
-  noise_correlation: 0.5
