@@ -62,7 +62,9 @@ def test_a_run_equals_that_of_the_python_form(case, settings):
 def test_the_manuals_shop_equals_its_gymnasium_original_and_learns(cli):
     write_examples("compiled-envs.md")
     common = "algo=ppo env.max_episode_steps=56 n_envs=8 algo.n_steps=32 algo.lr=2e-3"
-    runs = [train(common, "total_steps=12288", f"env={f}.py:Shop") for f in ("shop", "fast_shop")]
+    runs = [
+        train(common, "total_steps=12288", f"env={f}.py:Shop") for f in ("plain_shop", "fast_shop")
+    ]
     assert [run.manifest["native_env"] for run in runs] == [False, True]
     assert_same_results(*(run.run_dir for run in runs))
     rewards = [episode[0] for episode in episodes(runs[1].run_dir)]
