@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -29,3 +30,13 @@ def test_an_installed_copy_trains_from_an_empty_folder(tmp_path, source):
     )
     assert manifest(empty / "runs/dqn_CartPole-v1_1")["status"] == "finished"
     assert [path.name for path in empty.iterdir()] == ["runs"]
+
+
+@pytest.mark.slow
+def test_all_extras_can_be_installed_together():
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    everything = f"{REPOSITORY}[{','.join(project['optional-dependencies'])}]"
+    tested = f"--constraint={REPOSITORY / 'scripts/constraints.txt'}"
+    command = [sys.executable, "-m", "pip", "install", "--quiet", "--dry-run", tested, everything]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
