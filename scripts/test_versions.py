@@ -19,13 +19,13 @@ EXTRAS = "dev,joblib,onnx,optuna,pettingzoo,plot,video"
 
 
 def oldest_allowed(extras: list[str]) -> list[str]:
-    """A pin for each requirement that has a lower bound."""
+    """A pin for each requirement that has a lower bound, with its environment marker."""
     project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
     requirements = project["dependencies"]
     for extra in extras:
         requirements += project["optional-dependencies"][extra]
-    bounds = (re.match(r"(.+?)>=([\d.]+)", requirement) for requirement in requirements)
-    return [f"{bound[1]}=={bound[2]}" for bound in bounds if bound]
+    bounds = (re.match(r"([^;]+?)>=([\d.]+)[^;]*(;.*)?", each) for each in requirements)
+    return [f"{bound[1]}=={bound[2]}{bound[3] or ''}" for bound in bounds if bound]
 
 
 def main() -> None:
