@@ -14,7 +14,7 @@ from tests.support import REPOSITORY, in_ci, logged, write_examples
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 QUICK_PAGES = ("extending.md", "compiled-envs.md", "callbacks.md", "configuration.md")
-FEW_STEPS = ["total_steps=1100", "callbacks.eval.episodes=1"]
+FEW_STEPS = ["total_steps=1100", "callbacks.eval.every=500", "callbacks.eval.episodes=1"]
 
 
 def blocks(page):
@@ -43,10 +43,8 @@ def test_the_commands_on_a_page_succeed(cli, page):
         if name := re.match(r"# (\S+\.(py|ya?ml))\n", code):
             Path(name[1]).parent.mkdir(parents=True, exist_ok=True)
             Path(name[1]).write_text(code)
-    # A curriculum's stages are refused unless the shortened run still has an evaluation.
-    shorter = FEW_STEPS + (["callbacks.eval.every=500"] if page.name == "curricula.md" else [])
     for arguments in commands(page):
-        code, _, err = cli(*arguments, *([] if arguments[0].isalpha() else shorter))
+        code, _, err = cli(*arguments, *([] if arguments[0].isalpha() else FEW_STEPS))
         if code == 2 and "extra. Run: pip install" in err:
             pytest.skip(err)
         assert code == 0, f"rlrun {shlex.join(arguments)}\n{err}"
