@@ -11,7 +11,7 @@ import types
 import warnings
 import weakref
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -74,8 +74,7 @@ class Inventory:
                 self._visit(*self._waiting.popleft())
 
     def _enqueue(self, holder: Any, name: str) -> int:
-        while name in self.holders:  # as with two wrappers of one class
-            name += "'"
+        name = _unused_name(name, self.holders)
         self.holders[name] = holder
         self._seen[id(holder)] = holder, 0, ""
         attributes = kinds.attributes_of(holder)
@@ -129,10 +128,7 @@ class Inventory:
         if kinds.is_handle(kind):
             return self._hide(value)
         if kinds.is_generator(value):
-            name = self._name
-            while name in self.generators:
-                name += "'"
-            self.generators[name] = value
+            self.generators[_unused_name(self._name, self.generators)] = value
             return self._of_all([kinds.generator_state(value), kinds.children_spawned(value)])
         if (contents := kinds.contents_of_library_object(value)) is not None:
             return self._checksum(contents)
@@ -183,11 +179,8 @@ class Inventory:
 
     def _of_native(self, value: Any) -> int:
         """By the parts that pickle would ask for, where it has any. Nothing is pickled."""
-        if type(value) is itertools.count and sys.version_info >= (
-            3,
-            14,
-        ):  # it has no parts
-            return of_primitives(repr(value))
+        if type(value) is itertools.count and sys.version_info >= (3, 14):
+            return of_primitives(repr(value))  # it has no parts
         try:
             reduce = copyreg.dispatch_table.get(type(value))
             parts: Any = reduce(value) if reduce else value.__reduce_ex__(2)
@@ -245,9 +238,7 @@ class Inventory:
             for name, value in vars(kind).items()
             if not name.startswith("__") or isinstance(value, types.FunctionType)
         }
-        name = f"class {kind.__qualname__}"
-        while name in self.holders:
-            name += "'"
+        name = _unused_name(f"class {kind.__qualname__}", self.holders)
         self.holders[name] = kind
         self._waiting.append((kind, name, attributes | {"__bases__": kind.__bases__}))
 
@@ -305,6 +296,13 @@ class Inventory:
         for name in (self._name, other):
             if name in self.slots:
                 self.slots[name].is_shared = True
+
+
+def _unused_name(name: str, taken: Container[str]) -> str:
+    """With a prime added for each clash, as between two wrappers of one class."""
+    while name in taken:
+        name += "'"
+    return name
 
 
 def _contents_of_cell(cell: types.CellType) -> dict[str, Any]:
