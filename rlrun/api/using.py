@@ -20,6 +20,7 @@ from rlrun.config.resolve import update_saved
 from rlrun.config.validate import validate_env
 from rlrun.core.arguments import Count, CountOrZero, convert
 from rlrun.core.seeding import derive_seed
+from rlrun.envs.games.opponents import PolicyOpponent
 from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.recipe import SELF, Recipe, warn_of_mixing
 from rlrun.errors import ConfigError, missing_extra
@@ -48,7 +49,8 @@ def evaluate(
     """Plays new episodes, and changes nothing in the run.
 
     The env is the run's evaluation env, or else `env`. `keys` are those of `Config.environment`,
-    such as `kwargs`. Where `episodes` or `deterministic` is None, the run's own setting holds.
+    such as `kwargs`. Where `episodes` or `deterministic` is None, the run's own setting holds,
+    except that both sides sample their actions when `opponent` names a run.
     """
     if render and not (has_display() or "SDL_VIDEODRIVER" in os.environ):
         raise ConfigError("Rendering needs a display. Without one, use `rlrun video`.")
@@ -57,6 +59,9 @@ def evaluate(
     info = _env_for(saved, env, keys)
     mode = "human" if render else None
     runner = python_runner(info.recipe, saved.policy, saved.config.seed, mode)
+    seat = runner.env.seat if "opponent" in keys else None
+    if deterministic is None and seat and isinstance(seat.opponents, PolicyOpponent):
+        deterministic = False  # the opponent samples, and greedy play would have an edge over it
     return score_afresh(saved, info, runner, episodes, seed, deterministic)
 
 

@@ -90,6 +90,16 @@ def test_rates_by_seat_and_a_match_with_its_interval(cli):
     assert "as first: win" in cli("eval", run, "--opponent", "random")[1]
 
 
+@pytest.mark.parametrize("algo", [QUICK["a2c-fast"], "algo=dqn callbacks.epsilon.final=1"])
+def test_a_match_of_a_run_against_itself_is_level(cli, algo):
+    """From two stones, a greedy player takes 25% or 75% from one that tosses a coin."""
+    run = train(algo, game("Nim", stones="[2]"), "total_steps=8").run_dir
+    figures = json.loads(cli("eval", run, "--opponent", run, "--episodes", 400, "--json")[1])
+    assert figures["score"] == pytest.approx(0.5, abs=0.08)
+    greedy = rlrun.evaluate(run, episodes=400, opponent=run, deterministic=True)
+    assert abs(greedy.match_score()[0] - 0.5) > 0.15
+
+
 def test_a_game_that_ends_before_the_first_move_counts_in_evaluation_alone():
     run = train(QUICK["a2c-fast"], game("Nim", stones="[1]"), "total_steps=8")
     assert run.parts.buffer.columns.reward.tolist() == [1] * 8
