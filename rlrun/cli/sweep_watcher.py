@@ -26,6 +26,7 @@ class Watcher:
         self._sweep, self._manifest, self.pause = sweep, manifest, 0.1
         self._jobs = {job.number: job for job in sweep.jobs()}
         self._bars: dict[int, TaskID] = {}
+        self._warned: dict[str, list[int]] = {}  # the jobs that gave each warning
         console = Console()
         self._progress = Progress(
             TextColumn("{task.fields[name]}", markup=False),
@@ -80,6 +81,10 @@ class Watcher:
                 job.error = f"Its worker on {job.host} was lost."
                 self._sweep.write_job(job)
                 self._announce(job)
+        for warning, (_, *others) in self._warned.items():
+            if others:
+                numbers = ", ".join(map(str, sorted(others)))
+                say(f"Warning: also job{'s' * (len(others) > 1)} {numbers}: {warning}", error=True)
         return list(self._jobs.values())
 
     def write_manifest(self, status: str) -> None:
@@ -103,7 +108,15 @@ class Watcher:
             score = "" if job.score is None else f", scoring {figure(job.score)}"
             say(f"{name} {job.status}{score}. {job.error or ''}".rstrip())
         for warning in job.warnings:
+            self._announce_warning(job, warning)
+
+    def _announce_warning(self, job: Job, warning: str) -> None:
+        """Shows a warning when the first job gives it. `finish` names the other jobs."""
+        numbers = self._warned.setdefault(warning, [])
+        if not numbers:
             say(f"Warning: job {job.number}: {warning}", error=True)
+        if job.number not in numbers:
+            numbers.append(job.number)
 
     def _announce_trials(self) -> None:
         for trial in trials_of(self._jobs.values()):

@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -186,3 +187,16 @@ def test_a_link_in_a_received_sweep_is_refused(cli):
     (SWEEP / "jobs/2/output.log").symlink_to(Path("precious").absolute())
     code, _, err = cli("resume", SWEEP)
     assert code == 2 and "output.log is a link" in err and not Path("precious").exists()
+
+
+def test_a_warning_that_many_jobs_give_is_shown_once_and_then_names_the_others(cli):
+    Path("sticky.py").write_text(
+        "from gymnasium.envs.classic_control import CartPoleEnv\n"
+        "class Sticky(CartPoleEnv):\n"
+        "    def close(self): raise OSError('stuck')\n"
+    )
+    code, _, err = cli(
+        "-m", *SMALL, "env=sticky.py:Sticky", "env.max_episode_steps=9", "seed=0,1,2"
+    )
+    told = re.findall(r"^Warning: (.*jobs? [\d, ]+): The env's close", err, re.MULTILINE)
+    assert code == 0 and told == ["job 1", "also jobs 2, 3"]
