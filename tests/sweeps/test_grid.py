@@ -189,6 +189,7 @@ def test_a_link_in_a_received_sweep_is_refused(cli):
     assert code == 2 and "output.log is a link" in err and not Path("precious").exists()
 
 
+@pytest.mark.ci
 def test_a_warning_that_many_jobs_give_is_shown_once_and_then_names_the_others(cli):
     Path("sticky.py").write_text(
         "from gymnasium.envs.classic_control import CartPoleEnv\n"
