@@ -175,7 +175,7 @@ def _usable_curve(record: Record, metric: str | None) -> Curve:
     if metric and not len(steps):
         raise ConfigError(f"it has not logged {metric}. {suggest(metric, record.tags())}")
     if not len(steps):
-        raise ConfigError("it was never evaluated")
+        raise ConfigError("it was never evaluated in training. Score it with `rlrun eval`")
     if metric and np.isfinite(values[-1]):  # an early NaN is a figure that was not yet known
         steps, values = steps[~np.isnan(values)], values[~np.isnan(values)]
     if not np.isfinite(values).all():
@@ -249,6 +249,20 @@ def _common_limit(*groups: Group) -> float:
     return 1.01 * min(*budgets, *ends)
 
 
+def _changes_of_data(runs: list[Record]) -> list[str]:
+    """A warning for each file that the runs of one task read under one name, but not alike."""
+    readers: dict[str, dict[str, Record]] = {}  # for each file, a run for each of its contents
+    for run in runs:
+        for name, checksum in run.data_checksums.items():
+            readers.setdefault(name, {}).setdefault(checksum, run)
+    return [
+        f"The env's file {name} was not the same for {first.path} and {others[0].path}, so their "
+        "scores may be of unlike tasks."
+        for name, (first, *others) in ((name, each.values()) for name, each in readers.items())
+        if others
+    ]
+
+
 def _warn(comparison: Comparison, failed: list[Record]) -> None:
     groups = [group for task in comparison.tasks for group in task.groups]
     if few := [len(group.runs) for group in groups if len(group.runs) < _ENOUGH_SEEDS]:
@@ -272,6 +286,7 @@ def _warn(comparison: Comparison, failed: list[Record]) -> None:
             "may be of unlike tasks."
         )
     for task in comparison.tasks:
+        comparison.warnings += _changes_of_data([run for each in task.groups for run in each.runs])
         if len({group.runs[0].total_steps for group in task.groups}) > 1:
             comparison.warnings.append(
                 f"The groups of {task.name} trained for different numbers of steps. The table "

@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,7 @@ class Record:
     has_changed_eval_env: bool = False
     has_own_name: bool = False  # and not the one that rlrun gives
     is_trial: bool = False  # of a search
+    data_checksums: dict[str, str] = field(default_factory=dict)  # of the env's files, by name
 
     def evaluations(self) -> Curve:
         return read_evaluations(self.path)
@@ -126,6 +127,9 @@ def read_run(path: Path) -> Record:
         has_changed_eval_env=bool(manifest.get("eval_env_changes")),
         has_own_name=not is_default_name(config),
         is_trial=manifest.get("trial") is not None,
+        data_checksums={
+            name: str(file["checksum"]) for name, file in manifest.get("data_files", {}).items()
+        },
         wall_seconds=float(manifest.get("wall_seconds", 0)),
     )
 

@@ -105,7 +105,12 @@ def _draw_curves(
         )
         for label, band in curves.items()
     ]
-    title = f"{task.name}, {counted[task.groups[0].label]}" if is_even else task.name
+    env = task.groups[0].runs[0].env
+    title = task.name
+    if ".py:" in env:  # a figure is for others, to whom the user's folders mean nothing
+        title = title.replace(env, Path(env).name, 1)
+    if is_even:
+        title += f", {counted[task.groups[0].label]}"
     quantity = "cumulative regret" if kind == "regret" else comparison.measure.metric
     draw_curves(stem, kind, title, quantity or "evaluation reward", series)
 

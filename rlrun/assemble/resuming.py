@@ -17,6 +17,7 @@ from rlrun.config.changes import check_changes
 from rlrun.config.schema import RunConfig
 from rlrun.core.arguments import check_arguments
 from rlrun.core.state import State, flatten
+from rlrun.envs.data_files import explaining_missing_data
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError, is_users_file
 from rlrun.isolation.targets import arguments_of, locate
@@ -40,6 +41,7 @@ _ORIGIN = (
     "job",
     "trial",
     "callback_objects",
+    "data_files",
 )
 
 
@@ -50,6 +52,14 @@ def ending_of(directory: RunDirectory) -> str | None:
         return None
     step = read_checkpoint(directory.checkpoint("last"), "step")["step"]
     return manifest["status"] if step == manifest.get("step", 0) else None
+
+
+def only_a_policy(directory: RunDirectory) -> ConfigError:
+    """The error for resuming a run that has no training state, such as an imported one."""
+    return ConfigError(
+        f"{directory.checkpoint('last')} holds only a policy, which cannot be resumed. "
+        f"Use init_from={directory.path}."
+    )
 
 
 def resume(
@@ -70,9 +80,7 @@ def resume(
     has_checkpoint = path.exists() or manifest.get("checkpoint_step") is not None
     state = read_checkpoint(path) if has_checkpoint else None
     if state is not None and "trainer" not in state:
-        raise ConfigError(
-            f"{path} holds only a policy, which cannot be resumed. Use init_from={directory.path}."
-        )
+        raise only_a_policy(directory)
     # The checkpoint's copy, because config.yaml may have been edited since.
     saved = upgraded(state["config"]) if state else directory.read_config()
     config = config.extended_from(saved)
@@ -84,7 +92,8 @@ def resume(
     if state:
         _note_new_settings(state, changes)
     planned = _as_it_began(config, state["machine"], changes) if state else config
-    with noting_state(config.to_dict()):
+    data_files = manifest.get("data_files", {})
+    with noting_state(config.to_dict()), explaining_missing_data(data_files, config.env):
         plan = make_plan(planned, objects=objects.values(), has_begun=bool(state))
     for notice in plan.notices():
         log.info(notice)

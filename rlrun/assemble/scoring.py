@@ -16,6 +16,7 @@ from rlrun.assemble.objects import checksums_of_objects
 from rlrun.assemble.sources import python_runner
 from rlrun.callbacks import Epsilon, Evaluate
 from rlrun.core.seeding import derive_seed
+from rlrun.envs.data_files import changed_data_files, explaining_missing_data
 from rlrun.envs.inspection import EnvInfo, inspect_env
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError, RunError
@@ -50,6 +51,11 @@ def own_env(saved: Saved) -> EnvInfo:
             f"The spaces or the data of {recipe.id} have changed since this run was trained{cause}."
         )
     _warn_of_changed_objects(saved, recipe)
+    for name in changed_data_files(_manifest(saved).get("data_files", {}), recipe):
+        log.warning(
+            f"The env's file {name} has changed since the run began, so these scores may not be "
+            "comparable with the run's own."
+        )
     return dataclasses.replace(env, recipe=recipe)
 
 
@@ -155,7 +161,8 @@ def _settings(saved: Saved, env: EnvInfo, options: Evaluate) -> EvalSettings:
 
 def _inspect(saved: Saved, recipe: Recipe) -> EnvInfo:
     seed = derive_seed(saved.config.seed, "inspection")
-    return inspect_env(recipe, seed, saved.policy.spaces.observations.dtype)
+    with explaining_missing_data(_manifest(saved).get("data_files", {}), recipe):
+        return inspect_env(recipe, seed, saved.policy.spaces.observations.dtype)
 
 
 def _warn_of_changed_objects(saved: Saved, recipe: Recipe) -> None:

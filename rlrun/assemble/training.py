@@ -21,6 +21,7 @@ from rlrun.callbacks import Callback, Checkpoint, Epsilon, Evaluate
 from rlrun.config.schema import RunConfig
 from rlrun.core.schedules import Schedule
 from rlrun.envs.batch import GoalEnvs
+from rlrun.envs.data_files import find_data_files
 from rlrun.envs.normalization import RewardScaler
 from rlrun.errors import ConfigError
 from rlrun.evaluation.evaluator import Evaluator
@@ -84,6 +85,7 @@ def facts_of(plan: Plan) -> dict[str, Any]:
         "backend_reason": plan.backend.reason,
         "native_env": plan.native,
         "objects": checksums_of_objects(plan.config.to_dict()),
+        "data_files": find_data_files(plan.config.env),
         "exact": True,
         "resumes": [],
     }

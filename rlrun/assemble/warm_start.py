@@ -36,6 +36,11 @@ def take_policy(policy: Policy, algorithm: Algorithm[Learner], init_from: str) -
             "algo.activation and any algo.squash_mean are that run's."
         )
     weights, own = saved["weights"], policy.learner.weights()
+    if getattr(algorithm, "recurrent", None) and not source.has("cells"):
+        raise ConfigError(
+            f"init_from: {path} has no memory, so it cannot begin a policy that has. Set "
+            "algo.recurrent=null. For a short memory, give both runs env.frame_stack."
+        )
     if source.has("actor") and "actor.0.weight" in own:
         _check_squashing(source, algorithm, spaces, has_log_std="log_std" in own)
         is_another = not source.has("critic") and their_algo.get("name") != algorithm.name
@@ -113,5 +118,6 @@ def _check_shapes(weights: State, own: State, source: Source) -> None:
         if theirs.get(name) != ours.get(name):
             raise ConfigError(
                 f"init_from: {name} is {theirs.get(name, 'absent')} in {source.path}, and "
-                f"{ours.get(name, 'absent')} here. Use that run's algo and algo.hidden."
+                f"{ours.get(name, 'absent')} here. Use that run's algo, and its keys for the "
+                "network, such as algo.hidden and algo.recurrent."
             )

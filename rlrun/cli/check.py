@@ -5,10 +5,12 @@ from statistics import fmean
 
 from rlrun.cli.options import Parser, add_config_options
 from rlrun.core.terminal import say
+from rlrun.errors import ConfigError, RunError
 
 log = logging.getLogger(__name__)
 
 _COMPARED_STEPS = 2000
+_LARGE_INPUT = 100  # saturates a new network's first layer
 
 
 def run(arguments: list[str]) -> int:
@@ -35,7 +37,16 @@ def run(arguments: list[str]) -> int:
     overrides = normalize(options.overrides, multirun=False)
     config = resolve(composer, overrides)
     plan = make_plan(config, thorough=True)
-    trial = try_env(plan.env, config.seed)
+    try:
+        trial = try_env(plan.env, config.seed)
+    except Exception as error:
+        is_the_envs = not isinstance(error, ConfigError | RunError)
+        if is_the_envs and plan.env.spaces.actions.counts and not plan.env.spaces.mask:
+            error.add_note(
+                "The env has no action mask, so any action was tried. If some are illegal, name "
+                "the method that tells which, as in env.mask=legal_moves."
+            )
+        raise
     built = build_run(plan)  # networks, callbacks and workers get their say too
     built.close()
     agreement = compare_forms(plan, built.parts.policy, _COMPARED_STEPS)
@@ -67,13 +78,20 @@ def run(arguments: list[str]) -> int:
         mean = mean_of_given(episode.info[key] for episode in trial.episodes)
         say(f'info["{key}"]: {mean:.5g}, as the {config.env.reductions[key]} of an episode')
     is_deep = isinstance(plan.algorithm, DeepAlgorithm)
+    # The general presets are for none of these.
+    is_special = plan.goals or plan.is_offline or getattr(plan.algorithm, "recurrent", None)
     if len(goal_entries(spaces)) == 2 and not plan.goals:
         fitting = "algo=sac " if spaces.actions.has_reals else "algo=dqn "
         algo = "" if hasattr(plan.algorithm, "replay") else fitting
         say(f"Goals: this is a goal env. If its reward is sparse, try {algo}algo.replay=hindsight")
-    elif is_deep and not (plan.goals or plan.is_offline or has_preset(composer, overrides)):
+    elif is_deep and not (is_special or has_preset(composer, overrides)):
         advice = first_choice(spaces.actions, trial.steps / trial.seconds)
         say(f"Settings: no preset is in use. A good start is {advice}")
+    if is_deep and trial.largest_input > _LARGE_INPUT and not config.normalize.obs:
+        log.warning(
+            f"An observation held {trial.largest_input:,.0f}, and a network learns poorly from "
+            "numbers of that size. Add normalize.obs=true."
+        )
     stall = plan.algorithm.schedule_warning(config.horizon, config.total_steps)
     for warning in filter(None, [stall, *trial.warnings]):
         log.warning(warning)

@@ -15,6 +15,7 @@ def run(arguments: list[str]) -> int:
     parser = Parser(prog="rlrun eval", description="Score a checkpoint on Gymnasium's env.")
     add_checkpoint_options(parser)
     add_episode_options(parser, default="callbacks.eval.episodes")
+    parser.add_argument("--sample", action="store_true", help="sample actions, as training does")
     parser.add_argument("--render", action="store_true", help="show the episodes in a window")
     parser.add_argument("--opponent", help="in a game: random, a run, or file.py:function")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -26,6 +27,7 @@ def run(arguments: list[str]) -> int:
             episodes=options.episodes,
             seed=options.seed,
             checkpoint=options.checkpoint,
+            deterministic=False if options.sample else None,
             render=options.render,
             **env_arguments(options.overrides),
             **({"opponent": options.opponent} if options.opponent else {}),

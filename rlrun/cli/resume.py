@@ -1,6 +1,7 @@
 """`rlrun resume RUN [key=value ...]`: continues a run in its own directory."""
 
 import shlex
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ def run(arguments: list[str]) -> int:
 
         return resume_sweep(sweep, options.overrides)
 
-    from rlrun.assemble.resuming import ending_of, resume
+    from rlrun.assemble.resuming import ending_of, only_a_policy, resume
     from rlrun.config.resolve import override_saved
     from rlrun.config.validate import validate
     from rlrun.isolation.targets import explaining_a_move
@@ -40,13 +41,17 @@ def run(arguments: list[str]) -> int:
         lock = RunLock(directory.path)
         stack.callback(lock.close)
         manifest, written = directory.read_manifest(), directory.read_config()
+        if "imported_from" in manifest:
+            raise only_a_policy(directory)
         status, step = ending_of(directory), manifest.get("step", 0)
         if status and not options.overrides and _is_unedited(directory):
             send_waiting_rows(directory.path, written, status, step)
             say(_nothing_to_do(manifest, options.run))
             return 0
-        with explaining_a_move(f"Give the new place, as in `{_moved(options.run)}`."):
-            config = validate(override_saved(written, options.overrides), folders=[Path.cwd()])
+        values = override_saved(written, options.overrides)
+        moves = " ".join(_moves(values)) or "env.id=NEW/PATH.py:Name"
+        with explaining_a_move(f"Give the new place, as in {moves}."):
+            config = validate(values, folders=[Path.cwd()])
         if status == "finished" and config.total_steps <= step:
             given = shlex.join(options.overrides) or "the edit to config.yaml"
             raise ConfigError(
@@ -56,8 +61,15 @@ def run(arguments: list[str]) -> int:
         return train(resume(directory, lock, config))
 
 
-def _moved(run: str) -> str:
-    return f"rlrun resume {shlex.quote(run)} env.id=NEW/PATH.py:Name"
+def _moves(tree: Any, key: str = "") -> Iterator[str]:
+    """An override to fill in, for each key of a config that names code in a missing file."""
+    if isinstance(tree, dict | list):
+        for name, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from _moves(item, f"{key}.{name}" if key else name)
+    elif isinstance(tree, str):
+        file, _, name = tree.rpartition(":")
+        if file.endswith(".py") and not Path(file).expanduser().exists():
+            yield f"{key}=NEW/PATH/{Path(file).name}:{name}"
 
 
 def _is_unedited(directory: RunDirectory) -> bool:

@@ -42,6 +42,7 @@ def check_algorithm(spec: Spec, code: UserCode) -> Spec:
         spec = code.check(spec, "algo", base=Algorithm)
     except ConfigError as error:
         if not str(error).startswith("Unknown key algo.recurrent"):
+            _note_keys_of_others(error, spec)
             raise
         able = [name for name, keys in built_in_algorithms().items() if "recurrent" in keys]
         if spec["name"] in able:
@@ -61,6 +62,18 @@ def check_algorithm(spec: Spec, code: UserCode) -> Spec:
     if expected and is_ours(kind) and kind is not locate(expected):
         raise ConfigError(f"This would train {kind.__name__} and call it {name}. Use algo={name}.")
     return spec
+
+
+def _note_keys_of_others(error: ConfigError, spec: Spec) -> None:
+    """An experiment file that was written for one algorithm may be used with another."""
+    known = built_in_algorithms()
+    if str(error).startswith("Unknown key algo.") and spec["name"] in known:
+        of_others = {key for keys in known.values() for key in keys} - known[spec["name"]].keys()
+        if removals := [f"'~algo.{key}'" for key in spec if key in of_others]:
+            error.add_note(
+                "If your experiment file was written for another algorithm, remove that one's "
+                f"keys with {' '.join(removals)}."
+            )
 
 
 def check_loggers(section: dict[str, Any], code: UserCode) -> dict[str, Spec]:

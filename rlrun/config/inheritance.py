@@ -1,16 +1,24 @@
 """The settings that a run takes from the one that `init_from` names, so that its policy fits."""
 
+import dataclasses
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 from rlrun.core.arguments import Count, convert
 from rlrun.core.state import flatten
+from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.runs.source import Source
 
 _OF_THE_POLICY = (
     *("algo.hidden", "algo.activation", "algo.layer_norm", "algo.dueling"),
     *("algo.recurrent", "algo.recurrent_size", "normalize.obs", "env.image", "env.frame_stack"),
+)
+# The policy runs without these, but it was trained for them.
+_OF_THE_TASK = (
+    *("env.id", "env.kwargs.", "env.wrappers", "env.max_episode_steps", "env.mask"),
+    *("algo.gamma", "normalize.reward"),
 )
 _REPLAY_WARMUP, _ON_POLICY_WARMUP, _FEWEST_ROLLOUTS = 25_000, 50_000, 10
 _FIRST_TEMPERATURE = 0.01  # the usual 1 would trade a good policy's reward for entropy at once
@@ -47,6 +55,30 @@ def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
         if inner in section or name == "env":
             section[inner] = changed[key] = value
     return changed
+
+
+def left_behind(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
+    """The old run's settings of its task that this run lacks, though the user gave no others."""
+    if not (isinstance(init_from := values.get("init_from"), str) and init_from):
+        return {}
+    ours = flatten({"env": dataclasses.asdict(Recipe(id=""))}) | flatten(values)
+    replaced = {"env.id" if key == "env" else key for key in given}
+    return {
+        key: value
+        for key, value in flatten(Source.read(init_from).config).items()
+        if key.startswith(_OF_THE_TASK) and not _is_alike(key, value, ours.get(key))
+        if key in ours or key.startswith("env.")
+        if not any(f"{key}.".startswith(f"{each}.") for each in replaced - {"algo"})
+    }
+
+
+def _is_alike(key: str, stored: Any, typed: Any) -> bool:
+    """A stored config names the user's files by their absolute paths."""
+    if key == "env.id":
+        return Path(stored).name == Path(str(typed)).name
+    if key == "env.wrappers":
+        return bool(typed or not stored)
+    return stored == typed
 
 
 def _warmup(values: dict[str, Any]) -> int:

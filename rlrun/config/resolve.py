@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from rlrun.config.changes import refusal
 from rlrun.config.compose import Composer, to_plain
 from rlrun.config.files import GROUPS, PRESET_KEY, as_text, picking_key, picks
-from rlrun.config.inheritance import inherit
+from rlrun.config.inheritance import inherit, left_behind
 from rlrun.config.overrides import normalize, quoted
 from rlrun.config.schema import RunConfig
 from rlrun.config.validate import validate
@@ -25,7 +25,13 @@ def resolve(composer: Composer, overrides: list[str], quiet: bool = False) -> Ru
     """The checked config that the overrides of a command give."""
     composed, choices = composer.compose(overrides)
     values = to_plain(composed)
-    inherited = inherit(values, {each.partition("=")[0].lstrip("+") for each in overrides})
+    given = {each.partition("=")[0].lstrip("+") for each in overrides}
+    inherited = inherit(values, given)
+    if not quiet and (left := left_behind(values, given)):
+        log.info(
+            f"Not taken from init_from: {as_overrides(left)}. To begin from all of that run's "
+            "settings, add experiment=RUN/config.yaml."
+        )
     config = validate(values, choices, [Path.cwd(), *composer.folders])
     if "name" in values.get(PRESET_KEY, {}) and not quiet:
         log.info(f"Preset: {values[PRESET_KEY]['name']} (preset=none turns it off)")

@@ -33,6 +33,7 @@ class Trial:
     warnings: list[str] = field(default_factory=list)
     observation_space: str = ""
     action_space: str = ""
+    largest_input: float = 0.0  # by magnitude, of the real numbers in any observation
 
 
 class _Watch(gym.Wrapper[Any, Any, Any, Any]):
@@ -94,6 +95,8 @@ def _play(info: EnvInfo, seed: int, steps: int, steps_to_end_one: int) -> Trial:
                 trial.steps < steps or (not trial.episodes and trial.steps < steps_to_end_one)
             ):
                 misfits |= dict(_misfits(watch.observation_space, watch.result[0]))
+                largest = _largest(watch.observation_space, watch.result[0])
+                trial.largest_input = max(trial.largest_input, largest)
                 result = env.step(env.random_action(rng))
                 trial.fingerprints.append(
                     hash((str(result), *map(np.ndarray.tobytes, env.obs.values())))
@@ -108,6 +111,18 @@ def _play(info: EnvInfo, seed: int, steps: int, steps_to_end_one: int) -> Trial:
             raise RunError(f"{info.recipe.id}, at step {trial.steps:,}: {error}.") from None
     trial.warnings += [f"The {label} {fault}." for label, fault in misfits.items()]
     return trial
+
+
+def _largest(space: gym.Space[Any], value: Any) -> float:
+    """The largest magnitude in the Boxes of an observation. Bytes are left out, as images are."""
+    if isinstance(space, gym.spaces.Dict) and isinstance(value, Mapping):
+        parts = [_largest(space[key], value[key]) for key in value.keys() & space.keys()]
+        return max(parts, default=0.0)
+    if isinstance(space, gym.spaces.Tuple):
+        return max(map(_largest, space.spaces, value), default=0.0)
+    if isinstance(space, gym.spaces.Box) and space.dtype != np.uint8:
+        return float(np.abs(np.asarray(value, float)).max(initial=0.0))
+    return 0.0
 
 
 def _misfits(

@@ -27,7 +27,10 @@ class Source:
                 f"init_from takes a run. To make one of an SB3 model: rlrun import {path} env=ID"
             )
         if not path.is_file():
-            run = RunDirectory.existing(path)
+            try:
+                run = RunDirectory.existing(path)
+            except ConfigError as error:
+                raise ConfigError(f"init_from: {error}") from None
             path = run.checkpoint(run.usual_checkpoint())
         policy, run = read_checkpoint(path, "policy")["policy"], RunDirectory(path.parent.parent)
         is_in_a_run = path.parent.name == "checkpoints" and (run.path / "config.yaml").is_file()

@@ -204,6 +204,13 @@ def test_init_from_takes_the_cells_and_refuses_another_kind(cli):
     assert code == 2 and "cells.actor" in err
 
 
+def test_a_policy_without_memory_is_told_why_it_cannot_begin_one_with(cli):
+    settings = [*QUICK["ppo-fast"].split(), "total_steps=16", "preset=none"]
+    settings.append(f"init_from={train(*settings).run_dir}")
+    code, _, err = cli(*settings, "algo.recurrent=gru")
+    assert code == 2 and "has no memory" in err and "algo.recurrent=null" in err
+
+
 def test_a_users_encoder_learns_through_the_cell():
     settings = f"{QUICK['ppo-torch']} algo.recurrent=gru {SMALL} {DROPOUT} total_steps=32"
     with closing(build(settings)) as run:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import rlrun
 from tests.support import A2C, applied, files_of, needs, tiny
 
 RUN, REPLAYED = "runs/x_1", "the very episodes that picked this checkpoint"
@@ -77,3 +78,10 @@ def test_a_video_and_an_export_of_another_env_go_beside_the_run(cli):
     assert "Verified" in cli("export", RUN, "env.kwargs.sutton_barto_reward=true")[1]
     assert files_of(RUN) == before
     assert sorted(path.name for path in Path().iterdir()) == ["runs", "x_1.mp4", "x_1.onnx"]
+
+
+def test_sample_plays_as_the_python_function_does(cli):
+    assert cli(*SHORT.split())[0] == 0
+    greedy, sampled = (json.loads(cli("eval", RUN, "--json", *f)[1]) for f in ([], ["--sample"]))
+    expected = rlrun.evaluate(RUN, episodes=3, deterministic=False).mean_reward
+    assert greedy["mean_reward"] != sampled["mean_reward"] == expected

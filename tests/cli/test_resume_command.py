@@ -1,4 +1,5 @@
 import json
+import re
 import resource
 import shutil
 import subprocess
@@ -271,3 +272,29 @@ def test_a_moved_project_is_told_where_to_say_so(cli):
         assert code == 2 and "Has the project moved?" in err and "env.id" in err
     assert cli("resume", run, "total_steps=9", "env.id=new/e.py:Counter")[0] == 0
     assert manifest(run)["exact"]
+
+
+def test_a_move_names_the_keys_that_are_still_to_be_given(cli):
+    Path("old").mkdir()
+    Path("old/e.py").write_text("from tests.tiny_envs import Counter")
+    Path("old/w.py").write_text("from gymnasium import Wrapper")
+    run = train("env=old/e.py:Counter env.wrappers=[old/w.py:Wrapper] total_steps=5").run_dir
+    Path("old").rename("new")
+    err = cli("resume", run, "total_steps=9", "env.id=new/e.py:Counter")[2]
+    assert "as in env.wrappers.0._target_=NEW/PATH/w.py:Wrapper." in err
+
+
+def test_init_from_lists_the_settings_of_the_task_that_it_leaves_behind(cli):
+    Path("e.py").write_text("from tests.tiny_envs import Counter")
+    old = train(
+        "algo=a2c env=e.py:Counter env.kwargs.length=7 algo.gamma=0.8 total_steps=5"
+    ).run_dir
+
+    def left(*settings):
+        err = cli("check", f"init_from={old}", *settings)[2]
+        return "".join(re.findall(r"Not taken from init_from: (.*)\. To", err)).split()
+
+    same = "algo=a2c", "env=e.py:Counter"
+    assert sorted(left(*same)) == ["algo.gamma=0.8", "env.kwargs.length=7"]
+    assert left(*same, "env.kwargs={length:3}") == ["algo.gamma=0.8"]
+    assert left(f"experiment={old}/config.yaml") == []

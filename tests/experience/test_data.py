@@ -247,3 +247,15 @@ def test_a_minari_data_set_equals_the_same_steps_as_arrays(monkeypatch):
     np.testing.assert_equal(found, buffer_of(REPLAY).state_dict())
     with pytest.raises(ConfigError, match="minari download pole/expert-v0"):
         buffer_of(REPLAY, data="minari:pole/expert-v0")
+
+
+def test_masks_may_have_a_row_for_each_head_as_a_live_envs_may():
+    masks = np.ones((40, 4), bool)
+    masks[5, (STEPS["actions"][5] + 1) % 4] = False
+    buffer = loaded(STEPS | {"masks": masks.reshape(40, 2, 2)}, "env.kwargs.masked=true")
+    np.testing.assert_array_equal(buffer.columns.mask[:7], masks[:7])
+
+
+def test_dict_observations_in_one_array_are_told_to_be_split():
+    with pytest.raises(ConfigError, match="In place of observations, save one array for each"):
+        loaded(STEPS, "env.kwargs.sees=dict")

@@ -238,7 +238,8 @@ def test_every_verb_takes_the_run_and_importing_needs_no_sb3(cli):
     assert json.loads(cli("eval", "runs/x_1", "--json", "--episodes=1")[1])["step"] == 64
     for verb in ("video", "export", "ls"):
         assert cli(verb, "runs/x_1")[0] == 0
-    assert "init_from=runs/x_1" in cli("resume", "runs/x_1", "total_steps=999")[2]
+    for more in ([], ["total_steps=999"]):
+        assert "init_from=runs/x_1" in cli("resume", "runs/x_1", *more)[2]
     run = train("algo=ppo env=Pendulum-v1 init_from=runs/x_1 total_steps=1 callbacks=none")
     obs = np.float32([[1, 0, 2]])
     value = model.policy.predict_values(torch.from_numpy(obs)).item()

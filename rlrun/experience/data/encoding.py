@@ -78,6 +78,8 @@ class RecordingEncoder:
         if name not in names:
             match = nearest(name, names.keys() - {f"next_{name}", name.removeprefix("next_")})
             advice = f"Is it {names[match]}? Rename that." if match else "Add it."
+            if (whole := name.partition(".")[0]) in names:
+                advice = f"In place of {names[whole]}, save one array for each of its keys."
             raise ConfigError(
                 f"{self.recording.label} has no array named {name}, which this env and algorithm "
                 f"need. It has {', '.join(names.values())}. {advice}"
@@ -95,8 +97,8 @@ class RecordingEncoder:
         tells_limits = self._has_successors or names & {"truncations", "dones"}
         if (self.with_rewards or self.spaces.observations.stack > 1) and not tells_limits:
             raise ConfigError(
-                f"{label} does not say where its episodes end. Add truncations or "
-                "next_observations."
+                f"{label} does not say where its episodes end by a time limit. Add "
+                "next_observations, or truncations, which is all zeros if there is no limit."
             )
 
     def _name_of_masks(self, prefix: str) -> str | None:
@@ -165,7 +167,11 @@ class RecordingEncoder:
         return (np.clip(values, low, high) - centre) / np.where(radius, radius, 1)
 
     def _mask(self, arrays: Arrays, name: str | None) -> np.ndarray | None:
-        return None if name is None else self._flags(arrays, name, sum(self.spaces.actions.counts))
+        if name is None:
+            return None
+        masks = arrays[name]  # as from a live env, each head may have a row of its own
+        flat = {name: masks.reshape(len(masks), -1)}
+        return self._flags(flat, name, sum(self.spaces.actions.counts))
 
     def _flags(self, arrays: Arrays, name: str, width: int) -> np.ndarray:
         values = self._shaped(arrays, name, [width])
