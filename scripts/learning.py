@@ -13,12 +13,13 @@ import os
 import statistics
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+import rlrun
 from rlrun.analysis.statistics import estimate_iqm
 from rlrun.runs.sweep import SweepDirectory
 
@@ -26,13 +27,14 @@ RLRUN = [sys.executable, "-m", "rlrun"]
 COLUMNS = ["Env", "Algorithm", "Steps", "Seeds", "IQM (95% interval)", "Worst seed", "Seconds"]
 COLUMNS += ["Published (steps)", "Goal"]
 
+WORST_SEEDS_SHARE = 0.7  # of a positive goal, which every seed must reach
+
 
 class Row(NamedTuple):
     algo: str
     env: str
     published: str  # with its steps
     goal: float  # for the interquartile mean
-    floor: float = -np.inf  # for every seed
     seeds: int = 10  # 3 will do where a run takes over two minutes
     settings: tuple[str, ...] = ()  # in place of `env`, where an id would not pick the preset
     metric: str = "mean_reward"
@@ -47,42 +49,42 @@ _BITS = (
 )
 
 ROWS = [
-    Row("dqn", "CartPole-v1", "500 (50k)", 495, floor=475),
-    Row("ppo", "CartPole-v1", "500 (100k)", 495, floor=475),
-    Row("a2c", "CartPole-v1", "500 (500k)", 495, floor=475),
+    Row("dqn", "CartPole-v1", "500 (50k)", 500),
+    Row("ppo", "CartPole-v1", "500 (100k)", 500),
+    Row("a2c", "CartPole-v1", "500 (500k)", 500),
     Row("pg", "CartPole-v1", "none", 475),
-    Row("dqn", "Acrobot-v1", "-77 (100k)", -81),
-    Row("ppo", "Acrobot-v1", "-74 (1M)", -80),
-    Row("a2c", "Acrobot-v1", "-83 (500k)", -87),
-    Row("dqn", "MountainCar-v0", "-101 (120k)", -107),
-    Row("ppo", "MountainCar-v0", "-110 (1M)", -115),
-    Row("sac", "MountainCarContinuous-v0", "94.7 (50k)", 90),
-    Row("td3", "MountainCarContinuous-v0", "93.5 (300k)", 90),
-    Row("sac", "Pendulum-v1", "-157 (20k)", -167),
-    Row("td3", "Pendulum-v1", "-152 (20k)", -162),
-    Row("ppo", "Pendulum-v1", "-172 (100k)", -182),
-    Row("ppo", "LunarLander-v3", "242 (1M)", 240),
+    Row("dqn", "Acrobot-v1", "-77 (100k)", -77),
+    Row("ppo", "Acrobot-v1", "-74 (1M)", -74),
+    Row("a2c", "Acrobot-v1", "-83 (500k)", -83),
+    Row("dqn", "MountainCar-v0", "-101 (120k)", -101),
+    Row("ppo", "MountainCar-v0", "-110 (1M)", -110),
+    Row("sac", "MountainCarContinuous-v0", "94.7 (50k)", 94.7),
+    Row("td3", "MountainCarContinuous-v0", "93.5 (300k)", 93.5),
+    Row("sac", "Pendulum-v1", "-157 (20k)", -157),
+    Row("td3", "Pendulum-v1", "-152 (20k)", -152),
+    Row("ppo", "Pendulum-v1", "-172 (100k)", -172),
+    Row("ppo", "LunarLander-v3", "242 (1M)", 242),
     Row("dqn", "LunarLander-v3", "154 (100k)", 154),
-    Row("sac", "LunarLanderContinuous-v3", "260 (500k)", 245),
+    Row("sac", "LunarLanderContinuous-v3", "260 (500k)", 260),
     Row("maskable_ppo", "Taxi-v4", "optimum 7.93", 7.4),
     Row("dqn", "Taxi-v4", "optimum 7.93", 7.4),
-    Row("ppo", "Hopper-v5", "2,410 (1M)", 2200, seeds=3),
-    Row("ppo", "HalfCheetah-v5", "5,819 (1M)", 4000, seeds=3),
-    Row("recurrent_ppo", "CartPoleNoVel-v1", "500 (100k)", 490),
+    Row("ppo", "Hopper-v5", "2,410 (1M)", 2410, seeds=3),
+    Row("ppo", "HalfCheetah-v5", "5,819 (1M)", 5819, seeds=3),
+    Row("recurrent_ppo", "CartPoleNoVel-v1", "500 (100k)", 500),
     Row("recurrent_ppo", "PendulumNoVel-v1", "-218 (100k)", -218),
     Row("recurrent_ppo", "popgym-RepeatPreviousEasy-v0", "optimum 1", 0.9),
-    Row("qr_dqn", "Acrobot-v1", "-73 (100k)", -78),
+    Row("qr_dqn", "Acrobot-v1", "-73 (100k)", -73),
     Row("qr_dqn", "MountainCar-v0", "-111 (120k)", -111),
     Row("pqn", "CartPole-v1", "495 (500k)", 495),
     Row("pqn", "Acrobot-v1", "-96 (500k)", -90),
     Row("pqn", "MinAtar/Breakout-v1", "DQN: about 10 (5M)", 10, seeds=3),
-    Row("tqc", "Pendulum-v1", "-151 (20k)", -160),
+    Row("tqc", "Pendulum-v1", "-151 (20k)", -151),
     Row("crossq", "Pendulum-v1", "none", -160),
     Row("ddpg", "Pendulum-v1", "none", -160),
     Row("sac", "CartPole-v1", "none", 475),
     Row("sac", "parking-v0", "-6.8 (100k)", -8, seeds=3, settings=_PARKING),
     Row("dqn", "BitFlippingEnv", "none", 0.9, settings=_BITS, metric="success_rate"),
-    Row("ppo", "simple_spread", "MAPPO: -18.1 (6M)", -20, seeds=3, settings=_SPREAD),
+    Row("ppo", "simple_spread", "MAPPO: -18.1 (6M)", -18.1, seeds=3, settings=_SPREAD),
 ]
 
 
@@ -101,9 +103,7 @@ def train(row: Row, root: Path, settings: list[str], workers: int) -> list[Path]
 def score(run: Path, metric: str) -> float:
     if not (kept := run / "fresh_episodes.json").exists():
         draft = kept.with_suffix(".tmp")
-        draft.write_bytes(
-            subprocess.check_output([*RLRUN, "eval", run, "--episodes=100", "--json"])
-        )
+        draft.write_text(json.dumps(rlrun.evaluate(run, episodes=100).summary()))
         draft.replace(kept)
     return json.loads(kept.read_text())[metric]
 
@@ -114,7 +114,7 @@ def cells(row: Row, runs: list[Path], scores: list[float]) -> list[str]:
         estimate_iqm(np.array(scores)),
         0 if abs(row.goal) > 400 else 1 + (0 < row.goal < 10),
     )
-    is_met = iqm.value >= row.goal and min(scores) >= row.floor
+    is_met = iqm.value >= row.goal and (row.goal < 0 or min(scores) >= WORST_SEEDS_SHARE * row.goal)
     return [
         row.env,
         f"`{row.algo}`",
@@ -146,7 +146,7 @@ def main() -> None:
     for row in (known[name] for name in options.rows or known):
         root = options.root / options.backend / f"{row.algo}_{row.env}"
         runs = train(row, root, [f"backend={options.backend}"], options.workers)
-        with ThreadPoolExecutor(options.workers) as pool:
+        with ProcessPoolExecutor(options.workers) as pool:
             scores = list(pool.map(score, runs, [row.metric] * len(runs)))
         print(f"| {' | '.join(cells(row, runs, scores))} |", flush=True)
 

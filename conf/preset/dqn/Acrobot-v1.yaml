@@ -7,12 +7,12 @@ algo:
   batch_size: 128
   gradient_steps: 2
   target_update_interval: 250
+  layer_norm: true
   double: true
-  dueling: true
 callbacks:
   epsilon:
     final: 0.05
     decay_steps: 12_000
   eval:
-    every: 2500
+    every: 5000
     episodes: 100

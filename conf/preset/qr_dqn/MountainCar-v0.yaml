@@ -12,7 +12,8 @@ algo:
   train_freq: 16
   gradient_steps: 8
   target_update_interval: 600
-  n_steps: 3
+  layer_norm: true
+  n_steps: 5
   n_quantiles: 16
 callbacks:
   epsilon:
