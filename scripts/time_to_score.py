@@ -4,87 +4,107 @@
     .venv/bin/python scripts/time_to_score.py [ENV ...]
 
 The yardstick is the time that SB3, with its default settings, needs for the steps at which the
-scores were published. That is worked out from a short run of SB3 before each run of rlrun, since a
-full one takes hours. Both have one core. Run it again to go on after an interruption.
+scores were published. That is worked out from a short run of SB3 before each timed run of rlrun,
+since a full one takes hours. Both have one core, with the others idle. The seeds beyond the timed
+ones give only scores, and run side by side. Run it again to go on after an interruption.
 """
 
 import argparse
+import io
 import json
 import os
 import subprocess
 import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, median
+from typing import NamedTuple
 
 from benchmark import use_cores
 from learning import RLRUN, score
 from peers import train_sb3
 from workloads import WORKLOADS
 
-# SAC's mean return over ten seeds after so many steps, on the v4 envs, from the results that
-# accompany SimbaV2 (Lee et al., 2025).
-PUBLISHED = {
-    "HalfCheetah-v5": {100_000: 6156, 300_000: 8593},
-    "Hopper-v5": {100_000: 1103, 300_000: 2160},
-    "Walker2d-v5": {100_000: 690, 300_000: 2470},
-}
-SEEDS = range(3)
+TIMED_SEEDS = 3
+COLUMNS = ["Env", "Steps", "Seeds", "Mean score (range)", "Seconds"]
+COLUMNS += ["Published (steps)", "SB3's seconds", "Lead"]
+
+
+class Row(NamedTuple):
+    env: str
+    steps: int
+    seeds: int  # 3 will do where a run takes over two minutes
+    published: dict[int, int]  # SAC's mean score after so many steps
+
+
+# The published scores are means of ten seeds on the v4 envs, from SimbaV2 (Lee et al., 2025).
+ROWS = [
+    Row("HalfCheetah-v5", 320_000, 10, {100_000: 6156}),
+    Row("HalfCheetah-v5", 600_000, 3, {300_000: 8593}),
+    Row("Hopper-v5", 250_000, 10, {100_000: 1103, 300_000: 2160}),
+    Row("Walker2d-v5", 225_000, 3, {100_000: 690, 300_000: 2470}),
+]
 
 
 def sb3_seconds_per_step(env: str, folder: Path) -> float:
     """Its first 100 steps have no update, so the time is divided among the others."""
-    seconds, updates = train_sb3(replace(WORKLOADS["sac-cheetah"], env=env, steps=1100), folder)
+    with redirect_stdout(io.StringIO()):
+        seconds, updates = train_sb3(replace(WORKLOADS["sac-cheetah"], env=env, steps=1100), folder)
     return seconds / updates
 
 
-def measure(env: str, seed: int, root: Path) -> dict[str, float]:
-    folder = root / env / str(seed)
+def measure(row: Row, seed: int, root: Path) -> dict[str, float]:
+    folder = root / f"{row.env}_{row.steps}" / str(seed)
     if (kept := folder / "figures.json").exists():
         return json.loads(kept.read_text())
-    figures = {"sb3_step_seconds": sb3_seconds_per_step(env, folder / "sb3")}
-    command = [*RLRUN, "algo=sac", f"env={env}", f"seed={seed}", f"root={folder}"]
+    figures = {}
+    if seed < TIMED_SEEDS:
+        figures["sb3_step_seconds"] = sb3_seconds_per_step(row.env, folder / "sb3")
+    settings = f"algo=sac env={row.env} total_steps={row.steps} seed={seed}".split()
     began = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True)
+    subprocess.run([*RLRUN, *settings, f"root={folder}"], check=True, capture_output=True)
     figures["seconds"] = time.perf_counter() - began
-    run = max(folder.glob("sac_*"), key=os.path.getmtime)
-    figures["steps"] = json.loads((run / "run.json").read_text())["total_steps"]
-    figures["score"] = score(run, "mean_reward")
+    figures["score"] = score(max(folder.glob("sac_*"), key=os.path.getmtime), "mean_reward")
     kept.write_text(json.dumps(figures))
     return figures
 
 
-def cells(env: str, results: list[dict[str, float]]) -> list[str]:
-    scores = [each["score"] for each in results]
-    row = [env, f"{results[0]['steps']:,}"]
-    row += [f"{fmean(scores):,.0f} ({min(scores):,.0f} to {max(scores):,.0f})"]
-    seconds = median(each["seconds"] for each in results)
-    row += [f"{seconds:.0f}"]
-    for steps, published in PUBLISHED[env].items():
-        sb3_seconds = steps * median(each["sb3_step_seconds"] for each in results)
+def print_row(row: Row, results: list[dict[str, float]]) -> None:
+    scores, timed = [each["score"] for each in results], results[:TIMED_SEEDS]
+    seconds = median(each["seconds"] for each in timed)
+    cells = [row.env, f"{row.steps:,}", str(row.seeds)]
+    cells += [f"{fmean(scores):,.0f} ({min(scores):,.0f} to {max(scores):,.0f})", f"{seconds:.0f}"]
+    for steps, published in row.published.items():
+        sb3_seconds = steps * median(each["sb3_step_seconds"] for each in timed)
         lead = f"{sb3_seconds / seconds:.0f}x" if fmean(scores) >= published else "**not reached**"
-        row += [f"{published:,}", f"{sb3_seconds:,.0f} ({lead})"]
-    return row
+        cells += [f"{published:,} ({steps // 1000}k)", f"{sb3_seconds:,.0f}", lead]
+        print(f"| {' | '.join(cells)} |", flush=True)
+        cells = [""] * 5
 
 
 def main() -> None:
+    known = list(dict.fromkeys(row.env for row in ROWS))
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("envs", nargs="*", help=f"default: {', '.join(PUBLISHED)}")
+    parser.add_argument("envs", nargs="*", help=f"default: {', '.join(known)}")
     parser.add_argument("--root", type=Path, default=Path("runs/learning/time_to_score"))
     options = parser.parse_args()
-    if unknown := set(options.envs) - set(PUBLISHED):
-        parser.error(f"unknown env {unknown.pop()}; choose from {', '.join(PUBLISHED)}")
+    if unknown := set(options.envs) - set(known):
+        parser.error(f"unknown env {unknown.pop()}; choose from {', '.join(known)}")
     os.environ |= {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
-    use_cores(1)
+    n_cores = os.cpu_count() or 1
 
-    envs = options.envs or PUBLISHED
-    results = {env: [measure(env, seed, options.root) for seed in SEEDS] for env in envs}
-    columns = ["Env", "Steps", "Score (range)", "Seconds"]
-    columns += ["Published at 100k", "SB3's seconds", "Published at 300k", "SB3's seconds"]
-    print(f"| {' | '.join(columns)} |")
-    print("|---" * len(columns) + "|")
-    for env in envs:
-        print(f"| {' | '.join(cells(env, results[env]))} |")
+    print(f"| {' | '.join(COLUMNS)} |")
+    print("|---" * len(COLUMNS) + "|")
+    for row in (row for row in ROWS if row.env in (options.envs or known)):
+        use_cores(1)
+        results = [measure(row, seed, options.root) for seed in range(TIMED_SEEDS)]
+        use_cores(n_cores)
+        with ProcessPoolExecutor(n_cores) as pool:
+            others = range(TIMED_SEEDS, row.seeds)
+            jobs = [pool.submit(measure, row, seed, options.root) for seed in others]
+            print_row(row, results + [job.result() for job in jobs])
 
 
 if __name__ == "__main__":
