@@ -2,7 +2,7 @@
 
 from rlrun.envs.actions import Actions
 
-# DQN's and SAC's general presets spend 0.1 to 0.5 ms of learning on each step. Once the env costs
+# DQN's and SAC's general presets spend 0.1 to 1 ms of learning on each step. Once the env costs
 # more than that, the steps that they save outweigh PPO's cheaper updates.
 _QUICK_STEPS_PER_SECOND = 1000
 

@@ -65,7 +65,7 @@ def _moves(tree: Any, key: str = "") -> Iterator[str]:
     """An override to fill in, for each key of a config that names code in a missing file."""
     if isinstance(tree, dict | list):
         for name, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            yield from _moves(item, f"{key}.{name}" if key else name)
+            yield from _moves(item, f"{key}.{name}" if key else str(name))
     elif isinstance(tree, str):
         file, _, name = tree.rpartition(":")
         if file.endswith(".py") and not Path(file).expanduser().exists():

@@ -157,3 +157,14 @@ def test_the_table_compiles_and_the_figures_fit_a_column(cli):
 def test_no_two_labels_of_a_figure_share_a_colour(figures):
     colours = colours_of(figures, {})
     assert all(len({colours[label] for label in each}) == len(each) for each in figures)
+
+
+@needs("matplotlib")
+@pytest.mark.ci
+def test_a_figures_title_names_the_users_file_without_its_folder(cli):
+    Path("private").mkdir()
+    Path("private/mine.py").write_text("from tests.tiny_envs import Counter")
+    fake_run([1, 2], "env=private/mine.py:Counter")
+    assert cli("compare", "runs", "--out=out")[0] == 0
+    drawing = Path("out/steps.svg").read_text()
+    assert "mine.py:Counter" in drawing and "private" not in drawing

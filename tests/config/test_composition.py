@@ -146,6 +146,13 @@ def test_every_preset_is_valid(preset):
     assert config.to_dict() != configure(f"algo={config.algo['name']} preset=none").to_dict()
 
 
+def test_an_envs_own_preset_wins_over_its_familys_which_can_still_be_named():
+    own, published = (
+        configure("algo=sac env=Hopper-v5", each) for each in ("", "preset=sac/mujoco")
+    )
+    assert (own.algo["hidden"], published.algo["hidden"]) == ([128, 128], [256, 256])
+
+
 def test_an_env_without_a_preset_gets_its_familys():
     assert configure("algo=sac env=Ant-v5").algo["learning_starts"] == 10_000
     assert configure("algo=sac env=Reacher-v5").algo["learning_starts"] == 100
