@@ -82,7 +82,7 @@ ROWS = [
     Row("crossq", "Pendulum-v1", "none", -160),
     Row("ddpg", "Pendulum-v1", "none", -160),
     Row("sac", "CartPole-v1", "none", 475),
-    Row("sac", "parking-v0", "-6.8 (100k)", -8, seeds=3, settings=_PARKING),
+    Row("sac", "parking-v0", "-6.8 (100k)", -6.8, seeds=3, settings=_PARKING),
     Row("dqn", "BitFlippingEnv", "none", 0.9, settings=_BITS, metric="success_rate"),
     Row("ppo", "simple_spread", "MAPPO: -18.1 (6M)", -18.1, seeds=3, settings=_SPREAD),
 ]
