@@ -1,7 +1,7 @@
 # For a good score in little time: small networks, and one update for every four steps. With
-# quicker targets and longer returns, some runs settle for a dive forwards. preset=sac/mujoco has
-# the published settings.
-total_steps: 250_000
+# quicker targets and longer returns, some runs settle for a dive forwards, and with 250,000
+# steps, some only stand upright. preset=sac/mujoco has the published settings.
+total_steps: 350_000
 n_envs: 8
 normalize:
   obs: true
