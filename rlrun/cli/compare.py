@@ -46,5 +46,6 @@ def run(arguments: list[str]) -> int:
     say(json.dumps(report.to_dict(), indent=2) if options.json else str(report))
     if options.out or not options.json:
         page = report.save(options.out or claim_numbered(Path(), "comparison"))
-        log.info(f"Report: {page}, beside its PDF, LaTeX and CSV files")
+        files = "PDF, LaTeX and CSV" if any(page.parent.glob("*.pdf")) else "LaTeX and CSV"
+        log.info(f"Report: {page}, beside its {files} files")
     return 0

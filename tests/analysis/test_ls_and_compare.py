@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -169,6 +170,14 @@ def test_names_stay_text_and_nothing_that_a_run_names_is_executed(cli):
     parser.feed(page := Path("out/report.html").read_text())
     assert "img" in tags and "script" not in tags and 'src="data:' in page and "://" not in page
     assert "<script>$\\x$" in "".join(ElementTree.parse("out/steps.svg").getroot().itertext())
+
+
+def test_without_the_plot_extra_no_pdf_is_promised(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    fake_run([1, 2])
+    code, _, err = cli("compare", "runs", "--out", "out")
+    assert code == 0 and "`plot` extra" in err and "beside its LaTeX and CSV files" in err
+    assert Path("out/table.tex").is_file() and not list(Path("out").glob("*.pdf"))
 
 
 @pytest.mark.ci
