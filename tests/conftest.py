@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import sys
@@ -11,6 +12,9 @@ from tests.support import VARIANTS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+# At the default, walking the objects of torch and numba again and again takes 10 s of each worker.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,7 @@
 """Reads one YAML file, and fits it to its group."""
 
+import copy
+import functools
 import json
 import re
 from pathlib import Path
@@ -56,7 +58,7 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
         text = raw.decode(json.detect_encoding(raw))  # UTF-8, -16 or -32, with or without a mark
         check_aliases(text, path)
         check_numbers(text, path)
-        content = _parse(text)
+        content = copy.deepcopy(_parse(text))
     except UnicodeError:
         raise ConfigError(f"Cannot read {path}: save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
@@ -78,6 +80,7 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
     return text, {str(key): value for key, value in content.items()}
 
 
+@functools.lru_cache  # each choice of groups reads the same few files again
 def _parse(text: str) -> Any:
     try:
         return OmegaConf.to_container(OmegaConf.create(text))

@@ -78,6 +78,7 @@ def test_a_dueling_head_adds_the_value_to_centred_advantages(backend):
     assert q.ravel().tolist() == [8, 12]
 
 
+@pytest.mark.ci
 def test_without_the_epsilon_callback_it_still_explores():
     run = train("callbacks=none total_steps=2000 log_every=100").run_dir
     epsilon = logged(run, "train/eps")

@@ -61,6 +61,7 @@ def test_the_compiled_learner_equals_numpys(algo, shared, width, arms, intercept
     np.testing.assert_allclose(*(each.weights()["root"] for each in pair), atol=1e-12)
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("kind", LEARNERS)
 def test_still_equal_to_direct_ridge_after_100_000_ill_conditioned_rounds(kind):
     rng, ridge = np.random.default_rng(0), learner("linucb", box(8), arms=1, kind=kind, l2=1e-4)

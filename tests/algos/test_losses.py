@@ -139,6 +139,7 @@ def test_pqn(backend, ending, last):
     assert algo.gradient_step(OBS, np.array([[1]]), np.float32([7]), 0.0) == 8
 
 
+@pytest.mark.ci
 def test_pqns_rate_is_rectified_as_in_torchs_radam():
     weight = torch.zeros(1, dtype=float, requires_grad=True)
     optimizer = torch.optim.RAdam([weight], lr=1)

@@ -69,6 +69,7 @@ def test_values_log_probs_and_bootstraps_are_those_of_whole_episodes(backend, ki
     assert endings == {True, False}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("source", [env("Cue"), env("Cue", "NextStep"), env("CompiledCue")])
 def test_acting_remembers_what_a_replay_of_the_rollout_does(backend, source):

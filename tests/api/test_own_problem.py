@@ -166,6 +166,7 @@ def test_a_finished_run_is_left_alone_until_it_trains_again():
             rlrun.resume(RUN, total_steps=200, **keys)
 
 
+@pytest.mark.ci
 def test_workers_take_closures_local_classes_and_registered_ids(monkeypatch):
     class Doubled(gym.RewardWrapper):
         def reward(self, reward):

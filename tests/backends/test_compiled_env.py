@@ -59,6 +59,7 @@ def test_a_run_equals_that_of_the_python_form(case, settings):
     assert_same_results(compiled.run_dir, python.run_dir)
 
 
+@pytest.mark.ci
 def test_the_manuals_shop_equals_its_gymnasium_original_and_learns(cli):
     write_examples("compiled-envs.md")
     common = "algo=ppo env.max_episode_steps=56 n_envs=8 algo.n_steps=32 algo.lr=2e-3"

@@ -41,6 +41,7 @@ def test_the_same_weights_buffer_and_episodes(settings):
     assert episodes(compiled.run_dir) == episodes(plain.run_dir)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("settings", CASES)
 @pytest.mark.parametrize("manner", [{}, {"deterministic": False, "epsilon": 0.3}])
 def test_the_same_evaluation(settings, manner):

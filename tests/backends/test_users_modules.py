@@ -30,6 +30,7 @@ def transposed_linear():
     return layer
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("make", "draw"),
     [

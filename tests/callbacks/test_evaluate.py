@@ -69,6 +69,7 @@ def test_the_evaluation_env_has_the_kwargs_wrappers_and_limit():
     assert logged(run, "eval/mean_reward") == logged(run, "rollout/ep_rew_mean") == {9: 6}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", QUICK)
 def test_sampling_gives_other_scores_than_the_greedy_policy(case):
     common = quick(case), "total_steps=3 callbacks.eval.episodes=8"

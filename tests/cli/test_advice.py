@@ -43,6 +43,7 @@ def test_there_is_no_advice_with_a_preset_or_a_bandit_or_memory(cli, settings):
     assert code == 0 and "A good start" not in out
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("algo", "env"),
     [("ppo", "Pendulum-v1"), ("sac", "Pendulum-v1"), ("sac", "Taxi-v4"), ("dqn", "Taxi-v4")],

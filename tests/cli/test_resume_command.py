@@ -181,6 +181,7 @@ def test_a_second_writer_is_refused_and_a_dead_one_is_not_running(cli):
     assert cli("resume", run.path, "total_steps=100")[0] == 0
 
 
+@pytest.mark.ci
 def test_a_second_ctrl_c_exits_without_saving():
     arm(30, "SIGINT SIGINT")
     assert run_process(TRIPWIRE, "name=x").returncode == 130

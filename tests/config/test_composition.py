@@ -35,6 +35,7 @@ def test_the_preset_follows_algo_and_env_and_the_command_line_wins():
     assert configure("env=FrozenLake-v1 preset=dqn/CartPole-v1").algo["lr"] == PRESET["algo"]["lr"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("algo", ["dqn", "ppo", "sac"])
 def test_general_means_the_algorithms_own_general_preset(algo):
     general = yaml.safe_load((BUILT_IN / f"preset/{algo}/general.yaml").read_text())

@@ -31,6 +31,7 @@ def test_schedules_match_hand_worked_values(shape, expected):
     assert [schedule(step) for step in (0, 25, 50, 100, 10**9)] == pytest.approx(expected, 1e-5)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", QUICK)
 def test_periods_that_n_envs_does_not_divide(case):
     run = train(
@@ -56,6 +57,7 @@ def test_dqn_counts_syncs_and_updates_in_env_steps(backend, n_envs, monkeypatch)
     assert trainer.manifest["n_updates"] == 90
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", QUICK)
 def test_the_learning_rate_follows_its_schedule(case):
     run = train(

@@ -17,6 +17,7 @@ def test_types_and_reused_arrays_give_the_same_run(case):
         assert logged(plain, "rollout/success_rate") == logged(other, "rollout/success_rate") != {}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", QUICK)
 @pytest.mark.parametrize("field", ["observation", "reward"])
 def test_nan_or_inf_stops_the_run_and_keeps_the_last_good_checkpoint(cli, tmp_path, case, field):
@@ -29,6 +30,7 @@ def test_nan_or_inf_stops_the_run_and_keeps_the_last_good_checkpoint(cli, tmp_pa
     assert read_checkpoint(tmp_path / "runs/x_1/checkpoints/last.safetensors", "step")["step"] == 20
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", QUICK)
 def test_a_diverged_loss_stops_the_run(cli, case):
     code, _, err = cli(*quick(case).split(), "preset=none", "algo.lr=1e30", "total_steps=400")

@@ -155,6 +155,7 @@ def test_what_a_callback_keeps_or_changes_is_restored_or_reported(cli, name, exp
     assert_same_run(whole, "runs/x_1")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("optimizer", "expected"),
     [("None", None), ("torch.optim.SGD(self.network.parameters(), 0.1, 0.9)", "Mine.extra")],

@@ -31,6 +31,7 @@ def breaking_evaluation(fate, every):
     return f"{A2C} {untidy('Stumbles', fate='null')} {settings}".split()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("every", "saved"), [(1000, 40), (40, 40), (15, 15)])
 @pytest.mark.parametrize("fate", ["raise", "exit"])
 def test_an_evaluation_that_fails_is_saved_before_and_done_on_resume(cli, fate, every, saved):
@@ -43,6 +44,7 @@ def test_an_evaluation_that_fails_is_saved_before_and_done_on_resume(cli, fate, 
     assert manifest(RUN)["exact"]
 
 
+@pytest.mark.ci
 def test_a_final_evaluation_that_takes_the_process_down_costs_nothing():
     assert run_process(*breaking_evaluation("die", 1000), env=WITH_TESTS).returncode == 9
     assert manifest(RUN)["checkpoint_step"] == 40

@@ -25,6 +25,7 @@ def test_a_mask_in_any_place_and_type_gives_the_same_legal_run(cli, case):
         assert policy.act([0.5, 0.5], mask=[a == legal for a in range(5)]) == legal
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", ON_POLICY)
 @pytest.mark.parametrize("does", ["multi", "binary"])
 def test_masks_over_several_heads(case, does):

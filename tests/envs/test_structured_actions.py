@@ -123,6 +123,7 @@ def test_the_env_gets_only_legal_members_of_its_space(case, parts):
     assert policy.act_batch([0, 1, 2], masks)["gears"][0].tolist() == [3, 3, 3]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "where",
     [
