@@ -27,6 +27,7 @@ def commands(page):
     return [shlex.split(line, comments=True) for line in found]
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     "page",
     [p if p.name in QUICK_PAGES else in_ci(p) for p in filter(blocks, PAGES)],

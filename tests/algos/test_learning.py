@@ -19,7 +19,7 @@ SETTINGS |= dict.fromkeys(["discrete_sac", "tqc", "crossq"], SETTINGS["sac"])
 SETTINGS |= {"qr_dqn": SETTINGS["dqn"], "ddpg": SETTINGS["td3"]}
 
 
-@pytest.mark.sampled
+@pytest.mark.ci
 @pytest.mark.parametrize("case", QUICK)
 def test_normalisation_finds_a_small_signal_and_travels_with_each_checkpoint(cli, case):
     trainer = train(
@@ -35,7 +35,7 @@ def test_normalisation_finds_a_small_signal_and_travels_with_each_checkpoint(cli
     assert trainer.parts.policy.scaler.moments.count == trainer.manifest["step"]
 
 
-@pytest.mark.sampled
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("case", "shape"),
     [("ppo-torch", "[12,12,3]"), ("ppo-fast", "[12,12,3]"), ("dqn-fast", "[3,12,12]")],

@@ -146,7 +146,7 @@ def test_minibatches_are_whole_sequences_and_no_padding_counts(longest, batch_si
 CUE = "n_envs=8 algo.n_steps=32 algo.lr=5e-3 algo.recurrent_size=16 algo.hidden=[] callbacks=none"
 
 
-@pytest.mark.sampled
+@pytest.mark.ci
 @pytest.mark.parametrize(
     "settings",
     [
@@ -164,6 +164,7 @@ def test_a_cue_is_recalled_after_a_random_delay(settings):
     assert rlrun.evaluate(run.run_dir, episodes=100).mean_reward == 1
 
 
+@pytest.mark.ci
 def test_without_memory_the_cue_is_a_coin_toss():
     policy = train(CUE, "algo=ppo", env("CompiledCue"), "total_steps=15000").parts.policy
     cue, answers = Cue(), {}

@@ -151,6 +151,7 @@ def test_an_importable_class_or_wrapper_is_named_in_the_config():
     assert env["id"] == "tests.tiny_envs:Counter" and "Flatten" in env["wrappers"][0]["_target_"]
 
 
+@pytest.mark.ci
 def test_it_works_in_threads_and_leaves_global_state_alone():
     def state():
         handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]

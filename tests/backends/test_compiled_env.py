@@ -38,7 +38,7 @@ def test_its_python_form_is_a_gymnasium_env():
     check_env(MixedWithMask("multi"), skip_render_check=True)
 
 
-@pytest.mark.sampled
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("case", "settings"),
     [

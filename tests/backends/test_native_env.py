@@ -61,7 +61,7 @@ def test_steps_and_resets_equal_gymnasiums(name, seed, reach):
             seen, _ = ours.reset()
 
 
-@pytest.mark.sampled
+@pytest.mark.ci
 @pytest.mark.parametrize("name", ENVS[1:])
 def test_a_policy_scores_the_same_on_either_env(name):
     common = f"algo=ppo env={name} total_steps=1 env.max_episode_steps=60 algo.ortho_init=false"

@@ -187,6 +187,7 @@ def observed(rng, algo, rows):
     return obs | {"image0": (200 * obs["image0"]).astype(np.uint8)}
 
 
+@pytest.mark.ci
 @hypothesis_settings(max_examples=8)
 @given(st.tuples(st.integers(1, 3), st.integers(4, 11), st.integers(4, 11)), st.integers(2, 9))
 @example((2, 37, 45), 3)  # the Nature CNN, whose strides leave the last pixels out

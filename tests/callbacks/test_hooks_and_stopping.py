@@ -87,6 +87,7 @@ def test_stopping_rules(setting, step, reason):
     assert (reason or "") in (run.manifest["stop_reason"] or "")
 
 
+@pytest.mark.ci
 def test_the_default_threshold_is_the_envs_own(cli):
     assert cli("callbacks=until_solved", "name=x")[0] == 0
     assert "threshold 475" in manifest("runs/x_1")["stop_reason"]

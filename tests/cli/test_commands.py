@@ -57,7 +57,7 @@ def test_eval_of_a_run_that_was_never_evaluated(cli):
     assert f"Did you mean {run}?" in cli("eval", "runs")[2]
 
 
-@pytest.mark.sampled
+@pytest.mark.ci
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_and_exits_with_its_code(number):
     command = [*RLRUN, "total_steps=1e9", "name=x"]

@@ -157,6 +157,7 @@ def doubling(first, line):
     return first + "".join(line.format(n=n, m=n - 1) for n in range(1, 60))
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     "content",
     [

@@ -119,7 +119,7 @@ def test_a_run_whose_critic_is_warming_up(cli, case):
 STANDING_FOR_ALL = ("dqn-fast-python-env", "ppo-fast")
 
 
-@pytest.mark.sampled
+@pytest.mark.ci
 @pytest.mark.parametrize("case", [c if c in STANDING_FOR_ALL else in_ci(c) for c in MATRIX])
 def test_sigkill_with_half_written_logs_and_a_resume_in_a_new_process(cli, case):
     arguments = f"{COMMON} {MATRIX[case]}".split()
@@ -166,7 +166,7 @@ def needing(module, settings, *marks):
     return pytest.param(settings, marks=[skip, *marks], id=settings.rpartition("env=")[2])
 
 
-@pytest.mark.sampled
+@pytest.mark.ci
 @pytest.mark.parametrize(
     "settings",
     [

@@ -152,7 +152,7 @@ def test_a_compiled_env_gets_the_numbers_in_the_order_of_its_space(cli):
     assert code == 0 and "Actions: Dict('dial': Box" in out and "steps equal the Python" in out
 
 
-@pytest.mark.sampled
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("settings", "best"),
     [

@@ -107,6 +107,7 @@ def test_training_passes_over_its_rows_and_never_sees_a_held_out_one():
     assert not set(seen) & set(scored) and np.mean(seen) == pytest.approx(0)
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("algo", ["linucb", "lints"])
 def test_from_a_csv_to_a_policy_that_takes_raw_rows(cli, tmp_path, monkeypatch, algo):
     people = [(age, city) for age in range(20, 70) for city in ("Oslo", "Lima")]

@@ -49,6 +49,7 @@ def limited(kind, size, *arguments):
     return done.returncode, done.stderr.splitlines()[-1]
 
 
+@pytest.mark.ci
 def test_a_buffer_beyond_ulimit_v_is_refused():
     code, line = limited(resource.RLIMIT_AS, 3 * 10**9, "algo.buffer_size=1e8")
     assert code == 2 and "Lower algo.buffer_size" in line and not Path("runs").exists()
