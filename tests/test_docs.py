@@ -10,10 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import REPOSITORY, in_ci, logged, write_examples
+from tests.support import REPOSITORY, logged, write_examples
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
-QUICK_PAGES = ("extending.md", "compiled-envs.md", "callbacks.md", "configuration.md")
 FEW_STEPS = ["total_steps=1100", "callbacks.eval.every=500", "callbacks.eval.episodes=1"]
 
 
@@ -28,11 +27,7 @@ def commands(page):
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize(
-    "page",
-    [p if p.name in QUICK_PAGES else in_ci(p) for p in filter(blocks, PAGES)],
-    ids=lambda page: page.name,
-)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_commands_on_a_page_succeed(cli, page):
     if page.name == "own-data.md":
         pytest.importorskip("gym_anytrading")

@@ -13,7 +13,7 @@ from rlrun.algos.ppo import PPO
 from rlrun.core.seeding import derive_seed
 from tests.memory_envs import Cue, env
 from tests.networks import DROPOUT
-from tests.support import BACKENDS, QUICK, build, in_ci, logged, needs, train
+from tests.support import BACKENDS, QUICK, build, logged, needs, train
 
 KINDS = ["lstm", "gru"]
 SMALL = "algo.recurrent_size=5 algo.hidden=[] callbacks=none"
@@ -154,9 +154,9 @@ CUE = "n_envs=8 algo.n_steps=32 algo.lr=5e-3 algo.recurrent_size=16 algo.hidden=
         f"algo=recurrent_ppo {env('CompiledCue')} algo.recurrent=gru total_steps=15000",
         f"algo=a2c algo.recurrent=lstm {env('CompiledCue')} total_steps=100000",
         f"algo=pg algo.recurrent=gru {env('CompiledCue')} total_steps=100000",
-        in_ci(f"algo=recurrent_ppo {env('Cue')} backend=torch total_steps=15000"),
-        in_ci(f"algo=recurrent_ppo {env('Cue', 'NextStep')} total_steps=20000"),
-        in_ci(f"algo=recurrent_ppo {env('Cue', sees='image')} algo.lr=1e-3 total_steps=30000"),
+        f"algo=recurrent_ppo {env('Cue')} backend=torch total_steps=15000",
+        f"algo=recurrent_ppo {env('Cue', 'NextStep')} total_steps=20000",
+        f"algo=recurrent_ppo {env('Cue', sees='image')} algo.lr=1e-3 total_steps=30000",
     ],
 )
 def test_a_cue_is_recalled_after_a_random_delay(settings):

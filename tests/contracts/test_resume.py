@@ -115,12 +115,8 @@ def test_a_run_whose_critic_is_warming_up(cli, case):
     assert_exact()
 
 
-# A process is slow to start, so a few cases stand for the rest outside CI.
-STANDING_FOR_ALL = ("dqn-fast-python-env", "ppo-fast")
-
-
 @pytest.mark.ci
-@pytest.mark.parametrize("case", [c if c in STANDING_FOR_ALL else in_ci(c) for c in MATRIX])
+@pytest.mark.parametrize("case", MATRIX)
 def test_sigkill_with_half_written_logs_and_a_resume_in_a_new_process(cli, case):
     arguments = f"{COMMON} {MATRIX[case]}".split()
     assert cli(*arguments)[0] == 0
@@ -161,9 +157,9 @@ def test_an_exception_before_or_after_the_first_checkpoint_and_a_moved_directory
     assert_exact()
 
 
-def needing(module, settings, *marks):
+def needing(module, settings):
     skip = pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"needs {module}")
-    return pytest.param(settings, marks=[skip, *marks], id=settings.rpartition("env=")[2])
+    return pytest.param(settings, marks=skip, id=settings.rpartition("env=")[2])
 
 
 @pytest.mark.ci
@@ -185,7 +181,6 @@ def needing(module, settings, *marks):
         needing(
             "ale_py",
             f"{quick('dqn-torch')} algo.train_freq=50 env.max_episode_steps=35 env=ALE/Breakout-v5",
-            pytest.mark.ci,
         ),
     ],
 )

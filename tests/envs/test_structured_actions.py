@@ -21,7 +21,6 @@ from tests.support import (
     QUICK,
     assert_same_run,
     build,
-    in_ci,
     train,
 )
 
@@ -160,7 +159,7 @@ def test_a_compiled_env_gets_the_numbers_in_the_order_of_its_space(cli):
             f"algo=ppo {env('Panel', mask='dict')} algo.n_steps=256 algo.lr=3e-3 total_steps=8000",
             16,
         ),
-        in_ci(f"algo=a2c {env('Panel')} algo.lr=3e-3 n_envs=8 total_steps=30000 backend=torch", 16),
+        (f"algo=a2c {env('Panel')} algo.lr=3e-3 n_envs=8 total_steps=30000 backend=torch", 16),
         (f"algo=sac {env('Panel', parts='boxes')} algo.lr=3e-3 total_steps=2500", 4),
         (f"algo=td3 {env('Panel', parts='boxes')} total_steps=3500", 4),
     ],
