@@ -46,3 +46,24 @@ class Ledger(gym.Env):
 
     def load_state_dict(self, state):
         self.episode, self.t = state["episode"], state["t"]
+
+
+class Inbox(gym.Env):
+    """Its observation has an entry that no network takes. It pays for each letter of its texts."""
+
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Dict(
+        hour=spaces.Box(0, 3, (1,)), mail=spaces.Sequence(spaces.Discrete(2))
+    )
+
+    def __init__(self, password, template):
+        self.reward = 100 * len(password) + len(template)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return {"hour": np.float32([0]), "mail": ()}, {}
+
+    def step(self, action):
+        self.t += 1
+        return {"hour": np.float32([self.t]), "mail": (1,)}, self.reward, self.t == 3, False, {}
