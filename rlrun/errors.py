@@ -7,7 +7,7 @@ import linecache
 import logging
 import sysconfig
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
@@ -21,6 +21,10 @@ class RunError(Exception):
     """A run cannot go on, for a cause that the message names. Exit code 1."""
 
 
+class Diverged(RunError):
+    """A loss or a weight has become NaN or infinite."""
+
+
 class Interrupted(BaseException):
     """Abandons work that a resumed run will do again, such as an evaluation."""
 
@@ -31,7 +35,11 @@ class Abandoned(Interrupted):
 
 def place_of(error: BaseException) -> str:
     """The innermost line of the user's own code in a traceback, or else the innermost of all."""
-    frames = traceback.extract_tb(error.__traceback__)
+    return place_in(traceback.extract_tb(error.__traceback__))
+
+
+def place_in(frames: Sequence[traceback.FrameSummary]) -> str:
+    """As `place_of`, for the frames of a stack."""
     if not frames:
         return "an unknown line"
     frame = next((each for each in reversed(frames) if is_users_file(each.filename)), frames[-1])

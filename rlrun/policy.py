@@ -13,7 +13,7 @@ from rlrun.envs.normalization import ObservationScaler
 from rlrun.envs.observations import Obs, stack_frames
 from rlrun.envs.raw import encode_frame, encode_many, encode_mask, encode_one
 from rlrun.envs.spaces import Spaces
-from rlrun.errors import RunError, suggest
+from rlrun.errors import Diverged, suggest
 from rlrun.isolation.sandbox import is_inside_a_sandbox
 from rlrun.isolation.targets import is_ours
 
@@ -188,7 +188,7 @@ class Policy:
         state = self.state_dict()
         for name, array in split(state["weights"])[1].items():
             if not np.isfinite(array).all():
-                raise RunError(f"The weights {name} hold NaN or inf. Try a lower algo.lr.")
+                raise Diverged(f"The weights {name} hold NaN or inf. Try a lower algo.lr.")
         return state
 
     def load_state_dict(self, state: State) -> None:

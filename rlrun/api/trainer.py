@@ -14,6 +14,7 @@ from typing import Self
 from rlrun.core.arguments import Count, convert
 from rlrun.core.state import checksum
 from rlrun.errors import RunError
+from rlrun.isolation.faults import reporting_faults
 from rlrun.isolation.process import handling_signals
 from rlrun.loggers.base import STEP
 from rlrun.policy import Policy
@@ -103,7 +104,7 @@ class Trainer:
             state.stop_reason = state.signal = None
             _IDLE.pop(self.run_dir.resolve(), None)
             try:
-                with self._saving_on_ctrl_c():
+                with self._saving_on_ctrl_c(), reporting_faults(owns_process=False):
                     run.learn(until, keep_open)
             except BaseException:
                 self._saved_policy.is_trusted = False  # its memory may hold half an update

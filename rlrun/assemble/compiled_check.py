@@ -73,7 +73,7 @@ def _play(source: EnvSource, policy: Policy, seed: int, steps: int) -> tuple[Col
     buffer = Buffer(policy.spaces, steps, n_envs=1)
     exploration = Exploration(policy, 1, seed, epsilon=Schedule(1.0))
     agent = Agent(policy, exploration, buffer, nullcontext(), acts_by_tape=True)
-    with closing(source.make_collector(agent, lambda: False)) as collector, lingering():
+    with closing(source.make_collector(agent)) as collector, lingering():
         collector.collect(1, until_episode=False)  # the first step traces the policy
         began = time.perf_counter()
         while buffer.time < steps:

@@ -1,6 +1,5 @@
 """Env sources: each is one way to get a run's training steps and its evaluation episodes."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from typing import NamedTuple, Protocol, cast
@@ -58,8 +57,8 @@ class EnvSource(Protocol):
     def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
         """Refuses envs that cannot run together in this way."""
 
-    def make_collector(self, agent: Agent, is_stopping: Callable[[], bool]) -> Collector:
-        """Makes the training envs. `is_stopping` tells whether a signal has come."""
+    def make_collector(self, agent: Agent) -> Collector:
+        """Makes the training envs."""
 
     def make_runner(self, env: EnvInfo, policy: Policy, render_mode: str | None) -> EpisodeRunner:
         """Makes a new evaluation env, of which `env` is the inspection."""
@@ -79,9 +78,9 @@ class LocalSource:
         if not self.env.is_well_known and (neighbour := self._neighbour(eval_env)):
             check_independent(self.env, neighbour, self.config.n_envs, thorough)
 
-    def make_collector(self, agent: Agent, is_stopping: Callable[[], bool]) -> Collector:
+    def make_collector(self, agent: Agent) -> Collector:
         envs = self._make_team() if self.env.is_team else self._make_envs(self.env)
-        parts = envs, agent.exploration, agent.buffer, agent.sandbox, is_stopping
+        parts = envs, agent.exploration, agent.buffer, agent.sandbox
         if not agent.acts_by_tape:
             return PythonCollector(*parts)
         from rlrun.backends.fast.learner import FastLearner
@@ -144,7 +143,7 @@ class VectorSource(LocalSource):
 class NativeSource(LocalSource):
     """A `CompiledEnv`, or the compiled version of a classic-control env. Rendering is in Python."""
 
-    def make_collector(self, agent: Agent, is_stopping: Callable[[], bool]) -> Collector:
+    def make_collector(self, agent: Agent) -> Collector:
         from rlrun.backends.fast.collector import NativeCollector, make_copy
         from rlrun.backends.fast.compiled_envs import CompiledEnvs
 

@@ -124,7 +124,7 @@ def build_run(
     agent = Agent(policy, exploration, buffer, sandbox, acts_by_tape)
     collector: Collector = IdleCollector(buffer)
     if not plan.is_offline:
-        collector = plan.source.make_collector(agent, is_stopping=lambda: bool(run.state.signal))
+        collector = plan.source.make_collector(agent)
     plays_itself = is_self_play(plan.env) and not plan.is_offline
     with ExitStack() as on_failure:
         on_failure.callback(collector.close)
@@ -152,8 +152,7 @@ def build_run(
             algorithm_guard=guard,
             backend_settings=plan.backend.working,
         )
-        keep = (_find(callbacks, Checkpoint) or Checkpoint()).keep
-        run: Run = Run(parts, config.total_steps, config.log_every, keep)
+        run = Run(parts, config.total_steps, config.log_every, _find(callbacks, Checkpoint))
         on_failure.pop_all()
     return run
 

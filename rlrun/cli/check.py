@@ -92,8 +92,7 @@ def run(arguments: list[str]) -> int:
             f"An observation held {trial.largest_input:,.0f}, and a network learns poorly from "
             "numbers of that size. Add normalize.obs=true."
         )
-    stall = plan.algorithm.schedule_warning(config.horizon, config.total_steps)
-    for warning in filter(None, [stall, *trial.warnings]):
+    for warning in trial.warnings:
         log.warning(warning)
     say("Ready to train.")
     return 0

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from rlrun.core.terminal import report, show_notices
 from rlrun.errors import ConfigError, nearest
+from rlrun.isolation.faults import reporting_faults
 from rlrun.isolation.process import hiding_arguments, letting_threads_sleep
 
 VERBS = {"eval": "rlrun.cli.evaluate", "import": "rlrun.cli.importing"} | {
@@ -19,7 +20,11 @@ VERBS = {"eval": "rlrun.cli.evaluate", "import": "rlrun.cli.importing"} | {
 def main() -> NoReturn:
     show_notices(logging.getLogger("rlrun"))
     try:
-        with hiding_arguments(arguments := sys.argv[1:]), letting_threads_sleep():
+        with (
+            hiding_arguments(arguments := sys.argv[1:]),
+            letting_threads_sleep(),
+            reporting_faults(owns_process=True),
+        ):
             code = _dispatch(arguments)
     except KeyboardInterrupt:
         code = 128 + signal.SIGINT

@@ -9,7 +9,7 @@ import sys
 import traceback
 
 from rlrun.core.text import visible
-from rlrun.errors import DISK_FAULTS, ConfigError, RunError
+from rlrun.errors import DISK_FAULTS, ConfigError, RunError, is_users_file, place_in
 
 # What torch, the dynamic loader and Python say in place of a MemoryError.
 _NO_MEMORY = r"(?i)can(no|')t allocate memory|bad_alloc"
@@ -62,7 +62,16 @@ def _shortage(error: Exception) -> str | None:
         or (is_limited and re.search(_NO_ADDRESS_SPACE, texts))
     ):
         raised = f"raise `ulimit -v` above {limit // 1024:,}" if is_limited else "use more memory"
-        return f"Memory has run out. Lower algo.buffer_size or n_envs, or {raised}."
+        frames = traceback.extract_tb(error.__traceback__)
+        if any(is_users_file(frame.filename) for frame in frames):
+            return (
+                f"Memory has run out at {place_in(frames)}. If that code keeps more with each "
+                f"call, have it let go. Otherwise lower n_envs, or {raised}."
+            )
+        return (
+            "Memory has run out. `rlrun check` shows what the run itself needs, and the rest goes "
+            f"to the envs. Lower n_envs or the algorithm's sizes, or {raised}."
+        )
     return None
 
 

@@ -21,6 +21,7 @@ from rlrun.envs.parcel import pack, unpack, unpack_ingredients
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError, RunError
+from rlrun.isolation.faults import reporting_faults
 from rlrun.isolation.process import close_in_forks, handling_signals, hiding_arguments
 from rlrun.isolation.sandbox import lingering
 
@@ -98,7 +99,12 @@ def main() -> None:
     threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
     try:
         # A scheduler signals every process of a job, and the trainer needs its envs to save them.
-        with handling_signals(lambda *_: None), hiding_arguments([]), lingering():
+        with (
+            handling_signals(lambda *_: None),
+            hiding_arguments([]),
+            reporting_faults(owns_process=True),
+            lingering(),
+        ):
             _serve(connection)
     except Exception as error:
         with contextlib.suppress(OSError):

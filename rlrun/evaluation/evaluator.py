@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ from rlrun.evaluation.video import Camera, filming
 from rlrun.evaluation.video_writer import ffmpeg
 from rlrun.experience.evaluation import Evaluation
 from rlrun.policy import Policy
-from rlrun.runs.checkpoint import write_checkpoint
+from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
 from rlrun.runs.directory import RunDirectory
 
 log = logging.getLogger(__name__)
@@ -73,6 +73,13 @@ class Evaluator:
         self.best: State | None = None
         self._is_best_outdated = False  # it was scored on an env that has changed since
         self._saved_data_checksum: int | None = None
+        self._has_new_env = False  # a resume has supplied another, so no old score counts
+        self._held: State | None = None  # a best that was found after the resumed checkpoint
+
+    @property
+    def saved_best(self) -> State | None:
+        """What the file `best` holds."""
+        return self._held or self.best
 
     def check_env(self) -> None:
         """Refuses an evaluation env that cannot be made beside the training envs."""
@@ -87,11 +94,16 @@ class Evaluator:
                 evaluate(runner, seed=0, episodes=1, settings=_ONE_STEP)
 
     def start(self, directory: RunDirectory) -> None:
-        """Takes the files back to what the checkpoint knew, if the run is resumed."""
+        """Takes the history back to what the checkpoint knew, if the run is resumed. A `best` from
+        after that stays in its file until the run has one as good."""
         self._best_path = directory.checkpoint("best")
         self.history.open(directory.path)
-        if self.best:
-            write_checkpoint(self._best_path, self.best)
+        with suppress(ConfigError):  # there is none, or it is damaged
+            found = read_checkpoint(self._best_path)
+            if "mean_reward" in found and found["step"] > (self.best["step"] if self.best else -1):
+                self._held = found
+        if self.saved_best:
+            write_checkpoint(self._best_path, self.saved_best)
         else:
             self._best_path.unlink(missing_ok=True)
 
@@ -147,7 +159,9 @@ class Evaluator:
             policy = self._policy.finite_state()
             best = {"step": step, "mean_reward": result.mean_reward, "policy": policy}
             best |= {"match_score": result.match_score()[0]} if result.games else {}
-            write_checkpoint(self._best_path, best)
+            if self._outdoes_held(best):
+                write_checkpoint(self._best_path, best)
+                self._held = None
             self.best = best
             self._is_best_outdated = False
             return lead > 0
@@ -157,7 +171,7 @@ class Evaluator:
         """How the env differs from the checkpoint's. If so, the next evaluation replaces `best`."""
         checksums = self._env.data_checksum, self._saved_data_checksum
         if None not in checksums and checksums[0] != checksums[1]:
-            self._is_best_outdated = True
+            self._is_best_outdated = self._has_new_env = True
             return "has other data"
         if not self.best or self._is_best_outdated:
             return None
@@ -167,7 +181,8 @@ class Evaluator:
             score = self.play(self.best["step"], lambda: None).mean_reward
         finally:
             self._policy.load_state_dict(present)
-        self._is_best_outdated = not math.isclose(score, self.best["mean_reward"], rel_tol=1e-6)
+        self._has_new_env = not math.isclose(score, self.best["mean_reward"], rel_tol=1e-6)
+        self._is_best_outdated = self._has_new_env
         return "gives other scores" if self._is_best_outdated else None
 
     def check_video(self) -> None:
@@ -202,6 +217,14 @@ class Evaluator:
         self._saved_data_checksum = state.get("data_checksum")
         if "changes" in state:
             self.changes.load_state_dict(state["changes"])
+
+    def _outdoes_held(self, best: State) -> bool:
+        if not (held := self._held):
+            return True
+        is_as_good = bool(best["mean_reward"] >= held["mean_reward"])
+        if self._champion or self.changes.names:  # a later best may have a lower score
+            return best["step"] >= held["step"] and (is_as_good or self._is_best_outdated)
+        return is_as_good or self._has_new_env
 
     def _settings(self, step: int) -> EvalSettings:
         epsilon = self._training_epsilon(step)

@@ -24,9 +24,15 @@ class Collector(Protocol):
     def envs(self) -> Envs | None:
         """None if they are compiled, or if there are none."""
 
+    @property
+    def failure(self) -> BaseException | None:
+        """What an env has failed with."""
+
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
         """Takes at least one vector step and at most `vector_steps`; `buffer.time` tells how
-        many. With `until_episode` it returns as soon as an episode ends."""
+        many. With `until_episode` it returns as soon as an episode ends.
+
+        If an env fails, it returns the episodes that had ended, and the next call raises."""
 
     def states(self) -> list[State]:
         """What `restore` needs."""
@@ -38,7 +44,7 @@ class Collector(Protocol):
 
 
 class PythonCollector:
-    """`acting` wraps each choice of actions. `is_stopping` tells whether a signal has come."""
+    """`acting` wraps each choice of actions."""
 
     def __init__(
         self,
@@ -46,15 +52,16 @@ class PythonCollector:
         exploration: Exploration,
         buffer: Buffer,
         acting: AbstractContextManager[None],
-        is_stopping: Callable[[], bool],
     ) -> None:
         self.envs, self._exploration, self._buffer = envs, exploration, buffer
-        self._acting, self._is_stopping = acting, is_stopping
+        self._acting = acting
         self._seen = envs.view.copy()
         self._choose: Callable[[int], np.ndarray] = self._choose_in_python
-        self._lost: str | None = None  # why the envs cannot be saved
+        self.failure: BaseException | None = None
 
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
+        if self.failure:
+            raise self.failure
         episodes: list[Episode] = []
         buffer = self._buffer
         deadline = time.perf_counter() + _LONGEST_CALL
@@ -65,10 +72,7 @@ class PythonCollector:
             try:
                 step = self.envs.step(actions)
             except (Exception, Abandoned) as error:
-                # A scheduler signals every process of a job, the env's helpers among them.
-                if self._lost or not self._is_stopping():
-                    raise
-                self._give_up(error)
+                self.failure = error
                 break
             self._store(actions, step)
             episodes += step.episodes
@@ -77,14 +81,12 @@ class PythonCollector:
         return episodes
 
     def states(self) -> list[State]:
-        if not self._lost:
+        if not self.failure:
             try:
                 return self.envs.states()
             except (Exception, Abandoned) as error:
-                if not self._is_stopping():
-                    raise
-                self._give_up(error)
-        return [{"lost": self._lost}] * self._buffer.n_envs
+                self.failure = error
+        return [lost_to(self.failure)] * self._buffer.n_envs
 
     def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
         return self.envs.restore(states, step)
@@ -102,16 +104,18 @@ class PythonCollector:
         self._buffer.add(self._seen, actions, step)
         self._exploration.end_episodes(step.ended)
 
-    def _give_up(self, error: BaseException) -> None:
-        """What was learned is whole, since a step reaches the buffer only once it is complete."""
-        fault = "hung" if isinstance(error, Abandoned) else f"failed with {located(error)}"
-        self._lost = f"it {fault} after the signal to stop"
+
+def lost_to(failure: BaseException) -> State:
+    """The state of an env that has failed, which a resume replaces with a new episode. What was
+    learned is whole, since a step reaches the buffer only once it is complete."""
+    has_hung = isinstance(failure, Abandoned)
+    return {"lost": "it hung" if has_hung else f"it failed with {located(failure)}"}
 
 
 class IdleCollector:
     """For a run that learns from recorded data alone. It only moves the buffer's clock."""
 
-    envs = None
+    envs = failure = None
 
     def __init__(self, buffer: Buffer) -> None:
         self._buffer = buffer

@@ -65,7 +65,8 @@ class RunDirectory:
         return self.path / "checkpoints" / f"{name}.safetensors"
 
     def usual_checkpoint(self) -> str:
-        return "best" if self.checkpoint("best").is_file() else "last"
+        found = (name for name in ("best", "last", "rescued") if self.checkpoint(name).is_file())
+        return next(found, "last")
 
     def write_last(self, state: State, previous_step: int | None, keep: int) -> None:
         """With `keep` above 1, the checkpoints before it stay as `step_<N>`."""

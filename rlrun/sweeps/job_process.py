@@ -12,6 +12,7 @@ from rlrun.assemble.resuming import resume
 from rlrun.assemble.training import assemble
 from rlrun.core.terminal import report, show_notices
 from rlrun.errors import summary
+from rlrun.isolation.faults import reporting_faults
 from rlrun.isolation.process import hiding_arguments
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.lock import RunLock, wait_until_free
@@ -66,7 +67,8 @@ def main(sweep: SweepDirectory, number: int) -> None:
 
     when_untied(save_and_end)
     try:
-        with hiding_arguments(["resume", str(sweep.path), *job.changes]):  # for run.json
+        command = ["resume", str(sweep.path), *job.changes]  # for run.json
+        with hiding_arguments(command), reporting_faults(owns_process=True):
             _work(sweep, job, claiming)
     except Exception as error:
         report(error)

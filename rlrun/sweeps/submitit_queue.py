@@ -3,8 +3,10 @@
 That launcher gives up on all of them when one is lost, and leaves them queued after Ctrl-C.
 """
 
+import getpass
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +17,11 @@ from rlrun.errors import RunError
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 
 _POLL_SECONDS = 0.2
+_LARGEST_ARRAY = 1000  # Slurm refuses one of over 1,001 jobs, unless it is set up otherwise
+
+# submitit waits for ever on a job in these states, which may or may not run again.
+_DOUBTFUL = ("PREEMPTED", "UNKNOWN")
+_LONGEST_DOUBT = 120.0  # seconds between two questions about such a job
 
 _submitting = threading.Lock()
 
@@ -30,6 +37,7 @@ def run_queued(
     try:
         for job, handle in zip(jobs, submitted, strict=True):
             try:
+                _wait_for(handle)
                 results.append(handle.results()[0])
             except UncompletedJobError:
                 _note_loss(sweep, job.number, handle)
@@ -48,8 +56,10 @@ def _submit(launch: Callable[[], Sequence[Any]]) -> list[Any]:
     with _submitting:
         map_array = submitit.AutoExecutor.map_array
 
-        def taken(*arguments: Any) -> list[Any]:
-            submitted.extend(map_array(*arguments))
+        def taken(executor: Any, function: Any, *columns: Sequence[Any]) -> list[Any]:
+            for start in range(0, len(columns[0]), _LARGEST_ARRAY):
+                share = (column[start : start + _LARGEST_ARRAY] for column in columns)
+                submitted.extend(map_array(executor, function, *share))
             return []
 
         submitit.AutoExecutor.map_array = taken
@@ -58,6 +68,29 @@ def _submit(launch: Callable[[], Sequence[Any]]) -> list[Any]:
         finally:
             submitit.AutoExecutor.map_array = map_array
     return submitted
+
+
+def _wait_for(handle: Any) -> None:
+    """Raises `UncompletedJobError` for a job that has left Slurm's queue without a result."""
+    asked, patience = time.monotonic(), 5.0
+    while not handle.done():
+        time.sleep(1)
+        is_doubtful = isinstance(handle, submitit.SlurmJob) and handle.state in _DOUBTFUL
+        if not is_doubtful:
+            asked = time.monotonic()
+        elif time.monotonic() - asked > patience:
+            if _has_left_the_queue(handle.job_id) and not handle.done():
+                raise UncompletedJobError(handle.job_id)
+            asked, patience = time.monotonic(), min(2 * patience, _LONGEST_DOUBT)
+
+
+def _has_left_the_queue(job_id: str) -> bool:
+    """False if Slurm does not answer."""
+    command = ["squeue", f"--user={getpass.getuser()}", "--array", "--noheader", "--format=%i"]
+    try:
+        return job_id not in subprocess.check_output(command, text=True, timeout=60).split()
+    except (OSError, subprocess.SubprocessError):
+        return False
 
 
 def _cancel_on_stop(

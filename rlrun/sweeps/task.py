@@ -4,7 +4,7 @@ import os
 import signal
 import socket
 import sys
-import threading
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from rlrun.sweeps.code import code_variables
 from rlrun.sweeps.workers import Setting, Worker
 
 _POLL_SECONDS = 0.1
+_TIME_IS_UP = signal.SIGUSR2  # submitit has Slurm send it shortly before the time limit
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,18 @@ class Task:
             raise self.unshared(socket.gethostname())
         sweep = SweepDirectory(Path(self.path))
         wait_until_free(sweep.folder(number))  # an earlier attempt may still be saving
-        with closing(RunLock(sweep.folder(number))):
+        received: list[int] = []
+        # submitit ignores SIGTERM. On the other it would requeue the job before that has saved.
+        notices = [signal.SIGTERM, _TIME_IS_UP] if self.launcher_kind.startswith("submitit") else []
+        with (
+            closing(RunLock(sweep.folder(number))),
+            handling_signals(lambda notice, _: received.append(notice), notices),
+        ):
             job = sweep.job(number)
             if not sweep.stopping and job.status not in (*SUCCEEDED, "paused"):
-                self._supervise(sweep, job)
+                self._supervise(sweep, job, is_asked_to_end=lambda: sweep.stopping or any(received))
         if sweep.job(number).status == "interrupted" and not sweep.stopping:
-            self._leave_for_a_requeue()
+            self._leave_for_a_requeue(received)
 
     @property
     def mark(self) -> Path:
@@ -55,15 +62,17 @@ class Task:
             "Set root= to a folder that all of them mount at the same path."
         )
 
-    def _leave_for_a_requeue(self) -> None:
+    def _leave_for_a_requeue(self, received: list[int]) -> None:
         """To return would tell submitit that the job is complete."""
+        if _TIME_IS_UP in received or self.launcher_kind == "submitit_local":
+            signal.raise_signal(_TIME_IS_UP)
         if self.launcher_kind == "submitit_slurm":
             # Slurm requeues a job that it has preempted, and not one that the user has cancelled.
             sys.exit(128 + signal.SIGTERM)
-        if self.launcher_kind == "submitit_local":
-            signal.raise_signal(signal.SIGUSR2)
 
-    def _supervise(self, sweep: SweepDirectory, job: Job) -> None:
+    def _supervise(
+        self, sweep: SweepDirectory, job: Job, is_asked_to_end: Callable[[], bool]
+    ) -> None:
         job.status, job.host, job.error, job.warnings = "running", socket.gethostname(), None, []
         job.attempts += 1
         sweep.write_job(job)
@@ -72,15 +81,12 @@ class Task:
         share = {"OMP_NUM_THREADS": str(self.threads)} if self.threads else {}
         setting = Setting(cwd, share | os.environ | code_variables(sweep))
         worker = Worker.take(job.backend, setting, output)
-        preempted = threading.Event()  # submitit itself ignores SIGTERM
-        is_submitit = self.launcher_kind.startswith("submitit")
         try:
-            with handling_signals(lambda *_: preempted.set(), [signal.SIGTERM] * is_submitit):
-                worker.start(self.path, job.number, output)
-                while not (worker.wait(_POLL_SECONDS) or sweep.stopping or preempted.is_set()):
-                    pass
-        finally:  # also when Slurm takes the node back
-            was_asked = worker.exit_code is None or sweep.stopping or preempted.is_set()
+            worker.start(self.path, job.number, output)
+            while not (worker.wait(_POLL_SECONDS) or is_asked_to_end()):
+                pass
+        finally:
+            was_asked = worker.exit_code is None or is_asked_to_end()
             code = worker.release()
             if (job := sweep.job(job.number)).status == "running":
                 _record_death(sweep, job, code, was_asked)

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from rlrun.algos.base import Metrics
 from rlrun.core.schedules import next_multiple
 from rlrun.envs.episode import Episode
-from rlrun.errors import RunError
+from rlrun.errors import Diverged, RunError
 from rlrun.isolation.targets import is_ours
 from rlrun.training.components import Components, RunState
 
@@ -75,14 +75,16 @@ class TrainingLoop:
 
     def _update(self, step: int) -> None:
         buffer = self._buffer
-        with self._sandbox:
-            if buffer.obs_scaler or buffer.reward_scaler:
-                with buffer.updating_statistics(buffer.time - self.updated_time):
+        try:
+            with self._sandbox:
+                if buffer.obs_scaler or buffer.reward_scaler:
+                    with buffer.updating_statistics(buffer.time - self.updated_time):
+                        metrics = self._learn(step)
+                else:
                     metrics = self._learn(step)
-            else:
-                metrics = self._learn(step)
-        self.updated_at = step
-        self.updated_time = buffer.time
+        finally:  # a resume does not repeat an update that failed half-way
+            self.updated_at = step
+            self.updated_time = buffer.time
         try:
             diverged = [tag for tag, value in metrics.items() if not math.isfinite(value)]
         except (AttributeError, TypeError):
@@ -93,14 +95,14 @@ class TrainingLoop:
             raise self._divergence(diverged[0], metrics[diverged[0]])
         self.train_metrics |= metrics
 
-    def _divergence(self, tag: str, value: float) -> RunError:
+    def _divergence(self, tag: str, value: float) -> Diverged:
         text = (
             f"Training on {self._parts.env.recipe.id} diverged: {tag} is {value}. "
             "Try a lower algo.lr, normalize.obs=true or normalize.reward=true."
         )
         if not is_ours(type(self._parts.algorithm)):
             text += " In your own loss, look for log(0), 0 / 0, or an index out of range."
-        return RunError(text)
+        return Diverged(text)
 
     def _learn(self, step: int) -> Metrics:
         parts = self._parts

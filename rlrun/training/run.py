@@ -7,10 +7,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from rlrun.callbacks import Checkpoint
 from rlrun.core.schedules import crossings, next_multiple
 from rlrun.core.state import State
 from rlrun.envs.episode import Episode
-from rlrun.errors import DISK_FAULTS, ConfigError, Interrupted, RunError
+from rlrun.errors import DISK_FAULTS, ConfigError, Diverged, Interrupted, RunError, located
 from rlrun.isolation.sandbox import lingering
 from rlrun.runs.checkpoint import write_checkpoint
 from rlrun.training.checkpointer import Checkpointer
@@ -24,6 +27,7 @@ from rlrun.training.writer import RunHandle, RunWriter
 log = logging.getLogger(__name__)
 
 _CHEAP_SAVE = 0.1  # seconds
+_MEMORY_RESERVE = 32 * 2**20  # bytes that are never touched, and are freed to save after a failure
 
 
 class Run:
@@ -31,7 +35,9 @@ class Run:
 
     _writer: RunWriter  # from `open` on
 
-    def __init__(self, parts: Components, total_steps: int, log_every: int, keep: int) -> None:
+    def __init__(
+        self, parts: Components, total_steps: int, log_every: int, checkpoint: Checkpoint | None
+    ) -> None:
         self.parts = parts
         self.state = state = RunState(total_steps)
         self.loop = TrainingLoop(parts, state)
@@ -42,7 +48,9 @@ class Run:
             parts, state, self.loop, self._dispatcher, self._checkpointer, env_calls
         )
         self._log_every = log_every
-        self._checkpoints_kept = keep
+        self._checkpoint = checkpoint or Checkpoint(every_seconds=None)
+        self._saved_seconds = 0.0  # the run's age at its latest checkpoint
+        self._reserve: np.ndarray | None = np.empty(_MEMORY_RESERVE, np.uint8)
         self._logged_at = 0
         self._ended_at: int | None = None
         self._is_running = False
@@ -110,8 +118,7 @@ class Run:
     def save_changed_policy(self) -> None:
         """Saves weights that were set outside `learn`. An ended run's result stays as it is."""
         if self.manifest["status"] in ("finished", "stopped"):
-            path = self._writer.directory.checkpoint("changed")
-            write_checkpoint(path, {"step": self.step, "policy": self.parts.policy.finite_state()})
+            path = self._save_policy("changed")
             log.warning(
                 f"The policy was changed after the run had ended, so it is saved as {path}."
             )
@@ -158,6 +165,7 @@ class Run:
         }
         self._ended_at = own["ended_at"]
         self.state.stop_reason = own["stop_reason"]
+        self._saved_seconds = saved["clock"]["wall_seconds"]
         return self._checkpointer.load_state_dict(saved)
 
     def _begin(self) -> str:
@@ -166,8 +174,6 @@ class Run:
             self.state.stopwatch.start()
             return "running"
         self._is_running = True
-        if warning := parts.algorithm.schedule_warning(parts.horizon, self.state.total_steps):
-            log.warning(warning)
         if self.step == 0 and parts.policy.has_given_weights:
             parts.policy.sync_targets()
         writer.write_manifest("running")
@@ -193,14 +199,12 @@ class Run:
             self._log(final=self.state.is_ending)
         except Interrupted:
             status = "running"  # what is still due at this step stays due
-        except Exception:
-            if self.state.has_evaluation_failed and self._writer.checkpoint_step != self.step:
-                with suppress(Exception):
-                    self._save()
-            raise
         if status == "running" and self.state.signal:
             status = "interrupted"
-        if self._checkpointer.is_wanted or status != "running":
+        is_due = self._checkpoint.is_due_early(
+            self.state.stopwatch.wall_seconds, self._saved_seconds
+        )
+        if self._checkpointer.is_wanted or is_due or status != "running":
             self._checkpointer.is_wanted = False
             self._save()
         self._writer.note_progress()
@@ -231,11 +235,33 @@ class Run:
         if self.step or final:  # what is logged before the first step joins the first row
             self.parts.recorder.write_row(self.step)
 
-    def _save(self) -> None:
+    def _save(self, keep: int = 1) -> None:
         began = time.perf_counter()
         self.parts.recorder.flush()
-        self._writer.write_checkpoint(self.state_dict(), self._checkpoints_kept)
+        self._writer.write_checkpoint(self.state_dict(), max(keep, self._checkpoint.keep))
         self._checkpointer.seconds = time.perf_counter() - began
+        self._saved_seconds = self.state.stopwatch.wall_seconds
+
+    def _save_policy(self, name: str) -> Path:
+        path = self._writer.directory.checkpoint(name)
+        write_checkpoint(path, {"step": self.step, "policy": self.parts.policy.finite_state()})
+        return path
+
+    def _save_after(self, error: Exception) -> str | None:
+        """Saves all that can be, or else the policy alone. Returns a sentence that says which."""
+        self._reserve = None
+        if self.step == (self._writer.checkpoint_step or 0):
+            return None
+        if not isinstance(error, Diverged):  # a resume from there would only diverge again
+            # A resume evaluates again, and a failed env says so itself.
+            if not (self.state.has_evaluation_failed or error is self.parts.collector.failure):
+                self.state.cut_short.append(f"its step was cut short by {located(error)}")
+            with suppress(Exception):
+                self._save(keep=2)  # only the one before can be resumed exactly
+                return f"What was learned up to step {self.step:,} is saved."
+        with suppress(Exception):
+            return f"The policy of step {self.step:,} is saved as {self._save_policy('rescued')}."
+        return None
 
     def _save_before_ending(self) -> None:
         """The final evaluation or a last hook may fail, hang or take the process down."""
@@ -254,7 +280,7 @@ class Run:
 
     def _progress(self) -> dict[str, Any]:
         parts, stopwatch = self.parts, self.state.stopwatch
-        best = parts.evaluator.best if parts.evaluator else None
+        best = parts.evaluator.saved_best if parts.evaluator else None
         return {
             "step": self.step,
             "total_steps": self.state.total_steps,
@@ -279,6 +305,8 @@ class Run:
                 failure = RunError(f"{where} Cannot write in {self.run_dir}: {error.strerror}.")
             elif isinstance(error, RunError | ConfigError):
                 failure = RunError(f"{where} {error}")
+            if isinstance(error, Exception) and (saved := self._save_after(error)):
+                failure.add_note(saved)
             with suppress(Exception):  # on a full disk, report the first error
                 self._end("failed", failure)
             if failure is error:

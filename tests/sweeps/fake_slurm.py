@@ -1,6 +1,7 @@
-"""Stands in for sbatch, srun, sacct and scancel. It runs one job of an array at a time.
+"""Stands in for sbatch, srun, sacct, squeue, scontrol and scancel.
 
-As Slurm does with a job that it has preempted, it requeues one that exits with code 143.
+It runs one job of an array at a time. It requeues one that asks for that, and, as Slurm does with
+a job that it has preempted, one that exits with code 143.
 """
 
 import os
@@ -14,7 +15,7 @@ STATE = Path(os.environ.get("FAKE_SLURM", "."))
 
 
 def install(folder):
-    for name in ("sbatch", "srun", "sacct", "scancel"):
+    for name in ("sbatch", "srun", "sacct", "squeue", "scontrol", "scancel"):
         (folder / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" "{__file__}" {name} "$@"\n')
         (folder / name).chmod(0o755)
 
@@ -38,7 +39,9 @@ def schedule(script, *ids):
         while code == 143 and state.read_text() != "CANCELLED":
             state.write_text("RUNNING")
             code = subprocess.call(["bash", script], env=os.environ | variables, process_group=0)
-            state.write_text({0: "COMPLETED", 143: "PENDING"}.get(code, "NODE_FAIL"))
+            code = 143 if state.read_text() == "REQUEUED" else code
+            lost = os.environ.get("FAKE_SLURM_LOST", "NODE_FAIL")
+            state.write_text({0: "COMPLETED", 143: "PENDING"}.get(code, lost))
             time.sleep(1)
 
 
@@ -53,6 +56,18 @@ def sacct(*_):
     print("JobID|State|NodeList")
     for file in STATE.glob("job-*"):
         print(f"{file.name.removeprefix('job-')}|{file.read_text() or 'RUNNING'}|node")
+
+
+def squeue(*_):
+    for file in STATE.glob("job-*"):
+        if file.read_text() in ("", "PENDING", "RUNNING", "REQUEUED"):
+            print(file.name.removeprefix("job-"))
+
+
+def scontrol(_, job):
+    """A real requeue ends the job's processes, so it notes what had been saved by then."""
+    (STATE / "saved").write_text(" ".join(map(str, Path().glob("runs/*/checkpoints/last.*"))))
+    (STATE / f"job-{job}").write_text("REQUEUED")
 
 
 def scancel(*ids):

@@ -57,7 +57,31 @@ def test_a_preempted_job_saves_and_is_resumed_on_requeue(slurm, name, seeds, vic
     assert resumed["step"] >= 100 and set(statuses()) == {"finished"}
 
 
-def test_one_lost_job_does_not_end_the_sweep(cli, slurm):
+def test_at_the_time_limit_a_job_saves_before_it_is_requeued(slurm):
+    with sweeping("-m", GATED, *SMALL, "seed=0,1", *launcher("submitit_slurm")) as sweep:
+        os.kill(task_and_job()[0], signal.SIGUSR2)
+        wait_for(lambda: len(waiting()) == 2)
+        Path("shut").unlink()
+        assert sweep.wait(90) == 0
+    assert "x_1/checkpoints/last" in Path("slurm/saved").read_text()
+
+
+def test_a_long_sweep_is_submitted_in_arrays_that_slurm_takes(monkeypatch):
+    submitit = pytest.importorskip("submitit")
+    from rlrun.sweeps.submitit_queue import _submit
+
+    sizes = []
+    monkeypatch.setattr(
+        submitit.AutoExecutor, "map_array", lambda _, __, jobs: sizes.append(len(jobs)) or jobs
+    )
+    jobs = list(range(2500))
+    assert _submit(lambda: submitit.AutoExecutor.map_array(None, print, jobs)) == jobs
+    assert sizes == [1000, 1000, 500]
+
+
+@pytest.mark.parametrize("state", ["NODE_FAIL", "PREEMPTED", "UNKNOWN"])
+def test_one_lost_job_does_not_end_the_sweep(cli, slurm, monkeypatch, state):
+    monkeypatch.setenv("FAKE_SLURM_LOST", state)
     with sweeping("-m", GATED, *SMALL, "seed=0,1", *launcher("submitit_slurm")) as sweep:
         for process in task_and_job():
             os.kill(process, signal.SIGKILL)

@@ -19,6 +19,7 @@ from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.recipe import Recipe
 from rlrun.evaluation.episodes import EvalSettings
 from rlrun.experience.buffer import Buffer
+from rlrun.experience.collector import lost_to
 from rlrun.experience.exploration import DRAWS_A_BLOCK, Exploration
 from rlrun.policy import Policy
 
@@ -57,8 +58,11 @@ class NativeCollector:
         )
         self._decoding = envs.decoding(self._tapes.actions)
         self._note_error = envs.note_error
+        self.failure: BaseException | None = None
 
     def collect(self, vector_steps: int, until_episode: bool) -> list[Episode]:
+        if self.failure:
+            raise self.failure
         buffer, tapes = self._buffer, self._tapes
         if tapes.refresh():
             self._use_tapes()
@@ -77,13 +81,15 @@ class NativeCollector:
         if buffer.has_invalid_rows:  # of recorded data, which these steps may have replaced
             buffer.columns.valid[buffer.latest(taken)] = True
         if faulty >= 0:
-            raise self._envs.error(faulty)
+            self.failure = self._envs.error(faulty)
         if not n_episodes:
             return []
         finished = self._loop.finished[:n_episodes].tolist()
         return [Episode(reward, int(length)) for reward, length in finished]
 
     def states(self) -> list[State]:
+        if self.failure:
+            return [lost_to(self.failure)] * self._buffer.n_envs
         return self._envs.states()
 
     def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
@@ -133,6 +139,8 @@ class NativeRunner:
             poll()
             if episodes := collector.collect(settings.max_steps - buffer.time, until_episode=True):
                 return episodes[0], True
+            if collector.failure:
+                raise collector.failure
         return envs.episode(0), False
 
     def close(self) -> None:

@@ -112,7 +112,8 @@ class CompiledEnvs:
     def restore(self, index: int, saved: State, spare_seed: int) -> tuple[bool, str | None]:
         """Returns whether a new episode had to begin, and what is not as it was."""
         if "native" not in saved:
-            return True, "begins a new episode, because it was saved as a Python env"
+            cause = saved.get("lost", "it was saved as a Python env")
+            return True, f"begins a new episode, because {cause}"
         state, generator, total, length = saved["native"]
         own = self._states[index]
         if "made_from" not in saved:  # rlrun 0.1 padded the state, and kept the generator as words

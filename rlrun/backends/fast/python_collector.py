@@ -1,6 +1,5 @@
 """Collection and evaluation on Python envs, where all between two of their steps is compiled."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import cast
 
@@ -25,10 +24,9 @@ class FastPythonCollector(PythonCollector):
         exploration: Exploration,
         buffer: Buffer,
         acting: AbstractContextManager[None],
-        is_stopping: Callable[[], bool],
         learner: FastLearner,
     ) -> None:
-        super().__init__(envs, exploration, buffer, acting, is_stopping)
+        super().__init__(envs, exploration, buffer, acting)
         self._tapes = StepTapes(envs.view, envs.latest, buffer, exploration, learner)
         self._seen = self._tapes.seen
         self._choose = self._tapes.choose
