@@ -2,13 +2,19 @@ import gc
 import logging
 import os
 import sys
+import tempfile
 from collections import Counter
 
 import pytest
 from hypothesis import settings
 
 from rlrun.cli.main import main
-from tests.support import VARIANTS
+
+# Before tests.support copies the environment: the tests must not vouch for code in the user's name.
+_STATE = tempfile.TemporaryDirectory()
+os.environ["XDG_STATE_HOME"] = _STATE.name
+
+from tests.support import VARIANTS  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")

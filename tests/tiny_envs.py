@@ -190,7 +190,7 @@ class Strict(gym.Env):
         "discrete": spaces.Discrete(3, start=-1),
         "nested": spaces.Dict(
             image=spaces.Box(0, 255, (8, 9, 3), np.uint8),
-            mission=spaces.Text(5),
+            mission=spaces.Text(1, charset="x"),
             parts=spaces.Tuple(
                 [
                     spaces.MultiBinary(2),

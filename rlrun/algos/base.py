@@ -106,10 +106,6 @@ class Algorithm(ABC, Generic[LearnerT]):
         changed = [key for key in keys if getattr(self, key) != defaults[key]]
         return [f"algo.{key} has no effect without {needed}" for key in changed]
 
-    def schedule_warning(self, horizon: int, total_steps: int) -> str | None:
-        """Returns a warning if the learning rate reaches 0 before the run ends."""
-        return None
-
     def learning_warning(self, step: int) -> str | None:
         """Returns a warning if a run that began at 0 and ended at `step` left something idle."""
         if self.n_updates:

@@ -87,13 +87,10 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
             "algo.batch_size": 4 * 4 * per_row * (getattr(self, "batch_size", None) or 1),
         }
 
-    def schedule_warning(self, horizon: int, total_steps: int) -> str | None:
-        if self.lr_schedule == "constant" or self.lr_final or horizon >= total_steps:
-            return None
-        return (
-            f"the learning rate is 0 from step {horizon:,} on, so nothing more will be learned. "
-            "Set algo.lr_final, or a longer schedule_steps."
-        )
+    def _schedule(self, start: float, final: float, shape: Shape) -> Schedule:
+        """For a rate that learning needs. It spans the horizon, and revives in an extended run."""
+        last_step = self.horizon + self.buffer.n_envs - 1  # a run ends on a whole vector step
+        return Schedule(start, final, self.horizon, shape, extended_at=last_step + 1)
 
     def learning_warning(self, step: int) -> str | None:
         if self.learners or is_ours(type(self)):
@@ -110,7 +107,7 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
 
     def attach(self, learner: GraphLearner[Any], buffer: Buffer, seed: int, horizon: int) -> None:
         super().attach(learner, buffer, seed, horizon)
-        self.learning_rate = Schedule(self.lr, self.lr_final, horizon, self.lr_schedule)
+        self.learning_rate = self._schedule(self.lr, self.lr_final, self.lr_schedule)
         is_greedy = not self.learners and type(learner.trace_policy(greedy=True)[1]) is Greedy
         if is_greedy and not self.epsilon_greedy:
             log.warning(

@@ -8,7 +8,7 @@ from rlrun.algos.base import Metrics, averaged
 from rlrun.algos.deep import check_schedule
 from rlrun.algos.on_policy import OnPolicyAlgorithm, PolicyBatch
 from rlrun.core.arguments import Count, CountOrZero, Fraction, NonNegative, Positive
-from rlrun.core.schedules import Schedule, Shape
+from rlrun.core.schedules import Shape
 from rlrun.envs.masks import USUAL_PLACES
 from rlrun.envs.spaces import Spaces
 from rlrun.nn import Tensor, ops, traced
@@ -91,8 +91,8 @@ class PPO(OnPolicyAlgorithm):
         if not (share := actor_share(step, self.critic_warmup)):
             return self.warm_up_critic(self.batch_size, self.n_epochs, lr)
         lr *= share
-        clip_schedule = Schedule(
-            self.clip_range, self.clip_range_final, self.horizon, self.clip_range_schedule
+        clip_schedule = self._schedule(
+            self.clip_range, self.clip_range_final, self.clip_range_schedule
         )
         clip_range = clip_schedule(step)
         rollout = self.rollout(self.gae_lambda, with_log_probs=True)

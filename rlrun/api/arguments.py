@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from rlrun.callbacks import Callback, Curriculum
 from rlrun.config.components import BUILT_IN_CALLBACKS
+from rlrun.core.secrets import ARGUMENT
 from rlrun.core.values import to_text
 from rlrun.envs.games.making import is_game
 from rlrun.errors import ConfigError
@@ -18,16 +18,10 @@ from rlrun.isolation.targets import import_path_of, locate, target_of
 
 Env = str | Callable[..., gym.Env[Any, Any]]
 
-# The keys whose values go to the user's own code, and so may be any object.
-_ARGUMENT = re.compile(
-    r"(env\.(eval_)?kwargs|env\.wrappers\.\d+|algo\.network|(callbacks|logger)\.[^.]+)"
-    r"\.(?!_target_$).+"
-)
-
 
 def plain(value: Any, key: str) -> Any:
     """A copy in the types that YAML has."""
-    if _ARGUMENT.fullmatch(key):
+    if ARGUMENT.fullmatch(key):
         return to_text(value, import_path_of)
     if isinstance(value, Mapping):
         return {

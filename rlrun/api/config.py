@@ -16,16 +16,25 @@ from rlrun.config.compose import Composer
 from rlrun.config.files import is_complete
 from rlrun.config.resolve import resolve_values
 from rlrun.config.schema import RunConfig
+from rlrun.config.trust import trusting
 from rlrun.errors import ConfigError
-from rlrun.runs.documents import upgraded
+from rlrun.runs.upgrades import upgraded
 
 
 class Config:
-    """Each method returns a new config. `to_dict` and `build` check it."""
+    """Each method returns a new config. `to_dict` and `build` check it.
+
+    With `trust`, it runs the code that someone else's run names, as an experiment or an opponent.
+    """
 
     def __init__(
-        self, algo: str | None = None, *, config_dir: str | os.PathLike[str] | None = None
+        self,
+        algo: str | None = None,
+        *,
+        config_dir: str | os.PathLike[str] | None = None,
+        trust: bool = False,
     ) -> None:
+        self._trust = trust
         self._folders = [] if config_dir is None else [str(Path(config_dir).expanduser().resolve())]
         self._base: dict[str, Any] | None = None
         self._settings: tuple[tuple[str, Any], ...] = () if algo is None else (("algo", algo),)
@@ -96,4 +105,5 @@ class Config:
         return ("Config()" if self._base is None else f"Config.from_dict({self._base!r})") + calls
 
     def _resolve(self) -> RunConfig:
-        return resolve_values(Composer(self._folders), self._settings, self._base)
+        with trusting(self._trust):
+            return resolve_values(Composer(self._folders), self._settings, self._base)

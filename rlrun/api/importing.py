@@ -12,6 +12,7 @@ from rlrun.api.config import Config
 from rlrun.assemble.backend import make_policy
 from rlrun.assemble.plan import Plan, make_plan
 from rlrun.assemble.training import facts_of, machine_of
+from rlrun.config.trust import code_of, remember
 from rlrun.core.state import flatten
 from rlrun.errors import ConfigError
 from rlrun.policy import Policy
@@ -126,6 +127,7 @@ def _write_run(plan: Plan, policy: Policy, model: Model) -> Path:
         on_failure.callback(shutil.rmtree, path, ignore_errors=True)
         run = RunDirectory(path)
         run.write_config(config.to_dict())
+        remember(code_of(config.to_dict()))
         write_checkpoint(
             run.checkpoint("last"), {"step": model.step, "policy": policy.state_dict()}
         )

@@ -15,6 +15,7 @@ from rlrun.api.trainer import Trainer, close_idle_trainer
 from rlrun.assemble import resuming
 from rlrun.callbacks import Callback
 from rlrun.config.resolve import update_saved
+from rlrun.config.trust import check_trust, code_of, trusting
 from rlrun.config.validate import validate
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError
@@ -30,12 +31,15 @@ def resume(
     env: Env | None = None,
     eval_env: Env | None = None,
     callbacks: Iterable[Callback] = (),
+    *,
+    trust: bool = False,
     **keys: Any,
 ) -> Trainer:
     """A trainer at the run's last checkpoint. Call its `learn` to go on.
 
     `env`, `eval_env` and `callbacks` are the objects that `Config.build` was given, and `keys` are
-    as for `Config.set` and `Config.environment`, such as `total_steps` or `kwargs`.
+    as for `Config.set` and `Config.environment`, such as `total_steps` or `kwargs`. With `trust`,
+    it runs the code that someone else's run names.
     """
     directory = RunDirectory(RunDirectory.existing(run).path.absolute())
     if isinstance(env, dict):  # as in `Config.set`
@@ -49,9 +53,11 @@ def resume(
         keys["env.eval_id"] = eval_env
 
     values = directory.read_config()
+    named = code_of(values)
     values["env"] = _env_section(values["env"], env, eval_env)
     values = update_saved(values, [(key, plain(value, key)) for key, value in keys.items()])
-    with explaining_a_move("Pass it as env=, or run from the project's folder."):
+    with trusting(trust), explaining_a_move("Pass it as env=, or run from the project's folder."):
+        check_trust([each for each in code_of(values) if each in named], directory.path)
         config = validate(values, folders=[Path.cwd()])
 
     close_idle_trainer(directory.path)

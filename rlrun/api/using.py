@@ -17,6 +17,7 @@ from rlrun.assemble.loading import Saved, load_saved
 from rlrun.assemble.scoring import Score, other_env, own_env, score, score_afresh
 from rlrun.assemble.sources import python_runner
 from rlrun.config.resolve import update_saved
+from rlrun.config.trust import check_trust, code_of, trusted_folders, trusting
 from rlrun.config.validate import validate_env
 from rlrun.core.arguments import Count, CountOrZero, convert
 from rlrun.core.seeding import derive_seed
@@ -44,19 +45,21 @@ def evaluate(
     checkpoint: str | None = None,
     deterministic: bool | None = None,
     render: bool = False,
+    trust: bool = False,
     **keys: Any,
 ) -> Score:
     """Plays new episodes, and changes nothing in the run.
 
     The env is the run's evaluation env, or else `env`. `keys` are those of `Config.environment`,
     such as `kwargs`. Where `episodes` or `deterministic` is None, the run's own setting holds,
-    except that both sides sample their actions when `opponent` names a run.
+    except that both sides sample their actions when `opponent` names a run. With `trust`, it runs
+    the code that someone else's run names.
     """
     if render and not (has_display() or "SDL_VIDEODRIVER" in os.environ):
         raise ConfigError("Rendering needs a display. Without one, use `rlrun video`.")
     episodes, seed = _checked(episodes, seed)
-    saved = _open(run_or_policy, checkpoint, env)
-    info = _env_for(saved, env, keys)
+    saved = _open(run_or_policy, checkpoint, env, trust)
+    info = _env_for(saved, env, keys, trust)
     mode = "human" if render else None
     runner = python_runner(info.recipe, saved.policy, saved.config.seed, mode)
     seat = runner.env.seat if "opponent" in keys else None
@@ -74,6 +77,7 @@ def record_video(
     seed: int | None = None,
     checkpoint: str | None = None,
     deterministic: bool | None = None,
+    trust: bool = False,
     **keys: Any,
 ) -> Score:
     """Films episodes as an .mp4 or .gif file, and returns their scores. It needs no display.
@@ -81,9 +85,9 @@ def record_video(
     The other arguments are those of `evaluate`.
     """
     count, seed = _checked(episodes, seed)
-    saved = _open(run, checkpoint, env)
+    saved = _open(run, checkpoint, env, trust)
     file = output_file(path, "video", ".mp4", ".gif")
-    info = _env_for(saved, env, keys)
+    info = _env_for(saved, env, keys, trust)
     with filming(info.recipe, saved.policy, saved.config.seed, file) as camera:
         return score(saved, info, camera, count, seed, deterministic)
 
@@ -97,6 +101,7 @@ def record_data(
     seed: int | None = None,
     checkpoint: str | None = None,
     deterministic: bool | None = None,
+    trust: bool = False,
     **keys: Any,
 ) -> Score:
     """Writes episodes as a .npz file for `data=`, and returns their scores.
@@ -104,9 +109,9 @@ def record_data(
     The other arguments are those of `evaluate`.
     """
     count, seed = _checked(episodes, seed)
-    saved = _open(run, checkpoint, env)
+    saved = _open(run, checkpoint, env, trust)
     file = output_file(path, "episodes", ".npz")
-    info = _env_for(saved, env, keys)
+    info = _env_for(saved, env, keys, trust)
     if info.replays_log:
         raise ConfigError("This run's env replays a log, so it has no new steps to record.")
     # Or else a clone would be scored on the very episodes that it has learned from.
@@ -124,6 +129,7 @@ def export_onnx(
     env: AnyEnv = None,
     *,
     checkpoint: str | None = None,
+    trust: bool = False,
     **keys: Any,
 ) -> Path:
     """Writes the greedy policy as an ONNX file, once that has given its actions in the env.
@@ -136,10 +142,10 @@ def export_onnx(
     from rlrun.export.policy import to_onnx
     from rlrun.export.verify import verify
 
-    saved = _open(run, checkpoint, env)
+    saved = _open(run, checkpoint, env, trust)
     with replacing(file := output_file(path, "policy", ".onnx")) as draft:
         draft.write_bytes(to_onnx(saved).SerializeToString())
-        verify(draft, saved, _env_for(saved, env, keys).recipe)
+        verify(draft, saved, _env_for(saved, env, keys, trust).recipe)
     return file
 
 
@@ -150,9 +156,10 @@ def _checked(episodes: Any, seed: Any) -> tuple[int | None, int | None]:
     )
 
 
-def _open(source: RunOrPolicy, checkpoint: str | None, env: AnyEnv) -> Saved:
+def _open(source: RunOrPolicy, checkpoint: str | None, env: AnyEnv, trust: bool) -> Saved:
     if isinstance(source, str | os.PathLike):
-        return load_saved(source, checkpoint)
+        with trusting(trust):
+            return load_saved(source, checkpoint)
     if not isinstance(source, Policy):
         raise ConfigError(
             f"Give a run's directory or a policy, and not a {type(source).__name__}. A trainer "
@@ -168,13 +175,16 @@ def _open(source: RunOrPolicy, checkpoint: str | None, env: AnyEnv) -> Saved:
     return Saved(config, source, Backend("numpy", "cpu", 1, "a bandit's own file"))
 
 
-def _env_for(saved: Saved, env: AnyEnv, keys: dict[str, Any]) -> EnvInfo:
+def _env_for(saved: Saved, env: AnyEnv, keys: dict[str, Any], trust: bool) -> EnvInfo:
     if isinstance(env, dict):  # as in `Config.set`
         env, keys = None, env | keys
     for name in keys.keys() & _SB3_NAMES:
         raise ConfigError(f"There is no argument {name}. Write {_SB3_NAMES[name]}=.")
-    if env is None and not keys:
-        return own_env(saved)
+    with trusting(trust):
+        return own_env(saved) if env is None and not keys else _changed_env(saved, env, keys)
+
+
+def _changed_env(saved: Saved, env: AnyEnv, keys: dict[str, Any]) -> EnvInfo:
     # The keys go over `eval_kwargs`, which would otherwise hide them.
     section = dataclasses.asdict(_starting_point(saved.config.env, env, keys))
     if env is not None:
@@ -187,8 +197,11 @@ def _env_for(saved: Saved, env: AnyEnv, keys: dict[str, Any]) -> EnvInfo:
             if key.startswith(f"env.{name}.") and key.count(".") == 2:
                 warn_of_mixing(section["kwargs"], {key.rpartition(".")[2]: value}, f"env.{name}")
     section = update_saved({"env": section}, settings)["env"]
-    folders = [*map(Path, saved.config.python_path), Path.cwd()]
-    recipe = validate_env(section, folders)
+    stored = saved.config.to_dict()
+    named = code_of(stored, "env")  # the rest of the section is the caller's own
+    kept = [each for each in code_of(stored | {"env": section}, "env") if each in named]
+    check_trust(kept if saved.directory else [], saved.directory or "")
+    recipe = validate_env(section, [*trusted_folders(stored), Path.cwd()])
     info = other_env(saved, recipe)
     if keys.get("opponent") == SELF:
         raise ConfigError("To play a policy against itself, give its run as the opponent.")

@@ -17,4 +17,4 @@ def first_choice(actions: Actions, steps_per_second: float) -> str:
         algo, reason = "sac", "the env's steps are slow, and SAC reuses them"
     else:
         algo, reason = "ppo", "neither DQN nor SAC takes these actions"
-    return f"algo={algo} preset=general, since {reason}"
+    return f"algo={algo}, since {reason}"

@@ -1,6 +1,5 @@
 """Plays a `CompiledEnv` both compiled and as Python, to see that the two agree."""
 
-import logging
 import time
 from contextlib import closing, nullcontext
 from dataclasses import replace
@@ -18,7 +17,7 @@ from rlrun.experience.exploration import Exploration
 from rlrun.isolation.sandbox import lingering
 from rlrun.policy import Policy
 
-log = logging.getLogger(__name__)
+COMPARED_STEPS = 2000
 
 _COMPARED = {
     "vector": "observation",
@@ -32,13 +31,13 @@ _COMPARED = {
 class Agreement(NamedTuple):
     """What the same random actions gave in the two forms of an env."""
 
-    is_equal: bool  # within rounding
+    notice: str | None  # of the first difference beyond rounding
     compiled_rate: float  # steps a second
     python_rate: float
 
 
-def compare_forms(plan: Plan, policy: Policy, steps: int) -> Agreement | None:
-    """Takes random actions from one seed in each form, and warns of the first difference.
+def compare_forms(plan: Plan, policy: Policy, steps: int = COMPARED_STEPS) -> Agreement | None:
+    """Takes random actions from one seed in each form.
 
     Returns None unless the run compiles an env of the user's.
     """
@@ -60,13 +59,12 @@ def compare_forms(plan: Plan, policy: Policy, steps: int) -> Agreement | None:
                 f"at step {first + 1:,}, the {name} is {ours[first]} compiled, and "
                 f"{theirs[first]} as Python"
             )
-    if difference:
-        log.warning(
-            f"The two forms of the env differ: {difference}. numba treats overlapping slices, sums "
-            "of booleans and huge whole numbers otherwise than Python. In a chaotic env, rounding "
-            "is enough."
-        )
-    return Agreement(not difference, compiled_rate, python_rate)
+    notice = difference and (
+        f"The env runs as Python, since its two forms differ: {difference}. numba treats "
+        "overlapping slices, sums of booleans and huge whole numbers otherwise than Python. In a "
+        "chaotic env, rounding is enough"
+    )
+    return Agreement(notice, compiled_rate, python_rate)
 
 
 def _play(source: EnvSource, policy: Policy, seed: int, steps: int) -> tuple[Columns, float]:

@@ -4,10 +4,12 @@ import dataclasses
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rlrun.assemble.backend import Backend, choose_backend, make_policy
 from rlrun.backends.numpy.policy import read_bandit
 from rlrun.config.schema import RunConfig
+from rlrun.config.trust import check_trust, code_of, trusting
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.isolation.targets import build, explaining_a_move, extend_path
@@ -28,20 +30,24 @@ class Saved:
     directory: Path | None = None
 
 
-def load(run: str | os.PathLike[str], checkpoint: str | None = None) -> Policy:
+def load(
+    run: str | os.PathLike[str], checkpoint: str | None = None, *, trust: bool = False
+) -> Policy:
     """The policy of a run's checkpoint: by default the best, or the last if there is no best.
 
-    `run` may also be a file that a bandit policy's `save` wrote.
+    `run` may also be a file that a bandit policy's `save` wrote. With `trust`, it runs the code
+    that someone else's run names.
     """
     if (path := run_path(run)).is_file() and path.parent.name != "checkpoints":
         return read_bandit(path)
-    return load_saved(run, checkpoint).policy
+    with trusting(trust):
+        return load_saved(run, checkpoint).policy
 
 
 def load_saved(run: str | os.PathLike[str], checkpoint: str | None) -> Saved:
     """Loads a run's policy. With no `checkpoint` named, it is the best if there is one."""
     directory = RunDirectory.existing(run)
-    if checkpoint == "best" != directory.usual_checkpoint():
+    if checkpoint == "best" and not directory.checkpoint("best").is_file():
         raise ConfigError(f"{run} has no best checkpoint, as it was never evaluated. Use the last.")
     checkpoint = checkpoint or directory.usual_checkpoint()
     path = directory.checkpoint(checkpoint)
@@ -49,9 +55,7 @@ def load_saved(run: str | os.PathLike[str], checkpoint: str | None) -> Saved:
 
     # The run's callbacks and loggers are not needed, so their code is not imported.
     config = RunConfig.from_saved(directory.read_config())
-    extend_path(config.python_path)
-    if not all(Path(folder).is_dir() for folder in config.python_path):
-        extend_path([str(Path.cwd())])  # the project has moved, most likely to here
+    admit(config.to_dict(), "algo", directory.path)
     with explaining_a_move(f"Set its _target_ or python_path in {directory.path}/config.yaml."):
         algorithm = build(config.algo)
     spaces = Spaces.from_dict(state["policy"]["spaces"])
@@ -67,3 +71,14 @@ def load_saved(run: str | os.PathLike[str], checkpoint: str | None) -> Saved:
     except (KeyError, ValueError, TypeError, RuntimeError):
         raise ConfigError(f"{path} does not fit the network in that run's config.yaml.") from None
     return Saved(config, policy, backend, checkpoint, state["step"], directory.path)
+
+
+def admit(config: dict[str, Any], section: str, run: Path | None) -> None:
+    """Makes the code in one section of a run's config importable, if the user trusts it."""
+    if not (code := code_of(config, section)):
+        return
+    if run:  # or else the policy was trained in this process
+        check_trust(code, run)
+    extend_path(config["python_path"])
+    if not all(Path(folder).is_dir() for folder in config["python_path"]):
+        extend_path([str(Path.cwd())])  # the project has moved, most likely to here

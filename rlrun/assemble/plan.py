@@ -1,7 +1,9 @@
 """All that can be found out about a run before anything big is allocated."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from rlrun.algos.base import Algorithm
 from rlrun.algos.offline import OfflineAlgorithm
@@ -12,12 +14,14 @@ from rlrun.assemble.games import check_game, game_notices
 from rlrun.assemble.sources import EnvSource, NativeSource, open_source, why_not_native
 from rlrun.callbacks import Callback, Evaluate
 from rlrun.config.algorithms import built_in_algorithms
+from rlrun.config.general import GeneralConfig
 from rlrun.config.schema import RunConfig
 from rlrun.core.memory import check_fits
 from rlrun.core.seeding import derive_seed
 from rlrun.core.values import tagged_in
 from rlrun.envs.goal_inspection import GoalEnvInfo, inspect_goals
 from rlrun.envs.inspection import EnvInfo
+from rlrun.envs.interference import CannotCoexist
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer import Buffer
@@ -26,6 +30,10 @@ from rlrun.experience.data.encoding import RecordingEncoder
 from rlrun.experience.goals import INFO_COLUMN, OUTCOME_COLUMN
 from rlrun.isolation.targets import build, locate
 from rlrun.policy import Learner
+
+Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -91,6 +99,19 @@ class Plan:
         return lines
 
 
+def giving_way(config: RunConfig, attempt: Callable[[RunConfig], Result]) -> Result:
+    """The `attempt`, or a second one if the env cannot be copied as the general preset would."""
+    try:
+        return attempt(config)
+    except CannotCoexist:
+        if not (isinstance(config, GeneralConfig) and config.with_fewest_envs):
+            raise
+        config = config.with_fewest_envs()
+    result = attempt(config)
+    log.info(f"Copies of this env cannot share a process, so n_envs={config.n_envs}")
+    return result
+
+
 def make_plan(
     config: RunConfig,
     here: bool = True,
@@ -108,13 +129,17 @@ def make_plan(
         raise ConfigError(f"{algorithm.name} cannot train on a vector env. Drop env.vector=true.")
     source = open_source(config, "float64" if algorithm.is_bandit else "float32")
     spaces = source.env.spaces
+    if isinstance(config, GeneralConfig) and spaces.observations.images:
+        log.info("The general preset is not for images, so preset=none")
+        return make_plan(config.without_preset(), here, thorough, objects)
     _check_fit(config, algorithm, source.env)
     check_game(algorithm, source.env)
     kinds = [locate(spec["_target_"]) for spec in config.callbacks.values()]
     check_use_of_data(config, algorithm, kinds)
     is_evaluated = any(issubclass(kind, Evaluate) for kind in kinds)
     eval_env = source.inspect_evaluation_env() if is_evaluated else None
-    source.check(eval_env, thorough)
+    if not has_begun:  # these checks take steps, which a resume must not add
+        source.check(eval_env, thorough)
     notices = check_curricula(config, source.env, eval_env)
 
     goals, columns = None, algorithm.extra_columns(spaces)

@@ -15,6 +15,7 @@ from rlrun.assemble.training import build_run, facts_of, machine_of
 from rlrun.callbacks import Callback
 from rlrun.config.changes import check_changes
 from rlrun.config.schema import RunConfig
+from rlrun.config.trust import code_of, remember
 from rlrun.core.arguments import check_arguments
 from rlrun.core.state import State, flatten
 from rlrun.envs.data_files import explaining_missing_data
@@ -23,10 +24,10 @@ from rlrun.errors import ConfigError, is_users_file
 from rlrun.isolation.targets import arguments_of, locate
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
-from rlrun.runs.documents import upgraded
 from rlrun.runs.files import refuse_links
 from rlrun.runs.lock import RunLock
 from rlrun.runs.provenance import provenance
+from rlrun.runs.upgrades import upgraded
 from rlrun.training.run import Run
 from rlrun.training.writer import RunHandle
 
@@ -120,6 +121,7 @@ def resume(
         facts = facts_of(plan) | now | {key: manifest[key] for key in _ORIGIN if key in manifest}
         facts["objects"] |= manifest.get("objects", {})
         facts |= {"exact": was_exact, "resumes": [*earlier, record]}
+        remember(code_of(config.to_dict()))
         directory.clear_after(step)
         handle = RunHandle(
             directory.path, lock, config.to_dict(), machine_of(plan), facts, step if state else None

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.assemble.loading import Saved
+from rlrun.assemble.loading import Saved, admit
 from rlrun.assemble.objects import checksums_of_objects
 from rlrun.assemble.sources import python_runner
 from rlrun.callbacks import Epsilon, Evaluate
@@ -41,6 +41,7 @@ class Score(Evaluation):
 def own_env(saved: Saved) -> EnvInfo:
     """The run's evaluation env, if it still fits the policy."""
     config = saved.config
+    admit(config.to_dict(), "env", saved.directory)
     recipe = config.env.for_evaluation(config.n_envs)
     inspected = config.env if config.env.revision == 1 else recipe
     with explaining_a_move(f"Give its new place, as in env.id=NEW/PATH.py:{_name_in(recipe)}."):

@@ -5,6 +5,7 @@ import logging
 import shutil
 from collections.abc import Iterable
 from contextlib import ExitStack, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -14,11 +15,12 @@ from rlrun.assemble.components import guard_of_algorithm, make_callbacks, make_o
 from rlrun.assemble.data import load_data
 from rlrun.assemble.games import is_self_play, seat_opponents
 from rlrun.assemble.objects import checksums_of_objects, noting_state
-from rlrun.assemble.plan import Plan, make_plan
+from rlrun.assemble.plan import Plan, giving_way, make_plan
 from rlrun.assemble.sources import Agent
 from rlrun.assemble.warm_start import take_policy
 from rlrun.callbacks import Callback, Checkpoint, Epsilon, Evaluate
 from rlrun.config.schema import RunConfig
+from rlrun.config.trust import code_of, remember
 from rlrun.core.schedules import Schedule
 from rlrun.envs.batch import GoalEnvs
 from rlrun.envs.data_files import find_data_files
@@ -55,15 +57,14 @@ def assemble(
 
     `origin` goes into run.json, and `callbacks` are objects to add to the config's.
     """
-    with noting_state(config.to_dict()):
-        plan = make_plan(config, objects=(callbacks or {}).values())
-    for notice in plan.notices():
-        log.info(notice)
-    run = build_run(plan, objects=callbacks)
+    plan, run = giving_way(config, functools.partial(_planned_run, objects=callbacks or {}))
+    config = plan.config
     with ExitStack() as on_failure:
         on_failure.callback(run.close)
-        compare_forms(plan, run.parts.policy, steps=300)
+        for notice in plan.notices():
+            log.info(notice)
         facts, machine = facts_of(plan) | provenance() | (origin or {}), machine_of(plan)
+        remember(code_of(config.to_dict()))
         path = claim_numbered(root or Path(config.root).expanduser(), config.name)
         on_failure.callback(shutil.rmtree, path, ignore_errors=True)
         try:
@@ -74,6 +75,20 @@ def assemble(
             ) from None
         on_failure.pop_all()
     return run
+
+
+def _planned_run(config: RunConfig, objects: dict[str, Callback]) -> tuple[Plan, Run]:
+    with noting_state(config.to_dict()):
+        plan = make_plan(config, objects=objects.values())
+    run = build_run(plan, objects=objects)
+    with ExitStack() as unless_kept:
+        unless_kept.callback(run.close)
+        agreement = compare_forms(plan, run.parts.policy)
+        if not (agreement and agreement.notice):
+            unless_kept.pop_all()
+            return plan, run
+    log.info(agreement.notice)
+    return _planned_run(replace(plan.config, env=replace(plan.config.env, native=False)), objects)
 
 
 def facts_of(plan: Plan) -> dict[str, Any]:

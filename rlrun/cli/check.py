@@ -1,5 +1,6 @@
 """`rlrun check [key=value ...]`: validates the config and tries the env, and trains nothing."""
 
+import functools
 import logging
 from statistics import fmean
 
@@ -9,7 +10,6 @@ from rlrun.errors import ConfigError, RunError
 
 log = logging.getLogger(__name__)
 
-_COMPARED_STEPS = 2000
 _LARGE_INPUT = 100  # saturates a new network's first layer
 
 
@@ -22,12 +22,13 @@ def run(arguments: list[str]) -> int:
 
     from rlrun.algos.deep import DeepAlgorithm
     from rlrun.assemble.advice import first_choice
-    from rlrun.assemble.compiled_check import compare_forms
-    from rlrun.assemble.plan import make_plan
+    from rlrun.assemble.compiled_check import COMPARED_STEPS, compare_forms
+    from rlrun.assemble.plan import giving_way, make_plan
     from rlrun.assemble.training import build_run
     from rlrun.config.compose import Composer
     from rlrun.config.overrides import normalize
-    from rlrun.config.resolve import has_preset, resolve
+    from rlrun.config.resolve import has_own_preset, resolve
+    from rlrun.config.trust import trusting
     from rlrun.core.limits import available_bytes
     from rlrun.envs.goal_inspection import goal_entries
     from rlrun.envs.info import OfferedKeys, mean_of_given
@@ -35,8 +36,10 @@ def run(arguments: list[str]) -> int:
 
     composer = Composer(options.config_dir, options.config_name)
     overrides = normalize(options.overrides, multirun=False)
-    config = resolve(composer, overrides)
-    plan = make_plan(config, thorough=True)
+    with trusting(options.trust):
+        config = resolve(composer, overrides)
+    plan = giving_way(config, functools.partial(make_plan, thorough=True))
+    config = plan.config
     try:
         trial = try_env(plan.env, config.seed)
     except Exception as error:
@@ -49,7 +52,7 @@ def run(arguments: list[str]) -> int:
         raise
     built = build_run(plan)  # networks, callbacks and workers get their say too
     built.close()
-    agreement = compare_forms(plan, built.parts.policy, _COMPARED_STEPS)
+    agreement = compare_forms(plan, built.parts.policy)
 
     spaces, limit = plan.env.spaces, plan.env.step_limit
     inputs = ", ".join(f"{name} {shape}" for name, shape in spaces.observations.shapes.items())
@@ -69,8 +72,8 @@ def run(arguments: list[str]) -> int:
     say(f"Random play: {played}")
     if agreement:
         rates = f"{agreement.compiled_rate:,.0f} a second, against {agreement.python_rate:,.0f}"
-        verdict = "equal" if agreement.is_equal else "differ from"
-        say(f"Compiled: {_COMPARED_STEPS:,} steps {verdict} the Python form's, at {rates}")
+        equal = f"{COMPARED_STEPS:,} steps equal the Python form's, at {rates}"
+        say(f"Compiled: {agreement.notice or equal}")
     flags = [episode.success for episode in trial.episodes if episode.success is not None]
     succeeded = f"true in {sum(flags)} of {len(flags)} episodes" if flags else "not given"
     say(f'info["is_success"]: {succeeded}')
@@ -84,9 +87,9 @@ def run(arguments: list[str]) -> int:
         fitting = "algo=sac " if spaces.actions.has_reals else "algo=dqn "
         algo = "" if hasattr(plan.algorithm, "replay") else fitting
         say(f"Goals: this is a goal env. If its reward is sparse, try {algo}algo.replay=hindsight")
-    elif is_deep and not (is_special or has_preset(composer, overrides)):
+    elif is_deep and not (is_special or has_own_preset(composer, overrides)):
         advice = first_choice(spaces.actions, trial.steps / trial.seconds)
-        say(f"Settings: no preset is in use. A good start is {advice}")
+        say(f"Settings: this env has no preset of its own. A good start is {advice}")
     if is_deep and trial.largest_input > _LARGE_INPUT and not config.normalize.obs:
         log.warning(
             f"An observation held {trial.largest_input:,.0f}, and a network learns poorly from "

@@ -27,6 +27,7 @@ def run(arguments: list[str]) -> int:
             episodes=options.episodes,
             seed=options.seed,
             checkpoint=options.checkpoint,
+            trust=options.trust,
             deterministic=False if options.sample else None,
             render=options.render,
             **env_arguments(options.overrides),

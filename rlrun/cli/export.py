@@ -16,6 +16,7 @@ def run(arguments: list[str]) -> int:
         options.run,
         out_file(options, "policy", ".onnx"),
         checkpoint=options.checkpoint,
+        trust=options.trust,
         **env_arguments(options.overrides),
     )
 

@@ -42,6 +42,7 @@ Options:
   -cd, --config-dir DIR  add your own groups; they win over built-in ones
   -cn, --config-name N   start from DIR/N.yaml instead of config.yaml
   -sc install=bash       tab completion: eval "$(rlrun -sc install=bash)"; or zsh
+  --trust                run the code that someone else's run names
   --version
   -h, --help             each command has its own: rlrun eval --help"""
 

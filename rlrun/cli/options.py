@@ -33,6 +33,11 @@ def add_checkpoint_options(parser: Parser) -> None:
         help="another set-up of the env, such as env.kwargs.split=test",
     )
     parser.add_argument("--checkpoint", metavar="NAME", help="best (the default), last or step_<N>")
+    add_trust_option(parser)
+
+
+def add_trust_option(parser: Parser) -> None:
+    parser.add_argument("--trust", action="store_true", help="run the code that the run names")
 
 
 def add_episode_options(parser: Parser, default: str) -> None:
@@ -85,3 +90,4 @@ def add_config_options(parser: Parser) -> None:
         "--config-dir", "-cd", "--config-path", "-cp", action="append", default=[], metavar="DIR"
     )
     parser.add_argument("--config-name", "-cn", default="config", metavar="NAME")
+    add_trust_option(parser)

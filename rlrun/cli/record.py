@@ -28,6 +28,7 @@ def run(arguments: list[str]) -> int:
         episodes=options.episodes or _EPISODES,
         seed=options.seed,
         checkpoint=options.checkpoint,
+        trust=options.trust,
         deterministic=False if options.sample else None,
         **env_arguments(options.overrides),
     )

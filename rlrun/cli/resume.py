@@ -1,19 +1,20 @@
 """`rlrun resume RUN [key=value ...]`: continues a run in its own directory."""
 
+import argparse
 import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from rlrun.cli.options import Parser
+from rlrun.cli.options import Parser, add_trust_option
 from rlrun.core.terminal import say
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
-from rlrun.runs.documents import upgraded
 from rlrun.runs.lock import RunLock
 from rlrun.runs.sweep import SweepDirectory
+from rlrun.runs.upgrades import upgraded
 
 
 def run(arguments: list[str]) -> int:
@@ -22,8 +23,16 @@ def run(arguments: list[str]) -> int:
     parser.add_argument(
         "overrides", nargs="*", default=[], metavar="KEY=VALUE", help="such as total_steps=2e5"
     )
+    add_trust_option(parser)
     options = parser.parse_intermixed_args(arguments)
 
+    from rlrun.config.trust import trusting
+
+    with trusting(options.trust):
+        return _resume(options)
+
+
+def _resume(options: argparse.Namespace) -> int:
     if sweep := SweepDirectory.at(options.run):
         from rlrun.cli.sweep import resume as resume_sweep
 
@@ -31,6 +40,7 @@ def run(arguments: list[str]) -> int:
 
     from rlrun.assemble.resuming import ending_of, only_a_policy, resume
     from rlrun.config.resolve import override_saved
+    from rlrun.config.trust import check_trust, code_of
     from rlrun.config.validate import validate
     from rlrun.isolation.targets import explaining_a_move
     from rlrun.loggers.remote import send_waiting_rows
@@ -43,6 +53,7 @@ def run(arguments: list[str]) -> int:
         manifest, written = directory.read_manifest(), directory.read_config()
         if "imported_from" in manifest:
             raise only_a_policy(directory)
+        check_trust(code_of(written), directory.path)
         status, step = ending_of(directory), manifest.get("step", 0)
         if status and not options.overrides and _is_unedited(directory):
             send_waiting_rows(directory.path, written, status, step)

@@ -12,6 +12,7 @@ from types import FrameType
 from rlrun.cli.sweep_summary import summarize
 from rlrun.cli.sweep_watcher import Watcher
 from rlrun.config.compose import Composer
+from rlrun.config.trust import check_trust, remember
 from rlrun.core.terminal import say
 from rlrun.isolation.process import STOP_SIGNALS, handling_signals
 from rlrun.runs.files import refuse_links
@@ -21,6 +22,7 @@ from rlrun.sweeps.planning import create
 from rlrun.sweeps.plugins import Plugins
 from rlrun.sweeps.reopening import reopen
 from rlrun.sweeps.ties import start_tied
+from rlrun.sweeps.trust import code_of_sweep, own_code_of_sweep
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +38,10 @@ def start(composer: Composer, arguments: list[str]) -> int:
 def resume(sweep: SweepDirectory, arguments: list[str]) -> int:
     with closing(RunLock(sweep.path)):
         refuse_links(sweep.files())
+        check_trust(code_of_sweep(sweep), sweep.path)
         wait_until_free(sweep.launcher)  # it outlives a killed sweep until the jobs have saved
         reopen(sweep, arguments)
+        remember(own_code_of_sweep(sweep))
         return _conduct(sweep)
 
 

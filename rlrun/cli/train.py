@@ -20,7 +20,6 @@ def run(arguments: list[str]) -> int:
 
     # Each branch imports only what it needs, to answer quickly.
     from rlrun.config.compose import Composer
-    from rlrun.config.overrides import normalize
 
     composer = Composer(options.config_dir, options.config_name)
     if options.help:
@@ -28,6 +27,16 @@ def run(arguments: list[str]) -> int:
 
         say(help_text(composer))
         return 0
+
+    from rlrun.config.trust import trusting
+
+    with trusting(options.trust):
+        return _act(composer, options)
+
+
+def _act(composer: "Composer", options: argparse.Namespace) -> int:
+    from rlrun.config.overrides import normalize
+
     if options.multirun and options.cfg:
         raise ConfigError("--cfg shows one config. Drop -m.")
     if options.multirun:

@@ -25,6 +25,7 @@ def run(arguments: list[str]) -> int:
         episodes=options.episodes or 1,
         seed=options.seed,
         checkpoint=options.checkpoint,
+        trust=options.trust,
         **env_arguments(options.overrides),
     )
     say(f"Wrote {path}: {result.lengths.sum():,} steps, mean reward {result.mean_reward:.5g}.")

@@ -1,9 +1,11 @@
 """Which settings may change when a run is resumed."""
 
+import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from rlrun.core.secrets import has_reference
 from rlrun.core.state import flatten
 from rlrun.errors import ConfigError
 from rlrun.isolation.targets import Spec, build, is_ours, is_process_only
@@ -15,7 +17,7 @@ _CHANGEABLE = {
     "callbacks.eval.every callbacks.eval.render": True,
     "callbacks.eval.* callbacks.epsilon.eval": False,  # scores would stop being comparable
     "callbacks.*": True,
-    "env.workers env.worker_timeout env.native": True,
+    "env.workers env.worker_timeout env.native env.replay_side_effects": True,
 }
 _IDS = ("env.id", "env.eval_id")
 _SUPPLIED = (*_IDS, "env.kwargs.", "env.eval_kwargs.")
@@ -67,11 +69,17 @@ def _leaves(config: Mapping[str, Any]) -> dict[str, Any]:
     return flatten({**config, "env": env})
 
 
+def _without_references(text: str) -> str:
+    return re.sub(r"\$\{.*?\}", "", text)
+
+
 def _differ(old: Any, new: Any) -> bool:
     return bool(old != new) and repr(old) != repr(new)  # NaN differs even from itself
 
 
 def _may_change(key: str, old: Any, new: Any, algo: Spec) -> bool:
+    if has_reference(old) and has_reference(new):
+        return _without_references(old) == _without_references(new)  # a secret that was renewed
     if key == "data":
         return bool(old and new)  # a file that has moved; the resume checks that it is the same
     if key == "env.opponent" and all(str(each).startswith("/") for each in (old, new)):

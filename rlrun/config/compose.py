@@ -1,6 +1,7 @@
 """Composes the config groups with Hydra, without touching Hydra's global instance."""
 
 import copy
+import os
 import re
 import threading
 from collections.abc import Iterator, Sequence
@@ -20,9 +21,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlrun.config.files import PRESET_KEY
+from rlrun.config.files import PRESET_KEY, UNASKED
 from rlrun.config.overrides import parse
 from rlrun.config.sources import BUILT_IN, FallbackSource, FolderSource, find_file
+from rlrun.core.secrets import map_arguments
 from rlrun.core.yaml_limits import check_interpolations
 from rlrun.errors import ConfigError, missing_extra, suggest
 
@@ -99,7 +101,7 @@ class Composer:
         with _HYDRA, self.explaining(), _without_optuna_plugin():
             named = ["hydra.job.name=rlrun", *overrides]
             config = self.loader.load_configuration(self.config_name, named, mode)
-            if self._preset_is_for_another_algo(config.hydra.runtime.choices):
+            if self._preset_would_hide_users_file(config):
                 return self.with_hydra([*overrides, "preset=none"], mode)
             if general := self._general_preset(config):
                 return self.with_hydra([*overrides, f"preset={general}"], mode)
@@ -155,7 +157,7 @@ class Composer:
                 )
         # Hydra passes over a missing optional choice in silence.
         preset, automatic = choices.get("preset"), f"{choices.get('algo')}/{choices.get('env')}"
-        if preset not in (None, "none", automatic) and "name" not in notes:
+        if preset not in (None, "none", automatic) and ("name" not in notes or UNASKED in notes):
             raise ConfigError(
                 f"Unknown preset {preset!r}. {suggest(preset, self.choices('preset'))}"
             )
@@ -174,15 +176,22 @@ class Composer:
             )
         return f"{choices.algo}/general"
 
-    def _preset_is_for_another_algo(self, choices: DictConfig) -> bool:
-        """A built-in preset must not override the user's own file for that algorithm."""
+    def _preset_would_hide_users_file(self, config: DictConfig) -> bool:
+        """A built-in preset must not override the user's own file for that algorithm. The general
+        one also yields to their own `config.yaml`, and to an env's file that sets other keys."""
+        choices, notes = config.hydra.runtime.choices, config.get(PRESET_KEY, {})
         algo, preset = choices.get("algo"), choices.get("preset")
 
         def is_users(config_path: str) -> bool:
             return any(find_file(folder, config_path) for folder in self.folders)
 
-        automatic = preset == f"{algo}/{choices.get('env')}"
-        return automatic and is_users(f"algo/{algo}") and not is_users(f"preset/{preset}")
+        if preset != f"{algo}/{choices.get('env')}" or is_users(f"preset/{preset}"):
+            return False
+        if UNASKED in notes and (is_users("config") or notes.get("env_sets_more")):
+            return True
+        return is_users(f"algo/{algo}") and not (
+            UNASKED in notes and is_users(f"preset/{algo}/general")
+        )
 
 
 @contextmanager
@@ -197,14 +206,26 @@ def _without_optuna_plugin() -> Iterator[None]:
 
 
 def to_plain(job: DictConfig) -> dict[str, Any]:
-    """With interpolations resolved."""
-    check_interpolations(cast(dict[str, Any], OmegaConf.to_container(job)))
+    """With interpolations resolved, but for environment variables in the arguments of a class."""
+    check_interpolations(written := cast(dict[str, Any], OmegaConf.to_container(job)))
+    if (kept := map_arguments(written, _keeping_variables)) != written:
+        job = OmegaConf.create(kept)
     try:
         return cast(
             dict[str, Any], OmegaConf.to_container(job, resolve=True, throw_on_missing=True)
         )
     except OmegaConfBaseException as error:
         raise ConfigError(f"{error.full_key}: {_one_line(error)}") from None
+
+
+def _keeping_variables(key: str, value: Any) -> Any:
+    def keep(found: re.Match[str]) -> str:
+        before = value[: found.start()]
+        is_nested = before.count("${") > before.count("}")  # as in `oc.decode`, which needs it now
+        return found[0] if is_nested or found[1] not in os.environ else rf"\${{oc.env:{found[1]}}}"
+
+    pattern = r"(?<!\\)\$\{oc\.env: *([A-Za-z_]\w*) *(?:,[^{}]*)?\}"
+    return re.sub(pattern, keep, value) if isinstance(value, str) else value
 
 
 def _one_line(error: BaseException) -> str:

@@ -12,16 +12,20 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 
+from rlrun.core.secrets import has_reference, texts_in
+from rlrun.core.values import is_tagged
 from rlrun.core.yaml_limits import check_aliases, check_numbers
 from rlrun.core.yaml_syntax import syntax_message
 from rlrun.envs.families import ENV_FAMILIES
 from rlrun.errors import ConfigError, warn_once
-from rlrun.runs.documents import upgraded
+from rlrun.runs.secrets import read_secrets
+from rlrun.runs.upgrades import upgraded
 
 GROUPS = ("algo", "env", "callbacks", "logger", "preset", "experiment")
 # The key that picks from a group, and the keys which, beside it, make it a mere value.
 _PICKING_KEYS = {"env.id": {"env"}, "algo.name": {"algo", "algo._target_"}}
 PRESET_KEY = "_preset_"  # where files leave notes for the steps after composition
+UNASKED = "unasked"  # the note of a general preset that applies for want of another
 _DEFAULT_CALLBACKS = ("epsilon", "eval", "checkpoint")
 _PICKED_AND_SET = "`algo: {name: ppo, lr: 0.001}` or `env: {id: Taxi-v4, frame_stack: 2}`"
 
@@ -38,6 +42,10 @@ def load_file(path: Path, config_path: str, source: ConfigSource) -> ConfigResul
         header["package"] = header.get("package") or "_global_"
     if group in ("algo", "env", "preset") and header.get("package") == "_global_":
         _set_callbacks_aside(content)
+        if group == "env" and content.keys() - {"env", "callbacks", "defaults", PRESET_KEY}:
+            content[PRESET_KEY]["env_sets_more"] = True
+    if group == "preset" and path.stem == "general" and "n_envs" in content:
+        content[PRESET_KEY]["rollout"] = [content["n_envs"], content.get("algo", {}).get("n_steps")]
     if group == "preset" and choice != "none":
         content[PRESET_KEY]["name"] = (
             f"{path.parent.name}/{path.stem}" if path.stem in ENV_FAMILIES else choice
@@ -46,6 +54,11 @@ def load_file(path: Path, config_path: str, source: ConfigSource) -> ConfigResul
         if not content:
             raise ConfigError(f"The experiment {path} is empty.")
         _check_spelling(content, path)
+        if _is_stored(path):
+            from rlrun.config.trust import check_trust, code_of_experiment  # slow to import
+
+            read_secrets(path.parent)
+            check_trust(code_of_experiment(content, path, is_complete(content)), path)
         if is_complete(content):
             content = _as_it_was_written(content, path)
         _lift_choices(content)
@@ -132,13 +145,22 @@ def picks(key: str, given: set[str]) -> bool:
 def _as_it_was_written(config: dict[str, Any], path: Path) -> dict[str, Any]:
     """A complete config holds finished values. The exception is a copy that someone took from
     rlrun 0.1, and may have added interpolations to."""
-    is_stored = any((path.parent / name).is_file() for name in ("run.json", "sweep.json"))
-    is_current = upgraded(config) is config
-    if not (is_stored or is_current):
-        return upgraded(config)
-    if (escaped := as_text(config)) != config:
+    if (
+        not _is_stored(path)
+        and isinstance(config.get("env"), dict)
+        and "revision" not in config["env"]
+    ):
+        return upgraded(config, is_finished=False)
+    config = upgraded(config)
+    if any(
+        "${" in text and (is_tagged(text) or not has_reference(text)) for text in texts_in(config)
+    ):
         warn_once(f"{path} is a run's complete config, so ${{...}} in it stays plain text.")
-    return upgraded(escaped)
+    return as_text(config)
+
+
+def _is_stored(path: Path) -> bool:
+    return any((path.parent / name).is_file() for name in ("run.json", "sweep.json"))
 
 
 def _check_spelling(content: dict[str, Any], path: Path) -> None:

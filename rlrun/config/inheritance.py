@@ -7,6 +7,7 @@ from typing import Any
 
 from rlrun.core.arguments import Count, convert
 from rlrun.core.state import flatten
+from rlrun.core.values import ALL_UNUSABLE
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.runs.source import Source
@@ -14,6 +15,7 @@ from rlrun.runs.source import Source
 _OF_THE_POLICY = (
     *("algo.hidden", "algo.activation", "algo.layer_norm", "algo.dueling"),
     *("algo.recurrent", "algo.recurrent_size", "normalize.obs", "env.image", "env.frame_stack"),
+    "env.drop",
 )
 # The policy runs without these, but it was trained for them.
 _OF_THE_TASK = (
@@ -32,6 +34,8 @@ def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
     source = Source.read(init_from)
     theirs = flatten(source.config)
     wanted = {key: theirs[key] for key in _OF_THE_POLICY if key in theirs}
+    if wanted.get("env.drop") in ([], [ALL_UNUSABLE]):
+        del wanted["env.drop"]
     if source.has("q") and "algo.n_quantiles" in theirs:
         wanted["algo.n_quantiles"] = theirs["algo.n_quantiles"]
     for image in Spaces.from_dict(source.policy["spaces"]).observations.images.values():

@@ -8,6 +8,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from rlrun.config.files import GROUPS, picks
+from rlrun.core.secrets import is_secret_name, reference_for
 from rlrun.errors import ConfigError
 
 _TEXT_KEYS = ("name", "root", "init_from", "data", "env.id", "env.eval_id", *GROUPS)
@@ -36,7 +37,10 @@ def normalize(arguments: list[str], multirun: bool, shown_only: bool = False) ->
             if choice := _choice(key, value, multirun):
                 overrides.append(f"{key}={choice}")
         else:
-            overrides.append(f"++{key}={_value(key, value, multirun)}")
+            overrides.append(f"++{key}={(parsable := _value(key, value, multirun))}")
+            if is_secret_name(key) and re.search(r"[\\'\"]", value) and "${" not in value:
+                for spelling in (value, parsable):  # with escapes, neither holds the secret itself
+                    reference_for(spelling, key.rpartition(".")[2])
     return overrides
 
 

@@ -1,8 +1,9 @@
 """From overrides, Python values or a saved config to the config of a run."""
 
+import functools
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from omegaconf import OmegaConf
 
 from rlrun.config.changes import refusal
 from rlrun.config.compose import Composer, to_plain
-from rlrun.config.files import GROUPS, PRESET_KEY, as_text, picking_key, picks
+from rlrun.config.files import GROUPS, PRESET_KEY, UNASKED, as_text, picking_key, picks
+from rlrun.config.general import GeneralConfig, fewest_envs, fit_rollout, is_unasked, suits
 from rlrun.config.inheritance import inherit, left_behind
 from rlrun.config.overrides import normalize, quoted
 from rlrun.config.schema import RunConfig
@@ -27,12 +29,18 @@ def resolve(composer: Composer, overrides: list[str], quiet: bool = False) -> Ru
     values = to_plain(composed)
     given = {each.partition("=")[0].lstrip("+") for each in overrides}
     inherited = inherit(values, given)
+
+    def again(key: str, value: Any) -> RunConfig:
+        return resolve(composer, [*overrides, *normalize([f"{key}={value}"], False)], quiet=True)
+
+    if is_unasked(values) and not suits(values, inherited):
+        return resolve(composer, [*overrides, "preset=none"], quiet)
     if not quiet and (left := left_behind(values, given)):
         log.info(
             f"Not taken from init_from: {as_overrides(left)}. To begin from all of that run's "
             "settings, add experiment=RUN/config.yaml."
         )
-    config = validate(values, choices, [Path.cwd(), *composer.folders])
+    config = _checked(composer, values, choices, given, again)
     if "name" in values.get(PRESET_KEY, {}) and not quiet:
         log.info(f"Preset: {values[PRESET_KEY]['name']} (preset=none turns it off)")
     if inherited and not quiet:
@@ -40,9 +48,10 @@ def resolve(composer: Composer, overrides: list[str], quiet: bool = False) -> Ru
     return config
 
 
-def has_preset(composer: Composer, overrides: list[str]) -> bool:
+def has_own_preset(composer: Composer, overrides: list[str]) -> bool:
     """Whether the overrides of a command bring in a preset, by name or through their env."""
-    return "name" in composer.compose(overrides)[0].get(PRESET_KEY, {})
+    notes = composer.compose(overrides)[0].get(PRESET_KEY, {})
+    return "name" in notes and UNASKED not in notes
 
 
 def resolve_values(
@@ -73,8 +82,36 @@ def resolve_values(
                 OmegaConf.update(config, key, as_text(value), force_add=True)
     plain = to_plain(config)
     given = {name for key, value in values for name in flatten({key: value})}
-    inherit(plain, given | (flatten(base or {}).keys() - {"algo.critic_warmup"}))
-    return validate(plain, choices, [Path.cwd(), *composer.folders])
+    inherited = inherit(plain, given | (flatten(base or {}).keys() - {"algo.critic_warmup"}))
+
+    def again(key: str, value: Any) -> RunConfig:
+        return resolve_values(composer, [*settings, (key, value)], base)
+
+    if is_unasked(plain) and not suits(plain, inherited):
+        return again("preset", "none")
+    return _checked(composer, plain, choices, given, again)
+
+
+def _checked(
+    composer: Composer,
+    values: dict[str, Any],
+    choices: dict[str, Any],
+    given: set[str],
+    again: Callable[[str, Any], RunConfig],
+) -> RunConfig:
+    """`again` resolves the same settings with one more."""
+    folders = [Path.cwd(), *composer.folders]
+    if not is_unasked(values):
+        return validate(values, choices, folders)
+    fewest = fewest_envs(values, given)
+    fit_rollout(values, given)
+    config = validate(values, choices, folders)
+    can_shrink = fewest and fewest < config.n_envs
+    return GeneralConfig(
+        **vars(config),
+        without_preset=functools.partial(again, "preset", "none"),
+        with_fewest_envs=functools.partial(again, "n_envs", fewest) if can_shrink else None,
+    )
 
 
 def as_overrides(values: dict[str, Any]) -> str:

@@ -62,4 +62,5 @@ class RunConfig:
         return kind(**{k: v for k, v in self.callbacks.get(name, {}).items() if k in known})
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        values = asdict(self)
+        return {each.name: values[each.name] for each in fields(RunConfig)}

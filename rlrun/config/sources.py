@@ -2,12 +2,13 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from hydra.core.object_type import ObjectType
 from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 
-from rlrun.config.files import GROUPS, load_file
+from rlrun.config.files import GROUPS, PRESET_KEY, UNASKED, load_file
 from rlrun.envs.families import ENV_FAMILIES
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -55,7 +56,8 @@ class FolderSource(ConfigSource):
 
 
 class FallbackSource(ConfigSource):
-    """Comes last, and answers `env=<any id>` and `experiment=<path to a file>`."""
+    """Comes last, and answers `env=<any id>`, `experiment=<path to a file>`, and the preset of an
+    env that has none."""
 
     @staticmethod
     def scheme() -> str:
@@ -69,6 +71,9 @@ class FallbackSource(ConfigSource):
 
     def is_config(self, config_path: str) -> bool:
         group, _, choice = config_path.partition("/")
+        if group == "preset":
+            algo, _, env = choice.partition("/")
+            return bool(env and find_file(BUILT_IN, f"preset/{algo}/general"))
         is_file = choice.lower().endswith(_ENDINGS) and Path(choice).expanduser().is_file()
         return bool(choice) and (group == "env" or (group == "experiment" and is_file))
 
@@ -76,8 +81,12 @@ class FallbackSource(ConfigSource):
         group, _, choice = config_path.partition("/")
         if group == "experiment":
             return load_file(Path(choice).expanduser(), config_path, self)
-        config = OmegaConf.create({"id": choice})
-        return ConfigResult(self.provider, self.full_path(), config, {"package": "env"})
+        content: dict[str, Any] = {"id": choice}
+        if group == "preset":
+            general = f"/preset/{choice.partition('/')[0]}/general@_global_"
+            content = {"defaults": [general, "_self_"], PRESET_KEY: {UNASKED: True}}
+        header = {"package": "env" if group == "env" else "_global_"}
+        return ConfigResult(self.provider, self.full_path(), OmegaConf.create(content), {**header})
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
         return []

@@ -10,8 +10,10 @@ from rlrun.config.components import check_algorithm, check_callbacks, check_logg
 from rlrun.config.files import GROUPS, PRESET_KEY
 from rlrun.config.schema import RunConfig
 from rlrun.config.sources import BUILT_IN
+from rlrun.config.trust import check_trust, code_of_opponent
 from rlrun.config.user_code import UserCode
 from rlrun.core.arguments import check_arguments, convert
+from rlrun.core.secrets import concealed, map_arguments, revealed
 from rlrun.core.state import Unstorable, split
 from rlrun.core.values import from_text
 from rlrun.envs.games.opponents import names_a_function
@@ -33,6 +35,7 @@ def validate(
     values, choices = dict(values), choices or {}
     preset = values.pop(PRESET_KEY, {})
     _check_top_level_keys(values)
+    concealed(values)  # from here on, an error that quotes a secret is masked
     if values.get("name") is None:
         values["name"] = _default_name(values, choices)
     config = RunConfig(**check_arguments(RunConfig, values, ""))
@@ -56,17 +59,21 @@ def validate(
         callbacks=check_callbacks(config.callbacks, preset.get("callbacks", {}), algo, code),
         logger=check_loggers(config.logger, code),
     )
-    values = config.to_dict()
+    values = concealed(config.to_dict())
+    map_arguments(values, lambda _, value: revealed(value))  # an unset variable shows now
     from_text(values, lambda name: locate(code.remember(name)))  # so that its folder is recorded
     try:
         split(values)
     except Unstorable as error:
         raise ConfigError(str(error)) from None
-    return dataclasses.replace(config, python_path=code.folders_used())
+    sections = {key: values[key] for key in ("algo", "callbacks", "logger")}
+    env = Recipe(**values["env"])
+    return dataclasses.replace(config, **sections, env=env, python_path=code.folders_used())
 
 
 def validate_env(section: dict[str, Any], folders: Sequence[Path]) -> Recipe:
     """Checks an `env` section alone."""
+    section = concealed({"env": section})["env"]
     return _check_env(Recipe(**check_arguments(Recipe, section, "env")), UserCode(list(folders)))
 
 
@@ -111,6 +118,7 @@ def _check_opponent(opponent: str, code: UserCode) -> str:
             f"Unknown opponent {opponent!r}. Give self, random, a run's directory, or a function "
             "as file.py:name."
         )
+    check_trust(code_of_opponent(opponent), opponent)
     return str(Path(opponent).expanduser().absolute())
 
 

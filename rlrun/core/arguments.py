@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
+from rlrun.core.secrets import has_reference, revealed
 from rlrun.core.values import as_yaml, is_tagged
 from rlrun.errors import ConfigError, suggest
 
@@ -132,6 +133,8 @@ def convert(value: Any, hint: Any, key: str) -> Any:
 
 def _convert(value: Any, hint: Any, key: str) -> Any:
     origin, members = get_origin(hint) or hint, get_args(hint)
+    if has_reference(value) and (hint == FileName or origin in (bool, int, float, Literal)):
+        value = revealed(value)
     if is_tagged(value) and origin is not Annotated:
         # An object from Python stays one, unless the annotation asks for what YAML has.
         options = members if origin in (Union, types.UnionType) else (hint,)

@@ -1,5 +1,6 @@
 """The one clock: periods and schedules, both counted in env steps summed over all envs."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,16 +23,23 @@ def next_multiple(step: int, period: int) -> int:
 
 @dataclass(frozen=True)
 class Schedule:
-    """Moves from `start` to `final` over `steps` env steps, and stays there."""
+    """Moves from `start` to `final` over `steps` env steps, and stays there.
+
+    A rate that has fallen to 0 would teach nothing in steps that are added later. So from the step
+    `extended_at` on, it is a quarter of `start`.
+    """
 
     start: float
     final: float = 0.0
     steps: int = 1
     shape: Shape = "constant"
+    extended_at: float = math.inf
 
     def __call__(self, step: int) -> float:
         if self.shape == "constant":
             return self.start
+        if step >= self.extended_at and not self.final:
+            return self.start / 4
         return float(self.at(np.asarray(step)))
 
     def at(self, steps: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,16 +20,16 @@ class Unstorable(RunError):
     """A state tree holds something that no checkpoint can."""
 
 
-def split(state: State) -> tuple[State, dict[str, np.ndarray]]:
+def split(state: State, taken: Container[str] = ()) -> tuple[State, dict[str, np.ndarray]]:
     """Returns the tree as JSON-ready values, and its arrays by path. No array is copied
-    unless it is not contiguous."""
+    unless it is not contiguous, and none gets a path that is `taken`."""
     arrays: dict[str, np.ndarray] = {}
 
     def strip(node: Any, path: str) -> Any:
         if isinstance(node, np.ndarray | np.generic) and is_numeric(node):
             if isinstance(node, np.generic):
                 return {_SCALAR: [node.dtype.name, node.item()]}
-            while path in arrays:  # a key may itself hold a slash
+            while path in arrays or path in taken:  # a key may itself hold a slash
                 path += "'"
             arrays[path] = np.asarray(node, order="C")
             return {_ARRAY: path}

@@ -8,6 +8,7 @@ import resource
 import sys
 import traceback
 
+from rlrun.core.secrets import masked
 from rlrun.core.text import visible
 from rlrun.errors import DISK_FAULTS, ConfigError, RunError, is_users_file, place_in
 
@@ -19,7 +20,7 @@ _NO_ADDRESS_SPACE = r"failed to map segment|cannot map zero-fill|can't start new
 def say(text: str, error: bool = False) -> None:
     """Prints text as text: a control character in a user's name cannot drive the terminal."""
     stream = sys.stderr if error else sys.stdout
-    text = "\n".join(map(visible, text.split("\n")))
+    text = "\n".join(map(visible, masked(text).split("\n")))
     encoding = stream.encoding or "utf-8"
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
@@ -44,7 +45,7 @@ def report(error: Exception) -> int:
     if isinstance(error, ConfigError | RunError):
         say("\n".join([f"Error: {error}", *getattr(error, "__notes__", [])]), error=True)
         return 2 if isinstance(error, ConfigError) else 1
-    traceback.print_exception(error)
+    print(masked("".join(traceback.format_exception(error))), end="", file=sys.stderr)
     return 1
 
 

@@ -22,6 +22,7 @@ import numpy as np
 from rlrun.errors import ConfigError
 
 REPLACE = "_replace_"  # marks a dict that takes the place of another, and is not merged into it
+ALL_UNUSABLE = "<all that no network takes>"  # in `env.drop`, for the runs of rlrun 0.2
 
 _TAG = re.compile(r"<python (literal|array|path|range|name|call|object)> (.*)", re.DOTALL)
 _PLAIN = (bool, int, float, str, type(None))
@@ -41,7 +42,9 @@ def to_text(value: Any, name_of: Callable[[Any], str | None]) -> Any:
         value, kind = list(value), list  # type: ignore[call-overload]
     if isinstance(value, np.number | np.bool_ | np.str_):
         return to_text(value.item(), name_of)
-    if kind in _PLAIN and not is_tagged(value) and value != "???":  # OmegaConf's "missing"
+    # In a config, these would stand for a missing value and for an environment variable.
+    has_a_meaning = kind is str and (value == "???" or "${oc.env:" in value)
+    if kind in _PLAIN and not is_tagged(value) and not has_a_meaning:
         return value
     if kind is list and len(value) <= _MOST_ITEMS:
         return [to_text(item, name_of) for item in value]

@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from rlrun.core.values import ALL_UNUSABLE
 from rlrun.envs import atari
 from rlrun.envs.checked import close_env
 from rlrun.envs.compiled import CompiledEnv, overridden_method
@@ -24,6 +25,8 @@ from rlrun.errors import ConfigError, RunError, located
 from rlrun.exactness.checksums import of_primitives
 from rlrun.exactness.inventory import Inventory
 from rlrun.isolation.sandbox import Sandbox
+
+_TEXTS_COMPARED = 8
 
 
 @dataclass(frozen=True)
@@ -114,8 +117,11 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         dtype=dtype,
         image=recipe.image,
         revision=recipe.revision,
+        drop=recipe.drop,
     )
     observations.encode(observation)
+    if ALL_UNUSABLE not in recipe.drop:
+        _refuse_blindness(env, left_out, seed)
 
     spec = source if isinstance(source, EnvSpec) else env.unwrapped.spec
     table = env.unwrapped if isinstance(env.unwrapped, Table) else None
@@ -131,7 +137,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         Spaces(observations, actions, mask, table.encoding if table else None),
         spec.reward_threshold if spec else None,
         _step_limit(env) or (atari.EPISODE_STEPS if is_atari else None),
-        left_out,
+        [f"{name} ({type(space).__name__})" for name, space in left_out.items()],
         type(env.unwrapped) if is_stock else None,
         bool(table and table.replays_log),
         is_well_known(recipe, env),
@@ -142,6 +148,31 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         bool(seat and seat.is_team),
         bool(seat and seat.metadata.get("is_parallelizable")),
     )
+
+
+def _refuse_blindness(
+    env: gym.Env[Any, Any], left_out: dict[str, gym.Space[Any]], seed: int
+) -> None:
+    """An entry that no network takes is left out only if it is a text that is always the same."""
+    for name, space in left_out.items():
+        seen = [
+            _entry_of(reset_env(env, seed + offset)[0], name) for offset in range(_TEXTS_COMPARED)
+        ]
+        if not all(isinstance(each, str) and each == seen[0] for each in seen):
+            raise ConfigError(
+                f"No network takes the observation's {name}, a {type(space).__name__}, and a "
+                "policy would be blind without it. Turn it into numbers with a wrapper in "
+                f"env.wrappers, or leave it out with 'env.drop=[{name}]'."
+            )
+
+
+def _entry_of(observation: Any, name: str) -> Any:
+    if isinstance(observation, dict | tuple):
+        items = observation.items() if isinstance(observation, dict) else enumerate(observation)
+        for key, item in items:
+            if f"{name}.".startswith(f"{key}."):
+                return item if name == str(key) else _entry_of(item, name[len(f"{key}.") :])
+    return None
 
 
 def _data_checksum(env: gym.Env[Any, Any]) -> int:

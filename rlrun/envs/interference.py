@@ -28,14 +28,16 @@ Trace = dict[str, list[Any]]  # what each step gave, for each field
 
 
 class CannotCoexist(ConfigError):
-    """A copy of an env could not be made, although one had been."""
+    """Copies of an env cannot share a process."""
 
-    def __init__(self, recipe: Recipe, error: Exception) -> None:
-        super().__init__(
-            f"A second copy of {recipe.id} failed to start: {located(error)}. If only one can "
-            "exist at a time, set callbacks.eval=null and n_envs=1, and have close() release it. "
-            "If each needs a port or a slot of its own, set env.index_kwarg."
-        )
+
+def second_copy_failed(recipe: Recipe, error: Exception) -> CannotCoexist:
+    """The error for a copy that could not be made, although one had been."""
+    return CannotCoexist(
+        f"A second copy of {recipe.id} failed to start: {located(error)}. If only one can "
+        "exist at a time, set callbacks.eval=null and n_envs=1, and have close() release it. "
+        "If each needs a port or a slot of its own, set env.index_kwarg."
+    )
 
 
 @dataclass
@@ -73,7 +75,7 @@ def check_independent(env: EnvInfo, neighbour: Recipe, n_envs: int, thorough: bo
         remedy = f"Give each its own process with env.workers={n_envs}."
         if env.recipe.vector:
             remedy = "The second is for evaluation, which callbacks.eval=null turns off."
-        raise ConfigError(
+        raise CannotCoexist(
             f"Copies of {env.recipe.id} interfere: while a second one is in use, the first "
             f"{effect}. They share {shared}. {remedy}"
             " If each needs its own port or slot, set env.index_kwarg."
@@ -86,7 +88,7 @@ def _play(info: EnvInfo, neighbour: Recipe | None, steps: int) -> _Play:
     try:
         env = CheckedEnv(info.recipe.for_copy(0), info.spaces, derive_seed(0, "script"))
     except Exception as error:
-        raise CannotCoexist(info.recipe, error) from None
+        raise second_copy_failed(info.recipe, error) from None
     with closing(env):
         try:
             env.reset(derive_seed(0, "script"))
@@ -124,9 +126,9 @@ def _visit(info: EnvInfo, recipe: Recipe, first: CheckedEnv) -> None:
     try:
         second = CheckedEnv(recipe, info.spaces, derive_seed(1, "script"))
     except Exception as error:
-        raise CannotCoexist(recipe, error) from None
+        raise second_copy_failed(recipe, error) from None
     if second.env.unwrapped is first.env.unwrapped:
-        raise ConfigError(
+        raise CannotCoexist(
             "The env's factory gave the same object twice, but training and evaluation each need "
             "their own. Make the env inside the factory, as in `lambda: MyEnv()`."
         )
@@ -134,7 +136,7 @@ def _visit(info: EnvInfo, recipe: Recipe, first: CheckedEnv) -> None:
         try:
             second.reset(derive_seed(1, "script"))
         except Exception as error:
-            raise CannotCoexist(recipe, error) from None
+            raise second_copy_failed(recipe, error) from None
         with suppress(Exception):  # only what happens to the first one is in question
             for _ in range(_NEIGHBOUR_STEPS):
                 if second.step(second.random_action(rng))[2]:

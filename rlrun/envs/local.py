@@ -13,7 +13,7 @@ from rlrun.envs.calls import Call
 from rlrun.envs.checked import Row
 from rlrun.envs.episode import Episode
 from rlrun.envs.goals import GoalMethods, judge, numbers_in
-from rlrun.envs.interference import CannotCoexist
+from rlrun.envs.interference import second_copy_failed
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.resumable import ResumableEnv
 from rlrun.envs.spaces import Spaces
@@ -48,7 +48,7 @@ class LocalEnvs:
                 except RunError as error:
                     raise self._blame(index, error) from None
                 except Exception as error:  # the inspection has made and reset one before
-                    raise CannotCoexist(recipe, error) from None
+                    raise second_copy_failed(recipe, error) from None
                 check_storable(env.own_state)
             on_failure.pop_all()
         bulk: BulkChecksums = {}

@@ -1,13 +1,14 @@
 """Decides how each part of an observation space is encoded."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from rlrun.core.values import ALL_UNUSABLE
 from rlrun.envs.observations import Entry, Observations, Path
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, suggest
 
 _SMALLEST_IMAGE = 8  # smaller grids, such as MiniGrid's 7x7 codes, suit an MLP
 
@@ -19,19 +20,27 @@ def describe_observations(
     dtype: str = "float32",
     image: bool | None = None,
     revision: int = 2,
-) -> tuple[Observations, list[str]]:
-    """The encoding of `space` without its top-level key `skip`, and the entries left out.
+    drop: Collection[str] = (),
+) -> tuple[Observations, dict[str, spaces.Space[Any]]]:
+    """The encoding of `space` without its top-level key `skip` and the entries in `drop`. Also
+    the other entries that no network takes, by their names.
 
     `image` says whether grids are images. By default their type, bounds and size decide.
     """
-    entries, left_out = [], []
-    for path, leaf in _leaves(space, []):
-        if skip is not None and path[:1] == [skip]:
+    entries, left_out, leaves = [], {}, list(_leaves(space, []))
+    names = {name_of(path[:depth]) for path, _ in leaves for depth in range(1, len(path) + 1)}
+    for name in {*drop} - names - {ALL_UNUSABLE}:
+        raise ConfigError(
+            f"env.drop: the observation has no {name}. {suggest(name, sorted(names))}"
+        )
+    for path, leaf in leaves:
+        is_dropped = any(name_of(path[: depth + 1]) in drop for depth in range(len(path)))
+        if is_dropped or (skip is not None and path[:1] == [skip]):
             continue
         if entry := _image(path, leaf, image, revision) or _entry(path, leaf, dtype):
             entries.append(entry)
         else:
-            left_out.append(f"{Entry(path, 'real', []).label} ({type(leaf).__name__})")
+            left_out[name_of(path)] = leaf
     if not entries:
         raise ConfigError(
             f"Nothing in the observation space {space} can be fed to a network. "
@@ -42,6 +51,11 @@ def describe_observations(
             f"env.image=true needs a Box or MultiBinary of 2 to 4 axes, and {space} has none."
         )
     return Observations(entries, stack, dtype), left_out
+
+
+def name_of(path: Path) -> str:
+    """An entry's name in `env.drop`, such as `orders` or `sensors.1`."""
+    return ".".join(map(str, path))
 
 
 def _leaves(space: spaces.Space[Any], path: Path) -> Iterator[tuple[Path, spaces.Space[Any]]]:

@@ -12,7 +12,7 @@ import cloudpickle
 import gymnasium as gym
 import numpy as np
 
-from rlrun.core import values
+from rlrun.core import secrets, values
 from rlrun.envs.lookup import find_env
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError, summary
@@ -44,12 +44,16 @@ def pack_ingredients(recipe: Recipe) -> np.ndarray:
     named = [recipe.id, recipe.opponent, *(wrapper["_target_"] for wrapper in recipe.wrappers)]
     code = {name: targets.locate(name) for name in named if targets.is_in_memory(name)}
     spec = gym.registry.get(recipe.id)  # the program may have registered it
-    return pack((objects, code, spec), "The env, or one of its wrappers or arguments,")
+    return pack(
+        (objects, code, spec, secrets.typed_in(arguments)),
+        "The env, or one of its wrappers or arguments,",
+    )
 
 
 def unpack_ingredients(parcel: np.ndarray) -> None:
     """Makes the recipe of `pack_ingredients` work in this process."""
-    objects, code, spec = unpack(parcel)
+    objects, code, spec, typed = unpack(parcel)
+    secrets.learn(typed)
     for name, value in objects.items():
         values.keep_as(name, value)
     for target, thing in code.items():

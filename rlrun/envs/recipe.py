@@ -32,6 +32,8 @@ class Recipe:
     index_kwarg: str | None = None
     image: bool | None = None  # null: decided by the observation space
     eval_id: str | None = None  # another env to evaluate on, whose arguments are `eval_kwargs`
+    drop: list[str] = field(default_factory=list)  # entries of the observation to leave out
+    replay_side_effects: bool = False  # whether a resume may repeat steps that act on the world
     info_keys: dict[str, Any] | list[str] | str | None = field(default_factory=dict)
     # For PettingZoo envs.
     opponent: str = SELF  # or random, a run's directory, or a function

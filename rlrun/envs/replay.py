@@ -6,12 +6,21 @@ import numpy as np
 
 from rlrun.core.state import State
 from rlrun.envs.actions import Actions
+from rlrun.isolation.effects import SideEffect
 from rlrun.isolation.sandbox import export
 
 MOST_REPLAYED = 2_000_000  # steps; this bounds the memory of an episode that never ends
 
 # Reading an env's generators takes as long as several steps, so short episodes share an origin.
 _SHORTEST_STRETCH = 32
+
+
+def not_replayed(effect: SideEffect) -> str:
+    """Why an env begins a new episode on resume."""
+    return (
+        f"it {effect}, and a replay would repeat what its steps did there. Give it state_dict() "
+        "and load_state_dict(), or resume with env.replay_side_effects=true"
+    )
 
 
 @dataclass

@@ -21,11 +21,12 @@ from rlrun.envs.checked import CheckedEnv
 from rlrun.envs.games.joint import JointEnv
 from rlrun.envs.make import is_stock, wrappers_of
 from rlrun.envs.recipe import Recipe
-from rlrun.envs.replay import MOST_REPLAYED, ActionLog
+from rlrun.envs.replay import MOST_REPLAYED, ActionLog, not_replayed
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import located
 from rlrun.exactness.inventory import BulkChecksums
 from rlrun.exactness.keeper import Keeper
+from rlrun.isolation.effects import SideEffect, forbidding_effects
 
 # Their physics world outlives `reset`, so only a replay from the very start restores them.
 _REPLAYED_WHOLE = ("BipedalWalker", "CarRacing")
@@ -58,6 +59,8 @@ class ResumableEnv(CheckedEnv):
         self.log = ActionLog(spaces.actions, overlap=not self.is_well_known)
         self._keeper: Keeper | None = None
         self._restored: State | None = None  # the inventory that it was found to match
+        self._spares_the_world = not (recipe.replay_side_effects or self.is_well_known)
+        self._acts_on_the_world = False  # as a replay has found
         self._failure: str | None = None  # why `rebuild` did not lead to the saved state
 
     def watch(self, bulk: BulkChecksums | None = None) -> None:
@@ -119,7 +122,7 @@ class ResumableEnv(CheckedEnv):
             self._keeper.remember_start()
         try:
             if "seen" in state:
-                self._failure = self._replay(state, calls) if "actions" in state else None
+                self._failure = self._harmless_replay(state, calls) if "actions" in state else None
             self._repeat(calls, steps_ago=0)
             if "own" in state:
                 self._failure = self._load(state) or self._failure
@@ -155,7 +158,7 @@ class ResumableEnv(CheckedEnv):
         assert self._keeper
         keeper, saved = self._keeper, state["inventory"]
         verdict, has_written = keeper.compare(saved), False
-        if not self._failure:
+        if not self._failure or self._acts_on_the_world:  # its counters should still go on
             has_written = keeper.put_back(saved)
         elif not (verdict.hidden or verdict.altered) and self._goes_on_without_a_replay(state):
             self._failure = None
@@ -184,7 +187,8 @@ class ResumableEnv(CheckedEnv):
             if len(futures) == 2:
                 return futures[0] == futures[1]
             try:
-                futures.append(self._look_ahead())
+                with forbidding_effects(self._spares_the_world):
+                    futures.append(self._look_ahead())
             except Exception:
                 break
         return False
@@ -206,6 +210,16 @@ class ResumableEnv(CheckedEnv):
             if result[2] or index == _STEPS_AHEAD // 2:
                 self.reset()
         return checksum({"results": results})
+
+    def _harmless_replay(self, state: State, calls: deque[tuple[int, State]]) -> str | None:
+        try:
+            if self._spares_the_world and self._keeper:
+                self._keeper.refuse_open_connections()
+            with forbidding_effects(self._spares_the_world):
+                return self._replay(state, calls)
+        except SideEffect as effect:
+            self._acts_on_the_world = True
+            return not_replayed(effect)
 
     def _replay(self, state: State, calls: deque[tuple[int, State]]) -> str | None:
         if state["actions"] is None:
@@ -232,7 +246,8 @@ class ResumableEnv(CheckedEnv):
     def _repeat(self, calls: deque[tuple[int, State]], steps_ago: int) -> None:
         """Makes, and removes, the callbacks' calls that are at least that old."""
         while calls and calls[0][0] >= steps_ago:
-            self.call(Call(**calls.popleft()[1]))
+            with forbidding_effects(False):  # they set the env up, as its constructor does
+                self.call(Call(**calls.popleft()[1]))
 
     def _load(self, state: State) -> str | None:
         states = [*state.get("inner", []), state["own"]]

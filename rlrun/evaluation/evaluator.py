@@ -15,7 +15,7 @@ from rlrun.envs.calls import COMPILED, Call
 from rlrun.envs.checked import CheckedEnv
 from rlrun.envs.games.opponents import PolicyOpponent
 from rlrun.envs.inspection import EnvInfo
-from rlrun.envs.interference import CannotCoexist
+from rlrun.envs.interference import second_copy_failed
 from rlrun.errors import ConfigError
 from rlrun.evaluation.changes import EnvChanges
 from rlrun.evaluation.episodes import (
@@ -89,7 +89,7 @@ class Evaluator:
             except ConfigError:
                 raise
             except Exception as error:  # alone, the inspection could make it
-                raise CannotCoexist(self._env.recipe, error) from None
+                raise second_copy_failed(self._env.recipe, error) from None
             if self._options.render:  # a window that cannot open shows only once there is a frame
                 evaluate(runner, seed=0, episodes=1, settings=_ONE_STEP)
 

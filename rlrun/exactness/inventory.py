@@ -60,6 +60,7 @@ class Inventory:
         self.holders: dict[str, Any] = {}
         self.generators: dict[str, Any] = {}
         self.hidden: dict[str, str] = {}  # slots that cannot be seen into, with the type at fault
+        self.outside: list[str] = []  # slots through which the code can act on the world
 
         self._bulk = {} if bulk is None else bulk
         self._seen: dict[int, tuple[Any, int, str]] = {}  # the object, its checksum and its slot
@@ -123,6 +124,8 @@ class Inventory:
             return of_primitives(str(value))
         if (code := self._of_code(value)) is not None:
             return code
+        if kinds.reaches_outside(value):
+            self.outside.append(self._name)
         if kinds.is_irrelevant(value) or kinds.is_global_generator(value):
             return 0
         if kinds.is_handle(kind):

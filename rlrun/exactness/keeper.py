@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.core.secrets import holds_a_secret
 from rlrun.core.state import State, join, split
 from rlrun.exactness import kinds
 from rlrun.exactness.inventory import CODE, BulkChecksums, Inventory, Slot
 from rlrun.exactness.plain import NotPlain, freeze, overwrite, thaw
+from rlrun.isolation.effects import SideEffect
 
 _MOST_NAMED = 3
 
@@ -80,7 +82,7 @@ class Keeper:
             {
                 "checksums": now.checksums,
                 "changed": changed,
-                "values": _frozen(now, changed),
+                "values": _without_secrets(_frozen(now, changed)),
                 "generators": self.generator_states(),
                 "hidden": now.hidden,
             }
@@ -127,6 +129,11 @@ class Keeper:
                 base.__setattr__(slot.holder, slot.attribute, value)
         return bool(writes)
 
+    def refuse_open_connections(self) -> None:
+        """Raises `SideEffect` if a step could act on the world without opening anything."""
+        if outside := self._take().outside:
+            raise SideEffect(f"holds an open file, connection or process in {_listed(outside)}")
+
     def changed(self, bulk: BulkChecksums | None = None) -> list[str]:
         """The slots that differ from what they were at the start."""
         return _differing(self._at_start, self._take(bulk).checksums)
@@ -158,6 +165,10 @@ def _frozen(inventory: Inventory, names: Iterable[str]) -> State:
             with suppress(NotPlain):
                 values[name] = freeze(slot.value)
     return values
+
+
+def _without_secrets(values: State) -> State:
+    return {name: value for name, value in values.items() if not holds_a_secret(value)}
 
 
 def _unpacked(state: State) -> State:

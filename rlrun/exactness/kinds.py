@@ -4,6 +4,7 @@ import functools
 import io
 import itertools
 import random
+import re
 import sys
 import types
 from typing import Any
@@ -26,6 +27,12 @@ _HANDLES = (
     *("ctypes.", "_ctypes.", "http.", "xmlrpc.", "requests.", "urllib3.", "zmq.", "grpc.", "ray."),
     "random.SystemRandom",
 )
+_HANDLES_WITHIN = (
+    "ctypes.",
+    "_ctypes.",
+    "random.SystemRandom",
+)  # using these changes nothing there
+_CONNECTION = re.compile(r"(?i)(connection|cursor|client|session|socket|_csv\.writer)$")
 
 # Their objects only report, draw or synchronise; or they are parts of the run that save themselves,
 # or are frozen and hold only caches besides.
@@ -114,6 +121,17 @@ def full_name(kind: type) -> str:
 def is_handle(kind: Any) -> bool:
     """Whether its instances stand for something outside this process."""
     return any(full_name(base).startswith(_HANDLES) for base in kind.__mro__)
+
+
+def reaches_outside(value: Any) -> bool:
+    """Whether it is an open file that can be written, a connection, or a helper process."""
+    if isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO):
+        is_terminal = any(value is each for each in (sys.stdout, sys.stderr, sys.__stdout__))
+        return not (is_terminal or value.closed) and value.writable()
+    kind: Any = type(value)
+    if is_handle(kind):
+        return not any(full_name(base).startswith(_HANDLES_WITHIN) for base in kind.__mro__)
+    return bool(_CONNECTION.search(full_name(kind))) and has_native_state(kind)
 
 
 def is_irrelevant(value: Any) -> bool:

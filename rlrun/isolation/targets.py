@@ -15,6 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from rlrun.core.arguments import type_hints
+from rlrun.core.secrets import revealed
 from rlrun.core.values import from_text, is_tagged, only_in_its_process, tagged_in, with_tuples
 from rlrun.errors import ConfigError, RunError, nearest, suggest
 from rlrun.isolation.sandbox import Sandbox, is_inside_a_sandbox
@@ -54,8 +55,8 @@ def build(spec: Mapping[str, Any], *leading: Any) -> Any:
 
 
 def decoded(arguments: dict[str, Any]) -> dict[str, Any]:
-    """A fresh copy, with the objects that tagged texts stand for."""
-    return from_text(arguments, locate)
+    """A fresh copy, with the objects that tagged texts stand for, and with its secrets."""
+    return from_text(revealed(arguments), locate)
 
 
 def as_declared(target: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:

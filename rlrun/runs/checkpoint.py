@@ -37,7 +37,7 @@ def write_checkpoint(path: Path, state: State) -> None:
     tree, checksums = {}, {}
     tensors: Arrays = {}
     for part, value in state.items():
-        tree[part], arrays = _stored_form(part, value)
+        tree[part], arrays = _stored_form(part, value, taken=tensors)
         checksums[part] = _checksum(tree[part], arrays)
         tensors |= arrays
     metadata = {"producer": "rlrun", "format": str(FORMAT)}
@@ -69,9 +69,9 @@ def check_format(found: int, known: int, path: Path) -> None:
         )
 
 
-def _stored_form(part: str, value: Any) -> tuple[Any, Arrays]:
-    """A part's tree for the header, and its tensors."""
-    trees, arrays = split({part: value})
+def _stored_form(part: str, value: Any, taken: Arrays) -> tuple[Any, Arrays]:
+    """A part's tree for the header, and its tensors, whose names are not among those `taken`."""
+    trees, arrays = split({part: value}, taken)
     if len(json.dumps(trees)) <= _LONGEST_TREE:
         return trees[part], arrays
     small = {

@@ -13,12 +13,15 @@ from zipfile import BadZipFile
 import numpy as np
 import yaml
 
+from rlrun.core.secrets import map_texts, masked
 from rlrun.core.state import State
 from rlrun.errors import ConfigError, nearest
 from rlrun.runs.checkpoint import write_checkpoint
-from rlrun.runs.documents import config_text, read_versioned, read_yaml, upgraded
+from rlrun.runs.documents import config_text, read_versioned, read_yaml
 from rlrun.runs.files import replace_text, replacing, sync
 from rlrun.runs.lock import is_locked
+from rlrun.runs.secrets import read_secrets, write_secrets
+from rlrun.runs.upgrades import upgraded
 
 FORMAT = 1
 
@@ -33,6 +36,7 @@ _FIELDS: dict[str, Any] = {
     "eval_env_changes": list,
     "wall_seconds": int | float,
 }
+_QUOTING = ("command", "error", "stop_reason", "resumes")  # what the user has typed or raised
 _OF_A_RESUME = {"step": int, "changes": dict}
 
 
@@ -95,13 +99,16 @@ class RunDirectory:
                 self.checkpoint(f"step_{later}").unlink()
 
     def write_config(self, config: dict[str, Any]) -> None:
+        write_secrets(self.path, config)
         replace_text(self.path / "config.yaml", config_text(config))
 
     def read_config(self) -> dict[str, Any]:
+        read_secrets(self.path)
         loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
         return upgraded(read_yaml(self.path / "config.yaml", loader))
 
     def write_manifest(self, fields: dict[str, Any]) -> None:
+        fields = fields | {key: map_texts(fields[key], masked) for key in _QUOTING if key in fields}
         text = json.dumps({"format": FORMAT} | fields, indent=2, allow_nan=False)
         replace_text(self.path / "run.json", text + "\n")
 

@@ -23,13 +23,6 @@ def read_versioned(path: Path, known: int) -> dict[str, Any]:
     return content
 
 
-def upgraded(config: dict[str, Any]) -> dict[str, Any]:
-    """A complete config that any release wrote, with the meaning that it had then."""
-    if isinstance(env := config.get("env"), dict) and "revision" not in env:
-        return config | {"env": env | {"revision": 1}}
-    return config
-
-
 def read_yaml(path: Path, safe_loader: type[yaml.SafeLoader]) -> dict[str, Any]:
     def parse(raw: bytes) -> Any:
         text = raw.decode("utf-8-sig")

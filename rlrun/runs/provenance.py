@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import rlrun
+from rlrun.core.secrets import masked
 from rlrun.isolation.process import command_arguments
 
 _LIBRARIES = ("gymnasium", "numpy", "torch", "numba", "llvmlite", "hydra-core", "safetensors")
@@ -46,7 +47,7 @@ def provenance() -> dict[str, Any]:
     dirty = bool(_git("status", "--porcelain", "--untracked-files=no")) if commit else None
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "command": shlex.join(["rlrun", *command_arguments()]),
+        "command": shlex.join(["rlrun", *map(masked, command_arguments())]),
         "git_commit": commit,
         "git_dirty": dirty,
     }

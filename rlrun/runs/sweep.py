@@ -1,5 +1,6 @@
 """The files of a sweep directory, through which its processes also talk to each other."""
 
+import functools
 import json
 import os
 from contextlib import suppress
@@ -7,17 +8,23 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from rlrun.core.secrets import concealed, map_texts, masked, unmasked
 from rlrun.core.state import join, split
 from rlrun.errors import ConfigError
 from rlrun.runs.directory import RunDirectory
-from rlrun.runs.documents import read_mapping, read_versioned, upgraded
+from rlrun.runs.documents import read_mapping, read_versioned
 from rlrun.runs.files import replace_text
 from rlrun.runs.lock import is_locked
 from rlrun.runs.naming import claim_numbered
+from rlrun.runs.secrets import read_secrets, write_secrets
+from rlrun.runs.upgrades import upgraded
 
 FORMAT = 1
 
 SUCCEEDED = ("finished", "stopped")
+
+_WITH_SECRETS = ("hydra", "search")  # of sweep.json
+_QUOTING = ("label", "command", "error", "warnings", "changes")  # what the user typed or raised
 
 
 @dataclass
@@ -80,9 +87,17 @@ class SweepDirectory:
         return [*others, *self.launcher.glob("[!.]*")]
 
     def read(self) -> dict[str, Any]:
-        return read_versioned(self.path / "sweep.json", FORMAT)
+        """With its secrets, which the launcher and a search's overrides need."""
+        read_secrets(self.path)
+        manifest = read_versioned(self.path / "sweep.json", FORMAT)
+        return manifest | {key: map_texts(manifest.get(key), unmasked) for key in _WITH_SECRETS}
 
     def write(self, manifest: dict[str, Any]) -> None:
+        concealed({"hydra": manifest.get("hydra")})  # to learn of a password in a storage's URL
+        mask = functools.partial(masked, only_typed=True)
+        quoting = manifest.keys() & {*_WITH_SECRETS, "command", "jobs"}
+        manifest = manifest | {key: map_texts(manifest[key], mask) for key in quoting}
+        write_secrets(self.path, manifest)
         text = json.dumps({"format": FORMAT} | manifest, indent=2)
         replace_text(self.path / "sweep.json", text + "\n")
 
@@ -95,15 +110,20 @@ class SweepDirectory:
 
     def job(self, number: int) -> Job:
         path = self.folder(number) / "job.json"
+        read_secrets(self.path)
         try:
             job = Job(**join(read_mapping(path, json.loads), dict[str, Any]().__getitem__))
-            return replace(job, config=job.config and upgraded(job.config))
+            changes = list(map(unmasked, job.changes))
+            return replace(job, config=job.config and upgraded(job.config), changes=changes)
         except (TypeError, KeyError, AttributeError):
             raise ConfigError(f"Cannot read {path}: it is damaged.") from None
 
     def write_job(self, job: Job) -> None:
         self.folder(job.number).mkdir(parents=True, exist_ok=True)
-        text = json.dumps(split(asdict(job))[0], indent=2)  # JSON alone makes every key text
+        fields = asdict(job)
+        fields |= {key: map_texts(fields[key], masked) for key in _QUOTING}
+        write_secrets(self.path, fields)
+        text = json.dumps(split(fields)[0], indent=2)  # JSON alone makes every key text
         replace_text(self.folder(job.number) / "job.json", text + "\n")
 
     def origin(self, job: Job) -> dict[str, Any]:

@@ -3,11 +3,13 @@
 import os
 import secrets
 import sys
-import traceback
 from contextlib import closing
 from pathlib import Path
 
 from rlrun.config.compose import Composer
+from rlrun.config.trust import trusting
+from rlrun.core.secrets import masked
+from rlrun.core.terminal import report
 from rlrun.errors import ConfigError, Interrupted, RunError
 from rlrun.isolation.process import hiding_arguments
 from rlrun.runs.lock import RunLock
@@ -43,17 +45,18 @@ def launch(sweep: SweepDirectory) -> None:
 
 
 def main(sweep: SweepDirectory) -> int:
-    with closing(RunLock(sweep.launcher)), hiding_arguments([]):
+    # The command that started this process has vouched for the sweep.
+    with closing(RunLock(sweep.launcher)), hiding_arguments([]), trusting():
         try:
             launch(sweep)
         except Interrupted:
             pass
         except Exception as error:
-            traceback.print_exception(error)
+            report(error)
             message = str(error)
             if not isinstance(error, ConfigError | RunError):
                 message = f"The launcher failed: {error!r:.300}. See {sweep.launcher}/output.log"
-            (sweep.launcher / "error").write_text(message, encoding="utf-8")
+            (sweep.launcher / "error").write_text(masked(message), encoding="utf-8")
             return 2 if isinstance(error, ConfigError) else 1
     return 0
 

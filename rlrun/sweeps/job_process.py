@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rlrun.assemble.resuming import resume
 from rlrun.assemble.training import assemble
+from rlrun.config.trust import trusting
 from rlrun.core.terminal import report, show_notices
 from rlrun.errors import summary
 from rlrun.isolation.faults import reporting_faults
@@ -68,7 +69,7 @@ def main(sweep: SweepDirectory, number: int) -> None:
     when_untied(save_and_end)
     try:
         command = ["resume", str(sweep.path), *job.changes]  # for run.json
-        with hiding_arguments(command), reporting_faults(owns_process=True):
+        with hiding_arguments(command), reporting_faults(owns_process=True), trusting():
             _work(sweep, job, claiming)
     except Exception as error:
         report(error)

@@ -10,11 +10,12 @@ from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 
-from rlrun.assemble.plan import make_plan
+from rlrun.assemble.plan import giving_way, make_plan
 from rlrun.assemble.training import build_run
 from rlrun.config.compose import Composer
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import RunConfig
+from rlrun.core.secrets import masked
 from rlrun.errors import ConfigError
 from rlrun.runs.sweep import Job
 
@@ -26,7 +27,7 @@ class JobMaker:
 
     def __init__(self, composer: Composer, here: bool) -> None:
         self.composer, self._here = composer, here
-        self._backends: dict[str, str] = {}  # of the configs that have been tried
+        self._tried: dict[str, tuple[RunConfig, str]] = {}
 
     def parse(self, overrides: list[str]) -> list[Override]:
         """Of several for one key, the last."""
@@ -58,24 +59,26 @@ class JobMaker:
     def job(self, number: int, overrides: list[str], swept: list[str]) -> Job:
         label = label_of(overrides, swept)
         try:
-            config = resolve(self.composer, overrides, quiet=True)
-            backend = self._try(config)
+            config, backend = giving_way(resolve(self.composer, overrides, quiet=True), self._try)
         except ConfigError as error:
             raise ConfigError(f"In the job {label}: {error}" if label else str(error)) from None
         options = [f"--config-dir={folder}" for folder in self.composer.folders]
         if self.composer.config_name != "config":
             options.append(f"--config-name={self.composer.config_name}")
-        command = shlex.join(["rlrun", *options, *map(_as_typed, overrides)])
+        command = shlex.join(["rlrun", *options, *(masked(_as_typed(each)) for each in overrides)])
         return Job(number, label, command, config.to_dict(), backend=backend)
 
-    def _try(self, config: RunConfig) -> str:
-        """Returns its backend. This also compiles the kernels, once for all workers."""
-        if (likeness := repr(dataclasses.replace(config, seed=0))) not in self._backends:
+    def _try(self, config: RunConfig) -> tuple[RunConfig, str]:
+        """The config as it will run, and its backend. This also compiles the kernels, once for
+        all workers."""
+        if (likeness := repr(dataclasses.replace(config, seed=0))) not in self._tried:
             plan = make_plan(config, self._here)
             if self._here:
                 build_run(plan).close()
-            self._backends[likeness] = plan.backend.name
-        return self._backends[likeness]
+            planned = dataclasses.replace(plan.config, device=config.device)
+            self._tried[likeness] = planned, plan.backend.name
+        planned, backend = self._tried[likeness]
+        return dataclasses.replace(planned, seed=config.seed), backend
 
 
 def key_of(override: Override) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rlrun.config.compose import Composer
 from rlrun.config.overrides import is_for_sweeps, normalize
+from rlrun.config.trust import remember
 from rlrun.errors import ConfigError
 from rlrun.runs.provenance import provenance
 from rlrun.runs.sweep import SweepDirectory
@@ -15,6 +16,7 @@ from rlrun.sweeps.code import copy_code
 from rlrun.sweeps.jobs import JobMaker
 from rlrun.sweeps.plugins import compose_plugins
 from rlrun.sweeps.search.space import as_arguments, check_sweeper, plan_search
+from rlrun.sweeps.trust import own_code_of_sweep
 
 
 def create(composer: Composer, arguments: list[str]) -> SweepDirectory:
@@ -59,4 +61,5 @@ def create(composer: Composer, arguments: list[str]) -> SweepDirectory:
             }
         )
         on_failure.pop_all()
+    remember(own_code_of_sweep(sweep))
     return sweep

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.callbacks.evaluate import Evaluate
+from rlrun.core.secrets import masked
 from rlrun.core.state import State, check_storable, split
 from rlrun.errors import Abandoned, ConfigError, located
 from rlrun.training.components import Components, RunState
@@ -61,6 +62,8 @@ class Checkpointer:
                 callbacks[name] = self._callback_state(name)
             except (Exception, Abandoned) as error:
                 gaps.append(f"the state of the callback {name} was not saved: {located(error)}")
+        gaps = list(map(masked, gaps))  # an error's message may quote a secret
+        envs = [env | {"lost": masked(env["lost"])} if "lost" in env else env for env in envs]
         lost = [f"the env was not saved, because {env['lost']}" for env in envs if "lost" in env]
         for gap in dict.fromkeys([*lost, *gaps]).keys() - self._gaps_told:
             self._gaps_told.add(gap)

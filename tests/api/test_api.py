@@ -107,13 +107,13 @@ def test_a_trainer_that_is_dropped_saves_and_frees_its_run(cli):
     assert_same_run(run, learned(SMALL))
 
 
-def test_going_on_at_a_learning_rate_of_zero_is_warned_of(monkeypatch):
-    monkeypatch.setattr("rlrun.training.run.log.warning", (said := []).append)
+def test_going_on_after_the_rate_has_fallen_to_zero_learns():
     with SMALL.training(lr_final=0.0).build() as trainer:
         trainer.learn()
-        assert not said
-        trainer.learn(10)
-    assert "the learning rate is 0 from step 300 on" in said[0]
+        before = rlrun.load(trainer.run_dir, "last").learner.weights()
+        trainer.learn(100)
+    after = rlrun.load(trainer.run_dir, "last").learner.weights()
+    assert all((before[name] != after[name]).any() for name in before)
 
 
 def test_the_program_may_change_its_folder(monkeypatch):

@@ -22,9 +22,9 @@ def breaks(promised, thing):
     for index, each in enumerate(now):
         if each.name not in promised and each.default is each.empty:
             yield f"the new {each.name} needs a default"
-        elif (
-            each.name in promised[:index] + promised[index + 1 :] and each.kind != each.KEYWORD_ONLY
-        ):
+        elif each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD):
+            continue
+        elif each.name in promised[:index] + promised[index + 1 :]:
             yield f"{each.name} has moved"
 
 

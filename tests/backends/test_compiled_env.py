@@ -222,9 +222,12 @@ def test_check_compares_the_two_forms(cli, new, said):
     write_env(REWARD, new)
     code, out, err = cli("check", "env=mine.py:Env")
     assert code == 0 and said in out, err
-    assert ("the reward is" in err) == (said == "differ")
+    assert ("the reward is" in out) == (said == "differ")
 
 
-def test_training_warns_too_if_the_two_forms_differ(cli):
+def test_an_env_whose_two_forms_differ_trains_as_python(cli):
     code, _, err = cli(*write_env(REWARD, "reward = (state[0] > 0) + (state[0] > -1)")[0])
     assert code == 0 and "at step 1, the reward is 2.0 compiled, and 1.0 as Python" in err
+    (run,) = Path("runs").iterdir()
+    assert manifest(run)["native_env"] is False
+    assert episodes(run) and all(reward <= length for reward, length in episodes(run))

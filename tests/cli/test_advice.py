@@ -25,13 +25,13 @@ from rlrun.envs.structured import describe_actions
 )
 def test_a_slow_env_gets_a_replay_algorithm_that_takes_its_actions(space, steps_per_second, algo):
     advice = first_choice(describe_actions(space), steps_per_second)
-    assert advice.startswith(f"algo={algo} preset=general, since")
+    assert advice.startswith(f"algo={algo}, since")
 
 
-def test_the_suggested_settings_pass_the_check_and_end_the_advice(cli):
+def test_the_suggested_settings_pass_the_check(cli):
     (settings,) = re.findall(r"A good start is (.*), since", cli("check", "env=FrozenLake-v1")[1])
     code, out, err = cli("check", "env=FrozenLake-v1", *settings.split())
-    assert code == 0 and "/general" in out + err and "A good start" not in out
+    assert code == 0 and "/general" in out + err
 
 
 @pytest.mark.parametrize(
@@ -70,8 +70,9 @@ class Lift(gym.Env):
 @pytest.mark.parametrize(
     ("settings", "is_warned"),
     [
-        ("env.kwargs.load=-900", True),
-        ("env.kwargs.load=-900 normalize.obs=true", False),
+        ("env.kwargs.load=-900 preset=none", True),
+        ("env.kwargs.load=-900", False),
+        ("env.kwargs.load=-900 preset=none normalize.obs=true", False),
         ("", False),
     ],
 )

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import yaml
 
+import rlrun
 from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
 from rlrun.runs.directory import RunDirectory
 from tests.support import (
@@ -257,10 +258,16 @@ def test_a_bug_in_the_users_load_state_dict_keeps_its_traceback(cli):
     assert code == 1 and "mine.py" in err and "KeyError" in err
 
 
-def test_extending_past_a_rate_that_has_reached_zero_warns(cli):
-    run = train(*SMALL, "algo.lr_schedule=linear").run_dir
-    assert "learning rate is 0 from step 100" in cli("resume", run, "total_steps=150")[2]
-    assert "Warning" not in cli("resume", run, "total_steps=200", "algo.lr_final=1e-4")[2]
+@pytest.mark.parametrize(("final", "rate"), [(0.0, 0.002), (0.0001, 0.0001)])
+def test_added_steps_learn_at_a_quarter_of_a_rate_that_has_fallen_to_zero(cli, final, rate):
+    run = train(*SMALL, f"algo={{lr:0.008,lr_schedule:linear,lr_final:{final}}}").run_dir
+    before = rlrun.load(run, "last").learner.weights()
+    for total in (150, 200):
+        code, _, err = cli("resume", run, f"total_steps={total}")
+        assert code == 0 and "Warning" not in err
+        assert logged(run, "train/learning_rate")[total] == pytest.approx(rate)
+    after = rlrun.load(run, "last").learner.weights()
+    assert any((before[name] != after[name]).any() for name in before)
 
 
 def test_a_moved_project_is_told_where_to_say_so(cli):

@@ -18,6 +18,7 @@ def write(path, text):
 
 
 PRESET = yaml.safe_load((BUILT_IN / "preset/dqn/CartPole-v1.yaml").read_text())
+GENERAL = yaml.safe_load((BUILT_IN / "preset/dqn/general.yaml").read_text())
 PLAIN = yaml.safe_load((BUILT_IN / "algo/dqn.yaml").read_text())
 
 
@@ -30,8 +31,10 @@ def test_ways_to_write_a_count(written):
 def test_the_preset_follows_algo_and_env_and_the_command_line_wins():
     assert configure().algo["lr"] == PRESET["algo"]["lr"] != PLAIN["lr"]
     assert configure("algo.lr=0.25").algo["lr"] == 0.25
-    for setting in ("preset=none", "preset=null", "env=FrozenLake-v1", "env.id=FrozenLake-v1"):
+    for setting in ("preset=none", "preset=null"):
         assert configure(setting).algo["lr"] == PLAIN["lr"]
+    for setting in ("env=FrozenLake-v1", "env.id=FrozenLake-v1"):
+        assert configure(setting).algo["lr"] == GENERAL["algo"]["lr"] != PLAIN["lr"]
     assert configure("env=FrozenLake-v1 preset=dqn/CartPole-v1").algo["lr"] == PRESET["algo"]["lr"]
 
 
@@ -111,7 +114,7 @@ def test_experiment_files_as_people_save_them(encoding, ending, head):
     write(f"mine/experiment/e.{ending}", f"{head}\r\nseed: 3\r\nname: été\r\n".encode(encoding))
     config = configure("experiment=e", folders=["mine"])
     assert (config.env.id, config.seed, config.name) == ("FrozenLake-v1", 3, "été")
-    assert config.algo["lr"] == PLAIN["lr"]
+    assert config.algo["lr"] == GENERAL["algo"]["lr"]
     assert configure(f"+experiment=mine/experiment/e.{ending} env=Taxi-v4").env.id == "Taxi-v4"
 
 
@@ -156,4 +159,4 @@ def test_an_envs_own_preset_wins_over_its_familys_which_can_still_be_named():
 
 def test_an_env_without_a_preset_gets_its_familys():
     assert configure("algo=sac env=Ant-v5").algo["learning_starts"] == 10_000
-    assert configure("algo=sac env=Reacher-v5").algo["learning_starts"] == 100
+    assert configure("algo=sac env=Reacher-v5").algo["learning_starts"] == 1000

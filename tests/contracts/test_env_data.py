@@ -20,14 +20,14 @@ def test_types_and_reused_arrays_give_the_same_run(case):
 @pytest.mark.sampled
 @pytest.mark.parametrize("case", QUICK)
 @pytest.mark.parametrize("field", ["observation", "reward"])
-def test_nan_or_inf_stops_the_run_and_keeps_the_last_good_checkpoint(cli, tmp_path, case, field):
-    settings = "name=x total_steps=100 ~callbacks.eval callbacks.checkpoint.every=20"
+def test_nan_or_inf_stops_the_run_and_saves_the_steps_before_it(cli, tmp_path, case, field):
+    settings = "preset=none name=x total_steps=100 ~callbacks.eval callbacks.checkpoint.every=20"
     code, _, err = cli(*f"{quick(case, 'Faulty')} env.kwargs.fault={field} {settings}".split())
     assert code == 1 and "Traceback" not in err
     run = manifest("runs/x_1")
     assert run["status"] == "failed" and run["error"] in err
     assert all(word in run["error"] for word in ("Env 0", "Faulty", "step 29", field))
-    assert read_checkpoint(tmp_path / "runs/x_1/checkpoints/last.safetensors", "step")["step"] == 20
+    assert read_checkpoint(tmp_path / "runs/x_1/checkpoints/last.safetensors", "step")["step"] == 29
 
 
 @pytest.mark.sampled

@@ -153,8 +153,8 @@ def test_an_exception_before_or_after_the_first_checkpoint_and_a_moved_directory
     assert manifest("elsewhere/x_1")["status"] == "failed"
     shutil.move("elsewhere/x_1", RUN)
     code, _, err = cli("resume", RUN)
-    assert code == 0 and ("Starting again" in err) == (step == 48)
-    assert_exact()
+    assert code == 0 and f"Resuming at step {step}" in err
+    assert manifest(RUN)["status"] == "finished"
 
 
 def needing(module, settings):

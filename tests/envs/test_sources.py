@@ -146,7 +146,7 @@ class OldReset(Sloppy):
 )
 def test_check_names_the_entry_that_differs_from_its_space(cli, change, expected):
     Path("sloppy.py").write_text(SLOPPY.replace("CHANGE", change))
-    code, out, err = cli("check", "env=sloppy.py:Sloppy")
+    code, out, err = cli("check", "env=sloppy.py:Sloppy", "preset=none")
     assert code == 0 and "true in 1000 of 1000 episodes" in out
     assert err == (f"Warning: The observation{expected}.\n" if expected else "")
 

@@ -55,7 +55,7 @@ def test_a_nested_observation_by_hand():
     image = np.arange(8 * 9 * 3, dtype=np.uint8).reshape(8, 9, 3)
     obs = {"image": image, "mission": "go", "parts": ([1, 0], {"grid": [6, 1]})}
     encoded = encoding.encode(obs)
-    assert left_out == ["observation['mission'] (Text)"]
+    assert list(left_out) == ["mission"]
     assert encoded["vector"].tolist() == [1, 0, 0, 1, 1, 0, 0]
     assert encoded["image0"].dtype == np.uint8 and (encoded["image0"][2] == image[:, :, 2]).all()
     with pytest.raises(RunError, match=r"\['grid'\] is 7, and its space has only .* 5..6"):
@@ -88,7 +88,7 @@ def test_an_unusable_entry_gets_a_notice(cli):
     code, _, err = cli(
         *quick("ppo-torch", "Strict").split(), "env.kwargs.sees=nested", "total_steps=16"
     )
-    assert code == 0 and "Leaving out observation['mission']" in err
+    assert code == 0 and "Leaving out mission (Text)" in err
 
 
 def test_stacked_frames_in_the_buffer_and_in_a_loaded_policy():
@@ -116,3 +116,13 @@ def test_normalised_rewards_are_reported_raw_and_constants_stay_finite(cli, case
     assert trainer.parts.recorder.rollout_metrics()["rollout/ep_rew_mean"] == 1000
     assert json.loads(cli("eval", trainer.run_dir, "--json")[1])["mean_reward"] == 1000
     assert trainer.parts.buffer.rewards(np.array([0]))[0] < 1
+
+
+def test_an_entry_that_would_leave_the_policy_blind_is_refused_unless_it_is_dropped(cli):
+    inbox = "env=tests.fixture_envs:Inbox env.kwargs={password:a,template:b} total_steps=16"
+    settings = f"{QUICK['a2c-fast']} {inbox}".split()
+    code, _, err = cli(*settings)
+    assert code == 2 and "mail, a Sequence" in err and "'env.drop=[mail]'" in err
+    assert cli(*settings, "env.drop=[mail]")[0] == 0
+    code, _, err = cli(*settings, "env.drop=[male]")
+    assert code == 2 and "mail" in err

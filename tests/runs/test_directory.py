@@ -115,7 +115,7 @@ def test_a_failed_save_leaves_the_previous_checkpoint(tmp_path, monkeypatch):
         (lambda path: path.write_bytes(b""), "damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:-9]), "damaged"),
         (lambda path: save_file({"w": np.ones(1)}, path), "not an rlrun checkpoint"),
-        (lambda path: save_file({}, path, {"producer": "rlrun", "format": "2"}), "Upgrade rlrun"),
+        (lambda path: save_file({}, path, {"producer": "rlrun", "format": "3"}), "Upgrade rlrun"),
     ],
 )
 def test_a_bad_checkpoint_gets_one_line(tmp_path, damage, message):

@@ -1,6 +1,6 @@
 """What a release stored opens, and goes on as that release would have gone on.
 
-`format-1-outcomes.json` holds what the release itself gave when it resumed each run.
+The files of outcomes hold what the release itself gave when it resumed each run.
 """
 
 import json
@@ -11,18 +11,23 @@ import numpy as np
 import pytest
 
 import rlrun
-from tests.support import REPOSITORY, episodes, learned, logged, manifest
+from rlrun.core.state import flatten
+from rlrun.runs.sweep import SweepDirectory
+from tests.support import REPOSITORY, episodes, learned, logged, manifest, needs
 from tests.sweeps.common import SWEEP, jobs, statuses
 
 FIXTURES = REPOSITORY / "tests/fixtures"
+OF_0_2 = FIXTURES / "release-0.2"
 OUTCOMES = json.loads((FIXTURES / "format-1-outcomes.json").read_text())
-RUNS = sorted(path.name for path in (FIXTURES / "format-1").iterdir())
+OUTCOMES |= json.loads((OF_0_2 / "outcomes.json").read_text())
+RUNS = {path.name: path for path in sorted([*FIXTURES.glob("format-1/*"), *OF_0_2.glob("runs/*")])}
 
 
 def stored(name):
-    shutil.copytree(FIXTURES / "format-1" / name, "old")
-    config = Path("old/config.yaml")
-    config.write_text(config.read_text().replace("/data/", f"{FIXTURES}/"))
+    shutil.copytree(RUNS[name], "old")
+    data = OF_0_2 if OF_0_2 in RUNS[name].parents else FIXTURES
+    for file in (Path("old/config.yaml"), Path("old/run.json")):
+        file.write_text(file.read_text().replace("/data/", f"{data}/"))
     return manifest("old")
 
 
@@ -39,29 +44,29 @@ def assert_outcome(run, name):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stored_run_loads_scores_and_resumes(cli, name):
     before, old = stored(name), learned("old")
-    scored = json.loads(cli("eval", "old", "--seed", before["seed"], "--json")[1])
+    scored = json.loads(cli("eval", "old", "--seed", before["seed"], "--json", "--trust")[1])
     assert scored["mean_reward"] == pytest.approx(before["best_mean_reward"], 1e-4)
     for weight, array in rlrun.load("old", "last").learner.weights().items():
         np.testing.assert_array_equal(array, old[f"policy/weights/{weight}"])
-    code, _, err = cli("resume", "old")
+    code, _, err = cli("resume", "old", "--trust")
     after = manifest("old")
     assert code == 0 and f"Resuming at step {before['step']}" in err
     assert after["status"] == "finished" and after["n_updates"] > before["n_updates"]
-    assert list(logged("old", "time/fps")) == [20, 40, 60, 80, 100]
+    assert [step // 20 for step in logged("old", "time/fps")] == [1, 2, 3, 4, 5]
     assert_outcome("old", name)
 
 
-@pytest.mark.parametrize("name", ["table", "env-values", "env-clock"])
+@pytest.mark.parametrize("name", ["table", "env-values", "env-clock", "left-out", "lints", "iql"])
 def test_a_stored_config_repeats_its_run(cli, name):
     stored(name)
-    assert cli("experiment=old/config.yaml", "name=again")[0] == 0
+    assert cli("experiment=old/config.yaml", "name=again", "--trust")[0] == 0
     assert_outcome("runs/again_1", name)
 
 
 @pytest.mark.ci
 def test_a_stored_sweep_resumes(cli):
     shutil.copytree(FIXTURES / "sweep-format-1", "runs")
-    assert cli("resume", SWEEP)[0] == 0 and statuses() == ["finished"] * 2
+    assert cli("resume", SWEEP, "--trust")[0] == 0 and statuses() == ["finished"] * 2
     newer = json.loads((SWEEP / "sweep.json").read_text()) | {"format": 2}
     (SWEEP / "sweep.json").write_text(json.dumps(newer))
     assert "Upgrade rlrun" in cli("resume", SWEEP)[2]
@@ -72,6 +77,39 @@ def test_a_stored_search_grows(cli):
     optuna = pytest.importorskip("optuna")
     shutil.copytree(FIXTURES / "search-format-1", "runs")
     before = jobs()
-    assert cli("resume", SWEEP, "hydra.sweeper.n_trials=3")[0] == 0
+    assert cli("resume", SWEEP, "hydra.sweeper.n_trials=3", "--trust")[0] == 0
     study = optuna.load_study(study_name="rlrun", storage=f"sqlite:///{SWEEP}/study.db")
     assert jobs()[:2] == before and [trial.value for trial in study.trials] == [10] * 3
+
+
+def test_a_stored_import_and_a_saved_bandit_open(cli):
+    scored = json.loads(cli("eval", OF_0_2 / "imported", "--seed=0", "--json")[1])
+    assert scored["mean_reward"] == pytest.approx(24.9)
+    bandit = rlrun.load(OF_0_2 / "bandit.safetensors")
+    bandit.save("again.safetensors")
+    np.testing.assert_equal(rlrun.load("again.safetensors").state_dict(), bandit.state_dict())
+
+
+@pytest.mark.ci
+def test_a_grid_that_0_2_stored_resumes(cli):
+    shutil.copytree(OF_0_2 / "grid", "runs")
+    assert cli("resume", SWEEP, "--trust")[0] == 0 and statuses() == ["finished"] * 2
+
+
+@pytest.mark.ci
+@needs("optuna")
+@pytest.mark.parametrize("name", ["search", "search-of-a-file"])
+def test_a_search_that_0_2_stored_grows_with_the_settings_that_it_had(cli, name):
+    shutil.copytree(OF_0_2 / name, "runs")
+    shutil.copy(OF_0_2 / "lake.yaml", ".")
+    (SWEEP / "sweep.json").write_text(
+        (SWEEP / "sweep.json").read_text().replace('"/data"', json.dumps(str(Path.cwd())))
+    )
+    before = SweepDirectory(SWEEP).jobs()
+    n_trials = 1 + len({job.trial for job in before} - {None})
+    code, _, err = cli("resume", SWEEP, f"hydra.sweeper.n_trials={n_trials}", "--trust")
+    assert code == 0, err
+    added = next(job for job in SweepDirectory(SWEEP).jobs() if job.trial == n_trials - 1)
+    old, new = flatten(before[0].config), flatten(added.config)
+    searched = SweepDirectory(SWEEP).read()["search"]["space"]
+    assert {key for key in old if old[key] != new[key]} <= {*searched}

@@ -94,16 +94,18 @@ def find_opponents(name: str, env: gym.Env[Any, Any], actions: Actions) -> Oppon
         except TypeError:
             raise ConfigError(f"The opponent {name} must take (observation, mask).") from None
         return FunctionOpponent(function)
-    # Loading a run takes most of the package, which in turn imports this module.
+    # Loading a run takes most of the package, which in turn imports this module. Its code was
+    # vouched for with the config that names it.
     try:
-        policy = importlib.import_module("rlrun").load(name)
+        policy = importlib.import_module("rlrun").load(name, trust=True)
     except ConfigError as error:
         raise ConfigError(f"Cannot load the opponent, which env.opponent names: {error}") from None
     own, mask = policy.spaces.observations, policy.spaces.mask
     skipped = mask.name if mask and mask.place == "obs" else None
     entries = describe_observations(env.observation_space, skip=skipped)[0].entries
-    shapes = [[(each.path, each.shape) for each in some] for some in (own.entries, entries)]
-    if policy.spaces.actions != actions or shapes[0] != shapes[1]:
+    shown = [(each.path, each.shape) for each in entries]  # it may have dropped some
+    is_fed = all((each.path, each.shape) in shown for each in own.entries)
+    if policy.spaces.actions != actions or not is_fed:
         raise ConfigError(f"The opponent {name} was trained on other observations or actions.")
     opponent = PolicyOpponent(policy)
     opponent.fingerprint = checksum(policy.state_dict())

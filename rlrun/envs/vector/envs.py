@@ -17,12 +17,14 @@ from rlrun.envs.checked import close_env
 from rlrun.envs.lookup import find_env
 from rlrun.envs.make import wrappers_of
 from rlrun.envs.recipe import Recipe
+from rlrun.envs.replay import not_replayed
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.vector.making import layers_of, make_vector_env
 from rlrun.envs.vector.stepping import Stepper
 from rlrun.errors import RunError, located
 from rlrun.exactness.keeper import Keeper
 from rlrun.exactness.kinds import has_native_state
+from rlrun.isolation.effects import SideEffect, forbidding_effects
 from rlrun.isolation.sandbox import Sandbox
 
 _STEPS_AHEAD = 20
@@ -87,6 +89,8 @@ class VectorEnvs:
     def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
         try:
             problem = states[0].get("lost") or self._why_not_restored(states[0])
+        except SideEffect as effect:
+            problem = not_replayed(effect)
         except Exception as error:  # an env with a mix of old and new values may well fail
             problem = f"restoring it raised {located(error)}"
         if problem is None:
@@ -191,10 +195,12 @@ class VectorEnvs:
 
     def _look_ahead(self) -> int:
         rng, actions, results = stream(0, "look ahead"), self._spaces.actions, []
+        if spares_the_world := not self._recipe.replay_side_effects:
+            self._keeper.refuse_open_connections()
         for _ in range(_STEPS_AHEAD):
-            step = self.step(
-                actions.random(rng.random((self._count, actions.size)), self.view.mask)
-            )
+            chosen = actions.random(rng.random((self._count, actions.size)), self.view.mask)
+            with forbidding_effects(spares_the_world):
+                step = self.step(chosen)
             results.append(checksum({"step": step.arrays()}))
         return checksum({"results": results})
 

@@ -9,11 +9,11 @@ from omegaconf import OmegaConf
 from rlrun.config.compose import Composer
 from rlrun.config.files import GROUPS, as_text
 from rlrun.config.overrides import normalize
-from rlrun.config.resolve import resolve
+from rlrun.config.resolve import has_own_preset, resolve
 from rlrun.core.state import flatten
 from rlrun.errors import ConfigError, suggest
-from rlrun.runs.documents import upgraded
 from rlrun.runs.sweep import Job
+from rlrun.runs.upgrades import UPGRADED_KEYS, is_from_0_2_or_before, upgraded
 from rlrun.sweeps.jobs import JobMaker, key_of
 from rlrun.sweeps.search.rungs import evaluation_period, rungs_of
 from rlrun.sweeps.search.testing import check_test_seeds, starting_overrides
@@ -90,13 +90,18 @@ def keep_settings(composer: Composer, search: dict[str, Any]) -> None:
     Where only rlrun's own can have, the old values are pinned. An edit of the user's is refused.
     """
     sample = search["sample"]
+    if is_from_0_2_or_before(sample["config"]) and not has_own_preset(
+        composer, sample["overrides"]
+    ):
+        for overrides in (search["fixed"], sample["overrides"]):
+            overrides += [] if "preset=none" in overrides else ["preset=none"]
     before = flatten(upgraded(sample["config"]))
-    now = flatten(resolve(composer, sample["overrides"], quiet=True).to_dict())
+    now = flatten(JobMaker(composer, here=False).job(0, sample["overrides"], []).config or {})
     edited = [key for key in before if json.dumps(before[key]) != json.dumps(now.get(key))]
     has_files = composer.folders or any("experiment=" in each for each in sample["overrides"])
     can_pin = not (has_files or search["space"].keys() & set(GROUPS))
     for key in edited:
-        if key != "env.revision" and not can_pin:
+        if key not in UPGRADED_KEYS and not can_pin:
             raise ConfigError(
                 f"{key} was {before[key]} when this search began, and its files now give "
                 f"{now.get(key)}. Put that back, or start a new search."

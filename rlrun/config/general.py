@@ -1,0 +1,61 @@
+"""The general preset, where nobody has asked for it: it gives way to what a run cannot follow."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlrun.config.algorithms import built_in_algorithms
+from rlrun.config.files import PRESET_KEY, UNASKED
+from rlrun.config.schema import RunConfig
+
+_OF_THE_NETWORK = {
+    "algo.hidden",
+    "algo.activation",
+    "algo.layer_norm",
+    "algo.dueling",
+    "normalize.obs",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeneralConfig(RunConfig):
+    """A config with that preset. The fields make the ones that an env may turn out to need."""
+
+    without_preset: Callable[[], RunConfig] = field(repr=False, compare=False)
+    with_fewest_envs: Callable[[], RunConfig] | None = field(repr=False, compare=False)
+
+
+def is_unasked(values: dict[str, Any]) -> bool:
+    return UNASKED in values.get(PRESET_KEY, {})
+
+
+def suits(values: dict[str, Any], inherited: Collection[str]) -> bool:
+    """Whether the run is of the kind that the preset was tuned on. `inherited` are the keys that
+    had to change to fit the policy of `init_from`."""
+    algo = values["algo"]
+    if not isinstance(algo, dict) or _OF_THE_NETWORK & {*inherited}:
+        return False
+    is_built_in = any(algo.get("_target_") == s["_target_"] for s in built_in_algorithms().values())
+    is_special = algo.get("network") or algo.get("recurrent") or algo.get("replay") == "hindsight"
+    return is_built_in and not is_special
+
+
+def fewest_envs(values: dict[str, Any], given: Collection[str]) -> int | None:
+    """One for each process, if the number of envs is the preset's and not the user's."""
+    n_envs, _ = values[PRESET_KEY].get("rollout", (None, None))
+    if "n_envs" in given or values.get("n_envs") != n_envs or not isinstance(values["env"], dict):
+        return None
+    workers = values["env"].get("workers")
+    return max(1, workers) if type(workers) is int else 1
+
+
+def fit_rollout(values: dict[str, Any], given: Collection[str]) -> None:
+    """Changes `values` so that each worker has an env, and fewer envs fill the same rollout."""
+    n_envs, n_steps = values[PRESET_KEY].get("rollout", (None, None))
+    if fewest := fewest_envs(values, given):
+        values["n_envs"] = max(n_envs, fewest)
+    is_presets = (
+        n_steps and "algo.n_steps" not in given and values["algo"].get("n_steps") == n_steps
+    )
+    if is_presets and type(count := values.get("n_envs")) is int and 0 < count < n_envs:
+        values["algo"]["n_steps"] = n_steps * n_envs // count

@@ -1,0 +1,25 @@
+"""Gives a config that an earlier release stored the keys with which it means what it meant then."""
+
+from typing import Any
+
+from rlrun.core.secrets import concealed, has_reference, map_arguments
+from rlrun.core.values import ALL_UNUSABLE, is_tagged
+
+UPGRADED_KEYS = ("env.revision", "env.drop")
+
+
+def upgraded(config: dict[str, Any], is_finished: bool = True) -> dict[str, Any]:
+    """A complete config that any release wrote. Unless it `is_finished`, it has interpolations."""
+    if is_from_0_2_or_before(config):
+        config = config | {"env": {"revision": 1} | config["env"] | {"drop": [ALL_UNUSABLE]}}
+        config = map_arguments(config, _as_plain_text) if is_finished else config
+    return concealed(config) if is_finished else config
+
+
+def is_from_0_2_or_before(config: dict[str, Any]) -> bool:
+    return isinstance(config.get("env"), dict) and "drop" not in config["env"]
+
+
+def _as_plain_text(key: str, value: Any) -> Any:
+    is_ambiguous = has_reference(value) and not is_tagged(value)
+    return f"<python literal> {value!r}" if is_ambiguous else value

@@ -1,0 +1,78 @@
+"""The general preset is what a run gets that has no other, as far as the run can follow it."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+import rlrun
+from rlrun.config.sources import BUILT_IN
+from tests.networks import DROPOUT
+from tests.support import configure, tiny
+
+PPO = yaml.safe_load((BUILT_IN / "preset/ppo/general.yaml").read_text())
+ROLLOUT = PPO["n_envs"] * PPO["algo"]["n_steps"]
+
+ONE_AT_A_TIME = """
+import gymnasium as gym, numpy as np
+WORLD = {"t": 0}
+class Rig(gym.Env):
+    observation_space = gym.spaces.Box(0, 99, (1,))
+    action_space = gym.spaces.Discrete(2)
+    def reset(self, seed=None, options=None):
+        WORLD["t"] = 0
+        return np.float32([0]), {}
+    def step(self, action):
+        WORLD["t"] += 1
+        return np.float32([WORLD["t"]]), 1.0, WORLD["t"] == 9, False, {}
+"""
+
+
+def stored(run="runs/x_1"):
+    return yaml.safe_load(Path(run, "config.yaml").read_text())
+
+
+@pytest.mark.parametrize("algo", ["dqn", "ppo", "maskable_ppo", "sac"])
+def test_an_env_without_a_preset_gets_the_general_one(algo):
+    settings = f"algo={algo} {tiny('Counter')}"
+    unasked, asked, plain = (
+        configure(settings, preset).to_dict() for preset in ("", "preset=general", "preset=none")
+    )
+    assert unasked == asked != plain
+
+
+def test_python_gets_it_too():
+    with rlrun.Config("ppo").environment("FrozenLake-v1").set(name="x").build():
+        assert stored()["algo"]["n_steps"] == PPO["algo"]["n_steps"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    ["algo.recurrent=lstm", DROPOUT, "preset=none"],
+)
+def test_it_gives_way_to_what_it_was_not_tuned_on(settings):
+    config = configure("algo=ppo env=FrozenLake-v1", settings)
+    assert config.n_envs == 1 and not config.normalize.obs
+
+
+@pytest.mark.parametrize("n_envs", [1, 2])
+def test_fewer_envs_fill_the_same_rollout(n_envs):
+    config = configure(f"algo=ppo env=FrozenLake-v1 n_envs={n_envs}")
+    assert config.n_envs * config.algo["n_steps"] == ROLLOUT
+    assert configure("algo=ppo env=FrozenLake-v1 n_envs=1 algo.n_steps=64").algo["n_steps"] == 64
+
+
+def test_it_falls_to_one_copy_of_an_env_that_allows_no_more(cli):
+    Path("rig.py").write_text(ONE_AT_A_TIME)
+    settings = ["algo=ppo", "env=rig.py:Rig", "total_steps=8", "name=x", "callbacks=none"]
+    code, _, err = cli(*settings)
+    assert code == 0 and "n_envs=1" in err
+    assert (stored()["n_envs"], stored()["algo"]["n_steps"]) == (1, ROLLOUT)
+    assert cli(*settings, "n_envs=8")[0] == 2
+
+
+def test_a_stored_config_keeps_its_meaning(cli):
+    settings = "algo=ppo env=FrozenLake-v1 total_steps=8 name=x callbacks=none"
+    assert cli(*settings.split(), "preset=none")[0] == 0
+    assert cli("experiment=runs/x_1/config.yaml")[0] == 0
+    assert stored("runs/x_2") == stored() and stored()["n_envs"] == 1
