@@ -21,6 +21,7 @@ import numpy as np
 
 import rlrun
 from rlrun.analysis.statistics import estimate_iqm
+from rlrun.analysis.tables import estimate_cells
 from rlrun.runs.sweep import SweepDirectory
 
 RLRUN = [sys.executable, "-m", "rlrun"]
@@ -120,7 +121,7 @@ def cells(row: Row, runs: list[Path], scores: list[float]) -> list[str]:
         f"`{row.algo}`",
         f"{manifests[0]['total_steps']:,}",
         str(len(runs)),
-        f"{iqm.value:,.{digits}f} ({iqm.low:,.{digits}f} to {iqm.high:,.{digits}f})",
+        "{} ({})".format(*estimate_cells(iqm, f",.{digits}f")),
         f"{min(scores):,.{digits}f}",
         f"{statistics.median(each['wall_seconds'] for each in manifests):.0f}",
         row.published,

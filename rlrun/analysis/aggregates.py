@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlrun.analysis.statistics import TAILS, Estimate
+from rlrun.analysis.statistics import FEWEST_SEEDS, Estimate, bootstrapped
+from rlrun.core.intervals import wilson_interval
 from rlrun.core.seeding import stream
 
 Scores = Sequence[np.ndarray]
@@ -63,15 +64,17 @@ STATISTICS: dict[str, Callable[[Scores], np.ndarray]] = {
 def aggregate(label: str, scores: Scores, span: tuple[float, float]) -> Aggregate:
     """The bootstrap is stratified: it redraws the seeds within each env. `span` is the range of
     the profile's levels."""
-    rng, has_spread = stream(0, "bootstrap"), min(map(len, scores)) > 1
+    rng, seeds = stream(0, "bootstrap"), min(map(len, scores))
     drawn = [rng.choice(np.sort(each), (_RESAMPLES, len(each))) for each in scores]
 
     def estimate(statistic: Callable[[Scores], np.ndarray]) -> Estimate:
-        bounds = np.percentile(statistic(drawn), TAILS).tolist() if has_spread else (None, None)
-        return Estimate(float(statistic(scores)), *bounds)
+        return bootstrapped(float(statistic(scores)), statistic(drawn), seeds)
 
     def share_above(level: float) -> Estimate:
-        return estimate(lambda some: mean([each > level for each in some]))
+        share = float(mean([each > level for each in scores]))
+        count = len(scores) ** 2 / sum(1 / len(each) for each in scores)  # as the envs weigh alike
+        ends = wilson_interval(share, count) if seeds >= FEWEST_SEEDS else (None, None)
+        return Estimate(share, *ends)
 
     profile = np.array([[x, *share_above(x)] for x in np.linspace(*span, _LEVELS)], float)
     estimates = {name: estimate(statistic) for name, statistic in STATISTICS.items()}

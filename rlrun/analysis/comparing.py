@@ -14,7 +14,13 @@ from rlrun.analysis.finding import LeftOut
 from rlrun.analysis.labels import key_for, labels_of, refuse_unknown
 from rlrun.analysis.records import Curve, Record, compact, grouped
 from rlrun.analysis.searches import mark_trials
-from rlrun.analysis.statistics import Estimate, estimate_iqm, probability_of_improvement
+from rlrun.analysis.statistics import (
+    FEWEST_SEEDS,
+    Estimate,
+    estimate_iqm,
+    probability_of_improvement,
+)
+from rlrun.analysis.tasks import notices_of_versions, task_settings
 from rlrun.errors import ConfigError, suggest
 from rlrun.runs.sweep import SUCCEEDED
 
@@ -24,18 +30,7 @@ _SCORES = {
     "mean": "the mean of each run's {}s, which rewards learning early",
     "best": "each run's best {}, which is biased {}",
 }
-_ENOUGH_SEEDS = 10
 _MOST_FOR_ALL_PAIRS = 6
-
-# Scores are comparable only where these are the same.
-_TASK_KEYS = (
-    "env.kwargs.",
-    "env.eval_kwargs.",
-    "env.eval_id",
-    "env.wrappers",
-    "env.max_episode_steps",
-    "callbacks.eval.max_steps",
-)
 
 
 @dataclass(frozen=True)
@@ -184,8 +179,7 @@ def _usable_curve(record: Record, metric: str | None) -> Curve:
 
 
 def _task_name(record: Record) -> str:
-    settings = sorted(record.settings.items())
-    chosen = [(k, v) for k, v in settings if k.startswith(_TASK_KEYS) and v not in (None, [])]
+    chosen = sorted(task_settings(record.settings).items())
     return " ".join([record.env, *(f"{key}={compact(value)}" for key, value in chosen)])
 
 
@@ -249,28 +243,14 @@ def _common_limit(*groups: Group) -> float:
     return 1.01 * min(*budgets, *ends)
 
 
-def _changes_of_data(runs: list[Record]) -> list[str]:
-    """A warning for each file that the runs of one task read under one name, but not alike."""
-    readers: dict[str, dict[str, Record]] = {}  # for each file, a run for each of its contents
-    for run in runs:
-        for name, checksum in run.data_checksums.items():
-            readers.setdefault(name, {}).setdefault(checksum, run)
-    return [
-        f"The env's file {name} was not the same for {first.path} and {others[0].path}, so their "
-        "scores may be of unlike tasks."
-        for name, (first, *others) in ((name, each.values()) for name, each in readers.items())
-        if others
-    ]
-
-
 def _warn(comparison: Comparison, failed: list[Record]) -> None:
     groups = [group for task in comparison.tasks for group in task.groups]
-    if few := [len(group.runs) for group in groups if len(group.runs) < _ENOUGH_SEEDS]:
+    if few := sum(len(group.runs) < FEWEST_SEEDS for group in groups):
         comparison.warnings.append(
-            f"Too few seeds: {len(few)} of the {len(groups)} groups have under {_ENOUGH_SEEDS}, "
-            f"and the smallest has {min(few)}. Their intervals are too narrow: with 3 seeds, a 95% "
-            "interval holds the true value about 3 times in 4."
+            f"Too few seeds: it takes {FEWEST_SEEDS} to tell a difference from luck, and {few} of "
+            f"the {len(groups)} groups have fewer."
         )
+    comparison.warnings += notices_of_versions([run for group in groups for run in group.runs])
     if trials := sum(any(run.is_trial for run in group.runs) for group in groups):
         comparison.warnings.append(
             f"{trials} of the groups are trials of a search, and the best of many is flattered by "
@@ -286,7 +266,6 @@ def _warn(comparison: Comparison, failed: list[Record]) -> None:
             "may be of unlike tasks."
         )
     for task in comparison.tasks:
-        comparison.warnings += _changes_of_data([run for each in task.groups for run in each.runs])
         if len({group.runs[0].total_steps for group in task.groups}) > 1:
             comparison.warnings.append(
                 f"The groups of {task.name} trained for different numbers of steps. The table "

@@ -16,7 +16,7 @@ class Band(NamedTuple):
 
     x: np.ndarray
     value: np.ndarray
-    low: np.ndarray  # NaN with one seed
+    low: np.ndarray  # NaN with too few seeds
     high: np.ndarray
 
 

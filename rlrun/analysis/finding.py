@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlrun.analysis.records import Record, read_run
+from rlrun.analysis.tasks import with_versions
 from rlrun.analysis.zoo import is_zoo_run, read_zoo_run
 from rlrun.errors import ConfigError
 from rlrun.runs.sweep import SweepDirectory
@@ -29,7 +30,8 @@ def find_runs(paths: Iterable[str]) -> tuple[list[Record], list[LeftOut]]:
         for item in _within(path, _DEEPEST):
             found.setdefault(item.path.resolve(), item)
     items = found.values()
-    return [r for r in items if isinstance(r, Record)], [r for r in items if isinstance(r, LeftOut)]
+    records = with_versions([each for each in items if isinstance(each, Record)])
+    return records, [each for each in items if isinstance(each, LeftOut)]
 
 
 def _of_sweep(sweep: SweepDirectory) -> Iterator[Record | LeftOut]:

@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 
 from rlrun.config.validate import is_default_name
+from rlrun.core.secrets import comparable, map_texts
 from rlrun.core.state import flatten
+from rlrun.core.values import ALL_UNUSABLE
 from rlrun.envs.families import ENV_FAMILIES
 from rlrun.isolation.targets import is_process_only
 from rlrun.loggers.base import STEP
+from rlrun.runs.checksums import Checksums, of_learning, of_task
 from rlrun.runs.directory import RunDirectory, read_evaluations
 
 Curve = tuple[np.ndarray, np.ndarray]  # steps, rising, and a value at each
@@ -23,7 +26,7 @@ Curve = tuple[np.ndarray, np.ndarray]  # steps, rising, and a value at each
 _BOOKKEEPING = (
     *("seed", "root", "name", "log_every", "python_path", "logger.", "algo.name"),
     *("callbacks.checkpoint.", "callbacks.video.", "callbacks.eval.render", "env.worker"),
-    "env.info_keys",
+    *("env.info_keys", "env.replay_side_effects"),
 )
 
 
@@ -46,7 +49,8 @@ class Record:
     has_changed_eval_env: bool = False
     has_own_name: bool = False  # and not the one that rlrun gives
     is_trial: bool = False  # of a search
-    data_checksums: dict[str, str] = field(default_factory=dict)  # of the env's files, by name
+    task_sums: Checksums = field(default_factory=dict)
+    learning_sums: Checksums = field(default_factory=dict)
 
     def evaluations(self) -> Curve:
         return read_evaluations(self.path)
@@ -94,18 +98,23 @@ def read_run(path: Path) -> Record:
     run = RunDirectory(path)
     manifest = run.read_manifest()
     config = _by_content(run.read_config(), manifest.get("objects", {}))
+    config = map_texts(config, comparable)
     settings = {key: value for key, value in flatten(config).items() if _matters(key)}
     settings |= {
         key: manifest.get(key) for key in ("backend", "device", "threads", "callback_objects")
     }
     if settings["env.revision"] != 1 or not _depends_on_revision(config["env"]):
         del settings["env.revision"]
+    if settings["env.drop"] == [ALL_UNUSABLE]:
+        settings["env.drop"] = []
     if settings.get("schedule_steps") == config["total_steps"]:
         settings["schedule_steps"] = None
     # config.yaml shows only how a run ended, which is not how it all ran.
-    if changes := [
+    resumes = manifest.get("resumes", [])
+    edits = [f"an edit at {resume['step']}" for resume in resumes if resume.get("edited")]
+    if changes := edits + [
         f"{key}={value} at {resume['step']}"
-        for resume in manifest.get("resumes", [])
+        for resume in resumes
         for key, value in resume["changes"].items()
         if resume["step"] and _matters(key) and key not in ("total_steps", "schedule_steps")
         if not is_process_only(value)  # the same object, passed again
@@ -127,9 +136,8 @@ def read_run(path: Path) -> Record:
         has_changed_eval_env=bool(manifest.get("eval_env_changes")),
         has_own_name=not is_default_name(config),
         is_trial=manifest.get("trial") is not None,
-        data_checksums={
-            name: str(file["checksum"]) for name, file in manifest.get("data_files", {}).items()
-        },
+        task_sums=of_task(manifest),
+        learning_sums=of_learning(manifest),
         wall_seconds=float(manifest.get("wall_seconds", 0)),
     )
 

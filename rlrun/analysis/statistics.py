@@ -1,20 +1,26 @@
 """Statistics for a few seeds, after Agarwal et al. (2021). Seeds lie along the last axis."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from rlrun.core.intervals import Z_95, t_95
 from rlrun.core.seeding import stream
 
+FEWEST_SEEDS = 5
+"""For an interval. Four seeds all fall on one side of their median once in eight times, so no
+interval from them can be trusted without assuming a shape that scores seldom have."""
+
 _RESAMPLES = 10_000
-TAILS = (2.5, 97.5)
+_CHANCES = np.linspace(0, 1, 2001)
 
 
 class Estimate(NamedTuple):
-    """A statistic with its bootstrap interval."""
+    """A statistic with its 95% interval, which takes `FEWEST_SEEDS`."""
 
     value: float
-    low: float | None  # of the 95% interval, which one seed does not have
+    low: float | None
     high: float | None
 
 
@@ -26,20 +32,31 @@ def interquartile_mean(scores: np.ndarray) -> np.ndarray:
 
 def estimate_iqm(scores: np.ndarray, resamples: int = _RESAMPLES) -> Estimate:
     """The interquartile mean of one score for each seed, with its interval."""
-    value = float(interquartile_mean(scores))
-    if len(scores) < 2:
-        return Estimate(value, None, None)
     # Sorted, so that the order in which runs were found does not move the interval.
     drawn = stream(0, "bootstrap").choice(np.sort(scores), (resamples, len(scores)))
-    return Estimate(value, *np.percentile(interquartile_mean(drawn), TAILS).tolist())
+    return bootstrapped(float(interquartile_mean(scores)), interquartile_mean(drawn), len(scores))
+
+
+def bootstrapped(value: float, resampled: np.ndarray, seeds: int) -> Estimate:
+    """The percentile interval, widened as Student's is against the normal one (Hesterberg, 2015),
+    since a few seeds understate their own spread."""
+    if seeds < FEWEST_SEEDS:
+        return Estimate(value, None, None)
+    widening = math.sqrt(seeds / (seeds - 1)) * t_95(seeds - 1) / Z_95
+    ends = value + widening * (np.percentile(resampled, (2.5, 97.5)) - value)
+    return Estimate(value, *ends.tolist())
 
 
 def probability_of_improvement(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
-    """That a random seed of ours beats a random one of theirs. A tie counts as half."""
-    wins = (np.sign(np.sort(ours)[:, None] - np.sort(theirs)) + 1) / 2
-    if min(wins.shape) < 2:
-        return Estimate(float(wins.mean()), None, None)
-    rng = stream(0, "bootstrap")
-    left, right = (rng.multinomial(n, np.full(n, 1 / n), _RESAMPLES) / n for n in wins.shape)
-    drawn = np.vecdot(left @ wins, right).clip(0, 1)
-    return Estimate(float(wins.mean()), *np.percentile(drawn, TAILS).tolist())
+    """That a random seed of ours beats a random one of theirs. A tie counts as half.
+
+    The interval is Newcombe's (2006), with a continuity correction. It leaves out 0.5 when the
+    Mann-Whitney test finds a difference.
+    """
+    value = float((np.sign(ours[:, None] - theirs) + 1).mean() / 2)
+    if min(len(ours), len(theirs)) < FEWEST_SEEDS:
+        return Estimate(value, None, None)
+    p, n_pairs, others = _CHANCES, len(ours) * len(theirs), (len(ours) + len(theirs)) / 2 - 1
+    variance = p * (1 - p) * (1 + others * ((1 - p) / (2 - p) + p / (1 + p))) / n_pairs
+    plausible = p[np.abs(p - value) - 0.5 / n_pairs <= Z_95 * np.sqrt(variance)]
+    return Estimate(value, float(plausible[0]), float(plausible[-1]))

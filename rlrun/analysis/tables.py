@@ -3,7 +3,7 @@
 from typing import Any
 
 from rlrun.analysis.comparing import Comparison, Task
-from rlrun.analysis.statistics import Estimate
+from rlrun.analysis.statistics import FEWEST_SEEDS, Estimate
 from rlrun.core.text import table, visible
 
 Table = tuple[list[str], list[list[str]]]  # a header, and rows
@@ -120,5 +120,6 @@ def _task_tables(task: Task) -> list[Table]:
 
 def estimate_cells(estimate: Estimate, style: str) -> list[str]:
     """Its value and its interval."""
-    interval = "-" if estimate.low is None else f"{estimate.low:{style}} to {estimate.high:{style}}"
-    return [f"{estimate.value:{style}}", interval]
+    value, low, high = estimate
+    interval = f"needs {FEWEST_SEEDS} seeds" if low is None else f"{low:{style}} to {high:{style}}"
+    return [f"{value:{style}}", interval]

@@ -23,6 +23,7 @@ from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError, is_users_file
 from rlrun.isolation.targets import arguments_of, locate
 from rlrun.runs.checkpoint import read_checkpoint
+from rlrun.runs.checksums import edited, of_learning, of_task
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.files import refuse_links
 from rlrun.runs.lock import RunLock
@@ -42,7 +43,6 @@ _ORIGIN = (
     "job",
     "trial",
     "callback_objects",
-    "data_files",
 )
 
 
@@ -121,6 +121,9 @@ def resume(
         facts = facts_of(plan) | now | {key: manifest[key] for key in _ORIGIN if key in manifest}
         facts["objects"] |= manifest.get("objects", {})
         facts |= {"exact": was_exact, "resumes": [*earlier, record]}
+        if edits := _edits_since(manifest, facts) if state else []:
+            record["edited"] = edits
+            differences += [f"{name} has changed" for name in edits]
         remember(code_of(config.to_dict()))
         directory.clear_after(step)
         handle = RunHandle(
@@ -130,8 +133,19 @@ def resume(
         if command and not has_more_to_do:
             handle = dataclasses.replace(handle, ended_as=ending_of(directory))
         run.open(handle, differences)
+        if run.parts.evaluator and of_task(facts).keys() & edits:
+            with run.parts.backend_settings():
+                run.parts.evaluator.score_best_again()
         on_failure.pop_all()
     return run
+
+
+def _edits_since(manifest: State, facts: State) -> list[str]:
+    """The code and the files that are not what the run had. One that it writes stays unknown."""
+    for name, file in facts["data_files"].items():
+        if of_task(manifest).get(name) == "":
+            file["checksum"] = ""
+    return edited(of_task(manifest) | of_learning(manifest), of_task(facts) | of_learning(facts))
 
 
 def _with_new_defaults(saved: State, config: RunConfig) -> State:

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.assemble.checksums import checksums_of_env
 from rlrun.assemble.loading import Saved, admit
 from rlrun.assemble.objects import checksums_of_objects
 from rlrun.assemble.sources import python_runner
 from rlrun.callbacks import Epsilon, Evaluate
 from rlrun.core.seeding import derive_seed
-from rlrun.envs.data_files import changed_data_files, explaining_missing_data
+from rlrun.envs.data_files import explaining_missing_data
 from rlrun.envs.inspection import EnvInfo, inspect_env
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError, RunError
@@ -25,6 +26,7 @@ from rlrun.evaluation.fingerprints import Fingerprinting
 from rlrun.experience.evaluation import Evaluation
 from rlrun.isolation.targets import build, explaining_a_move
 from rlrun.runs.checkpoint import read_checkpoint
+from rlrun.runs.checksums import edited, of_task
 from rlrun.runs.directory import RunDirectory, episodes_at
 
 log = logging.getLogger(__name__)
@@ -52,11 +54,7 @@ def own_env(saved: Saved) -> EnvInfo:
             f"The spaces or the data of {recipe.id} have changed since this run was trained{cause}."
         )
     _warn_of_changed_objects(saved, recipe)
-    for name in changed_data_files(_manifest(saved).get("data_files", {}), recipe):
-        log.warning(
-            f"The env's file {name} has changed since the run began, so these scores may not be "
-            "comparable with the run's own."
-        )
+    _warn_of_edits(saved, recipe)
     return dataclasses.replace(env, recipe=recipe)
 
 
@@ -67,6 +65,7 @@ def other_env(saved: Saved, recipe: Recipe) -> EnvInfo:
         raise ConfigError(
             f"The policy does not fit this env, which has {env.spaces_shown}: {misfit}."
         )
+    _warn_of_edits(saved, recipe)
     return env
 
 
@@ -164,6 +163,11 @@ def _inspect(saved: Saved, recipe: Recipe) -> EnvInfo:
     seed = derive_seed(saved.config.seed, "inspection")
     with explaining_missing_data(_manifest(saved).get("data_files", {}), recipe):
         return inspect_env(recipe, seed, saved.policy.spaces.observations.dtype)
+
+
+def _warn_of_edits(saved: Saved, recipe: Recipe) -> None:
+    for name in edited(of_task(_manifest(saved)), of_task(checksums_of_env(recipe))):
+        log.warning(f"{name} has changed since the run, so this is not the env that scored it.")
 
 
 def _warn_of_changed_objects(saved: Saved, recipe: Recipe) -> None:

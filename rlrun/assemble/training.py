@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from rlrun.assemble.backend import make_policy
+from rlrun.assemble.checksums import checksums_of_run
 from rlrun.assemble.compiled_check import compare_forms
 from rlrun.assemble.components import guard_of_algorithm, make_callbacks, make_outlets
 from rlrun.assemble.data import load_data
@@ -23,7 +24,6 @@ from rlrun.config.schema import RunConfig
 from rlrun.config.trust import code_of, remember
 from rlrun.core.schedules import Schedule
 from rlrun.envs.batch import GoalEnvs
-from rlrun.envs.data_files import find_data_files
 from rlrun.envs.normalization import RewardScaler
 from rlrun.errors import ConfigError
 from rlrun.evaluation.evaluator import Evaluator
@@ -100,7 +100,7 @@ def facts_of(plan: Plan) -> dict[str, Any]:
         "backend_reason": plan.backend.reason,
         "native_env": plan.native,
         "objects": checksums_of_objects(plan.config.to_dict()),
-        "data_files": find_data_files(plan.config.env),
+        **checksums_of_run(plan.config),
         "exact": True,
         "resumes": [],
     }

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from rlrun.config.validate import is_default_name
 from rlrun.core.terminal import figure, say
 from rlrun.core.text import table, visible
 from rlrun.runs.documents import config_text
@@ -73,7 +74,8 @@ def _write_winner(sweep: SweepDirectory, winner: Trial, n_trials: int) -> None:
     over = f", the mean of {len(winner.jobs)} seeds" if len(winner.jobs) > 1 else ""
     headline = f"Trial {winner.number} is the best of {n_trials}, with {figure(winner.mean)}{over}"
     config = winner.jobs[0].config or {}
-    config = {key: value for key, value in config.items() if key not in ("root", "name", "logger")}
+    left_out = ["root", "logger", *["name"] * is_default_name(config)]
+    config = {key: value for key, value in config.items() if key not in left_out}
     path = sweep.path / "best.yaml"
     replace_text(path, f"# {headline}:\n# {visible(winner.label)}\n{config_text(config)}")
     say(f"{headline}. To run it:\n  rlrun {shlex.quote(f'experiment={path}')}")

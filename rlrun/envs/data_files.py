@@ -1,4 +1,4 @@
-"""The files that an env's arguments name, such as a CSV of prices.
+"""The files that an env's arguments or its code name, such as a CSV of prices.
 
 A run does not copy them. It records where each was and a checksum, so that a file that has since
 been refreshed, or that a relative path no longer reaches, can be told from a fault of the policy.
@@ -10,32 +10,49 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from rlrun.core.secrets import VARIABLE, revealed, texts_in
+from rlrun.envs.code import code_of_env
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError
 
-DataFiles = dict[str, dict[str, str]]
-"""The `path` and the `checksum` of each file, under the text by which the arguments name it."""
+DataFiles = dict[str, dict[str, Any]]
+"""The `path`, `checksum` and `modified` time of each file, under the text that names it. A file
+that changed while the run went on, as an env's own log does, has an empty checksum."""
 
-_MOST_BYTES = 100_000_000  # a larger file is known by its size and its beginning
+_BLOCK = 100_000_000  # bytes
 
 
 def find_data_files(recipe: Recipe) -> DataFiles:
-    """Each argument of the training or the evaluation env that is the path of a file."""
+    """Of the training and the evaluation env."""
+    arguments = texts_in([recipe.kwargs, recipe.eval_kwargs, recipe.wrappers])
+    places = {text: [Path()] for text in arguments}
+    for reach in code_of_env(recipe).values():
+        places |= {text: [Path(), home] for text, home in reach.texts.items() if "." in text}
     files = {}
-    for text in dict.fromkeys(_texts_in([recipe.kwargs, recipe.eval_kwargs])):
-        with suppress(OSError, ValueError, RuntimeError):  # most texts are not paths
-            if (path := Path(text).expanduser()).is_file():
-                files[text] = {"path": str(path.absolute()), "checksum": _checksum(path)}
+    for text, folders in places.items():
+        with suppress(OSError, ValueError, RuntimeError, ConfigError):  # most texts are not paths
+            name = Path(revealed(text) if VARIABLE.match(text) else text).expanduser()
+            if path := next((each / name for each in folders if (each / name).is_file()), None):
+                files[text] = {"path": str(path.absolute()), "modified": path.stat().st_mtime_ns}
+                files[text]["checksum"] = checksum_of_file(path)
     return files
 
 
-def changed_data_files(recorded: DataFiles, recipe: Recipe) -> list[str]:
-    """The names of those that `recipe` still uses, and whose content is not the recorded one."""
-    return [
-        name
-        for name, file in find_data_files(recipe).items()
-        if recorded.get(name, file)["checksum"] != file["checksum"]
-    ]
+def forget_rewritten(files: DataFiles) -> None:
+    """Empties the checksum of each file that has been written since it was found."""
+    for file in files.values():
+        with suppress(OSError):
+            if Path(file["path"]).stat().st_mtime_ns != file["modified"]:
+                file["checksum"] = ""
+
+
+def checksum_of_file(path: Path) -> str:
+    """Its size, a CRC of its first block, and one of any further blocks."""
+    with path.open("rb") as file:
+        first, rest = zlib.crc32(file.read(_BLOCK)), None
+        while block := file.read(_BLOCK):
+            rest = zlib.crc32(block, rest or 0)
+    return f"{path.stat().st_size}-{first:08x}" + ("" if rest is None else f"-{rest:08x}")
 
 
 @contextmanager
@@ -44,7 +61,7 @@ def explaining_missing_data(recorded: DataFiles, recipe: Recipe) -> Iterator[Non
     try:
         yield
     except FileNotFoundError:
-        for name in _texts_in([recipe.kwargs, recipe.eval_kwargs]):
+        for name in texts_in([recipe.kwargs, recipe.eval_kwargs]):
             if name in recorded and not Path(name).expanduser().exists():
                 path = Path(recorded[name]["path"])
                 fix = "Run this from the folder where the run began."
@@ -53,16 +70,3 @@ def explaining_missing_data(recorded: DataFiles, recipe: Recipe) -> Iterator[Non
                     + (fix if path.exists() else "Put it back.")
                 ) from None
         raise
-
-
-def _texts_in(tree: Any) -> Iterator[str]:
-    if isinstance(tree, dict | list):
-        for item in tree.values() if isinstance(tree, dict) else tree:
-            yield from _texts_in(item)
-    elif isinstance(tree, str):
-        yield tree
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return f"{path.stat().st_size}-{zlib.crc32(file.read(_MOST_BYTES)):08x}"

@@ -10,6 +10,8 @@ class GameResult(NamedTuple):
 
     seat: str
     outcome: int  # 1 for a win, 0 for a draw and -1 for a loss
+    margin: float  # its total reward, less the mean of the other seats' totals
+    fingerprint: int  # of its moves and its rewards; equal for repeats of one game
 
 
 class _Totals(NamedTuple):

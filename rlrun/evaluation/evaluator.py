@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from rlrun.core.schedules import Schedule
@@ -127,9 +128,11 @@ class Evaluator:
             log.warning(result.cap_notice(settings.max_steps))
         return result
 
-    def challenge(self, step: int, poll: Callable[[], None]) -> float | None:
-        """In self-play, the share of the points that the policy takes from the best one so far.
-        Both sample their actions, or else all games from one seat would be the same."""
+    def challenge(self, step: int, poll: Callable[[], None]) -> Evaluation | None:
+        """In self-play, a match of the policy against the best one so far.
+
+        Both sample their actions, or else all games from one seat would be the same.
+        """
         if not (self._champion and self.best) or self._is_best_outdated:
             return None
         self._champion.load_state_dict(self.best["policy"])
@@ -139,26 +142,25 @@ class Evaluator:
             assert seat
             seat.opponents = PolicyOpponent(self._champion)
             seed = derive_seed(self._seed, "challenge", step)
-            return evaluate(runner, seed, self._options.episodes, sampling, poll).match_score()[0]
+            return evaluate(runner, seed, self._options.episodes, sampling, poll)
 
-    def record(self, step: int, result: Evaluation, points: float | None = None) -> bool:
+    def record(self, step: int, result: Evaluation, challenge: Evaluation | None = None) -> bool:
         """Adds a result to the history. Returns whether it beats all earlier ones.
 
-        With the `points` of a `challenge`, it must do better over both matches together. Once the
+        With a `challenge`, it must do better over both matches together. Once the
         fixed opponent is always beaten, the challenge alone decides.
         """
         self.history.add(step, result)
         lead = math.inf
         if self.best and not self._is_best_outdated:
             lead = result.mean_reward - self.best["mean_reward"]
-            if points is not None:
-                gain = result.match_score()[0] - self.best["match_score"]
-                lead = round(gain + points - 0.5, 9) or lead  # with shared rewards, all are draws
+            if challenge:
+                margin = fmean(game.margin for game in challenge.games)
+                lead = round(lead + margin / 2, 9) or lead  # what one side wins, the other loses
         # Of two policies with a perfect score, the longer trained fails less on new episodes.
         if lead >= 0 and not math.isnan(result.mean_reward):
             policy = self._policy.finite_state()
             best = {"step": step, "mean_reward": result.mean_reward, "policy": policy}
-            best |= {"match_score": result.match_score()[0]} if result.games else {}
             if self._outdoes_held(best):
                 write_checkpoint(self._best_path, best)
                 self._held = None
@@ -175,15 +177,17 @@ class Evaluator:
             return "has other data"
         if not self.best or self._is_best_outdated:
             return None
-        present = self._policy.state_dict()
-        self._policy.load_state_dict(self.best["policy"])
-        try:
-            score = self.play(self.best["step"], lambda: None).mean_reward
-        finally:
-            self._policy.load_state_dict(present)
+        score = self._score_of(self.best)
         self._has_new_env = not math.isclose(score, self.best["mean_reward"], rel_tol=1e-6)
         self._is_best_outdated = self._has_new_env
         return "gives other scores" if self._is_best_outdated else None
+
+    def score_best_again(self) -> None:
+        """After an edit of the env, whose old scores say nothing of its new ones."""
+        for best in filter(None, (self.best, self._held)):
+            best["mean_reward"] = self._score_of(best)
+        if self.saved_best:
+            write_checkpoint(self._best_path, self.saved_best)
 
     def check_video(self) -> None:
         """Refuses a machine without ffmpeg, or an env that gives no picture."""
@@ -217,6 +221,14 @@ class Evaluator:
         self._saved_data_checksum = state.get("data_checksum")
         if "changes" in state:
             self.changes.load_state_dict(state["changes"])
+
+    def _score_of(self, best: State) -> float:
+        present = self._policy.state_dict()
+        self._policy.load_state_dict(best["policy"])
+        try:
+            return self.play(best["step"], lambda: None).mean_reward
+        finally:
+            self._policy.load_state_dict(present)
 
     def _outdoes_held(self, best: State) -> bool:
         if not (held := self._held):

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from rlrun.core.intervals import wilson_interval
 from rlrun.envs.episode import GameResult
 from rlrun.envs.info import OfferedKeys, mean_of_given
 
 _OUTCOMES = {"win": 1, "draw": 0, "loss": -1}
-_Z_95 = 1.96
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,16 @@ class Evaluation:
     def match_score(self) -> tuple[float, float, float]:
         """The share of the points in the games, with a half for a draw, and its 95% interval.
 
-        The interval is Wilson's. Draws only lower the variance, so it errs on the wide side.
+        A game weighs as much as its margin, so the share is above a half if the policy earns more
+        than its opponents. The interval is Wilson's, for which repeats of one game count once.
         """
-        count = len(self.games)
-        share = sum(game.outcome + 1 for game in self.games) / (2 * count)
-        weight = _Z_95**2 / count
-        centre = (share + weight / 2) / (1 + weight)
-        radius = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
-        return share, centre - radius, centre + radius
+        margins = np.array([game.margin for game in self.games])
+        stakes = np.abs(margins)
+        stakes[stakes == 0] = stakes[stakes > 0].mean() if stakes.any() else 1  # of the draws
+        share = float(0.5 + margins.sum() / stakes.sum() / 2)
+        distinct = stakes[np.unique([g.fingerprint for g in self.games], return_index=True)[1]]
+        count = distinct.sum() ** 2 / (distinct**2).sum()  # Kish's effective sample size
+        return share, *wilson_interval(share, float(count))
 
     def cap_notice(self, cap: int) -> str:
         if len(self._counted) < len(self.rewards):

@@ -4,7 +4,7 @@ import functools
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,22 @@ from rlrun.runs.files import replace_text
 from rlrun.runs.lock import is_locked
 from rlrun.runs.naming import claim_numbered
 from rlrun.runs.secrets import read_secrets, write_secrets
-from rlrun.runs.upgrades import upgraded
+from rlrun.runs.upgrades import settings_in, upgraded
 
 FORMAT = 1
 
 SUCCEEDED = ("finished", "stopped")
 
 _WITH_SECRETS = ("hydra", "search")  # of sweep.json
-_QUOTING = ("label", "command", "error", "warnings", "changes")  # what the user typed or raised
+# Of a job.json, the fields that quote what the user typed or raised.
+_QUOTING = (
+    "label",
+    "settings",
+    "command",
+    "error",
+    "warnings",
+    "changes",
+)
 
 
 @dataclass
@@ -35,6 +43,7 @@ class Job:
     label: str  # the swept settings
     command: str  # that would run it alone
     config: dict[str, Any] | None  # None for a trial whose settings were refused
+    settings: dict[str, str] = field(default_factory=dict, kw_only=True)  # the label's, by key
     trial: int | None = None
     status: str = "pending"  # or one of a run's, or `paused` at a rung
     run: str | None = None  # its folder in the root
@@ -113,8 +122,10 @@ class SweepDirectory:
         read_secrets(self.path)
         try:
             job = Job(**join(read_mapping(path, json.loads), dict[str, Any]().__getitem__))
-            changes = list(map(unmasked, job.changes))
-            return replace(job, config=job.config and upgraded(job.config), changes=changes)
+            job.changes = list(map(unmasked, job.changes))
+            job.settings = job.settings or settings_in(job.label)
+            job.config = job.config and upgraded(job.config)
+            return job
         except (TypeError, KeyError, AttributeError):
             raise ConfigError(f"Cannot read {path}: it is damaged.") from None
 

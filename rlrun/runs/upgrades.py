@@ -1,5 +1,6 @@
 """Gives a config that an earlier release stored the keys with which it means what it meant then."""
 
+import re
 from typing import Any
 
 from rlrun.core.secrets import concealed, has_reference, map_arguments
@@ -18,6 +19,11 @@ def upgraded(config: dict[str, Any], is_finished: bool = True) -> dict[str, Any]
 
 def is_from_0_2_or_before(config: dict[str, Any]) -> bool:
     return isinstance(config.get("env"), dict) and "drop" not in config["env"]
+
+
+def settings_in(label: str) -> dict[str, str]:
+    """Of a job from 0.2 or before, whose file has only its label."""
+    return dict(word.split("=", 1) for word in re.split(r" (?=[\w./]+=)", label) if "=" in word)
 
 
 def _as_plain_text(key: str, value: Any) -> Any:

@@ -57,7 +57,7 @@ class JobMaker:
         return [self.job(n, list(each), keys) for n, each in enumerate(combinations, start=1)]
 
     def job(self, number: int, overrides: list[str], swept: list[str]) -> Job:
-        label = label_of(overrides, swept)
+        label = label_of(settings := settings_of(overrides, swept))
         try:
             config, backend = giving_way(resolve(self.composer, overrides, quiet=True), self._try)
         except ConfigError as error:
@@ -66,7 +66,7 @@ class JobMaker:
         if self.composer.config_name != "config":
             options.append(f"--config-name={self.composer.config_name}")
         command = shlex.join(["rlrun", *options, *(masked(_as_typed(each)) for each in overrides)])
-        return Job(number, label, command, config.to_dict(), backend=backend)
+        return Job(number, label, command, config.to_dict(), settings=settings, backend=backend)
 
     def _try(self, config: RunConfig) -> tuple[RunConfig, str]:
         """The config as it will run, and its backend. This also compiles the kernels, once for
@@ -85,10 +85,14 @@ def key_of(override: Override) -> str:
     return override.get_key_element().lstrip("+")
 
 
-def label_of(overrides: list[str], swept: list[str]) -> str:
-    """The overrides of the `swept` keys, as one line."""
-    typed = map(_as_typed, overrides)
-    return " ".join(each for each in typed if each.partition("=")[0] in swept)
+def settings_of(overrides: list[str], swept: list[str]) -> dict[str, str]:
+    """The values of the `swept` keys, as they would be typed."""
+    typed = (_as_typed(each).partition("=") for each in overrides)
+    return {key: value for key, _, value in typed if key in swept}
+
+
+def label_of(settings: dict[str, str]) -> str:
+    return " ".join(f"{key}={value}" for key, value in settings.items())
 
 
 def _as_typed(override: str) -> str:

@@ -29,6 +29,8 @@ def code_of_sweep(sweep: SweepDirectory) -> list[str]:
         code += _of_overrides(job.changes)
     code += [described_file(file) for file in sweep.path.glob("code/**/*") if file.is_file()]
     code += _of_plugins(**manifest["hydra"])
+    if "CmaEs" in str(manifest["hydra"]["sweeper"].get("sampler")):
+        code.append(f"what Optuna's CMA-ES has pickled in {sweep.path.resolve()}")
     folders = [manifest["cwd"]] if Path(manifest["cwd"]).resolve() != Path.cwd() else []
     if search := manifest["search"]:
         folders += manifest["config_dirs"]

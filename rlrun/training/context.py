@@ -158,16 +158,16 @@ class RunContext(Context):
             notify_all("before_eval", self)
         with stopwatch.evaluating():
             result = evaluator.play(self.step, self._state.poll)
-            points = evaluator.challenge(self.step, self._state.poll)
+            challenge = evaluator.challenge(self.step, self._state.poll)
         watch = self._parts.recorder.info
         watch.add(result.offered.faults, len(result.rewards))
         result.offered.add(watch.offered.faults)  # a sum that only training has met is 0 here
         with self._noting_a_gap():
             with stopwatch.evaluating():
-                is_new_best = evaluator.record(self.step, result, points)
+                is_new_best = evaluator.record(self.step, result, challenge)
             self.log({f"eval/{name}": value for name, value in result.summary().items()})
-            if points is not None:
-                self.log({"eval/score_against_best": points})
+            if challenge:
+                self.log({"eval/score_against_best": challenge.match_score()[0]})
             if is_new_best:
                 notify_all("on_new_best", self, result)
             notify_all("after_eval", self, result)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.core.state import State
+from rlrun.envs.data_files import forget_rewritten
 from rlrun.errors import summary
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.lock import RunLock
@@ -83,6 +84,7 @@ class RunWriter:
 
     def _describe(self, status: str, error: BaseException | None = None) -> dict[str, Any]:
         progress = self._progress()
+        forget_rewritten(self.handle.facts["data_files"])
         return {
             "status": status,
             **progress,

@@ -4,6 +4,7 @@ The files of outcomes hold what the release itself gave when it resumed each run
 """
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def stored(name):
     shutil.copytree(RUNS[name], "old")
     data = OF_0_2 if OF_0_2 in RUNS[name].parents else FIXTURES
     for file in (Path("old/config.yaml"), Path("old/run.json")):
-        file.write_text(file.read_text().replace("/data/", f"{data}/"))
+        file.write_text(re.sub("/data/(?!runs)", f"{data}/", file.read_text()))
     return manifest("old")
 
 

@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+import zlib
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -68,9 +69,11 @@ class SeatEnv(gym.Env[Any, Any]):
         """By the seats' total rewards. A game that has not ended is a draw."""
         if self.is_team or self.n_agents == 1:
             return None
-        others = max(self._totals[name] for name in self._agents.names if name != self._seat)
-        lead = 0 if self.game.agents else self._totals[self._seat] - others
-        return GameResult(str(self._seat), int(np.sign(lead)))
+        own = self._totals[self._seat]
+        others = [self._totals[name] for name in self._agents.names if name != self._seat]
+        lead, margin = (0, 0) if self.game.agents else (own - max(others), own - np.mean(others))
+        fingerprint = zlib.crc32(repr([self._seat, self._moves, own, others]).encode())
+        return GameResult(str(self._seat), int(np.sign(lead)), float(margin), fingerprint)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)

@@ -60,6 +60,9 @@ def importance(study: optuna.Study, trials: list[Trial], direction: str) -> dict
     """Each key's share, largest first. It goes by rank, so pruned and failed trials count too."""
     stored = {each.number: each for each in study.get_trials(deepcopy=False)}
     ended = [t for t in ranked(trials, direction) if t.status in ("finished", "pruned", "failed")]
+    most = max((len(stored[trial.number].params) for trial in ended), default=0)
+    # The first trial has the starting settings, which may lie outside the space.
+    ended = [t for t in ended if t is not trials[0] or len(stored[t.number].params) == most]
     if len(ended) < _FEWEST_FOR_IMPORTANCE or len({trial.mean for trial in ended}) < 2:
         return {}
     by_rank = optuna.create_study(direction="minimize")

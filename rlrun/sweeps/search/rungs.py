@@ -6,7 +6,7 @@ from rlrun.callbacks import Evaluate
 from rlrun.isolation.targets import locate
 from rlrun.runs.sweep import Job
 
-RUNGS = (1, 2, 4)  # in eighths of a run
+RUNGS, WHOLE_RUN = (1, 2, 4), 8  # in eighths of a run
 
 
 def evaluation_period(config: dict[str, Any]) -> int | None:
@@ -19,7 +19,7 @@ def evaluation_period(config: dict[str, Any]) -> int | None:
 def rungs_of(config: dict[str, Any]) -> dict[int, int]:
     """The step of each rung that a run has. That is its last evaluation up to there."""
     every, total = evaluation_period(config) or config["total_steps"], config["total_steps"]
-    latest = {total * rung // 8 // every * every: rung for rung in RUNGS}
+    latest = {total * rung // WHOLE_RUN // every * every: rung for rung in RUNGS}
     return {rung: step for step, rung in latest.items() if step}
 
 

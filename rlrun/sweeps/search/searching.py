@@ -12,13 +12,14 @@ from optuna.trial import TrialState
 from rlrun.config.overrides import normalize
 from rlrun.errors import ConfigError, Interrupted, RunError
 from rlrun.runs.sweep import Job, SweepDirectory
-from rlrun.sweeps.jobs import JobMaker, label_of
+from rlrun.sweeps.jobs import JobMaker, label_of, settings_of
 from rlrun.sweeps.launching import Launcher
 from rlrun.sweeps.scheduling import Scheduler
 from rlrun.sweeps.search import study as studies
 from rlrun.sweeps.search.report import write_report
-from rlrun.sweeps.search.rungs import aim_at_next_rung
-from rlrun.sweeps.search.testing import add_test_jobs
+from rlrun.sweeps.search.rungs import WHOLE_RUN, aim_at_next_rung
+from rlrun.sweeps.search.space import as_arguments
+from rlrun.sweeps.search.testing import add_test_jobs, starting_overrides
 from rlrun.sweeps.search.trials import Trial, trials_of, winner_of
 
 _REPEATS = "repeats_trial"
@@ -44,6 +45,7 @@ class Search:
         self._scheduler = Scheduler(sweep, launcher, launcher.workers_for(plan["sample"]["config"]))
         self._jobs = {job.number: job for job in sweep.jobs()}
         self._open: dict[int, optuna.Trial] = {}
+        self._start: dict[str, Any] | None = plan.get("start")  # the first trial's values
         self._grid = studies.grid_of(plan["space"], settings) if studies.is_grid(settings) else None
 
     def run(self) -> None:
@@ -77,7 +79,9 @@ class Search:
 
     def _wants_a_trial(self) -> bool:
         settings, trials = self._settings, trials_of(self._jobs.values())
-        wanted = min(settings["n_trials"], len(self._grid)) if self._grid else settings["n_trials"]
+        wanted = settings["n_trials"]
+        if self._grid:
+            wanted = min(wanted, len(self._grid)) + (self._start not in (None, *self._grid))
         # A trial with a job that was interrupted waits for a resume, and holds no worker.
         busy = sum(
             each.number in self._open and self._scheduler.holds(each.jobs) for each in trials
@@ -95,32 +99,41 @@ class Search:
     def _begin_trial(self) -> None:
         study, settings = self._study, self._settings
         trials = study.get_trials(deepcopy=False)
-        if self._grid and not any(each.state == TrialState.WAITING for each in trials):
-            ours = {job.trial for job in self._jobs.values()}
-            tried = [each.params for each in trials if each.number in ours]
-            left = (p for p in self._grid if not any(p.items() <= each.items() for each in tried))
-            study.enqueue_trial(next(left))
+        distributions = studies.distributions_of(self._plan["space"], settings)
         study.sampler = studies.make_sampler(settings, len(trials))
-        trial = study.ask(studies.distributions_of(self._plan["space"], settings))
-        if extend := studies.custom_space(settings):
-            extend(self._launcher.config, trial)
+        if self._start is not None and not self._jobs:
+            trial = studies.ask_for(study, self._start, distributions)
+        else:
+            if self._grid and not any(each.state == TrialState.WAITING for each in trials):
+                ours = {job.trial for job in self._jobs.values()}
+                tried = [each.params for each in trials if each.number in ours]
+                left = (p for p in self._grid if not any(p.items() <= t.items() for t in tried))
+                study.enqueue_trial(next(left))
+            trial = study.ask(distributions)
+            if extend := studies.custom_space(settings):
+                extend(self._launcher.config, trial)
         self._open[trial.number] = trial
         self._add_missing_jobs(trial)
 
+    def _is_start(self, number: int) -> bool:
+        return self._start is not None and (not self._jobs or self._jobs[1].trial == number)
+
     def _add_missing_jobs(self, trial: optuna.Trial) -> None:
-        suggested = [f"{key}={'null' if v is None else v}" for key, v in trial.params.items()]
-        settings = self._plan["fixed"] + normalize(suggested, multirun=False)
+        is_start = self._is_start(trial.number)
+        params = self._start or {} if is_start else trial.params
+        suggested = normalize(as_arguments(params), multirun=False)
+        overrides = starting_overrides(self._plan) if is_start else self._plan["fixed"] + suggested
         seeds = [[f"++seed={seed}"] for seed in self._plan["seeds"]] or [[]]
         for seed in seeds[len(self._trial(trial.number).jobs) :]:
-            number, swept = max(self._jobs, default=0) + 1, [*trial.params] + ["seed"] * len(seed)
+            number, swept = max(self._jobs, default=0) + 1, [*params] + ["seed"] * len(seed)
             try:
-                job = self._maker.job(number, settings + seed, swept)
+                job = self._maker.job(number, overrides + seed, swept)
                 if self._settings["pruner"]:
                     aim_at_next_rung(job)
             except ConfigError as error:
-                label = label_of(settings + seed, swept)
-                job = Job(number, label, "", None, status="failed", error=str(error))
-            job.trial = trial.number
+                job = Job(number, "", "", None, status="failed", error=str(error))
+            job.settings = settings_of(suggested + seed, swept)
+            job.label, job.trial = label_of(job.settings), trial.number
             self._write(job)
         self._scheduler.add(job for job in self._trial(trial.number).jobs if job.status in _TO_RUN)
         self._judge(trial.number)
@@ -137,7 +150,7 @@ class Search:
             asked = self._open[number]
             if trial.mean is not None and rung == trial.rung:
                 asked.report(trial.mean, rung)
-            if trial.mean is None or not asked.should_prune():
+            if trial.mean is None or self._is_start(number) or not asked.should_prune():
                 self._send_on([job for job in paused if job.rung == rung])
                 return
         for job in paused:
@@ -146,7 +159,11 @@ class Search:
                 run.write_manifest(run.read_manifest() | {"status": "pruned"})
             self._write(job)
         score = trial.mean if trial.status == "finished" else None
-        self._study.tell(self._open.pop(number), score, _STATES[trial.status])
+        asked, state = self._open.pop(number), _STATES[trial.status]
+        if score is not None and studies.lies_outside(asked, self._plan["space"], self._settings):
+            asked.report(score, WHOLE_RUN)
+            score, state = None, TrialState.PRUNED
+        self._study.tell(asked, score, state)
 
     def _send_on(self, jobs: list[Job]) -> None:
         for job in jobs:

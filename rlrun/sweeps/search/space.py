@@ -6,6 +6,8 @@ from typing import Any
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from omegaconf import OmegaConf
 
+from rlrun.analysis.records import compact
+from rlrun.analysis.tasks import rules_of_scoring
 from rlrun.config.compose import Composer
 from rlrun.config.files import GROUPS, as_text
 from rlrun.config.overrides import normalize
@@ -51,6 +53,7 @@ def plan_search(
     ]
     jobs = [maker.job(0, fixed + point, keys) for point in points]
     _check_intervals(space, flatten(jobs[0].config or {}))
+    _check_scores_are_alike([flatten(job.config or {}) for job in jobs])
     if not evaluation_period(jobs[0].config or {}):
         raise ConfigError("A search scores a trial by its final evaluation. Keep callbacks.eval.")
     search = {
@@ -59,7 +62,7 @@ def plan_search(
         "sample": {"overrides": fixed + usual, "config": jobs[0].config},
         "seeds": list(seeds[0].sweep_string_iterator()) if seeds else [],
     }
-    return search, jobs
+    return search | {"start": _starting_values(maker, search)}, jobs
 
 
 def check_sweeper(maker: JobMaker, search: dict[str, Any], sweeper: dict[str, Any]) -> None:
@@ -75,6 +78,7 @@ def check_sweeper(maker: JobMaker, search: dict[str, Any], sweeper: dict[str, An
     check_test_seeds(search, sweeper["test_seeds"])
     if sweeper["test_seeds"]:
         maker.job(0, starting_overrides(search), [])
+    study.size_sampler(sweeper)
     if study.is_grid(sweeper):
         study.grid_of(search["space"], sweeper)
     try:
@@ -114,6 +118,31 @@ def keep_settings(composer: Composer, search: dict[str, Any]) -> None:
 def as_arguments(params: dict[str, Any] | None) -> list[str]:
     """A YAML mapping of keys to sweeps, as it would be typed."""
     return [f"{key}={'null' if v is None else v}" for key, v in flatten(params or {}).items()]
+
+
+def _starting_values(maker: JobMaker, search: dict[str, Any]) -> dict[str, Any] | None:
+    """Those that the searched keys have without the search. None if the run needs one of them."""
+    overrides = starting_overrides(search)
+    try:
+        values = flatten(maker.job(0, overrides, []).config or {})
+    except ConfigError:
+        return None
+    values |= {
+        key_of(each): each.value() for each in maker.parse(overrides) if key_of(each) in GROUPS
+    }
+    found = {key: values[key] for key in search["space"] if key in values}
+    return {key: compact(v) if isinstance(v, list) else v for key, v in found.items()}
+
+
+def _check_scores_are_alike(configs: list[dict[str, Any]]) -> None:
+    first, *others = (
+        rules_of_scoring(each) | {"env.eval_id": each["env.eval_id"] or each["env.id"]}
+        for each in configs
+    )
+    for rules in others:
+        for key in (key for key in first | rules if first.get(key) != rules.get(key)):
+            fix = f"Set {key}, so that all are scored alike" if "eval_" in key else f"Fix {key}"
+            raise ConfigError(f"This search would crown the trial with the easiest task. {fix}.")
 
 
 def _read_space(maker: JobMaker, chosen: str | None, usual: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ import inspect
 import itertools
 import shutil
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import optuna
@@ -54,8 +55,38 @@ def make_sampler(settings: Settings, trial: int) -> optuna.samplers.BaseSampler:
     kind = locate(given.pop("_target_").replace("MOTPESampler", "TPESampler"))
     given["seed"] = derive_seed(given.get("seed", 0), "sampler", trial)
     given.setdefault("n_ei_candidates", given.pop("n_ehvi_candidates", 24))
+    if kind is optuna.samplers.CmaEsSampler:  # which cannot choose among listed values
+        given.setdefault("independent_sampler", optuna.samplers.TPESampler(seed=given["seed"]))
+        given.setdefault("warn_independent_sampling", False)
     known = inspect.signature(kind).parameters  # those that Optuna has dropped have no effect
     return kind(**{key: value for key, value in given.items() if key in known})
+
+
+def size_sampler(settings: Settings) -> None:
+    """Fills in how many trials are random. Optuna's own numbers are for hundreds of trials."""
+    sampler, n_trials = settings["sampler"], settings["n_trials"]
+    sizes = {
+        "n_startup_trials": min(10, n_trials // 2),
+        "population_size": min(50, n_trials // 4),
+        "popsize": min(12, max(4, n_trials // 5)),
+    }
+    sampler |= {key: max(2, size) for key, size in sizes.items() if sampler.get(key, 0) is None}
+
+
+def ask_for(
+    study: optuna.Study, values: dict[str, Any], distributions: dict[str, Any]
+) -> optuna.Trial:
+    """A trial with these values. Its parameters are those that the distributions hold."""
+    held = {key: each for key, each in distributions.items() if key in values}
+    held = {key: each for key, each in held.items() if _holds(each, values[key])}
+    study.enqueue_trial({key: values[key] for key in held})
+    return study.ask(held)
+
+
+def lies_outside(trial: optuna.Trial, space: dict[str, str], settings: Settings) -> bool:
+    """Optuna must not count such a trial as complete, or CMA-ES would give up the keys that it
+    lacks."""
+    return not trial.params.keys() >= distributions_of(space, settings).keys()
 
 
 def is_grid(settings: Settings) -> bool:
@@ -86,6 +117,14 @@ def custom_space(settings: Settings) -> Callable[[Any, optuna.Trial], None] | No
     return locate(target) if target else None
 
 
+def _holds(distribution: Any, value: Any) -> bool:
+    try:
+        optuna.trial.create_trial(params={"": value}, distributions={"": distribution}, value=0)
+    except (ValueError, TypeError):
+        return False
+    return True
+
+
 def _distribution(values: str) -> Any:
     """As Hydra's own sweeper read them, so a range includes its end."""
     override = parse(f"key={values}")
@@ -108,9 +147,16 @@ def _described(type: str, choices: Any = None, **bounds: Any) -> Any:
     return (IntDistribution if type == "int" else FloatDistribution)(**bounds)
 
 
+class _Hyperband(optuna.pruners.HyperbandPruner):  # type: ignore[misc]
+    """Optuna picks a trial's bracket by the study's name, which in a shared storage is random."""
+
+    def _get_bracket_id(self, study: optuna.Study, trial: Any) -> int:
+        return super()._get_bracket_id(SimpleNamespace(study_name="rlrun"), trial)
+
+
 def _pruner(name: str | None) -> optuna.pruners.BasePruner:
     if name == "median":
         return optuna.pruners.MedianPruner(n_startup_trials=5)
     if name == "hyperband":
-        return optuna.pruners.HyperbandPruner(RUNGS[0], RUNGS[-1], reduction_factor=2)
+        return _Hyperband(RUNGS[0], RUNGS[-1], reduction_factor=2)
     return optuna.pruners.NopPruner()

@@ -39,9 +39,7 @@ def test_results(jobs: Sequence[Job], winner: Trial, direction: str) -> tuple[Ta
     if len(scores) == 2:
         sign = -1 if direction == "minimize" else 1
         chance = probability_of_improvement(sign * scores["winner"], sign * scores[START])
-        verdict = "P(winner beats start) is {} (95% interval {}).".format(
+        verdict = "P(winner beats start) is {} (95% interval: {}).".format(
             *estimate_cells(chance, ".2f")
         )
-        if min(map(len, scores.values())) < 10:
-            verdict += "\nWith under 10 seeds, the intervals are too narrow."
     return (["settings", "seeds", "IQM", "95% interval"], rows), verdict

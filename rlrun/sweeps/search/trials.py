@@ -44,8 +44,7 @@ class Trial:
     @property
     def settings(self) -> dict[str, str]:
         """The searched keys' values, as they would be typed."""
-        words = re.split(r" (?=[\w./]+=)", self.label)
-        return dict(word.split("=", 1) for word in words if "=" in word)
+        return {key: value for key, value in self.jobs[0].settings.items() if key != "seed"}
 
 
 def trials_of(jobs: Iterable[Job]) -> list[Trial]:

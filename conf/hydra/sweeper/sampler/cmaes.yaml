@@ -1,5 +1,6 @@
 _target_: optuna.samplers.CmaEsSampler
 seed: 0
+popsize: null  # a fifth of n_trials, from 4 to 12
 # null leaves each of these to Optuna.
 x0: null
 sigma0: null

@@ -1,6 +1,6 @@
 _target_: optuna.samplers.TPESampler
 seed: 0
-n_startup_trials: 10  # drawn at random
+n_startup_trials: null  # drawn at random; null is half of n_trials, and at most 10
 n_ei_candidates: 24
 multivariate: false
 # Optuna has deprecated these. null leaves each to it.
