@@ -22,3 +22,4 @@ algo:
   expectile: 0.7          # nearer 1 values a state by its best recorded action
   beta: 3.0               # 0 clones all actions alike; more favours the better ones
   max_weight: 100.0
+  standardize_rewards: true  # so that beta does not depend on their unit

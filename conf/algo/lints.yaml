@@ -6,4 +6,5 @@ algo:
   alpha: 0.25  # the sample's deviation, as a multiple of the posterior's
   l2: 1.0  # the ridge penalty
   intercept: true
+  standardize_rewards: true  # so that their offset and unit do not matter
   batch_size: 1  # rounds between updates

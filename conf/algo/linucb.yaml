@@ -6,4 +6,5 @@ algo:
   alpha: 1.0  # standard deviations of optimism
   l2: 1.0  # the ridge penalty
   intercept: true
+  standardize_rewards: true  # so that their offset and unit do not matter
   batch_size: 1  # rounds between updates

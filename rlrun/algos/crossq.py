@@ -1,5 +1,6 @@
 """CrossQ (Bhatt et al., 2024)."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -13,6 +14,9 @@ from rlrun.errors import ConfigError
 from rlrun.experience.samplers import Batch
 from rlrun.nn import Network, Optimizer, SquashedGaussian, Tensor, ops, traced
 from rlrun.nn.networks import BatchRenorm, Observation
+from rlrun.nn.renorm_weights import acting_as, is_unfitted
+
+_TIME_CONSTANTS = 10  # after which the first statistics weigh 5e-5
 
 
 @dataclass(kw_only=True)
@@ -40,6 +44,7 @@ class CrossQ(SoftAlgorithm):
         self.critics = Network(q1=critic, q2=critic)
         self.critic_optimizer = Optimizer(self.critics, self.max_grad_norm, beta1=self.adam_beta1)
         self.build_temperature()
+        self._has_statistics = False  # until that is known
 
     def policy(self, obs: Observation, mask: Tensor | None = None) -> SquashedGaussian:
         return self.squashed_gaussian(self.model.actor(obs))
@@ -67,15 +72,30 @@ class CrossQ(SoftAlgorithm):
     def actor_step(
         self, obs: Observation, noise: Tensor, lr: Tensor, share: Tensor | None = None
     ) -> dict[str, Tensor]:
-        """The critics judge by their running statistics. Returns the metrics."""
-        policy = self.squashed_gaussian(self.model.actor(obs, training=True))
+        """The critics judge by their running statistics, and during the warm-up the actor acts by
+        its own, which so stay as they are. Returns the metrics."""
+        policy = self.squashed_gaussian(self.model.actor(obs, training=share is None))
         action, log_prob = policy.sample(noise), policy.log_prob_of_sample(noise)
         value = ops.minimum(self.critics.q1(obs, action), self.critics.q2(obs, action))
         loss = ops.mean(self.alpha() * log_prob - value)
         self.improve_actor(loss, obs, value, lr, share)
-        return {"train/actor_loss": loss} | self.learn_temperature(
-            log_prob, -noise.width, lr, share
-        )
+        target = self.entropy_target(-noise.width)
+        return {"train/actor_loss": loss} | self.learn_temperature(log_prob, target, lr, share)
+
+    @traced
+    def move_statistics(self, obs: Observation) -> Tensor:
+        return self.model.actor(obs, training=True)
+
+    def fit_statistics(self) -> None:
+        """An actor from an algorithm without these layers has statistics of no data. This fits them
+        to the buffer, with gains and biases under which it acts as before."""
+        self._has_statistics, first = True, self.learner.weights()
+        if not is_unfitted(first):
+            return
+        for _ in range(math.ceil(_TIME_CONSTANTS / self.batch_norm_momentum)):
+            self.move_statistics(self.sample_batch().obs)
+            fitted = acting_as(first, self.learner.weights(), self.renorm_warmup_steps + 1)
+            self.learner.load_weights(fitted)
 
     def update(self, before: int, step: int) -> Metrics:
         lr, share = self.learning_rate(step), self.warmup_share(step)
@@ -90,6 +110,8 @@ class CrossQ(SoftAlgorithm):
             self.report_errors(batch, td_error)
             self.n_updates += 1
             if self.n_updates % self.policy_delay == 0:
+                if share is None and not self._has_statistics:
+                    self.fit_statistics()
                 metrics |= self.actor_step(batch.obs, noise, lr, share)
             results.append(metrics)
         return averaged(results) | {"train/learning_rate": lr} if results else {}

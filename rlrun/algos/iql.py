@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+import numpy as np
+
 from rlrun.algos.base import Metrics
 from rlrun.algos.deep import Widths
 from rlrun.algos.offline import OfflineAlgorithm
@@ -27,6 +29,7 @@ class IQL(OfflineAlgorithm):
     expectile: Annotated[float, Range(0.5, 0.999)]
     beta: NonNegative
     max_weight: Positive
+    standardize_rewards: bool = False
 
     def refusal(self, spaces: Spaces) -> str | None:
         kind = spaces.actions.kind
@@ -48,6 +51,7 @@ class IQL(OfflineAlgorithm):
     def attach(self, learner: GraphLearner[Any], buffer: Buffer, seed: int, horizon: int) -> None:
         super().attach(learner, buffer, seed, horizon)
         self._sampler = (learner.uniform_sampler or Sampler)(buffer, self.rng)
+        self._origin, self._unit = _reward_scale(buffer) if self.standardize_rewards else (0.0, 1.0)
 
     def action_values(self, critics: Network, batch: Batch[Tensor]) -> list[Tensor]:
         """What each critic makes of the recorded actions."""
@@ -82,6 +86,16 @@ class IQL(OfflineAlgorithm):
 
     def update(self, before: int, step: int) -> Metrics:
         lr = self.learning_rate(step)
-        metrics = self.gradient_step(self._sampler.sample(self.batch_size, self.gamma, 1), lr)
+        batch = self._sampler.sample(self.batch_size, self.gamma, 1)
+        batch = batch._replace(reward=(batch.reward - self._origin) / self._unit)
+        metrics = self.gradient_step(batch, lr)
         self.n_updates += 1
         return metrics | {"train/learning_rate": lr}
+
+
+def _reward_scale(buffer: Buffer) -> tuple[float, float]:
+    """An origin and a unit. Where episodes can end, an offset pays for going on, so it stays."""
+    rows = np.flatnonzero(buffer.columns.valid[: len(buffer)])
+    rewards = buffer.rewards(rows).astype(np.float64)
+    origin = 0.0 if buffer.columns.terminated[rows].any() else float(rewards.mean())
+    return origin, float(np.sqrt(np.mean((rewards - origin) ** 2))) or 1.0

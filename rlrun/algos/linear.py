@@ -42,6 +42,7 @@ class LinearBandit(Algorithm[Regression]):
     l2: Positive
     intercept: bool
     batch_size: Count
+    standardize_rewards: bool = False
 
     def refusal(self, spaces: Spaces) -> str | None:
         if refusal := unless_discrete(spaces):

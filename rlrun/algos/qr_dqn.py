@@ -34,13 +34,14 @@ class QRDQN(DQN):
 
     @traced
     def gradient_step(self, batch: Batch[Tensor], lr: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns the loss, and the TD error of each transition's mean."""
+        """Returns the loss, and each transition's own."""
         ranking = self.q_values(self.model if self.double else self.target, batch.next_obs)
         next_action = ops.argmax(ranking, batch.next_mask)
         next_values = ops.take_block(self.target.q(batch.next_obs), next_action, self.n_quantiles)
         td_targets = ops.stop_gradient(batch.reward + batch.discount * next_values)
 
         quantiles = ops.take_block(self.model.q(batch.obs), batch.action, self.n_quantiles)
-        loss = ops.mean(ops.quantile_huber(quantiles, td_targets), batch.weight)
+        losses = ops.quantile_huber(quantiles, td_targets)
+        loss = ops.mean(losses, batch.weight)
         self.optimizer.minimize(loss, lr)
-        return loss, ops.sum(quantiles - td_targets) / self.n_quantiles
+        return loss, losses

@@ -84,7 +84,7 @@ class SAC(SoftAlgorithm):
         policy, next_policy = self.policy(batch.obs), self.policy(batch.next_obs)
         action, log_prob = policy.sample(noise), policy.log_prob_of_sample(noise)
         alpha = self.alpha()
-        metrics = self.learn_temperature(log_prob, -noise.width, lr, share)
+        metrics = self.learn_temperature(log_prob, self.entropy_target(-noise.width), lr, share)
 
         # The critics learn the reward and the entropy that are to come.
         next_entropy = -(alpha * next_policy.log_prob_of_sample(next_noise))
@@ -115,8 +115,10 @@ class SAC(SoftAlgorithm):
 
         alpha, policy = self.alpha(), self.policy(batch.obs, batch.mask)
         n_legal = policy.scores.width if batch.mask is None else ops.sum(batch.mask)
-        usual = _ENTROPY_SHARE * ops.mean(ops.log(n_legal))
-        metrics = self.learn_temperature(-policy.entropy(), usual, lr, share)
+        most = ops.log(n_legal)
+        wanted = self.entropy_target(usual := _ENTROPY_SHARE * most)
+        target = ops.where(most > wanted, wanted, usual)  # one out of reach would never be met
+        metrics = self.learn_temperature(-policy.entropy(), ops.mean(target), lr, share)
 
         next_value = soft_value(self.target_critics, batch.next_obs, batch.next_mask)
         values = [ops.take(q(batch.obs), batch.action) for q in (self.critics.q1, self.critics.q2)]

@@ -65,15 +65,16 @@ class SoftAlgorithm(ActorCritic):
             return ops.stop_gradient(ops.exp(self.temperature.log_alpha()))
         return self.ent_coef
 
+    def entropy_target(self, usual: Operand) -> Operand:
+        return usual if self.target_entropy == "auto" else self.target_entropy
+
     def learn_temperature(
-        self, log_prob: Tensor, usual: Operand, lr: Tensor, share: Tensor | None
+        self, log_prob: Tensor, target: Operand, lr: Tensor, share: Tensor | None
     ) -> dict[str, Tensor]:
-        """The temperature rises while the entropy is below its target, which by default is
-        `usual`. Returns the metrics."""
+        """The temperature rises while the entropy is below `target`. Returns the metrics."""
         if self.ent_coef != "auto":
             return {}
-        wanted = usual if self.target_entropy == "auto" else self.target_entropy
-        loss = -self.temperature.log_alpha() * ops.stop_gradient(ops.mean(log_prob) + wanted)
+        loss = -self.temperature.log_alpha() * ops.stop_gradient(ops.mean(log_prob) + target)
         self.temperature_optimizer.minimize(loss, lr if share is None else lr * share)
         return {"train/ent_coef_loss": loss}
 

@@ -1,6 +1,5 @@
 """Truncated quantile critics (Kuznetsov et al., 2020)."""
 
-import functools
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -53,10 +52,9 @@ class TQC(SAC):
         td_targets = ops.stop_gradient(batch.reward + batch.discount * next_values)
 
         predicted = each_value(self.critics, batch.obs, batch.action)
-        losses = ops.concat(*(ops.quantile_huber(each, td_targets) for each in predicted))
-        errors = (ops.abs(_row_mean(each) - _row_mean(td_targets)) for each in predicted)
-        loss = ops.mean(losses, batch.weight) / self.n_quantiles
-        return loss, functools.reduce(ops.maximum, errors)
+        by_critic = ops.concat(*(ops.quantile_huber(each, td_targets) for each in predicted))
+        losses = _row_mean(by_critic) / self.n_quantiles
+        return ops.mean(losses, batch.weight), losses
 
 
 def _row_mean(x: Tensor) -> Tensor:

@@ -41,11 +41,9 @@ def with_versions(records: list[Record]) -> list[Record]:
     first_paths: dict[tuple[str, str], str] = {}
     found = []
     for record in records:
-        added, moved = {}, dict[str, str]()
-        for prefix, sums in (
-            (_OF_LEARNING, record.learning_sums),
-            (_OF_THE_TASK, record.task_sums),
-        ):
+        added, moved = dict[str, str](), dict[str, str]()
+        kinds = {_OF_LEARNING: record.learning_sums, _OF_THE_TASK: record.task_sums}
+        for prefix, sums in kinds.items():
             for path, checksum in sums.items():
                 name = _short(path)
                 fitting = [each for each in versions[name] if each.startswith(checksum)]

@@ -1,7 +1,13 @@
 """The part of a set-up that concerns `data=`."""
 
+import functools
 import logging
+import operator
 from collections.abc import Iterable
+from contextlib import closing, suppress
+
+import numpy as np
+from gymnasium.envs.registration import parse_env_id
 
 from rlrun.algos.base import Algorithm
 from rlrun.algos.off_policy import ReplayAlgorithm
@@ -9,16 +15,20 @@ from rlrun.algos.offline import OfflineAlgorithm
 from rlrun.callbacks import Curriculum, StopOnEpisodes
 from rlrun.config.schema import RunConfig
 from rlrun.envs import atari
+from rlrun.envs.checked import CheckedEnv
 from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.lookup import find_env
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer import Buffer
+from rlrun.experience.data.audit import Audit, LiveEnv
 from rlrun.experience.data.encoding import RecordingEncoder
 from rlrun.experience.data.filling import fill_buffer
-from rlrun.experience.data.reading import open_recording
+from rlrun.experience.data.reading import Recording, open_recording
 from rlrun.policy import Learner
 
 log = logging.getLogger(__name__)
+
+_SAMPLED_RESETS, _SAMPLED_STEPS = 40, 20
 
 
 def check_use_of_data(
@@ -81,11 +91,45 @@ def data_notices(data: RecordingEncoder, is_offline: bool) -> list[str]:
     return lines
 
 
-def load_data(buffer: Buffer, data: RecordingEncoder, env: EnvInfo) -> int:
-    """Returns the data's checksum."""
-    recipe = env.recipe
+def load_data(buffer: Buffer, data: RecordingEncoder, env: EnvInfo, is_new: bool) -> int:
+    """Returns the data's checksum. The data of a run that `is_new` is audited."""
+    recipe, audit = env.recipe, Audit(data) if is_new else None
+    if is_new:
+        _check_origin(data.recording, recipe.id)
     is_atari = atari.wants_preprocessing(recipe, find_env(recipe.id, recipe.vector))
-    checksum = fill_buffer(buffer, data, clip_rewards=is_atari)
+    checksum = fill_buffer(buffer, data, is_atari, audit)
+    if audit:
+        audit.conclude(functools.cache(functools.partial(_sample, env)))
     if lost := data.recording.n_rows - int(buffer.columns.valid[: len(buffer)].sum()):
         log.info(f"Leaving out {lost:,} rows that end an episode and do not show where they led")
     return checksum
+
+
+def _check_origin(recording: Recording, env_id: str) -> None:
+    """An env that is given by its class may be anything, so that is the way to insist."""
+    theirs = recording.env_id
+    if theirs and ":" not in env_id and parse_env_id(theirs)[1] != parse_env_id(env_id)[1]:
+        raise ConfigError(f"{recording.label} was recorded in another env. Use env={theirs}.")
+
+
+def _sample(info: EnvInfo) -> LiveEnv:
+    rng, vectors, changes = np.random.default_rng(0), [], []
+    entries = info.spaces.observations.flat
+    width = sum(entry.width for entry in entries)
+    low, high = np.full(width, -np.inf), np.full(width, np.inf)
+    with closing(CheckedEnv(info.recipe, info.spaces, seed=0)) as env:
+        for seed in range(_SAMPLED_RESETS):
+            env.reset(seed)
+            vectors.append(env.obs.get("vector", low)[:width])
+        with suppress(Exception):  # learning from data takes no env that can be played
+            for _ in range(_SAMPLED_STEPS):
+                before, has_ended = env.obs, env.step(env.random_action(rng))[2]
+                changes.append(any((before[name] != env.obs[name]).any() for name in before))
+                if has_ended:
+                    env.reset()
+        for entry, start in zip(entries, np.cumsum([0, *(e.width for e in entries)]), strict=False):
+            space = functools.reduce(operator.getitem, entry.path, env.env.observation_space)  # type: ignore[call-overload]
+            if entry.kind == "real":
+                place = slice(start, start + entry.width)
+                low[place], high[place] = np.ravel(space.low), np.ravel(space.high)
+    return LiveEnv(np.array(vectors), low, high, sum(changes) / _SAMPLED_STEPS)

@@ -102,7 +102,7 @@ def resume(
         raise ConfigError(
             f"The spaces or the data of {config.env.id} have changed since this run began."
         )
-    run = build_run(plan, warm_start=state is None, objects=objects)
+    run = build_run(plan, is_new=state is None, objects=objects)
     with ExitStack() as on_failure:
         on_failure.callback(run.close)
         differences = _restore(run, plan, state, path) if state else []

@@ -114,20 +114,18 @@ def machine_of(plan: Plan, libraries: Iterable[str] = ()) -> dict[str, Any]:
     return chosen | hardware | {"versions": versions(libraries)}
 
 
-def build_run(
-    plan: Plan, warm_start: bool = True, objects: dict[str, Callback] | None = None
-) -> Run:
+def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | None = None) -> Run:
     """Makes every part of a run. `objects` are callbacks to add to the config's."""
     config, algorithm = plan.config, plan.algorithm
     callbacks, guards = make_callbacks(config, objects or {})
     recorder = Recorder(make_outlets(config), config.env.reductions)
     policy = make_policy(config, algorithm, plan.env.spaces, plan.backend)
-    if config.init_from and warm_start:
+    if config.init_from and is_new:
         take_policy(policy, algorithm, config.init_from)
     if policy.scaler and config.init_from and config.algo.get("critic_warmup"):
         policy.scaler.is_frozen = True  # other statistics would make it another policy
     buffer = _make_buffer(plan, policy)
-    checksum = load_data(buffer, plan.data, plan.env) if plan.data else None
+    checksum = load_data(buffer, plan.data, plan.env, is_new) if plan.data else None
     algorithm.attach(policy.learner, buffer, config.seed, config.horizon)
     if plan.is_offline:  # the data stays in its file, so the run's own buffer is only its clock
         buffer = Buffer(plan.env.spaces, length=1, n_envs=1)

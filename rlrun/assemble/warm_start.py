@@ -10,6 +10,7 @@ from rlrun.algos.soft import SoftAlgorithm
 from rlrun.core.state import State, split
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
+from rlrun.nn.renorm_weights import folded, renorm_layers, with_identities
 from rlrun.policy import Learner, Policy
 from rlrun.runs.source import Source
 
@@ -44,7 +45,10 @@ def take_policy(policy: Policy, algorithm: Algorithm[Learner], init_from: str) -
     if source.has("actor") and "actor.0.weight" in own:
         _check_squashing(source, algorithm, spaces, has_log_std="log_std" in own)
         is_another = not source.has("critic") and their_algo.get("name") != algorithm.name
+        weights = weights if renorm_layers(own) else folded(weights)
         weights = _with_our_heads(weights, own, algorithm, spaces, is_another)
+        if not renorm_layers(weights):
+            weights = with_identities(weights, renorm_layers(own))
     elif source.has("actor") and "q.0.weight" in own:
         raise ConfigError(
             f"init_from: {path} has an actor, and {algorithm.name} acts by values. Use algo=ppo "

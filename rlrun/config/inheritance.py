@@ -36,6 +36,8 @@ def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
     wanted = {key: theirs[key] for key in _OF_THE_POLICY if key in theirs}
     if wanted.get("env.drop") in ([], [ALL_UNUSABLE]):
         del wanted["env.drop"]
+    if "theta" in source.policy["weights"]:
+        wanted["algo.standardize_rewards"] = "moments" in source.policy["weights"]
     if source.has("q") and "algo.n_quantiles" in theirs:
         wanted["algo.n_quantiles"] = theirs["algo.n_quantiles"]
     for image in Spaces.from_dict(source.policy["spaces"]).observations.images.values():

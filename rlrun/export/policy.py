@@ -1,6 +1,7 @@
 """A run's greedy policy as one ONNX model."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,11 +47,14 @@ def to_onnx(saved: Saved) -> onnx.ModelProto:
             f"rlrun cannot tell how your {type(learner).__name__} acts, so it cannot export "
             "it. In Python, rlrun.load(RUN).act(obs) gives its actions."
         )
-    ends.add_outputs(graph, action, actions)
+    ends.add_outputs(graph, ends.legal(graph, action, mask, actions) if mask else action, actions)
     for value in next_state:
         graph.output("next_state", value, "float32", [policy.memory_size])
-    config = saved.config
-    facts = {"algo": config.algo["name"], "env": config.env.id}
+    config, is_a_file = saved.config, ".py:" in saved.config.env.id
+    facts = {
+        "algo": config.algo["name"],
+        "env": Path(config.env.id).name if is_a_file else config.env.id,
+    }
     facts |= {"checkpoint": saved.checkpoint, "step": str(saved.step)} if saved.checkpoint else {}
     return graph.model(facts)
 

@@ -44,6 +44,20 @@ def output_name(leaf: Leaf) -> str:
     return ".".join(["action", *map(str, leaf.path)])
 
 
+def legal(graph: Graph, action: str, mask: str, actions: Actions) -> str:
+    """With the first legal choice in place of an illegal one, which NaN among the scores gives."""
+    rows, parts = graph.cast(graph.reshape(action, actions.size), "float32"), []
+    for index, head in enumerate(actions.heads):
+        allowed = graph.cast(graph.columns(mask, head.start, head.stop), "float32")
+        chosen = graph.columns(rows, index, index + 1)
+        is_legal = graph.op("GatherElements", allowed, graph.cast(chosen, "int64"), axis=1)
+        first = graph.cast(graph.op("ArgMax", allowed, axis=1), "float32")
+        parts.append(graph.op("Where", graph.cast(is_legal, "bool"), chosen, first))
+    if actions.has_reals:
+        parts.append(graph.columns(rows, len(parts), actions.size))
+    return graph.op("Concat", *parts, axis=1)
+
+
 def add_outputs(graph: Graph, action: str, actions: Actions) -> None:
     """Adds an output for each space that is no Dict or Tuple."""
     rows = graph.reshape(action, actions.size)

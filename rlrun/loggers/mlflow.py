@@ -40,14 +40,14 @@ class MlflowLogger(RemoteLogger):
         return {
             "uri": self.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"),
             "experiment": self.experiment,
-            "params": {_key(key): str(v) for key, v in hyperparameters(run.config).items()},
+            "params": {mlflow_key(key): str(v) for key, v in hyperparameters(run.config).items()},
         }
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
-        self.enqueue(step, {_key(tag): value for tag, value in metrics.items()})
+        self.enqueue(step, metrics)
 
 
-def _key(name: str) -> str:
+def mlflow_key(name: str) -> str:
     """MLflow refuses a whole batch for one name that is not a plain, relative path."""
     parts = re.sub(r"[^\w./ -]", "_", name)[:240].split("/")
     return "/".join(re.sub(r"^(\.\.?|)$|^\.\.", "_", part) for part in parts)

@@ -9,13 +9,14 @@ from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
 from rlrun.loggers.base import STEP
-from rlrun.loggers.mlflow import MLFLOW
+from rlrun.loggers.mlflow import MLFLOW, mlflow_key
 from rlrun.loggers.remote import Row
-from rlrun.loggers.sending import Sender, serve, warn
+from rlrun.loggers.sending import SUPERSEDED, Sender, serve, warn
 from rlrun.runs.files import replace_text
 from rlrun.runs.lock import one_at_a_time
 
 _STATUSES = {"finished": "FINISHED", "stopped": "FINISHED", "failed": "FAILED"}
+_LENGTHS = {"total_steps", "schedule_steps"}
 
 
 class MlflowSender(Sender):
@@ -25,7 +26,7 @@ class MlflowSender(Sender):
 
     def send_rows(self, rows: list[Row]) -> None:
         points = [
-            Metric(key, value, milliseconds, step)
+            Metric(mlflow_key(key), value, milliseconds, step)
             for step, milliseconds, values in rows
             for key, value in values.items()
         ]
@@ -47,12 +48,22 @@ class MlflowSender(Sender):
                 os.chdir(root)  # so that no character of the path has to survive in a URL
             self._client = MlflowClient(uri or "sqlite:///mlflow.db")
             run_id = self._resumed() or self._created()
-        if not self._client.get_run(run_id).data.params:
-            params = [Param(key, value) for key, value in self.settings["params"].items()]
+        self._run_id, wanted = run_id, self.settings["params"]
+        if not (stored := self._client.get_run(run_id).data.params):
+            params = [Param(key, value) for key, value in wanted.items()]
             self._client.log_batch(run_id, params=params, synchronous=True)
+        # MLflow lets no parameter change. A longer run is still the same one, so tags tell of it.
+        changed = [key for key in wanted if stored.get(key, wanted[key]) != wanted[key]]
+        for key in set(changed) & _LENGTHS:
+            self._client.set_tag(run_id, f"rlrun.{key}", wanted[key])
+        self.has_stale_settings = not set(changed) <= _LENGTHS
         history = self._client.get_metric_history(run_id, STEP)
-        self._run_id = run_id
         return int(max((point.step for point in history), default=-1))
+
+    def abandon(self) -> None:
+        self._client.set_tag(self._run_id, f"rlrun.{SUPERSEDED}", "true")
+        self.end("killed")
+        (self.directory / "mlflow_run_id").unlink()
 
     def _resumed(self) -> str | None:
         """An outage raises, since it must not start a second MLflow run."""

@@ -57,7 +57,7 @@ class RemoteLogger(Logger, ABC):
         self._queue = run.directory / self.service.queue
         # A killed run's sender may still be at work, and a new file tells it to leave the queue.
         rewrite(self._queue, _cut_back, run.logged_step, always=True)
-        settings = json.dumps([str(run.directory.resolve()), self.settings(run)])
+        settings = json.dumps([str(run.directory.resolve()), self.settings(run), run.logged_step])
         with self._queue.open("rb") as queue:
             self._sender = subprocess.Popen(
                 [sys.executable, "-Pm", self.service.sender, str(queue.fileno())],

@@ -5,17 +5,23 @@ warning for the user.
 """
 
 import contextlib
+import csv
 import itertools
 import json
 import os
 import select
 import sys
+import time
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar
 
+from rlrun.loggers.base import STEP
 from rlrun.loggers.remote import Row, Service, parse_row
+from rlrun.runs.directory import RunDirectory
 from rlrun.runs.lock import one_at_a_time
+
+SUPERSEDED = "superseded"
 
 _SECONDS_BETWEEN_SENDS = 2.0
 _ROWS_A_BATCH = 50
@@ -27,7 +33,11 @@ class Sender(ABC):
 
     service: ClassVar[Service]
 
-    def __init__(self, directory: Path, settings: dict[str, Any]) -> None:
+    def __init__(self, directory: Path, settings: dict[str, Any], resumed_at: int) -> None:
+        self.has_stale_settings = False  # at the service, which cannot change them
+        self._resumed_at = resumed_at  # the last step that was logged before the checkpoint
+        self._has_rows_of_a_lost_stretch = False  # which a kill or a failure kept from a checkpoint
+        self._history: list[Row] = []  # that a new run at the service has yet to get
         self.directory = directory
         self.settings = settings
         self._queue = os.fdopen(int(sys.argv[1]), "rb")  # a resume puts a new file at its path
@@ -45,6 +55,10 @@ class Sender(ABC):
     def end(self, status: str) -> None:
         """Closes the run at the service. `status` is rlrun's, or `killed`."""
 
+    @abstractmethod
+    def abandon(self) -> None:
+        """Marks the run at the service as superseded, so that `connect` opens a new one."""
+
     def turn_folder(self) -> Path:
         """The folder whose lock keeps two senders of one run from working at once."""
         return self.directory
@@ -52,11 +66,19 @@ class Sender(ABC):
     def send(self) -> None:
         if self._known_step is None:
             self._known_step = self.connect()
+            self._has_rows_of_a_lost_stretch = self._known_step > self._resumed_at
+        if self.has_stale_settings or (self._has_rows_of_a_lost_stretch and self._has_diverged()):
+            self.abandon()  # a service cannot forget a point
+            self._known_step, self._offset, self._history = None, 0, self._rows_before_the_resume()
+            return self.send()
+        while rows := self._history[:_ROWS_A_BATCH]:
+            self.send_rows(rows)
+            self._known_step, self._history = rows[-1].step, self._history[_ROWS_A_BATCH:]
         self._queue.seek(self._offset)
         while lines := [
             s for s in itertools.islice(self._queue, _ROWS_A_BATCH) if s.endswith(b"\n")
         ]:
-            # A service cannot forget a point, and a resumed run repeats those after its checkpoint.
+            # An exact resume repeats the rows after its checkpoint.
             if rows := [r for r in map(parse_row, lines) if r and r.step > self._known_step]:
                 self.send_rows(rows)
             self._offset += sum(map(len, lines))
@@ -75,6 +97,19 @@ class Sender(ABC):
             return True
         return not os.path.samestat(current, os.fstat(self._queue.fileno()))
 
+    def _has_diverged(self) -> bool:
+        """Whether the resumed run may log other values than it did before."""
+        resumes = RunDirectory(self.directory).read_manifest().get("resumes")
+        return bool(resumes and (resumes[-1]["differences"] or resumes[-1]["changes"]))
+
+    def _rows_before_the_resume(self) -> list[Row]:
+        now = int(1000 * time.time())
+        with contextlib.suppress(OSError, ValueError, KeyError):  # the run may have no CSV file
+            lines = (self.directory / "progress.csv").read_text("utf-8-sig").splitlines()
+            rows = [{k: float(v) for k, v in row.items() if v} for row in csv.DictReader(lines)]
+            return [Row(int(row[STEP]), now, row) for row in rows if row[STEP] <= self._resumed_at]
+        return []
+
 
 def warn(text: str) -> None:
     with contextlib.suppress(BrokenPipeError):  # the run was killed
@@ -85,8 +120,8 @@ def serve(kind: type[Sender]) -> None:
     """The whole life of the process."""
     orders = os.fdopen(0, "rb", buffering=0)
     os.dup2(2, 1)  # the services print links to their runs
-    directory, settings = json.loads(orders.readline())
-    sender = kind(Path(directory), settings)
+    directory, settings, resumed_at = json.loads(orders.readline())
+    sender = kind(Path(directory), settings, resumed_at)
     with one_at_a_time(sender.turn_folder()):  # a killed run's sender may still be at work
         if not sender.is_superseded():  # or it would mark the resumed run as killed
             _send_until_told(sender, orders)

@@ -8,13 +8,19 @@ from typing import Any
 import wandb
 
 from rlrun.loggers.remote import Row
-from rlrun.loggers.sending import Sender, serve
+from rlrun.loggers.sending import SUPERSEDED, Sender, serve
 from rlrun.loggers.wandb import WANDB
 from rlrun.runs.files import refuse_links, replace_text
 
 _EXIT_CODES = {"finished": 0, "stopped": 0, "failed": 1}
 _KILLED = 255
 _SECONDS_TO_CONNECT = 20.0
+# Left alone, W&B sends the git remote and diff, code, packages, output and facts of the machine.
+_NO_CAPTURE = {
+    **{"console": "off", "host": "rlrun", "save_code": False, "x_save_requirements": False},
+    **dict.fromkeys(["disable_git", "disable_code", "disable_job_creation"], True),
+    **dict.fromkeys(["x_disable_meta", "x_disable_stats", "x_disable_machine_info"], True),
+}
 
 
 class WandbSender(Sender):
@@ -42,12 +48,17 @@ class WandbSender(Sender):
                 name=self.directory.name,
                 dir=self.directory,
                 allow_val_change=True,  # a resume may change total_steps
-                settings=wandb.Settings(console="off", init_timeout=_SECONDS_TO_CONNECT),
+                settings=wandb.Settings(init_timeout=_SECONDS_TO_CONNECT, **_NO_CAPTURE),
             )
         except Exception:
             wandb.teardown()  # or the next attempt finds the id in use
             raise
         return int(self._record["step"] if self._run.offline else self._run.step - 1)
+
+    def abandon(self) -> None:
+        self._run.tags += (SUPERSEDED,)
+        self._run.finish(_KILLED)
+        self._file.unlink()
 
     def send_rows(self, rows: list[Row]) -> None:
         for step, _, values in rows:

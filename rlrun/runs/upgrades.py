@@ -6,13 +6,26 @@ from typing import Any
 from rlrun.core.secrets import concealed, has_reference, map_arguments
 from rlrun.core.values import ALL_UNUSABLE, is_tagged
 
-UPGRADED_KEYS = ("env.revision", "env.drop")
+UPGRADED_KEYS = (
+    "env.revision",
+    "env.drop",
+    "env.kwargs.assume_uniform",
+    "algo.standardize_rewards",
+)
+
+_STANDARDIZING = ("rlrun.algos.iql.IQL", "rlrun.algos.linear.LinUCB", "rlrun.algos.linear.LinTS")
 
 
 def upgraded(config: dict[str, Any], is_finished: bool = True) -> dict[str, Any]:
     """A complete config that any release wrote. Unless it `is_finished`, it has interpolations."""
     if is_from_0_2_or_before(config):
         config = config | {"env": {"revision": 1} | config["env"] | {"drop": [ALL_UNUSABLE]}}
+        env, algo = config["env"], config.get("algo")
+        if isinstance(algo, dict) and algo.get("_target_") in _STANDARDIZING:
+            config["algo"] = {"standardize_rewards": False} | algo
+        kwargs = env.get("kwargs") if env.get("id") == "rlrun.envs.table.env:Table" else None
+        if isinstance(kwargs, dict) and kwargs.get("action") and not kwargs.get("propensity"):
+            env["kwargs"] = kwargs | {"assume_uniform": True}
         config = map_arguments(config, _as_plain_text) if is_finished else config
     return concealed(config) if is_finished else config
 

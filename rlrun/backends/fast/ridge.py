@@ -72,14 +72,15 @@ def _act(
 
 
 @vector_kernel
-def _fit(theta: F64, root: F64x2, x: F64, reward: float, f: F64) -> float:
+def _fit(theta: F64, to_one: F64, root: F64x2, x: F64, reward: float, f: F64) -> float:
     _project(root, x, f)
     s, error = 1 + _dot(f, f), reward - _dot(x, theta)
-    step, shrink = error / s, 1 / (s + math.sqrt(s))
+    step, step_to_one, shrink = error / s, (1 - _dot(x, to_one)) / s, 1 / (s + math.sqrt(s))
     for i in range(len(x)):
         row = root[i]
         gain = _dot(row, f)
         theta[i] += gain * step
+        to_one[i] += gain * step_to_one
         for j in range(len(x)):
             row[j] -= gain * shrink * f[j]
     return error
@@ -104,7 +105,7 @@ class RidgeLearner(ridge.RidgeLearner):
             self._root,
             shared,
             self.algo.samples,
-            self.algo.alpha,
+            self._exploration,
             contexts if shared else contexts[:, None],
             _NO_MASK if mask is None else mask,
             _NO_NOISE if noise is None else noise,
@@ -113,6 +114,6 @@ class RidgeLearner(ridge.RidgeLearner):
         )
         return chosen
 
-    def fit(self, context: np.ndarray, arm: int, reward: float) -> float:
-        model, x = (0, context[arm]) if self._items else (arm, context)
-        return _fit(self._theta[model], self._root[model], x, reward, self._scratch[0])
+    def _regress(self, model: int, x: np.ndarray, target: float) -> float:
+        fits = self._theta[model], self._fit_to_one[model]
+        return _fit(*fits, self._root[model], x, target, self._scratch[0])

@@ -60,7 +60,8 @@ def read_bandit(path: Path) -> BanditPolicy:
     """The policy in a bandit's checkpoint, which can go on learning."""
     state = read_checkpoint(path, "policy", "bandit")
     spaces, bandit = Spaces.from_dict(state["policy"]["spaces"]), state["bandit"]
-    algo = SimpleNamespace(samples=bandit["samples"], **bandit["settings"])
+    settings = bandit["settings"] | {"standardize_rewards": "moments" in state["policy"]["weights"]}
+    algo = SimpleNamespace(samples=bandit["samples"], **settings)
     policy = _new_bandit(algo, spaces)
     policy.load_state_dict(state["policy"])
     policy._rng.bit_generator.state = bandit["rng"]

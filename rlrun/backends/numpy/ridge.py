@@ -5,6 +5,10 @@ Sherman-Morrison on A^-1 itself loses accuracy, and even definiteness, when feat
 conditioned. The root has only the square root of that condition number. Its update is Potter's:
 
     f = S' x,   s = 1 + f' f,   S <- S - (S f) f' / (s + sqrt(s))
+
+With `standardize_rewards`, r is a reward less the mean of all so far, and alpha is in their
+standard deviations. Ridge regression is linear in r, so theta follows that mean exactly, by way of
+the fit A^-1 sum(x) to a constant 1. Without an intercept, the mean counts as 0.
 """
 
 import functools
@@ -25,6 +29,7 @@ class RidgeSettings(Protocol):
     alpha: float
     l2: float
     intercept: bool
+    standardize_rewards: bool
     samples: bool  # whether it draws from the posterior, rather than bounding it
 
 
@@ -36,6 +41,8 @@ class RidgeLearner:
         self._images = list(spaces.observations.images.items())
         models, size = linear_model_shape(spaces, algo.intercept)
         self._theta = np.zeros((models, size))
+        self._fit_to_one = np.zeros((models, size))
+        self._count, self._mean, self._squares = 0.0, 0.0, 0.0  # of the rewards, about their mean
         self._root = np.tile(np.eye(size) / math.sqrt(algo.l2), (models, 1, 1))
         self._items: slice | None = None
         if item := item_entry(spaces):
@@ -44,6 +51,11 @@ class RidgeLearner:
             self._items = slice(start, start + item.width)
         # Separate models are independent, so one normal for each arm samples them all.
         self.extra_normals = (size if item else models) if algo.samples else 0
+
+    @property
+    def _exploration(self) -> float:
+        """alpha, in the rewards' unit."""
+        return self.algo.alpha * (math.sqrt(self._squares / self._count) if self._squares else 1.0)
 
     def contexts(self, obs: Obs) -> np.ndarray:
         """Shape (N, d), or (N, arms, d) for a shared model."""
@@ -58,13 +70,13 @@ class RidgeLearner:
 
     def scores(self, context: np.ndarray, normals: np.ndarray | None) -> np.ndarray:
         """Each arm's estimated reward; with `normals`, its bound or its sample."""
-        means = context @ self._theta[0] if self._items else self._theta @ context
+        means = self._mean + (context @ self._theta[0] if self._items else self._theta @ context)
         if normals is None:
             return means
         roots = context @ (self._root[0] if self._items else self._root)  # S' x, for each arm
         if self._items and self.algo.samples:
-            return means + self.algo.alpha * (roots @ normals)
-        spread = self.algo.alpha * np.sqrt(np.vecdot(roots, roots))
+            return means + self._exploration * (roots @ normals)
+        spread = self._exploration * np.sqrt(np.vecdot(roots, roots))
         return means + (spread * normals if self.algo.samples else spread)
 
     def act(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
@@ -83,25 +95,46 @@ class RidgeLearner:
     def fit(self, context: np.ndarray, arm: int, reward: float) -> float:
         """Learns from one round. Returns the error of the estimate before it."""
         model, x = (0, context[arm]) if self._items else (arm, context)
-        theta, root = self._theta[model], self._root[model]
-        f = x @ root
-        gain, s, error = root @ f, 1 + float(f @ f), reward - float(x @ theta)
-        theta += gain * (error / s)
-        root -= np.dot(gain[:, None], f[None] / (s + math.sqrt(s)))  # BLAS beats broadcasting
+        if not self.algo.standardize_rewards:
+            return self._regress(model, x, reward)
+        if self.algo.intercept and not self._count:
+            self._mean = reward
+        error = self._regress(model, x, gap := reward - self._mean)
+        self._count += 1
+        if self.algo.intercept:
+            self._mean += gap / self._count
+            self._theta -= gap / self._count * self._fit_to_one
+        self._squares += gap * (reward - self._mean)
         return error
 
     def weights(self) -> State:
-        return {"theta": self._theta.copy(), "root": self._root.copy()}
+        weights = {"theta": self._theta.copy(), "root": self._root.copy()}
+        if self.algo.standardize_rewards:
+            weights["fit_to_one"] = self._fit_to_one.copy()
+            weights["moments"] = np.array([self._count, self._mean, self._squares])
+        return weights
 
     def load_weights(self, weights: State) -> None:
         self._theta[...] = weights["theta"].reshape(self._theta.shape)
         self._root[...] = weights["root"].reshape(self._root.shape)
+        if self.algo.standardize_rewards:
+            self._fit_to_one[...] = weights["fit_to_one"].reshape(self._theta.shape)
+            self._count, self._mean, self._squares = weights["moments"].tolist()
 
     def state_dict(self) -> State:
         return {}
 
     def load_state_dict(self, state: State) -> None:
         pass
+
+    def _regress(self, model: int, x: np.ndarray, target: float) -> float:
+        theta, to_one, root = self._theta[model], self._fit_to_one[model], self._root[model]
+        f = x @ root
+        gain, s, error = root @ f, 1 + float(f @ f), target - float(x @ theta)
+        theta += gain * (error / s)
+        to_one += gain * ((1 - float(x @ to_one)) / s)
+        root -= np.dot(gain[:, None], f[None] / (s + math.sqrt(s)))  # BLAS beats broadcasting
+        return error
 
     def _per_arm(self, flat: np.ndarray, where: slice) -> list[np.ndarray]:
         """The user's features alone would add the same to every arm. Their products with the

@@ -20,6 +20,7 @@ from rlrun.envs.table.numbers import (
     plain_number,
     read_numbers,
 )
+from rlrun.envs.table.propensities import estimated_acceptance
 from rlrun.envs.table.reading import Sheet, fold, read_sheet, tidy
 from rlrun.errors import ConfigError
 
@@ -44,6 +45,7 @@ class Request:
     decimal: str | None
     encoding: str | None
     merges_numbers: bool  # whether 1 and 1.0 are one label
+    assume_uniform: bool  # whether a log without propensities is taken on trust
 
 
 @dataclass(frozen=True)
@@ -97,8 +99,6 @@ def _load(request: Request, file_version: object) -> Dataset:
 
     reward = _outcome(sheet, outcomes[1], mark) if request.reward else None
     acceptance = _acceptance(sheet, outcomes[2], mark) if request.propensity else None
-    if request.reward and not request.propensity:
-        _warn_unless_uniform(sheet, arm)
     log.info(
         f"{sheet.path.name}: {len(training):,} training and {len(held_out):,} held-out rows; "
         f"{len(arms)} arms; {len(numeric)} numeric and {len(categorical)} categorical columns"
@@ -106,6 +106,9 @@ def _load(request: Request, file_version: object) -> Dataset:
     checksum = 0
     for array in (numbers, hot, arm, reward, acceptance):
         checksum = checksum if array is None else zlib.crc32(array.ravel().data, checksum)
+    if request.reward and not (request.propensity or request.assume_uniform):
+        columns = dict(zip(numeric + categorical, [*numbers.T, *hot.T], strict=True))
+        acceptance = estimated_acceptance(sheet.path, arm, columns, categorical)
     encoding = TableEncoding(scales, values, mark, arms, checksum)
     return Dataset(encoding, numbers, hot, arm, reward, acceptance, training, held_out)
 
@@ -210,15 +213,6 @@ def _acceptance(sheet: Sheet, name: str, mark: str) -> np.ndarray:
     if (wrong := (propensity <= 0) | (propensity > 1)).any():
         raise sheet.fault(name, int(wrong.argmax()), "is not a probability above 0")
     return propensity.min() / propensity
-
-
-def _warn_unless_uniform(sheet: Sheet, arm: np.ndarray) -> None:
-    counts = np.bincount(arm)
-    if np.abs(counts - counts.mean()).max() > 4 * np.sqrt(counts.mean()):
-        log.warning(
-            f"{sheet.path.name}: the logged actions are not uniform ({counts.min():,} to "
-            f"{counts.max():,} rows each), so scores will be biased. Set env.kwargs.propensity."
-        )
 
 
 def _warn_of_quantities(sheet: Sheet, name: str) -> None:

@@ -35,6 +35,7 @@ class Table(gym.Env[Any, Any]):
         decimal: Literal["point", "comma"] | None = None,
         encoding: str | None = None,
         held_out: bool = False,
+        assume_uniform: bool = False,
     ) -> None:
         self.replays_log = bool(action and reward and not label)
         if not self.replays_log and (not label or action or reward or propensity):
@@ -45,7 +46,9 @@ class Table(gym.Env[Any, Any]):
         mark = decimal and {"point": ".", "comma": ","}[decimal]
         columns = str(label or action), reward, propensity, tuple(drop), tuple(categorical)
         self._data = load_dataset(
-            Request(Path(path), *columns, holdout, mark, encoding, self._merges_numbers)
+            Request(
+                Path(path), *columns, holdout, mark, encoding, self._merges_numbers, assume_uniform
+            )
         )
         self.encoding = self._data.encoding
         self.observation_space = spaces.Box(-np.inf, np.inf, (self.encoding.width,), np.float64)

@@ -41,12 +41,12 @@ class RecordingEncoder:
             raise ConfigError(f"{recording.label} has no rows.")
         seen = [_name("observations", entry.path) for entry in spaces.observations.entries]
         following = [f"next_{name}" for name in seen]
-        self._has_successors = any(name in recording.names for name in following)
+        self.has_successors = any(name in recording.names for name in following)
         needed = [
             *seen,
             *(_name("actions", leaf.path) for leaf in leaves_of_actions(spaces.actions)),
         ]
-        needed += following * self._has_successors + ["rewards"] * with_rewards
+        needed += following * self.has_successors + ["rewards"] * with_rewards
         for name in needed:
             self._require(name)
         self._check_endings()
@@ -94,7 +94,7 @@ class RecordingEncoder:
                     "real end. Add truncations, or save terminations and truncations instead."
                 )
             self._require("terminations")
-        tells_limits = self._has_successors or names & {"truncations", "dones"}
+        tells_limits = self.has_successors or names & {"truncations", "dones"}
         if (self.with_rewards or self.spaces.observations.stack > 1) and not tells_limits:
             raise ConfigError(
                 f"{label} does not say where its episodes end by a time limit. Add "
@@ -124,7 +124,7 @@ class RecordingEncoder:
             is_legal = np.take_along_axis(mask, chosen, axis=1)
             self._check(self._masks, is_legal, "forbids the action that was taken there")
         view = View(self._observations(arrays, "observations"), mask)
-        following = self._observations(arrays, "next_observations") if self._has_successors else {}
+        following = self._observations(arrays, "next_observations") if self.has_successors else {}
         ended = terminated | truncated | done
         return Rows(view, action, reward, terminated, ended, View(following, next_mask))
 

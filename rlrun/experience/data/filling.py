@@ -8,12 +8,18 @@ import numpy as np
 from rlrun.envs.batch import View
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer import Buffer
+from rlrun.experience.data.audit import Audit
 from rlrun.experience.data.encoding import RecordingEncoder, Rows
 
 _STEPS_FOR_REWARD_SCALE = 100_000
 
 
-def fill_buffer(buffer: Buffer, encoder: RecordingEncoder, clip_rewards: bool = False) -> int:
+def fill_buffer(
+    buffer: Buffer,
+    encoder: RecordingEncoder,
+    clip_rewards: bool = False,
+    audit: Audit | None = None,
+) -> int:
     """Each env of the buffer gets one stretch of the recording. Returns the data's checksum.
 
     Normalisers that have seen nothing yet are fitted to it.
@@ -30,6 +36,8 @@ def fill_buffer(buffer: Buffer, encoder: RecordingEncoder, clip_rewards: bool = 
     for chunk, following in itertools.pairwise(itertools.chain(encoder, [None])):
         assert chunk
         successor, ended, has_successor = _link(chunk, following)
+        if audit:
+            audit.add(chunk, successor, ended)
         envs, times = np.divmod(first + np.arange(len(ended)), length)
         rows, ages = times * buffer.n_envs + envs, stacker.ages(ended)
         first += len(rows)

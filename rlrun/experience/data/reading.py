@@ -21,14 +21,14 @@ Arrays = dict[str, np.ndarray]
 _OTHER_NAMES = {
     other: name
     for name, others in {
-        "observations": "observation obs",
+        "observations": "observation obs states state",
         "actions": "action acts",
         "rewards": "reward rews",
-        "next_observations": "next_observation next_obs",
+        "next_observations": "next_observation next_obs next_states next_state",
         "terminations": "termination terminated terminals",
         "truncations": "truncation truncated timeouts",
         "masks": "action_masks action_mask",
-        "dones": "done",
+        "dones": "done episode_terminals",
     }.items()
     for other in others.split()
 }
@@ -42,6 +42,7 @@ class Recording:
     n_rows: int
     names: dict[str, str]  # from rlrun's name for an array to the one that it has there
     chunks: Callable[[int, set[str]], Iterator[Arrays]]  # of the arrays with these names
+    env_id: str | None = None  # in which it was recorded, if it says
 
 
 def open_recording(data: str, mask_key: str | None = None) -> Recording:
@@ -63,6 +64,11 @@ def flattened(tree: Any, name: str) -> Iterator[tuple[str, Any]]:
 def _open_npz(path: Path) -> Recording:
     if not path.is_file():
         raise ConfigError(f"There is no data file {path}. Give a .npz file, or minari:ID.")
+    if path.suffix.lower() != ".npz" and not zipfile.is_zipfile(path):
+        raise ConfigError(
+            f"data= takes a .npz file, and {path} is none. Save its columns with numpy.savez(path, "
+            "observations=..., actions=...). For a log of one-step choices, use env=table."
+        )
     try:
         with zipfile.ZipFile(path) as archive:
             members = [name for name in archive.namelist() if name.endswith(".npy")]
@@ -77,6 +83,8 @@ def _open_npz(path: Path) -> Recording:
     for given in shapes:
         first, dot, rest = given.replace("/", ".", 1).partition(".")
         name = _OTHER_NAMES.get(first, first) + dot + rest
+        if "state" in first and any(each.startswith(("obs", "next_obs")) for each in shapes):
+            name = given  # a simulator's state, beside the observations
         if names.setdefault(name, given) != given:
             raise ConfigError(f"{path} has both {names[name]} and {given}. Keep one of them.")
     actions = next((names[name] for name in names if name.split(".")[0] == "actions"), None)
@@ -153,8 +161,15 @@ def _open_minari(data: str, mask_key: str | None) -> Recording:
             if mask_key in (episode.infos or {}):
                 states["masks"] = episode.infos[mask_key]
             for key, values in states.items():
+                if len(values) != len(episode.rewards) + 1:
+                    raise ConfigError(
+                        f"{data}: episode {episode.id} has {len(values):,} rows of {key} for "
+                        f"{len(episode.rewards):,} steps. It needs one more than it has steps, "
+                        "for where the last one led."
+                    )
                 arrays[key], arrays[f"next_{key}"] = np.asarray(values[:-1]), np.asarray(values[1:])
             yield arrays
 
     names = {name: name for first in itertools.islice(episodes(), 1) for name in first}
-    return Recording(data, int(dataset.total_steps), names, lambda size, wanted: episodes())
+    env_id = dataset.env_spec.id if dataset.env_spec else None
+    return Recording(data, int(dataset.total_steps), names, lambda *_: episodes(), env_id)
