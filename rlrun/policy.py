@@ -210,7 +210,7 @@ class Player:
         """The action for the episode's next observation."""
         spaces = self._policy.spaces
         frame, legal = encode_frame(spaces, obs), encode_mask(spaces, obs, mask)
-        self._frames.extend([frame] * (1 if self._frames else spaces.observations.stack))
+        self._frames.extend([frame] if self._frames else spaces.observations.first_frames(frame))
         view = View.single(stack_frames(list(self._frames)), legal)
         return self._policy._act_on(view, deterministic, self._memory)
 

@@ -78,11 +78,14 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
         outputs = sum(actions.counts) + actions.size - actions.n_choices
         return sum(map(math.prod, itertools.pairwise([inputs, *self._widest()[1], outputs])))
 
+    def bytes_of_networks(self, spaces: Spaces) -> int:
+        return self.weight_count(spaces) * _BYTES_PER_WEIGHT
+
     def memory_needs(self, spaces: Spaces) -> dict[str, int]:
         key, widths = self._widest()
         per_row = sum(map(math.prod, spaces.observations.shapes.values())) + sum(widths)
         return {
-            f"algo.{key}": self.weight_count(spaces) * _BYTES_PER_WEIGHT,
+            f"algo.{key}": self.bytes_of_networks(spaces),
             # A batch, and its activations and their gradients.
             "algo.batch_size": 4 * 4 * per_row * (getattr(self, "batch_size", None) or 1),
         }

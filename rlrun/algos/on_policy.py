@@ -57,6 +57,7 @@ class OnPolicyAlgorithm(DeepAlgorithm):
     vf_coef: NonNegative = 0.5
     ortho_init: bool = True
     log_std_init: Annotated[float, Range(-20, 5)] = 0.0
+    log_std_in_env_units: bool = False  # and not relative to half of an action's range
     squash_mean: bool = False
     recurrent: Literal["lstm", "gru"] | None = None
     recurrent_size: Annotated[int, Range(1, 8192)] = 64
@@ -87,6 +88,12 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         inputs = features or encoder_size(spaces.observations)[1]
         return super().weight_count(spaces, cell.size) + (inputs + cell.size) * cell.gates
 
+    def memory_needs(self, spaces: Spaces) -> dict[str, int]:
+        needs, cell, (key, widths) = super().memory_needs(spaces), self._cell, self._widest()
+        if cell and cell.gates > sum(widths):
+            needs["algo.recurrent_size"] = needs.pop(f"algo.{key}")
+        return needs
+
     def attach(self, learner: GraphLearner[Any], buffer: Buffer, seed: int, horizon: int) -> None:
         if self.recurrent and not getattr(learner, "memory_size", 0):
             raise ConfigError(
@@ -94,6 +101,12 @@ class OnPolicyAlgorithm(DeepAlgorithm):
                 "nothing. Memory is for ppo, a2c, pg, and classes that keep their `build`."
             )
         super().attach(learner, buffer, seed, horizon)
+
+    def _first_log_std(self, spaces: Spaces) -> float | tuple[float, ...]:
+        if not self.log_std_in_env_units:
+            return self.log_std_init
+        radius = spaces.actions.bounds[3][spaces.actions.n_choices :]
+        return tuple((self.log_std_init - np.log(np.where(radius, radius, 1))).tolist())
 
     def build(self, spaces: Spaces) -> None:
         self._actions = actions = spaces.actions
@@ -107,7 +120,7 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         self.model = Network(
             actor=replace(actor, cell=self._cell),
             critic=replace(critic, cell=self._cell) if self.has_critic else None,
-            log_std=Parameter(n_reals, self.log_std_init) if n_reals else None,
+            log_std=Parameter(n_reals, self._first_log_std(spaces)) if n_reals else None,
         )
         self.optimizer = Optimizer(self.model, self.max_grad_norm, eps=1e-5)
 

@@ -28,6 +28,7 @@ _BOOKKEEPING = (
     *("callbacks.checkpoint.", "callbacks.video.", "callbacks.eval.render", "env.worker"),
     *("env.info_keys", "env.replay_side_effects"),
 )
+_SINCE_0_2 = {"env.frame_padding": "first", "env.raw_scores": False}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +108,9 @@ def read_run(path: Path) -> Record:
         del settings["env.revision"]
     if settings["env.drop"] == [ALL_UNUSABLE]:
         settings["env.drop"] = []
+    settings = _SINCE_0_2 | settings
+    if not settings.get("algo.log_std_in_env_units", True):
+        del settings["algo.log_std_in_env_units"]
     if settings.get("schedule_steps") == config["total_steps"]:
         settings["schedule_steps"] = None
     # config.yaml shows only how a run ended, which is not how it all ran.

@@ -28,7 +28,7 @@ def rules_of_scoring(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The part of `task_settings` that looks like a choice of how to train, and is not."""
     opponent = settings.get("env.eval_opponent") or settings.get("env.opponent")
     rules = {} if opponent in (None, SELF, RANDOM) else {"env.eval_opponent": opponent}
-    defaults = {"env.vector": False, "env.atari": True}
+    defaults = {"env.vector": False, "env.raw_scores": False, "env.atari": True}
     return rules | {
         k: settings[k] for k, usual in defaults.items() if settings.get(k, usual) != usual
     }

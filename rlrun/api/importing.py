@@ -22,7 +22,9 @@ from rlrun.runs.lock import RunLock
 from rlrun.runs.naming import claim_numbered
 from rlrun.runs.provenance import provenance
 from rlrun.sb3.archive import Model, read_model
+from rlrun.sb3.inputs import padding_of
 from rlrun.sb3.statistics import Statistics, find_statistics, read_statistics
+from rlrun.sb3.training import settings_of
 from rlrun.sb3.weights import give_weights, mlps_of
 from rlrun.sb3.zoo import translate
 
@@ -48,8 +50,6 @@ def import_sb3(
     plan = _plan(read, statistics, env, keys)
     policy = make_policy(plan.config, plan.algorithm, plan.env.spaces, plan.backend)
     give_weights(policy, read, statistics)
-    if plan.env.spaces.observations.stack > 1:
-        log.info("SB3 fills an episode's first stacks with zeros, and rlrun with its first frame")
     return _write_run(plan, policy, read)
 
 
@@ -61,7 +61,7 @@ def _statistics(
     had_none = model.is_on_policy and model.step > 0 and not had_one
     if is_wanted is False or (had_none and not (given or is_wanted)):
         return None
-    path = Path(given).expanduser() if given else find_statistics(model.path)
+    path = Path(given).expanduser() if given else find_statistics(model)
     if path is None:
         if had_one or is_wanted:
             raise ConfigError(
@@ -78,12 +78,22 @@ def _statistics(
     return read_statistics(path)
 
 
-def _plan(model: Model, statistics: Statistics | None, env: Env, keys: dict[str, Any]) -> Plan:
+def _values(model: Model) -> dict[str, Any]:
+    """The config of its training. What is not carried over bears on further training alone."""
+    section, left_out = settings_of(model)
     try:
-        values = translate(model.settings() | model.layout(), model.algo).values
+        translation = translate(section | model.layout(), model.algo)
     except ConfigError as error:
-        log.info(f"config.yaml gets SB3's defaults, since rlrun would not train so: {error}")
-        values = translate(model.layout(), model.algo).values
+        left_out = [f"All of them: SB3's defaults are used, as rlrun would not train so. {error}"]
+        translation = translate(model.layout(), model.algo)
+    if left_out := left_out + translation.left_out:
+        title = "The policy is whole, but these settings of its training were not carried over:"
+        log.warning("\n  ".join([title, *left_out]))
+    return translation.values
+
+
+def _plan(model: Model, statistics: Statistics | None, env: Env, keys: dict[str, Any]) -> Plan:
+    values = _values(model)
     for part, layers in mlps_of(model).items():
         widths = [len(bias) for _, bias in layers[:-1]]
         values["algo"]["critic_hidden" if part == "critic" else "hidden"] = widths
@@ -105,7 +115,15 @@ def _plan(model: Model, statistics: Statistics | None, env: Env, keys: dict[str,
     config = own.set(**keys)
     plan = make_plan(config._resolve(), here=False)
     if bool(plan.env.spaces.observations.images) != model.has_cnn:
-        plan = make_plan(config.environment(image=model.has_cnn)._resolve(), here=False)
+        config = config.environment(image=model.has_cnn)
+        plan = make_plan(config._resolve(), here=False)
+    observations = plan.env.spaces.observations
+    if observations.stack > 1 and "env.frame_padding" not in given:
+        if plan.algorithm.relabels_goals:
+            config = config.set(**{"algo.replay": "uniform"})
+            log.warning("config.yaml has uniform replay: hindsight cannot pad stacks as SB3 does.")
+        config = config.environment(frame_padding=padding_of(statistics, observations))
+        plan = make_plan(config._resolve(), here=False)
     if (mask := plan.env.spaces.mask) and mask.place == "obs":
         raise ConfigError(
             f"SB3's network sees {mask}, and rlrun's would not. Have the env's action_masks() "

@@ -1,10 +1,11 @@
 """The part of a set-up that concerns `data=`."""
 
 import functools
+import itertools
 import logging
-import operator
 from collections.abc import Iterable
 from contextlib import closing, suppress
+from typing import Any
 
 import numpy as np
 from gymnasium.envs.registration import parse_env_id
@@ -127,9 +128,12 @@ def _sample(info: EnvInfo) -> LiveEnv:
                 changes.append(any((before[name] != env.obs[name]).any() for name in before))
                 if has_ended:
                     env.reset()
-        for entry, start in zip(entries, np.cumsum([0, *(e.width for e in entries)]), strict=False):
-            space = functools.reduce(operator.getitem, entry.path, env.env.observation_space)  # type: ignore[call-overload]
+        starts = itertools.accumulate((entry.width for entry in entries), initial=0)
+        for entry, start in zip(entries, starts, strict=False):
+            space: Any = env.env.observation_space
+            for key in entry.path:
+                space = space[key]
             if entry.kind == "real":
                 place = slice(start, start + entry.width)
-                low[place], high[place] = np.ravel(space.low), np.ravel(space.high)
+                low[place], high[place] = space.low.ravel(), space.high.ravel()
     return LiveEnv(np.array(vectors), low, high, sum(changes) / _SAMPLED_STEPS)

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from rlrun.algos.base import Algorithm
+from rlrun.algos.deep import DeepAlgorithm
 from rlrun.algos.offline import OfflineAlgorithm
 from rlrun.assemble.backend import Backend, choose_backend
 from rlrun.assemble.curricula import calls_envs, check_curricula
 from rlrun.assemble.data import check_use_of_data, data_notices, open_data
-from rlrun.assemble.games import check_game, game_notices
+from rlrun.assemble.games import check_game, game_notices, is_self_play
 from rlrun.assemble.sources import EnvSource, NativeSource, open_source, why_not_native
 from rlrun.callbacks import Callback, Evaluate
 from rlrun.config.algorithms import built_in_algorithms
@@ -88,8 +89,8 @@ class Plan:
         lines += self.algorithm.config_notices() + self.curriculum_notices
         if self.goals and not self.goals.tells_success:
             lines.append(
-                'The env has neither compute_terminated nor info["is_success"], so a relabelled '
-                "step ends its episode only if the real one did"
+                'The env has neither compute_terminated nor info["is_success"], so a step counts '
+                "as a success if it earns as much as one that lands on its goal"
             )
         if objects := list(tagged_in(self.config.to_dict(), "object")):
             lines.append(
@@ -139,12 +140,14 @@ def make_plan(
     is_evaluated = any(issubclass(kind, Evaluate) for kind in kinds)
     eval_env = source.inspect_evaluation_env() if is_evaluated else None
     if not has_begun:  # these checks take steps, which a resume must not add
+        for refusal in (each.refusal for each in (source.env, eval_env) if each and each.refusal):
+            raise ConfigError(refusal)
         source.check(eval_env, thorough)
     notices = check_curricula(config, source.env, eval_env)
 
     goals, columns = None, algorithm.extra_columns(spaces)
     if algorithm.relabels_goals:
-        goals = inspect_goals(source.env, derive_seed(config.seed, "inspection"))
+        goals = inspect_goals(source.env, derive_seed(config.seed, "inspection"), not has_begun)
         widths = {INFO_COLUMN: len(goals.methods.info_keys), OUTCOME_COLUMN: 2}
         columns = columns | {name: Column((width,), "float64") for name, width in widths.items()}
 
@@ -155,6 +158,8 @@ def make_plan(
     length = data.recording.n_rows if data and is_offline else -(-cadence.memory // n_rows)
     buffer = Buffer.bytes_needed(spaces, length, n_rows, columns)
     memory = algorithm.memory_needs(spaces)
+    if is_self_play(source.env) and isinstance(algorithm, DeepAlgorithm) and not is_offline:
+        memory["env.pool_size"] = config.env.pool_size * algorithm.bytes_of_networks(spaces)
     memory[cadence.memory_key] = memory.get(cadence.memory_key, 0) + buffer
     if here:
         check_fits(memory)
@@ -196,6 +201,8 @@ def _check_fit(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -
             f"{algorithm.name} cannot train on {config.env.id}: {refusal}. "
             f"These would do: {', '.join(fitting)}."
         )
+    if algorithm.relabels_goals and env.spaces.observations.padding is not None:
+        raise ConfigError("algo.replay=hindsight cannot use env.frame_padding. Drop it.")
     if env.replays_log and not algorithm.is_bandit:
         raise ConfigError(
             f"{algorithm.name} cannot learn from a log. Use algo=linucb or algo=lints."

@@ -61,6 +61,8 @@ def own_env(saved: Saved) -> EnvInfo:
 def other_env(saved: Saved, recipe: Recipe) -> EnvInfo:
     """An env that the user has chosen for the policy, if the two fit."""
     env = _inspect(saved, recipe.for_evaluation(saved.config.n_envs))
+    if env.refusal:
+        raise ConfigError(env.refusal)
     if misfit := saved.policy.spaces.misfit(env.spaces):
         raise ConfigError(
             f"The policy does not fit this env, which has {env.spaces_shown}: {misfit}."

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol, cast
 from rlrun.config.schema import RunConfig
 from rlrun.core.seeding import derive_seed
 from rlrun.envs.batch import Envs
+from rlrun.envs.games.books import check_rewards
 from rlrun.envs.games.team import TeamEnvs
 from rlrun.envs.inspection import EnvInfo, inspect_env, inspect_evaluation_env
 from rlrun.envs.interference import check_independent
@@ -15,6 +16,7 @@ from rlrun.envs.parcel import pack_ingredients
 from rlrun.envs.recipe import EVERY_AGENT, Recipe
 from rlrun.envs.trial import try_batch
 from rlrun.envs.vector.envs import VectorEnvs
+from rlrun.envs.vector.last_observations import check_last_observations
 from rlrun.envs.workers import WorkerEnvs
 from rlrun.errors import ConfigError
 from rlrun.evaluation.episodes import EpisodeRunner, PythonRunner
@@ -75,6 +77,8 @@ class LocalSource:
         return inspect_evaluation_env(self.env, self.config.n_envs, _inspection_seed(self.config))
 
     def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
+        if self.env.n_agents and not self.env.is_team:
+            check_rewards(self.env, _inspection_seed(self.config))
         if not self.env.is_well_known and (neighbour := self._neighbour(eval_env)):
             check_independent(self.env, neighbour, self.config.n_envs, thorough)
 
@@ -130,6 +134,7 @@ class VectorSource(LocalSource):
     """One Gymnasium vector env. Evaluation plays in another, which has a single copy."""
 
     def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
+        check_last_observations(self.env, _inspection_seed(self.config))
         if eval_env:
             check_independent(self.env, eval_env.recipe, self.config.n_envs, thorough)
         if thorough:

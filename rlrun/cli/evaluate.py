@@ -8,7 +8,7 @@ import sys
 
 import rlrun
 from rlrun.cli.options import Parser, add_checkpoint_options, add_episode_options, env_arguments
-from rlrun.core.terminal import say
+from rlrun.core.terminal import reserve_stdout, say
 
 
 def run(arguments: list[str]) -> int:
@@ -21,7 +21,8 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     options = parser.parse_intermixed_args(arguments)
 
-    with contextlib.redirect_stdout(sys.stderr):  # an env's prints must not spoil the JSON
+    stdout = reserve_stdout() if options.json else sys.stdout
+    with contextlib.redirect_stdout(sys.stderr):
         result = rlrun.evaluate(
             options.run,
             episodes=options.episodes,
@@ -39,7 +40,8 @@ def run(arguments: list[str]) -> int:
     if options.json:
         finite = {name: value if math.isfinite(value) else None for name, value in figures.items()}
         origin = {"episodes": count, "checkpoint": result.checkpoint, "step": result.step}
-        say(json.dumps(finite | origin))
+        with contextlib.redirect_stdout(stdout):
+            say(json.dumps(finite | origin))
         return 0
     say(f"The {result.checkpoint} checkpoint (step {result.step:,}), {count} episodes:")
     say(f"  reward   {figures['mean_reward']:.5g} (std {figures['std_reward']:.3g})")

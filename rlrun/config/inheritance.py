@@ -15,7 +15,7 @@ from rlrun.runs.source import Source
 _OF_THE_POLICY = (
     *("algo.hidden", "algo.activation", "algo.layer_norm", "algo.dueling"),
     *("algo.recurrent", "algo.recurrent_size", "normalize.obs", "env.image", "env.frame_stack"),
-    "env.drop",
+    *("env.frame_padding", "env.drop"),
 )
 # The policy runs without these, but it was trained for them.
 _OF_THE_TASK = (
@@ -34,6 +34,8 @@ def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
     source = Source.read(init_from)
     theirs = flatten(source.config)
     wanted = {key: theirs[key] for key in _OF_THE_POLICY if key in theirs}
+    if wanted.get("env.frame_padding") == "first":
+        del wanted["env.frame_padding"]
     if wanted.get("env.drop") in ([], [ALL_UNUSABLE]):
         del wanted["env.drop"]
     if "theta" in source.policy["weights"]:

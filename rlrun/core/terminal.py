@@ -7,6 +7,7 @@ import re
 import resource
 import sys
 import traceback
+from typing import TextIO
 
 from rlrun.core.secrets import masked
 from rlrun.core.text import visible
@@ -31,6 +32,17 @@ def say(text: str, error: bool = False) -> None:
         ):  # as after `| head`, or a hang-up
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def reserve_stdout() -> TextIO:
+    """Sends all that the process prints from now on to stderr, also from C. Returns a stream to the
+    real stdout, for a result that a program will parse."""
+    stream = sys.stdout
+    stream.flush()
+    if stream is sys.__stdout__:
+        stream = os.fdopen(os.dup(1), "w", encoding="utf-8")
+        os.dup2(2, 1)
+    return stream
 
 
 def figure(value: float | None) -> str:

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, Union, get_args, get_origin
 
 import numpy as np
+import numpy.typing as npt
 
 from rlrun.errors import ConfigError
 
@@ -127,7 +128,7 @@ def only_in_its_process(what: str) -> ConfigError:
 
 
 def with_tuples(value: Any, hint: Any, default: Any = None) -> Any:
-    """YAML has no tuples, so a list becomes one where the annotation or the default is one."""
+    """YAML has no tuples or arrays, so a list becomes one where the annotation or default is."""
     options = get_args(hint) if get_origin(hint) in (Union, types.UnionType) else (hint,)
     by_kind = {get_origin(option) or option: get_args(option) for option in options}
     is_tuple = isinstance(default, tuple) or (tuple in by_kind and list not in by_kind)
@@ -140,6 +141,11 @@ def with_tuples(value: Any, hint: Any, default: Any = None) -> Any:
         return {key: with_tuples(v, item_hint, defaults.get(key)) for key, v in value.items()}
     if type(value) is not list:
         return value
+    arrays = [each for each in options if _is_an_array(each)]
+    takes_lists = by_kind.keys() & {list, tuple, abc.Sequence}
+    if isinstance(default, np.ndarray) or (arrays and not takes_lists):
+        with suppress(ValueError):  # rows of unlike lengths stay lists
+            return np.array(value, _item_type(arrays[0]) if arrays else None)
     sequences = (by_kind[kind] for kind in (tuple, list, abc.Sequence) if kind in by_kind)
     hints = [each for each in next(sequences, ()) if each is not ...] or [Any]
     samples = default if isinstance(default, list | tuple) and default else [None]
@@ -148,6 +154,17 @@ def with_tuples(value: Any, hint: Any, default: Any = None) -> Any:
         for at, item in enumerate(value)
     ]
     return tuple(items) if is_tuple else items
+
+
+def _is_an_array(hint: Any) -> bool:
+    return (get_origin(hint) or hint) in (np.ndarray, npt.NDArray)
+
+
+def _item_type(array_hint: Any) -> Any:
+    """float32 for `NDArray[np.float32]`, and None where it names no one type."""
+    last = (get_args(array_hint) or [None])[-1]
+    named = get_args(last)[0] if get_origin(last) is np.dtype else last
+    return named if named in np.sctypeDict.values() else None
 
 
 def _describe(value: Any, name_of: Callable[[Any], str | None]) -> str | None:

@@ -19,6 +19,7 @@ from rlrun.envs.lookup import find_env
 from rlrun.envs.make import explaining_pygame, is_well_known, make_env, reset_env, step_env
 from rlrun.envs.masks import check_mask
 from rlrun.envs.observations import LARGEST_FLOAT32, Obs, stack_frames
+from rlrun.envs.raw_scores import RAW_REWARD
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.table.env import REJECTED
@@ -28,7 +29,7 @@ from rlrun.isolation.sandbox import Sandbox
 log = logging.getLogger(__name__)
 
 _PLAIN_NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64])
-_KEYS_THAT_ARE_READ = frozenset(["is_success", "regret", "action_mask", REJECTED])  # of `info`
+_KEYS_THAT_ARE_READ = frozenset(["is_success", "regret", "action_mask", REJECTED, RAW_REWARD])
 
 
 class CheckedEnv:
@@ -79,7 +80,7 @@ class CheckedEnv:
                 self.sandbox.seed(seed)
             observation, info = reset_env(self.env, seed)
             frame = self._encode(observation)
-            self._frames = [frame] * self.spaces.observations.stack
+            self._frames = self.spaces.observations.first_frames(frame)
             self.obs = stack_frames(self._frames)
             self._read_mask(observation, info, terminated=False, ended=False)
         self._return, self._length = 0.0, 0
@@ -163,7 +164,7 @@ class CheckedEnv:
         if info or self.spaces.mask:
             self._read_mask(observation, info, terminated, ended)
         self.info = info
-        self._return += reward
+        self._return += info.get(RAW_REWARD, reward)
         self._length += 1
         self.is_valid = REJECTED not in info
         if info:

@@ -30,6 +30,7 @@ from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError, RunError, located
 
 _STEPS = 23  # a count that a goal's size is unlikely to share, so a wrong axis shows
+_STEPS_COMPARED = 200
 
 
 class GoalEnvInfo(NamedTuple):
@@ -46,12 +47,12 @@ def goal_entries(spaces: Spaces) -> dict[str, Entry]:
     return {key: each for key in (ACHIEVED, DESIRED) for each in entries if each.path == [key]}
 
 
-def inspect_goals(info: EnvInfo, seed: int) -> GoalEnvInfo:
-    """Refuses an env whose goals cannot be relabelled."""
+def inspect_goals(info: EnvInfo, seed: int, is_new: bool = True) -> GoalEnvInfo:
+    """Refuses an env whose goals cannot be relabelled. For a run that `is_new`, it plays longer."""
     try:
         _check_spaces(info)
         with closing(CheckedEnv(info.recipe.for_copy(0), info.spaces, seed)) as env:
-            return _inspect(env, seed)
+            return _inspect(env, seed, _STEPS_COMPARED if is_new else _STEPS)
     except (ConfigError, RunError) as error:
         raise ConfigError(f"algo.replay=hindsight cannot use {info.recipe.id}: {error}.") from None
 
@@ -70,10 +71,11 @@ def _check_spaces(info: EnvInfo) -> None:
         raise ConfigError(f"{ACHIEVED} and {DESIRED} must have the same space")
 
 
-def _inspect(env: CheckedEnv, seed: int) -> GoalEnvInfo:
+def _inspect(env: CheckedEnv, seed: int, n_steps: int) -> GoalEnvInfo:
     if (owner := owner_of(env.env, REWARD)) is None:
         raise ConfigError(f"it has no method {REWARD}({ACHIEVED}, {DESIRED}, info)")
-    steps = _play(env, owner, seed)
+    played = _play(env, owner, seed, n_steps)
+    steps = played[:_STEPS]
     space: Any = env.env.observation_space
     dtypes = {key: space[key].dtype for key in (ACHIEVED, DESIRED)}
     achieved, desired = (np.array([each[0][key] for each in steps], dtypes[key]) for key in dtypes)
@@ -84,16 +86,18 @@ def _inspect(env: CheckedEnv, seed: int) -> GoalEnvInfo:
     infos = [each[4] for each in steps]
     with env.sandbox:
         methods = _find_methods(env.env, achieved, desired, infos)
+        if n_steps > _STEPS:
+            _compare_with_steps(env.env, methods, played, dtypes)
     has_flag = any(info.get(SUCCESS) is not None for info in infos)
     return GoalEnvInfo(methods, dtypes, has_flag or TERMINATED in methods.takes_batches)
 
 
-def _play(env: CheckedEnv, owner: Any, seed: int) -> list[tuple[Any, ...]]:
+def _play(env: CheckedEnv, owner: Any, seed: int, n_steps: int) -> list[tuple[Any, ...]]:
     """What some random steps return. `owner` is the layer that has `compute_reward`."""
     inner, outer = _recording(owner), _recording(env.env)
     env.reset(seed)
     rng = stream(seed, "trial")
-    for _ in range(_STEPS):
+    for _ in range(n_steps):
         if env.step(env.random_action(rng))[2]:
             env.reset()
     outside = itertools.takewhile(lambda layer: layer is not owner, wrappers_of(env.env))
@@ -137,6 +141,28 @@ def _find_methods(
             "and not the env's own or a distance from info"
         )
     return methods
+
+
+def _compare_with_steps(
+    env: gym.Env[Any, Any], methods: GoalMethods, steps: list[Any], dtypes: dict[str, Any]
+) -> None:
+    """Refuses methods that say otherwise of the real goal than the real steps did."""
+    achieved, desired = (np.array([each[0][key] for each in steps], dtypes[key]) for key in dtypes)
+    numbers = np.array([numbers_in(each[4], methods.info_keys) for each in steps])
+    computed, *ends = judge(env, methods, achieved, desired, numbers)
+    rewards, terminated = (np.array([each[at] for each in steps], float).ravel() for at in (1, 2))
+    if ends and (ends[0] > terminated).any():
+        raise ConfigError(f"{TERMINATED} ends an episode at a step after which the env went on")
+    # A cost that has nothing to do with the goal is kept. One that comes with the goal is not that.
+    levels = np.unique(computed)
+    if len(levels) == 2:
+        low, high = (rewards[computed == level] for level in levels)
+        is_steady = np.ptp(low) == np.ptp(high) == 0
+        if is_steady and not np.isclose(high[0] - low[0], levels[1] - levels[0]):
+            raise ConfigError(
+                f"step() pays {high[0]:g} on the goal and {low[0]:g} elsewhere, and {REWARD} "
+                f"gives {levels[1]:g} and {levels[0]:g}. Have step() call {REWARD}"
+            )
 
 
 def _kind_of(values: list[Any]) -> str:

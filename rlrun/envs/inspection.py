@@ -15,9 +15,10 @@ from rlrun.envs.games.seat import SeatEnv
 from rlrun.envs.lookup import find_env
 from rlrun.envs.make import ONLY_LIMITING, is_well_known, make_env, reset_env, wrappers_of
 from rlrun.envs.masks import MaskSource, check_mask, find_mask
-from rlrun.envs.normalization import refuse_running_statistics
 from rlrun.envs.observation_spaces import describe_observations
+from rlrun.envs.observations import Observations
 from rlrun.envs.recipe import Recipe, warn_of_mixing
+from rlrun.envs.running_statistics import refusal_of_statistics
 from rlrun.envs.spaces import Spaces
 from rlrun.envs.structured import describe_actions
 from rlrun.envs.table.env import Table
@@ -48,6 +49,7 @@ class EnvInfo:
     is_team: bool = False  # a parallel one
     could_be_team: bool = False  # an AEC env that has a parallel form
     data_checksum: int | None = None  # of its attributes, where it is an evaluation env of its own
+    refusal: str | None = None  # why no new run or score may use it
 
 
 def inspect_env(recipe: Recipe, seed: int, dtype: str, with_checksum: bool = False) -> EnvInfo:
@@ -99,7 +101,6 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
     for name in ("observation_space", "action_space"):
         if not isinstance(getattr(env, name, None), gym.Space):
             raise ConfigError(f"{recipe.id} must set self.{name} to a Gymnasium space.")
-    refuse_running_statistics(wrappers_of(env))
     actions = describe_actions(env.action_space)
     observation, info = _first_reset(env, recipe, seed)
     mask = find_mask(recipe.mask, env, observation, info)
@@ -119,6 +120,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         revision=recipe.revision,
         drop=recipe.drop,
     )
+    observations = _padded(observations, recipe)
     observations.encode(observation)
     if ALL_UNUSABLE not in recipe.drop:
         _refuse_blindness(env, left_out, seed)
@@ -126,6 +128,10 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
     spec = source if isinstance(source, EnvSpec) else env.unwrapped.spec
     table = env.unwrapped if isinstance(env.unwrapped, Table) else None
     seat = env.unwrapped if isinstance(env.unwrapped, SeatEnv) else None
+    if seat and observations.padding is not None:
+        raise ConfigError("A PettingZoo env cannot use env.frame_padding. Drop it.")
+    if recipe.raw_scores and (seat or recipe.vector):
+        raise ConfigError("Neither a vector env nor a game can use env.raw_scores. Drop it.")
     is_stock = (
         isinstance(source, EnvSpec)
         and isinstance(source.entry_point, str)
@@ -147,7 +153,20 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         seat.n_agents if seat else 0,
         bool(seat and seat.is_team),
         bool(seat and seat.metadata.get("is_parallelizable")),
+        refusal=refusal_of_statistics(env),
     )
+
+
+def _padded(observations: Observations, recipe: Recipe) -> Observations:
+    if recipe.frame_padding == "first" or observations.stack == 1:
+        return observations
+    width = observations.width // observations.stack
+    padding = [0.0] * width if recipe.frame_padding == "zeros" else list(recipe.frame_padding)
+    if any(entry.kind == "one_hot" for entry in observations.flat):
+        raise ConfigError("A Discrete observation has no blank frame. Drop env.frame_padding.")
+    if len(padding) != width:
+        raise ConfigError(f"env.frame_padding needs {width} numbers, one for each in a frame.")
+    return replace(observations, padding=padding)
 
 
 def _refuse_blindness(

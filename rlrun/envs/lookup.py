@@ -4,6 +4,7 @@ import functools
 import importlib
 import inspect
 import re
+import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
@@ -18,6 +19,10 @@ from rlrun.isolation.targets import import_source, locate, split_target
 Factory = Callable[..., gym.Env[Any, Any]]
 
 ATARI_PACKAGES = "ale-py opencv-python-headless"
+OLD_GYM_ADVICE = (
+    "To run such an env as it is, `pip install shimmy`, and name a function that returns "
+    "shimmy.GymV21CompatibilityV0(env=YourEnv())."
+)
 
 # Ids that exist only after an import: (pattern, module, extra, packages).
 _FAMILIES = (
@@ -127,6 +132,11 @@ def _pool(task: str) -> Factory:
 def _registered(env_id: str) -> EnvSpec:
     if env_id in gym.registry:
         return gym.registry[env_id]
+    if _is_in_old_gym(env_id):
+        raise ConfigError(
+            f"{env_id} is registered with the old `gym`. To run it as it is, `pip install shimmy`, "
+            f"and name a function that returns shimmy.GymV21CompatibilityV0({env_id!r})."
+        )
     newest = {
         _unversioned(spec.id): spec.id
         for spec in sorted(gym.registry.values(), key=lambda spec: spec.version or 0)
@@ -135,7 +145,18 @@ def _registered(env_id: str) -> EnvSpec:
         advice = f"Did you mean {newest[match]}?"
     else:
         advice = "Give a Gymnasium id, module:Id-v0, module:Class or path/to/file.py:Class."
+        advice += f" It may be for the old `gym`. {OLD_GYM_ADVICE}" if find_spec("gym") else ""
     raise ConfigError(f"Unknown env {env_id!r}. {advice}")
+
+
+def _is_in_old_gym(env_id: str) -> bool:
+    """A package that registers there has imported it."""
+    registry = getattr(sys.modules.get("gym.envs.registration"), "registry", {})
+    return env_id in getattr(registry, "env_specs", registry) and not _is_an_old_version(env_id)
+
+
+def _is_an_old_version(env_id: str) -> bool:
+    return _unversioned(env_id) in map(_unversioned, gym.registry)
 
 
 def _unversioned(env_id: str) -> str:

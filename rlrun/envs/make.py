@@ -1,5 +1,6 @@
 """Makes a Gymnasium env from its recipe."""
 
+import functools
 import inspect
 import re
 import sys
@@ -14,8 +15,9 @@ from gymnasium.envs.registration import EnvSpec
 from rlrun.core.values import tagged_in
 from rlrun.envs import atari
 from rlrun.envs.games.making import as_gymnasium_env, is_game
-from rlrun.envs.lookup import Factory, check_kwargs, constructor_of, find_env
+from rlrun.envs.lookup import OLD_GYM_ADVICE, Factory, check_kwargs, constructor_of, find_env
 from rlrun.envs.masks import key_in_info
+from rlrun.envs.raw_scores import with_raw_rewards
 from rlrun.envs.recipe import Recipe
 from rlrun.envs.table.env import Table, TableOfRevision1
 from rlrun.envs.vector.making import make_vector_env, step_limit
@@ -74,6 +76,8 @@ def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any
     if not isinstance(env, gym.Env) and isinstance(env, gym.vector.VectorEnv):
         raise ConfigError(f"{recipe.id} gave a vector env. Add env.vector=true.")
     if not isinstance(env, gym.Env):
+        if any(kind.__module__.startswith("gym.") for kind in type(env).__mro__):
+            raise ConfigError(f"{recipe.id} is written for the old `gym`. {OLD_GYM_ADVICE}")
         raise ConfigError(
             f"{recipe.id} gave a {type(env).__name__}. An env must subclass gymnasium.Env, or "
             "PettingZoo's AECEnv or ParallelEnv."
@@ -82,7 +86,8 @@ def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any
         env.unwrapped.render_mode = render_mode
     if recipe.max_episode_steps:
         env = _without_its_own_limit(env, recipe)
-    env = _wrapped(env, recipe)
+    wrap = functools.partial(_wrapped, recipe=recipe)
+    env = with_raw_rewards(env, wrap) if recipe.raw_scores else wrap(env)
     if recipe.max_episode_steps is not None:
         env = gym.wrappers.TimeLimit(env, recipe.max_episode_steps)
     return env
@@ -154,7 +159,10 @@ def reset_env(env: Any, seed: int | None) -> tuple[Any, dict[str, Any]]:
             result = env.reset(seed=seed)
     except TypeError as error:
         if re.search(r"reset\(\) got an unexpected keyword argument '(seed|options)'", str(error)):
-            raise RunError("it needs `def reset(self, *, seed=None, options=None)`") from None
+            raise RunError(
+                "it needs `def reset(self, *, seed=None, options=None)`, which the old `gym` did "
+                f"not. {OLD_GYM_ADVICE[:-1]}"
+            ) from None
         raise
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise RunError("reset() must return (observation, info), as in Gymnasium")

@@ -1,32 +1,11 @@
 """Running statistics for observations and rewards."""
 
-from collections.abc import Iterable
-
-import gymnasium as gym
 import numpy as np
 
 from rlrun.core.state import State
-from rlrun.errors import ConfigError
 
 CLIP = 10.0
 _EPSILON = 1e-8
-
-_KEYS_FOR_WRAPPERS: dict[type, str] = {
-    gym.wrappers.NormalizeObservation: "normalize.obs",
-    gym.wrappers.NormalizeReward: "normalize.reward",
-    gym.wrappers.vector.NormalizeObservation: "normalize.obs",
-    gym.wrappers.vector.NormalizeReward: "normalize.reward",
-}
-
-
-def refuse_running_statistics(wrappers: Iterable[object]) -> None:
-    """Refuses Gymnasium's wrappers that do what this module does."""
-    for wrapper in wrappers:
-        if key := _KEYS_FOR_WRAPPERS.get(type(wrapper)):
-            raise ConfigError(
-                f"{type(wrapper).__name__} keeps statistics that no checkpoint holds, so scores "
-                f"would not repeat. Remove it, and set {key}=true."
-            )
 
 
 class Moments:

@@ -156,6 +156,8 @@ class Observations:
     entries: list[Entry]
     stack: int = 1
     dtype: str = "float32"  # of the vector
+    # The vector that pads a stack, beside black images. None repeats the episode's first frame.
+    padding: list[float] | None = None
 
     @cached_property
     def flat(self) -> list[Entry]:
@@ -216,6 +218,15 @@ class Observations:
         if self.flat:
             encoded["vector"] = np.concatenate([entry.encode(observation) for entry in self.flat])
         return encoded
+
+    def first_frames(self, frame: Obs) -> list[Obs]:
+        """The stack with which an episode begins. `frame` may be a batch."""
+        before = frame
+        if self.padding is not None:
+            before = {name: np.zeros_like(part) for name, part in frame.items()}
+            if self.flat:
+                before["vector"][...] = self.padding
+        return [*[before] * (self.stack - 1), frame]
 
     def encode_batch(self, batch: Any, count: int) -> Obs | None:
         """As `encode`, for a vector env's batch, whose memory the result may share. None if any

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from rlrun.core.arguments import Count, Fraction, Positive, Range
 from rlrun.core.state import merged
-from rlrun.core.values import REPLACE
+from rlrun.core.values import REPLACE, is_tagged
 from rlrun.envs.info import check_info_keys
 from rlrun.errors import warn_once
 
@@ -23,6 +23,9 @@ class Recipe:
     wrappers: list[Any] = field(default_factory=list)
     max_episode_steps: Count | None = None
     frame_stack: Annotated[int, Range(1, 256)] | None = None
+    # What fills an episode's first stacks: its first frame, zeros, or a vector with these values.
+    frame_padding: Literal["first", "zeros"] | list[float] = "first"
+    raw_scores: bool = False  # whether a score sums the rewards from beneath `wrappers`
     mask: str | bool | None = "auto"
     atari: bool = True
     native: bool = True
@@ -83,9 +86,14 @@ def warn_of_mixing(kwargs: dict[str, Any], above: dict[str, Any], key: str) -> N
             continue
         added = [str(entry) for entry in new if entry not in old]
         kept = [str(entry) for entry in old if entry not in (*new, REPLACE)]
-        if added and kept:
+        are_tables = all(isinstance(v, list | dict) or is_tagged(v) for v in (old | new).values())
+        if added and kept and (are_tables or not all(map(_is_an_argument, added))):
             warn_once(
                 f"{key}.{name} adds {', '.join(added):.60} to the run's own entries, so the env "
                 f"gets {', '.join(kept):.60} too. To leave those out, put `{REPLACE}: true` in it."
             )
         warn_of_mixing(old, new, f"{key}.{name}")
+
+
+def _is_an_argument(name: str) -> bool:
+    return name.isidentifier() and name.islower()

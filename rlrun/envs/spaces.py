@@ -33,6 +33,8 @@ class Spaces:
             return f"its mask is {other.mask or 'missing'}, and the run's was {self.mask or 'off'}"
         if self.observations.stack != other.observations.stack:
             return f"the policy takes env.frame_stack={self.observations.stack}"
+        if self.observations.padding != other.observations.padding:
+            return "the policy was trained with another env.frame_padding"
         if self.observations != other.observations:
             entries = (f"an {e.label} of shape {tuple(e.shape)}" for e in self.observations.entries)
             return f"the policy was trained on another space, with {' and '.join(entries)}"

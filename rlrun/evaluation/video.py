@@ -1,6 +1,7 @@
 """Films evaluation episodes, with no display."""
 
 import ctypes.util
+import importlib
 import logging
 import os
 import sys
@@ -23,6 +24,7 @@ from rlrun.runs.files import replacing
 log = logging.getLogger(__name__)
 
 _USUAL_FPS = 30
+_SMALLEST_SIDE, _LEAST_ZOOM = 320, 4  # pixels; a frame that is many times smaller is enlarged
 
 
 def has_display() -> bool:
@@ -48,6 +50,10 @@ class Camera(PythonRunner):
         self._fps = float(steps_a_second(self.env.env) or declared or _USUAL_FPS)
         if hasattr(self.env.env.unwrapped, "mujoco_renderer") and not has_display():
             _choose_offscreen_gl()
+        renderer = sys.modules.get("dm_control._render")
+        if renderer and renderer.BACKEND == "glfw" and not has_display():
+            _choose_offscreen_gl()
+            importlib.reload(renderer)  # it chose a window when it was imported
 
     def play(
         self, seed: int, exploration: Exploration, settings: EvalSettings, poll: Callable[[], None]
@@ -72,6 +78,8 @@ class Camera(PythonRunner):
         self._shape = self._shape or frame.shape
         if frame.shape != self._shape:
             raise ConfigError(f"{self._id} changed its frames from {self._shape} to {frame.shape}.")
+        if (zoom := _SMALLEST_SIDE // max(frame.shape[:2])) > _LEAST_ZOOM:
+            frame = frame.repeat(zoom, axis=0).repeat(zoom, axis=1)
         self._keep(frame, self._fps)
 
     def _as_bytes(self, frame: np.ndarray) -> np.ndarray:

@@ -64,8 +64,9 @@ class Buffer:
             name: np.full((length * n_envs, *column.shape), column.default, column.dtype)
             for name, column in extra_columns.items()
         }
+        is_padded = spaces.observations.padding is not None
         self.images = {
-            name: FrameStore(entry, spaces.observations.stack, length, n_envs)
+            name: FrameStore(entry, spaces.observations.stack, length, n_envs, is_padded)
             for name, entry in spaces.observations.images.items()
         }
         self._has_vector = spaces.observations.width > 0

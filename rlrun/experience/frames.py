@@ -11,7 +11,10 @@ from rlrun.envs.observations import Entry
 class FrameStore:
     """One image entry of the last `length` vector steps. `time` counts vector steps from 0."""
 
-    def __init__(self, entry: Entry, stack: int, length: int, n_envs: int) -> None:
+    def __init__(
+        self, entry: Entry, stack: int, length: int, n_envs: int, pads_with_black: bool = False
+    ) -> None:
+        self._pads_with_black = pads_with_black  # and not with the episode's first frame
         self._stack, self._length, self._channels = stack, length, entry.image_shape[0]
         # The oldest step reaches stack - 1 frames back, and the newest one frame ahead.
         self._frames = np.zeros((length + stack, n_envs, *entry.image_shape), entry.dtype)
@@ -58,10 +61,13 @@ class FrameStore:
         self._age[time % len(self._age), envs] = 0
 
     def read(self, times: np.ndarray, envs: np.ndarray, successor: bool) -> np.ndarray:
-        """Stacks of shape (B, stack * C, H, W). An episode's first frame pads its first stacks."""
+        """Stacks of shape (B, stack * C, H, W)."""
         age = self._age[times % len(self._age), envs].astype(np.int64)
-        offsets = np.maximum(np.arange(1 - self._stack, 1) + successor, -age[:, None])
+        wanted = np.arange(1 - self._stack, 1) + successor
+        offsets = np.maximum(wanted, -age[:, None])
         stacks = self._frames[(times[:, None] + offsets) % len(self._frames), envs[:, None]]
+        if self._pads_with_black:
+            stacks[offsets != wanted] = 0
         if successor:
             for index, key in enumerate(zip(times.tolist(), envs.tolist(), strict=True)):
                 if key in self._final:

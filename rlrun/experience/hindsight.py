@@ -76,18 +76,31 @@ class HindsightSampler(Sampler):
         old, ended = self.buffer.extra[OUTCOME_COLUMN][rows].T
         new, *ends = self._goals.outcomes(self._goals.achieved(reached), goals, info)
         terminated = columns.terminated[rows]
-        if ends:
-            ended_by_goal, ends_by_goal = ended != 0, ends[0] != 0
-        else:
-            succeeded = info[:, -1] > 0
-            self._success.observe(old, succeeded, terminated)
-            ended_by_goal, ends_by_goal = self._success.ends(succeeded, new)
+        is_explained = ended != 0 if ends else np.zeros_like(terminated)
+        succeeded = self._successes(reached, info, old, terminated & ~is_explained) & ~is_explained
+        self._success.observe(old, succeeded, terminated)
+        ended_by_goal, ends_by_goal = self._success.ends(succeeded, new)
+        ended_by_goal |= is_explained
+        ends_by_goal |= ends[0] != 0 if ends else False
         return columns.reward[rows] - old + new, (terminated & ~ended_by_goal) | ends_by_goal
+
+    def _successes(
+        self, reached: np.ndarray, info: np.ndarray, rewards: np.ndarray, has_ended: np.ndarray
+    ) -> np.ndarray:
+        """By `info["is_success"]`, or else by earning as much as a step that lands on its goal."""
+        if not np.isnan(info[:, -1]).all():
+            return info[:, -1] > 0
+        succeeded = rewards >= self._success.lowest
+        if (unsure := has_ended & ~succeeded).any():
+            achieved = self._goals.achieved(reached[unsure])
+            on_goal = self._goals.outcomes(achieved, achieved, info[unsure])[0]
+            succeeded[unsure] = rewards[unsure] >= on_goal
+        return succeeded
 
 
 class SuccessRule:
-    """For an env without `compute_terminated`. If every success so far has ended its episode, then
-    so does a step that `compute_reward` rates as high as the lowest of those."""
+    """For the successes that `compute_terminated` does not end, if the env has it at all. If all so
+    far have ended their episodes, so does a step that `compute_reward` rates as high as any."""
 
     def __init__(self) -> None:
         self.lowest = math.inf

@@ -50,11 +50,9 @@ def to_onnx(saved: Saved) -> onnx.ModelProto:
     ends.add_outputs(graph, ends.legal(graph, action, mask, actions) if mask else action, actions)
     for value in next_state:
         graph.output("next_state", value, "float32", [policy.memory_size])
-    config, is_a_file = saved.config, ".py:" in saved.config.env.id
-    facts = {
-        "algo": config.algo["name"],
-        "env": Path(config.env.id).name if is_a_file else config.env.id,
-    }
+    config = saved.config
+    env = Path(config.env.id).name if ".py:" in config.env.id else config.env.id  # not its folders
+    facts = {"algo": config.algo["name"], "env": env}
     facts |= {"checkpoint": saved.checkpoint, "step": str(saved.step)} if saved.checkpoint else {}
     return graph.model(facts)
 

@@ -118,9 +118,16 @@ class _RawEnv(CheckedEnv):
 
     def inputs(self) -> dict[str, np.ndarray]:
         found = {} if self.mask is None else {"mask": self.mask}
-        for entry in self.spaces.observations.entries:
+        observations, start = self.spaces.observations, 0
+        for entry in observations.entries:
             frames = [functools.reduce(operator.getitem, entry.path, raw) for raw in self.raw]
             stacked = np.array([np.reshape(f, entry.shape) for f in frames], input_type(entry))
+            if (padding := observations.padding) is not None:
+                fill = np.zeros(entry.shape)
+                if entry.kind != "image":
+                    fill = np.reshape(padding[start : start + entry.width], entry.shape)
+                    start += entry.width
+                stacked[: max(0, observations.stack - 1 - self._length)] = fill
             found[input_name(entry)] = stacked if len(frames) > 1 else stacked[0]
         return found
 

@@ -6,6 +6,7 @@ Checkpoints go through the public functions, which check what they are given.
 """
 
 import ctypes
+import platform
 import random
 import sys
 from typing import Any, NamedTuple
@@ -23,8 +24,27 @@ def _memory(address: int, size: int) -> memoryview:
     return memoryview((ctypes.c_ubyte * size).from_address(address)).cast("B")
 
 
+class _PublicState:
+    """Stands in for the memory of Python's twister, where that is not laid out as expected."""
+
+    def tobytes(self) -> bytes:
+        return np.array(random.getstate()[1], np.uint32).tobytes()
+
+    def __setitem__(self, _: slice, words: bytes) -> None:
+        random.setstate((_PYTHON.VERSION, tuple(memoryview(words).cast("I")), _PYTHON.gauss_next))
+
+
+def _memory_of_python(offset: int = object.__basicsize__) -> memoryview | _PublicState:
+    """CPython keeps the position and then the words right after the object's header."""
+    size, (*words, position) = 4 * (_WORDS + 1), random.getstate()[1]
+    if platform.python_implementation() != "CPython" or offset + size > type(_PYTHON).__basicsize__:
+        return _PublicState()
+    memory = _memory(id(_PYTHON) + offset, size)
+    return memory if memory.cast("I").tolist() == [position, *words] else _PublicState()
+
+
 _PYTHON: Any = random.random.__self__  # type: ignore[attr-defined]
-_PYTHON_MEMORY = _memory(id(_PYTHON) + object.__basicsize__, 4 * (_WORDS + 1))
+_PYTHON_MEMORY = _memory_of_python()
 
 _NUMPY: Any = _numpy_random.get_bit_generator()
 if type(_NUMPY) is not np.random.MT19937:

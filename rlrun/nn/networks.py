@@ -92,10 +92,10 @@ class Mlp:
 
 @dataclass(frozen=True)
 class Parameter:
-    """A learned row of `size` numbers that depends on no input. All start at `initial`."""
+    """A learned row of `size` numbers that depends on no input. They start at `initial`."""
 
     size: int = 1
-    initial: float = 0.0
+    initial: float | tuple[float, ...] = 0.0
 
 
 class _Declared:

@@ -22,6 +22,10 @@ _ALGORITHMS = {
 _OTHERS = {"recurrent": "RecurrentPPO", "qrdqn": "QR-DQN", "tqc": "TQC", "crossq": "CrossQ"}
 _COVERED = "PPO, MaskablePPO, A2C, DQN, SAC, TD3 and DDPG"
 _EXTRACTORS = ("FlattenExtractor", "NatureCNN", "CombinedExtractor")
+_UNREADABLE = (
+    *(OSError, ValueError, KeyError, TypeError, RecursionError),
+    *(zipfile.BadZipFile, zlib.error),
+)
 
 
 @dataclass(frozen=True)
@@ -53,17 +57,8 @@ class Model:
             return DEFAULTS[self.algo]["activation_fn"]
         return str(given).removeprefix("<class 'torch.nn.modules.activation.").removesuffix("'>")
 
-    def settings(self) -> dict[str, Any]:
-        """Those of its training that are plain numbers, as a section of the Zoo's has them."""
-        usual = DEFAULTS[self.algo].keys() - {"gradient_steps"}  # its `train_freq` is a pickle
-        given = self.attributes | self.policy_kwargs
-        plain = {key: given[key] for key in usual if isinstance(given.get(key), int | float | str)}
-        if constant := re.search(r"ConstantSchedule\(val=(.+?)\)", str(given.get("clip_range"))):
-            plain["clip_range"] = constant[1]
-        return plain
-
     def layout(self) -> dict[str, Any]:
-        """The rest of such a section."""
+        """What a section of the Zoo's would say of its network and its length."""
         steps = self.attributes.get("_total_timesteps") or 0
         return {
             "n_timesteps": max(1, self.step, int(min(steps, 10**12))),
@@ -89,7 +84,7 @@ def read_model(path: Path) -> Model:
             attributes = json.loads(archive.read("data"))
             module = attributes["policy_class"]["__module__"]
             weights = read_torch_weights(archive.read("policy.pth"))
-    except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
+    except _UNREADABLE as error:
         raise ConfigError(
             f"Cannot read {path} as a model of Stable-Baselines3: {error}. Give the file that "
             "model.save wrote."

@@ -88,6 +88,15 @@ def normalizer_of(statistics: Statistics, observations: Observations) -> tuple[S
     return state, np.concatenate(factors)
 
 
+def padding_of(statistics: Statistics | None, observations: Observations) -> str | list[float]:
+    """VecFrameStack pads with zeros. If VecNormalize came before it, those stand for the means."""
+    moments = statistics.moments if statistics else {}
+    means = [moments.get(key_of(e), [np.zeros(e.width)])[0].ravel() for e in observations.flat]
+    if not moments or [each.size for each in means] != [e.width for e in observations.flat]:
+        return "zeros"
+    return np.concatenate(means).tolist()
+
+
 def numbers_in(printed: object) -> np.ndarray:
     """Of an array that NumPy has printed. A long one has only its ends."""
     return np.array(re.findall(r"-?(?:inf|\d[\d.]*(?:e[-+]?\d+)?)", str(printed)), float)
@@ -123,5 +132,6 @@ def _places(entry: Entry, stack: int, frame: int, is_image: bool = False) -> np.
 def _was_an_image(model: Model) -> bool:
     """By SB3's rule, which holds for its MLPs too."""
     space = model.attributes["observation_space"]
-    is_bytes = space.get("dtype") == "uint8" and len(space.get("_shape") or ()) == 3
+    shape = numbers_in(space.get("_shape") or space.get("shape"))  # the second before gym 0.21
+    is_bytes = space.get("dtype") == "uint8" and len(shape) == 3
     return is_bytes and not numbers_in(space["low"]).any() and all(numbers_in(space["high"]) == 255)

@@ -66,6 +66,8 @@ class Translation:
         self._translate_env()
         for key, value in self._unread.items():
             self._translate_plain(key, value)
+        if self._algo.get("replay") == "hindsight" and self._env.pop("frame_padding", None):
+            self._leave_out("frame_stack's padding", "zeros", "hindsight repeats the first frame")
 
     def _leave_out(self, key: str, value: Any, instead: str) -> None:
         origin = "" if key in self._given or key not in self._defaults else ", SB3's default"
@@ -108,6 +110,8 @@ class Translation:
             if len(widths) > 1:
                 self._leave_out("net_arch", widths, "the actor and the critic share no layer")
             *shared, parts = widths
+            if not (isinstance(parts, dict) and all(type(v) is list for v in parts.values())):
+                raise ConfigError("net_arch takes lists, as in dict(pi=[64], vf=[64]).")
             widths = {name: [*shared, *each] for name, each in dict(parts).items()}
         if isinstance(widths, dict):
             self._algo["hidden"] = widths.get("pi", [])
@@ -135,6 +139,8 @@ class Translation:
             self._leave_out("use_sde", True, f"there is no gSDE. The nearest is {instead}")
         elif is_soft:
             unread.pop("log_std_init", None)  # SB3 reads it only for gSDE
+        if "log_std_init" in self._defaults:
+            self._algo["log_std_in_env_units"] = True
         if is_soft and str(unread["ent_coef"]).startswith("auto_"):
             first = convert(unread.pop("ent_coef").removeprefix("auto_"), float, "ent_coef")
             self._algo |= {"ent_coef": "auto", "ent_coef_init": first}
@@ -197,7 +203,10 @@ class Translation:
         if keys := unread.pop("monitor_kwargs", None) and self._mapping("monitor_kwargs"):
             self._env["info_keys"] = list(keys.get("info_keywords", []))
         if stack := unread.pop("frame_stack", None):
-            self._env["frame_stack"] = stack
+            self._env |= {"frame_stack": stack, "frame_padding": "zeros"}
+            if self.values["normalize"]["obs"] and not self._has_cnn:
+                del self._env["frame_padding"]
+                self._leave_out("frame_stack's padding", "the mean", "the first frame is repeated")
         wrappers = unread.pop("env_wrapper", None) or []
         for wrapper in wrappers if isinstance(wrappers, list) else [wrappers]:
             self._translate_wrapper(wrapper)
@@ -223,6 +232,7 @@ class Translation:
             name = f"gymnasium.wrappers.{name.rpartition('.')[2]}"
         elif not (package.isidentifier() and importlib.util.find_spec(package)):
             self._leave_out("env_wrapper", name, f"it is in the file, and needs {package} to run")
+        self._env["raw_scores"] = True  # the Zoo's Monitor lies beneath its wrappers
         self._env.setdefault("wrappers", []).append({"_target_": name, **(kwargs or {})})
 
     def _translate_plain(self, key: str, value: Any) -> None:

@@ -1,7 +1,7 @@
-"""Reads the statistics out of a pickled VecNormalize, without making any of its objects."""
+"""Finds and reads the statistics of a model's VecNormalize."""
 
-import pickle
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,11 @@ from typing import Any
 import numpy as np
 
 from rlrun.errors import ConfigError
+from rlrun.sb3.archive import Model
+from rlrun.sb3.pickles import as_array, read_attribute, read_inertly
+
+_MOST_RESETS = 3  # each adds to the statistics, and to no count of steps
+_COMPARED = 256  # numbers of an observation
 
 
 @dataclass(frozen=True)
@@ -20,62 +25,66 @@ class Statistics:
     count: int
     clip: float
     normalizes_reward: bool
+    last_observation: dict[str | None, np.ndarray]  # of each env, as the env gave it
 
 
-class _Inert(dict[Any, Any]):
-    """Stands for every class and function that a pickle names, and only keeps what it is given."""
+def find_statistics(model: Model) -> Path | None:
+    """The file beside a model that shows itself to be of that model, at that very step.
 
-    arguments: tuple[Any, ...]
-    state: Any = None
-
-    def __new__(cls, *arguments: Any, **_: Any) -> "_Inert":
-        made = super().__new__(cls)
-        made.arguments = arguments
-        return made
-
-    def __init__(self, *_: Any, **__: Any) -> None:
-        pass
-
-    def __call__(self, *arguments: Any) -> "_Inert":
-        return _Inert(*arguments)
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return id(self)
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
-
-    def extend(self, items: Any) -> None:
-        pass
-
-
-class _InertUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> type:
-        # A new class each time, since a pickle can set a class's attributes.
-        return type("Inert", (_Inert,), {})
-
-
-def find_statistics(model: Path) -> Path | None:
-    """The file that the Zoo, SB3's checkpoint callback or its docs would save with a model."""
-    of_a_checkpoint = re.sub(r"_(\d+_steps)$", r"_vecnormalize_\1", model.stem)
-    if (
-        of_a_checkpoint != model.stem
-        and (path := model.with_name(f"{of_a_checkpoint}.pkl")).exists()
-    ):
-        return path
-    found = [path for path in model.parent.glob("*.pkl") if "norm" in path.name.lower()]
-    found += [each.parent / "vecnormalize.pkl" for each in model.parent.glob("*/args.yml")]
+    It is None if there is no candidate. Where there are only doubtful ones, the user must choose.
+    """
+    folder, stem = model.path.parent, model.path.stem
+    of_a_checkpoint = folder / (re.sub(r"_(\d+_steps)$", r"_vecnormalize_\1", stem) + ".pkl")
+    found = [path for path in folder.glob("*.pkl") if "norm" in path.name.lower()]
+    found += [each.parent / "vecnormalize.pkl" for each in folder.glob("*/args.yml")]
     found = sorted(path for path in found if path.is_file())
-    own = [path for path in found if model.stem in (path.parent.name, _owner(path))]
-    nameless = [path for path in found if not _owner(path)]
-    if len(own or nameless) == 1:
-        return (own or nameless)[0]
+    if of_a_checkpoint in found:
+        return of_a_checkpoint
+    faults = []
+    for path in found:
+        try:
+            statistics = read_statistics(path)
+        except ConfigError as error:
+            faults.append(error)
+            continue
+        is_named = stem in (path.parent.name, _owner(path))
+        n_more = (statistics.count - model.step) / (model.attributes.get("n_envs") or 1)
+        if _made_last_observation(statistics, model) or (is_named and 0 <= n_more <= _MOST_RESETS):
+            return path
+    if faults:
+        raise faults[0]
     if found:
         raise ConfigError(
-            f"Which statistics belong to {model}? Give --vecnormalize with one of "
-            f"{', '.join(map(str, found))}, or set normalize.obs=false."
+            f"Which statistics belong to {model.path}? Nothing shows that "
+            f"{' or '.join(map(str, found))} was saved with it, and others would make it act "
+            "wrongly. Give its own with --vecnormalize FILE, or normalize.obs=false if it had none."
         )
     return None
+
+
+def _made_last_observation(statistics: Statistics, model: Model) -> bool:
+    """Whether the model's last observation is the file's, normalised. A stack may hold more."""
+    try:
+        theirs = _by_key(read_attribute(model.attributes["_last_obs"]))
+        for key, raw in statistics.last_observation.items():
+            mean, deviation = statistics.moments.get(key, (0.0, 1.0))
+            clip = statistics.clip if key in statistics.moments else np.inf
+            ours = ((raw - mean) / deviation).clip(-clip, clip)[0].reshape(-1, 1)[:_COMPARED]
+            if not np.isclose(ours, theirs[key][0].ravel(), 1e-5, 1e-7).any(axis=1).all():
+                return False
+    except Exception:  # it was never trained, or its pickle is of another kind
+        return False
+    return bool(statistics.last_observation)
+
+
+def _by_key(observation: Any) -> dict[str | None, np.ndarray]:
+    """Its entries that hold floats."""
+    found = {}
+    is_dict = isinstance(observation, dict) and len(observation)
+    for key, each in observation.items() if is_dict else [(None, observation)]:
+        with suppress(KeyError, AttributeError, ValueError):
+            found[key] = as_array(each)
+    return found
 
 
 def _owner(statistics: Path) -> str:
@@ -85,36 +94,18 @@ def _owner(statistics: Path) -> str:
 
 def read_statistics(path: Path) -> Statistics:
     try:
-        with path.open("rb") as file:
-            state = _InertUnpickler(file).load().state
+        state = read_inertly(path.read_bytes()).state
         running = state.get("obs_rms") if state["norm_obs"] else {}
         by_key: dict[Any, Any] = running if type(running) is dict else {None: running}
         moments, count = {}, 1
         for key, each in by_key.items():
-            deviation = np.sqrt(_array(each.state["var"]) + _array(state["epsilon"]))
-            moments[key] = _array(each.state["mean"]), deviation
-            count = max(count, round(float(_array(each.state["count"]))))
-        return Statistics(
-            moments, count, float(_array(state["clip_obs"])), bool(state["norm_reward"])
-        )
+            deviation = np.sqrt(as_array(each.state["var"]) + as_array(state["epsilon"]))
+            moments[key] = as_array(each.state["mean"]), deviation
+            count = max(count, round(float(as_array(each.state["count"]))))
+        clip, last = float(as_array(state["clip_obs"])), _by_key(state.get("old_obs"))
+        return Statistics(moments, count, clip, bool(state["norm_reward"]), last)
     except Exception as error:  # a damaged pickle can raise almost anything
         raise ConfigError(
             f"Cannot read {path} as a VecNormalize ({error!r:.100}). Give the file that its "
             "`save` wrote."
         ) from None
-
-
-def _array(pickled: Any) -> np.ndarray:
-    """A number, or any of the three forms in which NumPy pickles floats."""
-    if isinstance(pickled, int | float):
-        return np.array(float(pickled))
-    if pickled.state:
-        _, shape, dtype, is_by_column, raw = pickled.state
-        order = "F" if is_by_column else "C"
-    elif len(pickled.arguments) == 2:
-        (dtype, raw), shape, order = pickled.arguments, (), "C"
-    else:
-        raw, dtype, shape, order = pickled.arguments
-    kind = {"f4": "f4", "f8": "f8"}[dtype.arguments[0]]
-    values = np.frombuffer(raw, dtype.state[1] + kind).astype(np.float64)
-    return values.reshape(shape[::-1]).T if order == "F" else values.reshape(shape)

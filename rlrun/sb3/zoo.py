@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from rlrun.config.compose import Composer
 from rlrun.config.files import as_text
 from rlrun.config.resolve import resolve_values
@@ -52,6 +54,9 @@ def experiment_of(path: Path, algo: str, env: str) -> tuple[str, list[str]]:
     if "n_timesteps" in sections:  # the config.yml in a log folder, which is one section
         sections = {env: sections}
     name = _pick_section(sections, env, path)
+    tree: Any = yaml.compose(path.read_text("utf-8-sig"), yaml.SafeLoader)
+    if len(places := [key.start_mark.line + 1 for key, _ in tree.value if key.value == name]) > 1:
+        raise ConfigError(f"{path} has the section {name} on lines {places}. Keep one of them.")
     try:
         translation = translate(sections[name], algo)
     except ConfigError as error:

@@ -120,7 +120,9 @@ class NetworkModule(nn.Module):
             self.encoder = Encoder(observations, custom)
         for name, part in network.parts.items():
             if isinstance(part, declared.Parameter):
-                setattr(self, name, nn.Parameter(torch.full([part.size], float(part.initial))))
+                setattr(
+                    self, name, nn.Parameter(torch.zeros(part.size) + torch.tensor(part.initial))
+                )
                 continue
             sizes = part.sizes(self.encoder.width)
             mlp = (

@@ -35,7 +35,7 @@ class Table(gym.Env[Any, Any]):
         decimal: Literal["point", "comma"] | None = None,
         encoding: str | None = None,
         held_out: bool = False,
-        assume_uniform: bool = False,
+        assume_uniform: bool | None = None,
     ) -> None:
         self.replays_log = bool(action and reward and not label)
         if not self.replays_log and (not label or action or reward or propensity):
@@ -45,11 +45,8 @@ class Table(gym.Env[Any, Any]):
             )
         mark = decimal and {"point": ".", "comma": ","}[decimal]
         columns = str(label or action), reward, propensity, tuple(drop), tuple(categorical)
-        self._data = load_dataset(
-            Request(
-                Path(path), *columns, holdout, mark, encoding, self._merges_numbers, assume_uniform
-            )
-        )
+        reading = holdout, mark, encoding, self._merges_numbers, bool(assume_uniform)
+        self._data = load_dataset(Request(Path(path), *columns, *reading))
         self.encoding = self._data.encoding
         self.observation_space = spaces.Box(-np.inf, np.inf, (self.encoding.width,), np.float64)
         self.action_space = spaces.Discrete(len(self.encoding.arms))

@@ -11,7 +11,6 @@ from gymnasium.vector import AutoresetMode
 
 from rlrun.envs import atari
 from rlrun.envs.lookup import check_kwargs, find_env
-from rlrun.envs.normalization import refuse_running_statistics
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError
 from rlrun.isolation.targets import arguments_of, as_declared, decoded, locate
@@ -142,7 +141,6 @@ def _wrapped(env: VectorEnv, recipe: Recipe) -> VectorEnv:
                 "wrapper, such as those in gymnasium.wrappers.vector."
             )
         env = kind(env, **as_declared(kind, decoded(arguments_of(wrapper))))
-    refuse_running_statistics(layers_of(env))
     return env
 
 

@@ -174,10 +174,11 @@ class Stepper:
     def _begin(
         self, rows: np.ndarray, frames: Obs, observations: Any, info: Mapping[str, Any]
     ) -> None:
-        """Starts an episode in each of `rows`, whose first frame fills its whole stack."""
-        stack = self._spaces.observations.stack
-        for name, frame in frames.items():
-            self._view.obs[name][rows] = np.concatenate([frame[rows]] * stack, axis=1)
+        """Starts an episode in each of `rows`."""
+        firsts = {name: frame[rows] for name, frame in frames.items()}
+        stack = self._spaces.observations.first_frames(firsts)
+        for name in frames:
+            self._view.obs[name][rows] = np.concatenate([frame[name] for frame in stack], axis=1)
         if self._view.mask is not None:
             self._view.mask[rows] = self._reader.masks(observations, info, live=rows)[rows]
         if self._is_atari:

@@ -6,6 +6,7 @@ import zlib
 import numpy as np
 
 from rlrun.envs.batch import View
+from rlrun.envs.observations import Observations
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.data.audit import Audit
@@ -31,7 +32,7 @@ def fill_buffer(
     scaler = (
         buffer.obs_scaler if buffer.obs_scaler and not buffer.obs_scaler.moments.count else None
     )
-    stacker, first, checksum = _Stacker(encoder.spaces.observations.stack), 0, 0
+    stacker, first, checksum = _Stacker(encoder.spaces.observations), 0, 0
 
     for chunk, following in itertools.pairwise(itertools.chain(encoder, [None])):
         assert chunk
@@ -101,8 +102,8 @@ def _link(chunk: Rows, following: Rows | None) -> tuple[View, np.ndarray, np.nda
 class _Stacker:
     """Makes the frame stacks of one chunk after another."""
 
-    def __init__(self, size: int) -> None:
-        self._size = size
+    def __init__(self, observations: Observations) -> None:
+        self._size, self._padding = observations.stack, observations.padding
         self._next_age = 0
         self._earlier: np.ndarray | None = None  # the frames before this chunk
 
@@ -120,5 +121,7 @@ class _Stacker:
         known = frames if self._earlier is None else np.concatenate([self._earlier, frames])
         places = np.arange(len(known) - len(frames), len(known))
         self._earlier = known[1 - self._size :]
-        steps_back = reversed(range(self._size))
-        return np.hstack([known[places - np.minimum(back, ages)] for back in steps_back])
+        parts = [known[places - np.minimum(back, ages)] for back in range(self._size)]
+        for back, part in enumerate(parts) if self._padding is not None else ():
+            part[ages < back] = self._padding
+        return np.hstack(parts[::-1])
