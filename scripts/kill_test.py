@@ -1,12 +1,15 @@
-"""Kills runs with SIGKILL at random instants, resumes them, and compares them with runs left alone.
+"""Kills runs at random instants, or has their env or a callback raise, and resumes them.
 
-    scripts/setup dev && .venv/bin/python scripts/kill_test.py [--kills 260]
+    scripts/setup dev && .venv/bin/python scripts/kill_test.py [--kills 260] [--raises 72]
 
-A run is lost if a resume fails. It is wrong if it claims `exact: true` while its weights, buffer or
-any log differs. Only the envs in UNRESTORABLE may end without that claim.
+A run is lost if a resume fails, if an exception leaves a step unsaved, or if its best score falls.
+It is wrong if it claims `exact: true` while its weights, buffer or any log differs from a run that
+was left alone. After kills, only the envs in UNRESTORABLE may end without that claim.
 """
 
 import argparse
+import json
+import math
 import os
 import random
 import signal
@@ -23,7 +26,9 @@ from pathlib import Path
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from rlrun.runs.checkpoint import read_checkpoint
 from tests.support import RLRUN, WITH_TESTS, assert_same_run, manifest, records, untidy
+from tests.tripwire import SNARE, TRIPWIRE
 
 # Checkpoints are frequent so that many kills land in the middle of a save.
 COMMON = (
@@ -45,6 +50,7 @@ CASES = [
     "algo=linucb env=bandit-linear total_steps=6000",
     "algo=lints env=bandit-items total_steps=6000",
 ]
+RAISING = list(CASES)
 A2C = "algo=a2c algo.hidden=[16] total_steps=2500"
 CASES += [
     f"{A2C} {untidy('Global', source='numpy', seeds=True)} n_envs=3",
@@ -82,7 +88,7 @@ def run_and_kill(arguments: list[str], folder: str, delay: float | None, groups:
         time.sleep(delay)
         process.kill()
     process.wait()
-    if process.returncode > 0:
+    if process.returncode > 0 and "own bug" not in errors.read_text():
         print(errors.read_text(), file=sys.stderr)
     return process.returncode
 
@@ -127,6 +133,43 @@ def try_case(index: int, kills: int) -> Counter[str]:
     return tally
 
 
+def try_raising(index: int, raises: int) -> Counter[str]:
+    """Each run meets two exceptions, the second of them soon after its resume."""
+    rng, tally = random.Random(index), Counter(raises=0, runs=0, lost=0, wrong=0)
+    settings = f"{COMMON} {RAISING[index]} {TRIPWIRE} {SNARE}".split()
+    with tempfile.TemporaryDirectory() as folder, ending_orphans() as groups:
+        if run_and_kill([*settings, "name=calm"], folder, None, groups):
+            sys.exit(f"The undisturbed run failed: {RAISING[index]}")
+        n_steps = manifest(Path(folder, "runs/calm_1"))["step"]
+        while tally["raises"] < raises:
+            tally["runs"] += 1
+            run, arguments = Path(folder, f"runs/hit_{tally['runs']}"), [*settings, "name=hit"]
+            step, scores = rng.randrange(40, n_steps // 4), []
+            for _ in range(2):
+                hook = rng.choice(["env", "step", "eval"])
+                Path(folder, "tripwire.json").write_text(json.dumps([step, "raise", hook]))
+                code = run_and_kill(arguments, folder, None, groups)
+                saved = read_checkpoint(run / "checkpoints/last.safetensors", "step")["step"]
+                tally["raises"] += code == 1
+                tally["lost"] += code != 1 or saved != manifest(run)["step"]
+                scores.append(best_score(run))
+                step, arguments = step + rng.randrange(1, 100), ["resume", str(run)]
+            tally["lost"] += run_and_kill(arguments, folder, None, groups) != 0
+            tally["lost"] += not scores[0] <= scores[1] <= best_score(run)
+            tally["wrong"] += manifest(run)["exact"] and differs(run, Path(folder, "runs/calm_1"))
+    print(f"{RAISING[index][:45]:<46}{dict(tally)}", flush=True)
+    return tally
+
+
+def best_score(run: Path) -> float:
+    best = run / "checkpoints/best.safetensors"
+    return read_checkpoint(best, "mean_reward")["mean_reward"] if best.exists() else -math.inf
+
+
+def shares(total: int, cases: list[str]) -> list[int]:
+    return [len(share) for share in np.array_split(range(total), len(cases))]
+
+
 def differs(run: Path, reference: Path) -> bool:
     try:
         assert_same_run(run, reference)
@@ -140,13 +183,20 @@ def differs(run: Path, reference: Path) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--kills", type=int, default=260)
+    parser.add_argument("--raises", type=int, default=72)
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
-    shares = [len(share) for share in np.array_split(range(options.kills), len(CASES))]
     with ThreadPoolExecutor(options.jobs) as pool:
-        total = sum(pool.map(try_case, range(len(CASES)), shares), Counter())
+        killed = pool.map(try_case, range(len(CASES)), shares(options.kills, CASES))
+        raised = pool.map(try_raising, range(len(RAISING)), shares(options.raises, RAISING))
+        kills, raises = sum(killed, Counter()), sum(raised, Counter())
     print(
         "{kills} kills of {runs} runs: {lost} lost, {wrong} wrongly called exact, {inexact} "
-        "inexact, of which {unexpected} should have been exact".format_map(total)
+        "inexact, of which {unexpected} should have been exact".format_map(kills)
     )
-    sys.exit(bool(total["lost"] or total["wrong"] or total["unexpected"]))
+    print(
+        "{raises} exceptions in {runs} runs: {lost} lost, {wrong} wrongly called exact".format_map(
+            raises
+        )
+    )
+    sys.exit(any(each[key] for each in (kills, raises) for key in ("lost", "wrong", "unexpected")))

@@ -43,13 +43,14 @@ class Nim(AECEnv):
         other = "second" if mover == "first" else "first"
         self.left -= action + 1
         assert self.left >= 0
-        self._cumulative_rewards[mover] = 0
+        self._cumulative_rewards[mover] *= self.fault == "keeps_paying"
         self.rewards = {mover: 0, other: self.toll * (action + 1)}
         if self.left == 0:
             self.rewards[mover] += 1
             self.rewards[other] -= 1
             self.terminations = dict.fromkeys(self.agents, True)
-        self._accumulate_rewards()
+        if self.fault != "never_pays":
+            self._accumulate_rewards()
         self.agent_selection = mover if self.again and action == 1 else other
         if self.left == 0 and self.fault == "vanishes":
             self.agents = []

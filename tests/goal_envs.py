@@ -59,7 +59,7 @@ class EndingLine(Line):
 class Fickle(Line):
     def compute_reward(self, achieved_goal, desired_goal, info):
         self.calls = getattr(self, "calls", 0) + 1
-        extra = np.ravel(info)[0].get("late", 0) if self.calls > 200 else 0
+        extra = np.ravel(info)[0].get("late", 0) if self.calls > 300 else 0
         return super().compute_reward(achieved_goal, desired_goal, info) + extra
 
 

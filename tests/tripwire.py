@@ -1,13 +1,16 @@
-"""A callback that disturbs its own process at chosen steps, once each."""
+"""A callback and a wrapper that disturb their own process at a chosen step, once."""
 
 import json
 import os
 import signal
 from pathlib import Path
 
+import gymnasium as gym
+
 import rlrun
 
 TRIPWIRE = f"callbacks.tripwire._target_={__file__}:Tripwire"
+SNARE = f"env.wrappers=[{__file__}:Snare]"
 
 
 def arm(step, what, hook="step"):
@@ -18,18 +21,30 @@ class Tripwire(rlrun.Callback):
     every = 1
 
     def on_step(self, run):
-        self.trip(run, "step")
+        trip(run.step, "step")
 
     def before_eval(self, run):
-        self.trip(run, "eval")
+        trip(run.step, "eval")
 
-    def trip(self, run, hook):
-        if not (file := Path("tripwire.json")).exists():
-            return
-        step, what, wanted = json.loads(file.read_text())
-        if run.step >= step and hook == wanted:
-            file.unlink()
-            if what == "raise":
-                raise ZeroDivisionError("the callback's own bug")
-            for name in what.split():
-                os.kill(os.getpid(), getattr(signal, name))
+
+class Snare(gym.Wrapper):
+    """Its hook is `env`, and counts the steps of its own copy."""
+
+    steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        trip(self.steps, "env")
+        return self.env.step(action)
+
+
+def trip(now, hook):
+    if not (file := Path("tripwire.json")).exists():
+        return
+    step, what, wanted = json.loads(file.read_text())
+    if now >= step and hook == wanted:
+        file.unlink(missing_ok=True)
+        if what == "raise":
+            raise ZeroDivisionError(f"the {'env' if hook == 'env' else 'callback'}'s own bug")
+        for name in what.split():
+            os.kill(os.getpid(), getattr(signal, name))

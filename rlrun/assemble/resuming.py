@@ -124,6 +124,8 @@ def resume(
         if edits := _edits_since(manifest, facts) if state else []:
             record["edited"] = edits
             differences += [f"{name} has changed" for name in edits]
+        if run.parts.evaluator:
+            run.parts.evaluator.is_env_edited = bool(of_task(facts).keys() & edits)
         remember(code_of(config.to_dict()))
         directory.clear_after(step)
         handle = RunHandle(
@@ -133,9 +135,6 @@ def resume(
         if command and not has_more_to_do:
             handle = dataclasses.replace(handle, ended_as=ending_of(directory))
         run.open(handle, differences)
-        if run.parts.evaluator and of_task(facts).keys() & edits:
-            with run.parts.backend_settings():
-                run.parts.evaluator.score_best_again()
         on_failure.pop_all()
     return run
 

@@ -35,6 +35,7 @@ _IN_A_URL = re.compile(
     re.IGNORECASE,
 )
 _DISTINCTIVE = 8  # characters; a shorter value is masked only where it stands as a value
+_SHORTEST = 4  # masking a shorter one would hide other settings, and so give it away
 
 _VALUES: dict[str, Any] = {}  # of the typed secrets, by their ids
 _REFERENCES: dict[str, str] = {}  # of every value that is to be masked
@@ -207,6 +208,7 @@ def _variable(name: str) -> str:
             f"The config refers to the environment variable {name}, which is not set. Export it."
         )
     # A path is no secret, and the commands that rlrun prints may need it.
-    if (is_secret_name(name) or _is_distinctive(value)) and not os.path.exists(value):  # noqa: PTH110
+    is_worth_hiding = len(value) >= (_SHORTEST if is_secret_name(name) else _DISTINCTIVE)
+    if is_worth_hiding and not os.path.exists(value):  # noqa: PTH110
         _REFERENCES.setdefault(value, f"${{oc.env:{name}}}")
     return value

@@ -72,6 +72,7 @@ class Evaluator:
         self.history = History()
         self.changes = EnvChanges()
         self.best: State | None = None
+        self.is_env_edited = False  # since the checkpoint from which the run is resumed
         self._is_best_outdated = False  # it was scored on an env that has changed since
         self._saved_data_checksum: int | None = None
         self._has_new_env = False  # a resume has supplied another, so no old score counts
@@ -103,6 +104,9 @@ class Evaluator:
             found = read_checkpoint(self._best_path)
             if "mean_reward" in found and found["step"] > (self.best["step"] if self.best else -1):
                 self._held = found
+        for best in filter(None, (self.best, self._held)) if self.is_env_edited else ():
+            best["mean_reward"] = self._score_of(best)  # its old score says nothing of the new env
+        self.is_env_edited = False
         if self.saved_best:
             write_checkpoint(self._best_path, self.saved_best)
         else:
@@ -181,13 +185,6 @@ class Evaluator:
         self._has_new_env = not math.isclose(score, self.best["mean_reward"], rel_tol=1e-6)
         self._is_best_outdated = self._has_new_env
         return "gives other scores" if self._is_best_outdated else None
-
-    def score_best_again(self) -> None:
-        """After an edit of the env, whose old scores say nothing of its new ones."""
-        for best in filter(None, (self.best, self._held)):
-            best["mean_reward"] = self._score_of(best)
-        if self.saved_best:
-            write_checkpoint(self._best_path, self.saved_best)
 
     def check_video(self) -> None:
         """Refuses a machine without ffmpeg, or an env that gives no picture."""

@@ -59,6 +59,13 @@ def test_a_cnn_learns_from_images(case, shape):
         ("algo=sac env=Pendulum-v1", -200),
         ("algo=td3 env=Pendulum-v1", -200),
         ("algo=maskable_ppo env=Taxi-v4", 7),
+        ("algo=qr_dqn env=MountainCar-v0", -115),
+        ("algo=pqn env=CartPole-v1", 475),
+        ("algo=sac env=CartPole-v1", 475),
+        ("algo=tqc env=Pendulum-v1", -200),
+        ("algo=crossq env=Pendulum-v1", -200),
+        ("algo=ddpg env=Pendulum-v1", -200),
+        ("algo=recurrent_ppo env=CartPoleNoVel-v1", 475),
     ],
 )
 def test_presets_learn(command, least):

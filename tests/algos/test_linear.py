@@ -1,5 +1,6 @@
 import json
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -23,7 +24,8 @@ LEARNERS = [RidgeLearner, compiled.RidgeLearner]
 def learner(algo, space, arms, kind=RidgeLearner, **settings):
     observations, _ = describe_observations(space, dtype="float64")
     env = Spaces(observations, describe_actions(spaces.Discrete(arms)))
-    return kind(build(algo_defaults(algo) | {"intercept": False} | settings), env, 0, "cpu")
+    plain = {"intercept": False, "standardize_rewards": False}
+    return kind(build(algo_defaults(algo) | plain | settings), env, 0, "cpu")
 
 
 def box(*shape):
@@ -43,7 +45,8 @@ def test_the_upper_bound_by_hand():
 )
 def test_the_compiled_learner_equals_numpys(algo, shared, width, arms, intercept):
     space = spaces.Dict(item=box(arms, width), user=box(2)) if shared else box(width)
-    pair = [learner(algo, space, arms, kind, intercept=intercept) for kind in LEARNERS]
+    settings = {"intercept": intercept, "standardize_rewards": True}
+    pair = [learner(algo, space, arms, kind, **settings) for kind in LEARNERS]
     rng = np.random.default_rng(0)
     for _ in range(10):
         obs, mask = (
@@ -215,7 +218,7 @@ def test_a_loaded_policy_goes_on_learning_and_saves_itself(tmp_path, algo):
     policy = rlrun.load(train(f"algo={algo} env=bandit-simple total_steps=50").run_dir)
     assert policy.act([1, -1]) == 0
     for _ in range(50):
-        policy.update([1, -1], 1, 100.0)
+        policy.update([1, -1], 1, 15.0)
     policy.save(tmp_path / "mine.safetensors")
     loaded = rlrun.load(tmp_path / "mine.safetensors")
     assert loaded.act([1, -1]) == 1 and loaded.act([1, -1], mask=[1, 0, 1]) == 0
@@ -224,3 +227,43 @@ def test_a_loaded_policy_goes_on_learning_and_saves_itself(tmp_path, algo):
     for action, reward in ((3, 1.0), (0, float("nan"))):
         with pytest.raises(ValueError, match=r"action|reward"):
             loaded.update([1, -1], action, reward)
+
+
+@pytest.mark.parametrize("kind", LEARNERS)
+def test_a_standardised_fit_is_ridge_on_the_centred_rewards(kind):
+    rng = np.random.default_rng(0)
+    ridge = learner("linucb", box(2), 2, kind, intercept=True, standardize_rewards=True, l2=2.0)
+    x, arms = np.c_[rng.normal(size=(30, 2)), np.ones(30)], rng.integers(2, size=30)
+    rewards = rng.normal(500, 7, 30)
+    for round_ in zip(x, arms, rewards, strict=True):
+        ridge.fit(*round_)
+    deviation = max(rewards[:n].std() for n in range(1, 31))
+    for arm in (0, 1):
+        own, inverse = arms == arm, np.linalg.inv(x[arms == arm].T @ x[arms == arm] + 2 * np.eye(3))
+        estimate = rewards.mean() + x[0] @ inverse @ x[own].T @ (rewards[own] - rewards.mean())
+        bonus = ridge.algo.alpha * deviation * np.sqrt(x[0] @ inverse @ x[0])
+        assert ridge.scores(x[0], np.zeros(0))[arm] == pytest.approx(estimate + bonus)
+
+
+@pytest.mark.parametrize("algo", BANDITS)
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_the_rewards_offset_and_unit_do_not_matter(algo, seed):
+    def arms_chosen(offset, unit):
+        class Arms(gym.Env):
+            observation_space, action_space = box(1), spaces.Discrete(3)
+
+            def reset(self, seed=None, options=None):
+                super().reset(seed=seed)
+                return np.ones(1), {}
+
+            def step(self, action):
+                paid = [100, 110, 200][action] + self.np_random.normal()
+                return np.ones(1), offset + unit * paid, True, False, {}
+
+        config = rlrun.Config(algo).set(total_steps=200, seed=seed, callbacks="none")
+        with config.build(Arms) as trainer:
+            trainer.learn()
+        return np.rint((np.array(episodes(trainer.run_dir))[:, 0] - offset) / unit / 10).tolist()
+
+    chosen = arms_chosen(0, 1)
+    assert chosen.count(20) > 180 and chosen == arms_chosen(-3, 0.01) == arms_chosen(1e4, 50)

@@ -47,7 +47,7 @@ def test_qr_dqn(backend, settings, mask, targets):
     # and the quantile 2 by 0 and 3. Against 1 and 1.5, they are over by 0.5 and 0, and 1 and 0.5.
     short, over = 0.25 * (0.125 + 3) + 0.75 * 2.5, 0.75 * 0.125 + 0.25 * (0.5 + 0.125)
     assert loss == pytest.approx((short if targets == [2, 5] else over) / 2)
-    assert error.item() == pytest.approx(1.75 - np.mean(targets))
+    assert error.item() == pytest.approx(loss)  # the priority follows the loss
 
 
 @each_backend
@@ -63,7 +63,7 @@ def test_tqc_drops_the_highest_of_the_pooled_quantiles(backend):
     terms = 0.25 * (0.125 + 3) + 0.75 * 2.5 + 0.25 * 2.5 + 0.75 * 2.5
     assert metrics["train/critic_loss"] == pytest.approx(terms / 8)
     assert metrics["train/actor_loss"] == pytest.approx(-7.5 / 4)
-    assert error.item() == pytest.approx(1.75)
+    assert error.item() == pytest.approx(terms / 8)
 
 
 @each_backend
@@ -117,6 +117,17 @@ def test_discrete_sac_sums_over_the_legal_choices(backend):
         "train/ent_coef": 0.2,
     }
     assert metrics == pytest.approx(expected, 1e-5)
+
+
+@each_backend
+@pytest.mark.parametrize(("asked", "target"), [(0.5, 0.5), (1.0, 0.89 * math.log(2))])
+def test_discrete_sac_aims_at_no_more_entropy_than_the_legal_choices_have(backend, asked, target):
+    settings = {"ent_coef_init": 0.2, "target_entropy": asked}
+    algo = constant("sac", backend, Discrete(6), settings)
+    mask = np.array([[True, True, False, False, False, False]])
+    batch = replay_batch(OBS, np.array([[0]]), ONE, HALF, OBS, mask)._replace(mask=mask)
+    loss = algo.discrete_step(batch, 0.0)[0]["train/ent_coef_loss"]
+    assert loss == pytest.approx(-math.log(0.2) * (target - math.log(2)), 1e-4)
 
 
 @each_backend

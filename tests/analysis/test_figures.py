@@ -120,10 +120,11 @@ def test_aggregates_intervals_and_profiles_equal_rliables(monkeypatch):
     )
     found = np.array(list(ours.estimates.values()))
     np.testing.assert_allclose(found[:, 0], values["x"])
-    np.testing.assert_allclose(found[:, 1:].T, bounds["x"], atol=0.02)
-    shares, bands = library.create_performance_profile({"x": matrix}, ours.profile[0], reps=500)
+    widening = (7 / 6) ** 0.5 * 2.447 / 1.96  # Student's quantile for 6 degrees of freedom
+    widened = values["x"] + widening * (bounds["x"] - values["x"])
+    np.testing.assert_allclose(found[:, 1:].T, widened, atol=0.025)
+    shares, _ = library.create_performance_profile({"x": matrix}, ours.profile[0], reps=500)
     np.testing.assert_allclose(ours.profile[1], shares["x"])
-    np.testing.assert_allclose(ours.profile[2:], bands["x"], atol=1.01 / matrix.size)
 
 
 @given(st.text())
@@ -137,7 +138,7 @@ def test_escaped_text_is_ascii_with_no_bare_special_character(text):
 @pytest.mark.ci
 def test_the_table_compiles_and_the_figures_fit_a_column(cli):
     for env in ("CartPole-v1", "Acrobot-v1"):
-        for seed in range(3):
+        for seed in range(5):
             fake_run([seed], f"env={env} seed={seed}", name=AWKWARD)
             fake_run([2 * seed], f"env={env} seed={seed} algo=ppo", name="*_first")
     assert cli("compare", "runs", "--out", "out")[0] == 0

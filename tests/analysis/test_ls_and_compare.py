@@ -79,6 +79,12 @@ def test_groups_scores_and_pairs_by_hand(compared):
         ("env=Acrobot-v1", {}, False),
         ("env.kwargs.sutton_barto_reward=true", {}, False),
         ("env.max_episode_steps=9", {}, False),
+        ("env.vector=true", {}, False),
+        ("env.atari=false", {}, False),
+        ("env.raw_scores=true", {}, False),
+        ("env.opponent=tests.game_envs:one_stone", {}, False),
+        ("env.eval_opponent=tests.game_envs:one_stone", {}, False),
+        ("env.opponent=tests.game_envs:one_stone env.eval_opponent=random", {}, True),
     ],
 )
 def test_different_set_ups_are_never_pooled(compared, settings, fields, paired):

@@ -1,5 +1,6 @@
 """On a GPU, the torch backend does what it does on the CPU."""
 
+import gc
 import json
 import os
 import shutil
@@ -84,8 +85,10 @@ def test_a_cnn_learns_on_the_gpu_and_is_used_on_a_machine_without_one(case):
 
 
 def test_a_gpu_that_runs_out_of_memory_is_explained(cli):
+    gc.collect()
     torch.cuda.empty_cache()
-    torch.cuda.set_per_process_memory_fraction(2e8 / torch.cuda.mem_get_info()[1])
+    allowed = torch.cuda.memory_reserved() + 2e8  # earlier tests leave workspaces behind
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
     try:
         settings = f"algo=ppo {tiny('Spot')} {IMAGES} algo.n_steps=2048 algo.batch_size=2048"
         code, _, err = cli(*settings.split(), "device=cuda", "total_steps=2048", "name=x")

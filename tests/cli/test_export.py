@@ -9,6 +9,7 @@ from gymnasium import spaces
 import rlrun
 from rlrun.envs.actions import Actions
 from tests import memory_envs
+from tests.data_envs import anything
 from tests.networks import DROPOUT
 from tests.support import QUICK, in_ci, quick, tiny, train
 
@@ -191,3 +192,12 @@ def test_structured_actions_have_an_output_for_each_part(cli, case, parts):
         np.testing.assert_equal(list(found.values()), expected)
     else:
         np.testing.assert_allclose(found["action.more.0"], actions["more"][0], atol=1e-6)
+
+
+@pytest.mark.parametrize("algo", ["algo=dqn", "algo=ppo", "algo=linucb"])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_bad_observation_never_gives_an_illegal_action(cli, algo, bad):
+    _, session = exported(cli, algo, anything(masked=True))
+    dtype = np.float64 if "linucb" in algo else np.float32
+    inputs = {"obs": np.full((4, 3), bad, dtype), "mask": np.eye(4, dtype=bool)}
+    assert session.run(["action"], inputs)[0].tolist() == [0, 1, 2, 3]

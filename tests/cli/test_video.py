@@ -1,5 +1,7 @@
+import importlib
 import json
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -145,3 +147,18 @@ def test_a_video_that_fails_does_not_fail_the_run(cli):
     )
     code, _, err = cli("env=e.py:E", "total_steps=5", "callbacks.video=true")
     assert code == 0 and "There is no best_5.mp4: ZeroDivisionError" in err
+
+
+def test_dm_control_is_moved_off_its_window_where_there_is_no_display(cli, monkeypatch):
+    """A stand-in for its module that picks a renderer as it is imported."""
+    Path("dm_control").mkdir()
+    Path("dm_control/_render.py").write_text("import os\nBACKEND = os.getenv('MUJOCO_GL', 'glfw')")
+    monkeypatch.setattr(os, "environ", {"PATH": os.environ["PATH"]})
+    monkeypatch.setattr("ctypes.util.find_library", lambda name: name == "EGL")
+    monkeypatch.syspath_prepend(".")
+    renderer = importlib.import_module("dm_control._render")
+    try:
+        assert cli("video", train(FADING, "total_steps=5").run_dir)[0] == 0
+    finally:
+        del sys.modules["dm_control"], sys.modules["dm_control._render"]
+    assert renderer.BACKEND == "egl"

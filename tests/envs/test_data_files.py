@@ -25,7 +25,7 @@ def prices(cli):
     return file
 
 
-def test_eval_and_compare_warn_only_once_the_file_has_changed(cli, prices):
+def test_eval_and_compare_tell_only_once_the_file_has_changed(cli, prices):
     assert cli(*TRAIN, "seed=1")[0] == 0
     assert "my prices.csv" not in cli("eval", RUN)[2] + cli("compare", "runs")[2]
     prices.write_text("1\n3\n")

@@ -117,21 +117,41 @@ def test_an_agent_that_joins_late_has_its_own_frames_and_its_share_of_the_mean()
     assert episodes(run.run_dir) == [(pytest.approx(columns.reward.sum() / 3, abs=1e-5), 4)]
 
 
-def test_wilsons_interval():
-    games = tuple(GameResult("x", outcome) for outcome in [1] * 7 + [0] * 2 + [-1])
-    result = Evaluation(np.zeros(10), np.zeros(10), None, 0, games=games)
+def match(*margins, repeats=1):
+    games = tuple(GameResult("x", np.sign(m), m, n) for n, m in enumerate(margins)) * repeats
+    return Evaluation(np.array(margins * repeats) / 2, np.ones(len(games)), None, 0, games=games)
+
+
+@pytest.mark.parametrize("repeats", [1, 40])
+def test_wilsons_interval_for_which_repeats_of_a_game_count_once(repeats):
+    result = match(*[2] * 7, 0, 0, -2, repeats=repeats)
     assert result.match_score() == pytest.approx((0.8, 0.4902, 0.9433), abs=1e-4)
+
+
+def test_a_greedy_policy_against_a_fixed_rule_plays_two_games():
+    run = train(QUICK["a2c-fast"], game("Nim", stones="[4]"), ONE_STONE, "total_steps=8").run_dir
+    _, low, high = rlrun.evaluate(run, episodes=400).match_score()
+    assert high - low > 0.6
+
+
+def test_a_match_follows_the_chips_and_not_the_hands():
+    assert match(12, -2, -2, -2).match_score()[0] == pytest.approx(12 / 18)
+
+
+@pytest.mark.parametrize("fault", ["keeps_paying", "never_pays"])
+def test_rewards_that_last_gets_wrong_are_refused(cli, fault):
+    code, _, err = cli("check", *game("Nim", toll=1, fault=fault).split())
+    assert code == 2 and "_accumulate_rewards()" in err
 
 
 def test_once_the_fixed_opponent_is_always_beaten_the_challenge_decides():
     run = train(QUICK["a2c-fast"], game("Nim"), "total_steps=8 callbacks.eval.episodes=2")
     evaluator = run.parts.evaluator
-    perfect = Evaluation(np.ones(2), np.ones(2), None, 0, games=(GameResult("first", 1),) * 2)
-    evaluator.record(10, perfect, points=1.0)
-    assert not evaluator.record(20, perfect, points=0.4) and evaluator.best["step"] == 10
-    assert evaluator.record(30, perfect, points=0.6) and evaluator.best["step"] == 30
-    poorer = Evaluation(np.zeros(2), np.ones(2), None, 0, games=perfect.games)
-    assert not evaluator.record(40, poorer, points=0.5) and evaluator.best["step"] == 30
+    perfect, poorer = match(2, 2), match(2, -2)
+    evaluator.record(10, perfect, challenge=perfect)
+    assert not evaluator.record(20, perfect, match(2, 2, -6)) and evaluator.best["step"] == 10
+    assert evaluator.record(30, perfect, match(6, -2, -2)) and evaluator.best["step"] == 30
+    assert not evaluator.record(40, poorer, match(0)) and evaluator.best["step"] == 30
 
 
 @pytest.mark.parametrize("stack", [1, 2])

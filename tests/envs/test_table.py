@@ -142,18 +142,41 @@ def biased_log(rows=6000):
     return "x,shown,paid,p\n" + "".join(lines)
 
 
-@pytest.mark.parametrize(("propensity", "value", "share"), [("p", 0.5, 0.2), (None, 0.8, 0.5)])
-def test_propensities_remove_the_loggers_bias(propensity, value, share):
-    env = table(
-        biased_log(),
-        action="shown",
-        reward="paid",
-        propensity=propensity,
-        drop=[] if propensity else ["p"],
-    )
+def value_of_the_first_arm(env):
     steps = [env.reset(seed=None if n else 0) and env.step(0) for n in range(4800)]
     counted = [reward for _, reward, _, _, info in steps if REJECTED not in info]
-    assert (np.mean(counted), len(counted) / 4800) == pytest.approx((value, share), abs=0.04)
+    return np.mean(counted), len(counted) / 4800
+
+
+def test_propensities_remove_the_loggers_bias():
+    env = table(biased_log(), action="shown", reward="paid", propensity="p")
+    assert value_of_the_first_arm(env) == pytest.approx((0.5, 0.2), abs=0.04)
+
+
+def log_of(choose, rows=6000):
+    rng = np.random.default_rng(0)
+    lines = (f"{x},{y},{int(choose(x, y, u))},{x}\n" for x, y, u in rng.random((rows, 3)).round(3))
+    return "x,y,shown,paid\n" + "".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (log_of(lambda x, y, u: u < 0.3 + 0.4 * (x > 0.5)), "depends on column 'x'"),
+        (log_of(lambda x, y, u: u < 0.1 + 0.8 * ((x > 0.5) ^ (y > 0.5))), "'x' and 'y'"),
+        (log_of(lambda x, y, u: u < 0.5).replace("y", "Propensity"), "propensity=Propensity"),
+    ],
+    ids=["one column", "two columns", "an undeclared column"],
+)
+def test_a_log_that_needs_its_propensities_is_refused_without_them(content, message):
+    with pytest.raises(ConfigError, match=message):
+        table(content, action="shown", reward="paid")
+    assert table(content, action="shown", reward="paid", assume_uniform=True).replays_log
+
+
+def test_a_logger_that_favoured_an_arm_whatever_the_context_is_corrected():
+    env = table(log_of(lambda x, y, u: u < 0.2), action="shown", reward="paid")
+    assert value_of_the_first_arm(env) == pytest.approx((0.5, 0.2), abs=0.04)
 
 
 def test_a_replayed_log_learns_from_and_reports_only_the_rows_that_count(cli):

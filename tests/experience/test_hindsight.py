@@ -103,13 +103,17 @@ def test_a_goal_that_moves_a_rule_that_changes_and_an_untidy_method():
     assert ((batch.discount[:3200] == 0) == is_there).all()
 
 
-def test_a_bonus_that_compute_reward_lacks_is_pointed_out(warned):
+def test_a_bonus_that_compute_reward_lacks_is_refused_or_if_rare_pointed_out(warned, monkeypatch):
     class Bonus(Line):
         def step(self, action):
             obs, reward, *flags, info = super().step(action)
             return obs, reward + 10 * info["is_success"], *flags, info
 
-    with rlrun.Config("dqn").training(replay="hindsight").build(lambda: Bonus(goal=2)) as trainer:
+    config = rlrun.Config("dqn").training(replay="hindsight")
+    with pytest.raises(rlrun.ConfigError, match="pays 10 on the goal and -1 elsewhere"):
+        config.build(lambda: Bonus(goal=2))
+    monkeypatch.setattr("rlrun.envs.goal_inspection._compare_with_steps", lambda *_: None)
+    with config.build(lambda: Bonus(goal=2)) as trainer:
         trainer.learn(5)
     assert any("earned more than compute_reward says" in each for each in warned)
 
@@ -233,3 +237,34 @@ def test_envs_that_others_wrote(env, ends_on_success):
     is_there = (goals.achieved(reached) == goals.desired(reached)).all(axis=1)
     assert is_there.any() and np.median(batch.reward[is_there]) > batch.reward.max() - 1e-6
     assert not ends_on_success or (batch.discount[is_there] == 0).all()
+
+
+@pytest.mark.parametrize("key", ["is_success", "arrived"])
+@pytest.mark.parametrize("says_it_never_ends", [True, False])
+def test_a_wrapper_that_ends_on_success_ends_relabelled_successes_too(key, says_it_never_ends):
+    class Endless(Line):
+        def step(self, action):
+            *rest, info = super().step(action)
+            return *rest, {key: info["is_success"]}
+
+    class EndOnSuccess(gym.Wrapper):
+        def step(self, action):
+            obs, reward, _, truncated, info = self.env.step(action)
+            return obs, reward, info[key], truncated, info
+
+    if says_it_never_ends:
+        Endless.compute_terminated = lambda self, achieved_goal, desired_goal, info: False
+    config = rlrun.Config("dqn").training(replay="hindsight", batch_size=200, learning_starts=999)
+    with config.build(lambda: EndOnSuccess(Endless(goal=4))) as trainer:
+        trainer.learn(40)
+        batch = trainer._run.parts.algorithm.sample_batch()
+    assert ((batch.discount == 0) == (batch.reward == 0)).all() and 0 < batch.discount.mean() < 0.9
+
+
+def test_compute_terminated_must_not_end_what_goes_on():
+    class Boasting(Line):
+        def compute_terminated(self, achieved_goal, desired_goal, info):
+            return bool(achieved_goal[0] == desired_goal[0])
+
+    with pytest.raises(rlrun.ConfigError, match="after which the env went on"):
+        rlrun.Config("dqn").training(replay="hindsight").build(lambda: Boasting(goal=2))

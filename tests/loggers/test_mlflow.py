@@ -158,3 +158,17 @@ def test_a_silent_server_does_not_keep_a_signal_from_saving(cli, server):
     arm(30, "SIGTERM")
     assert cli(*A2C.split(), "logger=mlflow", "log_every=10", TRIPWIRE)[0] == 143
     assert manifest("runs/x_1")["checkpoint_step"] == 30
+
+
+def test_a_resume_with_other_settings_supersedes_the_run_and_a_longer_one_does_not(cli):
+    assert cli(*f"{A2C} total_steps=100 log_every=50 logger=mlflow".split())[0] == 0
+    assert cli("resume", "runs/x_1", "total_steps=150")[0] == 0
+    client = client_of("runs/mlflow.db")
+    old = only_run(client)
+    assert old.data.tags["rlrun.total_steps"] == "150"
+    assert cli("resume", "runs/x_1", "total_steps=200", "algo.lr=0.5")[0] == 0
+    assert "rlrun.superseded" in client.get_run(old.info.run_id).data.tags
+    new = client.get_run(Path("runs/x_1/mlflow_run_id").read_text().strip())
+    history = client.get_metric_history(new.info.run_id, tag := "train/learning_rate")
+    assert new.data.params["algo.lr"] == "0.5"
+    assert sorted((m.step, m.value) for m in history) == list(logged("runs/x_1", tag).items())

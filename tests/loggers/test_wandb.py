@@ -1,7 +1,9 @@
 """W&B, offline. The tests read the log files that `wandb sync` would upload."""
 
 import json
+import socket
 import struct
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -38,10 +40,12 @@ def records_in(file):
             data = b""
 
 
-def uploaded(run):
+def uploaded(run, wandb_id=""):
     """The header of each part of the W&B run, its rows by step, and its exit codes."""
     found = [
-        r for file in sorted(Path(run).glob("wandb/offline*/*.wandb")) for r in records_in(file)
+        r
+        for file in sorted(Path(run).glob(f"wandb/offline*{wandb_id}/*.wandb"))
+        for r in records_in(file)
     ]
     rows = [
         (
@@ -104,3 +108,31 @@ def test_rows_wait_while_wandb_fails_and_a_resume_sends_them(cli, monkeypatch):
     assert code == 0 and "W&B did not get all rows" in err
     assert cli("resume", "runs/x_1")[0] == 0
     assert [step for step, _ in uploaded("runs/x_1")[1]] == [10, 20]
+
+
+def test_nothing_of_the_repository_or_the_machine_is_sent(cli):
+    Path("train.py").write_text("1")
+    for command in ("init -q", "remote add origin https://me:hunter2@example.invalid/a.git"):
+        subprocess.run(["git", *command.split()], check=True)
+    subprocess.run(["git", "add", "train.py"], check=True)
+    assert cli(*f"{A2C} total_steps=10 logger=wandb".split())[0] == 0
+    (folder,) = Path("runs/x_1/wandb").glob("offline*")
+    records = list(records_in(next(folder.glob("*.wandb"))))
+    assert not [path for path in folder.glob("files/**/*") if path.is_file()]
+    assert not any(
+        r.HasField(kind) for r in records for kind in ("stats", "output_raw", "artifact")
+    )
+    sent = "".join(map(str, records))
+    assert not [text for text in ("example.invalid", socket.gethostname(), "/bin/") if text in sent]
+
+
+def test_an_inexact_resume_goes_on_in_a_new_run_that_has_only_true_rows(cli):
+    arm(290, "SIGKILL")
+    settings = f"{A2C} total_steps=300 log_every=50 callbacks.checkpoint.every=100 {TRIPWIRE}"
+    assert run_process(*settings.split(), "logger=wandb").returncode == -9
+    assert cli("resume", "runs/x_1", "algo.lr=0.5", "log_every=25")[0] == 0
+    newest = json.loads(Path("runs/x_1/wandb_run.json").read_text())["id"]
+    headers, rows, _ = uploaded("runs/x_1", newest)
+    assert len(headers) == 1 < len(uploaded("runs/x_1")[0])
+    tag = "train/learning_rate"
+    assert [(step, row[tag]) for step, row in rows] == list(logged("runs/x_1", tag).items())

@@ -6,15 +6,16 @@ import pickle
 import subprocess
 import sys
 import zipfile
-from collections import deque
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+import yaml
 
 import rlrun
 from tests.data_envs import Anything, anything
+from tests.goal_envs import Line
 from tests.support import WITH_TESTS, in_ci, manifest, needs, train
 
 sb3 = pytest.importorskip("stable_baselines3")
@@ -140,13 +141,13 @@ def test_vecnormalize_and_frame_stacks(cli, sees, order, options):
         scaler.save("vec_normalize.pkl")
         scaler.training = False
     agent = imported(cli, anything(sees=sees, does="box"), f"env.frame_stack={stack}")
-    ours, theirs = [], []
-    env.reset()
+    ours, theirs, obs, done = [], [], env.reset(), [True]
     for _ in range(40):
+        if done[0]:
+            player = agent.start()
+        ours.append(player.act(raw[-1]))
+        theirs.append(model.predict(obs, deterministic=True)[0][0])
         obs, _, done, _ = env.step(np.zeros((1, 2)))
-        if not done[0]:
-            ours.append(agent.act(list(deque(raw, 2)) if stack > 1 else raw[-1]))
-            theirs.append(model.predict(obs, deterministic=True)[0][0])
     assert_alike(ours, theirs)
 
 
@@ -188,6 +189,70 @@ def test_another_models_statistics_are_not_taken_and_having_none_is_said(cli):
     assert code == 0 and "No VecNormalize file" in err and "SB3's defaults" in err
     vec.VecNormalize(vec.DummyVecEnv([Anything])).save("ppo_vecnormalize.pkl")
     assert "Which statistics" in cli("import", "model.zip", anything())[2]
+
+
+@pytest.mark.parametrize("algo", ["A2C", "DQN"])
+def test_statistics_from_another_time_or_model_are_not_taken_unasked(cli, algo):
+    env = vec.VecNormalize(vec.DummyVecEnv([Anything]))
+    model = saved(algo, env=env).learn(10)
+    model.save("best_model.zip")
+    model.learn(10, reset_num_timesteps=False).save("final.zip")
+    env.save("vec_normalize.pkl")
+    saved("DQN").learn(20).save("baseline.zip")
+    for name, code in (("best_model", 2), ("baseline", 2), ("final", 0)):
+        found, _, err = cli("import", f"{name}.zip", anything())
+        assert found == code and "vec_normalize.pkl" in err
+    assert cli("import", "best_model.zip", anything(), "--vecnormalize=vec_normalize.pkl")[0] == 0
+
+
+def rewrite_attributes(change):
+    with zipfile.ZipFile("model.zip") as real:
+        attributes, weights = real.read("data").decode(), real.read("policy.pth")
+    with zipfile.ZipFile("model.zip", "w") as archive:
+        archive.writestr("data", change(attributes))
+        archive.writestr("policy.pth", weights)
+
+
+def test_a_small_image_in_the_space_of_an_old_gym(cli):
+    env = Anything("small_image", "box")
+    model = saved("PPO", env=env)
+    rewrite_attributes(lambda text: text.replace('"_shape"', '"shape"'))
+    agent = imported(cli, anything(sees="small_image", does="box"))
+    obs = np.array([env.reset(seed=seed)[0] for seed in range(9)])
+    assert_alike(agent.act_batch(obs), model.predict(obs, deterministic=True)[0])
+
+
+def test_deeply_nested_attributes_get_one_line(cli):
+    saved("DQN")
+    rewrite_attributes(lambda _: "[" * 100_000)
+    code, _, err = cli("import", "model.zip", anything())
+    assert code == 2 and "Cannot read model.zip" in err
+
+
+def stored_algo():
+    return yaml.safe_load(Path("runs/x_1/config.yaml").read_text())["algo"]
+
+
+@pytest.mark.parametrize("n_envs", [1, 2])
+def test_the_settings_that_the_zoo_passes_as_objects_are_carried_over(cli, n_envs):
+    noise = sb3.common.noise.OrnsteinUhlenbeckActionNoise(np.zeros(2), np.full(2, 0.3))
+    rate = sb3.common.utils.ConstantSchedule(7e-5)
+    env = vec.DummyVecEnv([lambda: Anything(does="box")] * n_envs)
+    options = {"train_freq": 256, "gradient_steps": -1, "policy_kwargs": {"net_arch": [4]}}
+    saved("TD3", env=env, learning_rate=rate, action_noise=noise, **options).learn(1).save("model")
+    imported(cli, anything(does="box"), "normalize.obs=false")
+    expected = {"lr": 7e-5, "noise_type": "ornstein-uhlenbeck", "noise_std": 0.3}
+    expected |= dict.fromkeys(["train_freq", "gradient_steps"], 256 * n_envs)
+    assert expected.items() <= stored_algo().items()
+
+
+def test_hindsight_is_carried_over_and_a_schedule_that_is_code_is_listed(cli):
+    options = {"n_sampled_goal": 2, "goal_selection_strategy": "final"}
+    replay = {"replay_buffer_class": sb3.HerReplayBuffer, "replay_buffer_kwargs": options}
+    saved("DQN", "MultiInputPolicy", Line(), learning_rate=lambda left: left / 99, **replay)
+    code, _, err = cli("import", "model.zip", "env=tests.goal_envs:Line", "name=x")
+    assert code == 0 and "learning_rate: it is saved as code" in err
+    assert (options | {"replay": "hindsight"}).items() <= stored_algo().items()
 
 
 def test_layers_that_an_old_sb3_shared_go_to_the_actor_and_the_critic(cli):

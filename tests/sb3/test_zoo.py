@@ -5,11 +5,12 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from rlrun.sb3.defaults import DEFAULTS
 from rlrun.sb3.expressions import read_expression
-from tests.support import REPOSITORY, configure, needs
+from tests.support import REPOSITORY, configure, needs, train
 
 ZOO = """\
 default:
@@ -146,3 +147,26 @@ def test_a_typing_mistake_is_named(cli, clean, typed, message):
 
 def test_no_break_spaces_in_an_expression_are_spaces():
     assert read_expression("dict(net_arch=[8,\xa04])") == {"net_arch": [8, 4]}
+
+
+def test_scores_and_noise_are_as_in_sb3(cli):
+    clip = "env_wrapper: [gymnasium.wrappers.ClipReward: {min_reward: -1.0}]"
+    Path("ppo.yml").write_text(f"Pendulum-v1: {{n_timesteps: 1, log_std_init: -1, {clip}}}")
+    assert cli("import", "ppo.yml", "env=Pendulum-v1")[0] == 0
+    run = train("experiment=ppo_Pendulum-v1.yaml callbacks.eval.episodes=1")
+    assert run.manifest["best_mean_reward"] < -200  # which the clipped rewards cannot reach
+    torque = 2 * np.exp(run.parts.policy.get_weights()["log_std"])
+    assert torque == pytest.approx(np.exp(-1))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("CartPole-v1: {n_timesteps: 1}\n" * 2, "on lines [1, 2]"),
+        ('CartPole-v1: {n_timesteps: 1, policy_kwargs: "dict(net_arch=[dict(pi=64)])"}', "pi=[64]"),
+    ],
+)
+def test_an_ambiguous_section_gets_one_line(cli, text, message):
+    Path("ppo.yml").write_text(text)
+    code, _, err = cli("import", "ppo.yml", "env=CartPole-v1")
+    assert code == 2 and message in err

@@ -49,23 +49,27 @@ def test_a_rung_is_the_last_evaluation_within_its_eighths(every, expected):
 
 @pytest.mark.ci
 def test_a_poor_trial_is_pruned_on_its_mean_and_the_winner_is_tested(cli):
-    """The median pruner waits for five trials, whose median here is 3 and a bit."""
+    """The start has level 0. The median pruner waits for five trials, and then stops level 1."""
     code, out, err = cli(
-        *(*SEARCH, IN_ORDER, *SCRIPTED, "env.kwargs.level=1,2,3,4,5,0,9", "env.kwargs.luck=0.5"),
+        *(*SEARCH, IN_ORDER, *SCRIPTED, "env.kwargs.level=2,3,4,5,6,1,9", "env.kwargs.luck=0.5"),
         *("seed=0,1", "hydra.sweeper.pruner=median", "hydra.sweeper.test_seeds=range(7,9)"),
     )
     assert code == 0, err
-    assert [trial.state.name for trial in trials()] == [*["COMPLETE"] * 5, "PRUNED", "COMPLETE"]
-    runs = {n: [f"runs/{job['run']}" for job in jobs() if job["trial"] == n] for n in (5, 6)}
-    at_the_rung = [logged(run, "eval/mean_reward")[40] for run in runs[5]]
+    assert [trial.state.name for trial in trials()] == [
+        "PRUNED",  # as it lies outside the space
+        *["COMPLETE"] * 5,
+        *("PRUNED", "COMPLETE"),
+    ]
+    runs = {n: [f"runs/{job['run']}" for job in jobs() if job["trial"] == n] for n in (6, 7)}
+    at_the_rung = [logged(run, "eval/mean_reward")[40] for run in runs[6]]
     assert at_the_rung[0] != at_the_rung[1]
-    assert trials()[5].intermediate_values == {4: pytest.approx(fmean(at_the_rung))}
-    assert [(manifest(run)["status"], manifest(run)["step"]) for run in runs[5]] == [
+    assert trials()[6].intermediate_values == {4: pytest.approx(fmean(at_the_rung))}
+    assert [(manifest(run)["status"], manifest(run)["step"]) for run in runs[6]] == [
         ("pruned", 40)
     ] * 2
 
-    ranking = out.partition("trial  status")[2].splitlines()[1:8]
-    assert [line.split()[0] for line in ranking] == list("6432105")
+    ranking = out.partition("trial  status")[2].splitlines()[1:9]
+    assert [line.split()[0] for line in ranking] == list("75432106")
     rows = {line.split()[0]: line.split() for line in out.splitlines() if line}
     for role, level in (("winner", 9), ("start", 0)):
         scores = [logged(f"runs/x-{role}_{n}", "eval/mean_reward")[80] for n in (1, 2)]
@@ -80,9 +84,9 @@ def test_a_poor_trial_is_pruned_on_its_mean_and_the_winner_is_tested(cli):
         7,
         8,
     ]
-    assert {each["path"] for each in best["left_out"] if "fresh" in each["why"]} == set(runs[6])
+    assert {each["path"] for each in best["left_out"] if "fresh" in each["why"]} == set(runs[7])
     assert cli(f"experiment={SWEEP}/best.yaml", "name=unpaused", "logger=csv")[0] == 0
-    assert_same_run("runs/unpaused_1", runs[6][0])
+    assert_same_run("runs/unpaused_1", runs[7][0])
 
 
 @pytest.mark.ci
@@ -94,7 +98,9 @@ def test_the_report_finds_the_key_that_matters_and_the_sampler_is_seeded(cli):
     assert {trial.state.name for trial in trials()} == {"COMPLETE", "PRUNED"}
     with (SWEEP / "report/trials.csv").open() as file:
         best = next(csv.DictReader(file))
-    assert float(best["mean"]) == pytest.approx(max(t.params["env.kwargs.level"] for t in trials()))
+    assert float(best["mean"]) == pytest.approx(
+        max(t.params["env.kwargs.level"] for t in trials()[1:])
+    )
     assert "env.kwargs.decoy" in (SWEEP / "report/report.html").read_text()
 
     again = SWEEP.with_name("sweep_2")
@@ -127,7 +133,7 @@ def test_a_search_with_a_rung_runs_under_each_launcher(cli, name):
     settings = "env.kwargs.level=interval(1.0,2.0)", "hydra.sweeper={n_trials:2,pruner:median}"
     code, _, err = cli(*SEARCH, *SCRIPTED, *settings, *launcher(name))
     assert code == 0, err
-    for trial in trials():
+    for trial in trials()[1:]:
         level = pytest.approx(trial.params["env.kwargs.level"])
         assert trial.value == level and trial.intermediate_values == {4: level}
 

@@ -31,7 +31,7 @@ def trials():
 def test_a_trial_is_the_mean_over_seeds_a_diverged_one_is_passed_and_the_winner_runs(cli):
     grid = "hydra/sweeper/sampler=grid", "hydra.sweeper.n_jobs=1", "search=none"
     code, out, err = cli(
-        *SEARCH, *grid, *SMALL, "algo.lr=1e30,0.01", "seed=1,2", *launcher("joblib")
+        *SEARCH, *grid, *SMALL, "algo.lr=1e30,0.0007", "seed=1,2", *launcher("joblib")
     )
     assert code == 1 and "diverged" in err
     failed, best = sorted(trials(), key=lambda trial: -trial.params["algo.lr"])

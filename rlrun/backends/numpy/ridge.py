@@ -43,6 +43,7 @@ class RidgeLearner:
         self._theta = np.zeros((models, size))
         self._fit_to_one = np.zeros((models, size))
         self._count, self._mean, self._squares = 0.0, 0.0, 0.0  # of the rewards, about their mean
+        self._deviation = 0.0  # the largest that they have had, or a steady arm would shrink it
         self._root = np.tile(np.eye(size) / math.sqrt(algo.l2), (models, 1, 1))
         self._items: slice | None = None
         if item := item_entry(spaces):
@@ -55,7 +56,7 @@ class RidgeLearner:
     @property
     def _exploration(self) -> float:
         """alpha, in the rewards' unit."""
-        return self.algo.alpha * (math.sqrt(self._squares / self._count) if self._squares else 1.0)
+        return self.algo.alpha * (self._deviation or 1.0)
 
     def contexts(self, obs: Obs) -> np.ndarray:
         """Shape (N, d), or (N, arms, d) for a shared model."""
@@ -105,13 +106,14 @@ class RidgeLearner:
             self._mean += gap / self._count
             self._theta -= gap / self._count * self._fit_to_one
         self._squares += gap * (reward - self._mean)
+        self._deviation = max(self._deviation, math.sqrt(self._squares / self._count))
         return error
 
     def weights(self) -> State:
         weights = {"theta": self._theta.copy(), "root": self._root.copy()}
         if self.algo.standardize_rewards:
             weights["fit_to_one"] = self._fit_to_one.copy()
-            weights["moments"] = np.array([self._count, self._mean, self._squares])
+            weights["moments"] = np.array([self._count, self._mean, self._squares, self._deviation])
         return weights
 
     def load_weights(self, weights: State) -> None:
@@ -119,7 +121,7 @@ class RidgeLearner:
         self._root[...] = weights["root"].reshape(self._root.shape)
         if self.algo.standardize_rewards:
             self._fit_to_one[...] = weights["fit_to_one"].reshape(self._theta.shape)
-            self._count, self._mean, self._squares = weights["moments"].tolist()
+            self._count, self._mean, self._squares, self._deviation = weights["moments"].tolist()
 
     def state_dict(self) -> State:
         return {}

@@ -31,7 +31,7 @@ def check_rewards(info: EnvInfo, seed: int) -> None:
     if books.mismatch and books.has_paid:  # a game may leave `rewards` alone altogether
         agent, given, due = books.mismatch
         raise ConfigError(
-            f"{recipe.id}: last() gave {agent!r} a reward of {given:g}, where `rewards` has paid it "
+            f"{recipe.id}: last() gave {agent!r} a reward of {given:g}, where `rewards` has paid "
             f"{due:g} since its move. In step, set `_cumulative_rewards[agent] = 0` for the mover, "
             "call `_clear_rewards()`, fill `rewards`, and end with `_accumulate_rewards()`."
         )
