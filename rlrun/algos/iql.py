@@ -11,11 +11,14 @@ from rlrun.algos.deep import Widths
 from rlrun.algos.offline import OfflineAlgorithm
 from rlrun.algos.soft import twin_loss
 from rlrun.core.arguments import NonNegative, Positive, PositiveFraction, Range
+from rlrun.envs.normalization import Moments
 from rlrun.envs.spaces import Spaces
 from rlrun.experience.buffer import Buffer
 from rlrun.experience.samplers import Batch, Sampler
 from rlrun.nn import Network, Optimizer, Target, Tensor, ops, traced
 from rlrun.nn.learner import GraphLearner
+
+_ROWS_AT_ONCE = 100_000
 
 
 @dataclass(kw_only=True)
@@ -95,7 +98,10 @@ class IQL(OfflineAlgorithm):
 
 def _reward_scale(buffer: Buffer) -> tuple[float, float]:
     """An origin and a unit. Where episodes can end, an offset pays for going on, so it stays."""
-    rows = np.flatnonzero(buffer.columns.valid[: len(buffer)])
-    rewards = buffer.rewards(rows).astype(np.float64)
-    origin = 0.0 if buffer.columns.terminated[rows].any() else float(rewards.mean())
-    return origin, float(np.sqrt(np.mean((rewards - origin) ** 2))) or 1.0
+    moments, columns = Moments(()), buffer.columns
+    for start in range(0, len(buffer), _ROWS_AT_ONCE):
+        rows = start + np.flatnonzero(columns.valid[start : len(buffer)][:_ROWS_AT_ONCE])
+        if len(rows):
+            moments.add(buffer.rewards(rows))
+    origin = 0.0 if columns.terminated[: len(buffer)].any() else float(moments.mean)
+    return origin, math.sqrt(moments.variance + (moments.mean - origin) ** 2) or 1.0

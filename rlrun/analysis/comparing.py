@@ -247,8 +247,8 @@ def _warn(comparison: Comparison, failed: list[Record]) -> None:
     groups = [group for task in comparison.tasks for group in task.groups]
     if few := sum(len(group.runs) < FEWEST_SEEDS for group in groups):
         comparison.warnings.append(
-            f"Too few seeds: it takes {FEWEST_SEEDS} to tell a difference from luck, and {few} of "
-            f"the {len(groups)} groups have fewer."
+            f"Too few seeds: it takes {FEWEST_SEEDS} to tell a difference from luck. Groups with "
+            f"fewer: {few} of {len(groups)}."
         )
     comparison.warnings += notices_of_versions([run for group in groups for run in group.runs])
     if trials := sum(any(run.is_trial for run in group.runs) for group in groups):

@@ -111,6 +111,8 @@ def read_run(path: Path) -> Record:
     settings = _SINCE_0_2 | settings
     if not settings.get("algo.log_std_in_env_units", True):
         del settings["algo.log_std_in_env_units"]
+    if changed_by := manifest.get("eval_env_changes"):
+        settings["env.changed_by"] = changed_by
     if settings.get("schedule_steps") == config["total_steps"]:
         settings["schedule_steps"] = None
     # config.yaml shows only how a run ended, which is not how it all ran.

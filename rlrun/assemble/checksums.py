@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,24 +20,24 @@ from rlrun.runs.checksums import Checksums
 from rlrun.runs.directory import RunDirectory
 
 
-def checksums_of_run(config: RunConfig) -> dict[str, Any]:
-    """The entries `data_files` and `checksums` of run.json."""
+def checksums_of_run(config: RunConfig, opened: Iterable[str]) -> dict[str, Any]:
+    """The entries `data_files` and `checksums` of run.json. The env has read `opened`."""
     sections = {"algo": config.algo, "callbacks": config.callbacks}
     learning = {name: each.checksum for name, each in code_named([*targets_in(sections)]).items()}
     learning |= _of_opponent(config.env.opponent) | _of_variables(sections)
     if config.data and (data := Path(config.data).expanduser()).is_file():
         learning[config.data] = checksum_of_file(data)
-    entries = checksums_of_env(config.env)
+    entries = checksums_of_env(config.env, opened)
     entries["checksums"]["learning"] = learning
     return entries
 
 
-def checksums_of_env(recipe: Recipe) -> dict[str, Any]:
+def checksums_of_env(recipe: Recipe, opened: Iterable[str]) -> dict[str, Any]:
     """The same, for the task alone."""
     task = {name: each.checksum for name, each in code_of_env(recipe).items()}
     task |= _of_opponent(recipe.eval_opponent or recipe.opponent)
     task |= _of_variables({"env": vars(recipe)})
-    return {"data_files": find_data_files(recipe), "checksums": {"task": task}}
+    return {"data_files": find_data_files(recipe, opened), "checksums": {"task": task}}
 
 
 def _of_opponent(name: str) -> Checksums:

@@ -22,7 +22,7 @@ from rlrun.core.seeding import derive_seed
 from rlrun.core.values import tagged_in
 from rlrun.envs.goal_inspection import GoalEnvInfo, inspect_goals
 from rlrun.envs.inspection import EnvInfo
-from rlrun.envs.interference import CannotCoexist
+from rlrun.envs.interference import CannotCoexist, why_not_to_copy
 from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer import Buffer
@@ -133,6 +133,12 @@ def make_plan(
     if isinstance(config, GeneralConfig) and spaces.observations.images:
         log.info("The general preset is not for images, so preset=none")
         return make_plan(config.without_preset(), here, thorough, objects)
+    with_fewest_envs = config.with_fewest_envs if isinstance(config, GeneralConfig) else None
+    is_doubtful = not (source.env.is_well_known or config.env.vector)
+    if with_fewest_envs and is_doubtful and (reason := why_not_to_copy(source.env)):
+        config = with_fewest_envs()
+        log.info(f"{reason}, so rlrun cannot be sure of its copies, and n_envs={config.n_envs}")
+        return make_plan(config, here, thorough, objects)
     _check_fit(config, algorithm, source.env)
     check_game(algorithm, source.env)
     kinds = [locate(spec["_target_"]) for spec in config.callbacks.values()]

@@ -54,7 +54,7 @@ def own_env(saved: Saved) -> EnvInfo:
             f"The spaces or the data of {recipe.id} have changed since this run was trained{cause}."
         )
     _warn_of_changed_objects(saved, recipe)
-    _warn_of_edits(saved, recipe)
+    _warn_of_edits(saved, recipe, env)
     return dataclasses.replace(env, recipe=recipe)
 
 
@@ -67,7 +67,7 @@ def other_env(saved: Saved, recipe: Recipe) -> EnvInfo:
         raise ConfigError(
             f"The policy does not fit this env, which has {env.spaces_shown}: {misfit}."
         )
-    _warn_of_edits(saved, recipe)
+    _warn_of_edits(saved, recipe, env)
     return env
 
 
@@ -167,8 +167,9 @@ def _inspect(saved: Saved, recipe: Recipe) -> EnvInfo:
         return inspect_env(recipe, seed, saved.policy.spaces.observations.dtype)
 
 
-def _warn_of_edits(saved: Saved, recipe: Recipe) -> None:
-    for name in edited(of_task(_manifest(saved)), of_task(checksums_of_env(recipe))):
+def _warn_of_edits(saved: Saved, recipe: Recipe, env: EnvInfo) -> None:
+    now = checksums_of_env(recipe, env.files_read)
+    for name in edited(of_task(_manifest(saved)), of_task(now)):
         log.warning(f"{name} has changed since the run, so this is not the env that scored it.")
 
 

@@ -93,6 +93,7 @@ def _planned_run(config: RunConfig, objects: dict[str, Callback]) -> tuple[Plan,
 
 def facts_of(plan: Plan) -> dict[str, Any]:
     """The entries of run.json that are known before training."""
+    opened = [name for env in (plan.env, plan.eval_env) if env for name in env.files_read]
     return {
         "algo": plan.config.algo["name"],
         "env": plan.config.env.id,
@@ -100,7 +101,7 @@ def facts_of(plan: Plan) -> dict[str, Any]:
         "backend_reason": plan.backend.reason,
         "native_env": plan.native,
         "objects": checksums_of_objects(plan.config.to_dict()),
-        **checksums_of_run(plan.config),
+        **checksums_of_run(plan.config, opened),
         "exact": True,
         "resumes": [],
     }

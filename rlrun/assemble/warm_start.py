@@ -54,6 +54,11 @@ def take_policy(policy: Policy, algorithm: Algorithm[Learner], init_from: str) -
             f"init_from: {path} has an actor, and {algorithm.name} acts by values. Use algo=ppo "
             "or algo=sac, or give its episodes as data=."
         )
+    elif source.has("q") and "actor.0.weight" in own:
+        raise ConfigError(
+            f"init_from: {path} acts by values, and has no actor for {algorithm.name}. Use that "
+            "run's algo, or clone it first, with `rlrun record` and algo=bc."
+        )
     _check_shapes(weights, own, source)
     activation = their_algo.get("activation")
     if activation and activation != getattr(algorithm, "activation", activation):

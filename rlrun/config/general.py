@@ -1,12 +1,18 @@
 """The general preset, where nobody has asked for it: it gives way to what a run cannot follow."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from rlrun.config.algorithms import built_in_algorithms
 from rlrun.config.files import PRESET_KEY, UNASKED
 from rlrun.config.schema import RunConfig
+from rlrun.core.arguments import Count, convert
+from rlrun.errors import ConfigError
+
+FITTED = ("n_envs", "algo.n_steps", "algo.learning_starts")
+"""The keys that are fitted to the run, unless the user has set them."""
 
 _OF_THE_NETWORK = {
     "algo.hidden",
@@ -59,3 +65,15 @@ def fit_rollout(values: dict[str, Any], given: Collection[str]) -> None:
     )
     if is_presets and type(count := values.get("n_envs")) is int and 0 < count < n_envs:
         values["algo"]["n_steps"] = n_steps * n_envs // count
+
+
+def fit_short_run(values: dict[str, Any], given: Collection[str]) -> None:
+    """Changes `values` so that a run which would end before its first update has a few."""
+    algo = values["algo"]
+    key = "n_steps" if "rollout" in values[PRESET_KEY] else "learning_starts"
+    with suppress(ConfigError):  # validation names it better
+        total = convert(values.get("total_steps"), Count, "total_steps")
+        unit = convert(values.get("n_envs"), Count, "n_envs") if key == "n_steps" else 1
+        first_update = convert(algo.get(key), Count, key) * unit + (key == "learning_starts")
+        if f"algo.{key}" not in given and first_update > total:
+            algo[key] = max(2, total // (4 * unit))

@@ -4,6 +4,7 @@ import functools
 import json
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,15 @@ from omegaconf import OmegaConf
 from rlrun.config.changes import refusal
 from rlrun.config.compose import Composer, to_plain
 from rlrun.config.files import GROUPS, PRESET_KEY, UNASKED, as_text, picking_key, picks
-from rlrun.config.general import GeneralConfig, fewest_envs, fit_rollout, is_unasked, suits
+from rlrun.config.general import (
+    FITTED,
+    GeneralConfig,
+    fewest_envs,
+    fit_rollout,
+    fit_short_run,
+    is_unasked,
+    suits,
+)
 from rlrun.config.inheritance import inherit, left_behind
 from rlrun.config.overrides import normalize, quoted
 from rlrun.config.schema import RunConfig
@@ -103,8 +112,13 @@ def _checked(
     folders = [Path.cwd(), *composer.folders]
     if not is_unasked(values):
         return validate(values, choices, folders)
+    if choices.get("experiment"):  # whose values may be the same as the preset's
+        with suppress(ConfigError):
+            own, now = flatten(again("preset", "none").to_dict()), flatten(values)
+            given = given | {key for key in FITTED if key in now and own.get(key) == now[key]}
     fewest = fewest_envs(values, given)
     fit_rollout(values, given)
+    fit_short_run(values, given)
     config = validate(values, choices, folders)
     can_shrink = fewest and fewest < config.n_envs
     return GeneralConfig(

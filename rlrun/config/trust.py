@@ -55,7 +55,9 @@ def trusting(wanted: bool = True) -> Iterator[None]:
 
 def check_trust(code: Iterable[str], source: str | os.PathLike[str]) -> None:
     """Refuses what this user has not vouched for. `source` is the run or the file that names it."""
-    unknown = [each for each in code if not _is_known(each)]
+    files = {each: re.match(r"(/.*\.py):", each) for each in code}
+    present = [each for each, file in files.items() if not file or Path(file[1]).exists()]
+    unknown = [each for each in present if not _is_known(each)]
     if unknown and not _is_trusting.get():
         raise ConfigError(
             f"{source} would run or use what you have not used with rlrun here:\n"

@@ -25,17 +25,22 @@ _TYPED = re.compile(r"\$\{secret:([\w-]+)\}")
 
 _PASSWORD = "password|passwd|passphrase|pwd"
 _SECRET_NAME = re.compile(
-    rf"(^|_)({_PASSWORD}|secret|token|credentials?|auth|authorization"
-    r"|(api|access|private|secret|auth|licen[cs]e)_?key)$"
+    rf"(^|_)({_PASSWORD}|pass|secret|token|credentials?|auth|authorization|cookie"
+    r"|(api|access|private|secret|auth|licen[cs]e)_?key)_?\d*$"
 )
-_OF_A_TOKENIZER = re.compile(r"(^|_)(pad|eos|bos|unk|sep|cls|mask|start|end|stop)_token$")
+_HARMLESS_NAME = re.compile(
+    r"(^|_)((pad|eos|bos|unk|sep|cls|mask|start|end|stop)_token"
+    r"|(low|high|band|first|second|single|multi|one|two|n|num|forward|backward)_pass)$"
+)
+_TICKER = re.compile("[A-Z]{2,5}")  # as the value of a `token`
 _IN_A_URL = re.compile(
-    rf"(?P<before>://[^/:@\s]*:|[?&;](?:{_PASSWORD}|token|access_token|api_?key)=)"
+    rf"(?P<before>://[^/:@\s]*:|(?:^|[?&;\s])(?:{_PASSWORD}|(?:access_)?token|api_?key)="
+    r"|[?&]key=)"
     r"(?P<password>(?<=:)[^/\s]+(?=@)|(?<==)[^&;\s'\"]+)",
     re.IGNORECASE,
 )
 _DISTINCTIVE = 8  # characters; a shorter value is masked only where it stands as a value
-_SHORTEST = 4  # masking a shorter one would hide other settings, and so give it away
+_SHORTEST = 4  # a shorter one is masked only after its name, or it would hide other settings
 
 _VALUES: dict[str, Any] = {}  # of the typed secrets, by their ids
 _REFERENCES: dict[str, str] = {}  # of every value that is to be masked
@@ -44,7 +49,7 @@ _REFERENCES: dict[str, str] = {}  # of every value that is to be masked
 def is_secret_name(name: str) -> bool:
     """Whether a key or a variable has the name of a credential, as `api_key` or `dbPassword`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-.]", "_", name).lower()
-    return bool(_SECRET_NAME.search(words)) and not _OF_A_TOKENIZER.search(words)
+    return bool(_SECRET_NAME.search(words)) and not _HARMLESS_NAME.search(words)
 
 
 def takes_references(key: str) -> bool:
@@ -93,6 +98,8 @@ def concealed(config: Any) -> Any:
         if type(value) is int and re.search(_PASSWORD, names[-1].lower()):
             return reference_for(value, names[-1]) if is_secret_name(names[-1]) else value
         if not isinstance(value, str) or not value:
+            return value
+        if names[-1].lower().endswith("token") and _TICKER.fullmatch(value):
             return value
         is_referred_to = has_reference(value) and not is_tagged(value)
         if (name := next(filter(is_secret_name, names), None)) and not is_referred_to:
@@ -151,12 +158,17 @@ def masked(text: str, only_typed: bool = False) -> str:
     known = {v: r for v, r in known.items() if _TYPED.match(r)} if only_typed else known
     if not known:
         return text
-    patterns = (
-        re.escape(value) if _is_distinctive(value) else rf"(?<=[=:'\"]){re.escape(value)}(?![\w./])"
-        for value in sorted(known, key=len, reverse=True)
-    )
+    patterns = (_pattern(value, known[value]) for value in sorted(known, key=len, reverse=True))
     pattern = "|".join([r"\$\{(?:secret|oc\.env):[\w-]+\}", *patterns])  # a reference stays whole
     return re.sub(pattern, lambda found: known.get(found[0], found[0]), text)
+
+
+def _pattern(value: str, reference: str) -> str:
+    if _is_distinctive(value):
+        return re.escape(value)
+    name = reference.partition(":")[2].rpartition("-")[0]
+    before = "[=:'\"]" if len(value) >= _SHORTEST else f"{re.escape(name)}[=:]"
+    return rf"(?<={before}){re.escape(value)}(?![\w./])"
 
 
 def holds_a_secret(value: Any) -> bool:
@@ -169,10 +181,11 @@ def unmasked(text: str) -> str:
 
 
 def comparable(text: str) -> str:
-    """Equal for two references to one value, and for two of one name whose values are unknown."""
+    """Equal for two references of one name, so that a credential can be renewed. A `token` may be
+    something else, so there the values count, if they are known."""
 
     def canonical(found: re.Match[str]) -> str:
-        if found[1] in _VALUES:
+        if found[1] in _VALUES and "token" in found[1].lower():
             return reference_for(_VALUES[found[1]], "")
         return f"${{secret:{found[1].rpartition('-')[0]}}}"
 
@@ -197,7 +210,8 @@ def _typed(identifier: str) -> Any:
     if identifier not in _VALUES:
         raise ConfigError(
             f"The {identifier.rpartition('-')[0]} of this run is in its secrets.json, which is "
-            f"missing or not yours to read. Set the key that holds ${{secret:{identifier}}} again."
+            f"missing or not yours to read. In its config.yaml, find the key that holds "
+            f"${{secret:{identifier}}}, and give that key again."
         )
     return _VALUES[identifier]
 

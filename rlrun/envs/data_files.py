@@ -1,11 +1,11 @@
-"""The files that an env's arguments or its code name, such as a CSV of prices.
+"""The files that an env reads, or that its arguments or its code name, such as a CSV of prices.
 
 A run does not copy them. It records where each was and a checksum, so that a file that has since
 been refreshed, or that a relative path no longer reaches, can be told from a fault of the policy.
 """
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -19,20 +19,22 @@ DataFiles = dict[str, dict[str, Any]]
 """The `path`, `checksum` and `modified` time of each file, under the text that names it. A file
 that changed while the run went on, as an env's own log does, has an empty checksum."""
 
-_BLOCK = 100_000_000  # bytes
+_PIECE, _FIRST_PIECES = 1_000_000, 100  # rlrun 0.2 read no more than those first bytes
 
 
-def find_data_files(recipe: Recipe) -> DataFiles:
-    """Of the training and the evaluation env."""
+def find_data_files(recipe: Recipe, opened: Iterable[str] = ()) -> DataFiles:
+    """Of the training and the evaluation env. `opened` are those that it was seen to read."""
     arguments = texts_in([recipe.kwargs, recipe.eval_kwargs, recipe.wrappers])
     places = {text: [Path()] for text in arguments}
     for reach in code_of_env(recipe).values():
         places |= {text: [Path(), home] for text, home in reach.texts.items() if "." in text}
-    files = {}
-    for text, folders in places.items():
+    files: DataFiles = {}
+    for text, folders in (places | {each: [Path()] for each in opened}).items():
         with suppress(OSError, ValueError, RuntimeError, ConfigError):  # most texts are not paths
             name = Path(revealed(text) if VARIABLE.match(text) else text).expanduser()
-            if path := next((each / name for each in folders if (each / name).is_file()), None):
+            path = next((each / name for each in folders if (each / name).is_file()), None)
+            known = [] if text in places else [each["path"] for each in files.values()]
+            if path and not any(map(path.samefile, known)):
                 files[text] = {"path": str(path.absolute()), "modified": path.stat().st_mtime_ns}
                 files[text]["checksum"] = checksum_of_file(path)
     return files
@@ -47,12 +49,13 @@ def forget_rewritten(files: DataFiles) -> None:
 
 
 def checksum_of_file(path: Path) -> str:
-    """Its size, a CRC of its first block, and one of any further blocks."""
+    """Its size, a CRC of its first pieces, and one of any others."""
+    checksums: dict[bool, int] = {False: 0}
     with path.open("rb") as file:
-        first, rest = zlib.crc32(file.read(_BLOCK)), None
-        while block := file.read(_BLOCK):
-            rest = zlib.crc32(block, rest or 0)
-    return f"{path.stat().st_size}-{first:08x}" + ("" if rest is None else f"-{rest:08x}")
+        for number, piece in enumerate(iter(lambda: file.read(_PIECE), b"")):
+            is_late = number >= _FIRST_PIECES
+            checksums[is_late] = zlib.crc32(piece, checksums.get(is_late, 0))
+    return "-".join([str(path.stat().st_size), *(f"{each:08x}" for each in checksums.values())])
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Makes one trial env, and finds out what it is like."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
@@ -25,6 +26,7 @@ from rlrun.envs.table.env import Table
 from rlrun.errors import ConfigError, RunError, located
 from rlrun.exactness.checksums import of_primitives
 from rlrun.exactness.inventory import Inventory
+from rlrun.isolation.effects import noting_reads
 from rlrun.isolation.sandbox import Sandbox
 
 _TEXTS_COMPARED = 8
@@ -49,11 +51,19 @@ class EnvInfo:
     is_team: bool = False  # a parallel one
     could_be_team: bool = False  # an AEC env that has a parallel form
     data_checksum: int | None = None  # of its attributes, where it is an evaluation env of its own
+    files_read: Sequence[str] = ()  # as it was made and reset
     refusal: str | None = None  # why no new run or score may use it
 
 
 def inspect_env(recipe: Recipe, seed: int, dtype: str, with_checksum: bool = False) -> EnvInfo:
     """Makes and resets one env, so that mistakes show before a run starts."""
+    find_env(recipe.id, recipe.vector)  # what an import reads would show in a new process alone
+    with noting_reads(":" in recipe.id or bool(recipe.wrappers)) as files_read:
+        info = _make_and_inspect(recipe, seed, dtype, with_checksum)
+    return replace(info, files_read=files_read)
+
+
+def _make_and_inspect(recipe: Recipe, seed: int, dtype: str, with_checksum: bool) -> EnvInfo:
     sandbox = Sandbox(seed)
     try:
         with sandbox:
@@ -153,7 +163,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         seat.n_agents if seat else 0,
         bool(seat and seat.is_team),
         bool(seat and seat.metadata.get("is_parallelizable")),
-        refusal=refusal_of_statistics(env),
+        refusal=refusal_of_statistics(env, lambda: reset_env(env, seed + 1)),
     )
 
 

@@ -8,6 +8,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from rlrun.core.seeding import derive_seed, stream
 from rlrun.envs.checked import CheckedEnv
 from rlrun.envs.inspection import EnvInfo
@@ -16,6 +18,7 @@ from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError, located
 from rlrun.exactness.inventory import BulkChecksums
 from rlrun.exactness.keeper import Keeper
+from rlrun.isolation.effects import SideEffect, forbidding_effects
 
 _SHORT_SCRIPT, _LONG_SCRIPT, _MOST_SECONDS = 6, 5000, 3.0
 _NEIGHBOUR_ARRIVES, _NEIGHBOUR_STEPS = 2, 3
@@ -73,6 +76,8 @@ def check_independent(env: EnvInfo, neighbour: Recipe, n_envs: int, thorough: bo
         )
         shared = ", ".join(together.shared[:3]) or "something, such as a simulator"
         remedy = f"Give each its own process with env.workers={n_envs}."
+        if not together.shared:
+            remedy += " For one file or server, set n_envs=1 callbacks.eval=null instead."
         if env.recipe.vector:
             remedy = "The second is for evaluation, which callbacks.eval=null turns off."
         raise CannotCoexist(
@@ -80,6 +85,30 @@ def check_independent(env: EnvInfo, neighbour: Recipe, n_envs: int, thorough: bo
             f"{effect}. They share {shared}. {remedy}"
             " If each needs its own port or slot, set env.index_kwarg."
         )
+
+
+def why_not_to_copy(info: EnvInfo) -> str | None:
+    """For copies that nobody has asked for: what keeps `check_independent` from being harmless, or
+    from being sure. It takes no step that would act on the world."""
+    traces = []
+    for _ in range(2):
+        rng, trace = stream(0, "interference"), []
+        with closing(CheckedEnv(info.recipe.for_copy(0), info.spaces, 0)) as env:
+            try:
+                Keeper(lambda: [env.env.unwrapped, *wrappers_of(env.env)]).refuse_open_connections()
+                with forbidding_effects():
+                    env.reset(0)
+                    for _ in range(_SHORT_SCRIPT):
+                        reward, _, ended = env.step(env.random_action(rng))
+                        trace.append([repr(reward), *map(np.ndarray.tobytes, env.obs.values())])
+                        if ended:
+                            break
+            except SideEffect as effect:
+                return f"This env {effect}"
+            except Exception:  # that fault is its own, and training will show it
+                return None
+        traces.append(trace)
+    return None if traces[0] == traces[1] else "This env does not follow its seed"
 
 
 def _play(info: EnvInfo, neighbour: Recipe | None, steps: int) -> _Play:

@@ -11,22 +11,26 @@ Env = gym.Env[Any, Any]
 
 
 def with_raw_rewards(env: Env, wrap: Callable[[Env], Env]) -> Env:
-    return _Reporting(wrap(_Counting(env)))
+    return _Reporting(wrap(counting := _Counting(env)), counting)
 
 
 class _Counting(gym.Wrapper[Any, Any, Any, Any]):
     """A wrapper may take several steps of the env in one of its own."""
 
-    rlrun_paid = 0.0
+    paid = 0.0
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
-        self.rlrun_paid += float(result[1])
+        self.paid += float(result[1])
         return result
 
 
 class _Reporting(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: Env, counting: _Counting) -> None:
+        super().__init__(env)
+        self._counting = counting
+
     def step(self, action: Any) -> Any:
-        self.env.set_wrapper_attr("rlrun_paid", 0.0)
+        self._counting.paid = 0.0
         *rest, info = self.env.step(action)
-        return *rest, info | {RAW_REWARD: self.env.get_wrapper_attr("rlrun_paid")}
+        return *rest, info | {RAW_REWARD: self._counting.paid}

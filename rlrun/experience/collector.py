@@ -108,8 +108,9 @@ class PythonCollector:
 def lost_to(failure: BaseException) -> State:
     """The state of an env that has failed, which a resume replaces with a new episode. What was
     learned is whole, since a step reaches the buffer only once it is complete."""
-    has_hung = isinstance(failure, Abandoned)
-    return {"lost": "it hung" if has_hung else f"it failed with {located(failure)}"}
+    if isinstance(failure, Abandoned):
+        return {"lost": "it hung after the signal"}
+    return {"lost": f"it failed with {located(failure)}"}
 
 
 class IdleCollector:

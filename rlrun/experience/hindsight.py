@@ -93,8 +93,13 @@ class HindsightSampler(Sampler):
         succeeded = rewards >= self._success.lowest
         if (unsure := has_ended & ~succeeded).any():
             achieved = self._goals.achieved(reached[unsure])
-            on_goal = self._goals.outcomes(achieved, achieved, info[unsure])[0]
-            succeeded[unsure] = rewards[unsure] >= on_goal
+            elsewhere = self._goals.achieved(np.roll(reached, 1, axis=0)[unsure])
+            on_goal, off_goal = (
+                self._goals.outcomes(achieved, goals, info[unsure])[0]
+                for goals in (achieved, elsewhere)
+            )
+            # A crash may earn the same whatever the goal.
+            succeeded[unsure] = (rewards[unsure] >= on_goal) & (on_goal > off_goal)
         return succeeded
 
 

@@ -17,6 +17,7 @@ from rlrun.errors import is_users_file
 
 _EVERYTHING = "*"
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_PLAIN_DECORATORS = ("dataclass", "cache", "lru_cache", "contextmanager", "jit", "njit")
 
 
 class Reach(NamedTuple):
@@ -115,7 +116,9 @@ def _statements_of(file: Path) -> list[ast.stmt]:
 def _names_bound_by(statement: ast.stmt) -> list[str]:
     """Empty unless binding them is all that it does."""
     if isinstance(statement, _DEFINITIONS):
-        return [statement.name]
+        called = (ast.unparse(each).partition("(")[0] for each in statement.decorator_list)
+        may_register = any(each.rpartition(".")[2] not in _PLAIN_DECORATORS for each in called)
+        return [] if may_register else [statement.name]
     if not isinstance(statement, ast.Assign | ast.AnnAssign):
         return []
     targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]

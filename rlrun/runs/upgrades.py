@@ -6,14 +6,10 @@ from typing import Any
 from rlrun.core.secrets import concealed, has_reference, map_arguments
 from rlrun.core.values import ALL_UNUSABLE, is_tagged
 
-UPGRADED_KEYS = (
-    "env.revision",
-    "env.drop",
-    "env.kwargs.assume_uniform",
-    "algo.standardize_rewards",
-)
+UPGRADED_KEYS = ("env.revision", "env.drop", "env.kwargs.assume_uniform")
 
-_STANDARDIZING = ("rlrun.algos.iql.IQL", "rlrun.algos.linear.LinUCB", "rlrun.algos.linear.LinTS")
+_ALPHAS = {"rlrun.algos.linear.LinUCB": (1.0, 1.5), "rlrun.algos.linear.LinTS": (0.25, 0.4)}
+_STANDARDIZING = ("rlrun.algos.iql.IQL", *_ALPHAS)
 
 
 def upgraded(config: dict[str, Any], is_finished: bool = True) -> dict[str, Any]:
@@ -32,6 +28,15 @@ def upgraded(config: dict[str, Any], is_finished: bool = True) -> dict[str, Any]
 
 def is_from_0_2_or_before(config: dict[str, Any]) -> bool:
     return isinstance(config.get("env"), dict) and "drop" not in config["env"]
+
+
+def defaults_of_0_2(algo: dict[str, Any], is_general: bool, overrides: list[str]) -> list[str]:
+    """The overrides under which a new trial of an old search is composed as its others were."""
+    added = ["preset=none"] * is_general
+    added += ["++algo.standardize_rewards=false"] * (algo["_target_"] in _STANDARDIZING)
+    old, new = _ALPHAS.get(algo["_target_"], (None, None))
+    is_default = old and algo["alpha"] == new and not any("algo.alpha=" in o for o in overrides)
+    return added + [f"++algo.alpha={old}"] * bool(is_default)
 
 
 def settings_in(label: str) -> dict[str, str]:

@@ -42,8 +42,8 @@ def settings_of(model: Model) -> tuple[dict[str, Any], list[str]]:
 def _of_the_policy(model: Model) -> dict[str, Any]:
     found = {k: v for k, v in _plain(model.policy_kwargs).items() if k not in _OF_THE_NETWORK}
     if model.algo == "a2c" and (is_rms := "RMSprop" in str(found.get("optimizer_class"))):
-        del found["optimizer_class"], found["optimizer_kwargs"]
-        return found | {"use_rms_prop": is_rms}
+        others = {key: value for key, value in found.items() if not key.startswith("optimizer_")}
+        return others | {"use_rms_prop": is_rms}
     return found | ({"use_rms_prop": False} if model.algo == "a2c" else {})
 
 

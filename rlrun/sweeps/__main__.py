@@ -14,7 +14,6 @@ from rlrun.errors import ConfigError, Interrupted, RunError
 from rlrun.isolation.process import hiding_arguments
 from rlrun.runs.lock import RunLock
 from rlrun.runs.sweep import SweepDirectory
-from rlrun.sweeps.jobs import JobMaker
 from rlrun.sweeps.launching import Launcher
 from rlrun.sweeps.plugins import Plugins
 from rlrun.sweeps.task import Task
@@ -37,8 +36,9 @@ def launch(sweep: SweepDirectory) -> None:
     launcher = Launcher(sweep, plugins, task)
     if manifest["search"]:
         from rlrun.sweeps.search.searching import Search
+        from rlrun.sweeps.search.space import maker_for
 
-        maker = JobMaker(composer, here=not plugins.is_remote)
+        maker = maker_for(manifest["search"], composer, here=not plugins.is_remote)
         Search(sweep, manifest["search"], plugins.sweeper, maker, launcher).run()
     else:
         launcher.run([job for job in sweep.jobs() if job.status == "pending"])

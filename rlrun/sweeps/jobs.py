@@ -13,11 +13,13 @@ from hydra.core.override_parser.types import Override
 from rlrun.assemble.plan import giving_way, make_plan
 from rlrun.assemble.training import build_run
 from rlrun.config.compose import Composer
+from rlrun.config.general import GeneralConfig
 from rlrun.config.resolve import resolve
 from rlrun.config.schema import RunConfig
 from rlrun.core.secrets import masked
 from rlrun.errors import ConfigError
 from rlrun.runs.sweep import Job
+from rlrun.runs.upgrades import defaults_of_0_2
 
 _MOST_JOBS = 10_000
 
@@ -25,8 +27,8 @@ _MOST_JOBS = 10_000
 class JobMaker:
     """Turns overrides into jobs, and checks each one's config."""
 
-    def __init__(self, composer: Composer, here: bool) -> None:
-        self.composer, self._here = composer, here
+    def __init__(self, composer: Composer, here: bool, is_of_0_2: bool = False) -> None:
+        self.composer, self._here, self._is_of_0_2 = composer, here, is_of_0_2
         self._tried: dict[str, tuple[RunConfig, str]] = {}
 
     def parse(self, overrides: list[str]) -> list[Override]:
@@ -59,7 +61,12 @@ class JobMaker:
     def job(self, number: int, overrides: list[str], swept: list[str]) -> Job:
         label = label_of(settings := settings_of(overrides, swept))
         try:
-            config, backend = giving_way(resolve(self.composer, overrides, quiet=True), self._try)
+            config = resolve(self.composer, overrides, quiet=True)
+            if self._is_of_0_2:
+                is_general = isinstance(config, GeneralConfig)
+                overrides = [*overrides, *defaults_of_0_2(config.algo, is_general, overrides)]
+                config = resolve(self.composer, overrides, quiet=True)
+            config, backend = giving_way(config, self._try)
         except ConfigError as error:
             raise ConfigError(f"In the job {label}: {error}" if label else str(error)) from None
         options = [f"--config-dir={folder}" for folder in self.composer.folders]

@@ -17,10 +17,14 @@ SHOP = """
 import gymnasium as gym, numpy as np, rlrun
 from tariffs import price
 SCALE = 1
+RULES = []
+@RULES.append
+def bonus(): return 0
 class Shop(gym.Env):
     "Sells."
     observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(2)
-    def __init__(self, level=0, log=None): self.level, self.log = float(level), log
+    def __init__(self, level=0, log=None, region="north"):
+        self.level, self.log = float(level) + RULES[0]() + np.loadtxt(f"{region}.csv"), log
     def reset(self, seed=None, options=None): return np.float32([0]), {}
     def step(self, action):
         if self.log:
@@ -49,6 +53,7 @@ def run(cli):
     Path("shop.py").write_text(SHOP)
     Path("tariffs.py").write_text("def price(): return 2\ndef unused(): return 3\n")
     Path("demand.txt").write_text("5")
+    Path("north.csv").write_text("0")
     return afresh
 
 
@@ -68,6 +73,8 @@ def groups(*paths):
         (("shop.py", "SCALE = 1", "SCALE = 1000"), "shop.py:Shop"),
         (("tariffs.py", "return 2", "return 20"), "shop.py:Shop"),
         (("demand.txt", "5", "6"), "demand.txt"),
+        (("shop.py", "return 0", "return 10"), "shop.py:Shop"),
+        (("north.csv", "0", "1"), "north.csv"),
         (("shop.py", '"Sells."', "# It sells."), None),
         (("shop.py", "note = 1", "note = 22"), None),
         (("shop.py", "print(1)", "print(22)"), None),
@@ -133,7 +140,8 @@ def test_a_resume_after_an_edit_scores_its_best_again_and_stands_alone(run):
 
 
 def test_all_of_a_large_file_counts(monkeypatch):
-    monkeypatch.setattr(data_files, "_BLOCK", 4)
+    monkeypatch.setattr(data_files, "_PIECE", 2)
+    monkeypatch.setattr(data_files, "_FIRST_PIECES", 2)
     found = []
     for text in ("0123456789", "012345678X"):
         Path("f").write_text(text)

@@ -8,7 +8,7 @@ import yaml
 import rlrun
 from rlrun.config.sources import BUILT_IN
 from tests.networks import DROPOUT
-from tests.support import configure, tiny
+from tests.support import configure, manifest, tiny
 
 PPO = yaml.safe_load((BUILT_IN / "preset/ppo/general.yaml").read_text())
 ROLLOUT = PPO["n_envs"] * PPO["algo"]["n_steps"]
@@ -76,3 +76,29 @@ def test_a_stored_config_keeps_its_meaning(cli):
     assert cli(*settings.split(), "preset=none")[0] == 0
     assert cli("experiment=runs/x_1/config.yaml")[0] == 0
     assert stored("runs/x_2") == stored() and stored()["n_envs"] == 1
+
+
+@pytest.mark.parametrize(
+    ("step", "orders"),
+    [("open('orders', 'a').write('x')", 16), ("self.noise = np.random.default_rng().random()", 0)],
+)
+def test_an_env_whose_copies_cannot_be_vouched_for_gets_one(cli, step, orders):
+    Path("orders").touch()
+    Path("rig.py").write_text(
+        "import numpy as np\nfrom tests.tiny_envs import Counter\nclass Rig(Counter):\n"
+        f" noise = 0\n def step(self, action):\n  {step}\n"
+        "  obs, reward, *rest = super().step(action)\n  return obs, self.noise, *rest"
+    )
+    assert cli("algo=ppo", "env=rig.py:Rig", "total_steps=16", "name=x", "callbacks=none")[0] == 0
+    assert stored()["n_envs"] == 1 and len(Path("orders").read_text()) == orders
+
+
+def test_a_value_in_the_users_file_stays_even_if_it_is_the_presets():
+    Path("mine.yaml").write_text("algo: {name: ppo, n_steps: 256}\nenv: FrozenLake-v1\nn_envs: 1")
+    assert configure("experiment=mine.yaml").algo["n_steps"] == 256 == PPO["algo"]["n_steps"]
+
+
+@pytest.mark.parametrize("settings", ["algo=ppo", "algo=ppo n_envs=16", "algo=dqn", "algo=sac"])
+def test_a_short_run_still_learns(cli, settings):
+    assert cli(*settings.split(), "env=FrozenLake-v1", "total_steps=200", "name=x")[0] == 0
+    assert manifest("runs/x_1")["n_updates"] > 0

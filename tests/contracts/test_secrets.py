@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import rlrun
-from tests.support import A2C, episodes, needs
+from tests.support import A2C, episodes, manifest, needs
 from tests.sweeps.common import SWEEP
 
 SECRET = "hunter2-Zq81xw"
@@ -31,6 +31,8 @@ TYPED = [
     f"env.kwargs.password={SECRET}",
     f"env.kwargs.login.apiToken={SECRET}",
     f"env.kwargs.url='postgresql://me:{SECRET}@db/prices'",
+    f"env.kwargs.dsn='host=db password={SECRET} user=me'",
+    f"env.kwargs.db_pass={SECRET}",
 ]
 
 
@@ -46,7 +48,7 @@ def forget(monkeypatch):
 
 
 def holders():
-    files = (path for path in Path().rglob("*") if path.is_file() and path.suffix != ".pyc")
+    files = (path for path in Path().rglob("*") if path.is_file() and path.suffix[:3] != ".py")
     return [path for path in files if SECRET.encode() in path.read_bytes()]
 
 
@@ -73,10 +75,16 @@ def test_a_secret_that_python_gives_is_kept_alike():
     assert holders() == [Path("runs/x_1/secrets.json")] and episodes("runs/x_1")[0] == (1.0, 1)
 
 
-def test_seeds_with_one_typed_secret_are_one_group(cli, monkeypatch):
+def test_a_short_password_hides_no_other_setting_and_a_ticker_is_no_secret(cli):
+    assert cli(*RUN, "env.kwargs.password=1", "seed=1", "env.kwargs.token=BTC")[0] == 0
+    command = manifest("runs/x_1")["command"]
+    assert "seed=1 env.kwargs.token=BTC" in command and "password=1" not in command
+
+
+def test_seeds_with_a_renewed_password_are_one_group(cli, monkeypatch):
     for seed in (0, 1):
         forget(monkeypatch)
-        assert cli(*RUN, TYPED[0], f"seed={seed}")[0] == 0
+        assert cli(*RUN, f"{TYPED[0]}{seed}", f"seed={seed}")[0] == 0
     forget(monkeypatch)
     assert [group["seeds"] for group in rlrun.compare("runs").to_dict()["groups"]] == [2]
 

@@ -24,6 +24,12 @@ def frozen():
     return env
 
 
+class Fixed(gym.Wrapper):
+    def __init__(self):
+        super().__init__(Counter())
+        self.obs_rms = gym.wrappers.utils.RunningMeanStd()
+
+
 class Holder(Counter):
     def __init__(self):
         super().__init__()
@@ -47,6 +53,7 @@ def in_async(num_envs):
         in_ci("in_async env.vector=true", "obs"),
         ("frozen env.eval_id=tests.envs.test_wrappers:subclass", "obs"),
         ("frozen", None),
+        ("Fixed", None),
     ],
 )
 def test_running_statistics_are_refused(cli, env, key):

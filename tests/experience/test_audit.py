@@ -48,6 +48,7 @@ def test_what_is_certainly_wrong_is_refused_with_its_cause(arrays, settings, mes
         (STEPS | {"actions": np.clip(STEPS["actions"], -1, 1)}, "the env's own units"),
         (STEPS, None),
         (BY_TIME, None),
+        (STEPS | {"next_observations": OBS, "terminations": np.ones(1200)}, None),
     ],
 )
 def test_what_may_be_wrong_is_named(warned, arrays, message):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import A2C, applied, logged, needs, run_process
+from tests.support import A2C, applied, logged, needs, run_process, wait_for
 from tests.tripwire import TRIPWIRE, arm
 
 pytestmark = [pytest.mark.ci, needs("wandb")]
@@ -130,6 +130,7 @@ def test_an_inexact_resume_goes_on_in_a_new_run_that_has_only_true_rows(cli):
     arm(290, "SIGKILL")
     settings = f"{A2C} total_steps=300 log_every=50 callbacks.checkpoint.every=100 {TRIPWIRE}"
     assert run_process(*settings.split(), "logger=wandb").returncode == -9
+    wait_for(lambda: not Path("runs/x_1/wandb_queue.jsonl").exists())
     assert cli("resume", "runs/x_1", "algo.lr=0.5", "log_every=25")[0] == 0
     newest = json.loads(Path("runs/x_1/wandb_run.json").read_text())["id"]
     headers, rows, _ = uploaded("runs/x_1", newest)

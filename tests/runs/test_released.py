@@ -12,8 +12,11 @@ import numpy as np
 import pytest
 
 import rlrun
+from rlrun.config.compose import Composer
+from rlrun.config.overrides import normalize
 from rlrun.core.state import flatten
 from rlrun.runs.sweep import SweepDirectory
+from rlrun.sweeps.search.space import maker_for
 from tests.support import REPOSITORY, episodes, learned, logged, manifest, needs
 from tests.sweeps.common import SWEEP, jobs, statuses
 
@@ -115,3 +118,18 @@ def test_a_search_that_0_2_stored_grows_with_the_settings_that_it_had(cli, name)
     old, new = flatten(before[0].config), flatten(added.config)
     searched = SweepDirectory(SWEEP).read()["search"]["space"]
     assert {key for key in old if old[key] != new[key]} <= {*searched}
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("algo=lints", {"alpha": 0.25, "standardize_rewards": False}),
+        ("algo=linucb algo.alpha=1.5", {"alpha": 1.5, "standardize_rewards": False}),
+        ("algo=ppo env=FrozenLake-v1", {"n_steps": 2048}),
+        ("algo=ppo env=CartPole-v1", {"n_steps": 32}),
+    ],
+)
+def test_a_new_trial_of_an_old_search_gets_the_old_defaults_of_its_own_algorithm(given, expected):
+    search = SweepDirectory(OF_0_2 / "search/.sweeps/sweep_1").read()["search"]
+    job = maker_for(search, Composer(), here=False).job(1, normalize(given.split(), False), [])
+    assert expected.items() <= job.config["algo"].items()

@@ -60,7 +60,7 @@ def test_a_poor_trial_is_pruned_on_its_mean_and_the_winner_is_tested(cli):
         *["COMPLETE"] * 5,
         *("PRUNED", "COMPLETE"),
     ]
-    runs = {n: [f"runs/{job['run']}" for job in jobs() if job["trial"] == n] for n in (6, 7)}
+    runs = {n: [f"runs/{job['run']}" for job in jobs() if job["trial"] == n] for n in (0, 6, 7)}
     at_the_rung = [logged(run, "eval/mean_reward")[40] for run in runs[6]]
     assert at_the_rung[0] != at_the_rung[1]
     assert trials()[6].intermediate_values == {4: pytest.approx(fmean(at_the_rung))}
@@ -84,7 +84,8 @@ def test_a_poor_trial_is_pruned_on_its_mean_and_the_winner_is_tested(cli):
         7,
         8,
     ]
-    assert {each["path"] for each in best["left_out"] if "fresh" in each["why"]} == set(runs[7])
+    flattered = {each["path"] for each in best["left_out"] if "fresh" in each["why"]}
+    assert flattered == {*runs[0], *runs[7]}
     assert cli(f"experiment={SWEEP}/best.yaml", "name=unpaused", "logger=csv")[0] == 0
     assert_same_run("runs/unpaused_1", runs[7][0])
 

@@ -42,6 +42,7 @@ class Audit:
         obs, actions = chunk.view.obs, self._encoder.spaces.actions
         differs = [(obs[n] != successor.obs[n]).reshape(len(ended), -1).any(axis=1) for n in obs]
         is_step = np.ones_like(ended) if chunk.successor.obs else ~ended
+        is_step = is_step & ~chunk.terminated  # whose successor may be any filler
         self._n_rows += len(ended)
         self._n_breaks += int((ended & ~chunk.ended).sum())
         self._n_steps += int(is_step.sum())

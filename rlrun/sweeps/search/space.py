@@ -11,7 +11,7 @@ from rlrun.analysis.tasks import rules_of_scoring
 from rlrun.config.compose import Composer
 from rlrun.config.files import GROUPS, as_text
 from rlrun.config.overrides import normalize
-from rlrun.config.resolve import has_own_preset, resolve
+from rlrun.config.resolve import resolve
 from rlrun.core.state import flatten
 from rlrun.errors import ConfigError, suggest
 from rlrun.runs.sweep import Job
@@ -88,19 +88,19 @@ def check_sweeper(maker: JobMaker, search: dict[str, Any], sweeper: dict[str, An
         raise ConfigError(f"Optuna refuses this sampler or search space: {error}") from None
 
 
+def maker_for(search: dict[str, Any], composer: Composer, here: bool) -> JobMaker:
+    """Its trials get the defaults of the release that began it, whichever algorithm they have."""
+    return JobMaker(composer, here, is_from_0_2_or_before(search["sample"]["config"]))
+
+
 def keep_settings(composer: Composer, search: dict[str, Any]) -> None:
     """Each trial is composed anew, from YAML files that may have changed since the search began.
 
     Where only rlrun's own can have, the old values are pinned. An edit of the user's is refused.
     """
     sample = search["sample"]
-    if is_from_0_2_or_before(sample["config"]) and not has_own_preset(
-        composer, sample["overrides"]
-    ):
-        for overrides in (search["fixed"], sample["overrides"]):
-            overrides += [] if "preset=none" in overrides else ["preset=none"]
     before = flatten(upgraded(sample["config"]))
-    now = flatten(JobMaker(composer, here=False).job(0, sample["overrides"], []).config or {})
+    now = flatten(maker_for(search, composer, False).job(0, sample["overrides"], []).config or {})
     edited = [key for key in before if json.dumps(before[key]) != json.dumps(now.get(key))]
     has_files = composer.folders or any("experiment=" in each for each in sample["overrides"])
     can_pin = not (has_files or search["space"].keys() & set(GROUPS))
