@@ -64,7 +64,7 @@ def test_fewer_envs_fill_the_same_rollout(n_envs):
 
 def test_it_falls_to_one_copy_of_an_env_that_allows_no_more(cli):
     Path("rig.py").write_text(ONE_AT_A_TIME)
-    settings = ["algo=ppo", "env=rig.py:Rig", "total_steps=8", "name=x", "callbacks=none"]
+    settings = ["algo=ppo", "env=rig.py:Rig", "total_steps=2048", "name=x", "callbacks=none"]
     code, _, err = cli(*settings)
     assert code == 0 and "n_envs=1" in err
     assert (stored()["n_envs"], stored()["algo"]["n_steps"]) == (1, ROLLOUT)
