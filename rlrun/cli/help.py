@@ -48,7 +48,7 @@ Options:
 
 _REMARKS = {
     "env": "or any Gymnasium id, module:Id-v0, module:Class, file.py:Class",
-    "preset": "by default <algo>/<env>, if there is one; general means <algo>/general",
+    "preset": "by default <algo>/<env>, or else general, which means <algo>/general",
     "experiment": "or the path of a YAML file",
 }
 
