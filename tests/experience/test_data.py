@@ -212,7 +212,7 @@ def test_an_action_that_its_mask_forbids_is_refused():
 
 @pytest.mark.ci
 def test_a_million_rows_are_never_in_memory_twice(monkeypatch):
-    monkeypatch.setattr("rlrun.training.run._MEMORY_RESERVE", 0)  # address space that is never touched
+    monkeypatch.setattr("rlrun.training.run._MEMORY_RESERVE", 0)  # it is never touched
     rng, count = np.random.default_rng(0), 1_000_000
     steps = {name: array[rng.integers(40, size=count)] for name, array in STEPS.items()}
     np.savez("data.npz", **{name: array.astype(np.float64) for name, array in steps.items()})
