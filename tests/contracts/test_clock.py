@@ -69,7 +69,7 @@ def test_the_learning_rate_follows_its_schedule(case):
 
 
 def test_a_budget_below_the_warm_up_warns_and_still_evaluates_and_saves(cli, tmp_path):
-    code, _, err = cli(tiny("Counter"), "total_steps=50", "name=short")
+    code, _, err = cli(tiny("Counter"), "total_steps=50", "name=short", "preset=none")
     assert code == 0 and "Nothing was learned" in err
     assert logged("runs/short_1", "eval/mean_reward") == {50: 5}
     assert (tmp_path / "runs/short_1/checkpoints/last.safetensors").exists()
