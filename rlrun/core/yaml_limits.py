@@ -38,6 +38,7 @@ def check_numbers(text: str, where: object) -> None:
             and token.plain
             and re.fullmatch(_ODD_NUMBER, token.value)
         ):
+            assert token.start_mark
             raise ConfigError(
                 f"{where}, line {token.start_mark.line + 1}: YAML would read {token.value} as "
                 f"{yaml.safe_load(token.value)}. Write a plain number, or put it in quotes as text."
