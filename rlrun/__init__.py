@@ -3,24 +3,24 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.0"
+from rlrun.core.version import __version__ as __version__
 
 # Imported on first use, which keeps `rlrun --help` quick.
 _PUBLIC = {
     "Adam": "rlrun.backends.torch.adam",
-    "Algorithm": "rlrun.algos.base",
-    "Cadence": "rlrun.algos.base",
+    "Algorithm": "rlrun.algos.base.algorithm",
+    "Cadence": "rlrun.algos.base.algorithm",
     "Callback": "rlrun.callbacks",
-    "Column": "rlrun.experience.columns",
+    "Column": "rlrun.experience.buffer.columns",
     "CompiledEnv": "rlrun.envs.compiled",
     "Config": "rlrun.api.config",
     "ConfigError": "rlrun.errors",
-    "DeepAlgorithm": "rlrun.algos.deep",
+    "DeepAlgorithm": "rlrun.algos.base.deep",
     "Logger": "rlrun.loggers.base",
-    "OnPolicyAlgorithm": "rlrun.algos.on_policy",
-    "ReplayAlgorithm": "rlrun.algos.off_policy",
+    "OnPolicyAlgorithm": "rlrun.algos.base.on_policy",
+    "ReplayAlgorithm": "rlrun.algos.base.off_policy",
     "RunError": "rlrun.errors",
-    "Sampler": "rlrun.experience.samplers",
+    "Sampler": "rlrun.experience.samplers.uniform",
     "TorchLearner": "rlrun.backends.torch.learner",
     "Trainer": "rlrun.api.trainer",
     "compare": "rlrun.api.comparing",
@@ -34,11 +34,11 @@ _PUBLIC = {
 }
 
 if TYPE_CHECKING:
-    from rlrun.algos.base import Algorithm as Algorithm
-    from rlrun.algos.base import Cadence as Cadence
-    from rlrun.algos.deep import DeepAlgorithm as DeepAlgorithm
-    from rlrun.algos.off_policy import ReplayAlgorithm as ReplayAlgorithm
-    from rlrun.algos.on_policy import OnPolicyAlgorithm as OnPolicyAlgorithm
+    from rlrun.algos.base.algorithm import Algorithm as Algorithm
+    from rlrun.algos.base.algorithm import Cadence as Cadence
+    from rlrun.algos.base.deep import DeepAlgorithm as DeepAlgorithm
+    from rlrun.algos.base.off_policy import ReplayAlgorithm as ReplayAlgorithm
+    from rlrun.algos.base.on_policy import OnPolicyAlgorithm as OnPolicyAlgorithm
     from rlrun.api.comparing import compare as compare
     from rlrun.api.config import Config as Config
     from rlrun.api.importing import import_sb3 as import_sb3
@@ -55,8 +55,8 @@ if TYPE_CHECKING:
     from rlrun.envs.compiled import CompiledEnv as CompiledEnv
     from rlrun.errors import ConfigError as ConfigError
     from rlrun.errors import RunError as RunError
-    from rlrun.experience.columns import Column as Column
-    from rlrun.experience.samplers import Sampler as Sampler
+    from rlrun.experience.buffer.columns import Column as Column
+    from rlrun.experience.samplers.uniform import Sampler as Sampler
     from rlrun.loggers.base import Logger as Logger
 else:
     __all__ = list(_PUBLIC)

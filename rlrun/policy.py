@@ -8,14 +8,14 @@ import numpy as np
 
 from rlrun.core.seeding import stream
 from rlrun.core.state import State, flatten, split
-from rlrun.envs.batch import View
-from rlrun.envs.normalization import ObservationScaler
-from rlrun.envs.observations import Obs, stack_frames
-from rlrun.envs.raw import encode_frame, encode_many, encode_mask, encode_one
-from rlrun.envs.spaces import Spaces
 from rlrun.errors import Diverged, suggest
-from rlrun.isolation.sandbox import is_inside_a_sandbox
-from rlrun.isolation.targets import is_ours
+from rlrun.spaces.observations import Obs, stack_frames
+from rlrun.spaces.raw import encode_frame, encode_many, encode_mask, encode_one
+from rlrun.spaces.scalers import ObservationScaler
+from rlrun.spaces.spaces import Spaces
+from rlrun.spaces.view import View
+from rlrun.usercode.sandbox import is_inside_a_sandbox
+from rlrun.usercode.targets import is_ours
 
 _MOST_ROWS = 1024  # at a time, which bounds the memory that a large batch takes
 _NORMALIZER = "normalizer."

@@ -20,7 +20,7 @@ from rlrun.assemble.training import build_run
 from rlrun.config.compose import Composer
 from rlrun.config.overrides import normalize
 from rlrun.config.resolve import resolve
-from rlrun.isolation.sandbox import lingering
+from rlrun.usercode.sandbox import lingering
 
 STEPS, ROUNDS = 2048, 21
 CASES = [

@@ -5,12 +5,12 @@ import json
 from typing import Any, get_type_hints
 
 import rlrun
-from rlrun.config.components import BUILT_IN_CALLBACKS, BUILT_IN_LOGGERS
 from rlrun.config.compose import Composer
 from rlrun.config.schema import Normalize, RunConfig
+from rlrun.config.sections import BUILT_IN_CALLBACKS, BUILT_IN_LOGGERS
 from rlrun.core.arguments import describe
 from rlrun.envs.recipe import Recipe
-from rlrun.isolation.targets import locate
+from rlrun.usercode.targets import locate
 
 HEAD = """\
 # Config reference

@@ -21,7 +21,7 @@ from rlrun.config.compose import Composer
 from rlrun.config.overrides import normalize
 from rlrun.config.resolve import resolve
 from rlrun.core.state import split
-from rlrun.experience.samplers import Batch
+from rlrun.experience.samplers.uniform import Batch
 from rlrun.runs.checkpoint import read_checkpoint
 
 REPOSITORY = Path(__file__).parents[1]

@@ -2,7 +2,7 @@
 total_steps: 10_000
 log_every: 100
 algo:
-  _target_: rlrun.algos.linear.LinTS
+  _target_: rlrun.bandits.algorithms.LinTS
   alpha: 0.4  # the sample's deviation, as a multiple of the posterior's
   l2: 1.0  # the ridge penalty
   intercept: true

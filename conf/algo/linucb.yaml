@@ -2,7 +2,7 @@
 total_steps: 10_000
 log_every: 100
 algo:
-  _target_: rlrun.algos.linear.LinUCB
+  _target_: rlrun.bandits.algorithms.LinUCB
   alpha: 1.5  # standard deviations of optimism
   l2: 1.0  # the ridge penalty
   intercept: true

@@ -1,6 +1,6 @@
 # @package _global_
 env:
-  id: rlrun.envs.bandits:Items
+  id: rlrun.bandits.simulators:Items
 callbacks:
   eval:
     every: 2500

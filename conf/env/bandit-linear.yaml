@@ -1,6 +1,6 @@
 # @package _global_
 env:
-  id: rlrun.envs.bandits:Linear
+  id: rlrun.bandits.simulators:Linear
 callbacks:
   eval:
     every: 2500

@@ -1,6 +1,6 @@
 # @package _global_
 env:
-  id: rlrun.envs.bandits:Simple
+  id: rlrun.bandits.simulators:Simple
 callbacks:
   eval:
     every: 2500

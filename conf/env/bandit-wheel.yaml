@@ -1,6 +1,6 @@
 # @package _global_
 env:
-  id: rlrun.envs.bandits:Wheel
+  id: rlrun.bandits.simulators:Wheel
 callbacks:
   eval:
     every: 2500

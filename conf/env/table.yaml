@@ -1,6 +1,6 @@
 # @package _global_
 env:
-  id: rlrun.envs.table.env:Table
+  id: rlrun.bandits.table.env:Table
   eval_kwargs:
     held_out: true
 callbacks:

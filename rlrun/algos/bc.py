@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from rlrun.algos.base import Metrics
-from rlrun.algos.offline import OfflineAlgorithm
+from rlrun.algos.base.algorithm import Metrics
+from rlrun.algos.base.offline import OfflineAlgorithm
 from rlrun.core.arguments import Count, Range
 from rlrun.core.schedules import crossings
 from rlrun.core.seeding import stream
-from rlrun.experience.buffer import Buffer
+from rlrun.experience.buffer.buffer import Buffer
 from rlrun.nn import Tensor, ops, traced
 from rlrun.nn.learner import GraphLearner
 from rlrun.nn.networks import Observation

@@ -6,15 +6,15 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from rlrun.algos.base import Metrics, averaged
-from rlrun.algos.soft import SoftAlgorithm, twin_loss
+from rlrun.algos.base.algorithm import Metrics, averaged
+from rlrun.algos.base.soft import SoftAlgorithm, twin_loss
 from rlrun.core.arguments import Count, CountOrZero, PositiveFraction, Range
-from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
-from rlrun.experience.samplers import Batch
+from rlrun.experience.samplers.uniform import Batch
 from rlrun.nn import Network, Optimizer, SquashedGaussian, Tensor, ops, traced
 from rlrun.nn.networks import BatchRenorm, Observation
 from rlrun.nn.renorm_weights import acting_as, is_unfitted
+from rlrun.spaces.spaces import Spaces
 
 _TIME_CONSTANTS = 10  # after which the first statistics weigh 5e-5
 

@@ -6,14 +6,14 @@ n-step returns.
 
 from dataclasses import dataclass
 
-from rlrun.algos.base import Metrics, unless_discrete
-from rlrun.algos.off_policy import ReplayAlgorithm
+from rlrun.algos.base.algorithm import Metrics, unless_discrete
+from rlrun.algos.base.off_policy import ReplayAlgorithm
 from rlrun.core.arguments import Count
 from rlrun.core.schedules import crossings
-from rlrun.envs.spaces import Spaces
-from rlrun.experience.samplers import Batch
+from rlrun.experience.samplers.uniform import Batch
 from rlrun.nn import Greedy, Network, Optimizer, Target, Tensor, ops, traced
 from rlrun.nn.networks import Observation
+from rlrun.spaces.spaces import Spaces
 
 
 @dataclass(kw_only=True)

@@ -6,17 +6,17 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from rlrun.algos.base import Metrics
-from rlrun.algos.deep import Widths
-from rlrun.algos.offline import OfflineAlgorithm
-from rlrun.algos.soft import twin_loss
+from rlrun.algos.base.algorithm import Metrics
+from rlrun.algos.base.deep import Widths
+from rlrun.algos.base.offline import OfflineAlgorithm
+from rlrun.algos.base.soft import twin_loss
 from rlrun.core.arguments import NonNegative, Positive, PositiveFraction, Range
-from rlrun.envs.normalization import Moments
-from rlrun.envs.spaces import Spaces
-from rlrun.experience.buffer import Buffer
-from rlrun.experience.samplers import Batch, Sampler
+from rlrun.experience.buffer.buffer import Buffer
+from rlrun.experience.samplers.uniform import Batch, Sampler
 from rlrun.nn import Network, Optimizer, Target, Tensor, ops, traced
 from rlrun.nn.learner import GraphLearner
+from rlrun.spaces.scalers import Moments
+from rlrun.spaces.spaces import Spaces
 
 _ROWS_AT_ONCE = 100_000
 

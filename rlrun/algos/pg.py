@@ -6,8 +6,8 @@ the state at the cut stands in for the missing rewards. Without one, they count 
 
 from dataclasses import dataclass
 
-from rlrun.algos.base import Metrics
-from rlrun.algos.on_policy import OnPolicyAlgorithm, PolicyBatch
+from rlrun.algos.base.algorithm import Metrics
+from rlrun.algos.base.on_policy import OnPolicyAlgorithm, PolicyBatch
 from rlrun.errors import ConfigError
 from rlrun.nn import Tensor, ops, traced
 

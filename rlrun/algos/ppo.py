@@ -3,15 +3,15 @@
 import itertools
 from dataclasses import dataclass
 
-from rlrun.algos.actors import actor_share
-from rlrun.algos.base import Metrics, averaged
-from rlrun.algos.deep import check_schedule
-from rlrun.algos.on_policy import OnPolicyAlgorithm, PolicyBatch
+from rlrun.algos.base.actors import actor_share
+from rlrun.algos.base.algorithm import Metrics, averaged
+from rlrun.algos.base.deep import check_schedule
+from rlrun.algos.base.on_policy import OnPolicyAlgorithm, PolicyBatch
 from rlrun.core.arguments import Count, CountOrZero, Fraction, NonNegative, Positive
 from rlrun.core.schedules import Shape
-from rlrun.envs.masks import USUAL_PLACES
-from rlrun.envs.spaces import Spaces
 from rlrun.nn import Tensor, ops, traced
+from rlrun.spaces.masks import USUAL_PLACES
+from rlrun.spaces.spaces import Spaces
 
 _KL_MARGIN = 1.5  # an estimate from one minibatch is noisy; Stable-Baselines3 allows the same
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlrun.algos.base import Cadence, Metrics, unless_discrete
-from rlrun.algos.deep import DeepAlgorithm
-from rlrun.algos.sequences import only_valid
+from rlrun.algos.base.algorithm import Cadence, Metrics, unless_discrete
+from rlrun.algos.base.deep import DeepAlgorithm
+from rlrun.algos.base.sequences import only_valid
 from rlrun.core.arguments import Count, Fraction
-from rlrun.envs.spaces import Spaces
 from rlrun.nn import Greedy, Network, Optimizer, Tensor, ops, traced
 from rlrun.nn.networks import Observation
+from rlrun.spaces.spaces import Spaces
 
 _BETA2 = 0.999  # Adam's
 

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from rlrun.algos.dqn import DQN
 from rlrun.core.arguments import Range
-from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
-from rlrun.experience.samplers import Batch
+from rlrun.experience.samplers.uniform import Batch
 from rlrun.nn import Network, Optimizer, Target, Tensor, ops, traced
 from rlrun.nn.networks import Observation
+from rlrun.spaces.spaces import Spaces
 
 
 @dataclass(kw_only=True)

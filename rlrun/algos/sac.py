@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.algos.base import Metrics, averaged, unless_bounded_box
-from rlrun.algos.soft import SoftAlgorithm, twin_loss
-from rlrun.envs.spaces import Spaces
-from rlrun.experience.samplers import Batch
+from rlrun.algos.base.algorithm import Metrics, averaged, unless_bounded_box
+from rlrun.algos.base.soft import SoftAlgorithm, twin_loss
+from rlrun.experience.samplers.uniform import Batch
 from rlrun.nn import (
     Categorical,
     Network,
@@ -23,6 +22,7 @@ from rlrun.nn import (
     traced,
 )
 from rlrun.nn.networks import Observation
+from rlrun.spaces.spaces import Spaces
 
 _ENTROPY_SHARE = 0.89  # of the most that the legal choices allow, as in CleanRL
 

@@ -7,15 +7,15 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from rlrun.algos.actor_critic import ActorCritic
-from rlrun.algos.base import Metrics, averaged, unless_bounded_box
-from rlrun.algos.off_policy import each_value
+from rlrun.algos.base.algorithm import Metrics, averaged, unless_bounded_box
+from rlrun.algos.base.off_policy import each_value
+from rlrun.algos.base.warmup import ActorCritic
 from rlrun.core.arguments import Count, Fraction, NonNegative, PositiveFraction, Range
-from rlrun.envs.spaces import Spaces
 from rlrun.experience.exploration import OrnsteinUhlenbeck
-from rlrun.experience.samplers import Batch
+from rlrun.experience.samplers.uniform import Batch
 from rlrun.nn import Network, NoisyAction, Optimizer, Target, Tensor, ops, traced
 from rlrun.nn.networks import Observation
+from rlrun.spaces.spaces import Spaces
 
 
 @dataclass(kw_only=True)

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from rlrun.algos.base import unless_bounded_box
-from rlrun.algos.off_policy import each_value
+from rlrun.algos.base.algorithm import unless_bounded_box
+from rlrun.algos.base.off_policy import each_value
 from rlrun.algos.sac import SAC
 from rlrun.core.arguments import CountOrZero, Range
-from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
-from rlrun.experience.samplers import Batch
+from rlrun.experience.samplers.uniform import Batch
 from rlrun.nn import Network, Tensor, ops
 from rlrun.nn.networks import Observation
+from rlrun.spaces.spaces import Spaces
 
 
 @dataclass(kw_only=True)

@@ -14,11 +14,11 @@ from rlrun.config.validate import is_default_name
 from rlrun.core.secrets import comparable, map_texts
 from rlrun.core.state import flatten
 from rlrun.core.values import ALL_UNUSABLE
-from rlrun.envs.families import ENV_FAMILIES
-from rlrun.isolation.targets import is_process_only
+from rlrun.envs.making.families import ENV_FAMILIES
 from rlrun.loggers.base import STEP
 from rlrun.runs.checksums import Checksums, of_learning, of_task
 from rlrun.runs.directory import RunDirectory, read_evaluations
+from rlrun.usercode.targets import is_process_only
 
 Curve = tuple[np.ndarray, np.ndarray]  # steps, rising, and a value at each
 

@@ -9,12 +9,12 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.callbacks import Callback, Curriculum
-from rlrun.config.components import BUILT_IN_CALLBACKS
+from rlrun.config.sections import BUILT_IN_CALLBACKS
 from rlrun.core.secrets import ARGUMENT
 from rlrun.core.values import to_text
 from rlrun.envs.games.making import is_game
 from rlrun.errors import ConfigError
-from rlrun.isolation.targets import import_path_of, locate, target_of
+from rlrun.usercode.targets import import_path_of, locate, target_of
 
 Env = str | Callable[..., gym.Env[Any, Any]]
 

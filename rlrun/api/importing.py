@@ -18,7 +18,6 @@ from rlrun.errors import ConfigError
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import write_checkpoint
 from rlrun.runs.directory import RunDirectory
-from rlrun.runs.lock import RunLock
 from rlrun.runs.naming import claim_numbered
 from rlrun.runs.provenance import provenance
 from rlrun.sb3.archive import Model, read_model
@@ -27,6 +26,7 @@ from rlrun.sb3.statistics import Statistics, find_statistics, read_statistics
 from rlrun.sb3.training import settings_of
 from rlrun.sb3.weights import give_weights, mlps_of
 from rlrun.sb3.zoo import translate
+from rlrun.system.lock import RunLock
 
 log = logging.getLogger(__name__)
 

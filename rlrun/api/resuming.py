@@ -19,9 +19,9 @@ from rlrun.config.trust import check_trust, code_of, trusting
 from rlrun.config.validate import validate
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError
-from rlrun.isolation.targets import explaining_a_move
 from rlrun.runs.directory import RunDirectory
-from rlrun.runs.lock import RunLock
+from rlrun.system.lock import RunLock
+from rlrun.usercode.targets import explaining_a_move
 
 _ENV_KEYS = {field.name for field in dataclasses.fields(Recipe)}
 

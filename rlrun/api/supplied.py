@@ -9,7 +9,7 @@ import gymnasium as gym
 
 from rlrun.api.arguments import Env, plain
 from rlrun.errors import ConfigError
-from rlrun.isolation.targets import NAMELESS
+from rlrun.usercode.targets import NAMELESS
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ from typing import Self
 from rlrun.core.arguments import Count, convert
 from rlrun.core.state import checksum
 from rlrun.errors import RunError
-from rlrun.isolation.faults import reporting_faults
-from rlrun.isolation.process import handling_signals
 from rlrun.loggers.base import STEP
 from rlrun.policy import Policy
+from rlrun.system.faults import reporting_faults
+from rlrun.system.process import handling_signals
 from rlrun.training.run import Run
 
 

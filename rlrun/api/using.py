@@ -21,14 +21,14 @@ from rlrun.config.trust import check_trust, code_of, trusted_folders, trusting
 from rlrun.config.validate import validate_env
 from rlrun.core.arguments import Count, CountOrZero, convert
 from rlrun.core.seeding import derive_seed
+from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.games.opponents import PolicyOpponent
-from rlrun.envs.inspection import EnvInfo
 from rlrun.envs.recipe import SELF, Recipe, warn_of_mixing
 from rlrun.errors import ConfigError, missing_extra
 from rlrun.evaluation.recording import StepRecorder
 from rlrun.evaluation.video import filming, has_display
 from rlrun.policy import Policy
-from rlrun.runs.files import output_file, replacing
+from rlrun.system.files import output_file, replacing
 
 RunOrPolicy = str | os.PathLike[str] | Policy
 AnyEnv = Env | gym.Env[Any, Any] | None
@@ -112,7 +112,7 @@ def record_data(
     saved = _open(run, checkpoint, env, trust)
     file = output_file(path, "episodes", ".npz")
     info = _env_for(saved, env, keys, trust)
-    if info.replays_log:
+    if info.is_log:
         raise ConfigError("This run's env replays a log, so it has no new steps to record.")
     # Or else a clone would be scored on the very episodes that it has learned from.
     seed = derive_seed(saved.config.seed, "recorded episodes") if seed is None else seed

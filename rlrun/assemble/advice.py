@@ -1,6 +1,6 @@
 """Which algorithm to try first on an env that has no preset."""
 
-from rlrun.envs.actions import Actions
+from rlrun.spaces.actions import Actions
 
 # DQN's and SAC's general presets spend 0.1 to 1 ms of learning on each step. Once the env costs
 # more than that, the steps that they save outweigh PPO's cheaper updates.

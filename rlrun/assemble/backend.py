@@ -8,18 +8,18 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rlrun.algos.base import Algorithm
-from rlrun.algos.deep import DeepAlgorithm
-from rlrun.backends.numpy.policy import BanditPolicy
-from rlrun.backends.numpy.ridge import RidgeLearner
+from rlrun.algos.base.algorithm import Algorithm
+from rlrun.algos.base.deep import DeepAlgorithm
+from rlrun.bandits.policy import BanditPolicy
+from rlrun.bandits.ridge import RidgeLearner
 from rlrun.callbacks import Epsilon
 from rlrun.config.schema import RunConfig
-from rlrun.core.limits import usable_cores
-from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
-from rlrun.isolation.targets import Spec, build, locate
 from rlrun.nn.cnn import encoder_size
 from rlrun.policy import Learner, Policy
+from rlrun.spaces.spaces import Spaces
+from rlrun.system.limits import usable_cores
+from rlrun.usercode.targets import Spec, build, locate
 
 # Beyond this many weights, torch's threaded or GPU products win.
 _SMALL_NETWORK = 500_000

@@ -10,9 +10,9 @@ from typing import Any
 from rlrun.config.schema import RunConfig
 from rlrun.core.secrets import VARIABLE, is_secret_name, map_arguments, without_passwords
 from rlrun.core.state import checksum
-from rlrun.envs.code import code_named, code_of_env, targets_in
-from rlrun.envs.data_files import checksum_of_file, find_data_files
 from rlrun.envs.games.opponents import names_a_function
+from rlrun.envs.making.code import code_named, code_of_env, targets_in
+from rlrun.envs.making.data_files import checksum_of_file, find_data_files
 from rlrun.envs.recipe import RANDOM, SELF, Recipe
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import read_checkpoint

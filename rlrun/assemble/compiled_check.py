@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rlrun.assemble.plan import Plan
-from rlrun.assemble.sources import Agent, EnvSource, LocalSource, NativeSource
+from rlrun.assemble.sources import Agent, CompiledSource, EnvSource, LocalSource
 from rlrun.core.schedules import Schedule
 from rlrun.errors import ConfigError, RunError
-from rlrun.experience.buffer import Buffer
-from rlrun.experience.columns import Columns
+from rlrun.experience.buffer.buffer import Buffer
+from rlrun.experience.buffer.columns import Columns
 from rlrun.experience.exploration import Exploration
-from rlrun.isolation.sandbox import lingering
 from rlrun.policy import Policy
+from rlrun.usercode.sandbox import lingering
 
 COMPARED_STEPS = 2000
 
@@ -45,7 +45,9 @@ def compare_forms(plan: Plan, policy: Policy, steps: int = COMPARED_STEPS) -> Ag
         return None
     config = replace(plan.config, n_envs=1)
     try:
-        compiled, compiled_rate = _play(NativeSource(config, plan.env), policy, config.seed, steps)
+        compiled, compiled_rate = _play(
+            CompiledSource(config, plan.env), policy, config.seed, steps
+        )
         python, python_rate = _play(LocalSource(config, plan.env), policy, config.seed, steps)
     except RunError as error:
         raise ConfigError(f"With random actions: {error}") from None

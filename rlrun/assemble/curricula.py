@@ -12,12 +12,12 @@ from rlrun.callbacks import Callback, Curriculum, Evaluate, StopOnPlateau, StopO
 from rlrun.config.schema import RunConfig
 from rlrun.core.seeding import derive_seed, stream
 from rlrun.envs.calls import Call
-from rlrun.envs.checked import CheckedEnv
+from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.compiled import CompiledEnv, read_only_params
-from rlrun.envs.inspection import EnvInfo
+from rlrun.envs.local.checked import CheckedEnv
 from rlrun.errors import ConfigError, RunError, located, suggest
-from rlrun.exactness.checksums import names_in
-from rlrun.isolation.targets import build, locate
+from rlrun.resuming.checksums import names_in
+from rlrun.usercode.targets import build, locate
 
 _REACHING_ENVS = {"call_envs", "set_env_attr", "evaluate_with"}
 _METRICS = ("mean_reward", "mean_ep_length", "success_rate")

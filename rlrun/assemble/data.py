@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 from gymnasium.envs.registration import parse_env_id
 
-from rlrun.algos.base import Algorithm
-from rlrun.algos.off_policy import ReplayAlgorithm
-from rlrun.algos.offline import OfflineAlgorithm
+from rlrun.algos.base.algorithm import Algorithm
+from rlrun.algos.base.off_policy import ReplayAlgorithm
+from rlrun.algos.base.offline import OfflineAlgorithm
 from rlrun.callbacks import Curriculum, StopOnEpisodes
 from rlrun.config.schema import RunConfig
-from rlrun.envs import atari
-from rlrun.envs.checked import CheckedEnv
-from rlrun.envs.inspection import EnvInfo
-from rlrun.envs.lookup import find_env
+from rlrun.envs.checks.inspection import EnvInfo
+from rlrun.envs.local.checked import CheckedEnv
+from rlrun.envs.making import atari
+from rlrun.envs.making.lookup import find_env
 from rlrun.errors import ConfigError
-from rlrun.experience.buffer import Buffer
+from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.data.audit import Audit, LiveEnv
 from rlrun.experience.data.encoding import RecordingEncoder
 from rlrun.experience.data.filling import fill_buffer

@@ -2,10 +2,10 @@
 
 from typing import Any, cast
 
-from rlrun.algos.base import Algorithm
+from rlrun.algos.base.algorithm import Algorithm
 from rlrun.envs.batch import Envs
-from rlrun.envs.inspection import EnvInfo
-from rlrun.envs.local import LocalEnvs
+from rlrun.envs.checks.inspection import EnvInfo
+from rlrun.envs.local.envs import LocalEnvs
 from rlrun.envs.recipe import SELF, Recipe
 from rlrun.errors import ConfigError
 from rlrun.experience.pool import Pool

@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.assemble.backend import Backend, choose_backend, make_policy
-from rlrun.backends.numpy.policy import read_bandit
+from rlrun.bandits.policy import read_bandit
 from rlrun.config.schema import RunConfig
 from rlrun.config.trust import check_trust, code_of, trusting
-from rlrun.envs.spaces import Spaces
+from rlrun.envs.games.opponents import STORED, names_a_run
+from rlrun.envs.recipe import SELF, Recipe
 from rlrun.errors import ConfigError
-from rlrun.isolation.targets import build, explaining_a_move, extend_path
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory, run_path
+from rlrun.spaces.spaces import Spaces
+from rlrun.usercode.targets import build, explaining_a_move, extend_path
 
 
 @dataclass(frozen=True)
@@ -82,3 +84,14 @@ def admit(config: dict[str, Any], section: str, run: Path | None) -> None:
     extend_path(config["python_path"])
     if not all(Path(folder).is_dir() for folder in config["python_path"]):
         extend_path([str(Path.cwd())])  # the project has moved, most likely to here
+
+
+def load_opponents(recipe: Recipe) -> None:
+    """Their code was vouched for with the config that names them."""
+    for name in filter(names_a_run, {recipe.opponent, recipe.eval_opponent or SELF}):
+        try:
+            STORED[name] = load(name, trust=True)
+        except ConfigError as error:
+            raise ConfigError(
+                f"Cannot load the opponent, which env.opponent names: {error}"
+            ) from None

@@ -8,9 +8,9 @@ from typing import Any
 
 from rlrun.core.values import from_text, is_tagged
 from rlrun.errors import ConfigError
-from rlrun.exactness.checksums import of_primitives
-from rlrun.exactness.inventory import Inventory
-from rlrun.isolation.targets import is_process_only, locate
+from rlrun.resuming.checksums import of_primitives
+from rlrun.resuming.inventory import Inventory
+from rlrun.usercode.targets import is_process_only, locate
 
 # For each object, the slots that change when it is used, such as a class's count of its instances.
 _STATE_SLOTS: dict[str, set[str]] = defaultdict(set)

@@ -5,32 +5,33 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from rlrun.algos.base import Algorithm
-from rlrun.algos.deep import DeepAlgorithm
-from rlrun.algos.offline import OfflineAlgorithm
+from rlrun.algos.base.algorithm import Algorithm
+from rlrun.algos.base.deep import DeepAlgorithm
+from rlrun.algos.base.offline import OfflineAlgorithm
 from rlrun.assemble.backend import Backend, choose_backend
 from rlrun.assemble.curricula import calls_envs, check_curricula
 from rlrun.assemble.data import check_use_of_data, data_notices, open_data
 from rlrun.assemble.games import check_game, game_notices, is_self_play
-from rlrun.assemble.sources import EnvSource, NativeSource, open_source, why_not_native
+from rlrun.assemble.sources import CompiledSource, EnvSource, open_source, why_not_native
 from rlrun.callbacks import Callback, Evaluate
 from rlrun.config.algorithms import built_in_algorithms
 from rlrun.config.general import GeneralConfig
 from rlrun.config.schema import RunConfig
-from rlrun.core.memory import check_fits
 from rlrun.core.seeding import derive_seed
 from rlrun.core.values import tagged_in
-from rlrun.envs.goal_inspection import GoalEnvInfo, inspect_goals
-from rlrun.envs.inspection import EnvInfo
-from rlrun.envs.interference import CannotCoexist, why_not_to_copy
-from rlrun.envs.spaces import Spaces
+from rlrun.envs.checks.goals import GoalEnvInfo, inspect_goals
+from rlrun.envs.checks.inspection import EnvInfo
+from rlrun.envs.checks.interference import why_not_to_copy
+from rlrun.envs.recipe import CannotCoexist
 from rlrun.errors import ConfigError
-from rlrun.experience.buffer import Buffer
-from rlrun.experience.columns import Column
+from rlrun.experience.buffer.buffer import Buffer
+from rlrun.experience.buffer.columns import Column
+from rlrun.experience.buffer.goals import INFO_COLUMN, OUTCOME_COLUMN
 from rlrun.experience.data.encoding import RecordingEncoder
-from rlrun.experience.goals import INFO_COLUMN, OUTCOME_COLUMN
-from rlrun.isolation.targets import build, locate
 from rlrun.policy import Learner
+from rlrun.spaces.spaces import Spaces
+from rlrun.system.limits import check_fits
+from rlrun.usercode.targets import build, locate
 
 Result = TypeVar("Result")
 
@@ -60,7 +61,7 @@ class Plan:
 
     @property
     def native(self) -> bool:
-        return isinstance(self.source, NativeSource)
+        return isinstance(self.source, CompiledSource)
 
     @property
     def is_offline(self) -> bool:
@@ -163,7 +164,7 @@ def make_plan(
     data = open_data(config, algorithm, source.env) if needs_data else None
     length = data.recording.n_rows if data and is_offline else -(-cadence.memory // n_rows)
     buffer = Buffer.bytes_needed(spaces, length, n_rows, columns)
-    memory = algorithm.memory_needs(spaces)
+    memory = algorithm.bytes_needed(spaces)
     if is_self_play(source.env) and isinstance(algorithm, DeepAlgorithm) and not is_offline:
         memory["env.pool_size"] = config.env.pool_size * algorithm.bytes_of_networks(spaces)
     memory[cadence.memory_key] = memory.get(cadence.memory_key, 0) + buffer
@@ -174,7 +175,7 @@ def make_plan(
     backend = choose_backend(config, algorithm, spaces)
     why_in_python = _why_not_native(algorithm, source.env, [*kinds, *map(type, objects)])
     if backend.name == "fast" and not why_in_python:
-        source = NativeSource(config, source.env)
+        source = CompiledSource(config, source.env)
     return Plan(
         config,
         algorithm,
@@ -209,7 +210,7 @@ def _check_fit(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -
         )
     if algorithm.relabels_goals and env.spaces.observations.padding is not None:
         raise ConfigError("algo.replay=hindsight cannot use env.frame_padding. Drop it.")
-    if env.replays_log and not algorithm.is_bandit:
+    if env.is_log and not algorithm.is_bandit:
         raise ConfigError(
             f"{algorithm.name} cannot learn from a log. Use algo=linucb or algo=lints."
         )

@@ -18,19 +18,19 @@ from rlrun.config.schema import RunConfig
 from rlrun.config.trust import code_of, remember
 from rlrun.core.arguments import check_arguments
 from rlrun.core.state import State, flatten
-from rlrun.envs.data_files import explaining_missing_data
-from rlrun.envs.spaces import Spaces
+from rlrun.envs.making.data_files import explaining_missing_data
 from rlrun.errors import ConfigError, is_users_file
-from rlrun.isolation.targets import arguments_of, locate
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.checksums import edited, of_learning, of_task
 from rlrun.runs.directory import RunDirectory
-from rlrun.runs.files import refuse_links
-from rlrun.runs.lock import RunLock
+from rlrun.runs.migration import upgraded
 from rlrun.runs.provenance import provenance
-from rlrun.runs.upgrades import upgraded
+from rlrun.spaces.spaces import Spaces
+from rlrun.system.files import refuse_links
+from rlrun.system.lock import RunLock
 from rlrun.training.run import Run
 from rlrun.training.writer import RunHandle
+from rlrun.usercode.targets import arguments_of, locate
 
 log = logging.getLogger(__name__)
 

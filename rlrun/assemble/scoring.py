@@ -12,22 +12,22 @@ from typing import Any
 import numpy as np
 
 from rlrun.assemble.checksums import checksums_of_env
-from rlrun.assemble.loading import Saved, admit
+from rlrun.assemble.loading import Saved, admit, load_opponents
 from rlrun.assemble.objects import checksums_of_objects
 from rlrun.assemble.sources import python_runner
 from rlrun.callbacks import Epsilon, Evaluate
 from rlrun.core.seeding import derive_seed
-from rlrun.envs.data_files import explaining_missing_data
-from rlrun.envs.inspection import EnvInfo, inspect_env
+from rlrun.envs.checks.inspection import EnvInfo, inspect_env
+from rlrun.envs.making.data_files import explaining_missing_data
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError, RunError
 from rlrun.evaluation.episodes import EpisodeRunner, EvalSettings, PythonRunner, evaluate
 from rlrun.evaluation.fingerprints import Fingerprinting
-from rlrun.experience.evaluation import Evaluation
-from rlrun.isolation.targets import build, explaining_a_move
+from rlrun.evaluation.results import Evaluation
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.checksums import edited, of_task
 from rlrun.runs.directory import RunDirectory, episodes_at
+from rlrun.usercode.targets import build, explaining_a_move
 
 log = logging.getLogger(__name__)
 
@@ -163,6 +163,7 @@ def _settings(saved: Saved, env: EnvInfo, options: Evaluate) -> EvalSettings:
 
 def _inspect(saved: Saved, recipe: Recipe) -> EnvInfo:
     seed = derive_seed(saved.config.seed, "inspection")
+    load_opponents(recipe)
     with explaining_missing_data(_manifest(saved).get("data_files", {}), recipe):
         return inspect_env(recipe, seed, saved.policy.spaces.observations.dtype)
 

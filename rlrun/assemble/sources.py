@@ -4,28 +4,29 @@ from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from typing import NamedTuple, Protocol, cast
 
+from rlrun.assemble.loading import load_opponents
 from rlrun.config.schema import RunConfig
 from rlrun.core.seeding import derive_seed
 from rlrun.envs.batch import Envs
-from rlrun.envs.games.books import check_rewards
+from rlrun.envs.checks.game_rewards import check_rewards
+from rlrun.envs.checks.inspection import EnvInfo, inspect_env, inspect_evaluation_env
+from rlrun.envs.checks.interference import check_independent
+from rlrun.envs.checks.last_observations import check_last_observations
+from rlrun.envs.checks.trial import try_batch
 from rlrun.envs.games.team import TeamEnvs
-from rlrun.envs.inspection import EnvInfo, inspect_env, inspect_evaluation_env
-from rlrun.envs.interference import check_independent
-from rlrun.envs.local import LocalEnvs, env_seed
-from rlrun.envs.parcel import pack_ingredients
+from rlrun.envs.local.envs import LocalEnvs, env_seed
 from rlrun.envs.recipe import EVERY_AGENT, Recipe
-from rlrun.envs.trial import try_batch
 from rlrun.envs.vector.envs import VectorEnvs
-from rlrun.envs.vector.last_observations import check_last_observations
-from rlrun.envs.workers import WorkerEnvs
+from rlrun.envs.workers.envs import WorkerEnvs
+from rlrun.envs.workers.parcel import pack_ingredients
 from rlrun.errors import ConfigError
 from rlrun.evaluation.episodes import EpisodeRunner, PythonRunner
-from rlrun.experience.buffer import Buffer
+from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.collector import Collector, PythonCollector
 from rlrun.experience.exploration import Exploration
-from rlrun.experience.packing import Packing
 from rlrun.nn.learner import GraphLearner
 from rlrun.policy import Policy
+from rlrun.spaces.packing import Packing
 
 _NATIVE_ENVS = {
     "gymnasium.envs.classic_control.acrobot.AcrobotEnv",
@@ -87,8 +88,8 @@ class LocalSource:
         parts = envs, agent.exploration, agent.buffer, agent.sandbox
         if not agent.acts_by_tape:
             return PythonCollector(*parts)
+        from rlrun.backends.fast.collect.python import FastPythonCollector
         from rlrun.backends.fast.learner import FastLearner
-        from rlrun.backends.fast.python_collector import FastPythonCollector
 
         return FastPythonCollector(*parts, cast(FastLearner, agent.policy.learner))
 
@@ -145,23 +146,23 @@ class VectorSource(LocalSource):
         return VectorEnvs(env.recipe, env.spaces, self.config.seed, self.config.n_envs)
 
 
-class NativeSource(LocalSource):
+class CompiledSource(LocalSource):
     """A `CompiledEnv`, or the compiled version of a classic-control env. Rendering is in Python."""
 
     def make_collector(self, agent: Agent) -> Collector:
-        from rlrun.backends.fast.collector import NativeCollector, make_copy
-        from rlrun.backends.fast.compiled_envs import CompiledEnvs
+        from rlrun.backends.fast.collect.compiled import CompiledCollector, make_copy
+        from rlrun.backends.fast.envs.copies import CompiledEnvs
 
         seeds = [env_seed(self.config.seed, index) for index in range(self.config.n_envs)]
         copies = [make_copy(self.env, self.config.env.for_copy(n), s) for n, s in enumerate(seeds)]
         envs = CompiledEnvs(self.env, copies, "Env {}")
         for index, seed in enumerate(seeds):
             envs.reset(index, seed)
-        return NativeCollector(envs, agent.policy, agent.exploration, agent.buffer)
+        return CompiledCollector(envs, agent.policy, agent.exploration, agent.buffer)
 
     def make_runner(self, env: EnvInfo, policy: Policy, render_mode: str | None) -> EpisodeRunner:
-        from rlrun.backends.fast.collector import NativeRunner, make_copy
-        from rlrun.backends.fast.compiled_envs import CompiledEnvs
+        from rlrun.backends.fast.collect.compiled import NativeRunner, make_copy
+        from rlrun.backends.fast.envs.copies import CompiledEnvs
 
         if render_mode or why_not_native(env):
             return super().make_runner(env, policy, render_mode)
@@ -176,6 +177,7 @@ def open_source(config: RunConfig, dtype: str) -> EnvSource:
             "env.workers cannot share out a vector env, which steps all its copies itself. "
             "Drop env.workers or env.vector."
         )
+    load_opponents(config.env)
     env = inspect_env(config.env, _inspection_seed(config), dtype)
     if config.env.vector:
         return VectorSource(config, env)
@@ -188,7 +190,7 @@ def python_runner(
     """Makes a Python evaluation env, with the quickest way of acting that the policy allows."""
     if not (isinstance(policy.learner, GraphLearner) and policy.learner.replays_tapes):
         return PythonRunner(recipe, policy, seed, render_mode)
-    from rlrun.backends.fast.python_collector import FastPythonRunner
+    from rlrun.backends.fast.collect.python import FastPythonRunner
 
     return FastPythonRunner(recipe, policy, seed, render_mode)
 

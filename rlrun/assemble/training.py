@@ -12,8 +12,8 @@ from typing import Any, TypeVar, cast
 from rlrun.assemble.backend import make_policy
 from rlrun.assemble.checksums import checksums_of_run
 from rlrun.assemble.compiled_check import compare_forms
-from rlrun.assemble.components import guard_of_algorithm, make_callbacks, make_outlets
 from rlrun.assemble.data import load_data
+from rlrun.assemble.extensions import guard_of_algorithm, make_callbacks, make_outlets
 from rlrun.assemble.games import is_self_play, seat_opponents
 from rlrun.assemble.objects import checksums_of_objects, noting_state
 from rlrun.assemble.plan import Plan, giving_way, make_plan
@@ -24,19 +24,19 @@ from rlrun.config.schema import RunConfig
 from rlrun.config.trust import code_of, remember
 from rlrun.core.schedules import Schedule
 from rlrun.envs.batch import GoalEnvs
-from rlrun.envs.normalization import RewardScaler
 from rlrun.errors import ConfigError
 from rlrun.evaluation.evaluator import Evaluator
-from rlrun.experience.buffer import Buffer
+from rlrun.experience.buffer.buffer import Buffer
+from rlrun.experience.buffer.goals import Goals
 from rlrun.experience.collector import Collector, IdleCollector
 from rlrun.experience.exploration import Exploration
-from rlrun.experience.goals import Goals
 from rlrun.experience.pool import Pool
 from rlrun.loggers.recorder import Recorder
 from rlrun.policy import Policy
-from rlrun.runs.lock import RunLock
 from rlrun.runs.naming import claim_numbered
 from rlrun.runs.provenance import cpu_features, cpu_name, provenance, versions
+from rlrun.spaces.scalers import RewardScaler
+from rlrun.system.lock import RunLock
 from rlrun.training.components import Components
 from rlrun.training.run import Run
 from rlrun.training.writer import RunHandle

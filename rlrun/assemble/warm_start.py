@@ -5,14 +5,14 @@ import logging
 
 import numpy as np
 
-from rlrun.algos.base import Algorithm
-from rlrun.algos.soft import SoftAlgorithm
+from rlrun.algos.base.algorithm import Algorithm
+from rlrun.algos.base.soft import SoftAlgorithm
 from rlrun.core.state import State, split
-from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.nn.renorm_weights import folded, renorm_layers, with_identities
 from rlrun.policy import Learner, Policy
-from rlrun.runs.source import Source
+from rlrun.runs.parent import ParentRun
+from rlrun.spaces.spaces import Spaces
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ _LEAST_LOG_STD = -2.0
 
 def take_policy(policy: Policy, algorithm: Algorithm[Learner], init_from: str) -> None:
     """Gives `policy` the stored one's weights and normaliser, which may be another algorithm's."""
-    source = Source.read(init_from)
+    source = ParentRun.read(init_from)
     path, saved = source.path, source.policy
     spaces = dataclasses.replace(Spaces.from_dict(saved["spaces"]), mask=policy.spaces.mask)
     if spaces != policy.spaces:
@@ -69,7 +69,7 @@ def take_policy(policy: Policy, algorithm: Algorithm[Learner], init_from: str) -
 
 
 def _check_squashing(
-    source: Source, algorithm: Algorithm[Learner], spaces: Spaces, has_log_std: bool
+    source: ParentRun, algorithm: Algorithm[Learner], spaces: Spaces, has_log_std: bool
 ) -> None:
     squashes = getattr(algorithm, "squash_mean", not has_log_std)
     if spaces.actions.unbounded or source.squashes_mean in (None, squashes):
@@ -119,7 +119,7 @@ def _with_our_heads(
     return {name: array for name, array in weights.items() if name != "log_std"}
 
 
-def _check_shapes(weights: State, own: State, source: Source) -> None:
+def _check_shapes(weights: State, own: State, source: ParentRun) -> None:
     theirs, ours = (
         {name: array.shape for name, array in split(each)[1].items()} for each in (weights, own)
     )

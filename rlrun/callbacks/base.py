@@ -8,8 +8,8 @@ from typing import Any, Protocol
 import gymnasium as gym
 
 from rlrun.core.state import State
-from rlrun.envs.episode import Episode
-from rlrun.experience.evaluation import Evaluation
+from rlrun.envs.episodes import Episode
+from rlrun.evaluation.results import Evaluation
 from rlrun.policy import Policy
 
 

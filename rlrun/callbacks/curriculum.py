@@ -11,7 +11,7 @@ from rlrun.core.arguments import Count
 from rlrun.core.schedules import Schedule, check_ends
 from rlrun.core.state import State
 from rlrun.errors import ConfigError, warn_once
-from rlrun.experience.evaluation import Evaluation
+from rlrun.evaluation.results import Evaluation
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from rlrun.callbacks.base import Callback, Context
 from rlrun.callbacks.evaluate import require_evaluation
 from rlrun.core.arguments import Count, CountOrZero, NonNegative, Positive
 from rlrun.core.state import State
-from rlrun.envs.episode import Episode
+from rlrun.envs.episodes import Episode
 from rlrun.errors import ConfigError
-from rlrun.experience.evaluation import Evaluation
+from rlrun.evaluation.results import Evaluation
 
 
 @dataclass(kw_only=True)

@@ -9,7 +9,7 @@ from rlrun.callbacks.base import Callback, Context
 from rlrun.callbacks.evaluate import require_evaluation
 from rlrun.core.arguments import Count
 from rlrun.errors import Abandoned, located
-from rlrun.experience.evaluation import Evaluation
+from rlrun.evaluation.results import Evaluation
 
 log = logging.getLogger(__name__)
 

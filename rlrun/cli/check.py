@@ -20,7 +20,7 @@ def run(arguments: list[str]) -> int:
 
     from rich.filesize import decimal
 
-    from rlrun.algos.deep import DeepAlgorithm
+    from rlrun.algos.base.deep import DeepAlgorithm
     from rlrun.assemble.advice import first_choice
     from rlrun.assemble.compiled_check import COMPARED_STEPS, compare_forms
     from rlrun.assemble.plan import giving_way, make_plan
@@ -29,10 +29,10 @@ def run(arguments: list[str]) -> int:
     from rlrun.config.overrides import normalize
     from rlrun.config.resolve import has_own_preset, resolve
     from rlrun.config.trust import trusting
-    from rlrun.core.limits import available_bytes
-    from rlrun.envs.goal_inspection import goal_entries
+    from rlrun.envs.checks.goals import goal_entries
+    from rlrun.envs.checks.trial import try_env
     from rlrun.envs.info import OfferedKeys, mean_of_given
-    from rlrun.envs.trial import try_env
+    from rlrun.system.limits import available_bytes
 
     composer = Composer(options.config_dir, options.config_name)
     overrides = normalize(options.overrides, multirun=False)

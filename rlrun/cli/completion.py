@@ -58,9 +58,9 @@ def _candidates(before: list[str], word: str) -> list[str]:
         choices = composer.choices(key) if is_group else []
         return [f"{key}={choice} " for choice in choices if not choice.startswith("sampler/")]
 
-    from rlrun.config.components import BUILT_IN_CALLBACKS, BUILT_IN_LOGGERS
     from rlrun.config.overrides import normalize
     from rlrun.config.resolve import resolve
+    from rlrun.config.sections import BUILT_IN_CALLBACKS, BUILT_IN_LOGGERS
     from rlrun.core.state import flatten
 
     # Only built-in files are resolved: the user's may name code, which a Tab must not run.

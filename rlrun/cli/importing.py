@@ -50,9 +50,9 @@ def _import_model(path: Path, env: str, keys: dict[str, Any], options: argparse.
 def _import_settings(
     path: Path, env: str, keys: dict[str, Any], options: argparse.Namespace
 ) -> None:
-    from rlrun.runs.files import output_file, replace_text
     from rlrun.runs.naming import folder_name
     from rlrun.sb3.zoo import algorithm_of, experiment_of
+    from rlrun.system.files import output_file, replace_text
 
     algo = algorithm_of(path, keys.pop("algo", None))
     if keys or options.vecnormalize:

@@ -8,8 +8,8 @@ from typing import NoReturn
 
 from rlrun.core.terminal import report, show_notices
 from rlrun.errors import ConfigError, nearest
-from rlrun.isolation.faults import reporting_faults
-from rlrun.isolation.process import hiding_arguments, letting_threads_sleep
+from rlrun.system.faults import reporting_faults
+from rlrun.system.process import hiding_arguments, letting_threads_sleep
 
 VERBS = {"eval": "rlrun.cli.evaluate", "import": "rlrun.cli.importing"} | {
     verb: f"rlrun.cli.{verb}"

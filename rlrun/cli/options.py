@@ -77,7 +77,7 @@ def env_arguments(overrides: list[str]) -> dict[str, Any]:
 def out_file(options: argparse.Namespace, stem: str, *endings: str) -> Path:
     """`--out`, or else a file in the run. One from another env goes in the working directory."""
     from rlrun.runs.directory import RunDirectory
-    from rlrun.runs.files import output_file
+    from rlrun.system.files import output_file
 
     run = RunDirectory.existing(options.run).path
     elsewhere = f"{run.resolve().name}{endings[0]}" if options.overrides else run

@@ -12,9 +12,9 @@ from rlrun.core.terminal import say
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
-from rlrun.runs.lock import RunLock
+from rlrun.runs.migration import upgraded
 from rlrun.runs.sweep import SweepDirectory
-from rlrun.runs.upgrades import upgraded
+from rlrun.system.lock import RunLock
 
 
 def run(arguments: list[str]) -> int:
@@ -42,9 +42,9 @@ def _resume(options: argparse.Namespace) -> int:
     from rlrun.config.resolve import override_saved
     from rlrun.config.trust import check_trust, code_of
     from rlrun.config.validate import validate
-    from rlrun.isolation.targets import explaining_a_move
     from rlrun.loggers.remote import send_waiting_rows
     from rlrun.training.foreground import train
+    from rlrun.usercode.targets import explaining_a_move
 
     directory = RunDirectory.existing(options.run)
     with ExitStack() as stack:

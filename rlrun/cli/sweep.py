@@ -14,15 +14,15 @@ from rlrun.cli.sweep_watcher import Watcher
 from rlrun.config.compose import Composer
 from rlrun.config.trust import check_trust, remember
 from rlrun.core.terminal import say
-from rlrun.isolation.process import STOP_SIGNALS, handling_signals
-from rlrun.runs.files import refuse_links
-from rlrun.runs.lock import RunLock, wait_until_free
 from rlrun.runs.sweep import SUCCEEDED, SweepDirectory
 from rlrun.sweeps.planning import create
 from rlrun.sweeps.plugins import Plugins
 from rlrun.sweeps.reopening import reopen
 from rlrun.sweeps.ties import start_tied
 from rlrun.sweeps.trust import code_of_sweep, own_code_of_sweep
+from rlrun.system.files import refuse_links
+from rlrun.system.lock import RunLock, wait_until_free
+from rlrun.system.process import STOP_SIGNALS, handling_signals
 
 log = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from rlrun.config.validate import is_default_name
 from rlrun.core.terminal import figure, say
 from rlrun.core.text import table, visible
 from rlrun.runs.documents import config_text
-from rlrun.runs.files import replace_text
 from rlrun.runs.sweep import Job, SweepDirectory
 from rlrun.sweeps.search.tables import test_results, trials_table
 from rlrun.sweeps.search.trials import Trial, ranked, short_label, tests_of, trials_of, winner_of
+from rlrun.system.files import replace_text
 
 
 def summarize(sweep: SweepDirectory, manifest: dict[str, Any], jobs: list[Job]) -> None:

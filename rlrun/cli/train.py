@@ -3,9 +3,9 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-import rlrun
 from rlrun.cli.options import Parser, add_config_options
 from rlrun.core.terminal import say
+from rlrun.core.version import __version__
 from rlrun.errors import ConfigError, suggest
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def run(arguments: list[str]) -> int:
     options = _parse(arguments)
     if options.version:
-        say(f"rlrun {rlrun.__version__}")
+        say(f"rlrun {__version__}")
         return 0
 
     # Each branch imports only what it needs, to answer quickly.

@@ -6,7 +6,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from rlrun.config.sources import BUILT_IN
-from rlrun.isolation.targets import Spec
+from rlrun.usercode.targets import Spec
 
 
 def built_in_algorithms() -> dict[str, Spec]:

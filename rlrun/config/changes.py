@@ -8,7 +8,7 @@ from typing import Any
 from rlrun.core.secrets import has_reference
 from rlrun.core.state import flatten
 from rlrun.errors import ConfigError
-from rlrun.isolation.targets import Spec, build, is_ours, is_process_only
+from rlrun.usercode.targets import Spec, build, is_ours, is_process_only
 
 # No saved state has a shape or a meaning that depends on these. The first match decides. Each
 # algorithm answers for its own keys.

@@ -16,10 +16,10 @@ from rlrun.core.secrets import has_reference, texts_in
 from rlrun.core.values import is_tagged
 from rlrun.core.yaml_limits import check_aliases, check_numbers
 from rlrun.core.yaml_syntax import syntax_message
-from rlrun.envs.families import ENV_FAMILIES
+from rlrun.envs.making.families import ENV_FAMILIES
 from rlrun.errors import ConfigError, warn_once
+from rlrun.runs.migration import upgraded
 from rlrun.runs.secrets import read_secrets
-from rlrun.runs.upgrades import upgraded
 
 GROUPS = ("algo", "env", "callbacks", "logger", "preset", "experiment")
 # The key that picks from a group, and the keys which, beside it, make it a mere value.

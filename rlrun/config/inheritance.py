@@ -9,8 +9,8 @@ from rlrun.core.arguments import Count, convert
 from rlrun.core.state import flatten
 from rlrun.core.values import ALL_UNUSABLE
 from rlrun.envs.recipe import Recipe
-from rlrun.envs.spaces import Spaces
-from rlrun.runs.source import Source
+from rlrun.runs.parent import ParentRun
+from rlrun.spaces.spaces import Spaces
 
 _OF_THE_POLICY = (
     *("algo.hidden", "algo.activation", "algo.layer_norm", "algo.dueling"),
@@ -31,7 +31,7 @@ def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
     init_from, algo = values.get("init_from"), values.get("algo")
     if not (isinstance(init_from, str) and init_from and isinstance(algo, dict)):
         return {}
-    source = Source.read(init_from)
+    source = ParentRun.read(init_from)
     theirs = flatten(source.config)
     wanted = {key: theirs[key] for key in _OF_THE_POLICY if key in theirs}
     if wanted.get("env.frame_padding") == "first":
@@ -73,7 +73,7 @@ def left_behind(values: dict[str, Any], given: Collection[str]) -> dict[str, Any
     replaced = {"env.id" if key == "env" else key for key in given}
     return {
         key: value
-        for key, value in flatten(Source.read(init_from).config).items()
+        for key, value in flatten(ParentRun.read(init_from).config).items()
         if key.startswith(_OF_THE_TASK) and not _is_alike(key, value, ours.get(key))
         if key in ours or key.startswith("env.")
         if not any(f"{key}.".startswith(f"{each}.") for each in replaced - {"algo"})

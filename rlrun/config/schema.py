@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from rlrun.core.arguments import Count, FileName, Range, check_arguments
 from rlrun.envs.recipe import Recipe
-from rlrun.isolation.targets import Spec
+from rlrun.usercode.targets import Spec
 
 Settings = TypeVar("Settings")
 

@@ -9,7 +9,7 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 
 from rlrun.config.files import GROUPS, PRESET_KEY, UNASKED, load_file
-from rlrun.envs.families import ENV_FAMILIES
+from rlrun.envs.making.families import ENV_FAMILIES
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package when installed from a wheel, and beside it in a checkout.

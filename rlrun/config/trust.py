@@ -17,17 +17,17 @@ from typing import Any
 
 import gymnasium as gym
 
-from rlrun.algos.base import Algorithm
+from rlrun.algos.base.algorithm import Algorithm
 from rlrun.callbacks import Callback
 from rlrun.core.secrets import VARIABLE, texts_in, unmasked
 from rlrun.core.values import from_text, is_tagged
 from rlrun.envs.games.opponents import names_a_function
 from rlrun.envs.recipe import RANDOM, SELF
 from rlrun.errors import ConfigError
-from rlrun.isolation.targets import is_in_memory, locate, split_target
 from rlrun.loggers.base import Logger
 from rlrun.loggers.remote import RemoteLogger
 from rlrun.runs.directory import RunDirectory
+from rlrun.usercode.targets import is_in_memory, locate, split_target
 
 _OPPONENTS = ("opponent", "eval_opponent")
 _PARTS = (Algorithm, Callback, Logger, gym.Env, gym.vector.VectorEnv)

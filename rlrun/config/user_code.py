@@ -7,7 +7,7 @@ from typing import Any
 
 from rlrun.core.arguments import check_arguments, convert
 from rlrun.errors import ConfigError
-from rlrun.isolation.targets import (
+from rlrun.usercode.targets import (
     Spec,
     arguments_of,
     copy_of,

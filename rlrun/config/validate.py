@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlrun.config.components import check_algorithm, check_callbacks, check_loggers
+from rlrun.bandits.table.env import Table
 from rlrun.config.files import GROUPS, PRESET_KEY
 from rlrun.config.schema import RunConfig
+from rlrun.config.sections import check_algorithm, check_callbacks, check_loggers
 from rlrun.config.sources import BUILT_IN
 from rlrun.config.trust import check_trust, code_of_opponent
 from rlrun.config.user_code import UserCode
@@ -17,13 +18,12 @@ from rlrun.core.secrets import concealed, map_arguments, revealed
 from rlrun.core.state import Unstorable, split
 from rlrun.core.values import from_text
 from rlrun.envs.games.opponents import names_a_function
-from rlrun.envs.lookup import find_env
+from rlrun.envs.making.lookup import find_env
 from rlrun.envs.recipe import RANDOM, SELF, Recipe
-from rlrun.envs.table.env import Table
 from rlrun.errors import ConfigError, nearest
 from rlrun.experience.data.reading import MINARI
-from rlrun.isolation.targets import locate
 from rlrun.runs.naming import folder_name
+from rlrun.usercode.targets import locate
 
 _OTHER_NAMES = {"total_timesteps": "total_steps", "n_timesteps": "total_steps", "algorithm": "algo"}
 

@@ -1,1 +1,1 @@
-"""Making envs, and turning what they return into checked arrays."""
+"""The interfaces of envs. The folders make, check and step them."""

@@ -11,14 +11,10 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.core.state import State, Unstorable, split
-from rlrun.envs.games.joint import JointEnv
-from rlrun.envs.games.seat import SeatEnv
-from rlrun.envs.make import wrappers_of
-from rlrun.envs.spaces import Spaces
-from rlrun.envs.structured import describe_actions
-from rlrun.envs.vector.making import layers_of
-from rlrun.envs.vector.single import SingleEnv
+from rlrun.envs.interface import Adapter, layers_of, wrappers_of
 from rlrun.errors import ConfigError, nearest
+from rlrun.spaces.spaces import Spaces
+from rlrun.spaces.structured import describe_actions
 
 COMPILED = "A callback called the envs, which are compiled. Set env.native=false."
 
@@ -85,12 +81,9 @@ def _layers(env: Any) -> Iterator[Any]:
     """From the outermost inwards."""
     if isinstance(env, gym.vector.VectorEnv):
         yield from layers_of(env)
-    elif isinstance(env.unwrapped, SingleEnv):
-        yield from layers_of(env.unwrapped.vector_env)
     else:
-        yield from (*wrappers_of(env), env.unwrapped)
-        if isinstance(env.unwrapped, SeatEnv | JointEnv):
-            yield from (env.unwrapped.game, env.unwrapped.game.unwrapped)
+        yield from (*wrappers_of(env), core := env.unwrapped)
+        yield from core.inner_layers() if isinstance(core, Adapter) else ()
 
 
 def _owner(name: str, layers: list[Any]) -> Any:

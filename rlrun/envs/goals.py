@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.envs.info import as_number
-from rlrun.envs.make import wrappers_of
+from rlrun.envs.interface import wrappers_of
 from rlrun.errors import RunError
 
 ACHIEVED, DESIRED, SUCCESS = "achieved_goal", "desired_goal", "is_success"

@@ -9,7 +9,7 @@ import numpy as np
 
 from rlrun.core.arguments import convert
 from rlrun.core.state import State, flatten
-from rlrun.envs.episode import Episode
+from rlrun.envs.episodes import Episode
 from rlrun.errors import nearest
 
 Reduction = Literal["sum", "mean", "max", "last"]

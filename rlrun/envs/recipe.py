@@ -7,7 +7,7 @@ from rlrun.core.arguments import Count, Fraction, Positive, Range
 from rlrun.core.state import merged
 from rlrun.core.values import REPLACE, is_tagged
 from rlrun.envs.info import check_info_keys
-from rlrun.errors import warn_once
+from rlrun.errors import ConfigError, located, warn_once
 
 SELF, RANDOM = "self", "random"  # two values of `opponent`
 EVERY_AGENT = "<every agent>"  # the one with which rlrun makes a parallel env for training
@@ -97,3 +97,16 @@ def warn_of_mixing(kwargs: dict[str, Any], above: dict[str, Any], key: str) -> N
 
 def _is_an_argument(name: str) -> bool:
     return name.isidentifier() and name.islower()
+
+
+class CannotCoexist(ConfigError):
+    """Copies of an env cannot share a process."""
+
+
+def second_copy_failed(recipe: Recipe, error: Exception) -> CannotCoexist:
+    """The error for a copy that could not be made, although one had been."""
+    return CannotCoexist(
+        f"A second copy of {recipe.id} failed to start: {located(error)}. If only one can "
+        "exist at a time, set callbacks.eval=null and n_envs=1, and have close() release it. "
+        "If each needs a port or a slot of its own, set env.index_kwarg."
+    )

@@ -4,9 +4,9 @@ from typing import Any
 
 from rlrun.core.state import State
 from rlrun.envs.calls import Call
-from rlrun.envs.checked import CheckedEnv
-from rlrun.envs.make import wrappers_of
-from rlrun.exactness.inventory import Inventory
+from rlrun.envs.interface import wrappers_of
+from rlrun.envs.local.checked import CheckedEnv
+from rlrun.resuming.inventory import Inventory
 
 
 class EnvChanges:

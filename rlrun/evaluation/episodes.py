@@ -10,19 +10,19 @@ import numpy as np
 
 from rlrun.core.schedules import Schedule
 from rlrun.core.seeding import derive_seed
-from rlrun.envs.batch import View
-from rlrun.envs.checked import CheckedEnv, Row
-from rlrun.envs.episode import Episode
+from rlrun.envs.checks.inspection import EnvInfo
+from rlrun.envs.episodes import Episode
 from rlrun.envs.games.opponents import PolicyOpponent
 from rlrun.envs.games.seat import EndedEarly
 from rlrun.envs.info import OfferedKeys
-from rlrun.envs.inspection import EnvInfo
+from rlrun.envs.local.checked import CheckedEnv, Row
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import RunError
-from rlrun.experience.evaluation import Evaluation
+from rlrun.evaluation.results import Evaluation
 from rlrun.experience.exploration import Exploration
-from rlrun.isolation.sandbox import Sandbox, lingering
 from rlrun.policy import Policy
+from rlrun.spaces.view import View
+from rlrun.usercode.sandbox import Sandbox, lingering
 
 _DEFAULT_STEP_CAP = 10_000
 

@@ -13,10 +13,10 @@ from rlrun.core.schedules import Schedule
 from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State
 from rlrun.envs.calls import COMPILED, Call
-from rlrun.envs.checked import CheckedEnv
+from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.games.opponents import PolicyOpponent
-from rlrun.envs.inspection import EnvInfo
-from rlrun.envs.interference import second_copy_failed
+from rlrun.envs.local.checked import CheckedEnv
+from rlrun.envs.recipe import second_copy_failed
 from rlrun.errors import ConfigError
 from rlrun.evaluation.changes import EnvChanges
 from rlrun.evaluation.episodes import (
@@ -27,9 +27,9 @@ from rlrun.evaluation.episodes import (
     evaluate,
 )
 from rlrun.evaluation.history import History
+from rlrun.evaluation.results import Evaluation
 from rlrun.evaluation.video import Camera, filming
 from rlrun.evaluation.video_writer import ffmpeg
-from rlrun.experience.evaluation import Evaluation
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
 from rlrun.runs.directory import RunDirectory

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable
 
-from rlrun.envs.episode import Episode
+from rlrun.envs.episodes import Episode
 from rlrun.evaluation.episodes import EvalSettings, PythonRunner
 from rlrun.experience.exploration import Exploration
 

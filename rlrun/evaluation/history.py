@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from rlrun.errors import warn_once
-from rlrun.experience.evaluation import Evaluation
-from rlrun.runs.files import replacing
+from rlrun.evaluation.results import Evaluation
+from rlrun.system.files import replacing
 
 _INFO = "info/"  # begins the name of an array for one of `env.info_keys`
 

@@ -8,10 +8,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlrun.envs.checked import CheckedEnv, one_number
+from rlrun.envs.interface import one_number
+from rlrun.envs.local.checked import CheckedEnv
 from rlrun.evaluation.episodes import PythonRunner
 from rlrun.experience.data.reading import flattened
-from rlrun.runs.files import replacing
+from rlrun.system.files import replacing
 
 
 class StepRecorder:

@@ -11,15 +11,15 @@ from pathlib import Path
 
 import numpy as np
 
-from rlrun.envs.atari import steps_a_second
-from rlrun.envs.episode import Episode
+from rlrun.envs.episodes import Episode
+from rlrun.envs.making.atari import steps_a_second
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError, RunError
 from rlrun.evaluation.episodes import EvalSettings, PythonRunner
 from rlrun.evaluation.video_writer import VideoWriter
 from rlrun.experience.exploration import Exploration
 from rlrun.policy import Policy
-from rlrun.runs.files import replacing
+from rlrun.system.files import replacing
 
 log = logging.getLogger(__name__)
 

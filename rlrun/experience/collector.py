@@ -9,9 +9,9 @@ import numpy as np
 
 from rlrun.core.state import State
 from rlrun.envs.batch import Envs, Step
-from rlrun.envs.episode import Episode
+from rlrun.envs.episodes import Episode
 from rlrun.errors import Abandoned, located
-from rlrun.experience.buffer import Buffer
+from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.exploration import Exploration
 
 _LONGEST_CALL = 0.1  # seconds; keeps signals and time limits prompt when an env is slow

@@ -11,9 +11,9 @@ import numpy as np
 from rlrun.core.schedules import Schedule
 from rlrun.core.seeding import stream
 from rlrun.core.state import State
-from rlrun.envs.batch import View
 from rlrun.experience.memory import Memory
 from rlrun.policy import Policy
+from rlrun.spaces.view import View
 
 DRAWS_A_BLOCK = 256  # vector steps drawn at once; changing it changes every seeded run
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from rlrun.core.state import State
 from rlrun.envs.recipe import Recipe
-from rlrun.experience.buffer import Buffer
+from rlrun.experience.buffer.buffer import Buffer
 from rlrun.policy import Player, Policy
 
 

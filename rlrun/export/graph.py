@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-import rlrun
+from rlrun.core.version import __version__
 
 OPSET, _IR_VERSION = 18, 10
 
@@ -67,7 +67,7 @@ class Graph:
             opset_imports=[helper.make_opsetid("", OPSET)],
             ir_version=_IR_VERSION,
             producer_name="rlrun",
-            producer_version=rlrun.__version__,
+            producer_version=__version__,
         )
         helper.set_model_props(model, facts)
         onnx.checker.check_model(model)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from rlrun.core.state import State
-from rlrun.envs.observations import Observations
 from rlrun.export.graph import Graph
 from rlrun.nn.cnn import cnn_layers
 from rlrun.nn.graph import Tensor, constant_row
@@ -20,6 +19,7 @@ from rlrun.nn.networks import (
     Network,
     cells_of,
 )
+from rlrun.spaces.observations import Observations
 
 _ONE, _HALF = np.float32(1), np.float32(0.5)
 _ACROSS = np.array([1], np.int64)

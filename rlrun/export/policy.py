@@ -8,10 +8,8 @@ import numpy as np
 import onnx
 
 from rlrun.assemble.loading import Saved
-from rlrun.backends.numpy.ridge import RidgeLearner
-from rlrun.envs.arms import item_entry
-from rlrun.envs.normalization import CLIP
-from rlrun.envs.spaces import Spaces
+from rlrun.bandits.arms import item_entry
+from rlrun.bandits.ridge import RidgeLearner
 from rlrun.errors import ConfigError
 from rlrun.export import spaces as ends
 from rlrun.export.graph import OPSET, Graph
@@ -19,6 +17,8 @@ from rlrun.export.ops import encoder, translate
 from rlrun.nn.distributions import choices_of
 from rlrun.nn.learner import GraphLearner
 from rlrun.nn.networks import POLICY_NETWORK
+from rlrun.spaces.scalers import CLIP
+from rlrun.spaces.spaces import Spaces
 
 
 def to_onnx(saved: Saved) -> onnx.ModelProto:

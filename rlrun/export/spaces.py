@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from rlrun.envs.actions import Actions
-from rlrun.envs.observations import Entry, Observations
-from rlrun.envs.structured import Leaf, leaves_of_actions
 from rlrun.export.graph import Graph
+from rlrun.spaces.actions import Actions
+from rlrun.spaces.observations import Entry, Observations
+from rlrun.spaces.structured import Leaf, leaves_of_actions
 
 
 def input_name(entry: Entry) -> str:

@@ -14,14 +14,14 @@ import onnxruntime
 
 from rlrun.assemble.loading import Saved
 from rlrun.core.seeding import stream
-from rlrun.envs.actions import Actions
-from rlrun.envs.batch import View
-from rlrun.envs.checked import CheckedEnv
-from rlrun.envs.observations import Obs
+from rlrun.envs.local.checked import CheckedEnv
 from rlrun.envs.recipe import Recipe
-from rlrun.envs.structured import leaves_of_actions
 from rlrun.errors import RunError
 from rlrun.export.spaces import input_name, input_type, output_name
+from rlrun.spaces.actions import Actions
+from rlrun.spaces.observations import Obs
+from rlrun.spaces.structured import leaves_of_actions
+from rlrun.spaces.view import View
 
 OBSERVATIONS = 512
 

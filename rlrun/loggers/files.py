@@ -1,9 +1,7 @@
 """Takes a run's log files back to its checkpoint, whatever has happened to them since."""
 
 import csv
-import importlib
 import io
-import itertools
 import logging
 import os
 import shutil
@@ -11,27 +9,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TextIO
 
-from rlrun.runs.files import replacing
+from rlrun.system.files import replacing
 
 log = logging.getLogger(__name__)
-
-_MODULES = {"progress.csv": "csv", "progress.jsonl": "json", "events.out.tfevents.*": "tensorboard"}
 
 CutBack = Callable[[bytes, int], tuple[bytes, bool]]
 """From a log and a limit to the part worth keeping, and whether the log was sound.
 
 A half-written last record is sound: a kill leaves one.
 """
-
-
-def cut_back_logs(directory: Path, step: int) -> None:
-    """Also those whose logger is off for now."""
-    for path, (pattern, module) in itertools.product(sorted(directory.iterdir()), _MODULES.items()):
-        if path.match(pattern):
-            try:
-                rewrite(path, importlib.import_module(f"rlrun.loggers.{module}").cut_back, step)
-            except OSError as error:
-                log.warning(f"Cannot cut back {path}: {error.strerror}. Rows may repeat in it.")
 
 
 def append_to(path: Path) -> TextIO:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from rlrun.core.state import State
-from rlrun.envs.episode import Episode
+from rlrun.envs.episodes import Episode
 from rlrun.envs.info import OfferedKeys, mean_of_given
 
 log = logging.getLogger(__name__)

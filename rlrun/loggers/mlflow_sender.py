@@ -12,8 +12,8 @@ from rlrun.loggers.base import STEP
 from rlrun.loggers.mlflow import MLFLOW, mlflow_key
 from rlrun.loggers.remote import Row
 from rlrun.loggers.sending import SUPERSEDED, Sender, serve, warn
-from rlrun.runs.files import replace_text
-from rlrun.runs.lock import one_at_a_time
+from rlrun.system.files import replace_text
+from rlrun.system.lock import one_at_a_time
 
 _STATUSES = {"finished": "FINISHED", "stopped": "FINISHED", "failed": "FAILED"}
 _LENGTHS = {"total_steps", "schedule_steps"}

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rlrun.core.text import as_cell
-from rlrun.envs.episode import Episode
+from rlrun.envs.episodes import Episode
 from rlrun.loggers.files import append_to, lines_of, rewrite
 
 _MOST_WAITING = 1000  # lines

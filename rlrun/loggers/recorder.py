@@ -9,11 +9,12 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from rlrun.core.state import State
-from rlrun.envs.episode import Episode
+from rlrun.envs.episodes import Episode
 from rlrun.errors import Abandoned, located
+from rlrun.loggers import csv, json
 from rlrun.loggers.base import STEP, Logger, RunInfo
 from rlrun.loggers.console import ConsoleLogger
-from rlrun.loggers.files import cut_back_logs
+from rlrun.loggers.files import rewrite
 from rlrun.loggers.info import InfoWatch
 from rlrun.loggers.monitor import Monitor
 
@@ -156,3 +157,16 @@ class Recorder:
                 log.warning(
                     f"{what} failed: {located(error)}. The run goes on; rows may be missing."
                 )
+
+
+def cut_back_logs(directory: Path, step: int) -> None:
+    """Also those whose logger is off for now."""
+    for path in sorted(directory.iterdir()):
+        cut_back = {"progress.csv": csv.cut_back, "progress.jsonl": json.cut_back}.get(path.name)
+        if path.match("events.out.tfevents.*"):
+            from rlrun.loggers.tensorboard import cut_back  # slow to import
+        try:
+            if cut_back:
+                rewrite(path, cut_back, step)
+        except OSError as error:
+            log.warning(f"Cannot cut back {path}: {error.strerror}. Rows may repeat in it.")

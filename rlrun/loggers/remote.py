@@ -17,10 +17,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from rlrun.isolation.process import close_in_forks
-from rlrun.isolation.targets import build, locate
 from rlrun.loggers.base import Logger, RunInfo
 from rlrun.loggers.files import append_to, lines_of, rewrite
+from rlrun.system.process import close_in_forks
+from rlrun.usercode.targets import build, locate
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from typing import Any, BinaryIO, ClassVar
 from rlrun.loggers.base import STEP
 from rlrun.loggers.remote import Row, Service, parse_row
 from rlrun.runs.directory import RunDirectory
-from rlrun.runs.lock import one_at_a_time
+from rlrun.system.lock import one_at_a_time
 
 SUPERSEDED = "superseded"
 

@@ -10,7 +10,7 @@ import wandb
 from rlrun.loggers.remote import Row
 from rlrun.loggers.sending import SUPERSEDED, Sender, serve
 from rlrun.loggers.wandb import WANDB
-from rlrun.runs.files import refuse_links, replace_text
+from rlrun.system.files import refuse_links, replace_text
 
 _EXIT_CODES = {"finished": 0, "stopped": 0, "failed": 1}
 _KILLED = 255

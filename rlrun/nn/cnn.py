@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from rlrun.envs.observations import Observations
 from rlrun.errors import ConfigError
+from rlrun.spaces.observations import Observations
 
 _SMALLEST, _SMALLEST_FOR_NATURE = 4, 36  # pixels along the shorter side
 

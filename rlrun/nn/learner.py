@@ -10,10 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 
 from rlrun.core.state import State
-from rlrun.envs.observations import Obs
-from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
-from rlrun.isolation.targets import Spec, is_ours
+from rlrun.experience.returns import ReturnFunctions
 from rlrun.nn.distributions import Distribution, choices_of
 from rlrun.nn.graph import WEIGHT_READERS, Graph, Tensor, ancestors
 from rlrun.nn.mistakes import at_the_users_line
@@ -28,13 +26,15 @@ from rlrun.nn.networks import (
     state_after,
     uses_batch_statistics,
 )
-from rlrun.nn.returns import ReturnFunctions
 from rlrun.nn.staleness import StalenessCheck
 from rlrun.nn.tracing import Builder, flatten, trace
+from rlrun.spaces.observations import Obs
+from rlrun.spaces.spaces import Spaces
+from rlrun.usercode.targets import Spec, is_ours
 
 if TYPE_CHECKING:
-    from rlrun.experience.priorities import PrioritizedSampler
-    from rlrun.experience.samplers import Sampler
+    from rlrun.experience.samplers.priorities import PrioritizedSampler
+    from rlrun.experience.samplers.uniform import Sampler
 
 ACTOR = "actor"  # the part whose memory, if it has any, is kept between the steps of an episode
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.exactness.checksums import names_in
+from rlrun.resuming.checksums import names_in
 
 _CALLS_BETWEEN_CHECKS = 1021  # a prime, so that checks do not fall into step with the user's period
 _SIMPLE = (int, float, str, np.generic, type(None))

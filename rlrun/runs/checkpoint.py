@@ -14,7 +14,7 @@ from safetensors.numpy import save_file
 
 from rlrun.core.state import State, join, split
 from rlrun.errors import ConfigError, RunError
-from rlrun.runs.files import replacing
+from rlrun.system.files import replacing
 
 FORMAT = 2
 

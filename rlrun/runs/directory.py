@@ -18,10 +18,10 @@ from rlrun.core.state import State
 from rlrun.errors import ConfigError, nearest
 from rlrun.runs.checkpoint import write_checkpoint
 from rlrun.runs.documents import config_text, read_versioned, read_yaml
-from rlrun.runs.files import replace_text, replacing, sync
-from rlrun.runs.lock import is_locked
+from rlrun.runs.migration import upgraded
 from rlrun.runs.secrets import read_secrets, write_secrets
-from rlrun.runs.upgrades import upgraded
+from rlrun.system.files import replace_text, replacing, sync
+from rlrun.system.lock import is_locked
 
 FORMAT = 1
 

@@ -13,9 +13,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import rlrun
 from rlrun.core.secrets import masked
-from rlrun.isolation.process import command_arguments
+from rlrun.core.version import __version__
+from rlrun.system.process import command_arguments
 
 _LIBRARIES = ("gymnasium", "numpy", "torch", "numba", "llvmlite", "hydra-core", "safetensors")
 
@@ -55,7 +55,7 @@ def provenance() -> dict[str, Any]:
 
 def versions(also: Iterable[str] = ()) -> dict[str, str]:
     """Of the libraries in use, and of those that `also` names."""
-    found = {"rlrun": rlrun.__version__, "python": platform.python_version()}
+    found = {"rlrun": __version__, "python": platform.python_version()}
     in_use = [
         n for module, names in _OPTIONAL_LIBRARIES.items() if module in sys.modules for n in names
     ]

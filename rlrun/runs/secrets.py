@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.core.secrets import learn, typed_in
-from rlrun.runs.files import replacing
+from rlrun.system.files import replacing
 
 _NAME = "secrets.json"
 

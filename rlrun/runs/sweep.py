@@ -13,11 +13,11 @@ from rlrun.core.state import join, split
 from rlrun.errors import ConfigError
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.documents import read_mapping, read_versioned
-from rlrun.runs.files import replace_text
-from rlrun.runs.lock import is_locked
+from rlrun.runs.migration import settings_in, upgraded
 from rlrun.runs.naming import claim_numbered
 from rlrun.runs.secrets import read_secrets, write_secrets
-from rlrun.runs.upgrades import settings_in, upgraded
+from rlrun.system.files import replace_text
+from rlrun.system.lock import is_locked
 
 FORMAT = 1
 

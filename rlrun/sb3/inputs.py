@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlrun.core.state import State
-from rlrun.envs.normalization import CLIP
-from rlrun.envs.observations import Entry, Observations
 from rlrun.errors import ConfigError
 from rlrun.nn.cnn import cnn_layers
 from rlrun.sb3.archive import Model
 from rlrun.sb3.statistics import Statistics
+from rlrun.spaces.observations import Entry, Observations
+from rlrun.spaces.scalers import CLIP
 
 _NO_CLIP = 1e6
 

@@ -6,14 +6,14 @@ import re
 import numpy as np
 
 from rlrun.core.state import State
-from rlrun.envs.actions import Actions
-from rlrun.envs.spaces import Spaces
 from rlrun.errors import ConfigError
 from rlrun.nn.cnn import cnn_layers
 from rlrun.policy import Policy
 from rlrun.sb3.archive import Model
 from rlrun.sb3.inputs import key_of, match_inputs, normalizer_of, numbers_in
 from rlrun.sb3.statistics import Statistics
+from rlrun.spaces.actions import Actions
+from rlrun.spaces.spaces import Spaces
 
 log = logging.getLogger(__name__)
 

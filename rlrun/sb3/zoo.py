@@ -11,8 +11,8 @@ from rlrun.config.compose import Composer
 from rlrun.config.files import as_text
 from rlrun.config.resolve import resolve_values
 from rlrun.core.text import visible
-from rlrun.envs.families import ENV_FAMILIES
-from rlrun.envs.lookup import find_env
+from rlrun.envs.making.families import ENV_FAMILIES
+from rlrun.envs.making.lookup import find_env
 from rlrun.errors import ConfigError, suggest
 from rlrun.runs.documents import TagIgnoringLoader, config_text, read_yaml
 from rlrun.sb3.defaults import DEFAULTS

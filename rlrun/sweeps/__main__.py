@@ -11,13 +11,13 @@ from rlrun.config.trust import trusting
 from rlrun.core.secrets import masked
 from rlrun.core.terminal import report
 from rlrun.errors import ConfigError, Interrupted, RunError
-from rlrun.isolation.process import hiding_arguments
-from rlrun.runs.lock import RunLock
 from rlrun.runs.sweep import SweepDirectory
 from rlrun.sweeps.launching import Launcher
 from rlrun.sweeps.plugins import Plugins
 from rlrun.sweeps.task import Task
 from rlrun.sweeps.ties import when_untied
+from rlrun.system.lock import RunLock
+from rlrun.system.process import hiding_arguments
 
 
 def launch(sweep: SweepDirectory) -> None:

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from rlrun.isolation.targets import CODE_COPY, USER_FILE
 from rlrun.runs.sweep import SweepDirectory
+from rlrun.usercode.targets import CODE_COPY, USER_FILE
 
 
 def copy_code(sweep: SweepDirectory, folders: Iterable[str]) -> None:

@@ -13,13 +13,13 @@ from rlrun.assemble.training import assemble
 from rlrun.config.trust import trusting
 from rlrun.core.terminal import report, show_notices
 from rlrun.errors import summary
-from rlrun.isolation.faults import reporting_faults
-from rlrun.isolation.process import hiding_arguments
 from rlrun.runs.directory import RunDirectory
-from rlrun.runs.lock import RunLock, wait_until_free
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.reopening import config_of, has_finished
 from rlrun.sweeps.ties import when_untied
+from rlrun.system.faults import reporting_faults
+from rlrun.system.lock import RunLock, wait_until_free
+from rlrun.system.process import hiding_arguments
 from rlrun.training.foreground import train
 
 _MOST_WARNINGS = 5

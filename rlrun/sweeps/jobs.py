@@ -18,8 +18,8 @@ from rlrun.config.resolve import resolve
 from rlrun.config.schema import RunConfig
 from rlrun.core.secrets import masked
 from rlrun.errors import ConfigError
+from rlrun.runs.migration import defaults_of_0_2
 from rlrun.runs.sweep import Job
-from rlrun.runs.upgrades import defaults_of_0_2
 
 _MOST_JOBS = 10_000
 

@@ -18,11 +18,11 @@ from omegaconf import OmegaConf, open_dict
 
 from rlrun.config.files import as_text
 from rlrun.config.overrides import quoted
-from rlrun.core.limits import usable_cores
 from rlrun.errors import ConfigError
 from rlrun.runs.sweep import Job, SweepDirectory
 from rlrun.sweeps.plugins import Plugins
 from rlrun.sweeps.task import Task
+from rlrun.system.limits import usable_cores
 
 
 class Launcher:

@@ -4,9 +4,9 @@ import queue
 import threading
 from collections.abc import Iterable
 
-from rlrun.runs.lock import wait_until_free
 from rlrun.runs.sweep import Job, SweepDirectory
 from rlrun.sweeps.launching import Launcher
+from rlrun.system.lock import wait_until_free
 
 
 class Scheduler:

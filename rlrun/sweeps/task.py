@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.errors import ConfigError
-from rlrun.isolation.process import STOP_SIGNALS, handling_signals
-from rlrun.runs.lock import RunLock, wait_until_free
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.code import code_variables
 from rlrun.sweeps.workers import Setting, Worker
+from rlrun.system.lock import RunLock, wait_until_free
+from rlrun.system.process import STOP_SIGNALS, handling_signals
 
 _POLL_SECONDS = 0.1
 _TIME_IS_UP = signal.SIGUSR2  # submitit has Slurm send it shortly before the time limit

@@ -12,16 +12,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from rlrun.isolation.process import close_in_forks, handling_signals
 from rlrun.runs.sweep import SweepDirectory
 from rlrun.sweeps import job_process
+from rlrun.system.process import close_in_forks, handling_signals
 
 _USUAL_MODULES = [
     "gymnasium.envs.classic_control",
     *(f"rlrun.loggers.{name}" for name in ("csv", "json", "tensorboard")),
 ]
 _MODULES_OF_BACKEND = {
-    "fast": ["rlrun.backends.fast.collector", "rlrun.backends.fast.python_collector"],
+    "fast": ["rlrun.backends.fast.collect.compiled", "rlrun.backends.fast.collect.python"],
     "torch": ["rlrun.backends.torch.graph_learner"],
 }
 

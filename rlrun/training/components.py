@@ -5,19 +5,19 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rlrun.algos.base import Algorithm
+from rlrun.algos.base.algorithm import Algorithm
 from rlrun.callbacks.base import Callback
 from rlrun.core.stopwatch import Stopwatch
-from rlrun.envs.inspection import EnvInfo
+from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.errors import Interrupted
 from rlrun.evaluation.evaluator import Evaluator
-from rlrun.exactness.guard import Guard
-from rlrun.experience.buffer import Buffer
+from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.collector import Collector
 from rlrun.experience.exploration import Exploration
 from rlrun.experience.pool import Pool
 from rlrun.loggers.recorder import Recorder
 from rlrun.policy import Learner, Policy
+from rlrun.resuming.guard import Guard
 
 
 @dataclass(frozen=True, kw_only=True)

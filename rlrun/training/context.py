@@ -10,10 +10,10 @@ import gymnasium as gym
 
 from rlrun.callbacks.base import Context
 from rlrun.envs.calls import Call
-from rlrun.envs.local import LocalEnvs
+from rlrun.envs.local.envs import LocalEnvs
 from rlrun.errors import ConfigError
 from rlrun.evaluation.evaluator import Evaluator
-from rlrun.experience.evaluation import Evaluation
+from rlrun.evaluation.results import Evaluation
 from rlrun.policy import Policy
 from rlrun.training.checkpointer import Checkpointer
 from rlrun.training.components import Components, RunState

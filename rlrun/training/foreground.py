@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, nullcontext
 
 from rlrun.core.terminal import say
 from rlrun.errors import Abandoned, RunError
-from rlrun.isolation.watchdog import Watchdog
+from rlrun.system.watchdog import Watchdog
 from rlrun.training.run import Run
 
 log = logging.getLogger(__name__)

@@ -4,12 +4,12 @@ import math
 import time
 from contextlib import nullcontext
 
-from rlrun.algos.base import Metrics
+from rlrun.algos.base.algorithm import Metrics
 from rlrun.core.schedules import next_multiple
-from rlrun.envs.episode import Episode
+from rlrun.envs.episodes import Episode
 from rlrun.errors import Diverged, RunError
-from rlrun.isolation.targets import is_ours
 from rlrun.training.components import Components, RunState
+from rlrun.usercode.targets import is_ours
 
 
 class TrainingLoop:
@@ -62,7 +62,7 @@ class TrainingLoop:
             metrics["train/eps"] = parts.exploration.epsilon(self.step)
         if parts.collector.envs and (regrets := parts.collector.envs.regrets()):
             metrics["rollout/cumulative_regret"] = sum(regrets)
-        if parts.env.replays_log:
+        if parts.env.is_log:
             metrics["rollout/rows_counted"] = parts.recorder.n_episodes
         metrics["time/episodes"] = parts.recorder.n_episodes
         metrics["time/fps"] = round(self.step / self._state.stopwatch.train_seconds, 1)

@@ -12,9 +12,8 @@ import numpy as np
 from rlrun.callbacks import Checkpoint
 from rlrun.core.schedules import crossings, next_multiple
 from rlrun.core.state import State
-from rlrun.envs.episode import Episode
+from rlrun.envs.episodes import Episode
 from rlrun.errors import DISK_FAULTS, ConfigError, Diverged, Interrupted, RunError, located
-from rlrun.isolation.sandbox import lingering
 from rlrun.runs.checkpoint import write_checkpoint
 from rlrun.training.checkpointer import Checkpointer
 from rlrun.training.components import Components, RunState
@@ -23,6 +22,7 @@ from rlrun.training.dispatch import Dispatcher
 from rlrun.training.env_calls import EnvCalls
 from rlrun.training.loop import TrainingLoop
 from rlrun.training.writer import RunHandle, RunWriter
+from rlrun.usercode.sandbox import lingering
 
 log = logging.getLogger(__name__)
 
@@ -285,7 +285,7 @@ class Run:
             "step": self.step,
             "total_steps": self.state.total_steps,
             "episodes": parts.recorder.n_episodes,
-            **({"rows_counted": parts.recorder.n_episodes} if parts.env.replays_log else {}),
+            **({"rows_counted": parts.recorder.n_episodes} if parts.env.is_log else {}),
             "n_updates": parts.algorithm.n_updates,
             "train_seconds": round(stopwatch.train_seconds, 4),
             "wall_seconds": round(stopwatch.wall_seconds, 4),

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.core.state import State
-from rlrun.envs.data_files import forget_rewritten
+from rlrun.envs.making.data_files import forget_rewritten
 from rlrun.errors import summary
 from rlrun.runs.directory import RunDirectory
-from rlrun.runs.lock import RunLock
+from rlrun.system.lock import RunLock
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from rlrun.isolation.targets import build
+from rlrun.usercode.targets import build
 from tests.backends.parity import attached
 from tests.support import BACKENDS, algo_defaults, replay_batch
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Discrete
 
-from rlrun.isolation.targets import build
+from rlrun.usercode.targets import build
 from tests.backends.parity import attached
 from tests.support import BACKENDS, algo_defaults, logged, replay_batch, run_process, tiny, train
 

@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlrun
-from rlrun.backends.fast import ridge as compiled
-from rlrun.backends.numpy.ridge import RidgeLearner
-from rlrun.envs import bandits
-from rlrun.envs.observation_spaces import describe_observations
-from rlrun.envs.spaces import Spaces
-from rlrun.envs.structured import describe_actions
-from rlrun.isolation.targets import build
+from rlrun.bandits import compiled_ridge as compiled
+from rlrun.bandits import simulators as bandits
+from rlrun.bandits.ridge import RidgeLearner
+from rlrun.spaces.describing import describe_observations
+from rlrun.spaces.spaces import Spaces
+from rlrun.spaces.structured import describe_actions
+from rlrun.usercode.targets import build
 from tests.support import algo_defaults, assert_same_run, episodes, logged, tiny, train
 
 BANDITS = ["linucb", "lints"]

@@ -8,7 +8,7 @@ import torch
 from gymnasium.spaces import Box, Discrete
 
 from rlrun.algos.pqn import _rectification
-from rlrun.isolation.targets import build
+from rlrun.usercode.targets import build
 from tests import support
 from tests.backends.parity import attached
 from tests.support import BACKENDS, algo_defaults, quick, replay_batch, train

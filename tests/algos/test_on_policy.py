@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlrun.algos.on_policy import PolicyBatch
+from rlrun.algos.base.on_policy import PolicyBatch
 from rlrun.backends.fast.learner import FastLearner
-from rlrun.nn.returns import ReturnFunctions
+from rlrun.experience.returns import ReturnFunctions
 from tests.support import BACKENDS, ON_POLICY, build, logged, quick, tiny, train
 
 OBS = {"vector": np.zeros((2, 1), np.float32)}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import rlrun
-from rlrun.envs import data_files
+from rlrun.envs.making import data_files
 from rlrun.runs.checksums import may_be_one
 from tests.data_envs import Anything, anything, random_steps
 from tests.support import A2C, REPOSITORY, manifest

@@ -33,7 +33,7 @@ def forget(monkeypatch):
 
     def run():
         monkeypatch.setattr("rlrun.core.values._OBJECTS", {})
-        monkeypatch.setattr("rlrun.isolation.targets._OBJECTS", {})
+        monkeypatch.setattr("rlrun.usercode.targets._OBJECTS", {})
 
     return run
 

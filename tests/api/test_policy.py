@@ -174,7 +174,7 @@ def test_a_bandit_from_its_own_file():
     contexts = np.random.default_rng(0).normal(size=(30, policy.spaces.observations.width))
     assert policy.copy().act_batch(contexts).tolist() == list(map(policy.act, contexts))
     assert len({policy.act(0 * contexts[0], deterministic=False) for _ in range(50)}) > 1
-    score = rlrun.evaluate(policy, "rlrun.envs.bandits:Linear", seed=3)
+    score = rlrun.evaluate(policy, "rlrun.bandits.simulators:Linear", seed=3)
     assert score.mean_reward == rlrun.evaluate(run.run_dir, seed=3, checkpoint="last").mean_reward
 
 

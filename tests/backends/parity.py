@@ -8,12 +8,13 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from rlrun.backends.fast.learner import FastLearner
-from rlrun.backends.fast.tape import Step, Storage, Tape
+from rlrun.backends.fast.runtime.tape import Storage, Tape
 from rlrun.backends.torch.graph_learner import TorchGraphLearner
 from rlrun.core.state import split
-from rlrun.envs.observation_spaces import describe_observations
-from rlrun.envs.spaces import Spaces
-from rlrun.envs.structured import describe_actions
+from rlrun.envs.batch import Step
+from rlrun.spaces.describing import describe_observations
+from rlrun.spaces.spaces import Spaces
+from rlrun.spaces.structured import describe_actions
 
 LEARNERS = {"torch": TorchGraphLearner, "fast": FastLearner}
 _FENCE = 32  # floats on each side of an array

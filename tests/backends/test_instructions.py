@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlrun.backends.fast import elementwise, tiles
-from rlrun.backends.fast.jit import Floats, Instruction, Integers
+from rlrun.backends.fast.kernels import elementwise, tiles
+from rlrun.backends.fast.runtime.jit import Floats, Instruction, Integers
 from tests.backends.parity import run_instruction
 
 GUARD = 12345.0  # fills the memory past an output, which no kernel may touch

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import rlrun.envs.no_velocity  # noqa: F401
 from rlrun.assemble.plan import make_plan
-from rlrun.backends.fast import classic_control
+from rlrun.backends.fast.envs import classic_control
 from tests.support import (
     REPOSITORY,
     assert_same_run,

@@ -9,10 +9,10 @@ from hypothesis import example, given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from rlrun.algos.on_policy import PolicyBatch
-from rlrun.envs.structured import describe_actions
-from rlrun.isolation.targets import build
+from rlrun.algos.base.on_policy import PolicyBatch
 from rlrun.nn.networks import PICKED, RESETS, memory_key
+from rlrun.spaces.structured import describe_actions
+from rlrun.usercode.targets import build
 from tests.backends.parity import assert_same_state, attached, fenced_memory
 from tests.support import algo_defaults, replay_batch
 

@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 
-from rlrun.backends.fast.python_collector import FastPythonCollector, FastPythonRunner
+from rlrun.backends.fast.collect.python import FastPythonCollector, FastPythonRunner
 from rlrun.evaluation.episodes import EvalSettings, PythonRunner, evaluate
 from rlrun.experience.collector import PythonCollector
 from tests.memory_envs import env
@@ -32,7 +32,7 @@ def test_the_same_weights_buffer_and_episodes(settings):
     compiled = train(settings, "total_steps=300")
     assert type(compiled.parts.collector) is FastPythonCollector
     with mock.patch(
-        "rlrun.backends.fast.python_collector.FastPythonCollector",
+        "rlrun.backends.fast.collect.python.FastPythonCollector",
         lambda *parts: PythonCollector(*parts[:-1]),
     ):
         plain = train(settings, "total_steps=300")

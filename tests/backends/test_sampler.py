@@ -5,8 +5,8 @@ import copy
 import numpy as np
 import pytest
 
-from rlrun.backends.fast.sampler import FastSampler
-from rlrun.experience.samplers import Sampler
+from rlrun.backends.fast.samplers.uniform import FastSampler
+from rlrun.experience.samplers.uniform import Sampler
 from tests.support import quick, train
 
 CASES = [

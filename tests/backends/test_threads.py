@@ -6,9 +6,9 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from rlrun.backends.fast.matrix import Recorder
-from rlrun.backends.fast.tape import Tape
-from rlrun.backends.fast.team import Team
+from rlrun.backends.fast.compiler.matrix import TapeWriter
+from rlrun.backends.fast.kernels.threads import Threads
+from rlrun.backends.fast.runtime.tape import Tape
 from tests.support import assert_same_run, manifest, quick, train, wait_for
 
 WIDE = "algo={hidden:[128,128],batch_size:64} total_steps=120"
@@ -24,11 +24,11 @@ def three_cores():
 def test_a_chain_of_shared_products_equals_the_plain_one_every_time(size):
     rng = np.random.default_rng(0)
     x, weight = rng.standard_normal((2, 203, 160), np.float32) / 10
-    recorder = Recorder()
-    first = recorder.wrap(x).product(recorder.wrap(weight), relu=True)
+    writer = TapeWriter()
+    first = writer.wrap(x).product(writer.wrap(weight), relu=True)
     first.transposed_product(first).store_in(result := np.zeros((160, 160), np.float32))
-    plain = Tape(recorder.steps)
-    shared = Team(size).share_out(plain)
+    plain = Tape(writer.steps)
+    shared = Threads(size).share_out(plain)
     assert [step.arguments[-1] for step in shared.steps] == [size, size]
     before = threading.active_count()
     for _ in range(200):
@@ -42,10 +42,10 @@ def test_a_chain_of_shared_products_equals_the_plain_one_every_time(size):
 
 @pytest.mark.parametrize("settings", [f"{quick('sac-fast')} {WIDE}", quick("ppo-fast", "Spot")])
 def test_a_run_is_the_same(settings):
-    with mock.patch.object(Team, "muster", autospec=True, side_effect=Team.muster) as muster:
+    with mock.patch.object(Threads, "muster", autospec=True, side_effect=Threads.muster) as muster:
         one = train(settings, "total_steps=120 threads=1")
         assert not muster.called
-        with mock.patch("rlrun.backends.fast.team._SMALLEST_PART", 1000):
+        with mock.patch("rlrun.backends.fast.kernels.threads._SMALLEST_PART", 1000):
             three = train(settings, "total_steps=120 threads=3")
         assert muster.called
     assert_same_run(one.run_dir, three.run_dir)

@@ -8,7 +8,7 @@ import pytest
 from gymnasium import spaces
 
 from rlrun.assemble.advice import first_choice
-from rlrun.envs.structured import describe_actions
+from rlrun.spaces.structured import describe_actions
 
 
 @pytest.mark.parametrize(

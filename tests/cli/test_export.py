@@ -7,7 +7,7 @@ import pytest
 from gymnasium import spaces
 
 import rlrun
-from rlrun.envs.actions import Actions
+from rlrun.spaces.actions import Actions
 from tests import memory_envs
 from tests.data_envs import anything
 from tests.networks import DROPOUT

@@ -10,8 +10,8 @@ import pytest
 
 from rlrun.assemble.plan import make_plan
 from rlrun.envs.recipe import warn_of_mixing
-from rlrun.isolation import generators
-from rlrun.isolation.targets import as_declared
+from rlrun.usercode import generators
+from rlrun.usercode.targets import as_declared
 from tests.support import A2C, configure, needs, run_process, train
 
 
@@ -57,7 +57,7 @@ def test_only_a_dict_of_data_is_warned_of_when_it_is_merged(warned, old, new, is
 
 
 def test_the_memory_estimate_names_the_key_at_fault(cli, monkeypatch):
-    monkeypatch.setattr("rlrun.core.memory.available_bytes", lambda: 10**9)
+    monkeypatch.setattr("rlrun.system.limits.available_bytes", lambda: 10**9)
     assert "Lower algo.recurrent_size" in cli("algo=recurrent_ppo", "algo.recurrent_size=8192")[2]
 
 
@@ -68,8 +68,8 @@ def test_the_memory_estimate_counts_the_pool():
 
 
 def test_pythons_generator_is_written_as_memory_only_where_its_layout_is_as_expected(monkeypatch):
-    assert isinstance(generators._memory_of_python(), memoryview)
-    elsewhere = generators._memory_of_python(offset=object.__basicsize__ - 4)
+    assert isinstance(generators._bytes_of_python(), memoryview)
+    elsewhere = generators._bytes_of_python(offset=object.__basicsize__ - 4)
     assert not isinstance(elsewhere, memoryview)
     monkeypatch.setattr(generators, "_PYTHON_MEMORY", elsewhere)
     before, expected = generators.read_globals(), random.random()

@@ -16,12 +16,12 @@ from hypothesis import strategies as st
 from numpy.random import rand
 
 from rlrun.core.state import join, split
-from rlrun.exactness.checksums import of_array
-from rlrun.exactness.inventory import Inventory
-from rlrun.exactness.keeper import Keeper
-from rlrun.exactness.plain import freeze, thaw
-from rlrun.isolation.targets import USER_FILE
+from rlrun.resuming.checksums import of_array
+from rlrun.resuming.inventory import Inventory
+from rlrun.resuming.keeper import Keeper
+from rlrun.resuming.plain import freeze, thaw
 from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
+from rlrun.usercode.targets import USER_FILE
 from tests.support import A2C, assert_same_run, logged, manifest, needs, quick, tiny, train
 from tests.untidy_envs import Market
 

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import rlrun
 from rlrun.callbacks import Checkpoint
-from rlrun.isolation import faults
 from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
 from rlrun.runs.directory import RunDirectory
+from rlrun.system import faults
 from tests.support import (
     A2C,
     QUICK,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from rlrun.envs.data_files import find_data_files
+from rlrun.envs.making.data_files import find_data_files
 from rlrun.envs.recipe import Recipe
 from tests.support import A2C
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import rlrun
-from rlrun.envs.episode import GameResult
-from rlrun.experience.evaluation import Evaluation
+from rlrun.envs.episodes import GameResult
+from rlrun.evaluation.results import Evaluation
 from tests.contracts.test_resume import assert_exact, interrupt_at
 from tests.support import QUICK, assert_same_run, episodes, in_ci, logged, manifest, needs, train
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlrun
-from rlrun.envs.episode import Episode
+from rlrun.envs.episodes import Episode
 from rlrun.envs.info import InfoTally
 from rlrun.envs.vector.info import BatchTally
 from tests.support import A2C, applied, as_vector, logged, records

@@ -5,9 +5,9 @@ import pytest
 from gymnasium import spaces
 
 import rlrun
-from rlrun.envs.observation_spaces import describe_observations
-from rlrun.envs.structured import describe_actions
 from rlrun.errors import RunError
+from rlrun.spaces.describing import describe_observations
+from rlrun.spaces.structured import describe_actions
 from tests.support import ON_POLICY, QUICK, quick, train
 from tests.tiny_envs import Strict
 

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlrun
-from rlrun.algos.on_policy import PolicyBatch
-from rlrun.envs.masks import check_mask
-from rlrun.envs.structured import describe_actions
+from rlrun.algos.base.on_policy import PolicyBatch
 from rlrun.errors import RunError
+from rlrun.spaces.masks import check_mask
+from rlrun.spaces.structured import describe_actions
 from tests.memory_envs import env, panel_actions
 from tests.support import (
     BACKENDS,

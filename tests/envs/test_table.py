@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import rlrun
-from rlrun.envs.table.env import REJECTED, Table
+from rlrun.bandits.table.env import Table
+from rlrun.envs.interface import REJECTED
 from rlrun.errors import ConfigError
 from tests.support import episodes, logged, manifest, train
 
@@ -94,7 +95,7 @@ def test_gaps_are_announced(cli):
 
 
 def test_the_size_limit(monkeypatch):
-    monkeypatch.setattr("rlrun.envs.table.reading.MOST_CELLS", 10)
+    monkeypatch.setattr("rlrun.bandits.table.reading.MOST_CELLS", 10)
     with pytest.raises(ConfigError, match="over the limit of 10 cells"):
         table()
 
@@ -171,7 +172,7 @@ def log_of(choose, rows=6000):
 def test_a_log_that_needs_its_propensities_is_refused_without_them(content, message):
     with pytest.raises(ConfigError, match=message):
         table(content, action="shown", reward="paid")
-    assert table(content, action="shown", reward="paid", assume_uniform=True).replays_log
+    assert table(content, action="shown", reward="paid", assume_uniform=True).is_log
 
 
 def test_a_logger_that_favoured_an_arm_whatever_the_context_is_corrected():
@@ -225,7 +226,7 @@ def test_an_episode_in_which_no_row_counts_is_no_score_of_zero(cli, draws, score
 
 
 def test_spellings_of_a_whole_number_are_one_arm_and_other_numbers_stay_apart(monkeypatch):
-    monkeypatch.setattr("rlrun.envs.table.dataset.log.warning", (said := []).append)
+    monkeypatch.setattr("rlrun.bandits.table.dataset.log.warning", (said := []).append)
     content = "zip,y\n20,1\n20.0,1.0\n020,3.10\n30,3.1\n30,10\n"
     encoding = table(content, label="y", categorical=["zip"]).encoding
     assert encoding.arms == ["1", "10", "3.1", "3.10"] and "in several ways" in said[0]

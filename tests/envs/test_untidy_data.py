@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rlrun.assemble.plan import make_plan
-from rlrun.envs.checked import CheckedEnv
+from rlrun.envs.local.checked import CheckedEnv
 from tests.support import A2C, configure, episodes, learned, needs, tiny, train
 
 HEAD = (

@@ -18,9 +18,9 @@ from hypothesis import strategies as st
 import rlrun
 from rlrun.config.compose import Composer
 from rlrun.core.values import to_text, with_tuples
-from rlrun.envs.checked import Episode
-from rlrun.isolation.targets import decoded, import_path_of
+from rlrun.envs.episodes import Episode
 from rlrun.sweeps import planning
+from rlrun.usercode.targets import decoded, import_path_of
 from tests.support import A2C, configure, episodes, learned, manifest, needs, tiny, train
 from tests.untidy_envs import Tenner
 

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlrun.envs.observation_spaces import describe_observations
+from rlrun.spaces.describing import describe_observations
 from tests.support import (
     BACKENDS,
     CONTINUOUS_ONLY,

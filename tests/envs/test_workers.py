@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rlrun.envs.local import env_seed
+from rlrun.envs.local.envs import env_seed
 from tests.support import RLRUN, assert_same_run, manifest, quick, tiny, train
 
 FOUR = (

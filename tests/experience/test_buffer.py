@@ -4,14 +4,15 @@ from gymnasium.spaces import Box, Discrete
 
 import rlrun
 from rlrun.algos.dqn import DQN
-from rlrun.envs.batch import Step, View
-from rlrun.envs.normalization import ObservationScaler, RewardScaler
-from rlrun.envs.observation_spaces import describe_observations
-from rlrun.envs.spaces import Spaces
-from rlrun.envs.structured import describe_actions
+from rlrun.envs.batch import Step
 from rlrun.errors import RunError
-from rlrun.experience.buffer import Buffer
-from rlrun.experience.samplers import Sampler
+from rlrun.experience.buffer.buffer import Buffer
+from rlrun.experience.samplers.uniform import Sampler
+from rlrun.spaces.describing import describe_observations
+from rlrun.spaces.scalers import ObservationScaler, RewardScaler
+from rlrun.spaces.spaces import Spaces
+from rlrun.spaces.structured import describe_actions
+from rlrun.spaces.view import View
 from tests.support import BACKENDS, build, episodes, tiny, train
 
 IDLE = "callbacks=none algo.learning_starts=1e6"

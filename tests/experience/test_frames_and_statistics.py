@@ -3,12 +3,13 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlrun.envs.batch import Step, View
-from rlrun.envs.normalization import Moments, ObservationScaler, RewardScaler
-from rlrun.envs.observation_spaces import describe_observations
-from rlrun.envs.spaces import Spaces
-from rlrun.envs.structured import describe_actions
-from rlrun.experience.buffer import Buffer
+from rlrun.envs.batch import Step
+from rlrun.experience.buffer.buffer import Buffer
+from rlrun.spaces.describing import describe_observations
+from rlrun.spaces.scalers import Moments, ObservationScaler, RewardScaler
+from rlrun.spaces.spaces import Spaces
+from rlrun.spaces.structured import describe_actions
+from rlrun.spaces.view import View
 
 
 @given(

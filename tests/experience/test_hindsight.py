@@ -112,7 +112,7 @@ def test_a_bonus_that_compute_reward_lacks_is_refused_or_if_rare_pointed_out(war
     config = rlrun.Config("dqn").training(replay="hindsight")
     with pytest.raises(rlrun.ConfigError, match="pays 10 on the goal and -1 elsewhere"):
         config.build(lambda: Bonus(goal=2))
-    monkeypatch.setattr("rlrun.envs.goal_inspection._compare_with_steps", lambda *_: None)
+    monkeypatch.setattr("rlrun.envs.checks.goals._compare_with_steps", lambda *_: None)
     with config.build(lambda: Bonus(goal=2)) as trainer:
         trainer.learn(5)
     assert any("earned more than compute_reward says" in each for each in warned)

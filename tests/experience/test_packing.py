@@ -6,7 +6,7 @@ import pytest
 import rlrun
 from rlrun.assemble.plan import make_plan
 from rlrun.core.state import split
-from rlrun.experience.buffer import Buffer
+from rlrun.experience.buffer.buffer import Buffer
 from tests.memory_envs import env
 from tests.support import QUICK, configure, in_ci, train
 
@@ -21,7 +21,7 @@ def test_a_discrete_of_200000_takes_a_number_in_the_buffer():
 @pytest.mark.parametrize("case", ["dqn-fast", "dqn-torch", "ppo-fast"])
 def test_learning_is_that_of_one_hot_rows_and_a_buffer_of_those_loads(case):
     packed = train(QUICK[case], env("Catalogue", size=1500), SETTINGS).parts
-    with mock.patch("rlrun.experience.packing._LARGE", 10**6):
+    with mock.patch("rlrun.spaces.packing._LARGE", 10**6):
         plain = train(QUICK[case], env("Catalogue", size=1500), SETTINGS).parts
     assert (packed.buffer.columns.vector.shape[1], plain.buffer.columns.vector.shape[1]) == (
         10,

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 import rlrun
 from rlrun.algos.dqn import DQN
-from rlrun.backends.fast.priorities import FastPrioritizedSampler
+from rlrun.backends.fast.samplers.priorities import FastPrioritizedSampler
 from rlrun.core.schedules import Schedule
-from rlrun.envs.observation_spaces import describe_observations
-from rlrun.envs.spaces import Spaces
-from rlrun.envs.structured import describe_actions
-from rlrun.experience.buffer import Buffer
-from rlrun.experience.priorities import PrioritizedSampler
+from rlrun.experience.buffer.buffer import Buffer
+from rlrun.experience.samplers.priorities import PrioritizedSampler
+from rlrun.spaces.describing import describe_observations
+from rlrun.spaces.spaces import Spaces
+from rlrun.spaces.structured import describe_actions
 from tests.support import QUICK, assert_same_run, quick, train
 
 KINDS = [PrioritizedSampler, FastPrioritizedSampler]

@@ -10,7 +10,7 @@ import pytest
 import rlrun
 from rlrun.loggers.base import RunInfo
 from rlrun.loggers.mlflow import MLFLOW, MlflowLogger
-from rlrun.runs.lock import one_at_a_time
+from rlrun.system.lock import one_at_a_time
 from tests.support import A2C, logged, manifest, needs, quick, run_process, wait_for
 from tests.tripwire import TRIPWIRE, arm
 

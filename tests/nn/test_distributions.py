@@ -7,7 +7,7 @@ from gymnasium import spaces
 from torch import distributions as reference
 
 from rlrun import nn
-from rlrun.envs.structured import describe_actions
+from rlrun.spaces.structured import describe_actions
 from tests.nn.probe import probe
 from tests.support import BACKENDS
 

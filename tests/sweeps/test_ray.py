@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from rlrun.runs.lock import is_locked
+from rlrun.system.lock import is_locked
 from tests.support import REPOSITORY, RLRUN, assert_same_run, manifest, train, wait_for
 from tests.sweeps.common import SMALL, SWEEP, jobs, waiting
 from tests.test_docs import blocks

@@ -1,20 +1,18 @@
 """The learner of any traced algorithm on the fast backend."""
 
-import importlib
-
-from rlrun.backends.fast.jit import F32, Boolx2, F32x2, kernel, unchecked
-from rlrun.backends.fast.lowering import FastProgram
-from rlrun.backends.fast.sampler import FastSampler
-from rlrun.backends.fast.team import Team
-from rlrun.backends.fast.weights import AdamState, Weights
+from rlrun.backends.fast.compiler.lowering import FastProgram
+from rlrun.backends.fast.compiler.weights import AdamState, Weights
+from rlrun.backends.fast.kernels.threads import Threads
+from rlrun.backends.fast.runtime.jit import F32, Boolx2, F32x2, kernel, unchecked
+from rlrun.backends.fast.samplers.uniform import FastSampler
 from rlrun.core.seeding import stream
 from rlrun.core.state import State
-from rlrun.envs.spaces import Spaces
-from rlrun.experience.priorities import PrioritizedSampler
-from rlrun.nn import returns
+from rlrun.experience import returns
+from rlrun.experience.samplers.priorities import PrioritizedSampler
 from rlrun.nn.graph import Graph
 from rlrun.nn.learner import GraphLearner, TracedAlgorithm
 from rlrun.nn.networks import POLICY_NETWORK, Target
+from rlrun.spaces.spaces import Spaces
 
 
 class FastLearner(GraphLearner[FastProgram]):
@@ -34,9 +32,9 @@ class FastLearner(GraphLearner[FastProgram]):
     ) -> None:
         super().__init__(algo, spaces)
         if self.memory_size:  # only such a run waits for these kernels, and not in its loop
-            importlib.import_module("rlrun.backends.fast.recurrent")
+            import rlrun.backends.fast.compiler.recurrent  # noqa: F401
         self.device = device
-        self._team = Team(threads)
+        self._threads = Threads(threads)
         self._weights: dict[str, Weights] = {}
         rng = stream(seed, "weights")
         for name, network in self.networks.items():
@@ -53,10 +51,10 @@ class FastLearner(GraphLearner[FastProgram]):
 
     def compile(self, graph: Graph) -> FastProgram:
         optimizers = {name: (each, self._adam[name]) for name, each in self.optimizers.items()}
-        return FastProgram(graph, self._weights, optimizers, self._team)
+        return FastProgram(graph, self._weights, optimizers, self._threads)
 
     def prioritized_sampler(self) -> type[PrioritizedSampler]:
-        from rlrun.backends.fast.priorities import FastPrioritizedSampler
+        from rlrun.backends.fast.samplers.priorities import FastPrioritizedSampler
 
         return FastPrioritizedSampler
 

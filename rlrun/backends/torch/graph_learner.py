@@ -15,10 +15,10 @@ from rlrun.backends.torch.learner import TorchLearner
 from rlrun.backends.torch.networks import NetworkModule, polyak_updater
 from rlrun.backends.torch.recurrent import Recalled, recur
 from rlrun.backends.torch.rules import VALUES, VALUES_WITH_DETAIL
-from rlrun.envs.spaces import Spaces
 from rlrun.nn import graph as graphs
 from rlrun.nn.learner import GraphLearner, TracedAlgorithm
 from rlrun.nn.networks import POLICY_NETWORK, Target
+from rlrun.spaces.spaces import Spaces
 
 
 class _Step(NamedTuple):

@@ -15,10 +15,10 @@ from rlrun.backends.torch.machine import keep_freed_memory
 from rlrun.backends.torch.networks import Encoder, Mlp
 from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State
-from rlrun.envs.observations import Obs
-from rlrun.envs.spaces import Spaces
-from rlrun.isolation.sandbox import Sandbox
-from rlrun.isolation.targets import is_ours
+from rlrun.spaces.observations import Obs
+from rlrun.spaces.spaces import Spaces
+from rlrun.usercode.sandbox import Sandbox
+from rlrun.usercode.targets import is_ours
 
 _USUAL_HIDDEN, _USUAL_ACTIVATION = [64, 64], "relu"  # for an algorithm that has no such keys
 

@@ -12,12 +12,12 @@ from torch.nn import functional
 
 from rlrun.backends.torch.recurrent import make_cell
 from rlrun.backends.torch.renorm import Renorm
-from rlrun.envs.observations import Observations
 from rlrun.errors import ConfigError
-from rlrun.isolation.sandbox import Sandbox
-from rlrun.isolation.targets import Spec, build
 from rlrun.nn import networks as declared
 from rlrun.nn.cnn import cnn_layers
+from rlrun.spaces.observations import Observations
+from rlrun.usercode.sandbox import Sandbox
+from rlrun.usercode.targets import Spec, build
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu_,

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.backends.torch.networks import Encoder
-from rlrun.envs.observations import Observations
 from rlrun.errors import RunError
+from rlrun.spaces.observations import Observations
 
 
 class _Positional(nn.Module):

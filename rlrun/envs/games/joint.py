@@ -4,22 +4,22 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from rlrun.envs.games.agents import Agents
 from rlrun.envs.info import as_number, look_up, mean_of_given
-from rlrun.envs.masks import check_mask, find_mask
+from rlrun.envs.interface import Adapter
 from rlrun.envs.recipe import Recipe
-from rlrun.envs.structured import describe_actions
 from rlrun.errors import ConfigError, RunError
+from rlrun.spaces.masks import check_mask, find_mask
+from rlrun.spaces.structured import describe_actions
 
 # For each agent: its reward, and whether it acted, terminated, is done, and has joined by now.
 SIGNALS = 5
 
 
-class JointEnv(gym.Env[Any, Any]):
+class JointEnv(Adapter):
     """What differs between agents travels in the observation, so that workers and resuming need
     to know nothing of it. The reward adds up to the mean return of the agents that played.
 
@@ -75,6 +75,9 @@ class JointEnv(gym.Env[Any, Any]):
         self._total += signals[:, 0].sum()
         reward = float(self._total / self._has_joined.sum() - mean_before)
         return observation, reward, not self.game.agents, False, info
+
+    def inner_layers(self) -> list[Any]:
+        return [self.game, self.game.unwrapped]
 
     def close(self) -> None:
         self.game.close()

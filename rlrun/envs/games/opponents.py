@@ -1,25 +1,25 @@
 """Whoever plays the seats that the learner does not have."""
 
-import importlib
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
 
 from rlrun.core.state import State, checksum
-from rlrun.envs.actions import Actions
-from rlrun.envs.observation_spaces import describe_observations
 from rlrun.envs.recipe import RANDOM, SELF
 from rlrun.errors import ConfigError
-from rlrun.isolation.targets import locate
+from rlrun.policy import Policy
+from rlrun.spaces.actions import Actions
+from rlrun.spaces.describing import describe_observations
+from rlrun.usercode.targets import locate
 
-if TYPE_CHECKING:
-    from rlrun.policy import Policy
+STORED: dict[str, Policy] = {}
+"""The policy of each run that is named as an opponent. Whoever makes the env loads it first."""
 
 
-class Player(Protocol):
+class Opponent(Protocol):
     """Plays one seat of one game."""
 
     def act(self, obs: Any, mask: Any, deterministic: bool) -> Any: ...
@@ -37,7 +37,7 @@ class Opponents(Protocol):
 
     def pick(self, rng: np.random.Generator) -> int: ...
 
-    def start(self, number: int) -> Player: ...
+    def start(self, number: int) -> Opponent: ...
 
 
 class FunctionOpponent:
@@ -51,7 +51,7 @@ class FunctionOpponent:
     def pick(self, rng: np.random.Generator) -> int:
         return 0
 
-    def start(self, number: int) -> Player:
+    def start(self, number: int) -> Opponent:
         return self
 
     def act(self, obs: Any, mask: Any, deterministic: bool) -> Any:
@@ -69,13 +69,13 @@ class PolicyOpponent:
 
     fingerprint = 0
 
-    def __init__(self, policy: "Policy", is_deterministic: bool = False) -> None:
+    def __init__(self, policy: Policy, is_deterministic: bool = False) -> None:
         self._policy, self.is_deterministic = policy, is_deterministic
 
     def pick(self, rng: np.random.Generator) -> int:
         return 0
 
-    def start(self, number: int) -> Player:
+    def start(self, number: int) -> Opponent:
         return self._policy.start()
 
 
@@ -94,12 +94,7 @@ def find_opponents(name: str, env: gym.Env[Any, Any], actions: Actions) -> Oppon
         except TypeError:
             raise ConfigError(f"The opponent {name} must take (observation, mask).") from None
         return FunctionOpponent(function)
-    # Loading a run takes most of the package, which in turn imports this module. Its code was
-    # vouched for with the config that names it.
-    try:
-        policy = importlib.import_module("rlrun").load(name, trust=True)
-    except ConfigError as error:
-        raise ConfigError(f"Cannot load the opponent, which env.opponent names: {error}") from None
+    policy = STORED[name]
     own, mask = policy.spaces.observations, policy.spaces.mask
     skipped = mask.name if mask and mask.place == "obs" else None
     entries = describe_observations(env.observation_space, skip=skipped)[0].entries
@@ -115,3 +110,7 @@ def find_opponents(name: str, env: gym.Env[Any, Any], actions: Actions) -> Oppon
 def names_a_function(opponent: str) -> bool:
     """As opposed to a run's directory."""
     return ":" in opponent and opponent.rpartition(":")[2].isidentifier()
+
+
+def names_a_run(opponent: str) -> bool:
+    return opponent not in (SELF, RANDOM) and not names_a_function(opponent)

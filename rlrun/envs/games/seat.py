@@ -11,13 +11,14 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.core.state import State, checksum
-from rlrun.envs.episode import GameResult
+from rlrun.envs.episodes import GameResult
 from rlrun.envs.games.agents import Agents
-from rlrun.envs.games.opponents import Opponents, Player, find_opponents
-from rlrun.envs.masks import MaskSource, check_mask, find_mask
+from rlrun.envs.games.opponents import Opponent, Opponents, find_opponents
+from rlrun.envs.interface import Adapter
 from rlrun.envs.recipe import Recipe
-from rlrun.envs.structured import describe_actions
 from rlrun.errors import RunError
+from rlrun.spaces.masks import MaskSource, check_mask, find_mask
+from rlrun.spaces.structured import describe_actions
 
 _BOOKS = ("_cumulative_rewards", "terminations", "truncations", "infos")  # that `last` reads
 _MOST_MOVES = 100_000  # of the others, between two of the learner's
@@ -38,7 +39,7 @@ class _Turn(NamedTuple):
     info: dict[str, Any]
 
 
-class SeatEnv(gym.Env[Any, Any]):
+class SeatEnv(Adapter):
     """A step is the learner's move and all replies to it, so its reward and its successor are
     those that the learner's next turn shows. Each reset moves the learner to the next seat.
 
@@ -58,7 +59,7 @@ class SeatEnv(gym.Env[Any, Any]):
         self.opponents = find_opponents(recipe.opponent, self, self._actions)
         self.opponent_checksum = self.opponents.fingerprint  # a resume compares all attributes
         self._n_games = 0
-        self._players: list[Player] = []  # one for each seat
+        self._players: list[Opponent] = []  # one for each seat
 
     @property
     def n_agents(self) -> int:
@@ -111,6 +112,9 @@ class SeatEnv(gym.Env[Any, Any]):
 
     def render(self) -> Any:
         return self.game.render()
+
+    def inner_layers(self) -> list[Any]:
+        return [self.game, self.game.unwrapped]
 
     def close(self) -> None:
         self.game.close()

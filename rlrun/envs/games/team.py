@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from rlrun.core.state import State
-from rlrun.envs.batch import Envs, Step, View
+from rlrun.envs.batch import Envs, Step
 from rlrun.envs.calls import Call
 from rlrun.envs.games.joint import SIGNALS
-from rlrun.envs.spaces import Spaces
+from rlrun.spaces.spaces import Spaces
+from rlrun.spaces.view import View
 
 
 class TeamEnvs:

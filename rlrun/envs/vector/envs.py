@@ -10,22 +10,22 @@ import numpy as np
 
 from rlrun.core.seeding import derive_seed, stream
 from rlrun.core.state import State, check_storable, checksum, split
-from rlrun.envs import atari
-from rlrun.envs.batch import Step, View
+from rlrun.envs.batch import Step
 from rlrun.envs.calls import Call, apply, check_actions_unchanged
-from rlrun.envs.checked import close_env
-from rlrun.envs.lookup import find_env
-from rlrun.envs.make import wrappers_of
+from rlrun.envs.interface import close_env, layers_of, wrappers_of
+from rlrun.envs.making import atari
+from rlrun.envs.making.lookup import find_env
+from rlrun.envs.making.vector import make_vector_env
 from rlrun.envs.recipe import Recipe
-from rlrun.envs.replay import not_replayed
-from rlrun.envs.spaces import Spaces
-from rlrun.envs.vector.making import layers_of, make_vector_env
 from rlrun.envs.vector.stepping import Stepper
 from rlrun.errors import RunError, located
-from rlrun.exactness.keeper import Keeper
-from rlrun.exactness.kinds import has_native_state
-from rlrun.isolation.effects import SideEffect, forbidding_effects
-from rlrun.isolation.sandbox import Sandbox
+from rlrun.resuming.action_log import not_replayed
+from rlrun.resuming.keeper import Keeper
+from rlrun.resuming.kinds import has_native_state
+from rlrun.spaces.spaces import Spaces
+from rlrun.spaces.view import View
+from rlrun.usercode.effects import SideEffect, forbidding_effects
+from rlrun.usercode.sandbox import Sandbox
 
 _STEPS_AHEAD = 20
 _MOST_INNER_ENVS = 256  # looking through more would slow down each checkpoint

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from rlrun.core.state import State
-from rlrun.envs.episode import Episode
+from rlrun.envs.episodes import Episode
 from rlrun.envs.info import OfferedKeys, as_number, entries_of, look_up
-from rlrun.envs.vector.rows import info_row
+from rlrun.spaces.rows import info_row
 
 _OF_THE_PROTOCOL = ("final_obs", "final_info")
 

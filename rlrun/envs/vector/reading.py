@@ -11,13 +11,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlrun.envs.checked import one_number
-from rlrun.envs.masks import check_mask
-from rlrun.envs.observations import LARGEST_FLOAT32, Obs
-from rlrun.envs.spaces import Spaces
-from rlrun.envs.vector.making import VectorEnv
-from rlrun.envs.vector.rows import attribute_reader, final_step, mask_row, observation_row
+from rlrun.envs.interface import one_number
+from rlrun.envs.making.vector import VectorEnv, attribute_reader
 from rlrun.errors import RunError
+from rlrun.spaces.masks import check_mask
+from rlrun.spaces.observations import LARGEST_FLOAT32, Obs
+from rlrun.spaces.rows import final_step, mask_row, observation_row
+from rlrun.spaces.spaces import Spaces
 
 
 class BatchReader:

@@ -7,16 +7,17 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from rlrun.core.state import State
-from rlrun.envs import atari
-from rlrun.envs.batch import Step, View
-from rlrun.envs.episode import Episode
-from rlrun.envs.make import reset_env, step_env
-from rlrun.envs.observations import Obs
-from rlrun.envs.spaces import Spaces
+from rlrun.envs.batch import Step
+from rlrun.envs.episodes import Episode
+from rlrun.envs.interface import reset_env, step_env
+from rlrun.envs.making import atari
+from rlrun.envs.making.vector import VectorEnv, reset_mode
 from rlrun.envs.vector.info import BatchTally
-from rlrun.envs.vector.making import VectorEnv, reset_mode
 from rlrun.envs.vector.reading import BatchReader
 from rlrun.errors import RunError
+from rlrun.spaces.observations import Obs
+from rlrun.spaces.spaces import Spaces
+from rlrun.spaces.view import View
 
 _UNTOLD = -1  # in place of a success flag
 

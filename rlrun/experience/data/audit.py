@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlrun.envs.batch import View
-from rlrun.envs.normalization import Moments
 from rlrun.errors import ConfigError
 from rlrun.experience.data.encoding import RecordingEncoder, Rows
+from rlrun.spaces.scalers import Moments
+from rlrun.spaces.view import View
 
 log = logging.getLogger(__name__)
 

@@ -5,12 +5,12 @@ import zlib
 
 import numpy as np
 
-from rlrun.envs.batch import View
-from rlrun.envs.observations import Observations
 from rlrun.errors import ConfigError
-from rlrun.experience.buffer import Buffer
+from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.data.audit import Audit
 from rlrun.experience.data.encoding import RecordingEncoder, Rows
+from rlrun.spaces.observations import Observations
+from rlrun.spaces.view import View
 
 _STEPS_FOR_REWARD_SCALE = 100_000
 

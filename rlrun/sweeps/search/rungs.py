@@ -3,8 +3,8 @@
 from typing import Any
 
 from rlrun.callbacks import Evaluate
-from rlrun.isolation.targets import locate
 from rlrun.runs.sweep import Job
+from rlrun.usercode.targets import locate
 
 RUNGS, WHOLE_RUN = (1, 2, 4), 8  # in eighths of a run
 

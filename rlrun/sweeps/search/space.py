@@ -14,8 +14,8 @@ from rlrun.config.overrides import normalize
 from rlrun.config.resolve import resolve
 from rlrun.core.state import flatten
 from rlrun.errors import ConfigError, suggest
+from rlrun.runs.migration import UPGRADED_KEYS, is_from_0_2_or_before, upgraded
 from rlrun.runs.sweep import Job
-from rlrun.runs.upgrades import UPGRADED_KEYS, is_from_0_2_or_before, upgraded
 from rlrun.sweeps.jobs import JobMaker, key_of
 from rlrun.sweeps.search.rungs import evaluation_period, rungs_of
 from rlrun.sweeps.search.testing import check_test_seeds, starting_overrides

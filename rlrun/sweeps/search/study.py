@@ -14,10 +14,10 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from rlrun.config.overrides import parse
 from rlrun.core.seeding import derive_seed, stream
 from rlrun.errors import ConfigError, summary
-from rlrun.isolation.targets import locate
-from rlrun.runs.files import sqlite_url
 from rlrun.runs.sweep import SweepDirectory
 from rlrun.sweeps.search.rungs import RUNGS
+from rlrun.system.files import sqlite_url
+from rlrun.usercode.targets import locate
 
 Settings = dict[str, Any]  # the keys under `hydra.sweeper`
 

@@ -1,0 +1,1 @@
+"""Turns a graph of ops, and its gradients, into a tape."""

@@ -1,0 +1,87 @@
+"""The built-in CNNs' forward and backward passes, as steps on a tape.
+
+A convolution is one product, whose left factor has a row for each patch of each image. Its result
+has a row for each pixel, so every layer but the first finds its input with the channels last.
+"""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from rlrun.backends.fast.compiler.layers import Backward, WeightGradients
+from rlrun.backends.fast.compiler.matrix import IndexedMatrix, Matrix
+from rlrun.backends.fast.compiler.weights import Weights
+from rlrun.backends.fast.kernels import elementwise
+from rlrun.nn.cnn import Convolution
+
+EncoderBackward = Callable[[Matrix, WeightGradients], None]
+
+
+def encoder(obs: dict[str, Matrix], weights: Weights) -> tuple[Matrix, EncoderBackward]:
+    """The vector as it is, beside each image's features."""
+    parts = [obs["vector"]] if "vector" in obs else []
+    passes: list[tuple[int, int, list[Backward]]] = []
+    for name, layers in weights.cnns.items():
+        x, backwards = _scaled(obs[name], weights.observations.images[name].brightest), []
+        for layer in layers:
+            patches = IndexedMatrix(x, *_patch_starts(layer, obs[name].rows, layer is layers[0]))
+            x, backward = _convolution(patches, weights, layer.name)
+            backwards.append(backward)
+        start = sum(part.width for part in parts)
+        passes.append((start, start + x.width, backwards))
+        parts.append(x)
+
+    def whole_backward(grad: Matrix, found: WeightGradients) -> None:
+        for start, stop, backwards in passes:
+            part = grad.columns(start, stop)
+            for each in reversed(backwards):
+                part = each(part, found)
+
+    return parts[0].writer.concat(parts), whole_backward
+
+
+def _scaled(image: Matrix, brightest: float) -> Matrix:
+    """With values from 0 to 1."""
+    if brightest == 1:
+        return image
+    writer = image.writer
+    out = writer.empty(image.rows, image.width)
+    divisor = writer.constant(brightest)
+    writer.emit(elementwise.divide_by_number, out, image, divisor, out.rows * out.width)
+    return out
+
+
+def _patch_starts(
+    layer: Convolution, images: int, channels_first: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where each patch starts, and where each of its values lies from there, in torch's order."""
+    channels, height, width = layer.input_shape
+    steps = (height * width, width, 1) if channels_first else (1, width * channels, channels)
+    patch_steps = channels * height * width, steps[1] * layer.stride, steps[2] * layer.stride
+    return (
+        _offsets((images, *layer.output_shape[1:]), patch_steps),
+        _offsets((channels, *layer.kernel), steps),
+    )
+
+
+def _offsets(shape: tuple[int, ...], steps: tuple[int, ...]) -> np.ndarray:
+    """The place of each element of an array that has these strides."""
+    axes = (np.arange(size) * step for size, step in zip(shape, steps, strict=True))
+    return functools.reduce(np.add.outer, axes).ravel()
+
+
+def _convolution(patches: IndexedMatrix, weights: Weights, layer: str) -> tuple[Matrix, Backward]:
+    writer = patches.source.writer
+    weight_name, bias_name = f"{layer}.weight", f"{layer}.bias"
+    weight, bias = (writer.wrap(weights.stored(name)) for name in (weight_name, bias_name))
+    result = patches.product(weight, bias, relu=True)
+
+    def backward(grad: Matrix, found: WeightGradients | None) -> Matrix:
+        grad = writer.apply(elementwise.relu_gradient, grad, result)
+        if found is not None:
+            found[weight_name] = patches.transposed().product(grad)
+            found[bias_name] = grad.sum_to(1, grad.width)
+        return patches.gradient_at_source(grad.product(weight.transposed()))
+
+    return result, backward

@@ -1,0 +1,1 @@
+"""Compiled envs: the user's own, and Gymnasium's classic control."""

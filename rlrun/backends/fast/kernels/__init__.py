@@ -1,0 +1,1 @@
+"""The instructions. Each is compiled once, and serves every algorithm and every shape."""

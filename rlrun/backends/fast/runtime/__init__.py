@@ -1,0 +1,1 @@
+"""Compiling instructions, and running tapes of them."""

@@ -1,0 +1,1 @@
+"""Compiled samplers, which give the batches that the NumPy ones do."""

@@ -1,1 +1,0 @@
-"""The linear bandits' reference learner, which needs neither torch nor a compiler."""

@@ -1,0 +1,1 @@
+"""Contextual bandits: the linear algorithms, their policy, and simulated and tabular envs."""

@@ -1,0 +1,85 @@
+"""Linear contextual bandits: LinUCB (Li et al., 2010) and LinTS (Agrawal and Goyal, 2013).
+
+Each step is a round of its own: its reward is regressed on its context, and nothing that follows
+matters.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from rlrun.algos.base.algorithm import Algorithm, Cadence, Metrics, unless_discrete
+from rlrun.bandits.arms import item_entry, linear_model_shape
+from rlrun.core.arguments import Count, NonNegative, Positive
+from rlrun.policy import Learner
+from rlrun.spaces.observations import Obs
+from rlrun.spaces.spaces import Spaces
+
+_LEARNERS = {
+    "numpy": "rlrun.bandits.ridge.RidgeLearner",
+    "fast": "rlrun.bandits.compiled_ridge.RidgeLearner",
+}
+
+
+class Regression(Learner, Protocol):
+    """An online regression of each arm's reward on its context."""
+
+    def contexts(self, obs: Obs) -> np.ndarray: ...
+
+    def fit(self, context: np.ndarray, arm: int, reward: float) -> float: ...
+
+
+@dataclass(kw_only=True)
+class LinearBandit(Algorithm[Regression]):
+    """Fits a ridge regression to the rounds so far, and explores where that is uncertain."""
+
+    is_bandit = True
+    changeable = ("alpha",)
+    samples: ClassVar[bool]  # whether it draws from the posterior, rather than bounding it
+
+    alpha: NonNegative
+    l2: Positive
+    intercept: bool
+    batch_size: Count
+    standardize_rewards: bool = False
+
+    def refusal(self, spaces: Spaces) -> str | None:
+        if refusal := unless_discrete(spaces):
+            return refusal
+        item, arms = item_entry(spaces), spaces.actions.counts[0]
+        if item and (item.shape[0] != arms or spaces.observations.stack > 1):
+            return (
+                f"{item.label} must have one row for each of the {arms} actions, and no frame_stack"
+            )
+        return None
+
+    def bytes_needed(self, spaces: Spaces) -> dict[str, int]:
+        models, size = linear_model_shape(spaces, self.intercept)
+        return {"the observation's size": 3 * 8 * models * size**2}  # with the saved copies
+
+    def cadence(self, n_envs: int) -> Cadence:
+        return Cadence(self.batch_size, self.batch_size, "algo.batch_size")
+
+    def update(self, before: int, step: int) -> Metrics:
+        buffer, errors = self.buffer, []
+        rows = buffer.latest((step - before) // buffer.n_envs).ravel()
+        contexts = self.learner.contexts(buffer.observations(rows))
+        for index, row in enumerate(rows.tolist()):
+            if buffer.columns.valid.item(row):
+                arm, reward = buffer.columns.action.item(row), buffer.columns.reward.item(row)
+                errors.append(self.learner.fit(contexts[index], arm, reward))
+        self.n_updates += len(errors)
+        return {"train/loss": sum(e * e for e in errors) / len(errors)} if errors else {}
+
+
+class LinUCB(LinearBandit):
+    """Picks the highest `x' theta + alpha * sqrt(x' A^-1 x)`."""
+
+    learners, samples = _LEARNERS, False
+
+
+class LinTS(LinearBandit):
+    """Picks the highest `x' w`, with w drawn from N(theta, alpha^2 A^-1)."""
+
+    learners, samples = _LEARNERS, True

@@ -1,0 +1,3 @@
+"""The version of this package."""
+
+__version__ = "0.3.0"

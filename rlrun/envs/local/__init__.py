@@ -1,0 +1,1 @@
+"""Copies of a Gymnasium env, in this process."""

@@ -1,0 +1,169 @@
+"""N copies of an env, stepped together in this process."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from rlrun.core.seeding import derive_seed
+from rlrun.core.state import State, check_storable
+from rlrun.envs.batch import Step
+from rlrun.envs.calls import Call
+from rlrun.envs.episodes import Episode
+from rlrun.envs.goals import GoalMethods, judge, numbers_in
+from rlrun.envs.local.checked import Row
+from rlrun.envs.local.resumable import ResumableEnv
+from rlrun.envs.recipe import Recipe, second_copy_failed
+from rlrun.errors import RunError
+from rlrun.resuming.inventory import BulkChecksums
+from rlrun.spaces.spaces import Spaces
+from rlrun.spaces.view import View
+
+
+def env_seed(seed: int, index: int) -> int:
+    """The seed of one training copy's first reset."""
+    return derive_seed(seed, "env", index)
+
+
+def _restart_seed(seed: int, index: int, step: int) -> int:
+    """For an env that a resumed run could not restore."""
+    return derive_seed(env_seed(seed, index), "restart", step)
+
+
+class LocalEnvs:
+    """Resets an env in the step that ends its episode, so every step is a real transition."""
+
+    def __init__(self, recipe: Recipe, spaces: Spaces, seed: int, indices: Iterable[int]) -> None:
+        self._id, self._seed = recipe.id, seed
+        self._goal_methods: GoalMethods | None = None
+        self.members: dict[int, ResumableEnv] = {}
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            for index in indices:
+                try:
+                    env = ResumableEnv(recipe.for_copy(index), spaces, env_seed(seed, index))
+                    self.members[index] = env
+                    env.reset(env_seed(seed, index))
+                except RunError as error:
+                    raise self._blame(index, error) from None
+                except Exception as error:  # the inspection has made and reset one before
+                    raise second_copy_failed(recipe, error) from None
+                check_storable(env.own_state)
+            on_failure.pop_all()
+        bulk: BulkChecksums = {}
+        for env in self.members.values():
+            if not env.is_well_known:
+                env.watch(bulk)
+        self.view = View.zeros(spaces, len(self.members))
+        self.latest = Step.zeros(spaces, len(self.members))
+        self._successors_to_view = list(
+            zip(self.latest.successor.arrays(), self.view.arrays(), strict=True)
+        )
+        self._decode_each, self._exact_type = spaces.actions.decode_each, spaces.actions.exact_type
+        size = spaces.actions.size * np.dtype(self._exact_type).itemsize
+        self._rows = [
+            (row, index, env, Row(*self.latest.successor, row), slice(row * size, (row + 1) * size))
+            for row, (index, env) in enumerate(self.members.items())
+        ]
+        self._view_rows = [Row(*self.view, row) for row in range(len(self.members))]
+        self._show_all()
+
+    def step(self, actions: np.ndarray) -> Step:
+        successors, reward, terminated, ended, _, _, _, goal_info = self.latest
+        decoded = self._decode_each(actions)
+        logged = actions.astype(self._exact_type, copy=False).tobytes()
+        episodes: list[Episode] = []
+        restarted, valid = [], None
+        for row, index, env, successor, its_bytes in self._rows:
+            try:
+                env.log.add(logged[its_bytes])
+                reward[row], terminated[row], is_over = env.step_into(decoded[row], successor)
+                ended[row] = is_over
+                if goal_info is not None and self._goal_methods:
+                    goal_info[row] = numbers_in(env.info, self._goal_methods.info_keys)
+                if not env.is_valid:
+                    valid = np.ones(len(ended), bool) if valid is None else valid
+                    valid[row] = False
+                if is_over:
+                    env.log.end_episode((episode := env.episode).reward)
+                    if env.is_valid:
+                        episodes.append(episode)
+                    env.reset()
+                    restarted.append((row, env))
+            except RunError as error:
+                raise self._blame(index, error) from None
+        for source, target in self._successors_to_view:
+            target[...] = source
+        for row, env in restarted:
+            self._view_rows[row].write(env)
+        if episodes or valid is not None:
+            return Step(successors, reward, terminated, ended, episodes, valid, 0, goal_info)
+        return self.latest
+
+    def call(self, call: Call, restart: bool) -> list[Any]:
+        results = []
+        for index, env in self.members.items():
+            try:
+                env.watch()  # the call may change even an env that is well known
+                results += env.call(call)
+                if restart:
+                    env.reset(env_seed(self._seed, index))
+            except RunError as error:
+                raise self._blame(index, error) from None
+        self._show_all()
+        return results
+
+    def judge_goals_by(self, methods: GoalMethods) -> None:
+        self._goal_methods = methods
+        goal_info = np.zeros((len(self.members), len(methods.info_keys)))
+        self.latest = self.latest._replace(goal_info=goal_info)
+
+    def judge(
+        self, achieved: np.ndarray, desired: np.ndarray, info: np.ndarray
+    ) -> list[np.ndarray]:
+        assert self._goal_methods
+        index, env = next(iter(self.members.items()))
+        try:
+            with env.sandbox:
+                return judge(env.env, self._goal_methods, achieved, desired, info)
+        except RunError as error:
+            raise self._blame(index, error) from None
+
+    @contextmanager
+    def shielding_generators(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for env in self.members.values():
+                stack.enter_context(env.shielding_generators())
+            yield
+
+    def regrets(self) -> list[float]:
+        return [env.regret for env in self.members.values() if env.regret is not None]
+
+    def states(self) -> list[State]:
+        bulk: BulkChecksums = {}
+        return [env.state_dict(bulk) for env in self.members.values()]
+
+    def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
+        for env, state in zip(self.members.values(), states, strict=True):
+            env.rebuild(state)
+        results = [
+            env.settle(state, _restart_seed(self._seed, index, step))
+            for (index, env), state in zip(self.members.items(), states, strict=True)
+        ]
+        self._show_all()
+        return results
+
+    def changed_since_restored(self) -> list[str]:
+        return [name for env in self.members.values() for name in env.changed_since_restored()]
+
+    def close(self) -> None:
+        for env in self.members.values():
+            env.close()
+
+    def _show_all(self) -> None:
+        for row, env in zip(self._view_rows, self.members.values(), strict=True):
+            row.write(env)
+
+    def _blame(self, index: int, error: RunError) -> RunError:
+        return RunError(f"Env {index} of {self._id}: {error}.")

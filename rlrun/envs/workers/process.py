@@ -1,0 +1,115 @@
+"""The program of an env worker: it steps its share of the envs, as the trainer asks."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from multiprocessing.connection import Connection
+
+import numpy as np
+
+from rlrun.core.state import State
+from rlrun.envs.batch import Step
+from rlrun.envs.calls import Call
+from rlrun.envs.goals import GoalMethods
+from rlrun.envs.local.envs import LocalEnvs
+from rlrun.envs.recipe import Recipe
+from rlrun.envs.workers.channel import bytes_of, receive, send, send_raw
+from rlrun.envs.workers.parcel import pack, unpack, unpack_ingredients
+from rlrun.errors import ConfigError, RunError
+from rlrun.spaces.spaces import Spaces
+from rlrun.system.faults import reporting_faults
+from rlrun.system.process import close_in_forks, handling_signals, hiding_arguments
+from rlrun.usercode.sandbox import lingering
+
+
+def _serve(connection: Connection) -> None:
+    order = receive(connection)
+    unpack_ingredients(order["ingredients"])
+    recipe, spaces = Recipe(**order["recipe"]), Spaces.from_dict(order["spaces"])
+    with contextlib.closing(LocalEnvs(recipe, spaces, order["seed"], order["indices"])) as envs:
+        actions = np.zeros((len(envs.members), spaces.actions.size), spaces.actions.exact_type)
+        memory = bytes_of([actions])
+        send_raw(connection, envs.view.arrays(), {})
+        while True:
+            try:
+                order = receive(connection, memory)
+            except (EOFError, ConnectionError):  # the trainer is done
+                return
+            if "states" in order:
+                results = envs.restore(order["states"], order["step"])
+                note = {"results": results, "regrets": envs.regrets()}
+                send_raw(connection, envs.view.arrays(), note)
+            elif "save" in order:
+                send(connection, {"states": envs.states()})
+            elif "call" in order:
+                _answer_call(connection, envs, unpack(order["call"]), order["restart"])
+            elif "goal_methods" in order:
+                envs.judge_goals_by(GoalMethods(*order["goal_methods"]))
+            elif "judge" in order:
+                send(connection, {"results": envs.judge(*order["judge"])})
+            elif "changed" in order:
+                send(connection, {"changed": envs.changed_since_restored()})
+            else:
+                _answer_step(connection, envs, envs.step(actions))
+
+
+def _answer_step(connection: Connection, envs: LocalEnvs, step: Step) -> None:
+    note: State = {}
+    if step.episodes:
+        note["episodes"] = [episode.to_state() for episode in step.episodes]
+    if step.valid is not None:
+        note["valid"] = step.valid.tolist()
+    if step.goal_info is not None:
+        note["goal_info"] = step.goal_info.tolist()
+    if regrets := envs.regrets():
+        note["regrets"] = regrets
+    send_raw(connection, [*envs.view.arrays(), *step.arrays()], note)
+
+
+def _answer_call(connection: Connection, envs: LocalEnvs, call: Call, restart: bool) -> None:
+    """The worker lives on after a failure, since the callback may expect one."""
+    try:
+        results = pack(envs.call(call, restart), f"The result of {call.name}")
+    except Exception as error:
+        send(connection, _describe(error))
+    else:
+        send(connection, {"results": results, "view": envs.view.arrays()})
+
+
+def _describe(error: Exception) -> State:
+    is_explained = isinstance(error, RunError | ConfigError)
+    text = str(error) if is_explained else "".join(traceback.format_exception(error)).strip()
+    return {"error": text, "is_config": isinstance(error, ConfigError)}
+
+
+def _exit_with(parent: int) -> None:
+    """A worker that hangs in the env would not notice that the trainer was killed."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os.killpg(0, signal.SIGKILL)  # with any simulator that it started
+
+
+def main() -> None:
+    connection, parent = Connection(int(sys.argv[1])), int(sys.argv[2])
+    close_in_forks(connection)
+    threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
+    try:
+        # A scheduler signals every process of a job, and the trainer needs its envs to save them.
+        with (
+            handling_signals(lambda *_: None),
+            hiding_arguments([]),
+            reporting_faults(owns_process=True),
+            lingering(),
+        ):
+            _serve(connection)
+    except Exception as error:
+        with contextlib.suppress(OSError):
+            send(connection, _describe(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Each picks the rows of a replay algorithm's batches."""

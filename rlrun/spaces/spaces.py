@@ -1,0 +1,54 @@
+"""What a policy must know about an env, in a form that a checkpoint can hold."""
+
+from dataclasses import asdict, dataclass
+
+from rlrun.core.state import State
+from rlrun.spaces.actions import Actions
+from rlrun.spaces.masks import MaskSource
+from rlrun.spaces.observations import Entry, Observations
+from rlrun.spaces.structured import actions_from_dict
+from rlrun.spaces.table import TableEncoding
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """An env's observations and actions, and any mask or table encoding."""
+
+    observations: Observations
+    actions: Actions
+    mask: MaskSource | None = None
+    table: TableEncoding | None = None
+
+    def misfit(self, other: "Spaces") -> str | None:
+        """Why a policy for these spaces cannot act in an env with the `other` ones, if so."""
+        if self.table != other.table:
+            return (
+                "each table is scaled by its own rows. To score the policy on other rows, pass "
+                "them to policy.act_batch"
+            )
+        if self.actions != other.actions:
+            own = self.actions
+            return f"the policy's actions are {own.kind}, from {own.low} to {own.high}"
+        if self.mask != other.mask:
+            return f"its mask is {other.mask or 'missing'}, and the run's was {self.mask or 'off'}"
+        if self.observations.stack != other.observations.stack:
+            return f"the policy takes env.frame_stack={self.observations.stack}"
+        if self.observations.padding != other.observations.padding:
+            return "the policy was trained with another env.frame_padding"
+        if self.observations != other.observations:
+            entries = (f"an {e.label} of shape {tuple(e.shape)}" for e in self.observations.entries)
+            return f"the policy was trained on another space, with {' and '.join(entries)}"
+        return None
+
+    def to_dict(self) -> State:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, saved: State) -> "Spaces":
+        entries = [Entry(**entry) for entry in saved["observations"]["entries"]]
+        return cls(
+            Observations(**saved["observations"] | {"entries": entries}),
+            actions_from_dict(saved["actions"]),
+            MaskSource(**saved["mask"]) if saved["mask"] else None,
+            TableEncoding(**saved["table"]) if saved["table"] else None,
+        )

@@ -1,0 +1,57 @@
+"""How a table's rows become contexts. A policy carries this, so that it can take raw rows."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rlrun.errors import RunError
+from rlrun.spaces.cells import fold, parse, plain_number, tidy
+
+
+@dataclass(frozen=True)
+class TableEncoding:
+    """The context is the scaled numbers, then a one-hot block for each categorical column."""
+
+    numeric: dict[str, list[float]]  # each column's centre and scale
+    categorical: dict[str, list[str]]  # each column's values
+    decimal: str
+    arms: list[str]
+    checksum: int  # of the encoded rows, to notice a file that has been edited
+
+    @property
+    def width(self) -> int:
+        """A table without any such column has the constant context [1]."""
+        return len(self.numeric) + sum(map(len, self.categorical.values())) or 1
+
+    def encode(self, row: Mapping[str, Any]) -> np.ndarray:
+        """A missing number counts as the mean, and an unknown category as none of the known."""
+        cells = {fold(str(name)): value for name, value in row.items()}
+
+        def cell(name: str) -> Any:
+            if fold(name) not in cells:
+                raise RunError(f"the row has no column {name!r}")
+            return row.get(name, cells[fold(name)])
+
+        context = []
+        for name, (centre, scale) in self.numeric.items():
+            value = cell(name)
+            number = (
+                parse(value or "", self.decimal) if isinstance(value, str | None) else float(value)
+            )
+            context.append(0.0 if math.isnan(number) else (number - centre) / scale)
+        for name, known in self.categorical.items():
+            text = _text(cell(name), known, self.decimal)
+            context += [float(text == value) for value in known]
+        return np.array(context or [1.0])
+
+
+def _text(value: Any, known: list[str], mark: str) -> str:
+    """A data frame holds the code 20 as 20.0, and an empty cell as NaN."""
+    if isinstance(value, float | np.floating) and str(value) not in known:
+        value = None if math.isnan(value) else int(value) if value.is_integer() else value
+    text = "" if value is None else tidy(str(value))
+    alike = (each for each in known if plain_number(each, mark) == plain_number(text, mark))
+    return text if text in known else next(alike, text)
