@@ -9,15 +9,23 @@ from rlrun.core.version import __version__ as __version__
 _PUBLIC = {
     "Adam": "rlrun.backends.torch.adam",
     "Algorithm": "rlrun.algos.base.algorithm",
+    "BanditPolicy": "rlrun.bandits.policy",
     "Cadence": "rlrun.algos.base.algorithm",
     "Callback": "rlrun.callbacks",
     "Column": "rlrun.experience.buffer.columns",
     "CompiledEnv": "rlrun.envs.compiled",
     "Config": "rlrun.api.config",
     "ConfigError": "rlrun.errors",
+    "Context": "rlrun.callbacks",
+    "DQN": "rlrun.algos.dqn",
     "DeepAlgorithm": "rlrun.algos.base.deep",
+    "Episode": "rlrun.envs.episodes",
+    "Evaluate": "rlrun.callbacks",
+    "Evaluation": "rlrun.evaluation.results",
     "Logger": "rlrun.loggers.base",
     "OnPolicyAlgorithm": "rlrun.algos.base.on_policy",
+    "Player": "rlrun.policy",
+    "Policy": "rlrun.policy",
     "ReplayAlgorithm": "rlrun.algos.base.off_policy",
     "RunError": "rlrun.errors",
     "Sampler": "rlrun.experience.samplers.uniform",
@@ -39,6 +47,7 @@ if TYPE_CHECKING:
     from rlrun.algos.base.deep import DeepAlgorithm as DeepAlgorithm
     from rlrun.algos.base.off_policy import ReplayAlgorithm as ReplayAlgorithm
     from rlrun.algos.base.on_policy import OnPolicyAlgorithm as OnPolicyAlgorithm
+    from rlrun.algos.dqn import DQN as DQN
     from rlrun.api.comparing import compare as compare
     from rlrun.api.config import Config as Config
     from rlrun.api.importing import import_sb3 as import_sb3
@@ -51,13 +60,20 @@ if TYPE_CHECKING:
     from rlrun.assemble.loading import load as load
     from rlrun.backends.torch.adam import Adam as Adam
     from rlrun.backends.torch.learner import TorchLearner as TorchLearner
+    from rlrun.bandits.policy import BanditPolicy as BanditPolicy
     from rlrun.callbacks import Callback as Callback
+    from rlrun.callbacks import Context as Context
+    from rlrun.callbacks import Evaluate as Evaluate
     from rlrun.envs.compiled import CompiledEnv as CompiledEnv
+    from rlrun.envs.episodes import Episode as Episode
     from rlrun.errors import ConfigError as ConfigError
     from rlrun.errors import RunError as RunError
+    from rlrun.evaluation.results import Evaluation as Evaluation
     from rlrun.experience.buffer.columns import Column as Column
     from rlrun.experience.samplers.uniform import Sampler as Sampler
     from rlrun.loggers.base import Logger as Logger
+    from rlrun.policy import Player as Player
+    from rlrun.policy import Policy as Policy
 else:
     __all__ = list(_PUBLIC)
 

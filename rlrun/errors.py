@@ -17,6 +17,12 @@ class ConfigError(Exception):
     """A mistake in the config or the command. Exit code 2."""
 
 
+class UnknownKey(ConfigError):
+    """A config has a `key` that its class does not take."""
+
+    key = ""
+
+
 class RunError(Exception):
     """A run cannot go on, for a cause that the message names. Exit code 1."""
 

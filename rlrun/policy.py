@@ -1,52 +1,61 @@
 """The one acting path, shared by training, evaluation and loaded checkpoints."""
 
-from collections import deque
-from collections.abc import Callable, Mapping
-from typing import Any, Protocol, cast
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import numpy as np
 
 from rlrun.core.seeding import stream
 from rlrun.core.state import State, flatten, split
 from rlrun.errors import Diverged, suggest
-from rlrun.spaces.observations import Obs, stack_frames
+from rlrun.spaces.observations import Obs
 from rlrun.spaces.raw import encode_frame, encode_many, encode_mask, encode_one
 from rlrun.spaces.scalers import ObservationScaler
 from rlrun.spaces.spaces import Spaces
 from rlrun.spaces.view import View
 from rlrun.usercode.sandbox import is_inside_a_sandbox
-from rlrun.usercode.targets import is_ours
 
 _MOST_ROWS = 1024  # at a time, which bounds the memory that a large batch takes
 _NORMALIZER = "normalizer."
 
+Outputs = Sequence[tuple[str, np.ndarray]]
+"""Values that acting gives besides the action: each one's name, and its array (N, width)."""
 
-class Learner(Protocol):
+
+class Learner(ABC):
     """Holds an algorithm's weights on one backend, and acts by them."""
 
+    memory_size = 0  # of a recurrent policy's state
+    extra_normals = 0  # columns that it needs in `noise`, after the usual ones
+    has_users_code = False  # whether acting runs a module that is not rlrun's
+
+    @abstractmethod
     def act(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
         """Actions (N, size). `noise` has that shape too: uniform for choices, standard normal
-        for reals, and None for the greedy action. A learner with an `extra_normals` attribute
-        gets that many more columns."""
+        for reals, and None for the greedy action."""
 
+    @abstractmethod
     def weights(self) -> State:
         """What acting needs."""
 
+    @abstractmethod
     def load_weights(self, weights: State) -> None: ...
 
     def state_dict(self) -> State:
         """What else learning needs."""
+        return {}
 
-    def load_state_dict(self, state: State) -> None: ...
+    def load_state_dict(self, state: State) -> None:  # noqa: B027
+        """The inverse of `state_dict`."""
 
+    def sync_target(self, tau: float) -> None:  # noqa: B027
+        """Moves every target network the fraction `tau` of the way to its source."""
 
-class RecurrentLearner(Protocol):
-    """A learner whose `memory_size` is not 0."""
-
-    def act(
-        self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None, memory: np.ndarray
-    ) -> np.ndarray:
-        """Also overwrites `memory`, of shape (N, memory_size), with the state after this step."""
+    def updating(self) -> AbstractContextManager[None]:
+        """Wraps a whole update."""
+        return nullcontext()
 
 
 class Policy:
@@ -65,7 +74,7 @@ class Policy:
         self.learner = learner
         real_valued = spaces.observations.real_valued()
         self.scaler = ObservationScaler(real_valued) if normalize and real_valued.any() else None
-        self.memory_size: int = getattr(learner, "memory_size", 0)  # 0 unless it is recurrent
+        self.memory_size = learner.memory_size
         self._rng = stream(seed, "application")
 
     def act(self, obs: Any, mask: Any = None, deterministic: bool = True) -> Any:
@@ -124,12 +133,6 @@ class Policy:
             raise AttributeError("Only a policy trained with env=table has named arms.")
         return list(self.spaces.table.arms)
 
-    @property
-    def has_users_code(self) -> bool:
-        """Whether acting runs a learner or a network that is not rlrun's."""
-        network = getattr(getattr(self.learner, "algo", None), "network", None)
-        return bool(network) or not is_ours(type(self.learner))
-
     def _refuse_memory(self) -> None:
         if self.memory_size:
             raise ValueError(
@@ -150,7 +153,7 @@ class Policy:
         rng: Any = np.random if is_inside_a_sandbox() else self._rng
         actions = self.spaces.actions
         shape = len(view.arrays()[0]), actions.size
-        extra = rng.standard_normal((shape[0], getattr(self.learner, "extra_normals", 0)))
+        extra = rng.standard_normal((shape[0], self.learner.extra_normals))
         noise = actions.noise(rng.random(shape), rng)
         chosen = self.choose(*view, np.concatenate([noise, extra], axis=1), memory)
         if self.epsilon:
@@ -164,17 +167,13 @@ class Policy:
         mask: np.ndarray | None,
         noise: np.ndarray | None,
         memory: np.ndarray | None = None,
+        outputs: Outputs = (),
     ) -> np.ndarray:
-        """`act`, for a batch that is encoded already. It moves any `memory` on by this step."""
+        """`act`, for a batch that is encoded already. A traced policy also moves any `memory` on
+        by this step, and fills any `outputs`."""
         obs = obs | {"vector": self.scaler(obs["vector"])} if self.scaler else obs
-        if memory is None:
-            return self.learner.act(obs, mask, noise)
-        return cast(RecurrentLearner, self.learner).act(obs, mask, noise, memory)
-
-    def sync_targets(self) -> None:
-        """Gives any target networks the present weights, for a run that is to begin from them."""
-        if sync_target := getattr(self.learner, "sync_target", None):
-            sync_target(1.0)
+        traced = (memory, outputs) if memory is not None or outputs else ()
+        return self.learner.act(obs, mask, noise, *traced)
 
     def state_dict(self) -> State:
         return {
@@ -202,7 +201,7 @@ class Player:
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._frames: deque[Obs] = deque(maxlen=policy.spaces.observations.stack)
+        self._stack: Obs | None = None
         size = policy.memory_size
         self._memory = np.zeros((1, size), np.float32) if size else None
 
@@ -210,16 +209,18 @@ class Player:
         """The action for the episode's next observation."""
         spaces = self._policy.spaces
         frame, legal = encode_frame(spaces, obs), encode_mask(spaces, obs, mask)
-        self._frames.extend([frame] if self._frames else spaces.observations.first_frames(frame))
-        view = View.single(stack_frames(list(self._frames)), legal)
-        return self._policy._act_on(view, deterministic, self._memory)
+        if self._stack is None:
+            self._stack = spaces.observations.first_stack(frame)
+        else:
+            self._stack = spaces.observations.next_stack(self._stack, frame)
+        return self._policy._act_on(View.single(self._stack, legal), deterministic, self._memory)
 
     def state_dict(self) -> State:
         """What it remembers of the episode."""
-        return {"frames": list(self._frames), "memory": self._memory}
+        return {"stack": self._stack, "memory": self._memory}
 
     def load_state_dict(self, state: State) -> None:
-        self._frames = deque(state["frames"], self._frames.maxlen)
+        self._stack = state["stack"]
         self._memory = None if state["memory"] is None else np.array(state["memory"])
 
 

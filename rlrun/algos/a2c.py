@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from rlrun.algos.base.actors import actor_share
 from rlrun.algos.base.algorithm import Metrics
 from rlrun.algos.base.on_policy import OnPolicyAlgorithm, PolicyBatch
+from rlrun.algos.base.warmup import actor_share
 from rlrun.core.arguments import CountOrZero, Fraction
 from rlrun.nn import Tensor, ops, traced
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from rlrun.algos.base.algorithm import Metrics
 from rlrun.algos.base.offline import OfflineAlgorithm
+from rlrun.backend import Backend
 from rlrun.core.arguments import Count, Range
 from rlrun.core.schedules import crossings
 from rlrun.core.seeding import stream
@@ -31,8 +32,10 @@ class BC(OfflineAlgorithm):
     held_out: Annotated[float, Range(0, 0.9)]
     held_out_every: Count
 
-    def attach(self, learner: GraphLearner[Any], buffer: Buffer, seed: int, horizon: int) -> None:
-        super().attach(learner, buffer, seed, horizon)
+    def attach(
+        self, learner: GraphLearner[Any], backend: Backend, buffer: Buffer, seed: int, horizon: int
+    ) -> None:
+        super().attach(learner, backend, buffer, seed, horizon)
         rng = stream(seed, "held-out data")
         is_held_out = _hold_out(buffer.columns.ended[: len(buffer)], self.held_out, rng)
         self._training_rows = np.flatnonzero(~is_held_out)

@@ -8,10 +8,11 @@ import numpy as np
 
 from rlrun.algos.base.algorithm import Metrics, averaged
 from rlrun.algos.base.soft import SoftAlgorithm, twin_loss
+from rlrun.algos.base.warmup import actor_share, sparing_the_actor
 from rlrun.core.arguments import Count, CountOrZero, PositiveFraction, Range
 from rlrun.errors import ConfigError
 from rlrun.experience.samplers.uniform import Batch
-from rlrun.nn import Network, Optimizer, SquashedGaussian, Tensor, ops, traced
+from rlrun.nn import Network, Optimizer, Tensor, ops, traced
 from rlrun.nn.networks import BatchRenorm, Observation
 from rlrun.nn.renorm_weights import acting_as, is_unfitted
 from rlrun.spaces.spaces import Spaces
@@ -23,7 +24,6 @@ _TIME_CONSTANTS = 10  # after which the first statistics weigh 5e-5
 class CrossQ(SoftAlgorithm):
     """SAC with batch renormalisation in place of target networks."""
 
-    tau: PositiveFraction = 1.0
     policy_delay: Count
     adam_beta1: Annotated[float, Range(0, 0.999)]
     batch_norm_momentum: PositiveFraction
@@ -31,8 +31,6 @@ class CrossQ(SoftAlgorithm):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.tau != 1:
-            raise ConfigError("CrossQ has no target network. Drop algo.tau.")
         if self.batch_size < 2:
             raise ConfigError("CrossQ normalises over a batch. Raise algo.batch_size.")
 
@@ -40,14 +38,11 @@ class CrossQ(SoftAlgorithm):
         size = spaces.actions.size
         renorm = BatchRenorm(self.batch_norm_momentum, self.renorm_warmup_steps)
         critic = replace(self.mlp(1, extra_inputs=size, hidden=self.critic_hidden), renorm=renorm)
-        self.build_actor(Network(actor=replace(self.mlp(2 * size), renorm=renorm)), self.adam_beta1)
+        self.build_actor(replace(self.mlp(2 * size), renorm=renorm), self.adam_beta1)
         self.critics = Network(q1=critic, q2=critic)
         self.critic_optimizer = Optimizer(self.critics, self.max_grad_norm, beta1=self.adam_beta1)
         self.build_temperature()
         self._has_statistics = False  # until that is known
-
-    def policy(self, obs: Observation, mask: Tensor | None = None) -> SquashedGaussian:
-        return self.squashed_gaussian(self.model.actor(obs))
 
     @traced
     def draw(self, obs: Observation, noise: Tensor) -> tuple[Tensor, Tensor]:
@@ -70,17 +65,17 @@ class CrossQ(SoftAlgorithm):
 
     @traced
     def actor_step(
-        self, obs: Observation, noise: Tensor, lr: Tensor, share: Tensor | None = None
+        self, obs: Observation, noise: Tensor, lr: Tensor, training: bool = True
     ) -> dict[str, Tensor]:
-        """The critics judge by their running statistics, and during the warm-up the actor acts by
-        its own, which so stay as they are. Returns the metrics."""
-        policy = self.squashed_gaussian(self.model.actor(obs, training=share is None))
+        """The critics judge by their running statistics, and so does the actor unless it is
+        `training`. Returns the metrics."""
+        policy = self.squashed_gaussian(self.model.actor(obs, training=training))
         action, log_prob = policy.sample(noise), policy.log_prob_of_sample(noise)
         value = ops.minimum(self.critics.q1(obs, action), self.critics.q2(obs, action))
         loss = ops.mean(self.alpha() * log_prob - value)
-        self.improve_actor(loss, obs, value, lr, share)
+        self.actor_optimizer.minimize(loss, lr)
         target = self.entropy_target(-noise.width)
-        return {"train/actor_loss": loss} | self.learn_temperature(log_prob, target, lr, share)
+        return {"train/actor_loss": loss} | self.learn_temperature(log_prob, target, lr)
 
     @traced
     def move_statistics(self, obs: Observation) -> Tensor:
@@ -98,8 +93,8 @@ class CrossQ(SoftAlgorithm):
             self.learner.load_weights(fitted)
 
     def update(self, before: int, step: int) -> Metrics:
-        lr, share = self.learning_rate(step), self.warmup_share(step)
-        results = []
+        lr, results = self.learning_rate(step), []
+        is_free = actor_share(step - self.first_learning_step, self.critic_warmup) == 1
         for _ in range(self.gradient_steps_due(before, step)):
             batch = self.sample_batch()
             noise, next_noise = self.rng.standard_normal((2, *batch.action.shape), np.float32)
@@ -110,8 +105,9 @@ class CrossQ(SoftAlgorithm):
             self.report_errors(batch, td_error)
             self.n_updates += 1
             if self.n_updates % self.policy_delay == 0:
-                if share is None and not self._has_statistics:
+                if is_free and not self._has_statistics:
                     self.fit_statistics()
-                metrics |= self.actor_step(batch.obs, noise, lr, share)
+                actor_step = sparing_the_actor(self, step, batch, self.actor_step)
+                metrics |= actor_step(batch.obs, noise, lr, is_free)
             results.append(metrics)
         return averaged(results) | {"train/learning_rate": lr} if results else {}

@@ -7,8 +7,8 @@ n-step returns.
 from dataclasses import dataclass
 
 from rlrun.algos.base.algorithm import Metrics, unless_discrete
-from rlrun.algos.base.off_policy import ReplayAlgorithm
-from rlrun.core.arguments import Count
+from rlrun.algos.base.off_policy import OffPolicyAlgorithm
+from rlrun.core.arguments import Count, PositiveFraction
 from rlrun.core.schedules import crossings
 from rlrun.experience.samplers.uniform import Batch
 from rlrun.nn import Greedy, Network, Optimizer, Target, Tensor, ops, traced
@@ -17,12 +17,13 @@ from rlrun.spaces.spaces import Spaces
 
 
 @dataclass(kw_only=True)
-class DQN(ReplayAlgorithm):
+class DQN(OffPolicyAlgorithm):
     """Learns the value of each action, and takes the best one."""
 
     epsilon_greedy = True
-    changeable = ("target_update_interval",)
+    changeable = ("tau", "target_update_interval")
 
+    tau: PositiveFraction
     target_update_interval: Count
     double: bool
     dueling: bool

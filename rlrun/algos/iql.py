@@ -10,9 +10,10 @@ from rlrun.algos.base.algorithm import Metrics
 from rlrun.algos.base.deep import Widths
 from rlrun.algos.base.offline import OfflineAlgorithm
 from rlrun.algos.base.soft import twin_loss
+from rlrun.backend import Backend
 from rlrun.core.arguments import NonNegative, Positive, PositiveFraction, Range
 from rlrun.experience.buffer.buffer import Buffer
-from rlrun.experience.samplers.uniform import Batch, Sampler
+from rlrun.experience.samplers.uniform import Batch
 from rlrun.nn import Network, Optimizer, Target, Tensor, ops, traced
 from rlrun.nn.learner import GraphLearner
 from rlrun.spaces.scalers import Moments
@@ -51,9 +52,11 @@ class IQL(OfflineAlgorithm):
         self.critic_optimizer = Optimizer(self.critics, self.max_grad_norm)
         self.value_optimizer = Optimizer(self.value, self.max_grad_norm)
 
-    def attach(self, learner: GraphLearner[Any], buffer: Buffer, seed: int, horizon: int) -> None:
-        super().attach(learner, buffer, seed, horizon)
-        self._sampler = (learner.uniform_sampler or Sampler)(buffer, self.rng)
+    def attach(
+        self, learner: GraphLearner[Any], backend: Backend, buffer: Buffer, seed: int, horizon: int
+    ) -> None:
+        super().attach(learner, backend, buffer, seed, horizon)
+        self._sampler = backend.uniform_sampler()(buffer, self.rng)
         self._origin, self._unit = _reward_scale(buffer) if self.standardize_rewards else (0.0, 1.0)
 
     def action_values(self, critics: Network, batch: Batch[Tensor]) -> list[Tensor]:

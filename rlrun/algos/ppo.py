@@ -3,12 +3,13 @@
 import itertools
 from dataclasses import dataclass
 
-from rlrun.algos.base.actors import actor_share
 from rlrun.algos.base.algorithm import Metrics, averaged
 from rlrun.algos.base.deep import check_schedule
-from rlrun.algos.base.on_policy import OnPolicyAlgorithm, PolicyBatch
+from rlrun.algos.base.on_policy import KEPT_FROM_ACTING, OnPolicyAlgorithm, PolicyBatch
+from rlrun.algos.base.warmup import actor_share
 from rlrun.core.arguments import Count, CountOrZero, Fraction, NonNegative, Positive
 from rlrun.core.schedules import Shape
+from rlrun.experience.buffer.columns import Column
 from rlrun.nn import Tensor, ops, traced
 from rlrun.spaces.masks import USUAL_PLACES
 from rlrun.spaces.spaces import Spaces
@@ -42,6 +43,10 @@ class PPO(OnPolicyAlgorithm):
         if self.require_mask and not spaces.mask:
             return f"it needs an action mask, in {USUAL_PLACES} or where env.mask says"
         return None
+
+    def extra_columns(self, spaces: Spaces) -> dict[str, Column]:
+        """A critic with memory does not run during acting."""
+        return dict(KEPT_FROM_ACTING) if self.is_traced and not self.recurrent else {}
 
     @traced
     def gradient_step(

@@ -64,7 +64,7 @@ class PQN(DeepAlgorithm):
         # start of a rollout or an episode, that value cancels.
         values, advantages = np.roll(next_values, 1, axis=0), np.empty_like(next_values)
         ends = buffer.columns.terminated.take(rows), buffer.cuts(rows)
-        self.learner.returns.fill_advantages(
+        self._backend.returns().fill_advantages(
             buffer.rewards(rows), values, next_values, *ends, self.gamma, self.q_lambda, advantages
         )
         return advantages + values

@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 
 from rlrun.algos.base.algorithm import Metrics, averaged, unless_bounded_box
+from rlrun.algos.base.off_policy import each_value
 from rlrun.algos.base.soft import SoftAlgorithm, twin_loss
+from rlrun.algos.base.warmup import sparing_the_actor
+from rlrun.core.arguments import PositiveFraction
 from rlrun.experience.samplers.uniform import Batch
 from rlrun.nn import (
     Categorical,
@@ -31,6 +34,10 @@ _ENTROPY_SHARE = 0.89  # of the most that the legal choices allow, as in CleanRL
 class SAC(SoftAlgorithm):
     """Values actions by the lower of two critics."""
 
+    changeable = ("tau",)
+
+    tau: PositiveFraction
+
     def refusal(self, spaces: Spaces) -> str | None:
         if spaces.actions.kind == "Discrete":
             most = math.log(spaces.actions.counts[0])
@@ -43,69 +50,49 @@ class SAC(SoftAlgorithm):
     def build(self, spaces: Spaces) -> None:
         self._is_discrete = bool(spaces.actions.counts)
         size = sum(spaces.actions.counts) or spaces.actions.size
-        self.build_actor(Network(actor=self.mlp(size if self._is_discrete else 2 * size)))
-        self.critics = self.make_critics(size)
+        self.build_actor(self.mlp(size if self._is_discrete else 2 * size))
+        # The critics take an action of `size` numbers, or give a value for each of `size` choices.
+        outputs, inputs = (size, 0) if self._is_discrete else (1, size)
+        critic = self.mlp(outputs, extra_inputs=inputs, hidden=self.critic_hidden)
+        self.critics = Network(q1=critic, q2=critic)
         self.target_critics = Target(self.critics)
         self.critic_optimizer = Optimizer(self.critics, self.max_grad_norm)
         self.build_temperature()
 
-    def make_critics(self, size: int) -> Network:
-        """They take an action of `size` numbers, or give a value for each of `size` choices."""
-        outputs, inputs = (size, 0) if self._is_discrete else (1, size)
-        critic = self.mlp(outputs, extra_inputs=inputs, hidden=self.critic_hidden)
-        return Network(q1=critic, q2=critic)
-
     def policy(self, obs: Observation, mask: Tensor | None = None) -> Any:
-        out = self.model.actor(obs)
-        return Categorical(out, mask) if self._is_discrete else self.squashed_gaussian(out)
-
-    def value(self, obs: Observation, action: Tensor) -> Tensor:
-        """What the actor maximises, besides its entropy."""
-        return _lower_value(self.critics, obs, action)
-
-    def critic_loss(
-        self, batch: Batch[Tensor], next_action: Tensor, next_entropy: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Returns the loss, and each transition's TD error. `next_entropy` includes alpha."""
-        next_value = _lower_value(self.target_critics, batch.next_obs, next_action) + next_entropy
-        values = [q(batch.obs, batch.action) for q in (self.critics.q1, self.critics.q2)]
-        return twin_loss(batch, values, next_value)
+        return (
+            Categorical(self.model.actor(obs), mask) if self._is_discrete else super().policy(obs)
+        )
 
     @traced
     def gradient_step(
-        self,
-        batch: Batch[Tensor],
-        noise: Tensor,
-        next_noise: Tensor,
-        lr: Tensor,
-        share: Tensor | None = None,
+        self, batch: Batch[Tensor], noise: Tensor, next_noise: Tensor, lr: Tensor
     ) -> tuple[dict[str, Any], Tensor]:
         """Returns the metrics, and each transition's TD error."""
         policy, next_policy = self.policy(batch.obs), self.policy(batch.next_obs)
         action, log_prob = policy.sample(noise), policy.log_prob_of_sample(noise)
         alpha = self.alpha()
-        metrics = self.learn_temperature(log_prob, self.entropy_target(-noise.width), lr, share)
+        metrics = self.learn_temperature(log_prob, self.entropy_target(-noise.width), lr)
 
         # The critics learn the reward and the entropy that are to come.
-        next_entropy = -(alpha * next_policy.log_prob_of_sample(next_noise))
-        critic_loss, td_error = self.critic_loss(
-            batch, next_policy.sample(next_noise), next_entropy
+        next_value = _lower_value(
+            self.target_critics, batch.next_obs, next_policy.sample(next_noise)
         )
+        next_value -= alpha * next_policy.log_prob_of_sample(next_noise)
+        values = each_value(self.critics, batch.obs, batch.action)
+        critic_loss, td_error = twin_loss(batch, values, next_value)
         self.critic_optimizer.minimize(critic_loss, lr)
 
         # The actor moves towards actions that the new critics value, and keeps its entropy.
-        value = self.value(batch.obs, action)
-        actor_loss = ops.mean(alpha * log_prob - value)
-        self.improve_actor(actor_loss, batch.obs, value, lr, share)
+        actor_loss = ops.mean(alpha * log_prob - _lower_value(self.critics, batch.obs, action))
+        self.actor_optimizer.minimize(actor_loss, lr)
 
         self.target_critics.polyak_update(self.tau)
         losses = {"train/critic_loss": critic_loss, "train/actor_loss": actor_loss}
         return {**metrics, **losses, "train/ent_coef": alpha}, td_error
 
     @traced
-    def discrete_step(
-        self, batch: Batch[Tensor], lr: Tensor, share: Tensor | None = None
-    ) -> tuple[dict[str, Any], Tensor]:
+    def discrete_step(self, batch: Batch[Tensor], lr: Tensor) -> tuple[dict[str, Any], Tensor]:
         """As `gradient_step`, with a sum over the legal choices in place of each sample."""
 
         def soft_value(critics: Network, obs: Observation, mask: Tensor | None) -> Tensor:
@@ -118,31 +105,32 @@ class SAC(SoftAlgorithm):
         most = ops.log(n_legal)
         wanted = self.entropy_target(usual := _ENTROPY_SHARE * most)
         target = ops.where(most > wanted, wanted, usual)  # one out of reach would never be met
-        metrics = self.learn_temperature(-policy.entropy(), ops.mean(target), lr, share)
+        metrics = self.learn_temperature(-policy.entropy(), ops.mean(target), lr)
 
         next_value = soft_value(self.target_critics, batch.next_obs, batch.next_mask)
         values = [ops.take(q(batch.obs), batch.action) for q in (self.critics.q1, self.critics.q2)]
         critic_loss, td_error = twin_loss(batch, values, next_value)
         self.critic_optimizer.minimize(critic_loss, lr)
 
-        value = soft_value(self.critics, batch.obs, batch.mask)
-        actor_loss = -ops.mean(value)
-        self.improve_actor(actor_loss, batch.obs, value, lr, share)
+        actor_loss = -ops.mean(soft_value(self.critics, batch.obs, batch.mask))
+        self.actor_optimizer.minimize(actor_loss, lr)
 
         self.target_critics.polyak_update(self.tau)
         losses = {"train/critic_loss": critic_loss, "train/actor_loss": actor_loss}
         return {**metrics, **losses, "train/ent_coef": alpha}, td_error
 
     def update(self, before: int, step: int) -> Metrics:
-        lr, share = self.learning_rate(step), self.warmup_share(step)
-        results = []
+        lr, results = self.learning_rate(step), []
         for _ in range(self.gradient_steps_due(before, step)):
             batch = self.sample_batch()
             if self._is_discrete:
-                metrics, td_error = self.discrete_step(batch, lr, share)
+                metrics, td_error = sparing_the_actor(self, step, batch, self.discrete_step)(
+                    batch, lr
+                )
             else:
                 noise, next_noise = self.rng.standard_normal((2, *batch.action.shape), np.float32)
-                metrics, td_error = self.gradient_step(batch, noise, next_noise, lr, share)
+                gradient_step = sparing_the_actor(self, step, batch, self.gradient_step)
+                metrics, td_error = gradient_step(batch, noise, next_noise, lr)
             self.report_errors(batch, td_error)
             results.append(metrics)
         self.n_updates += len(results)

@@ -8,9 +8,10 @@ from typing import Annotated, Literal
 import numpy as np
 
 from rlrun.algos.base.algorithm import Metrics, averaged, unless_bounded_box
-from rlrun.algos.base.off_policy import each_value
-from rlrun.algos.base.warmup import ActorCritic
-from rlrun.core.arguments import Count, Fraction, NonNegative, PositiveFraction, Range
+from rlrun.algos.base.deep import Widths
+from rlrun.algos.base.off_policy import ReplayAlgorithm, each_value
+from rlrun.algos.base.warmup import sparing_the_actor
+from rlrun.core.arguments import Count, CountOrZero, Fraction, NonNegative, PositiveFraction, Range
 from rlrun.experience.exploration import OrnsteinUhlenbeck
 from rlrun.experience.samplers.uniform import Batch
 from rlrun.nn import Network, NoisyAction, Optimizer, Target, Tensor, ops, traced
@@ -19,11 +20,13 @@ from rlrun.spaces.spaces import Spaces
 
 
 @dataclass(kw_only=True)
-class TD3(ActorCritic):
+class TD3(ReplayAlgorithm):
     """Learns one action for each observation, and explores by adding noise to it."""
 
     changeable = ("noise_std",)
 
+    critic_hidden: Widths | None = None  # null: as `hidden`
+    critic_warmup: CountOrZero | None = None
     n_critics: Annotated[int, Range(1, 20)] = 2
     policy_delay: Count
     target_policy_noise: NonNegative
@@ -39,7 +42,9 @@ class TD3(ActorCritic):
     def build(self, spaces: Spaces) -> None:
         size = spaces.actions.size
         critic = self.mlp(1, extra_inputs=size, hidden=self.critic_hidden)
-        self.build_actor(Network(actor=self.mlp(size)))
+        self.model = Network(actor=self.mlp(size))
+        self.actor_optimizer = Optimizer(self.model, self.max_grad_norm)
+        self.first_model = Target(self.model) if self.critic_warmup else None
         self.critics = Network(**{f"q{number + 1}": critic for number in range(self.n_critics)})
         self.target_actor = Target(self.model)
         self.target_critics = Target(self.critics)
@@ -71,18 +76,16 @@ class TD3(ActorCritic):
         return loss, functools.reduce(ops.maximum, map(ops.abs, errors))
 
     @traced
-    def actor_step(self, obs: Observation, lr: Tensor, share: Tensor | None = None) -> Tensor:
+    def actor_step(self, obs: Observation, lr: Tensor) -> Tensor:
         """Moves the actor up the first critic's slope, and the targets along. Returns the loss."""
-        value = self.critics.q1(obs, ops.tanh(self.model.actor(obs)))
-        loss = -ops.mean(value)
-        self.improve_actor(loss, obs, value, lr, share)
+        loss = -ops.mean(self.critics.q1(obs, ops.tanh(self.model.actor(obs))))
+        self.actor_optimizer.minimize(loss, lr)
         self.target_critics.polyak_update(self.tau)
         self.target_actor.polyak_update(self.tau)
         return loss
 
     def update(self, before: int, step: int) -> Metrics:
-        lr, share = self.learning_rate(step), self.warmup_share(step)
-        results = []
+        lr, results = self.learning_rate(step), []
         for _ in range(self.gradient_steps_due(before, step)):
             batch = self.sample_batch()
             noise = self.rng.standard_normal(batch.action.shape, np.float32)
@@ -91,5 +94,6 @@ class TD3(ActorCritic):
             results.append({"train/critic_loss": loss})
             self.n_updates += 1
             if self.n_updates % self.policy_delay == 0:
-                results[-1]["train/actor_loss"] = self.actor_step(batch.obs, lr, share)
+                actor_step = sparing_the_actor(self, step, batch, self.actor_step)
+                results[-1]["train/actor_loss"] = actor_step(batch.obs, lr)
         return averaged(results) | {"train/learning_rate": lr} if results else {}

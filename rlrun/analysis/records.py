@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,7 @@ import numpy as np
 from rlrun.config.validate import is_default_name
 from rlrun.core.secrets import comparable, map_texts
 from rlrun.core.state import flatten
-from rlrun.core.values import ALL_UNUSABLE
-from rlrun.envs.making.families import ENV_FAMILIES
+from rlrun.envs.recipe import Recipe
 from rlrun.loggers.base import STEP
 from rlrun.runs.checksums import Checksums, of_learning, of_task
 from rlrun.runs.directory import RunDirectory, read_evaluations
@@ -26,9 +25,9 @@ Curve = tuple[np.ndarray, np.ndarray]  # steps, rising, and a value at each
 _BOOKKEEPING = (
     *("seed", "root", "name", "log_every", "python_path", "logger.", "algo.name"),
     *("callbacks.checkpoint.", "callbacks.video.", "callbacks.eval.render", "env.worker"),
-    *("env.info_keys", "env.replay_side_effects"),
+    *("env.info_keys", "env.repeat_side_effects", "env.drop_unusable"),
 )
-_SINCE_0_2 = {"env.frame_padding": "first", "env.raw_scores": False}
+_ENV_DEFAULTS = asdict(Recipe(id=""))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,16 +98,11 @@ def read_run(path: Path) -> Record:
     run = RunDirectory(path)
     manifest = run.read_manifest()
     config = _by_content(run.read_config(), manifest.get("objects", {}))
-    config = map_texts(config, comparable)
+    config = map_texts(config | {"env": _ENV_DEFAULTS | config["env"]}, comparable)
     settings = {key: value for key, value in flatten(config).items() if _matters(key)}
     settings |= {
         key: manifest.get(key) for key in ("backend", "device", "threads", "callback_objects")
     }
-    if settings["env.revision"] != 1 or not _depends_on_revision(config["env"]):
-        del settings["env.revision"]
-    if settings["env.drop"] == [ALL_UNUSABLE]:
-        settings["env.drop"] = []
-    settings = _SINCE_0_2 | settings
     if not settings.get("algo.log_std_in_env_units", True):
         del settings["algo.log_std_in_env_units"]
     if changed_by := manifest.get("eval_env_changes"):
@@ -204,13 +198,6 @@ def _by_content(tree: Any, checksums: dict[str, str]) -> Any:
 def _varying(settings: list[dict[str, Any]]) -> list[str]:
     keys = dict.fromkeys(key for each in settings for key in each)
     return [key for key in keys if any(s.get(key) != settings[0].get(key) for s in settings)]
-
-
-def _depends_on_revision(env: dict[str, Any]) -> bool:
-    """Elsewhere, seeds that rlrun 0.1 ran belong with those that it did not."""
-    has_lists = any(isinstance(value, list) for value in flatten(env.get("kwargs") or {}).values())
-    is_atari = re.fullmatch(ENV_FAMILIES["atari"], str(env["id"]))
-    return bool(env.get("wrappers") or env.get("eval_kwargs") or has_lists or is_atari)
 
 
 def _matters(key: str) -> bool:

@@ -18,7 +18,7 @@ from rlrun.config.resolve import resolve_values
 from rlrun.config.schema import RunConfig
 from rlrun.config.trust import trusting
 from rlrun.errors import ConfigError
-from rlrun.runs.migration import upgraded
+from rlrun.runs.migration.configs import upgraded
 
 
 class Config:

@@ -12,10 +12,10 @@ import gymnasium as gym
 from rlrun.api.arguments import Env, plain
 from rlrun.api.config import Config
 from rlrun.api.supplied import borrowing, is_the_same, with_env
-from rlrun.assemble.backend import Backend, Blueprint
+from rlrun.assemble.backend import Blueprint
 from rlrun.assemble.loading import Saved, load_saved
 from rlrun.assemble.scoring import Score, other_env, own_env, score, score_afresh
-from rlrun.assemble.sources import python_runner
+from rlrun.backend import Backend
 from rlrun.config.resolve import update_saved
 from rlrun.config.trust import check_trust, code_of, trusted_folders, trusting
 from rlrun.config.validate import validate_env
@@ -25,6 +25,7 @@ from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.games.opponents import PolicyOpponent
 from rlrun.envs.recipe import SELF, Recipe, warn_of_mixing
 from rlrun.errors import ConfigError, missing_extra
+from rlrun.evaluation.env import EvaluationEnv
 from rlrun.evaluation.recording import StepRecorder
 from rlrun.evaluation.video import filming, has_display
 from rlrun.policy import Policy
@@ -61,11 +62,11 @@ def evaluate(
     saved = _open(run_or_policy, checkpoint, env, trust)
     info = _env_for(saved, env, keys, trust)
     mode = "human" if render else None
-    runner = python_runner(info.recipe, saved.policy, saved.config.seed, mode)
-    seat = runner.env.seat if "opponent" in keys else None
+    played = EvaluationEnv(info.recipe, saved.policy.spaces, saved.config.seed, mode)
+    seat = played.checked.seat if "opponent" in keys else None
     if deterministic is None and seat and isinstance(seat.opponents, PolicyOpponent):
         deterministic = False  # the opponent samples, and greedy play would have an edge over it
-    return score_afresh(saved, info, runner, episodes, seed, deterministic)
+    return score_afresh(saved, info, played, episodes, seed, deterministic)
 
 
 def record_video(
@@ -88,7 +89,7 @@ def record_video(
     saved = _open(run, checkpoint, env, trust)
     file = output_file(path, "video", ".mp4", ".gif")
     info = _env_for(saved, env, keys, trust)
-    with filming(info.recipe, saved.policy, saved.config.seed, file) as camera:
+    with filming(info.recipe, saved.policy.spaces, saved.config.seed, file) as camera:
         return score(saved, info, camera, count, seed, deterministic)
 
 
@@ -113,12 +114,12 @@ def record_data(
     file = output_file(path, "episodes", ".npz")
     info = _env_for(saved, env, keys, trust)
     if info.is_log:
-        raise ConfigError("This run's env replays a log, so it has no new steps to record.")
+        raise ConfigError("This run's env is a log, so it has no new steps to record.")
     # Or else a clone would be scored on the very episodes that it has learned from.
     seed = derive_seed(saved.config.seed, "recorded episodes") if seed is None else seed
-    with closing(python_runner(info.recipe, saved.policy, saved.config.seed)) as runner:
-        recorder = StepRecorder(runner)
-        result = score(saved, info, runner, count, seed, deterministic)
+    with closing(EvaluationEnv(info.recipe, saved.policy.spaces, saved.config.seed)) as played:
+        recorder = StepRecorder(played.checked)
+        result = score(saved, info, played, count, seed, deterministic)
         recorder.write(file)
     return result
 
@@ -172,7 +173,7 @@ def _open(source: RunOrPolicy, checkpoint: str | None, env: AnyEnv, trust: bool)
     if env is None:
         raise ConfigError("A bandit's own file does not say which env it is for. Pass env=.")
     config = Config("linucb").set(preset="none")._resolve()
-    return Saved(config, source, Backend("numpy", "cpu", 1, "a bandit's own file"))
+    return Saved(config, source, Backend("a bandit's own file"))
 
 
 def _env_for(saved: Saved, env: AnyEnv, keys: dict[str, Any], trust: bool) -> EnvInfo:

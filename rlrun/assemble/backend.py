@@ -1,15 +1,14 @@
 """Chooses the backend, its learner and the device, and says why."""
 
-import functools
 import math
 import os
 import sys
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
 
 from rlrun.algos.base.algorithm import Algorithm
 from rlrun.algos.base.deep import DeepAlgorithm
+from rlrun.backend import Backend
+from rlrun.backends.fast.backend import FastBackend
 from rlrun.bandits.policy import BanditPolicy
 from rlrun.bandits.ridge import RidgeLearner
 from rlrun.callbacks import Epsilon
@@ -19,41 +18,12 @@ from rlrun.nn.cnn import encoder_size
 from rlrun.policy import Learner, Policy
 from rlrun.spaces.spaces import Spaces
 from rlrun.system.limits import usable_cores
-from rlrun.usercode.targets import Spec, build, locate
+from rlrun.usercode.targets import Spec, build
 
 # Beyond this many weights, torch's threaded or GPU products win.
 _SMALL_NETWORK = 500_000
 _LARGE_IMAGE = 32 * 32  # pixels; a convolution does much work with few weights
 _OWN_NETWORK = "algo.network is a torch module"
-
-_GRAPH_LEARNERS = {
-    "fast": "rlrun.backends.fast.learner.FastLearner",
-    "torch": "rlrun.backends.torch.graph_learner.TorchGraphLearner",
-}
-
-
-@dataclass(frozen=True)
-class Backend:
-    """Where the maths runs, and why there."""
-
-    name: str
-    device: str
-    threads: int
-    reason: str
-
-    def working(self) -> AbstractContextManager[None]:
-        if self.name != "torch":
-            return nullcontext()
-        from rlrun.backends.torch.machine import working
-
-        return working(self.threads)
-
-    def gpu(self) -> str | None:
-        if self.device == "cpu":
-            return None
-        from rlrun.backends.torch.machine import gpu_name
-
-        return gpu_name(self.device)
 
 
 @dataclass(frozen=True)
@@ -79,33 +49,29 @@ def choose_backend(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spa
     if config.backend == "fast" or (config.backend == "auto" and not (obstacle or large)):
         asked = config.backend == "fast"
         reason = "backend=fast was asked for" if asked else "a small model on the CPU"
-        count = 1 if config.threads == "auto" or algorithm.learners else config.threads
-        return Backend("fast", "cpu", min(count, usable_cores()), reason)
-    if "numpy" in algorithm.learners:
+        count = 1 if config.threads == "auto" or not algorithm.is_traced else config.threads
+        return FastBackend(reason, threads=min(count, usable_cores()))
+    if "torch" not in algorithm.backends:
         if config.device.startswith("cuda"):
             raise ConfigError(f"{algorithm.name} runs on the CPU only. Use device=auto.")
-        return Backend("numpy", "cpu", 1, f"the reference learner of {algorithm.name}")
+        return Backend(f"the reference learner of {algorithm.name}")
 
-    from rlrun.backends.torch.machine import pick_device
+    from rlrun.backends.torch.backend import TorchBackend, pick_device
 
     threads = config.threads
     if threads == "auto":
         threads = usable_threads() if large and _is_worth_threads(algorithm, spaces) else 1
     reason = "backend=torch was asked for" if config.backend == "torch" else str(obstacle or large)
     is_worth_a_gpu = bool(large or spaces.observations.images)
-    return Backend("torch", pick_device(config.device, is_worth_a_gpu), threads, reason)
+    return TorchBackend(reason, pick_device(config.device, is_worth_a_gpu), threads)
 
 
 def make_policy(
     config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces, backend: Backend
 ) -> Policy:
     """A new policy, with the algorithm's learner on that backend."""
-    kind: Any = (algorithm.learners or _GRAPH_LEARNERS)[backend.name]
-    kind = locate(kind) if isinstance(kind, str) else kind
-    if backend.name == "fast" and not algorithm.learners:
-        kind = functools.partial(kind, threads=backend.threads)
     with backend.working():
-        learner = kind(algorithm, spaces, config.seed, backend.device)
+        learner = algorithm.make_learner(backend, spaces, config.seed)
     if isinstance(learner, RidgeLearner):
         policy: Policy = BanditPolicy(spaces, learner, config.seed)
     else:
@@ -120,11 +86,8 @@ def make_policy(
 def _obstacle(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:
     if config.device.startswith("cuda"):
         return f"device={config.device}"
-    # Inherited learners do not count: a subclass may change what the kernels assume.
-    if algorithm.learners and "fast" not in vars(type(algorithm)).get("learners", ()):
+    if "fast" not in algorithm.backends:
         return f"{algorithm.name} has no compiled learner"
-    if algorithm.learners and spaces.observations.images and not algorithm.is_bandit:
-        return f"the compiled learner of {algorithm.name} has no CNN"
     return _OWN_NETWORK if _own_network(algorithm) else None
 
 

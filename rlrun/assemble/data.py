@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.envs.registration import parse_env_id
 
 from rlrun.algos.base.algorithm import Algorithm
-from rlrun.algos.base.off_policy import ReplayAlgorithm
+from rlrun.algos.base.off_policy import OffPolicyAlgorithm
 from rlrun.algos.base.offline import OfflineAlgorithm
 from rlrun.callbacks import Curriculum, StopOnEpisodes
 from rlrun.config.schema import RunConfig
@@ -50,7 +50,7 @@ def check_use_of_data(
             raise ConfigError(f"{name} uses no rewards. Drop normalize.reward=true.")
     elif config.data and algorithm.is_bandit:
         raise ConfigError(f"{name} cannot take data=. Give it a CSV log, with env=table.")
-    elif config.data and not isinstance(algorithm, ReplayAlgorithm):
+    elif config.data and not isinstance(algorithm, OffPolicyAlgorithm):
         raise ConfigError(
             f"{name} learns only from its own steps, so it cannot take data=. Train algo=bc on "
             "the data, and then give that run as init_from=RUN."
@@ -68,7 +68,7 @@ def open_data(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) ->
     recording = open_recording(config.data, env.spaces.mask.name if env.spaces.mask else None)
     with_rewards = not isinstance(algorithm, OfflineAlgorithm) or algorithm.needs_rewards
     data = RecordingEncoder(recording, env.spaces, with_rewards)
-    if isinstance(algorithm, ReplayAlgorithm):
+    if isinstance(algorithm, OffPolicyAlgorithm):
         if data.lacks_masks:
             raise ConfigError(
                 f"{recording.label} has no array named masks, and {algorithm.name} would value "

@@ -43,7 +43,7 @@ def guard_of_algorithm(
     config: RunConfig, algorithm: Algorithm[Learner], policy: Policy
 ) -> Guard | None:
     """None if all of its code is rlrun's, which draws from no global generator."""
-    if is_ours(type(algorithm)) and not policy.has_users_code:
+    if is_ours(type(algorithm)) and not policy.learner.has_users_code:
         return None
     learner = policy.learner
     sandbox = Sandbox(derive_seed(config.seed, "algorithm"), essential=True)

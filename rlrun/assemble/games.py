@@ -51,7 +51,7 @@ def game_notices(env: EnvInfo) -> list[str]:
     return lines
 
 
-def seat_opponents(pool: Pool, envs: Envs | None) -> None:
+def seat_opponents(pool: Pool, envs: Envs) -> None:
     """The first games have begun against a random player. They go on against the pool."""
     for member in cast(LocalEnvs, envs).members.values():
         assert member.seat

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlrun.assemble.backend import Backend, choose_backend, make_policy
+from rlrun.assemble.backend import choose_backend, make_policy
+from rlrun.backend import Backend
 from rlrun.bandits.policy import read_bandit
 from rlrun.config.schema import RunConfig
 from rlrun.config.trust import check_trust, code_of, trusting

@@ -8,11 +8,12 @@ from typing import TypeVar
 from rlrun.algos.base.algorithm import Algorithm
 from rlrun.algos.base.deep import DeepAlgorithm
 from rlrun.algos.base.offline import OfflineAlgorithm
-from rlrun.assemble.backend import Backend, choose_backend
+from rlrun.assemble.backend import choose_backend
 from rlrun.assemble.curricula import calls_envs, check_curricula
 from rlrun.assemble.data import check_use_of_data, data_notices, open_data
 from rlrun.assemble.games import check_game, game_notices, is_self_play
-from rlrun.assemble.sources import CompiledSource, EnvSource, open_source, why_not_native
+from rlrun.assemble.sources import CompiledSource, EnvSource, open_source, why_not_compiled
+from rlrun.backend import Backend
 from rlrun.callbacks import Callback, Evaluate
 from rlrun.config.algorithms import built_in_algorithms
 from rlrun.config.general import GeneralConfig
@@ -25,8 +26,8 @@ from rlrun.envs.checks.interference import why_not_to_copy
 from rlrun.envs.recipe import CannotCoexist
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer.buffer import Buffer
-from rlrun.experience.buffer.columns import Column
-from rlrun.experience.buffer.goals import INFO_COLUMN, OUTCOME_COLUMN
+from rlrun.experience.buffer.columns import Column, source_fault
+from rlrun.experience.buffer.goals import goal_columns
 from rlrun.experience.data.encoding import RecordingEncoder
 from rlrun.policy import Learner
 from rlrun.spaces.spaces import Spaces
@@ -48,7 +49,7 @@ class Plan:
     eval_env: EnvInfo | None  # None if the run is not evaluated
     backend: Backend
     buffer_length: int  # in vector steps
-    memory: dict[str, int]  # bytes, by the config key that asks for them
+    bytes_needed: dict[str, int]  # by the config key that asks for them
     why_in_python: str | None  # what keeps the env from being compiled
     curriculum_notices: list[str]
     goals: GoalEnvInfo | None  # None unless the algorithm relabels them
@@ -153,10 +154,10 @@ def make_plan(
     notices = check_curricula(config, source.env, eval_env)
 
     goals, columns = None, algorithm.extra_columns(spaces)
+    _check_columns(columns, algorithm, source.env)
     if algorithm.relabels_goals:
         goals = inspect_goals(source.env, derive_seed(config.seed, "inspection"), not has_begun)
-        widths = {INFO_COLUMN: len(goals.methods.info_keys), OUTCOME_COLUMN: 2}
-        columns = columns | {name: Column((width,), "float64") for name, width in widths.items()}
+        columns = columns | goal_columns(goals.methods)
 
     cadence = algorithm.cadence(n_rows := _n_rows(config, algorithm, source.env))
     is_offline = isinstance(algorithm, OfflineAlgorithm)
@@ -164,32 +165,45 @@ def make_plan(
     data = open_data(config, algorithm, source.env) if needs_data else None
     length = data.recording.n_rows if data and is_offline else -(-cadence.memory // n_rows)
     buffer = Buffer.bytes_needed(spaces, length, n_rows, columns)
-    memory = algorithm.bytes_needed(spaces)
+    needs = algorithm.bytes_needed(spaces)
     if is_self_play(source.env) and isinstance(algorithm, DeepAlgorithm) and not is_offline:
-        memory["env.pool_size"] = config.env.pool_size * algorithm.bytes_of_networks(spaces)
-    memory[cadence.memory_key] = memory.get(cadence.memory_key, 0) + buffer
+        needs["env.pool_size"] = config.env.pool_size * algorithm.bytes_of_networks(spaces)
+    needs[cadence.memory_key] = needs.get(cadence.memory_key, 0) + buffer
     if here:
-        check_fits(memory)
+        check_fits(needs)
     elif config.backend != "fast":
         config = replace(config, device="cpu")
     backend = choose_backend(config, algorithm, spaces)
-    why_in_python = _why_not_native(algorithm, source.env, [*kinds, *map(type, objects)])
+    why_in_python = _why_not_compiled(algorithm, source.env, [*kinds, *map(type, objects)])
     if backend.name == "fast" and not why_in_python:
         source = CompiledSource(config, source.env)
     return Plan(
-        config,
-        algorithm,
-        source,
-        eval_env,
-        backend,
-        length,
-        memory,
-        why_in_python,
-        notices,
-        goals,
-        columns,
-        data,
+        config=config,
+        algorithm=algorithm,
+        source=source,
+        eval_env=eval_env,
+        backend=backend,
+        buffer_length=length,
+        bytes_needed=needs,
+        why_in_python=why_in_python,
+        curriculum_notices=notices,
+        goals=goals,
+        extra_columns=columns,
+        data=data,
     )
+
+
+def _check_columns(columns: dict[str, Column], algorithm: Algorithm[Learner], env: EnvInfo) -> None:
+    for name, column in columns.items():
+        fault = source_fault(column)
+        if isinstance(algorithm, OfflineAlgorithm):
+            fault = "a run on recorded data takes no steps"
+        elif column.names_in("policy") and not algorithm.is_traced:
+            fault = "only a policy that is written with ops has outputs"
+        elif column.names_in("info") and env.is_team:
+            fault = "rlrun does not keep the `info` of each agent of a parallel env"
+        if column.source and fault:
+            raise ConfigError(f"The column {name} cannot come from {column.source}: {fault}.")
 
 
 def _n_rows(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -> int:
@@ -222,16 +236,18 @@ def _check_fit(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -
 
 
 def _refusal(algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:
-    is_unfit = spaces.actions.is_mixed and (algorithm.learners or not algorithm.takes_mixed_actions)
+    is_unfit = spaces.actions.is_mixed and not (
+        algorithm.is_traced and algorithm.takes_mixed_actions
+    )
     mixed = "its actions cannot have both discrete and Box parts" if is_unfit else None
     return algorithm.refusal(spaces) or mixed
 
 
-def _why_not_native(
+def _why_not_compiled(
     algorithm: Algorithm[Learner], env: EnvInfo, callbacks: list[type[Callback]]
 ) -> str | None:
-    """The compiled collector acts by replaying a traced policy."""
-    untraced = f"{algorithm.name} has no compiled collector" if algorithm.learners else None
+    """The compiled collector acts by running a traced policy."""
+    untraced = None if algorithm.is_traced else f"{algorithm.name} has no compiled collector"
     called = "a callback calls it" if any(map(calls_envs, callbacks)) else None
     called = "hindsight replay calls it" if algorithm.relabels_goals else called
-    return why_not_native(env) or untraced or called
+    return why_not_compiled(env) or untraced or called

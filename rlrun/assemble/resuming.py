@@ -23,7 +23,6 @@ from rlrun.errors import ConfigError, is_users_file
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.checksums import edited, of_learning, of_task
 from rlrun.runs.directory import RunDirectory
-from rlrun.runs.migration import upgraded
 from rlrun.runs.provenance import provenance
 from rlrun.spaces.spaces import Spaces
 from rlrun.system.files import refuse_links
@@ -83,7 +82,7 @@ def resume(
     if state is not None and "trainer" not in state:
         raise only_a_policy(directory)
     # The checkpoint's copy, because config.yaml may have been edited since.
-    saved = upgraded(state["config"]) if state else directory.read_config()
+    saved = state["config"] if state else directory.read_config()
     config = config.extended_from(saved)
     changes = check_changes(_with_new_defaults(saved, config), config.to_dict())
     step = state["step"] if state else 0
@@ -116,7 +115,7 @@ def resume(
         earlier = manifest.get("resumes", [])
         was_exact = manifest.get("exact", True) and not any(r.get("differences") for r in earlier)
         if state:  # an inexact resume that saved nothing has left no trace in it
-            was_exact = state.get("exact", was_exact)
+            was_exact = state["exact"]
         record: State = {"step": step, "changes": _for_json(changes), "differences": [], **now}
         facts = facts_of(plan) | now | {key: manifest[key] for key in _ORIGIN if key in manifest}
         facts["objects"] |= manifest.get("objects", {})
@@ -161,8 +160,8 @@ def _with_new_defaults(saved: State, config: RunConfig) -> State:
 
 
 def _note_new_settings(state: State, changes: dict[str, Any]) -> None:
-    guards = {f"callbacks.{name}.": guard for name, guard in state.get("guards", {}).items()}
-    for prefix, guard in (guards | {"algo.": state.get("algorithm_guard")}).items():
+    guards = {f"callbacks.{name}.": guard for name, guard in state["guards"].items()}
+    for prefix, guard in (guards | {"algo.": state["algorithm_guard"]}).items():
         if guard and any(
             key.startswith((prefix, "total_steps", "schedule_steps")) for key in changes
         ):
@@ -210,7 +209,7 @@ def _restore(run: Run, plan: Plan, state: State, path: Path) -> list[str]:
 
 def _check_evaluation_env(run: Run) -> list[str]:
     """No checkpoint holds it, so one that is supplied again is known by its data and its scores."""
-    with run.parts.backend_settings():
+    with run.parts.backend.working():
         change = run.parts.evaluator and run.parts.evaluator.find_change_of_env()
     return [f"the evaluation env {change}, so `best` begins again"] if change else []
 

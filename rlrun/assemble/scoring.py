@@ -14,15 +14,14 @@ import numpy as np
 from rlrun.assemble.checksums import checksums_of_env
 from rlrun.assemble.loading import Saved, admit, load_opponents
 from rlrun.assemble.objects import checksums_of_objects
-from rlrun.assemble.sources import python_runner
 from rlrun.callbacks import Epsilon, Evaluate
 from rlrun.core.seeding import derive_seed
 from rlrun.envs.checks.inspection import EnvInfo, inspect_env
 from rlrun.envs.making.data_files import explaining_missing_data
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError, RunError
-from rlrun.evaluation.episodes import EpisodeRunner, EvalSettings, PythonRunner, evaluate
-from rlrun.evaluation.fingerprints import Fingerprinting
+from rlrun.evaluation.env import EvaluationEnv
+from rlrun.evaluation.episodes import EvalSettings, Runner
 from rlrun.evaluation.results import Evaluation
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.checksums import edited, of_task
@@ -45,7 +44,7 @@ def own_env(saved: Saved) -> EnvInfo:
     config = saved.config
     admit(config.to_dict(), "env", saved.directory)
     recipe = config.env.for_evaluation(config.n_envs)
-    inspected = config.env if config.env.revision == 1 else recipe
+    inspected = recipe if recipe.compare_eval_spaces else config.env
     with explaining_a_move(f"Give its new place, as in env.id=NEW/PATH.py:{_name_in(recipe)}."):
         env = _inspect(saved, inspected)
     if env.spaces != saved.policy.spaces:
@@ -74,7 +73,7 @@ def other_env(saved: Saved, recipe: Recipe) -> EnvInfo:
 def score(
     saved: Saved,
     env: EnvInfo,
-    runner: EpisodeRunner,
+    played: EvaluationEnv,
     episodes: int | None,
     seed: int | None,
     deterministic: bool | None = None,
@@ -96,7 +95,9 @@ def score(
         )
 
     with saved.backend.working():
-        result = evaluate(runner, seed, episodes or options.episodes, settings)
+        result = Runner(played, saved.policy, saved.backend).evaluate(
+            seed, episodes or options.episodes, settings
+        )
     if math.isnan(result.mean_reward):
         raise RunError(result.cap_notice(settings.max_steps))
     if result.capped:
@@ -109,15 +110,16 @@ def score(
 def score_afresh(
     saved: Saved,
     env: EnvInfo,
-    runner: PythonRunner,
+    played: EvaluationEnv,
     episodes: int | None,
     seed: int | None,
     deterministic: bool | None,
 ) -> Score:
-    """As `score`, with a warning if the episodes are not new after all. It closes the runner."""
-    with closing(watched := Fingerprinting(runner)):
-        result = score(saved, env, watched, episodes, seed, deterministic)
-    if _has_only_replayed(saved, env, result, watched.fingerprints):
+    """As `score`, with a warning if the episodes are not new after all. It closes `played`."""
+    played.fingerprints = fingerprints = list[int]()
+    with closing(played):
+        result = score(saved, env, played, episodes, seed, deterministic)
+    if _has_only_repeated(saved, env, result, fingerprints):
         log.warning(
             "These are the very episodes that picked this checkpoint as the best, so the score "
             "flatters it. For a test score, choose other data with env.kwargs, or leave the seed "
@@ -126,7 +128,7 @@ def score_afresh(
     return result
 
 
-def _has_only_replayed(saved: Saved, env: EnvInfo, result: Score, fingerprints: list[int]) -> bool:
+def _has_only_repeated(saved: Saved, env: EnvInfo, result: Score, fingerprints: list[int]) -> bool:
     """Equal scores prove nothing, as a perfect one shows. So the old episodes are played again."""
     if saved.directory is None or saved.step is None or saved.step != _best_step(saved.directory):
         return False
@@ -142,10 +144,13 @@ def _has_only_replayed(saved: Saved, env: EnvInfo, result: Score, fingerprints: 
             if not result.rewards.any():  # doing nothing scores 0 on any data
                 return False
     settings = _settings(saved, env, config.callback_settings("eval", Evaluate))
-    runner = Fingerprinting(python_runner(env.recipe, saved.policy, config.seed))
-    with closing(runner), saved.backend.working():
-        again = evaluate(runner, config.seed, len(rewards), settings)
-    return np.allclose(again.rewards, rewards) and {*fingerprints} <= {*runner.fingerprints}
+    played = EvaluationEnv(env.recipe, saved.policy.spaces, config.seed)
+    played.fingerprints = old_fingerprints = list[int]()
+    with closing(played), saved.backend.working():
+        again = Runner(played, saved.policy, saved.backend).evaluate(
+            config.seed, len(rewards), settings
+        )
+    return np.allclose(again.rewards, rewards) and {*fingerprints} <= {*old_fingerprints}
 
 
 def _best_step(run: Path) -> int | None:

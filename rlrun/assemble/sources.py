@@ -1,8 +1,8 @@
 """Env sources: each is one way to get a run's training steps and its evaluation episodes."""
 
-from contextlib import AbstractContextManager, closing
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
-from typing import NamedTuple, Protocol, cast
 
 from rlrun.assemble.loading import load_opponents
 from rlrun.config.schema import RunConfig
@@ -20,15 +20,11 @@ from rlrun.envs.vector.envs import VectorEnvs
 from rlrun.envs.workers.envs import WorkerEnvs
 from rlrun.envs.workers.parcel import pack_ingredients
 from rlrun.errors import ConfigError
-from rlrun.evaluation.episodes import EpisodeRunner, PythonRunner
-from rlrun.experience.buffer.buffer import Buffer
-from rlrun.experience.collector import Collector, PythonCollector
-from rlrun.experience.exploration import Exploration
-from rlrun.nn.learner import GraphLearner
-from rlrun.policy import Policy
+from rlrun.evaluation.env import EvaluationEnv
+from rlrun.evaluation.episodes import PlayedEnv
 from rlrun.spaces.packing import Packing
 
-_NATIVE_ENVS = {
+_COMPILED_ENVS = {
     "gymnasium.envs.classic_control.acrobot.AcrobotEnv",
     "gymnasium.envs.classic_control.cartpole.CartPoleEnv",
     "gymnasium.envs.classic_control.continuous_mountain_car.Continuous_MountainCarEnv",
@@ -39,36 +35,11 @@ _NATIVE_ENVS = {
 }
 
 
-class Agent(NamedTuple):
-    """What a collector acts with, and where it puts the steps."""
+class EnvSource:
+    """Where a run's envs come from. This base makes copies of a Gymnasium env in this process.
 
-    policy: Policy
-    exploration: Exploration
-    buffer: Buffer
-    sandbox: AbstractContextManager[None]  # wraps each choice of actions
-    acts_by_tape: bool  # the policy is a traced one, on the fast backend
-
-
-class EnvSource(Protocol):
-    """Where a run's envs come from. `env` is what an inspection of one of them showed."""
-
-    env: EnvInfo
-
-    def inspect_evaluation_env(self) -> EnvInfo:
-        """Refuses an evaluation env that the policy would not fit."""
-
-    def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
-        """Refuses envs that cannot run together in this way."""
-
-    def make_collector(self, agent: Agent) -> Collector:
-        """Makes the training envs."""
-
-    def make_runner(self, env: EnvInfo, policy: Policy, render_mode: str | None) -> EpisodeRunner:
-        """Makes a new evaluation env, of which `env` is the inspection."""
-
-
-class LocalSource:
-    """Copies of a Gymnasium env, in this process."""
+    `env` is what an inspection of one of them showed.
+    """
 
     def __init__(self, config: RunConfig, env: EnvInfo) -> None:
         self.config = config
@@ -78,31 +49,26 @@ class LocalSource:
         return inspect_evaluation_env(self.env, self.config.n_envs, _inspection_seed(self.config))
 
     def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
+        """Refuses envs that cannot run together in this way."""
         if self.env.n_agents and not self.env.is_team:
             check_rewards(self.env, _inspection_seed(self.config))
         if not self.env.is_well_known and (neighbour := self._neighbour(eval_env)):
             check_independent(self.env, neighbour, self.config.n_envs, thorough)
 
-    def make_collector(self, agent: Agent) -> Collector:
-        envs = self._make_team() if self.env.is_team else self._make_envs(self.env)
-        parts = envs, agent.exploration, agent.buffer, agent.sandbox
-        if not agent.acts_by_tape:
-            return PythonCollector(*parts)
-        from rlrun.backends.fast.collect.python import FastPythonCollector
-        from rlrun.backends.fast.learner import FastLearner
-
-        return FastPythonCollector(*parts, cast(FastLearner, agent.policy.learner))
-
-    def make_runner(self, env: EnvInfo, policy: Policy, render_mode: str | None) -> EpisodeRunner:
-        return python_runner(env.recipe, policy, self.config.seed, render_mode)
-
-    def _make_envs(self, env: EnvInfo) -> Envs:
-        return LocalEnvs(env.recipe, env.spaces, self.config.seed, range(self.config.n_envs))
-
-    def _make_team(self) -> Envs:
+    def make_envs(self, stored_keys: Sequence[str] = ()) -> Envs:
+        """The training envs, whose steps give the numbers under these keys of `info`."""
+        if not self.env.is_team:
+            return self._copies(self.env, stored_keys)
         recipe = replace(self.config.env, opponent=EVERY_AGENT)
         joint = inspect_env(recipe, _inspection_seed(self.config), "float32")
-        return TeamEnvs(self._make_envs(joint), self.env.spaces, self.env.n_agents)
+        return TeamEnvs(self._copies(joint, ()), self.env.spaces, self.env.n_agents)
+
+    def make_evaluation_env(self, env: EnvInfo, render_mode: str | None) -> PlayedEnv:
+        """A new one, of which `env` is the inspection."""
+        return EvaluationEnv(env.recipe, self.env.spaces, self.config.seed, render_mode)
+
+    def _copies(self, env: EnvInfo, keys: Sequence[str]) -> Envs:
+        return LocalEnvs(env.recipe, env.spaces, self.config.seed, range(self.config.n_envs), keys)
 
     def _neighbour(self, eval_env: EnvInfo | None) -> Recipe | None:
         """An env that will share a process with the first training copy, if any will."""
@@ -111,7 +77,7 @@ class LocalSource:
         return eval_env.recipe if eval_env else None
 
 
-class WorkerSource(LocalSource):
+class WorkerSource(EnvSource):
     """Copies of a Gymnasium env, shared out among subprocesses. Evaluation stays in this one."""
 
     def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
@@ -123,15 +89,15 @@ class WorkerSource(LocalSource):
         pack_ingredients(recipe)
         super().check(eval_env, thorough)
 
-    def _make_envs(self, env: EnvInfo) -> Envs:
-        return WorkerEnvs(env.recipe, env.spaces, self.config.seed, self.config.n_envs)
+    def _copies(self, env: EnvInfo, keys: Sequence[str]) -> Envs:
+        return WorkerEnvs(env.recipe, env.spaces, self.config.seed, self.config.n_envs, keys)
 
     def _neighbour(self, eval_env: EnvInfo | None) -> Recipe | None:
         is_alone = self.config.n_envs == self.config.env.workers
         return None if is_alone else self.config.env.for_copy(1)
 
 
-class VectorSource(LocalSource):
+class VectorSource(EnvSource):
     """One Gymnasium vector env. Evaluation plays in another, which has a single copy."""
 
     def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
@@ -139,35 +105,33 @@ class VectorSource(LocalSource):
         if eval_env:
             check_independent(self.env, eval_env.recipe, self.config.n_envs, thorough)
         if thorough:
-            with closing(self._make_envs(self.env)) as envs:
+            with closing(self.make_envs()) as envs:
                 try_batch(envs, self.env.spaces.actions, self.config.seed)
 
-    def _make_envs(self, env: EnvInfo) -> Envs:
-        return VectorEnvs(env.recipe, env.spaces, self.config.seed, self.config.n_envs)
+    def _copies(self, env: EnvInfo, keys: Sequence[str]) -> Envs:
+        return VectorEnvs(env.recipe, env.spaces, self.config.seed, self.config.n_envs, keys)
 
 
-class CompiledSource(LocalSource):
+class CompiledSource(EnvSource):
     """A `CompiledEnv`, or the compiled version of a classic-control env. Rendering is in Python."""
 
-    def make_collector(self, agent: Agent) -> Collector:
-        from rlrun.backends.fast.collect.compiled import CompiledCollector, make_copy
-        from rlrun.backends.fast.envs.copies import CompiledEnvs
+    def make_evaluation_env(self, env: EnvInfo, render_mode: str | None) -> PlayedEnv:
+        from rlrun.backends.fast.envs.copies import CompiledEnvs, make_copy
+
+        if render_mode or why_not_compiled(env):
+            return super().make_evaluation_env(env, render_mode)
+        copy = make_copy(env, env.recipe, derive_seed(self.config.seed, "evaluation env"))
+        return CompiledEnvs(env, [copy], "The evaluation env")
+
+    def _copies(self, env: EnvInfo, keys: Sequence[str]) -> Envs:
+        from rlrun.backends.fast.envs.copies import CompiledEnvs, make_copy
 
         seeds = [env_seed(self.config.seed, index) for index in range(self.config.n_envs)]
-        copies = [make_copy(self.env, self.config.env.for_copy(n), s) for n, s in enumerate(seeds)]
-        envs = CompiledEnvs(self.env, copies, "Env {}")
+        copies = [make_copy(env, self.config.env.for_copy(n), s) for n, s in enumerate(seeds)]
+        envs = CompiledEnvs(env, copies, "Env {}", keys)
         for index, seed in enumerate(seeds):
-            envs.reset(index, seed)
-        return CompiledCollector(envs, agent.policy, agent.exploration, agent.buffer)
-
-    def make_runner(self, env: EnvInfo, policy: Policy, render_mode: str | None) -> EpisodeRunner:
-        from rlrun.backends.fast.collect.compiled import NativeRunner, make_copy
-        from rlrun.backends.fast.envs.copies import CompiledEnvs
-
-        if render_mode or why_not_native(env):
-            return super().make_runner(env, policy, render_mode)
-        copy = make_copy(env, env.recipe, derive_seed(self.config.seed, "evaluation env"))
-        return NativeRunner(CompiledEnvs(env, [copy], "The evaluation env"), policy)
+            envs.reset(seed, index)
+        return envs
 
 
 def open_source(config: RunConfig, dtype: str) -> EnvSource:
@@ -181,21 +145,10 @@ def open_source(config: RunConfig, dtype: str) -> EnvSource:
     env = inspect_env(config.env, _inspection_seed(config), dtype)
     if config.env.vector:
         return VectorSource(config, env)
-    return WorkerSource(config, env) if config.env.workers else LocalSource(config, env)
+    return WorkerSource(config, env) if config.env.workers else EnvSource(config, env)
 
 
-def python_runner(
-    recipe: Recipe, policy: Policy, seed: int, render_mode: str | None = None
-) -> PythonRunner:
-    """Makes a Python evaluation env, with the quickest way of acting that the policy allows."""
-    if not (isinstance(policy.learner, GraphLearner) and policy.learner.replays_tapes):
-        return PythonRunner(recipe, policy, seed, render_mode)
-    from rlrun.backends.fast.collect.python import FastPythonRunner
-
-    return FastPythonRunner(recipe, policy, seed, render_mode)
-
-
-def why_not_native(env: EnvInfo) -> str | None:
+def why_not_compiled(env: EnvInfo) -> str | None:
     """Returns the reason why an env must run in Python, or None if it can be compiled."""
     recipe = env.recipe
     if not recipe.native:
@@ -210,8 +163,6 @@ def why_not_native(env: EnvInfo) -> str | None:
         return "its observation has a large Discrete"
     if env.spaces.observations.stack > 1:
         return "env.frame_stack is set"
-    if recipe.info_keys:
-        return "env.info_keys is set"
     return "env.workers is set" if recipe.workers else env.alteration
 
 
@@ -219,7 +170,7 @@ def _is_unaltered_classic_control(env: EnvInfo) -> bool:
     """A subclass, wrapper or kwarg must never get the stock env's compiled version."""
     if not (stock := env.stock_class) or env.recipe.eval_kwargs or env.spaces.mask:
         return False
-    return f"{stock.__module__}.{stock.__name__}" in _NATIVE_ENVS
+    return f"{stock.__module__}.{stock.__name__}" in _COMPILED_ENVS
 
 
 def _inspection_seed(config: RunConfig) -> int:

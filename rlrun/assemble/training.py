@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from rlrun.assemble.backend import make_policy
 from rlrun.assemble.checksums import checksums_of_run
@@ -17,18 +17,18 @@ from rlrun.assemble.extensions import guard_of_algorithm, make_callbacks, make_o
 from rlrun.assemble.games import is_self_play, seat_opponents
 from rlrun.assemble.objects import checksums_of_objects, noting_state
 from rlrun.assemble.plan import Plan, giving_way, make_plan
-from rlrun.assemble.sources import Agent
 from rlrun.assemble.warm_start import take_policy
 from rlrun.callbacks import Callback, Checkpoint, Epsilon, Evaluate
 from rlrun.config.schema import RunConfig
 from rlrun.config.trust import code_of, remember
 from rlrun.core.schedules import Schedule
-from rlrun.envs.batch import GoalEnvs
+from rlrun.envs.batch import Envs, NoEnvs
 from rlrun.errors import ConfigError
 from rlrun.evaluation.evaluator import Evaluator
 from rlrun.experience.buffer.buffer import Buffer
+from rlrun.experience.buffer.columns import stored_keys
 from rlrun.experience.buffer.goals import Goals
-from rlrun.experience.collector import Collector, IdleCollector
+from rlrun.experience.collector import Agent, Collector
 from rlrun.experience.exploration import Exploration
 from rlrun.experience.pool import Pool
 from rlrun.loggers.recorder import Recorder
@@ -119,7 +119,11 @@ def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | No
     """Makes every part of a run. `objects` are callbacks to add to the config's."""
     config, algorithm = plan.config, plan.algorithm
     callbacks, guards = make_callbacks(config, objects or {})
-    recorder = Recorder(make_outlets(config), config.env.reductions)
+    recorder = Recorder(
+        make_outlets(config),
+        config.env.reductions,
+        stored_keys(algorithm.extra_columns(plan.env.spaces)),
+    )
     policy = make_policy(config, algorithm, plan.env.spaces, plan.backend)
     if config.init_from and is_new:
         take_policy(policy, algorithm, config.init_from)
@@ -127,28 +131,22 @@ def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | No
         policy.scaler.is_frozen = True  # other statistics would make it another policy
     buffer = _make_buffer(plan, policy)
     checksum = load_data(buffer, plan.data, plan.env, is_new) if plan.data else None
-    algorithm.attach(policy.learner, buffer, config.seed, config.horizon)
+    algorithm.attach(policy.learner, plan.backend, buffer, config.seed, config.horizon)
     if plan.is_offline:  # the data stays in its file, so the run's own buffer is only its clock
         buffer = Buffer(plan.env.spaces, length=1, n_envs=1)
     exploration = _make_exploration(plan, policy, buffer, _find(callbacks, Epsilon))
     buffer.memory = exploration.memory
     guard = guard_of_algorithm(config, algorithm, policy)
-    acts_by_tape = plan.backend.name == "fast" and not algorithm.learners
-    sandbox = guard.sandbox if guard else nullcontext()
-    agent = Agent(policy, exploration, buffer, sandbox, acts_by_tape)
-    collector: Collector = IdleCollector(buffer)
-    if not plan.is_offline:
-        collector = plan.source.make_collector(agent)
+    agent = Agent(exploration, buffer, guard.sandbox if guard else nullcontext())
+    envs = NoEnvs() if plan.is_offline else plan.source.make_envs(stored_keys(plan.extra_columns))
     plays_itself = is_self_play(plan.env) and not plan.is_offline
     with ExitStack() as on_failure:
-        on_failure.callback(collector.close)
+        on_failure.callback(envs.close)
         if plan.goals and buffer.goals:
-            envs = cast(GoalEnvs, collector.envs)
-            envs.judge_goals_by(plan.goals.methods)
-            buffer.goals.judge = envs.judge
+            buffer.goals.judge = functools.partial(envs.judge, plan.goals.methods)
         pool = Pool(policy, buffer, config.env, config.horizon) if plays_itself else None
         if pool:
-            seat_opponents(pool, collector.envs)
+            seat_opponents(pool, envs)
         parts = Components(
             env=plan.env,
             horizon=config.horizon,
@@ -156,15 +154,16 @@ def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | No
             policy=policy,
             buffer=buffer,
             exploration=exploration,
-            collector=collector,
-            evaluator=_make_evaluator(plan, agent, collector, callbacks),
+            envs=envs,
+            collector=Collector(agent) if plan.is_offline else plan.backend.collector(envs, agent),
+            evaluator=_make_evaluator(plan, exploration, envs, callbacks),
             pool=pool,
             data_checksum=checksum if plan.is_offline else None,
             recorder=recorder,
             callbacks=callbacks,
             callback_guards=guards,
             algorithm_guard=guard,
-            backend_settings=plan.backend.working,
+            backend=plan.backend,
         )
         run = Run(parts, config.total_steps, config.log_every, _find(callbacks, Checkpoint))
         on_failure.pop_all()
@@ -196,13 +195,21 @@ def _make_exploration(
     random_steps = algorithm.cadence(plan.n_rows).random_steps - buffer.n_recorded
     random_steps = 0 if config.init_from else max(0, random_steps)
     process = algorithm.noise_process((plan.n_rows, plan.env.spaces.actions.size))
-    exploration = Exploration(policy, plan.n_rows, config.seed, schedule, random_steps, process)
+    exploration = Exploration(
+        policy,
+        plan.n_rows,
+        config.seed,
+        schedule,
+        random_steps,
+        process,
+        buffer.from_policy.values(),
+    )
     exploration.first_time = buffer.time
     return exploration
 
 
 def _make_evaluator(
-    plan: Plan, agent: Agent, collector: Collector, callbacks: dict[str, Callback]
+    plan: Plan, exploration: Exploration, envs: Envs, callbacks: dict[str, Callback]
 ) -> Evaluator | None:
     options, epsilon = _find(callbacks, Evaluate), _find(callbacks, Epsilon)
     if options is None or plan.eval_env is None:
@@ -210,11 +217,12 @@ def _make_evaluator(
     return Evaluator(
         options,
         plan.eval_env,
-        agent.policy,
+        exploration.policy,
+        plan.backend,
         seed=plan.config.seed,
         eval_epsilon=epsilon.eval if epsilon else None,
-        training_epsilon=agent.exploration.epsilon,
-        make_runner=functools.partial(plan.source.make_runner, plan.eval_env, agent.policy),
-        shield=collector.envs.shielding_generators if collector.envs else nullcontext,
+        training_epsilon=exploration.epsilon,
+        make_env=functools.partial(plan.source.make_evaluation_env, plan.eval_env),
+        shield=envs.shielding_generators,
         is_self_play=is_self_play(plan.env),
     )

@@ -5,33 +5,18 @@ matters.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
-
-import numpy as np
+from typing import ClassVar
 
 from rlrun.algos.base.algorithm import Algorithm, Cadence, Metrics, unless_discrete
+from rlrun.backend import Backend
 from rlrun.bandits.arms import item_entry, linear_model_shape
+from rlrun.bandits.ridge import RidgeLearner
 from rlrun.core.arguments import Count, NonNegative, Positive
-from rlrun.policy import Learner
-from rlrun.spaces.observations import Obs
 from rlrun.spaces.spaces import Spaces
-
-_LEARNERS = {
-    "numpy": "rlrun.bandits.ridge.RidgeLearner",
-    "fast": "rlrun.bandits.compiled_ridge.RidgeLearner",
-}
-
-
-class Regression(Learner, Protocol):
-    """An online regression of each arm's reward on its context."""
-
-    def contexts(self, obs: Obs) -> np.ndarray: ...
-
-    def fit(self, context: np.ndarray, arm: int, reward: float) -> float: ...
 
 
 @dataclass(kw_only=True)
-class LinearBandit(Algorithm[Regression]):
+class LinearBandit(Algorithm[RidgeLearner]):
     """Fits a ridge regression to the rounds so far, and explores where that is uncertain."""
 
     is_bandit = True
@@ -43,6 +28,17 @@ class LinearBandit(Algorithm[Regression]):
     intercept: bool
     batch_size: Count
     standardize_rewards: bool = False
+
+    @property
+    def backends(self) -> tuple[str, ...]:
+        return "fast", "numpy"
+
+    def make_learner(self, backend: Backend, spaces: Spaces, seed: int) -> RidgeLearner:
+        if backend.name == "numpy":
+            return RidgeLearner(self, spaces)
+        from rlrun.bandits.compiled_ridge import CompiledRidgeLearner
+
+        return CompiledRidgeLearner(self, spaces)
 
     def refusal(self, spaces: Spaces) -> str | None:
         if refusal := unless_discrete(spaces):
@@ -76,10 +72,10 @@ class LinearBandit(Algorithm[Regression]):
 class LinUCB(LinearBandit):
     """Picks the highest `x' theta + alpha * sqrt(x' A^-1 x)`."""
 
-    learners, samples = _LEARNERS, False
+    samples = False
 
 
 class LinTS(LinearBandit):
     """Picks the highest `x' w`, with w drawn from N(theta, alpha^2 A^-1)."""
 
-    learners, samples = _LEARNERS, True
+    samples = True

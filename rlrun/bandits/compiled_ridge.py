@@ -89,7 +89,7 @@ def _fit(theta: F64, to_one: F64, root: F64x2, x: F64, reward: float, f: F64) ->
 _NO_MASK, _NO_NOISE = np.zeros((0, 0), bool), np.zeros((0, 0))
 
 
-class RidgeLearner(ridge.RidgeLearner):
+class CompiledRidgeLearner(ridge.RidgeLearner):
     """The bandits' linear model, with its arithmetic compiled."""
 
     @functools.cached_property

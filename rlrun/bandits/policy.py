@@ -69,6 +69,6 @@ def read_bandit(path: Path) -> BanditPolicy:
 
 
 def _new_bandit(algo: Any, spaces: Spaces) -> BanditPolicy:
-    policy = BanditPolicy(spaces, RidgeLearner(algo, spaces, 0, "cpu"), seed=0)
+    policy = BanditPolicy(spaces, RidgeLearner(algo, spaces), seed=0)
     policy.blueprint = functools.partial(_new_bandit, algo, spaces)
     return policy

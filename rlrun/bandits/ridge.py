@@ -13,12 +13,13 @@ the fit A^-1 sum(x) to a constant 1. Without an intercept, the mean counts as 0.
 
 import functools
 import math
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from rlrun.bandits.arms import item_entry, linear_model_shape
 from rlrun.core.state import State
+from rlrun.policy import Learner
 from rlrun.spaces.observations import Obs
 from rlrun.spaces.spaces import Spaces
 
@@ -30,13 +31,13 @@ class RidgeSettings(Protocol):
     l2: float
     intercept: bool
     standardize_rewards: bool
-    samples: bool  # whether it draws from the posterior, rather than bounding it
+    samples: ClassVar[bool]  # whether it draws from the posterior, rather than bounding it
 
 
-class RidgeLearner:
+class RidgeLearner(Learner):
     """One model for each arm, or one for all if the observation has per-arm features."""
 
-    def __init__(self, algo: RidgeSettings, spaces: Spaces, seed: int, device: str) -> None:
+    def __init__(self, algo: RidgeSettings, spaces: Spaces) -> None:
         self.algo, self._spaces = algo, spaces
         self._images = list(spaces.observations.images.items())
         models, size = linear_model_shape(spaces, algo.intercept)
@@ -122,12 +123,6 @@ class RidgeLearner:
         if self.algo.standardize_rewards:
             self._fit_to_one[...] = weights["fit_to_one"].reshape(self._theta.shape)
             self._count, self._mean, self._squares, self._deviation = weights["moments"].tolist()
-
-    def state_dict(self) -> State:
-        return {}
-
-    def load_state_dict(self, state: State) -> None:
-        pass
 
     def _regress(self, model: int, x: np.ndarray, target: float) -> float:
         theta, to_one, root = self._theta[model], self._fit_to_one[model], self._root[model]

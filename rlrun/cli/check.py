@@ -68,7 +68,7 @@ def run(arguments: list[str]) -> int:
         say("Mask: none")
     say(f"Step limit: {limit or 'none'}")
     say("\n".join(plan.notices()))
-    say(f"Memory: {decimal(sum(plan.memory.values()))} of {decimal(available_bytes())}")
+    say(f"Memory: {decimal(sum(plan.bytes_needed.values()))} of {decimal(available_bytes())}")
     say(f"Random play: {played}")
     if agreement:
         rates = f"{agreement.compiled_rate:,.0f} a second, against {agreement.python_rate:,.0f}"
@@ -77,7 +77,9 @@ def run(arguments: list[str]) -> int:
     flags = [episode.success for episode in trial.episodes if episode.success is not None]
     succeeded = f"true in {sum(flags)} of {len(flags)} episodes" if flags else "not given"
     say(f'info["is_success"]: {succeeded}')
-    for key in filter(OfferedKeys(trial.episodes).has, config.env.reductions):
+    for key in filter(
+        OfferedKeys(each.offered for each in trial.episodes).has, config.env.reductions
+    ):
         mean = mean_of_given(episode.info[key] for episode in trial.episodes)
         say(f'info["{key}"]: {mean:.5g}, as the {config.env.reductions[key]} of an episode')
     is_deep = isinstance(plan.algorithm, DeepAlgorithm)

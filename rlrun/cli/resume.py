@@ -12,7 +12,6 @@ from rlrun.core.terminal import say
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
-from rlrun.runs.migration import upgraded
 from rlrun.runs.sweep import SweepDirectory
 from rlrun.system.lock import RunLock
 
@@ -85,7 +84,7 @@ def _moves(tree: Any, key: str = "") -> Iterator[str]:
 
 def _is_unedited(directory: RunDirectory) -> bool:
     saved = read_checkpoint(directory.checkpoint("last"), "config")["config"]
-    return bool(upgraded(saved) == directory.read_config())
+    return bool(saved == directory.read_config())
 
 
 def _nothing_to_do(manifest: dict[str, Any], run: str) -> str:

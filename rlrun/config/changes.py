@@ -17,7 +17,7 @@ _CHANGEABLE = {
     "callbacks.eval.every callbacks.eval.render": True,
     "callbacks.eval.* callbacks.epsilon.eval": False,  # scores would stop being comparable
     "callbacks.*": True,
-    "env.workers env.worker_timeout env.native env.replay_side_effects": True,
+    "env.workers env.worker_timeout env.native env.repeat_side_effects": True,
 }
 _IDS = ("env.id", "env.eval_id")
 _SUPPLIED = (*_IDS, "env.kwargs.", "env.eval_kwargs.")

@@ -12,7 +12,6 @@ from typing import Any, cast
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
-from hydra.core.config_store import ConfigStore
 from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
 from hydra.core.utils import setup_globals
@@ -98,7 +97,7 @@ class Composer:
 
     def with_hydra(self, overrides: list[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """Includes the `hydra` node."""
-        with _HYDRA, self.explaining(), _without_optuna_plugin():
+        with _HYDRA, self.explaining():
             named = ["hydra.job.name=rlrun", *overrides]
             config = self.loader.load_configuration(self.config_name, named, mode)
             if self._preset_would_hide_users_file(config):
@@ -192,17 +191,6 @@ class Composer:
         return is_users(f"algo/{algo}") and not (
             UNASKED in notes and is_users(f"preset/{algo}/general")
         )
-
-
-@contextmanager
-def _without_optuna_plugin() -> Iterator[None]:
-    """rlrun 0.1 installed Hydra's, whose schemas would apply to our files of the same names."""
-    sweepers = ConfigStore.instance().repo["hydra"]["sweeper"]
-    hidden = {name: sweepers.pop(name) for name in ("optuna.yaml", "sampler") if name in sweepers}
-    try:
-        yield
-    finally:
-        sweepers.update(hidden)
 
 
 def to_plain(job: DictConfig) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from rlrun.core.yaml_limits import check_aliases, check_numbers
 from rlrun.core.yaml_syntax import syntax_message
 from rlrun.envs.making.families import ENV_FAMILIES
 from rlrun.errors import ConfigError, warn_once
-from rlrun.runs.migration import upgraded
+from rlrun.runs.migration.configs import may_interpolate, upgraded
 from rlrun.runs.secrets import read_secrets
 
 GROUPS = ("algo", "env", "callbacks", "logger", "preset", "experiment")
@@ -143,13 +143,8 @@ def picks(key: str, given: set[str]) -> bool:
 
 
 def _as_it_was_written(config: dict[str, Any], path: Path) -> dict[str, Any]:
-    """A complete config holds finished values. The exception is a copy that someone took from
-    rlrun 0.1, and may have added interpolations to."""
-    if (
-        not _is_stored(path)
-        and isinstance(config.get("env"), dict)
-        and "revision" not in config["env"]
-    ):
+    """A complete config holds finished values, unless it is a copy that may have gained others."""
+    if not _is_stored(path) and may_interpolate(config):
         return upgraded(config, is_finished=False)
     config = upgraded(config)
     if any(

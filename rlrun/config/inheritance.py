@@ -7,7 +7,6 @@ from typing import Any
 
 from rlrun.core.arguments import Count, convert
 from rlrun.core.state import flatten
-from rlrun.core.values import ALL_UNUSABLE
 from rlrun.envs.recipe import Recipe
 from rlrun.runs.parent import ParentRun
 from rlrun.spaces.spaces import Spaces
@@ -36,7 +35,7 @@ def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
     wanted = {key: theirs[key] for key in _OF_THE_POLICY if key in theirs}
     if wanted.get("env.frame_padding") == "first":
         del wanted["env.frame_padding"]
-    if wanted.get("env.drop") in ([], [ALL_UNUSABLE]):
+    if wanted.get("env.drop") == []:
         del wanted["env.drop"]
     if "theta" in source.policy["weights"]:
         wanted["algo.standardize_rewards"] = "moments" in source.policy["weights"]
@@ -44,7 +43,7 @@ def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
         wanted["algo.n_quantiles"] = theirs["algo.n_quantiles"]
     for image in Spaces.from_dict(source.policy["spaces"]).observations.images.values():
         if any(side % 2 for side in image.image_shape[1:]) and not image.sees_edges:
-            wanted["env.revision"] = 1  # under which its CNN was made
+            wanted["env.cnn_sees_edges"] = False
     if source.squashes_mean is not None:
         wanted["algo.squash_mean"] = source.squashes_mean
     if source.has("critic") and "vf_coef" in algo:

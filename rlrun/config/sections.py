@@ -3,12 +3,11 @@
 from typing import Any
 
 from rlrun.algos.base.algorithm import Algorithm
-from rlrun.algos.base.deep import DeepAlgorithm
 from rlrun.callbacks import Callback, Epsilon, Evaluate
 from rlrun.config.algorithms import built_in_algorithms, built_in_target
 from rlrun.config.user_code import UserCode
 from rlrun.core.arguments import convert
-from rlrun.errors import ConfigError, nearest
+from rlrun.errors import ConfigError, UnknownKey, nearest
 from rlrun.loggers.base import Logger
 from rlrun.usercode.targets import Spec, arguments_of, build, is_ours, locate
 
@@ -40,8 +39,8 @@ def check_algorithm(spec: Spec, code: UserCode) -> Spec:
         spec = spec | {"network": code.check(spec["network"], "algo.network", supplied=1)}
     try:
         spec = code.check(spec, "algo", base=Algorithm)
-    except ConfigError as error:
-        if not str(error).startswith("Unknown key algo.recurrent"):
+    except UnknownKey as error:
+        if not error.key.startswith("algo.recurrent"):
             _note_keys_of_others(error, spec)
             raise
         able = [name for name, keys in built_in_algorithms().items() if "recurrent" in keys]
@@ -52,7 +51,9 @@ def check_algorithm(spec: Spec, code: UserCode) -> Spec:
             "any algorithm takes env.frame_stack."
         ) from None
     algorithm = build(spec)  # for the checks that span several keys
-    if not (algorithm.learners or isinstance(algorithm, DeepAlgorithm)):
+    if algorithm.learners.keys() - {"torch"}:
+        raise ConfigError("`learners` takes only a torch learner. For the fast backend, use ops.")
+    if not (algorithm.learners or algorithm.is_traced or algorithm.is_bandit):
         raise ConfigError(
             f"{type(algorithm).__name__} has no `learners`. Give it one, or subclass "
             "rlrun.DeepAlgorithm and write `build` and `policy`."
@@ -67,7 +68,7 @@ def check_algorithm(spec: Spec, code: UserCode) -> Spec:
 def _note_keys_of_others(error: ConfigError, spec: Spec) -> None:
     """An experiment file that was written for one algorithm may be used with another."""
     known = built_in_algorithms()
-    if str(error).startswith("Unknown key algo.") and spec["name"] in known:
+    if spec["name"] in known:
         of_others = {key for keys in known.values() for key in keys} - known[spec["name"]].keys()
         if removals := [f"'~algo.{key}'" for key in spec if key in of_others]:
             error.add_note(

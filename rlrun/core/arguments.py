@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 
 from rlrun.core.secrets import has_reference, revealed
 from rlrun.core.values import as_yaml, is_tagged
-from rlrun.errors import ConfigError, suggest
+from rlrun.errors import ConfigError, UnknownKey, suggest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,7 +102,9 @@ def check_arguments(
         if name not in named and not takes_any_name:
             other = _OTHER_NAMES.get(name)
             advice = f"Did you mean {other}?" if other else suggest(str(name), named, prefix)
-            raise ConfigError(f"Unknown key {prefix}{name}. {advice}")
+            error = UnknownKey(f"Unknown key {prefix}{name}. {advice}")
+            error.key = f"{prefix}{name}"
+            raise error
 
     hints = type_hints(target)
     checked = {}

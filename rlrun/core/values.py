@@ -23,7 +23,6 @@ import numpy.typing as npt
 from rlrun.errors import ConfigError
 
 REPLACE = "_replace_"  # marks a dict that takes the place of another, and is not merged into it
-ALL_UNUSABLE = "<all that no network takes>"  # in `env.drop`, for the runs of rlrun 0.2
 
 _TAG = re.compile(r"<python (literal|array|path|range|name|call|object)> (.*)", re.DOTALL)
 _PLAIN = (bool, int, float, str, type(None))

@@ -1,14 +1,16 @@
 """What a batch of N envs shows and gives, and the interface of any such batch."""
 
-from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlrun.core.state import State
-from rlrun.envs.calls import Call
+from rlrun.envs.calls import COMPILED, Call
 from rlrun.envs.episodes import Episode
 from rlrun.envs.goals import GoalMethods
+from rlrun.errors import ConfigError
+from rlrun.resuming.restorable import Restored
 from rlrun.spaces.spaces import Spaces
 from rlrun.spaces.view import View
 
@@ -23,21 +25,23 @@ class Step(NamedTuple):
     episodes: list[Episode]
     valid: np.ndarray | None = None  # (N,) the step may be learned from; None if all may
     n_resets: int = 0  # the rows that were no step of their env, but only its reset
-    goal_info: np.ndarray | None = None  # (N, keys) once `judge_goals_by` has been called
+    info: np.ndarray | None = None  # (N, keys) the numbers for the buffer; NaN where none came
 
     @staticmethod
-    def zeros(spaces: Spaces, count: int) -> "Step":
+    def zeros(spaces: Spaces, count: int, n_keys: int = 0) -> "Step":
         reward = np.zeros(count, spaces.observations.dtype)
         flags = np.zeros(count, bool), np.zeros(count, bool)
-        return Step(View.zeros(spaces, count), reward, *flags, episodes=[])
+        info = np.zeros((count, n_keys)) if n_keys else None
+        return Step(View.zeros(spaces, count), reward, *flags, episodes=[], info=info)
 
     def arrays(self) -> list[np.ndarray]:
         """Those that every step has."""
-        return [*self.successor.arrays(), self.reward, self.terminated, self.ended]
+        arrays = [*self.successor.arrays(), self.reward, self.terminated, self.ended]
+        return arrays if self.info is None else [*arrays, self.info]
 
 
-class Envs(Protocol):
-    """N copies of a Python env. `view` is what the agents see now.
+class Envs:
+    """N copies of an env. `view` is what the agents see now.
 
     The arrays of `view` and `latest` never move, so compiled code may keep their addresses. Each
     step writes over them.
@@ -45,41 +49,45 @@ class Envs(Protocol):
 
     view: View
     latest: Step  # with no episodes
+    is_python = True  # or else only a compiled collector can step them
 
     def step(self, actions: np.ndarray) -> Step:
         """Takes actions of shape (N, size), and resets each env whose episode ends. The result
         has the arrays of `latest`."""
+        raise NotImplementedError
 
     def call(self, call: Call, restart: bool) -> list[Any]:
         """Makes a call on each env. With `restart`, their first episodes then begin again."""
+        raise ConfigError(COMPILED)
+
+    def judge(self, methods: GoalMethods, *arguments: np.ndarray) -> list[np.ndarray]:
+        """What `goals.judge` gives for the first env."""
+        raise NotImplementedError
 
     def shielding_generators(self) -> AbstractContextManager[None]:
         """Wraps an evaluation env, which may share a class's or a module's generator with these."""
+        return nullcontext()
 
     def regrets(self) -> list[float]:
         """The total so far of each env that reports `info["regret"]`."""
+        return []
 
-    def states(self) -> list[State]: ...
+    def states(self) -> list[State]:
+        return []
 
-    def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
-        """For each env: whether a new episode had to begin, and what is not as it was.
-
-        Each state also lists under `calls` those made so far, with the steps since each.
-        """
+    def restore(self, states: list[State], step: int) -> list[Restored]:
+        """Each state also lists under `calls` those made so far, with the steps since each."""
+        return []
 
     def changed_since_restored(self) -> list[str]:
         """The attributes that the callbacks have set afresh as they started. Call it once."""
+        return []
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        pass
 
 
-class GoalEnvs(Envs, Protocol):
-    """Copies of a goal env."""
+class NoEnvs(Envs):
+    """Those of a run that learns from recorded data alone."""
 
-    def judge_goals_by(self, methods: GoalMethods) -> None:
-        """From now on, each step has the `goal_info` that the methods need."""
-
-    def judge(
-        self, achieved: np.ndarray, desired: np.ndarray, info: np.ndarray
-    ) -> list[np.ndarray]:
-        """What each of the first env's methods gives for each row."""
+    is_python = False

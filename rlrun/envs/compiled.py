@@ -4,7 +4,7 @@ import dis
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
 from typing import Any, ClassVar
 
@@ -19,6 +19,7 @@ _FUNCTIONS = {
     "advance": "state, action, params, rng",
     "observe": "state, params, obs",
     "mask": "state, params, legal",
+    "inform": "state, params, info",
 }
 _DERIVED = ("reset", "step", "action_masks")
 
@@ -36,6 +37,12 @@ class CompiledEnv(gym.Env[Any, Any]):
 
     mask: ClassVar[Callable[[np.ndarray, np.ndarray, np.ndarray], None] | None] = None
     """Optionally, `mask(state, params, legal)` sets each legal choice of `legal` to True."""
+
+    info_keys: Sequence[str] = ()
+    """The keys of each step's `info`, if the env has an `inform`."""
+
+    inform: ClassVar[Callable[[np.ndarray, np.ndarray, np.ndarray], None] | None] = None
+    """Optionally, `inform(state, params, info)` fills a number for each of the `info_keys`."""
 
     @staticmethod
     def start(state: np.ndarray, params: np.ndarray, rng: np.random.Generator) -> None:
@@ -74,7 +81,7 @@ class CompiledEnv(gym.Env[Any, Any]):
         result = type(self).advance(self.state, given, read_only_params(self), self.np_random)
         if not isinstance(result, tuple) or len(result) != 2:
             raise ConfigError(f"{type(self).__name__}.advance must return (reward, terminated).")
-        return self._observation(), float(result[0]), bool(result[1]), False, {}
+        return self._observation(), float(result[0]), bool(result[1]), False, self._info()
 
     def action_masks(self) -> np.ndarray | None:
         """The legal choices, or None if the env has no `mask`."""
@@ -83,6 +90,13 @@ class CompiledEnv(gym.Env[Any, Any]):
         legal = np.zeros(_choices(self.action_space), bool)
         self._fill("mask", _read_only(self.state), legal)
         return legal
+
+    def _info(self) -> dict[str, Any]:
+        if not self.info_keys:
+            return {}
+        self._fill("inform", _read_only(self.state), numbers := np.zeros(len(self.info_keys)))
+        pairs = zip(self.info_keys, numbers.tolist(), strict=True)
+        return {key: number for key, number in pairs if not math.isnan(number)}
 
     def _observation(self) -> Any:
         numbers = np.zeros(sum(map(_size, leaves_of(self.observation_space))))
@@ -104,6 +118,11 @@ def check_definition(env: CompiledEnv) -> None:
     size = getattr(env, "state_size", None)
     if not isinstance(size, int | np.integer) or size < 0:
         raise ConfigError(f"{kind.__name__} must set self.state_size to a whole number.")
+    if isinstance(env.info_keys, str) or bool(env.info_keys) != bool(kind.inform):
+        raise ConfigError(
+            f"For an `info`, {kind.__name__} needs both a list of names in info_keys, and a "
+            "@staticmethod inform(state, params, info)."
+        )
     if np.ndim(env.params) != 1:
         raise ConfigError(f"{kind.__name__}.params must be a 1-D array. Flatten it with ravel().")
 

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from rlrun.envs.info import as_number
 from rlrun.envs.interface import wrappers_of
 from rlrun.errors import RunError
 
-ACHIEVED, DESIRED, SUCCESS = "achieved_goal", "desired_goal", "is_success"
+ACHIEVED, DESIRED, IS_SUCCESS = "achieved_goal", "desired_goal", "is_success"
 REWARD, TERMINATED = "compute_reward", "compute_terminated"
 
 _TYPES: dict[str, type] = {"bool": bool, "int": int, "float": float}
@@ -27,7 +26,7 @@ class GoalMethods(NamedTuple):
     @property
     def info_keys(self) -> list[str]:
         """Those that are stored with each step."""
-        return [*self.read_keys, SUCCESS]
+        return [*self.read_keys, IS_SUCCESS]
 
 
 class Info(dict[str, Any]):
@@ -56,17 +55,6 @@ class Info(dict[str, Any]):
 def owner_of(env: gym.Env[Any, Any], method: str) -> Any:
     """The outermost layer that has the method itself, or None."""
     return next((x for x in (*wrappers_of(env), env.unwrapped) if method in dir(x)), None)
-
-
-def numbers_in(info: Mapping[str, Any], keys: list[str]) -> list[float]:
-    """The value of each key, with NaN for one that is missing."""
-    numbers = []
-    for key in keys:
-        number, fault = (math.nan, "") if info.get(key) is None else as_number(info[key])
-        if fault and key != SUCCESS:
-            raise RunError(f"{REWARD} reads info[{key!r}], which is {fault}, and not one number")
-        numbers.append(number)
-    return numbers
 
 
 def call_with_goals(
@@ -114,7 +102,7 @@ def judge(
 
 
 def _entries(kinds: dict[str, str], numbers: list[float]) -> dict[str, Any]:
-    """The inverse of `numbers_in`, so that a flag is a bool again, and an index an int."""
+    """The `info` that stored numbers stand for. A flag is a bool again, and an index an int."""
     entries = {}
     for (key, kind), number in zip(kinds.items(), numbers, strict=False):
         if not math.isnan(number):

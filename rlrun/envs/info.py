@@ -1,25 +1,17 @@
-"""`env.info_keys`: the numbers in an env's `info`, reduced to one value for each episode."""
+"""The numbers in an env's `info`."""
 
 import math
-import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 import numpy as np
 
 from rlrun.core.arguments import convert
-from rlrun.core.state import State, flatten
-from rlrun.envs.episodes import Episode
+from rlrun.core.state import flatten
 from rlrun.errors import nearest
 
 Reduction = Literal["sum", "mean", "max", "last"]
 
-_COMBINE: dict[str, Callable[[float, float], float]] = {
-    "sum": operator.add,
-    "mean": operator.add,
-    "max": max,
-    "last": lambda _, value: value,
-}
 _MOST_LISTED = 20
 
 
@@ -62,66 +54,44 @@ def as_number(value: Any) -> tuple[float, str]:
     return number, "NaN" if math.isnan(number) else ""
 
 
-class InfoTally:
-    """The values of one env's current episode. What `reset` gave stands until a step gives one."""
+class InfoReader:
+    """Reads the numbers under `keys`, and notes all the keys that the env offers."""
 
-    def __init__(self, reductions: Mapping[str, str]) -> None:
-        self._reductions = reductions
-        self._combine = {key: _COMBINE[reduction] for key, reduction in reductions.items()}
-
-    def begin(self, info: Mapping[str, Any]) -> None:
-        self._offered: dict[str, str] = {}
+    def __init__(self, keys: Iterable[str]) -> None:
+        self.keys = list(keys)
+        self.offered = OfferedKeys()
         self._outer_keys: set[Any] = set()
-        self._values = dict(self._numbers(info))
-        self._counts = dict.fromkeys(self._reductions, 0)
 
-    def add(self, info: Mapping[str, Any]) -> None:
-        values, counts = self._values, self._counts
-        for key, number in self._numbers(info):
-            values[key] = self._combine[key](values[key], number) if counts[key] else number
-            counts[key] += 1
-
-    def complete(self, episode: Episode) -> Episode:
-        """Gives `episode` the values so far."""
-        info = {}
-        for key, reduction in self._reductions.items():
-            value = self._values.get(key, 0.0 if reduction == "sum" else math.nan)
-            info[key] = value / (self._counts[key] or 1) if reduction == "mean" else value
-        return episode.with_info(info, dict(self._offered))
-
-    def state_dict(self) -> State:
-        parts: State = {"values": self._values, "counts": self._counts, "offered": self._offered}
-        return {name: dict(part) for name, part in parts.items()}
-
-    def load_state_dict(self, state: State) -> None:
-        self._values = dict(state["values"])
-        self._counts = dict(state["counts"])
-        self._offered = dict(state["offered"])
-
-    def _numbers(self, info: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
-        offered = self._offered
-        if not self._outer_keys.issuperset(info):
+    def has_new_keys(self, info: Mapping[str, Any]) -> bool:
+        """Whether it has any that no earlier `info` had."""
+        if is_new := not self._outer_keys.issuperset(info):
             self._outer_keys.update(info)
-            for key, value in entries_of(info):
-                if key not in offered:
-                    offered[key] = as_number(value)[1]
-        for key in self._reductions:
+        return is_new
+
+    def note(self, info: Mapping[str, Any]) -> None:
+        self.offered.add({key: as_number(value)[1] for key, value in entries_of(info)})
+
+    def numbers(self, info: Mapping[str, Any]) -> list[float]:
+        """One for each key, with NaN where `info` has none."""
+        if self.has_new_keys(info):
+            self.note(info)
+        numbers, faults = [], self.offered.faults
+        for key in self.keys:
+            number = math.nan
             if (value := look_up(info, key)) is not None:
                 number, fault = as_number(value)
-                if not fault:
-                    offered[key] = ""
-                    yield key, number
-                elif key not in offered:
-                    offered[key] = fault
+                faults[key] = faults.get(key, fault) and fault
+            numbers.append(number)
+        return numbers
 
 
 class OfferedKeys:
     """The keys that an env has put in its `info` so far, over many episodes."""
 
-    def __init__(self, episodes: Iterable[Episode] = ()) -> None:
+    def __init__(self, offers: Iterable[Mapping[str, str]] = ()) -> None:
         self.faults: dict[str, str] = {}  # "" for a key that has been a number
-        for episode in episodes:
-            self.add(episode.offered)
+        for offered in offers:
+            self.add(offered)
 
     def add(self, offered: Mapping[str, str]) -> None:
         for key, fault in offered.items():
@@ -131,7 +101,9 @@ class OfferedKeys:
         """Whether `key` has ever been a number."""
         return self.faults.get(key) == ""
 
-    def warnings(self, wanted: Iterable[str], n_episodes: int) -> list[str]:
+    def warnings(
+        self, wanted: Iterable[str], n_episodes: int, asker: str = "env.info_keys"
+    ) -> list[str]:
         """One for each of the `wanted` keys that has never been a number."""
         numbers = sorted(filter(self.has, self.faults))
         listed = ", ".join(numbers[:_MOST_LISTED]) + ", ..." * (len(numbers) > _MOST_LISTED)
@@ -139,11 +111,11 @@ class OfferedKeys:
         warnings = []
         for key in wanted:
             if fault := self.faults.get(key):
-                warnings.append(f"env.info_keys: {key} is {fault}, and not one number. {choices}")
+                warnings.append(f"{asker}: {key} is {fault}, and not one number. {choices}")
             elif not self.has(key):
                 match = nearest(key, set(numbers) - {*wanted}, cutoff=0.7)
                 warnings.append(
-                    f"env.info_keys: the env has not given {key} in {n_episodes:,} "
+                    f"{asker}: the env has not given {key} in {n_episodes:,} "
                     f"episode{'s' * (n_episodes != 1)}. {choices}"
                     + (f" Did you mean {match}?" if match else "")
                 )

@@ -36,7 +36,8 @@ class Recipe:
     image: bool | None = None  # null: decided by the observation space
     eval_id: str | None = None  # another env to evaluate on, whose arguments are `eval_kwargs`
     drop: list[str] = field(default_factory=list)  # entries of the observation to leave out
-    replay_side_effects: bool = False  # whether a resume may repeat steps that act on the world
+    drop_unusable: bool = False  # also leave out all those that no network takes
+    repeat_side_effects: bool = False  # whether a resume may repeat steps that act on the world
     info_keys: dict[str, Any] | list[str] | str | None = field(default_factory=dict)
     # For PettingZoo envs.
     opponent: str = SELF  # or random, a run's directory, or a function
@@ -45,9 +46,12 @@ class Recipe:
     pool_every: Count | None = None  # null: so that the pool spans the run
     pool_share: Fraction = 0.5  # of the opponents; the rest are the present policy
     agent_id: bool = False
-    # The rules by which these keys are read. A run that rlrun 0.1 stored has 1, and so keeps its
-    # meaning; docs/environments.md lists the differences.
-    revision: Literal[1, 2] = 2
+    # Rules that are rarely worth turning off.
+    atari_fire: bool = True  # FIRE is pressed after a reset and after a lost life
+    cnn_sees_edges: bool = True  # the small CNN covers the last cells of an odd side
+    convert_lists: bool = True  # into tuples or arrays, where an argument is declared as one
+    announce_limit: bool = True  # wrappers are told `max_episode_steps`
+    compare_eval_spaces: bool = True  # the evaluation env must have those of training
 
     @property
     def reductions(self) -> dict[str, str]:
@@ -69,8 +73,6 @@ class Recipe:
         """With the evaluation's id and kwargs in place of the training's."""
         if self.eval_id not in (None, self.id):
             kwargs = self.eval_kwargs
-        elif self.revision == 1:
-            kwargs = self.kwargs | self.eval_kwargs
         else:
             kwargs = merged(self.kwargs, self.eval_kwargs)
         own_id = self.eval_id or self.id

@@ -1,32 +1,26 @@
-"""Scores a policy on seeded episodes."""
+"""Scores a policy on seeded episodes, which a collector plays with no buffer to fill."""
 
-import functools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, cast
 
-import numpy as np
-
+from rlrun.backend import Backend
 from rlrun.core.schedules import Schedule
 from rlrun.core.seeding import derive_seed
+from rlrun.envs.batch import Envs
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.episodes import Episode
 from rlrun.envs.games.opponents import PolicyOpponent
 from rlrun.envs.games.seat import EndedEarly
-from rlrun.envs.info import OfferedKeys
-from rlrun.envs.local.checked import CheckedEnv, Row
-from rlrun.envs.recipe import Recipe
-from rlrun.errors import RunError
+from rlrun.evaluation.env import EvaluationEnv
 from rlrun.evaluation.results import Evaluation
+from rlrun.experience.buffer.clock import Clock
+from rlrun.experience.collector import Agent
 from rlrun.experience.exploration import Exploration
 from rlrun.policy import Policy
-from rlrun.spaces.view import View
 from rlrun.usercode.sandbox import Sandbox, lingering
 
 _DEFAULT_STEP_CAP = 10_000
-
-Chooser = Callable[[int], np.ndarray]  # from the number of a step to actions of shape (1, size)
 
 
 class EvalOptions(Protocol):
@@ -59,99 +53,69 @@ class EvalSettings:
         return EvalSettings(cap, options.deterministic, eval_epsilon, options.use_masking)
 
 
-class EpisodeRunner(Protocol):
-    """An evaluation env, and the policy that plays in it."""
+class PlayedEnv(Protocol):
+    """`Envs` of one copy, whose episodes begin when it is told."""
 
-    policy: Policy
+    def reset(self, seed: int) -> None: ...
 
-    def play(
-        self, seed: int, exploration: Exploration, settings: EvalSettings, poll: Callable[[], None]
-    ) -> tuple[Episode, bool]:
-        """One episode, and whether it ended by itself. `poll` may raise to abandon it."""
+    def episode(self) -> Episode:
+        """The present one so far."""
 
     def close(self) -> None: ...
 
 
-class PythonRunner:
-    """`recipe` is the evaluation env's, and `seed` is the run's."""
+@dataclass(frozen=True)
+class Runner:
+    """An evaluation env, and the policy that plays in it."""
 
-    def __init__(
-        self, recipe: Recipe, policy: Policy, seed: int, render_mode: str | None = None
-    ) -> None:
-        self.policy, self._id = policy, recipe.id
-        self.env = CheckedEnv(
-            recipe, policy.spaces, derive_seed(seed, "evaluation env"), render_mode
-        )
-        self._view = View.zeros(policy.spaces, 1)
-        self._no_info = dict.fromkeys(recipe.reductions, math.nan)
+    env: PlayedEnv
+    policy: Policy
+    backend: Backend
 
-    def play(
-        self, seed: int, exploration: Exploration, settings: EvalSettings, poll: Callable[[], None]
-    ) -> tuple[Episode, bool]:
-        env, row = self.env, Row(*self._view, 0)
-        choose = self._chooser(exploration, settings)
-        decode_each = self.policy.spaces.actions.decode_each
-        if self.policy.has_users_code:
-            choose = functools.partial(_choose_inside, Sandbox(derive_seed(seed, "acting")), choose)
-        if env.seat and env.seat.is_team:
-            env.seat.opponents = PolicyOpponent(self.policy, settings.deterministic)
-        if env.seat:
-            env.seat.reports_early_ends = True
-        try:
-            env.reset(seed)
-            row.write(env)
-            for time in range(settings.max_steps):
-                poll()
-                _, _, ended = env.step_into(decode_each(choose(time))[0], row)
-                if not env.is_valid:  # a logged row that does not count, so draw another
-                    env.reset()
-                    row.write(env)
-                elif ended:
-                    return env.episode, True
-        except EndedEarly as ending:
-            episode = Episode(float(ending.args[0]), 0).with_info(self._no_info, {})
-            episode.game = env.seat.result if env.seat else None
-            return episode, True
-        except RunError as error:
-            raise RunError(f"The evaluation env of {self._id}: {error}.") from None
-        if (episode := env.episode).length:
-            return episode, False
-        return Episode(math.nan, 0).with_info(episode.info, episode.offered), False
+    def evaluate(
+        self,
+        seed: int,
+        episodes: int,
+        settings: EvalSettings,
+        poll: Callable[[], None] = lambda: None,
+    ) -> Evaluation:
+        """Episode i gets its env seed and its noise from (seed, i) alone. `poll` may raise to
+        abandon it all."""
+        if isinstance(self.env, EvaluationEnv) and (seat := self.env.checked.seat) and seat.is_team:
+            seat.opponents = PolicyOpponent(self.policy, settings.deterministic)
+        played, capped = [], 0
+        for index in range(episodes):
+            with lingering():
+                ended = self._play(derive_seed(seed, "evaluation", index), settings, poll)
+            played.append(ended or self.env.episode())
+            capped += not ended
+        return Evaluation.of(played, capped)
 
     def close(self) -> None:
         self.env.close()
 
-    def _chooser(self, exploration: Exploration, settings: EvalSettings) -> Chooser:
-        view = self._view if settings.use_masking else View(self._view.obs, None)
-        # The user's learner gets a copy, since it may keep what it is shown.
-        return lambda time: exploration.choose(view.copy(), time, settings.deterministic)
-
-
-def _choose_inside(sandbox: Sandbox, choose: Chooser, time: int) -> np.ndarray:
-    with sandbox:
-        return choose(time)
-
-
-def evaluate(
-    runner: EpisodeRunner,
-    seed: int,
-    episodes: int,
-    settings: EvalSettings,
-    poll: Callable[[], None] = lambda: None,
-) -> Evaluation:
-    """Episode i gets its env seed and its noise from (seed, i) alone."""
-    played, capped = [], 0
-    for index in range(episodes):
-        episode_seed = derive_seed(seed, "evaluation", index)
-        exploration = Exploration(runner.policy, 1, episode_seed, Schedule(settings.epsilon))
-        with lingering():
-            episode, ended = runner.play(episode_seed, exploration, settings, poll)
-        played.append(episode)
-        capped += not ended
-    rewards, lengths, flags = zip(*played, strict=True)
-    reported = any(flag is not None for flag in flags)
-    successes = np.array([bool(flag) for flag in flags]) if reported else None
-    info = {key: np.array([each.info[key] for each in played]) for key in played[0].info}
-    arrays = np.array(rewards), np.array(lengths), successes
-    games = tuple(each.game for each in played if each.game)
-    return Evaluation(*arrays, capped, info, OfferedKeys(played), games=games)
+    def _play(self, seed: int, settings: EvalSettings, poll: Callable[[], None]) -> Episode | None:
+        """None if it has not ended by the cap."""
+        exploration = Exploration(
+            self.policy,
+            1,
+            seed,
+            Schedule(settings.epsilon),
+            greedy=settings.deterministic,
+            uses_masks=settings.use_masking,
+        )
+        agent = Agent(exploration, clock := Clock(n_envs=1))
+        if self.policy.learner.has_users_code:
+            agent = agent._replace(sandbox=Sandbox(derive_seed(seed, "acting")))
+        try:
+            self.env.reset(seed)
+        except EndedEarly as ending:
+            return ending.args[0]
+        collector = self.backend.collector(cast(Envs, self.env), agent)
+        while clock.time < settings.max_steps:
+            poll()
+            if episodes := collector.collect(settings.max_steps - clock.time, until_episode=True):
+                return episodes[0]
+            if collector.failure:
+                raise collector.failure
+        return None

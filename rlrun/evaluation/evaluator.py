@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from rlrun.backend import Backend
 from rlrun.core.schedules import Schedule
 from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State
@@ -19,13 +20,8 @@ from rlrun.envs.local.checked import CheckedEnv
 from rlrun.envs.recipe import second_copy_failed
 from rlrun.errors import ConfigError
 from rlrun.evaluation.changes import EnvChanges
-from rlrun.evaluation.episodes import (
-    EpisodeRunner,
-    EvalOptions,
-    EvalSettings,
-    PythonRunner,
-    evaluate,
-)
+from rlrun.evaluation.env import EvaluationEnv
+from rlrun.evaluation.episodes import EvalOptions, EvalSettings, PlayedEnv, Runner
 from rlrun.evaluation.history import History
 from rlrun.evaluation.results import Evaluation
 from rlrun.evaluation.video import Camera, filming
@@ -42,7 +38,7 @@ _ONE_STEP = EvalSettings(max_steps=1)
 class Evaluator:
     """Every evaluation plays the same seeds on a new env, so no score depends on those before it.
 
-    `make_runner` makes that env from a render mode, and `shield` keeps it from disturbing the
+    `make_env` makes that env from a render mode, and `shield` keeps it from disturbing the
     training envs. `best` has the step, the mean reward and the policy of the best evaluation.
     """
 
@@ -51,11 +47,12 @@ class Evaluator:
         options: EvalOptions,
         env: EnvInfo,
         policy: Policy,
+        backend: Backend,
         *,
         seed: int,
         eval_epsilon: float | None,
         training_epsilon: Schedule,
-        make_runner: Callable[[str | None], EpisodeRunner],
+        make_env: Callable[[str | None], PlayedEnv],
         shield: Callable[[], AbstractContextManager[None]],
         is_self_play: bool = False,
     ) -> None:
@@ -66,7 +63,8 @@ class Evaluator:
         self._seed = seed
         self._eval_epsilon = eval_epsilon
         self._training_epsilon = training_epsilon
-        self._make_runner = make_runner
+        self._make_env = make_env
+        self._backend = backend
         self._shield = shield
         self._has_warned_of_cap = False
         self.history = History()
@@ -93,7 +91,7 @@ class Evaluator:
             except Exception as error:  # alone, the inspection could make it
                 raise second_copy_failed(self._env.recipe, error) from None
             if self._options.render:  # a window that cannot open shows only once there is a frame
-                evaluate(runner, seed=0, episodes=1, settings=_ONE_STEP)
+                runner.evaluate(seed=0, episodes=1, settings=_ONE_STEP)
 
     def start(self, directory: RunDirectory) -> None:
         """Takes the history back to what the checkpoint knew, if the run is resumed. A `best` from
@@ -126,7 +124,7 @@ class Evaluator:
         with self._runner() as runner:
             for call in calls:
                 _env_of(runner).call(call)
-            result = evaluate(runner, self._seed, self._options.episodes, settings, poll)
+            result = runner.evaluate(self._seed, self._options.episodes, settings, poll)
         if result.capped and not self._has_warned_of_cap:
             self._has_warned_of_cap = True
             log.warning(result.cap_notice(settings.max_steps))
@@ -146,7 +144,7 @@ class Evaluator:
             assert seat
             seat.opponents = PolicyOpponent(self._champion)
             seed = derive_seed(self._seed, "challenge", step)
-            return evaluate(runner, seed, self._options.episodes, sampling, poll)
+            return runner.evaluate(seed, self._options.episodes, sampling, poll)
 
     def record(self, step: int, result: Evaluation, challenge: Evaluation | None = None) -> bool:
         """Adds a result to the history. Returns whether it beats all earlier ones.
@@ -191,16 +189,25 @@ class Evaluator:
         ffmpeg()
         with (
             self._shield(),
-            closing(Camera(self._env.recipe, self._policy, self._seed, lambda *_: None)) as camera,
+            closing(
+                Camera(self._env.recipe, self._policy.spaces, self._seed, lambda *_: None)
+            ) as camera,
         ):
-            self.changes.repeat(camera.env)
-            evaluate(camera, seed=0, episodes=1, settings=_ONE_STEP)
+            self.changes.repeat(camera.checked)
+            Runner(camera, self._policy, self._backend).evaluate(
+                seed=0, episodes=1, settings=_ONE_STEP
+            )
 
     def record_video(self, step: int, path: Path, episodes: int) -> None:
         """Films the first `episodes` of those that an evaluation at this step plays."""
-        with self._shield(), filming(self._env.recipe, self._policy, self._seed, path) as camera:
-            self.changes.repeat(camera.env)
-            evaluate(camera, self._seed, episodes, self._settings(step))
+        with (
+            self._shield(),
+            filming(self._env.recipe, self._policy.spaces, self._seed, path) as camera,
+        ):
+            self.changes.repeat(camera.checked)
+            Runner(camera, self._policy, self._backend).evaluate(
+                self._seed, episodes, self._settings(step)
+            )
 
     def state_dict(self) -> State:
         return {
@@ -214,10 +221,9 @@ class Evaluator:
     def load_state_dict(self, state: State) -> None:
         self.history.load(state["history"])
         self.best = state["best"]
-        self._is_best_outdated = state.get("is_best_outdated", False)
-        self._saved_data_checksum = state.get("data_checksum")
-        if "changes" in state:
-            self.changes.load_state_dict(state["changes"])
+        self._is_best_outdated = state["is_best_outdated"]
+        self._saved_data_checksum = state["data_checksum"]
+        self.changes.load_state_dict(state["changes"])
 
     def _score_of(self, best: State) -> float:
         present = self._policy.state_dict()
@@ -240,15 +246,15 @@ class Evaluator:
         return EvalSettings.of(self._options, self._env, self._eval_epsilon, epsilon)
 
     @contextmanager
-    def _runner(self) -> Iterator[EpisodeRunner]:
+    def _runner(self) -> Iterator[Runner]:
         render_mode = "human" if self._options.render else None
-        with self._shield(), closing(self._make_runner(render_mode)) as runner:
-            if isinstance(runner, PythonRunner):
-                self.changes.repeat(runner.env)
-            yield runner
+        with self._shield(), closing(self._make_env(render_mode)) as env:
+            if isinstance(env, EvaluationEnv):
+                self.changes.repeat(env.checked)
+            yield Runner(env, self._policy, self._backend)
 
 
-def _env_of(runner: EpisodeRunner) -> CheckedEnv:
-    if not isinstance(runner, PythonRunner):
+def _env_of(runner: Runner) -> CheckedEnv:
+    if not isinstance(runner.env, EvaluationEnv):
         raise ConfigError(COMPILED)
-    return runner.env
+    return runner.env.checked

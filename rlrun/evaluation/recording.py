@@ -10,18 +10,17 @@ import numpy as np
 
 from rlrun.envs.interface import one_number
 from rlrun.envs.local.checked import CheckedEnv
-from rlrun.evaluation.episodes import PythonRunner
 from rlrun.experience.data.reading import flattened
 from rlrun.system.files import replacing
 
 
 class StepRecorder:
-    """Notes the steps that `runner` takes from now on, in the env's own units."""
+    """Notes the steps that `env` takes from now on, in the env's own units."""
 
-    def __init__(self, runner: PythonRunner) -> None:
+    def __init__(self, env: CheckedEnv) -> None:
         self._columns: dict[str, list[Any]] = defaultdict(list)
-        self._env = _Recorded(runner.env, self._columns)
-        runner.env.env = self._env
+        self._env = _Recorded(env, self._columns)
+        env.env = self._env
 
     def write(self, path: Path) -> None:
         self._env.end_episode()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rlrun.core.intervals import wilson_interval
-from rlrun.envs.episodes import GameResult
+from rlrun.envs.episodes import Episode, GameResult
 from rlrun.envs.info import OfferedKeys, mean_of_given
 
 _OUTCOMES = {"win": 1, "draw": 0, "loss": -1}
@@ -14,7 +14,7 @@ _OUTCOMES = {"win": 1, "draw": 0, "loss": -1}
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One entry per episode. A reward is NaN where no row of a replayed log counted."""
+    """One entry per episode. A reward is NaN where no row of a log counted."""
 
     rewards: np.ndarray
     lengths: np.ndarray
@@ -23,6 +23,19 @@ class Evaluation:
     info: dict[str, np.ndarray] = field(default_factory=dict)  # for each of `env.info_keys`
     offered: OfferedKeys = field(default_factory=OfferedKeys, repr=False, compare=False)
     games: tuple[GameResult, ...] = field(default=(), kw_only=True)  # for a turn-based game
+
+    @staticmethod
+    def of(episodes: list[Episode], capped: int) -> "Evaluation":
+        flags = [each.success for each in episodes]
+        return Evaluation(
+            rewards=np.array([each.reward for each in episodes]),
+            lengths=np.array([each.length for each in episodes]),
+            successes=None if {*flags} == {None} else np.array(list(map(bool, flags))),
+            capped=capped,
+            info={key: np.array([each.info[key] for each in episodes]) for key in episodes[0].info},
+            offered=OfferedKeys(each.offered for each in episodes),
+            games=tuple(each.game for each in episodes if each.game),
+        )
 
     @property
     def mean_reward(self) -> float:

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from rlrun.envs.episodes import Episode
+from rlrun.envs.batch import Step
+from rlrun.envs.games.seat import EndedEarly
 from rlrun.envs.making.atari import steps_a_second
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError, RunError
-from rlrun.evaluation.episodes import EvalSettings, PythonRunner
+from rlrun.evaluation.env import EvaluationEnv
 from rlrun.evaluation.video_writer import VideoWriter
-from rlrun.experience.exploration import Exploration
-from rlrun.policy import Policy
+from rlrun.spaces.spaces import Spaces
 from rlrun.system.files import replacing
 
 log = logging.getLogger(__name__)
@@ -31,43 +31,45 @@ def has_display() -> bool:
     return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
-class Camera(PythonRunner):
-    """Plays as evaluation does, and hands every frame to `keep`, with the frame rate."""
+class Camera(EvaluationEnv):
+    """An evaluation env that hands every frame to `keep`, with the frame rate."""
 
     def __init__(
-        self, recipe: Recipe, policy: Policy, seed: int, keep: Callable[[np.ndarray, float], None]
+        self, recipe: Recipe, spaces: Spaces, seed: int, keep: Callable[[np.ndarray, float], None]
     ) -> None:
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # or pygame complains of the sound card
         if not has_display():
             # Not `dummy`: highway-env, for one, draws nothing when it sees that.
             os.environ.setdefault("SDL_VIDEODRIVER", "offscreen")
-        super().__init__(recipe, policy, seed, render_mode="rgb_array")
+        super().__init__(recipe, spaces, seed, render_mode="rgb_array")
         self._keep = keep
         self._shape: tuple[int, ...] | None = None
         self._scale = 255
         self.is_blank = True  # whether each frame so far has been of one colour
-        declared = self.env.env.metadata.get("render_fps")
-        self._fps = float(steps_a_second(self.env.env) or declared or _USUAL_FPS)
-        if hasattr(self.env.env.unwrapped, "mujoco_renderer") and not has_display():
+        declared = self.checked.env.metadata.get("render_fps")
+        self._fps = float(steps_a_second(self.checked.env) or declared or _USUAL_FPS)
+        if hasattr(self.checked.env.unwrapped, "mujoco_renderer") and not has_display():
             _choose_offscreen_gl()
         renderer = sys.modules.get("dm_control._render")
         if renderer and renderer.BACKEND == "glfw" and not has_display():
             _choose_offscreen_gl()
             importlib.reload(renderer)  # it chose a window when it was imported
 
-    def play(
-        self, seed: int, exploration: Exploration, settings: EvalSettings, poll: Callable[[], None]
-    ) -> tuple[Episode, bool]:
-        def before_each_step() -> None:
-            poll()
+    def reset(self, seed: int) -> None:
+        try:
+            super().reset(seed)
+        except EndedEarly:
             self._shoot()
-
-        result = super().play(seed, exploration, settings, before_each_step)
+            raise
         self._shoot()
-        return result
+
+    def step(self, actions: np.ndarray) -> Step:
+        step = super().step(actions)
+        self._shoot()
+        return step
 
     def _shoot(self) -> None:
-        frame = self.env.render()
+        frame = self.checked.render()
         if not (isinstance(frame, np.ndarray) and frame.ndim == 3 and frame.shape[2] in (3, 4)):
             raise ConfigError(
                 f"{self._id} gives no picture. With render_mode='rgb_array', its render() must "
@@ -97,12 +99,12 @@ class Camera(PythonRunner):
 
 
 @contextmanager
-def filming(recipe: Recipe, policy: Policy, seed: int, path: Path) -> Iterator[Camera]:
+def filming(recipe: Recipe, spaces: Spaces, seed: int, path: Path) -> Iterator[Camera]:
     """The file appears only when it is whole."""
     with replacing(path) as draft:
         writer = VideoWriter(draft, path.suffix.lower())
         try:
-            with closing(Camera(recipe, policy, seed, writer.add)) as camera:
+            with closing(Camera(recipe, spaces, seed, writer.add)) as camera:
                 yield camera
         finally:
             failure = writer.finish()

@@ -4,6 +4,7 @@ They are a pure function of (seed, time), so there is no generator to save, and 
 difference where collection pauses.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from rlrun.core.schedules import Schedule
 from rlrun.core.seeding import stream
 from rlrun.core.state import State
+from rlrun.experience.buffer.columns import Column, empty_outputs
 from rlrun.experience.memory import Memory
 from rlrun.policy import Policy
 from rlrun.spaces.view import View
@@ -53,7 +55,11 @@ class OrnsteinUhlenbeck:
 
 
 class Exploration:
-    """Takes a random legal action for the first `random_steps`, then with probability epsilon."""
+    """Takes a random legal action for the first `random_steps`, then with probability epsilon.
+
+    Its other actions are samples, or else `greedy`. Each choice also fills `outputs`, one for each
+    of the policy's `columns`, with that column's default for a random action.
+    """
 
     def __init__(
         self,
@@ -63,8 +69,13 @@ class Exploration:
         epsilon: Schedule,
         random_steps: int = 0,
         process: OrnsteinUhlenbeck | None = None,
+        columns: Collection[Column] = (),
+        greedy: bool = False,
+        uses_masks: bool = True,
     ) -> None:
-        self._policy = policy
+        self.policy, self.greedy, self.uses_masks = policy, greedy, uses_masks
+        self.outputs = empty_outputs(columns, n_envs)
+        self.defaults = [column.default for column in columns]
         self._actions = policy.spaces.actions
         self._n_envs = n_envs
         self._seed = seed
@@ -90,16 +101,22 @@ class Exploration:
             draws.explore[row] = draws.roll[row] < chance
             draws.n_random[row] = int(np.count_nonzero(draws.explore[row]))
 
-    def choose(self, view: View, time: int, greedy: bool = False) -> np.ndarray:
+    def choose(self, view: View, time: int) -> np.ndarray:
         draws, row = self.draws(time)
-        if draws.n_random[row] == self._n_envs:
-            return self._actions.random(draws.uniform[row], view.mask)
-        noise = self.process.advance(draws.noise[row]) if self.process else draws.noise[row]
-        memory = self.memory.acting if self.memory else None
-        chosen = self._policy.choose(view.obs, view.mask, None if greedy else noise, memory)
-        if draws.n_random[row]:
+        mask = view.mask if self.uses_masks else None
+        if n_random := draws.n_random[row]:
+            chosen = random = self._actions.random(draws.uniform[row], mask)
+        if n_random < self._n_envs:
+            noise = self.process.advance(draws.noise[row]) if self.process else draws.noise[row]
+            memory = self.memory.acting if self.memory else None
+            chosen = self.policy.choose(
+                view.obs, mask, None if self.greedy else noise, memory, self.outputs
+            )
+        if n_random:
             explore = draws.explore[row]
-            chosen[explore] = self._actions.random(draws.uniform[row], view.mask)[explore]
+            chosen[explore] = random[explore]
+            for (_, values), default in zip(self.outputs, self.defaults, strict=True):
+                values[explore] = default
         return chosen
 
     def end_episodes(self, ended: np.ndarray) -> None:
@@ -117,8 +134,8 @@ class Exploration:
         }
 
     def load_state_dict(self, state: State) -> None:
-        self.first_time = state.get("first_time", 0)
-        self._random_steps = state.get("random_steps", self._random_steps)
+        self.first_time = state["first_time"]
+        self._random_steps = state["random_steps"]
         if self.process:
             self.process.state[:] = state["process"]
         if self.memory:
@@ -133,6 +150,6 @@ class Exploration:
         explore = roll < chance[:, None]
         uniform = rng.random((DRAWS_A_BLOCK, self._n_envs, self._actions.size))
         noise = self._actions.noise(uniform, rng)
-        if extra := getattr(self._policy.learner, "extra_normals", 0):
+        if extra := self.policy.learner.extra_normals:
             noise = np.concatenate([noise, rng.standard_normal((*explore.shape, extra))], axis=2)
         return Draws(roll, explore, uniform, noise, explore.sum(axis=1).tolist())

@@ -1,4 +1,4 @@
-"""The memory of a recurrent policy in N envs, as it acts and as its updates replay it."""
+"""The memory of a recurrent policy in N envs, as it acts and as its updates unroll it."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from rlrun.core.state import State
 class Memory:
     """`acting` is what the policy remembers now, with shape (N, size). An episode starts at 0.
 
-    An update replays its rollout from the states that the rollout began with, which the update
+    An update unrolls its rollout from the states that the rollout began with, which the update
     before it has left here: the actor's own, and the critic's, which acting does not compute.
     """
 

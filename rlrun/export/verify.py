@@ -127,7 +127,7 @@ class _RawEnv(CheckedEnv):
                 if entry.kind != "image":
                     fill = np.reshape(padding[start : start + entry.width], entry.shape)
                     start += entry.width
-                stacked[: max(0, observations.stack - 1 - self._length)] = fill
+                stacked[: max(0, observations.stack - 1 - self.episode.length)] = fill
             found[input_name(entry)] = stacked if len(frames) > 1 else stacked[0]
         return found
 

@@ -16,8 +16,8 @@ _PATIENCE = 20  # episodes; a key may stand for a rare event
 class InfoWatch:
     """A key gets a tag only once the env has given it, so a misspelt sum is never logged as 0."""
 
-    def __init__(self, keys: Iterable[str]) -> None:
-        self.keys = list(keys)
+    def __init__(self, keys: Iterable[str], stored_keys: Iterable[str]) -> None:
+        self.keys, self.stored_keys = list(keys), list(stored_keys)  # the latter are of columns
         self.offered = OfferedKeys()
         self._n_episodes = 0
         self._has_warned = False
@@ -32,7 +32,11 @@ class InfoWatch:
         """Tells of the keys that have not appeared so far, unless that has been done."""
         if self._n_episodes and not self._has_warned:
             self._has_warned = True
-            for warning in self.offered.warnings(self.keys, self._n_episodes):
+            warnings = self.offered.warnings(self.keys, self._n_episodes)
+            warnings += self.offered.warnings(
+                self.stored_keys, self._n_episodes, "A column's source"
+            )
+            for warning in warnings:
                 log.warning(warning)
 
     def means(self, episodes: Sequence[Episode]) -> dict[str, float]:

@@ -34,7 +34,12 @@ class Outlet(NamedTuple):
 class Recorder:
     """Once training has begun, a logger or a log file that fails costs a warning and no more."""
 
-    def __init__(self, outlets: Iterable[Outlet], info_keys: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        outlets: Iterable[Outlet],
+        info_keys: Iterable[str] = (),
+        stored_keys: Iterable[str] = (),
+    ) -> None:
         self._outlets = list(outlets)
         self._started: list[Outlet] = []
         self._failed: set[str] = set()
@@ -42,7 +47,7 @@ class Recorder:
         self._recent: deque[Episode] = deque(maxlen=_WINDOW)
         self._row: dict[str, float] = {}
         self._written_at = -1
-        self.info = InfoWatch(info_keys)
+        self.info = InfoWatch(info_keys, stored_keys)
         self.n_episodes = 0
         self.latest: dict[str, float] = {}  # of every tag so far
 
@@ -61,7 +66,7 @@ class Recorder:
             self._flush_monitor()
         self._recent.extend(episodes)
         self.n_episodes += len(episodes)
-        for episode in episodes if self.info.keys else ():
+        for episode in episodes if self.info.keys or self.info.stored_keys else ():
             self.info.add(episode.offered)
 
     def rollout_metrics(self) -> dict[str, float]:
@@ -129,9 +134,8 @@ class Recorder:
     def load_state_dict(self, state: State) -> None:
         self.n_episodes, self._row = state["n_episodes"], state["row"]
         self._written_at = state["written_at"]
-        self._recent.extend(map(Episode.from_state, state["recent"]))
-        if "info" in state:
-            self.info.load_state_dict(state["info"])
+        self._recent.extend(Episode(*each) for each in state["recent"])
+        self.info.load_state_dict(state["info"])
 
     def _flush_monitor(self) -> None:
         if self._monitor:

@@ -138,6 +138,8 @@ class Graph:
         self.outputs: list[Tensor] = []
         self.outline: list[Hashable] = []
         self.versions: Counter[str] = Counter()  # how often each network has been changed so far
+        # From the network, loss and rate of each `minimize` to the loss and rate that it takes.
+        self.adjust_step: Callable[..., tuple[Tensor, Operand]] = lambda _, loss, lr: (loss, lr)
         self._expected = expected
         self._places: dict[Tensor, int] = {}
         self._known: dict[Hashable, Tensor] = {}

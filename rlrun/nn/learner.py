@@ -2,18 +2,16 @@
 a subclass, and none of them knows an algorithm."""
 
 import functools
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from rlrun.core.state import State
-from rlrun.errors import ConfigError
-from rlrun.experience.returns import ReturnFunctions
-from rlrun.nn.distributions import Distribution, choices_of
-from rlrun.nn.graph import WEIGHT_READERS, Graph, Tensor, ancestors
+from rlrun.errors import ConfigError, suggest
+from rlrun.nn.distributions import Distribution, SquashedGaussian, choices_of
+from rlrun.nn.graph import WEIGHT_READERS, Graph, Tensor, ancestors, as_tensor
 from rlrun.nn.mistakes import at_the_users_line
 from rlrun.nn.networks import (
     POLICY_NETWORK,
@@ -28,15 +26,13 @@ from rlrun.nn.networks import (
 )
 from rlrun.nn.staleness import StalenessCheck
 from rlrun.nn.tracing import Builder, flatten, trace
+from rlrun.policy import Learner, Outputs
 from rlrun.spaces.observations import Obs
 from rlrun.spaces.spaces import Spaces
 from rlrun.usercode.targets import Spec, is_ours
 
-if TYPE_CHECKING:
-    from rlrun.experience.samplers.priorities import PrioritizedSampler
-    from rlrun.experience.samplers.uniform import Sampler
-
 ACTOR = "actor"  # the part whose memory, if it has any, is kept between the steps of an episode
+LOG_PROB = "log_prob"  # the output of a policy that its distribution gives
 
 _MOST_PROGRAMS = 64  # each has scratch memory, so a caller with ever new shapes must not keep all
 
@@ -49,6 +45,10 @@ class TracedAlgorithm(Protocol):
     def build(self, spaces: Spaces) -> None: ...
 
     def policy(self, obs: Observation, mask: Tensor | None) -> Distribution: ...
+
+    def policy_outputs(
+        self, obs: Observation, mask: Tensor | None, action: Tensor
+    ) -> dict[str, Tensor]: ...
 
 
 class Program(Protocol):
@@ -77,16 +77,13 @@ class ProgramCache(dict[Hashable, _Compiled[ProgramT]]):
         self.changed_networks: set[str] = set()  # by any program so far
 
 
-class GraphLearner(ABC, Generic[ProgramT]):
+class GraphLearner(Learner, Generic[ProgramT]):
     """Has the algorithm declare its networks, and compiles each traced method on its first call."""
-
-    returns: ClassVar[ReturnFunctions] = ReturnFunctions()
-    uniform_sampler: ClassVar["type[Sampler] | None"] = None  # the backend's own, if it has one
-    replays_tapes: ClassVar[bool] = False  # whether its programs are the fast backend's
 
     def __init__(self, algo: TracedAlgorithm, spaces: Spaces) -> None:
         self.algo = algo
         self.spaces = spaces
+        self.has_users_code = bool(algo.network)
         self._compiled: ProgramCache[ProgramT] = ProgramCache()
         with at_the_users_line(algo.build):
             algo.build(spaces)
@@ -101,18 +98,6 @@ class GraphLearner(ABC, Generic[ProgramT]):
 
     @abstractmethod
     def compile(self, graph: Graph) -> ProgramT: ...
-
-    @abstractmethod
-    def weights(self) -> State: ...
-
-    @abstractmethod
-    def load_weights(self, weights: State) -> None: ...
-
-    @abstractmethod
-    def state_dict(self) -> State: ...
-
-    @abstractmethod
-    def load_state_dict(self, state: State) -> None: ...
 
     def call(
         self, method: Callable[..., Any], arguments: tuple[Any, ...], named: dict[str, Any]
@@ -135,26 +120,31 @@ class GraphLearner(ABC, Generic[ProgramT]):
         mask: np.ndarray | None,
         noise: np.ndarray | None,
         memory: np.ndarray | None = None,
+        outputs: Outputs = (),
     ) -> np.ndarray:
         """Actions of shape (N, size) for a batch of observations. No noise means the mode. Any
-        `memory` is overwritten with the state after this step."""
+        `memory` is overwritten with the state after this step, and any `outputs` are filled."""
         inputs = [obs[name] for name in self.spaces.observations.shapes]
-        program = self.policy_program(len(inputs[0]), mask is not None, noise is None)
+        program = self.policy_program(len(inputs[0]), mask is not None, noise is None, outputs)
         inputs += [each for each in (mask, memory, noise) if each is not None]
-        actions, *state = program.run(inputs)
+        actions, *others = program.run(inputs)
+        for (_, array), value in zip(outputs, others, strict=False):
+            array[...] = value
         if memory is not None:
-            memory[...] = state[0]
+            memory[...] = others[-1]
         return actions if self.spaces.actions.has_reals else actions.astype(np.int64)
 
-    def policy_program(self, rows: int, masked: bool, greedy: bool) -> ProgramT:
+    def policy_program(
+        self, rows: int, masked: bool, greedy: bool, outputs: Outputs = ()
+    ) -> ProgramT:
         """Its inputs are the parts of the observation, any mask, any memory, and noise unless it
-        is greedy. Its outputs are the actions, and any memory after them."""
-        compiled = self._compiled.get(key := (rows, masked, greedy))
+        is greedy. It gives the actions, the `outputs`, and then any memory."""
+        compiled = self._compiled.get(key := (rows, masked, greedy, len(outputs)))
         if compiled is None:
-            graph, _ = self.trace_policy(greedy, masked, rows)
+            graph, _ = self.trace_policy(greedy, masked, rows, outputs)
             compiled = self._keep(key, self.algo.policy, graph, next)
         elif compiled.staleness and compiled.staleness.is_due():
-            self.trace_policy(greedy, masked, rows, compiled.graph)
+            self.trace_policy(greedy, masked, rows, outputs, compiled.graph)
         return compiled.program
 
     def trace_policy(
@@ -162,6 +152,7 @@ class GraphLearner(ABC, Generic[ProgramT]):
         greedy: bool,
         masked: bool | None = None,
         rows: int = 2,
+        outputs: Outputs = (),
         earlier: Graph | None = None,
     ) -> tuple[Graph, Distribution]:
         """The graph that gives actions, and the distribution that they come from. It is
@@ -178,7 +169,7 @@ class GraphLearner(ABC, Generic[ProgramT]):
 
         def choose(
             obs: Observation, mask: Tensor | None, memory: Tensor | None, noise: Tensor | None
-        ) -> tuple[Tensor, Tensor | None]:
+        ) -> list[Tensor]:
             if memory is not None:
                 obs = {**obs, memory_key(ACTOR): memory}
             found.append(distribution := self.algo.policy(obs, mask))
@@ -186,19 +177,20 @@ class GraphLearner(ABC, Generic[ProgramT]):
                 raise ConfigError("`policy` must return a distribution, such as Greedy(q, mask).")
             action = distribution.mode() if noise is None else distribution.sample(noise)
             self._check_action(distribution, action, rows, mask)
+            named = {}
+            if any(name != LOG_PROB for name, _ in outputs):
+                named = self.algo.policy_outputs(obs, mask, action)
+            if noise is not None and any(name == LOG_PROB for name, _ in outputs):
+                named = {LOG_PROB: _log_prob(distribution, action, noise)} | named
+            results = [action, *(_fitting(named, *each, rows) for each in outputs)]
             if memory is None:
-                return action, None
-            return action, state_after(self.networks[POLICY_NETWORK], ACTOR, obs)
+                return results
+            return [*results, state_after(self.networks[POLICY_NETWORK], ACTOR, obs)]
 
         graph, _ = trace(choose, example, {}, earlier, blamed=self.algo.policy)
         return graph, found[0]
 
-    def prioritized_sampler(self) -> "type[PrioritizedSampler] | None":
-        """The backend's own, if it has one."""
-        return None
-
     def sync_target(self, tau: float) -> None:
-        """Moves every target the fraction `tau` of the way to its source."""
         self.call(_update_targets, (tau,), {})
 
     def unchanged_networks(self) -> list[str]:
@@ -260,6 +252,30 @@ class GraphLearner(ABC, Generic[ProgramT]):
                     f"`policy` uses self.{node.detail[0]}, but only self.{POLICY_NETWORK} is saved "
                     "with the policy. Make what it needs a part of that network."
                 )
+
+
+def _log_prob(distribution: Distribution, action: Tensor, noise: Tensor) -> Tensor:
+    if isinstance(distribution, SquashedGaussian):
+        return distribution.log_prob_of_sample(noise)
+    if not hasattr(distribution, "log_prob"):
+        raise ConfigError(
+            f"A column asks for log_prob, and a {type(distribution).__name__} has none."
+        )
+    return distribution.log_prob(action)
+
+
+def _fitting(named: dict[str, Tensor], name: str, array: np.ndarray, rows: int) -> Tensor:
+    if name not in named:
+        raise ConfigError(
+            f"A column's source is policy.{name}, which `policy_outputs` does not return. "
+            + suggest(name, [*named, LOG_PROB])
+        )
+    if (shape := as_tensor(named[name]).shape) != (rows, array.shape[1]):
+        raise ConfigError(
+            f"policy.{name} has shape {shape} for {rows} observations, and its column takes "
+            f"{array.shape[1]} numbers for each. Change the column's shape."
+        )
+    return named[name]
 
 
 def _describe(counts: list[int], size: int) -> str:

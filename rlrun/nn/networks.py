@@ -231,7 +231,7 @@ class Optimizer(_Declared):
         Later calls of the network see its new weights.
         """
         graph, network = active_graph(), self.network.name
-        loss = _one_number(loss, "The loss")
+        loss, lr = graph.adjust_step(self.network, _one_number(loss, "The loss"), lr)
         path = graph.gradient_path(loss, network)
         if not path:
             raise ConfigError(

@@ -9,17 +9,17 @@ from rlrun.spaces.actions import Actions
 from rlrun.usercode.effects import SideEffect
 from rlrun.usercode.sandbox import export
 
-MOST_REPLAYED = 2_000_000  # steps; this bounds the memory of an episode that never ends
+MOST_REPEATED = 2_000_000  # steps; this bounds the memory of an episode that never ends
 
 # Reading an env's generators takes as long as several steps, so short episodes share an origin.
 _SHORTEST_STRETCH = 32
 
 
-def not_replayed(effect: SideEffect) -> str:
+def not_repeated(effect: SideEffect) -> str:
     """Why an env begins a new episode on resume."""
     return (
-        f"it {effect}, and a replay would repeat what its steps did there. Give it state_dict() "
-        "and load_state_dict(), or resume with env.replay_side_effects=true"
+        f"it {effect}, and repeating its steps would act there again. Give it state_dict() "
+        "and load_state_dict(), or resume with env.repeat_side_effects=true"
     )
 
 
@@ -33,7 +33,7 @@ class _Stretch:
 class ActionLog:
     """The actions since a reset, and what that reset started from.
 
-    With `overlap`, a young stretch is saved together with the one before it. A replay of no steps
+    With `overlap`, a young stretch is saved together with the one before it. Repeating no steps
     would pass for any env, however unrepeatable.
     """
 
@@ -62,7 +62,7 @@ class ActionLog:
         if self._stretches:
             recorded = self._stretches[-1].actions
             recorded += action
-            if len(recorded) > MOST_REPLAYED * self._step_bytes:
+            if len(recorded) > MOST_REPEATED * self._step_bytes:
                 self.clear()
 
     def end_episode(self, total_reward: float) -> None:
@@ -71,7 +71,7 @@ class ActionLog:
 
     def state_dict(self) -> State:
         if not self._stretches:
-            return {"origin": {}, "actions": None}
+            return {"origin": {}, "actions": None, "returns": None}
         stretches = self._stretches[-1:] if self.wants_an_origin else self._stretches
         origin = dict(stretches[0].origin)
         if isinstance(origin.get("globals"), tuple):
@@ -84,7 +84,7 @@ class ActionLog:
         self.clear()
         if state["actions"] is not None:
             actions = bytearray(state["actions"].tobytes())
-            self._stretches = [_Stretch(state["origin"], actions, list(state.get("returns", ())))]
+            self._stretches = [_Stretch(state["origin"], actions, list(state["returns"] or ()))]
 
     def _steps(self, stretch: _Stretch) -> int:
         return len(stretch.actions) // self._step_bytes

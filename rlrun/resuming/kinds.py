@@ -42,6 +42,7 @@ _IRRELEVANT = (
     *("matplotlib.", "rich.", "tqdm.", "torch.utils.tensorboard.", "pygame.time.", "pygame.font."),
     *("gymnasium.envs.registration.", "gymnasium.envs.mujoco.mujoco_rendering."),
     *("rlrun.api.", "rlrun.training.", "rlrun.experience.buffer.buffer.Buffer"),
+    *("rlrun.backend.", "rlrun.backends.fast.backend.", "rlrun.backends.torch.backend."),
     *("rlrun.backends.fast.learner.", "rlrun.backends.fast.samplers.uniform."),
     *("rlrun.experience.samplers.hindsight.", "rlrun.experience.samplers.priorities."),
     *("rlrun.backends.fast.samplers.priorities.", "rlrun.nn.learner.ProgramCache"),

@@ -14,9 +14,9 @@ from safetensors.numpy import save_file
 
 from rlrun.core.state import State, join, split
 from rlrun.errors import ConfigError, RunError
+from rlrun.runs.migration import FORMAT
+from rlrun.runs.migration.checkpoints import has_checksums, upgrade_checkpoint
 from rlrun.system.files import replacing
-
-FORMAT = 2
 
 _LARGE = 10**7  # elements
 
@@ -61,11 +61,11 @@ def read_checkpoint(path: Path, *parts: str) -> State:
         raise Damaged(f"{error} {_what_is_left(path)}".rstrip()) from None
 
 
-def check_format(found: int, known: int, path: Path) -> None:
+def check_format(found: int, path: Path) -> None:
     """Refuses a file that a later rlrun wrote."""
-    if found > known:
+    if found > FORMAT:
         raise ConfigError(
-            f"{path} has format {found}, and this rlrun reads up to {known}. Upgrade rlrun."
+            f"{path} has format {found}, and this rlrun reads up to {FORMAT}. Upgrade rlrun."
         )
 
 
@@ -113,15 +113,16 @@ def _read(path: Path, parts: tuple[str, ...]) -> State:
             metadata = file.metadata() or {}
             if metadata.get("producer") != "rlrun":
                 raise ConfigError(f"{path} is a safetensors file, but not an rlrun checkpoint.")
-            check_format(version := int(metadata["format"]), FORMAT, path)
+            check_format(version := int(metadata["format"]), path)
             tree, state = json.loads(metadata["tree"]), {}
-            checksums = json.loads(metadata["checksums"]) if version > 1 else {}
+            checksums = json.loads(metadata["checksums"]) if has_checksums(version) else {}
             for part in parts or tree | checksums:
                 arrays: Arrays = {}
                 fetch = functools.partial(_fetch, file, path, arrays)
                 state[part] = _from_stored_form(tree[part], fetch)
-                if version > 1 and _checksum(tree[part], arrays) != checksums[part]:
+                if has_checksums(version) and _checksum(tree[part], arrays) != checksums[part]:
                     raise Damaged(f"{path} is damaged: its {part} fails its checksum.")
+            upgrade_checkpoint(state, version)
             return state
     except (SafetensorError, OSError, KeyError, ValueError, TypeError) as error:
         raise Damaged(f"{path} is damaged or is not a checkpoint ({error}).") from None

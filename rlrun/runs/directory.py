@@ -18,12 +18,11 @@ from rlrun.core.state import State
 from rlrun.errors import ConfigError, nearest
 from rlrun.runs.checkpoint import write_checkpoint
 from rlrun.runs.documents import config_text, read_versioned, read_yaml
-from rlrun.runs.migration import upgraded
+from rlrun.runs.migration import FORMAT
+from rlrun.runs.migration.configs import upgraded, with_moved_names
 from rlrun.runs.secrets import read_secrets, write_secrets
 from rlrun.system.files import replace_text, replacing, sync
 from rlrun.system.lock import is_locked
-
-FORMAT = 1
 
 # The fields of run.json that are read back, and what they must be.
 _FIELDS: dict[str, Any] = {
@@ -109,7 +108,7 @@ class RunDirectory:
 
     def write_manifest(self, fields: dict[str, Any]) -> None:
         fields = fields | {key: map_texts(fields[key], masked) for key in _QUOTING if key in fields}
-        text = json.dumps({"format": FORMAT} | fields, indent=2, allow_nan=False)
+        text = json.dumps(fields | {"format": FORMAT}, indent=2, allow_nan=False)
         replace_text(self.path / "run.json", text + "\n")
 
     def read_manifest(self) -> dict[str, Any]:
@@ -117,7 +116,7 @@ class RunDirectory:
         if not (self.path / "run.json").exists():  # killed as it was being set up
             return {"format": FORMAT, "status": "interrupted"}
         alive = is_locked(self.path)
-        manifest = read_versioned(self.path / "run.json", FORMAT)
+        manifest = with_moved_names(read_versioned(self.path / "run.json"))
         manifest = {key: value for key, value in manifest.items() if _is_set(key, value)}
         if field := next((key for key in manifest if not _fits(key, manifest[key])), None):
             raise ConfigError(f"Cannot read {self.path / 'run.json'}: its {field} is damaged.")
@@ -163,7 +162,7 @@ def read_evaluations(folder: Path) -> tuple[np.ndarray, np.ndarray]:
         results = results.reshape(len(steps), -1)
     except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
         raise ConfigError(f"Cannot read {path}: it is damaged ({error!r:.80}).") from None
-    counted = ~np.isnan(results)  # an episode of a replayed log may have no row that counts
+    counted = ~np.isnan(results)  # an episode of a log may have no row that counts
     with np.errstate(invalid="ignore"):
         return steps, np.where(counted, results, 0).sum(axis=1) / counted.sum(axis=1)
 

@@ -14,12 +14,12 @@ from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import check_format
 
 
-def read_versioned(path: Path, known: int) -> dict[str, Any]:
-    """A JSON document of rlrun's, whose format is at most `known`."""
+def read_versioned(path: Path) -> dict[str, Any]:
+    """A JSON document of rlrun's, in a format that this release knows."""
     content = read_mapping(path, json.loads)
     if not isinstance(content.get("format"), int):
         raise ConfigError(f"{path} was not written by rlrun.")
-    check_format(content["format"], known, path)
+    check_format(content["format"], path)
     return content
 
 

@@ -13,13 +13,12 @@ from rlrun.core.state import join, split
 from rlrun.errors import ConfigError
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.documents import read_mapping, read_versioned
-from rlrun.runs.migration import settings_in, upgraded
+from rlrun.runs.migration import FORMAT
+from rlrun.runs.migration.sweeps import upgraded_job, upgraded_sweep
 from rlrun.runs.naming import claim_numbered
 from rlrun.runs.secrets import read_secrets, write_secrets
 from rlrun.system.files import replace_text
 from rlrun.system.lock import is_locked
-
-FORMAT = 1
 
 SUCCEEDED = ("finished", "stopped")
 
@@ -98,7 +97,7 @@ class SweepDirectory:
     def read(self) -> dict[str, Any]:
         """With its secrets, which the launcher and a search's overrides need."""
         read_secrets(self.path)
-        manifest = read_versioned(self.path / "sweep.json", FORMAT)
+        manifest = upgraded_sweep(read_versioned(self.path / "sweep.json"))
         return manifest | {key: map_texts(manifest.get(key), unmasked) for key in _WITH_SECRETS}
 
     def write(self, manifest: dict[str, Any]) -> None:
@@ -107,7 +106,7 @@ class SweepDirectory:
         quoting = manifest.keys() & {*_WITH_SECRETS, "command", "jobs"}
         manifest = manifest | {key: map_texts(manifest[key], mask) for key in quoting}
         write_secrets(self.path, manifest)
-        text = json.dumps({"format": FORMAT} | manifest, indent=2)
+        text = json.dumps(manifest | {"format": FORMAT}, indent=2)
         replace_text(self.path / "sweep.json", text + "\n")
 
     def numbers(self) -> list[int]:
@@ -121,10 +120,10 @@ class SweepDirectory:
         path = self.folder(number) / "job.json"
         read_secrets(self.path)
         try:
-            job = Job(**join(read_mapping(path, json.loads), dict[str, Any]().__getitem__))
+            job = Job(
+                **upgraded_job(join(read_mapping(path, json.loads), dict[str, Any]().__getitem__))
+            )
             job.changes = list(map(unmasked, job.changes))
-            job.settings = job.settings or settings_in(job.label)
-            job.config = job.config and upgraded(job.config)
             return job
         except (TypeError, KeyError, AttributeError):
             raise ConfigError(f"Cannot read {path}: it is damaged.") from None

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlrun.core.values import ALL_UNUSABLE
 from rlrun.errors import ConfigError, suggest
 from rlrun.spaces.observations import Entry, Observations, Path
 
@@ -19,7 +18,7 @@ def describe_observations(
     skip: str | None = None,
     dtype: str = "float32",
     image: bool | None = None,
-    revision: int = 2,
+    sees_edges: bool = True,
     drop: Collection[str] = (),
 ) -> tuple[Observations, dict[str, spaces.Space[Any]]]:
     """The encoding of `space` without its top-level key `skip` and the entries in `drop`. Also
@@ -29,7 +28,7 @@ def describe_observations(
     """
     entries, left_out, leaves = [], {}, list(_leaves(space, []))
     names = {name_of(path[:depth]) for path, _ in leaves for depth in range(1, len(path) + 1)}
-    for name in {*drop} - names - {ALL_UNUSABLE}:
+    for name in {*drop} - names:
         raise ConfigError(
             f"env.drop: the observation has no {name}. {suggest(name, sorted(names))}"
         )
@@ -37,7 +36,7 @@ def describe_observations(
         is_dropped = any(name_of(path[: depth + 1]) in drop for depth in range(len(path)))
         if is_dropped or (skip is not None and path[:1] == [skip]):
             continue
-        if entry := _image(path, leaf, image, revision) or _entry(path, leaf, dtype):
+        if entry := _image(path, leaf, image, sees_edges) or _entry(path, leaf, dtype):
             entries.append(entry)
         else:
             left_out[name_of(path)] = leaf
@@ -82,7 +81,7 @@ def _entry(path: Path, space: spaces.Space[Any], dtype: str) -> Entry | None:
 
 
 def _image(
-    path: Path, space: spaces.Space[Any], wanted: bool | None, revision: int
+    path: Path, space: spaces.Space[Any], wanted: bool | None, sees_edges: bool
 ) -> Entry | None:
     shape = [int(size) for size in space.shape or ()]
     is_grid = isinstance(space, spaces.Box | spaces.MultiBinary) and len(shape) in (2, 3, 4)
@@ -101,7 +100,7 @@ def _image(
         dtype="uint8" if is_bytes else "float32",
         brightest=brightest if 0 < brightest < 1e6 else 1.0,  # or else it has no real bound
         channels_last=channels_last,
-        sees_edges=revision > 1 and any(side % 2 for side in sides),
+        sees_edges=sees_edges and any(side % 2 for side in sides),
     )
 
 

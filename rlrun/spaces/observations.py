@@ -219,14 +219,27 @@ class Observations:
             encoded["vector"] = np.concatenate([entry.encode(observation) for entry in self.flat])
         return encoded
 
-    def first_frames(self, frame: Obs) -> list[Obs]:
-        """The stack with which an episode begins. `frame` may be a batch."""
+    def first_stack(self, frame: Obs, axis: int = 0) -> Obs:
+        """The stack with which an episode begins. For a batch of frames, `axis` is 1."""
+        if self.stack == 1:
+            return frame
         before = frame
         if self.padding is not None:
             before = {name: np.zeros_like(part) for name, part in frame.items()}
             if self.flat:
                 before["vector"][...] = self.padding
-        return [*[before] * (self.stack - 1), frame]
+        frames = [*[before] * (self.stack - 1), frame]
+        return {name: np.concatenate([each[name] for each in frames], axis) for name in frame}
+
+    def next_stack(self, stack: Obs, frame: Obs, axis: int = 0) -> Obs:
+        """`stack` without its oldest frame, and with `frame` as its newest."""
+        if self.stack == 1:
+            return frame
+        rows = (slice(None),) * axis
+        return {
+            name: np.concatenate([stack[name][*rows, part.shape[axis] :], part], axis)
+            for name, part in frame.items()
+        }
 
     def encode_batch(self, batch: Any, count: int) -> Obs | None:
         """As `encode`, for a vector env's batch, whose memory the result may share. None if any
@@ -240,10 +253,3 @@ class Observations:
         if flat := parts[len(self.images) :]:
             encoded["vector"] = flat[0] if len(flat) == 1 else np.concatenate(flat, axis=1)
         return encoded
-
-
-def stack_frames(frames: list[Obs]) -> Obs:
-    """Joins frames, oldest first."""
-    if len(frames) == 1:
-        return frames[0]
-    return {name: np.concatenate([frame[name] for frame in frames]) for name in frames[0]}

@@ -1,5 +1,6 @@
 """Observations and masks as a program hands them to a policy, turned into what a learner takes."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from rlrun.errors import RunError
 from rlrun.spaces.masks import check_mask
-from rlrun.spaces.observations import Obs, stack_frames
+from rlrun.spaces.observations import Obs
 from rlrun.spaces.rows import mask_row
 from rlrun.spaces.spaces import Spaces
 from rlrun.spaces.view import View
@@ -40,7 +41,9 @@ def encode_one(spaces: Spaces, obs: Any, mask: Any) -> View:
             f"This policy takes its last {stack} observations. The player that policy.start() "
             "returns keeps them for you."
         )
-    encoded = stack_frames([encode_frame(spaces, frame) for frame in frames])
+    first, *later = (encode_frame(spaces, frame) for frame in frames)
+    observations = spaces.observations
+    encoded = functools.reduce(observations.next_stack, later, observations.first_stack(first))
     return View.single(encoded, encode_mask(spaces, frames[-1], mask))
 
 

@@ -12,6 +12,7 @@ from rlrun.core.secrets import masked
 from rlrun.core.terminal import report
 from rlrun.errors import ConfigError, Interrupted, RunError
 from rlrun.runs.sweep import SweepDirectory
+from rlrun.sweeps.jobs import JobMaker
 from rlrun.sweeps.launching import Launcher
 from rlrun.sweeps.plugins import Plugins
 from rlrun.sweeps.task import Task
@@ -36,9 +37,8 @@ def launch(sweep: SweepDirectory) -> None:
     launcher = Launcher(sweep, plugins, task)
     if manifest["search"]:
         from rlrun.sweeps.search.searching import Search
-        from rlrun.sweeps.search.space import maker_for
 
-        maker = maker_for(manifest["search"], composer, here=not plugins.is_remote)
+        maker = JobMaker(composer, not plugins.is_remote, manifest["search"]["format"])
         Search(sweep, manifest["search"], plugins.sweeper, maker, launcher).run()
     else:
         launcher.run([job for job in sweep.jobs() if job.status == "pending"])

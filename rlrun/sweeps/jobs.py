@@ -18,7 +18,8 @@ from rlrun.config.resolve import resolve
 from rlrun.config.schema import RunConfig
 from rlrun.core.secrets import masked
 from rlrun.errors import ConfigError
-from rlrun.runs.migration import defaults_of_0_2
+from rlrun.runs.migration import FORMAT
+from rlrun.runs.migration.sweeps import former_defaults
 from rlrun.runs.sweep import Job
 
 _MOST_JOBS = 10_000
@@ -27,8 +28,9 @@ _MOST_JOBS = 10_000
 class JobMaker:
     """Turns overrides into jobs, and checks each one's config."""
 
-    def __init__(self, composer: Composer, here: bool, is_of_0_2: bool = False) -> None:
-        self.composer, self._here, self._is_of_0_2 = composer, here, is_of_0_2
+    def __init__(self, composer: Composer, here: bool, version: int = FORMAT) -> None:
+        """The jobs get the defaults of the release that wrote this `version` of the format."""
+        self.composer, self._here, self._version = composer, here, version
         self._tried: dict[str, tuple[RunConfig, str]] = {}
 
     def parse(self, overrides: list[str]) -> list[Override]:
@@ -62,9 +64,9 @@ class JobMaker:
         label = label_of(settings := settings_of(overrides, swept))
         try:
             config = resolve(self.composer, overrides, quiet=True)
-            if self._is_of_0_2:
-                is_general = isinstance(config, GeneralConfig)
-                overrides = [*overrides, *defaults_of_0_2(config.algo, is_general, overrides)]
+            is_general = isinstance(config, GeneralConfig)
+            if pins := former_defaults(self._version, config.algo, is_general, overrides):
+                overrides = [*overrides, *pins]
                 config = resolve(self.composer, overrides, quiet=True)
             config, backend = giving_way(config, self._try)
         except ConfigError as error:

@@ -64,6 +64,4 @@ def _of_plugins(launcher: dict[str, Any], sweeper: dict[str, Any]) -> list[str]:
         code.append(sampler)
     if sweeper.get("storage"):
         code.append(f"the storage {without_passwords(sweeper['storage'])}")
-    if sweeper.get("search_space"):
-        code.append(f"the search space {json.dumps(sweeper['search_space'])}")
-    return [*code, *filter(None, [sweeper.get("custom_search_space")])]
+    return code

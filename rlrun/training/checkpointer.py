@@ -2,11 +2,9 @@
 
 import functools
 import logging
-from typing import Any
 
 import numpy as np
 
-from rlrun.callbacks.evaluate import Evaluate
 from rlrun.core.secrets import masked
 from rlrun.core.state import State, check_storable, split
 from rlrun.errors import Abandoned, ConfigError, located
@@ -46,15 +44,15 @@ class Checkpointer:
         guards = {"the algorithm": parts.algorithm_guard} if parts.algorithm_guard else {}
         guards |= {f"the callback {name}": guard for name, guard in parts.callback_guards.items()}
         differences = [f"{name} {each}" for name, guard in guards.items() for each in guard.start()]
-        if parts.callback_guards and (envs := parts.collector.envs):
-            changed = set(envs.changed_since_restored())
+        if parts.callback_guards:
+            changed = set(parts.envs.changed_since_restored())
             differences += [f"a callback's on_start changed {name}" for name in sorted(changed)]
         return differences
 
     def state_dict(self) -> State:
         """An env or a callback that cannot give its state costs exactness, and never the rest."""
         parts = self._parts
-        envs = parts.collector.states()
+        envs = self._env_states()
         callbacks = {}
         gaps = self._state.cut_short + (parts.evaluator.changes.gaps() if parts.evaluator else [])
         for name in parts.callbacks:
@@ -90,14 +88,14 @@ class Checkpointer:
     def load_state_dict(self, saved: State) -> list[str]:
         """Returns what could not be restored exactly."""
         parts = self._parts
-        if saved.get("data_checksum") != parts.data_checksum:
+        if saved["data_checksum"] != parts.data_checksum:
             raise ConfigError(
                 "The data has changed since this run began. Give the old file as data=FILE, or "
                 "start a new run from this one's policy with init_from=RUN."
             )
         parts.algorithm.load_state_dict(saved["algorithm"])
         if parts.algorithm_guard:
-            parts.algorithm_guard.load_state_dict(saved.get("algorithm_guard"))
+            parts.algorithm_guard.load_state_dict(saved["algorithm_guard"])
         parts.policy.load_state_dict(saved["policy"])
         parts.policy.learner.load_state_dict(saved["learner"])
         parts.buffer.load_state_dict(saved["buffer"])
@@ -106,20 +104,20 @@ class Checkpointer:
             parts.pool.load_state_dict(saved["pool"])
         parts.recorder.load_state_dict(saved["recorder"])
         self._state.stopwatch.load_state_dict(saved["clock"])
-        if parts.evaluator and (evaluations := self._evaluations_in(saved)):
-            parts.evaluator.load_state_dict(evaluations)
+        if parts.evaluator and saved["evaluator"]:
+            parts.evaluator.load_state_dict(saved["evaluator"])
         for name in parts.callbacks:
             if name in saved["callbacks"]:
                 self._dispatcher.notify(name, "load_state_dict", saved["callbacks"][name])
         for name, guard in parts.callback_guards.items():
-            guard.load_state_dict(saved.get("guards", {}).get(name))
-        return self._restore_envs(saved) + saved.get("gaps", [])
+            guard.load_state_dict(saved["guards"].get(name))  # a callback may be new
+        return self._restore_envs(saved) + saved["gaps"]
 
     def _restore_envs(self, saved: State) -> list[str]:
         parts = self._parts
-        self._env_calls.load_history(calls := saved.get("env_calls", []))
+        self._env_calls.load_history(calls := saved["env_calls"])
         states = [state | {"calls": calls} for state in saved["envs"]]
-        results = parts.collector.restore(states, saved["step"])
+        results = parts.envs.restore(states, saved["step"])
         restarted = np.array([has_restarted for has_restarted, _ in results])
         parts.buffer.cut_episodes(np.flatnonzero(restarted))
         parts.exploration.end_episodes(restarted)
@@ -135,23 +133,20 @@ class Checkpointer:
             for problem, envs in envs_with.items()
         ]
 
-    def _evaluations_in(self, saved: State) -> State | None:
-        """rlrun 0.1 kept the evaluator's state in that of the `Evaluate` callback."""
-        if "evaluator" in saved:
-            return saved["evaluator"]
-        name = next(n for n, each in self._parts.callbacks.items() if isinstance(each, Evaluate))
-        return _with_history(saved["callbacks"].get(name))
+    def _env_states(self) -> list[State]:
+        """A resume gives an env that has failed a new episode. What was learned is whole, since a
+        step reaches the buffer only once it is complete."""
+        collector = self._parts.collector
+        if not collector.failure:
+            try:
+                return self._parts.envs.states()
+            except (Exception, Abandoned) as error:
+                collector.failure = error
+        has_hung = isinstance(collector.failure, Abandoned)
+        why = "hung after the signal" if has_hung else f"failed with {located(collector.failure)}"
+        return [{"lost": f"it {why}"}] * self._parts.buffer.n_envs
 
     def _callback_state(self, name: str) -> State:
         state: State = self._dispatcher.notify(name, "state_dict")
         split({f"callbacks.{name}.state_dict()": state})
         return state
-
-
-def _with_history(state: Any) -> State | None:
-    """A subclass of `Evaluate` may have put its base's state under a key of its own."""
-    if not isinstance(state, dict):
-        return None
-    if {"history", "best"} <= state.keys():
-        return state
-    return next(filter(None, map(_with_history, state.values())), None)

@@ -1,13 +1,13 @@
 """The parts of a run, which are fixed once it is assembled, and the little that changes."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlrun.algos.base.algorithm import Algorithm
+from rlrun.backend import Backend
 from rlrun.callbacks.base import Callback
 from rlrun.core.stopwatch import Stopwatch
+from rlrun.envs.batch import Envs
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.errors import Interrupted
 from rlrun.evaluation.evaluator import Evaluator
@@ -30,6 +30,7 @@ class Components:
     policy: Policy
     buffer: Buffer
     exploration: Exploration
+    envs: Envs
     collector: Collector
     evaluator: Evaluator | None  # None if the run is not evaluated
     pool: Pool | None  # None unless the run is self-play
@@ -38,7 +39,7 @@ class Components:
     callbacks: dict[str, Callback]
     callback_guards: dict[str, Guard]  # of the callbacks that are the user's own
     algorithm_guard: Guard | None  # if any of its code is the user's
-    backend_settings: Callable[[], AbstractContextManager[None]]  # such as torch's threads
+    backend: Backend
 
 
 @dataclass

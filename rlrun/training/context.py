@@ -70,7 +70,7 @@ class RunContext(Context):
 
     @property
     def envs(self) -> list[gym.Env[Any, Any]]:
-        envs = self._parts.collector.envs
+        envs = self._parts.envs
         if self._parts.env.recipe.vector:
             raise ConfigError("A callback asked for the single envs, and env.vector=true has none.")
         if not isinstance(envs, LocalEnvs):

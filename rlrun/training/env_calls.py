@@ -11,7 +11,7 @@ from rlrun.training.components import Components, RunState
 
 Where = Literal["train", "eval", "all"]
 
-# Of the calls to one name. Without older ones a replay may fail, and the resume then says so.
+# Of the calls to one name. A resume that needed older ones says that it is not exact.
 _MOST_CALLS, _MOST_BYTES = 1000, 4_000_000
 
 
@@ -38,10 +38,10 @@ class EnvCalls:
     def make(self, call: Call, where: str) -> list[Any]:
         """Returns the results of the training envs, and then that of the evaluation env."""
         where = convert(where, Where, "where")
-        envs, evaluator = self._parts.collector.envs, self._parts.evaluator
+        envs, evaluator = self._parts.envs, self._parts.evaluator
         if self._parts.data_checksum is not None:
             raise ConfigError("A run on recorded data has no training envs, so it takes no calls.")
-        if envs is None:
+        if not envs.is_python:
             raise ConfigError(COMPILED)
         if where == "eval" and evaluator is None:
             raise ConfigError('A call with where="eval" needs callbacks.eval=true.')

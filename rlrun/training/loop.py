@@ -60,7 +60,7 @@ class TrainingLoop:
         metrics["train/n_updates"] = parts.algorithm.n_updates
         if parts.algorithm.epsilon_greedy:
             metrics["train/eps"] = parts.exploration.epsilon(self.step)
-        if parts.collector.envs and (regrets := parts.collector.envs.regrets()):
+        if regrets := parts.envs.regrets():
             metrics["rollout/cumulative_regret"] = sum(regrets)
         if parts.env.is_log:
             metrics["rollout/rows_counted"] = parts.recorder.n_episodes
@@ -106,8 +106,7 @@ class TrainingLoop:
 
     def _learn(self, step: int) -> Metrics:
         parts = self._parts
-        # The user's torch modules may need training mode.
-        if parts.algorithm_guard and (updating := getattr(parts.policy.learner, "updating", None)):
-            with updating():
+        if parts.algorithm_guard:  # the user's torch modules may need training mode
+            with parts.policy.learner.updating():
                 return parts.algorithm.update(self.updated_at, step)
         return parts.algorithm.update(self.updated_at, step)

@@ -95,7 +95,7 @@ class Run:
         if until > self.state.total_steps:
             self.state.total_steps = until
             self._writer.extend(until, self.parts.horizon)
-        with self._ending_on_failure(), self.parts.backend_settings():
+        with self._ending_on_failure(), self.parts.backend.working():
             status = self._begin()
             while status == "running" and self.step < until:
                 status = self._pause(self._advance(until))
@@ -131,7 +131,7 @@ class Run:
         with ExitStack() as stack:
             if self.state.directory:
                 stack.callback(self._writer.handle.lock.close)
-            stack.callback(self.parts.collector.close)
+            stack.callback(self.parts.envs.close)
             stack.callback(self._dispatcher.close)
             if self._is_running:
                 self.learn(until=self.step)
@@ -155,9 +155,7 @@ class Run:
         own = saved["trainer"]
         self._was_resumed = True
         self.loop.updated_at = own["updated_at"]
-        self.loop.updated_time = own.get(
-            "updated_time", own["updated_at"] // self.parts.buffer.n_envs
-        )
+        self.loop.updated_time = own["updated_time"]
         self.loop.train_metrics = own["train_metrics"]
         self._logged_at = own["logged_at"]
         self._dispatcher.served_at = {
@@ -175,7 +173,7 @@ class Run:
             return "running"
         self._is_running = True
         if self.step == 0 and parts.policy.has_given_weights:
-            parts.policy.sync_targets()
+            parts.policy.learner.sync_target(1.0)
         writer.write_manifest("running")
         is_new = writer.checkpoint_step is None
         parts.recorder.start(writer.directory.path, writer.handle.config, is_new)
@@ -266,7 +264,7 @@ class Run:
     def _save_before_ending(self) -> None:
         """The final evaluation or a last hook may fail, hang or take the process down."""
         parts = self.parts
-        is_python = parts.collector.envs or parts.env.recipe.eval_id
+        is_python = parts.envs.is_python or parts.env.recipe.eval_id
         runs_users_code = parts.callback_guards or (parts.evaluator and is_python)
         if runs_users_code and self._writer.checkpoint_step != self.step:
             self._save()

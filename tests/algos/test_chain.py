@@ -54,7 +54,8 @@ def learned(run, values):
 
 
 COMMON = "callbacks=none algo={gamma:0.5,hidden:[8],activation:tanh,lr:0.03,lr_schedule:linear}"
-REPLAY = "total_steps=900 algo={train_freq:1,batch_size:16,tau:0.2}"
+OFF_POLICY = "total_steps=900 algo={train_freq:1,batch_size:16}"
+REPLAY = f"{OFF_POLICY} algo.tau=0.2"
 SOFT = f"{REPLAY} algo.ent_coef=0"
 ROLLOUTS = "total_steps=2400 algo.n_steps=4"
 SETTINGS = {
@@ -63,7 +64,7 @@ SETTINGS = {
     "pqn": (f"{ROLLOUTS} algo={{batch_size:4,q_lambda:0.2,layer_norm:false}}", of_q_network),
     "discrete_sac": (SOFT, of_critic_of_choices),
     **dict.fromkeys(["sac", "tqc"], (SOFT, of_critic_of_reals)),
-    "crossq": (f"{SOFT} algo={{tau:1,batch_size:64,lr:0.01}}", of_critic_of_reals),
+    "crossq": (f"{OFF_POLICY} algo={{ent_coef:0,batch_size:64,lr:0.01}}", of_critic_of_reals),
     **dict.fromkeys(["td3", "ddpg"], (REPLAY, of_critic_of_reals)),
     "pg": (ROLLOUTS, of_value_network),
     "a2c": (f"{ROLLOUTS} algo.gae_lambda=0.2", of_value_network),

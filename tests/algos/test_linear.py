@@ -18,14 +18,14 @@ from rlrun.usercode.targets import build
 from tests.support import algo_defaults, assert_same_run, episodes, logged, tiny, train
 
 BANDITS = ["linucb", "lints"]
-LEARNERS = [RidgeLearner, compiled.RidgeLearner]
+LEARNERS = [RidgeLearner, compiled.CompiledRidgeLearner]
 
 
 def learner(algo, space, arms, kind=RidgeLearner, **settings):
     observations, _ = describe_observations(space, dtype="float64")
     env = Spaces(observations, describe_actions(spaces.Discrete(arms)))
     plain = {"intercept": False, "standardize_rewards": False}
-    return kind(build(algo_defaults(algo) | plain | settings), env, 0, "cpu")
+    return kind(build(algo_defaults(algo) | plain | settings), env)
 
 
 def box(*shape):

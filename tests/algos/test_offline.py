@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlrun
-from rlrun.algos.base.actors import actor_share
+from rlrun.algos.base.warmup import actor_share
 from rlrun.algos.bc import _hold_out
 from rlrun.errors import ConfigError
 from rlrun.experience.data.reading import flattened

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlrun.algos.base.on_policy import PolicyBatch
-from rlrun.backends.fast.learner import FastLearner
+from rlrun.backends.fast.backend import FastBackend
 from rlrun.experience.returns import ReturnFunctions
 from tests.support import BACKENDS, ON_POLICY, build, logged, quick, tiny, train
 
@@ -36,7 +36,7 @@ def batch(advantage):
 
 
 plain_and_compiled = pytest.mark.parametrize(
-    "returns", [ReturnFunctions(), FastLearner.returns], ids=["plain", "compiled"]
+    "returns", [ReturnFunctions(), FastBackend("a test").returns()], ids=["plain", "compiled"]
 )
 ENDINGS = st.lists(st.sampled_from([None, "truncated", "terminated"]), min_size=1, max_size=12)
 

@@ -4,16 +4,21 @@ import inspect
 import operator
 import pkgutil
 import re
-from contextlib import closing
+from types import SimpleNamespace
 
-import rlrun.algos.dqn
-import rlrun.callbacks
+import rlrun
 import rlrun.nn
-from tests.support import REPOSITORY, build, quick
+from rlrun.config.algorithms import built_in_algorithms, built_in_target
+from rlrun.config.schema import Normalize, RunConfig
+from rlrun.config.sections import BUILT_IN_CALLBACKS, BUILT_IN_LOGGERS
+from rlrun.envs.recipe import Recipe
+from rlrun.usercode.targets import is_ours, locate
+from tests.support import REPOSITORY, quick, train
 
 LINES = (REPOSITORY / "tests/fixtures/public.txt").read_text().splitlines()
 PROMISED = [line.partition("(") for line in LINES if line.startswith("rlrun")]
-ATTRIBUTES = [line.partition(".")[2] for line in LINES if line.startswith("algorithm.")]
+HANDED = [line.rpartition(".(") for line in LINES if ".(" in line]
+KEYS = [re.fullmatch(r"(\w+)=([\w-]+)\((.*)\)", line).groups() for line in LINES if "=" in line]
 
 
 def breaks(promised, thing):
@@ -44,23 +49,47 @@ def test_each_kind_of_break_is_seen():
 
 def test_every_exported_name_is_on_the_list():
     listed = {name.partition(":")[2].partition(".")[0] for name, _, _ in PROMISED}
-    assert {*rlrun.__all__, *rlrun.callbacks.__all__, *rlrun.nn.__all__} <= listed
+    assert {*rlrun.__all__, *rlrun.nn.__all__} <= listed
     assert {f"rlrun.nn:ops.{op}" for op in rlrun.nn.ops.__all__} <= {
         name for name, _, _ in PROMISED
     }
 
 
-class Mine(rlrun.algos.dqn.DQN):
-    def update(self, before, step):
-        Mine.found = operator.attrgetter(*ATTRIBUTES)(self), len(self.sample())
-        return {}
+def test_a_key_that_worked_still_does():
+    targets = {"algo": built_in_target, "callbacks": BUILT_IN_CALLBACKS.get}
+    targets |= {"logger": BUILT_IN_LOGGERS.get, "env": id_of}
+    sections = {"top": RunConfig, "normalize": Normalize, "env": Recipe}
+    for group, name, keys in KEYS:
+        kind = sections[name] if group == "section" else locate(targets[group](name))
+        assert {*re.findall(r"\w+", keys)} <= inspect.signature(kind).parameters.keys(), name
 
 
-def test_an_algorithm_has_the_attributes_that_the_docs_use():
-    with closing(build(quick("dqn-torch"), f"algo._target_={__name__}:Mine")) as trainer:
-        trainer.learn(until=4)
-    values, fields_of_a_batch = Mine.found
-    assert len(values) == len(ATTRIBUTES) > 10 and fields_of_a_batch == 6
+def id_of(env):
+    return re.search(r"id: (\S+)", (REPOSITORY / f"conf/env/{env}.yaml").read_text())[1]
+
+
+class Hands(rlrun.Logger):
+    def start(self, run):
+        Hands.run = run
+
+    def log(self, step, metrics): ...
+
+
+def test_what_a_program_is_handed_has_the_attributes_that_the_docs_use():
+    replay = train(quick("dqn-torch"), f"logger.hands._target_={__name__}:Hands")
+    dqn, ppo = replay.parts.algorithm, train(quick("ppo-fast")).parts.algorithm
+    handed = SimpleNamespace(algorithm=dqn, transitions=dqn.sample(), batch=dqn.sample_batch())
+    handed.rollout, handed.logged_run = ppo.rollout(0.9), Hands.run
+    handed.policy_batch = ppo.batch(handed.rollout)
+    handed.score, handed.report = rlrun.evaluate(replay.run_dir), rlrun.compare(replay.run_dir)
+    for holder, _, names in HANDED:
+        operator.attrgetter(*re.findall(r"[\w.]+", names))(operator.attrgetter(holder)(handed))
+    assert len(handed.transitions) == 6 and len(HANDED) > 10
+
+
+def test_no_algorithm_is_more_than_five_of_our_classes_deep():
+    for spec in built_in_algorithms().values():
+        assert sum(map(is_ours, locate(spec["_target_"]).__mro__)) <= 5, spec["name"]
 
 
 def test_dir_lists_the_public_names():

@@ -7,16 +7,15 @@ from unittest import mock
 import numpy as np
 from gymnasium.spaces import Box
 
-from rlrun.backends.fast.learner import FastLearner
-from rlrun.backends.fast.runtime.tape import Storage, Tape
-from rlrun.backends.torch.graph_learner import TorchGraphLearner
+from rlrun.backends.fast.backend import FastBackend
+from rlrun.backends.fast.runtime.tape import Storage, Tape, TapeStep
+from rlrun.backends.torch.backend import TorchBackend
 from rlrun.core.state import split
-from rlrun.envs.batch import Step
 from rlrun.spaces.describing import describe_observations
 from rlrun.spaces.spaces import Spaces
 from rlrun.spaces.structured import describe_actions
 
-LEARNERS = {"torch": TorchGraphLearner, "fast": FastLearner}
+BACKENDS = {"torch": TorchBackend("a test"), "fast": FastBackend("a test")}
 _FENCE = 32  # floats on each side of an array
 
 
@@ -25,13 +24,13 @@ def attached(algo, backend, inputs, action_space):
     space = Box(-1, 1, (inputs,)) if isinstance(inputs, int) else inputs
     observations, _ = describe_observations(space, image=not isinstance(inputs, int))
     spaces = Spaces(observations, describe_actions(action_space))
-    algo.learner = LEARNERS[backend](algo, spaces, 0, "cpu")
+    algo.learner = BACKENDS[backend].learner(algo, spaces, 0)
     return algo
 
 
 def run_instruction(instruction, *arguments):
     words = [Storage(a.size, a) if isinstance(a, np.ndarray) else a for a in arguments]
-    Tape([Step(instruction, tuple(words))]).replay()
+    Tape([TapeStep(instruction, tuple(words))]).run()
 
 
 @contextmanager
@@ -46,7 +45,7 @@ def fenced_memory():
         return whole[_FENCE:-_FENCE].reshape(shape)
 
     with ExitStack() as stack:
-        for module in ("tape", "matrix", "weights", "lowering"):
+        for module in ("runtime.tape", "compiler.matrix", "compiler.weights", "compiler.lowering"):
             stack.enter_context(
                 mock.patch(f"rlrun.backends.fast.{module}.aligned_zeros", fenced_zeros)
             )

@@ -12,9 +12,9 @@ SCRIPT = """
 import logging; logging.basicConfig(level="INFO")
 import numpy as np
 from rlrun.backends.fast.kernels.elementwise import tanh
-from rlrun.backends.fast.runtime.tape import Step, Storage, Tape
+from rlrun.backends.fast.runtime.tape import TapeStep, Storage, Tape
 x = Storage(1, np.float32([0.5]))
-Tape([Step(tanh, (x, x, 1))]).replay(); print(x.array[0])
+Tape([TapeStep(tanh, (x, x, 1))]).run(); print(x.array[0])
 """
 
 

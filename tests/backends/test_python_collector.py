@@ -5,8 +5,10 @@ from unittest import mock
 
 import pytest
 
-from rlrun.backends.fast.collect.python import FastPythonCollector, FastPythonRunner
-from rlrun.evaluation.episodes import EvalSettings, PythonRunner, evaluate
+from rlrun.backend import Backend
+from rlrun.backends.fast.collect.python import FastPythonCollector
+from rlrun.evaluation.env import EvaluationEnv
+from rlrun.evaluation.episodes import EvalSettings, Runner
 from rlrun.experience.collector import PythonCollector
 from tests.memory_envs import env
 from tests.support import assert_same_run, build, episodes, quick, train
@@ -33,7 +35,7 @@ def test_the_same_weights_buffer_and_episodes(settings):
     assert type(compiled.parts.collector) is FastPythonCollector
     with mock.patch(
         "rlrun.backends.fast.collect.python.FastPythonCollector",
-        lambda *parts: PythonCollector(*parts[:-1]),
+        PythonCollector,
     ):
         plain = train(settings, "total_steps=300")
     assert type(plain.parts.collector) is PythonCollector
@@ -48,8 +50,10 @@ def test_the_same_evaluation(settings, manner):
     with closing(build(settings, "env.workers=0")) as run:
         recipe, policy = run.parts.env.recipe, run.parts.policy
     found, expected = (
-        evaluate(kind(recipe, policy, seed=0), 0, 3, EvalSettings(30, **manner))
-        for kind in (FastPythonRunner, PythonRunner)
+        Runner(EvaluationEnv(recipe, policy.spaces, 0), policy, backend).evaluate(
+            0, 3, EvalSettings(30, **manner)
+        )
+        for backend in (run.parts.backend, Backend("the reference"))
     )
     assert found.rewards.tolist() == expected.rewards.tolist()
     assert found.lengths.tolist() == expected.lengths.tolist()

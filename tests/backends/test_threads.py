@@ -33,9 +33,9 @@ def test_a_chain_of_shared_products_equals_the_plain_one_every_time(size):
     before = threading.active_count()
     for _ in range(200):
         x += 0.01
-        shared.replay()
+        shared.run()
         found = result.copy()
-        plain.replay()
+        plain.run()
         np.testing.assert_array_equal(found, result)
     wait_for(lambda: threading.active_count() <= before)  # idle helpers end
 

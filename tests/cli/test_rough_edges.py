@@ -63,7 +63,7 @@ def test_the_memory_estimate_names_the_key_at_fault(cli, monkeypatch):
 
 @needs("pettingzoo")
 def test_the_memory_estimate_counts_the_pool():
-    memory = make_plan(configure("algo=ppo env=tests.game_envs:Nim env.pool_size=30")).memory
+    memory = make_plan(configure("algo=ppo env=tests.game_envs:Nim env.pool_size=30")).bytes_needed
     assert memory["env.pool_size"] == 30 * memory["algo.hidden"]
 
 

@@ -97,7 +97,7 @@ def test_a_failed_vector_env_team_or_game_resumes(cli, monkeypatch, env):
     run = build(A2C, env, COMMON, "total_steps=80")
     run.learn(40, keep_open=True)
     run.loop.advance(48, np.inf, until_episode=False)
-    monkeypatch.setattr(run.parts.collector.envs, "step", lambda _: 1 / 0)
+    monkeypatch.setattr(run.parts.envs, "step", lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run.learn()
     run.close()
@@ -189,7 +189,9 @@ def test_a_long_state_stays_out_of_the_header(cli, item):
     assert cli(*write_env("pass", more))[0] == 0
     assert int.from_bytes(LAST.read_bytes()[:8], "little") < 100_000
     (env,) = read_checkpoint(LAST, "envs")["envs"]
-    assert len(env["own"]["items"]) == 60_000 and env["own"]["items"][-1] == pytest.approx(1 / 3)
+    assert len(env["own"][0]["items"]) == 60_000 and env["own"][0]["items"][-1] == pytest.approx(
+        1 / 3
+    )
 
 
 @given(st.data())

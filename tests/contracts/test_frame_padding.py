@@ -55,7 +55,7 @@ def test_a_player_a_resume_and_a_warm_start(cli):
     assert_same_run(whole, part)
     player = rlrun.load(train(DQN, f"env={__name__}:Clock init_from={whole}").run_dir).start()
     player.act(Clock().reset()[0])
-    assert [each["vector"].item() for each in player.state_dict()["frames"]] == [7, 7, 1]
+    assert player.state_dict()["stack"]["vector"].tolist() == [7, 7, 1]
 
 
 @needs("onnxruntime")

@@ -84,12 +84,12 @@ def orders_of_one_more_step(cli, settings, *changes):
 )
 def test_one_more_step_writes_one_more_order(cli, settings):
     orders, err = orders_of_one_more_step(cli, settings)
-    assert orders == 1 and "env.replay_side_effects=true" in err
+    assert orders == 1 and "env.repeat_side_effects=true" in err
     assert manifest("runs/x_1")["exact"] is False
 
 
 def test_the_user_may_ask_for_the_replay(cli):
-    asked = "env.replay_side_effects=true"
+    asked = "env.repeat_side_effects=true"
     assert orders_of_one_more_step(cli, "env.kwargs.how=to_a_file", asked)[0] > 40
     assert manifest("runs/x_1")["exact"] is True
 

@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlrun
-from rlrun.envs.episodes import Episode
-from rlrun.envs.info import InfoTally
-from rlrun.envs.vector.info import BatchTally
+from rlrun.envs.episodes import FIRST_KEY, EpisodeTracker, reduce_numbers
+from rlrun.envs.vector.info import batch_numbers
 from tests.support import A2C, applied, as_vector, logged, records
 
 KEYS = "env.info_keys={cost:sum,peak:max,speed:mean,t:last,rare:sum,level:last,parts.fee:sum}"
@@ -27,8 +26,7 @@ PLACES = {
 
 class Keeps(rlrun.Callback):
     def on_episode(self, run, episode):
-        reward, length, success = episode
-        Keeps.seen = reward, length, success, dict(episode.info)
+        Keeps.seen = episode.reward, episode.length, episode.success, dict(episode.info)
 
     def after_eval(self, run, result):
         Keeps.evaluated = {key: values.tolist() for key, values in result.info.items()}
@@ -76,9 +74,9 @@ def test_a_key_that_is_missing_or_no_number_gets_one_warning_and_no_tag(cli, pla
     assert "info/" not in out and "has not given cots" in err
 
 
-def test_a_stock_env_leaves_its_compiled_form_to_be_asked(cli):
+def test_a_compiled_stock_env_has_no_keys(cli):
     code, _, err = cli(*f"{A2C} {SHORT} env.info_keys=[cost]".split())
-    assert code == 0 and "env.info_keys is set" in err and "in its info are: none" in err
+    assert code == 0 and "compiled env" in err and "in its info are: none" in err
 
 
 def test_an_unknown_reduction_is_refused(cli):
@@ -101,19 +99,20 @@ BY_HAND = {"sum": sum, "mean": lambda v: sum(v) / len(v), "max": max, "last": la
 
 
 @given(st.sampled_from(list(BY_HAND)), NUMBERS, st.lists(NUMBERS, max_size=6))
-def test_both_tallies_give_what_python_does(reduction, at_reset, steps):
-    single, batch = InfoTally({"k": reduction}), BatchTally({"k": reduction}, 2)
-    everyone = np.ones(2, bool)
+def test_the_tracker_gives_what_python_does_by_rows_and_by_batches(reduction, at_reset, steps):
+    single, batch = (EpisodeTracker(count, {"k": reduction}, ()) for count in (1, 2))
 
     def batched(value):
-        return {"k": np.array([99, value or 0]), "_k": np.array([True, value is not None])}
+        info = {"k": np.array([99, value or 0]), "_k": np.array([True, value is not None])}
+        return batch_numbers(batch.reader, info, 2)
 
-    single.begin({"k": at_reset})
-    batch.begin(batched(at_reset), everyone)
+    single.begin(0, single.reader.numbers({"k": at_reset}))
+    batch.begin(np.ones(2, bool), batched(at_reset))
     for value in steps:
-        single.add({"k": value})
-        batch.add(batched(value), everyone)
+        numbers = single.reader.numbers({"k": value})
+        reduce_numbers(single.totals[0, FIRST_KEY:], numbers, single.kinds, 1)
+        batch.add_numbers(batched(value))
     given_ = [v for v in steps if v is not None] or [v for v in [at_reset] if v is not None]
     expected = BY_HAND[reduction](given_) if given_ else 0 if reduction == "sum" else math.nan
-    found = single.complete(Episode(0, 0)).info["k"], batch.complete(Episode(0, 0), 1).info["k"]
+    found = tuple(each.episode(each.totals[-1].tolist()).info["k"] for each in (single, batch))
     np.testing.assert_equal(found, (expected, expected))

@@ -79,7 +79,7 @@ def test_atari_learns_from_signs_and_lives_and_reports_whole_games():
 def test_a_million_atari_transitions_fit_in_8_gb(monkeypatch):
     monkeypatch.setattr("rlrun.system.limits.available_bytes", lambda: 8 * 10**9)
     plan = make_plan(configure("env=ALE/Pong-v5 algo.buffer_size=1e6"))
-    assert 84 * 84 * 10**6 < plan.memory["algo.buffer_size"] < 7.2e9
+    assert 84 * 84 * 10**6 < plan.bytes_needed["algo.buffer_size"] < 7.2e9
 
 
 def test_check_reports_and_trains_nothing(cli, tmp_path):

@@ -102,9 +102,9 @@ def test_what_cannot_be_an_image_is_refused(cli, settings, message):
 
 
 @needs("ale_py")
-@pytest.mark.parametrize(("revision", "ends"), [(2, True), (1, False)])
-def test_breakout_ends_under_a_policy_that_never_fires(revision, ends):
-    plan = make_plan(configure(A2C, f"env=ALE/Breakout-v5 env.revision={revision}"))
+@pytest.mark.parametrize("ends", [True, False])
+def test_breakout_ends_under_a_policy_that_never_fires(ends):
+    plan = make_plan(configure(A2C, f"env=ALE/Breakout-v5 env.atari_fire={ends}"))
     env = CheckedEnv(plan.config.env, plan.env.spaces, seed=0)
     env.reset(0)
     assert any(env.step(np.array([0]))[2] for _ in range(400)) == ends

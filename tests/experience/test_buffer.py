@@ -105,15 +105,6 @@ def test_a_rollout_leaves_invalid_rows_out_and_bootstraps_before_them():
     assert set(zip(rollout.rows, rollout.returns, strict=True)) == {(0, 2), (1, 2), (3, 3)}
 
 
-def test_a_reward_of_nan_in_a_released_checkpoint_becomes_an_invalid_row():
-    state = filled([1, 1, 1]).state_dict()
-    del state["columns"]["valid"], state["extra"]
-    state["columns"]["reward"][1] = np.nan
-    (buffer := filled([])).load_state_dict(state)
-    assert buffer.has_invalid_rows and buffer.columns.valid[:3].tolist() == [True, False, True]
-    assert buffer.columns.reward[:3].tolist() == [1, 0, 1]
-
-
 class Marking(DQN):
     def extra_columns(self, spaces):
         return {"mark": rlrun.Column((2,), "int64", default=-1)}

@@ -6,7 +6,6 @@ import pytest
 import rlrun
 from rlrun.assemble.plan import make_plan
 from rlrun.core.state import split
-from rlrun.experience.buffer.buffer import Buffer
 from tests.memory_envs import env
 from tests.support import QUICK, configure, in_ci, train
 
@@ -15,11 +14,11 @@ SETTINGS = "algo.hidden=[4] n_envs=2 total_steps=64 normalize.obs=true env.frame
 
 def test_a_discrete_of_200000_takes_a_number_in_the_buffer():
     plan = make_plan(configure(env("Catalogue"), "algo.buffer_size=1e5 algo.hidden=[8]"))
-    assert plan.memory["algo.buffer_size"] == 10**5 * (2 * 5 * 4 + 8 + 4 + 3)
+    assert plan.bytes_needed["algo.buffer_size"] == 10**5 * (2 * 5 * 4 + 8 + 4 + 3)
 
 
 @pytest.mark.parametrize("case", ["dqn-fast", "dqn-torch", "ppo-fast"])
-def test_learning_is_that_of_one_hot_rows_and_a_buffer_of_those_loads(case):
+def test_learning_is_that_of_one_hot_rows(case):
     packed = train(QUICK[case], env("Catalogue", size=1500), SETTINGS).parts
     with mock.patch("rlrun.spaces.packing._LARGE", 10**6):
         plain = train(QUICK[case], env("Catalogue", size=1500), SETTINGS).parts
@@ -29,9 +28,6 @@ def test_learning_is_that_of_one_hot_rows_and_a_buffer_of_those_loads(case):
     )
     for name, array in split(plain.policy.learner.weights())[1].items():
         np.testing.assert_allclose(packed.policy.learner.weights()[name], array, atol=1e-6)
-    loaded = Buffer(packed.policy.spaces, packed.buffer.length, 2)
-    loaded.load_state_dict(plain.buffer.state_dict())
-    np.testing.assert_equal(loaded.columns, packed.buffer.columns)
 
 
 @pytest.mark.parametrize("size", [2000, in_ci(200_000)])

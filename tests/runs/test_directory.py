@@ -58,7 +58,7 @@ def test_a_run_leaves_the_documented_files_and_nothing_else(cli, tmp_path):
         "run.json",
     ]
     found = manifest(run)
-    expected = {"format": 1, "status": "finished", "step": 100, "backend": "fast", "error": None}
+    expected = {"format": 2, "status": "finished", "step": 100, "backend": "fast", "error": None}
     assert expected.items() <= found.items() and found["command"] == "rlrun total_steps=100"
     assert found["versions"]["numpy"] == np.__version__
     first, header = (run / "monitor.csv").read_text().splitlines()[:2]

@@ -16,7 +16,7 @@ from rlrun.config.compose import Composer
 from rlrun.config.overrides import normalize
 from rlrun.core.state import flatten
 from rlrun.runs.sweep import SweepDirectory
-from rlrun.sweeps.search.space import maker_for
+from rlrun.sweeps.jobs import JobMaker
 from tests.support import REPOSITORY, episodes, learned, logged, manifest, needs
 from tests.sweeps.common import SWEEP, jobs, statuses
 
@@ -72,7 +72,7 @@ def test_a_stored_config_repeats_its_run(cli, name):
 def test_a_stored_sweep_resumes(cli):
     shutil.copytree(FIXTURES / "sweep-format-1", "runs")
     assert cli("resume", SWEEP, "--trust")[0] == 0 and statuses() == ["finished"] * 2
-    newer = json.loads((SWEEP / "sweep.json").read_text()) | {"format": 2}
+    newer = json.loads((SWEEP / "sweep.json").read_text()) | {"format": 3}
     (SWEEP / "sweep.json").write_text(json.dumps(newer))
     assert "Upgrade rlrun" in cli("resume", SWEEP)[2]
 
@@ -131,5 +131,5 @@ def test_a_search_that_0_2_stored_grows_with_the_settings_that_it_had(cli, name)
 )
 def test_a_new_trial_of_an_old_search_gets_the_old_defaults_of_its_own_algorithm(given, expected):
     search = SweepDirectory(OF_0_2 / "search/.sweeps/sweep_1").read()["search"]
-    job = maker_for(search, Composer(), here=False).job(1, normalize(given.split(), False), [])
+    job = JobMaker(Composer(), False, search["format"]).job(1, normalize(given.split(), False), [])
     assert expected.items() <= job.config["algo"].items()

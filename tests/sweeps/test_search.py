@@ -1,4 +1,3 @@
-import dataclasses
 import os
 import signal
 from pathlib import Path
@@ -7,12 +6,10 @@ from statistics import fmean
 import gymnasium as gym
 import numpy as np
 import pytest
-from hydra.core.config_store import ConfigStore
 
 from rlrun.config.compose import Composer
 from rlrun.config.resolve import resolve
 from rlrun.sweeps import planning
-from rlrun.sweeps.plugins import compose_plugins
 from rlrun.sweeps.reopening import reopen
 from tests.data_envs import random_steps
 from tests.support import CONTINUOUS_ONLY, assert_same_run, in_ci, manifest, wait_for
@@ -154,32 +151,14 @@ def test_a_trial_whose_job_was_terminated_counts_once_it_is_resumed(cli):
 @pytest.mark.parametrize(
     "setting",
     [
-        "hydra/sweeper/sampler=cmaes hydra.sweeper.sampler.sigma0=0.1",
+        "hydra/sweeper/sampler=cmaes",
         "hydra/sweeper/sampler=nsgaii hydra.sweeper.sampler.population_size=4",
-        "hydra/sweeper/sampler=motpe hydra.sweeper.sampler.n_ehvi_candidates=9",
-        "hydra.sweeper.sampler.prior_weight=2 hydra.sweeper.direction=minimize",
-        "experiment=old.yaml",
+        "hydra.sweeper.direction=minimize",
     ],
 )
-def test_the_keys_of_hydras_own_sweeper_still_work(cli, setting):
-    described = "{algo.vf_coef: {type: float, low: 0.1, high: 0.2}}"
-    Path("old.yaml").write_text(
-        f"defaults: [override /hydra/sweeper: optuna]\n"
-        f"hydra: {{sweeper: {{search_space: {described}}}}}"
-    )
+def test_the_other_samplers_and_the_direction(cli, setting):
     space = "search=none", "algo.lr=interval(0.01,0.1)", "algo.n_steps=range(2,4)"
     code, _, err = cli(*SEARCH, *SMALL, *space, "hydra.sweeper.n_trials=2", *setting.split())
     assert code == 0, err
     assert [trial.value for trial in trials()] == [job["score"] for job in jobs()]
     assert all(f"{key}={v}" in jobs()[1]["label"] for key, v in trials()[1].params.items())
-
-
-def test_the_schemas_of_a_leftover_optuna_plugin_are_not_applied(monkeypatch):
-    @dataclasses.dataclass
-    class Theirs:
-        consider_prior: bool = True
-
-    composer, store = Composer(), ConfigStore.instance()
-    monkeypatch.setitem(store.repo["hydra"]["sweeper"], "sampler", {})
-    store.store("tpe", Theirs, group="hydra/sweeper/sampler")
-    assert compose_plugins(composer, [SEARCH[1]]).sweeper["sampler"]["seed"] == 0

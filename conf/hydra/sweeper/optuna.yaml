@@ -11,5 +11,3 @@ max_failure_rate: 1.0  # the share of failed trials above which the search gives
 storage: null          # a database URL; null is study.db in the sweep's directory
 study_name: null
 params: null
-search_space: null
-custom_search_space: null

@@ -1,4 +1,4 @@
-"""What the algorithms with an actor share: its random policy, and its start from another run's."""
+"""The random policy of the on-policy and the offline algorithms."""
 
 from rlrun.nn import Categorical, Gaussian, Network, Tensor, ops
 from rlrun.nn.distributions import Mixed
@@ -24,13 +24,3 @@ def random_policy(
     if not n_logits:
         return reals
     return Mixed(Categorical(ops.columns(out, 0, n_logits), mask, actions.counts), reals)
-
-
-def actor_share(steps: int, critic_warmup: int | None) -> float:
-    """The share of the learning rate that the actor gets, after `steps` of learning.
-
-    It is 0 for the first fifth of the warm-up, and rises to 1 over the rest.
-    """
-    if not critic_warmup:
-        return 1.0
-    return min(1.0, max(0.0, (5 * steps / critic_warmup - 1) / 4))

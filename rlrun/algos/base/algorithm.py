@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
 from typing import Any, ClassVar, Generic, TypeVar
 
+from rlrun.backend import Backend
 from rlrun.core.seeding import stream
 from rlrun.core.state import State
 from rlrun.experience.buffer.buffer import Buffer
@@ -13,17 +14,9 @@ from rlrun.experience.buffer.columns import Column
 from rlrun.experience.exploration import OrnsteinUhlenbeck
 from rlrun.policy import Learner
 from rlrun.spaces.spaces import Spaces
-from rlrun.usercode.targets import is_ours
 
 Metrics = dict[str, float]
 LearnerT = TypeVar("LearnerT", bound=Learner)
-
-# An algorithm with a learner of its own may change these on resume without declaring them.
-_USUALLY_CHANGEABLE = (
-    *("lr", "lr_*", "max_grad_norm", "gradient_steps", "tau", "n_epochs", "batch_size"),
-    *("clip_range*", "target_kl", "ent_coef", "vf_coef", "gae_lambda", "train_freq"),
-    *("target_update_interval", "noise_std", "alpha"),
-)
 
 
 @dataclass(frozen=True)
@@ -41,8 +34,7 @@ class Algorithm(ABC, Generic[LearnerT]):
     """The base of all algorithms. Its fields are the keys of the `algo` config section."""
 
     learners: ClassVar[dict[str, Any]] = {}
-    """For an algorithm that is not traced: its learner class, or that class's import path, on
-    each backend that it has one for."""
+    """For an algorithm that is not traced: {"torch": its subclass of `TorchLearner`}."""
 
     changeable: ClassVar[Sequence[str]] = ()
     """The keys that a resumed run may change, besides those that the base classes list."""
@@ -54,7 +46,7 @@ class Algorithm(ABC, Generic[LearnerT]):
     """Whether its actions may hold both choices and reals, as a Dict or a Tuple can."""
 
     is_bandit: ClassVar[bool] = False
-    """A bandit gets its data in float64, never normalised, and can learn from a replayed log."""
+    """A bandit gets its data in float64, never normalised, and can learn from a log."""
 
     name: str
 
@@ -62,6 +54,19 @@ class Algorithm(ABC, Generic[LearnerT]):
     def relabels_goals(self) -> bool:
         """Whether it needs `buffer.goals`, which asks the env for the rewards of other goals."""
         return False
+
+    @property
+    def is_traced(self) -> bool:
+        """Whether it is written with the ops of `rlrun.nn`."""
+        return False
+
+    @property
+    def backends(self) -> tuple[str, ...]:
+        """Those that it can run on."""
+        return ("fast", "torch") if self.is_traced else ("torch",)
+
+    def make_learner(self, backend: Backend, spaces: Spaces, seed: int) -> LearnerT:
+        return self.learners["torch"](self, spaces, seed, backend.device)
 
     @abstractmethod
     def cadence(self, n_envs: int) -> Cadence:
@@ -79,8 +84,6 @@ class Algorithm(ABC, Generic[LearnerT]):
     def may_change(self, key: str, old: Any, new: Any) -> bool:
         """Whether a resumed run may change a setting. No saved state may depend on it."""
         patterns = [each for c in type(self).__mro__ for each in vars(c).get("changeable", ())]
-        if self.learners and not is_ours(type(self)):
-            patterns += _USUALLY_CHANGEABLE
         return any(fnmatchcase(key, pattern) for pattern in patterns)
 
     def bytes_needed(self, spaces: Spaces) -> dict[str, int]:
@@ -119,9 +122,12 @@ class Algorithm(ABC, Generic[LearnerT]):
         """The config key that decides how long the first update waits."""
         return self.cadence(n_envs).memory_key
 
-    def attach(self, learner: LearnerT, buffer: Buffer, seed: int, horizon: int) -> None:
+    def attach(
+        self, learner: LearnerT, backend: Backend, buffer: Buffer, seed: int, horizon: int
+    ) -> None:
         """Called once, before training. Schedules run over `horizon` env steps."""
         self.learner = learner
+        self._backend = backend
         self.buffer = buffer
         self.horizon = horizon
         self.rng = stream(seed, "learning")

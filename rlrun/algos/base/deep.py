@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
 from rlrun.algos.base.algorithm import Algorithm
+from rlrun.backend import Backend
 from rlrun.core.arguments import Fraction, NonNegative, Positive, Range
 from rlrun.core.schedules import Schedule, Shape, check_ends
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer.buffer import Buffer
+from rlrun.experience.buffer.columns import empty_outputs
 from rlrun.nn import Distribution, Greedy, Tensor
 from rlrun.nn.graph import current_graph
 from rlrun.nn.learner import GraphLearner
@@ -47,6 +49,15 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
     def __post_init__(self) -> None:
         check_schedule("algo.lr", self.lr_schedule, self.lr_final)
 
+    @property
+    def is_traced(self) -> bool:
+        return not self.learners
+
+    def make_learner(self, backend: Backend, spaces: Spaces, seed: int) -> GraphLearner[Any]:
+        if self.is_traced:
+            return backend.learner(self, spaces, seed)
+        return super().make_learner(backend, spaces, seed)
+
     def build(self, spaces: Spaces) -> None:
         """Sets an attribute for each `Network`, `Target` and `Optimizer`. The network in
         `self.model` is the one that acts, and is saved as the policy."""
@@ -55,6 +66,15 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
     def policy(self, obs: Observation, mask: Tensor | None) -> Distribution:
         """The distribution of actions for a batch of observations. It is traced."""
         raise ConfigError(f"{type(self).__name__} needs a `policy` method, or else `learners`.")
+
+    def policy_outputs(
+        self, obs: Observation, mask: Tensor | None, action: Tensor
+    ) -> dict[str, Tensor]:
+        """What a column with the source `policy.NAME` may keep from acting. It is traced.
+
+        `log_prob` comes from the distribution, and need not be among them.
+        """
+        return {}
 
     def mlp(
         self,
@@ -108,11 +128,18 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
             )
         return super().learning_warning(step)
 
-    def attach(self, learner: GraphLearner[Any], buffer: Buffer, seed: int, horizon: int) -> None:
-        super().attach(learner, buffer, seed, horizon)
+    def attach(
+        self, learner: GraphLearner[Any], backend: Backend, buffer: Buffer, seed: int, horizon: int
+    ) -> None:
+        super().attach(learner, backend, buffer, seed, horizon)
         self.learning_rate = self._schedule(self.lr, self.lr_final, self.lr_schedule)
-        is_greedy = not self.learners and type(learner.trace_policy(greedy=True)[1]) is Greedy
-        if is_greedy and not self.epsilon_greedy:
+        if not self.is_traced:
+            return
+        outputs = empty_outputs(buffer.from_policy.values(), rows=2)
+        if (
+            type(learner.trace_policy(False, outputs=outputs)[1]) is Greedy
+            and not self.epsilon_greedy
+        ):
             log.warning(
                 f"{type(self).__name__} always takes its best action, so it does not explore. "
                 "Set `epsilon_greedy = True` in the class, or return a Categorical from `policy`."

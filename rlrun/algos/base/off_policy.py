@@ -8,13 +8,13 @@ import numpy as np
 
 from rlrun.algos.base.algorithm import Cadence
 from rlrun.algos.base.deep import DeepAlgorithm
+from rlrun.backend import Backend
 from rlrun.core.arguments import Count, CountOrZero, Fraction, PositiveFraction, Range
 from rlrun.core.schedules import Schedule, crossings
 from rlrun.core.state import State
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer.buffer import Buffer, Transitions
 from rlrun.experience.samplers.hindsight import HindsightSampler, Strategy
-from rlrun.experience.samplers.priorities import PrioritizedSampler
 from rlrun.experience.samplers.uniform import Batch, Sampler
 from rlrun.nn import Network, Tensor
 from rlrun.nn.learner import GraphLearner
@@ -29,11 +29,11 @@ _KEYS_OF_REPLAY = {
 
 
 @dataclass(kw_only=True)
-class ReplayAlgorithm(DeepAlgorithm):
+class OffPolicyAlgorithm(DeepAlgorithm):
     """Learns from batches that are drawn from past transitions."""
 
     changeable: ClassVar[Sequence[str]] = (
-        *("batch_size", "train_freq", "gradient_steps", "tau"),
+        *("batch_size", "train_freq", "gradient_steps"),
         *("priority_beta", "goal_selection_strategy", "n_sampled_goal"),
     )
 
@@ -42,7 +42,6 @@ class ReplayAlgorithm(DeepAlgorithm):
     learning_starts: CountOrZero
     train_freq: Count
     gradient_steps: Count
-    tau: PositiveFraction
     n_steps: Annotated[int, Range(1, 1000)] = 1
     replay: Literal["uniform", "prioritized", "hindsight"] = "uniform"
     priority_alpha: Fraction = 0.6
@@ -57,7 +56,10 @@ class ReplayAlgorithm(DeepAlgorithm):
                 "algo.replay=hindsight needs algo.n_steps=1, since the later actions of a longer "
                 "return were aimed at another goal."
             )
-        if self.replay != "uniform" and type(self).make_sampler is not ReplayAlgorithm.make_sampler:
+        if (
+            self.replay != "uniform"
+            and type(self).make_sampler is not OffPolicyAlgorithm.make_sampler
+        ):
             raise ConfigError(f"{self.name} makes its own sampler. Drop algo.replay={self.replay}.")
 
     @property
@@ -97,10 +99,11 @@ class ReplayAlgorithm(DeepAlgorithm):
             share = self.n_sampled_goal / (self.n_sampled_goal + 1)
             return HindsightSampler(self.buffer, self.rng, self.goal_selection_strategy, share)
         if self.replay == "prioritized":
-            kind = None if self.learners else self.learner.prioritized_sampler()
             beta = Schedule(self.priority_beta, 1.0, self.horizon, "linear")
-            return (kind or PrioritizedSampler)(self.buffer, self.rng, self.priority_alpha, beta)
-        return (getattr(self.learner, "uniform_sampler", None) or Sampler)(self.buffer, self.rng)
+            return self._backend.prioritized_sampler()(
+                self.buffer, self.rng, self.priority_alpha, beta
+            )
+        return self._backend.uniform_sampler()(self.buffer, self.rng)
 
     def bytes_needed(self, spaces: Spaces) -> dict[str, int]:
         per_row = {"uniform": 0, "prioritized": 32, "hindsight": 16}[self.replay]
@@ -124,8 +127,10 @@ class ReplayAlgorithm(DeepAlgorithm):
             )
         return notices
 
-    def attach(self, learner: GraphLearner[Any], buffer: Buffer, seed: int, horizon: int) -> None:
-        super().attach(learner, buffer, seed, horizon)
+    def attach(
+        self, learner: GraphLearner[Any], backend: Backend, buffer: Buffer, seed: int, horizon: int
+    ) -> None:
+        super().attach(learner, backend, buffer, seed, horizon)
         self._sampler = self.make_sampler()
 
     def state_dict(self) -> State:
@@ -133,7 +138,16 @@ class ReplayAlgorithm(DeepAlgorithm):
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        self._sampler.load_state_dict(state.get("sampler", {}))
+        self._sampler.load_state_dict(state["sampler"])
+
+
+@dataclass(kw_only=True)
+class ReplayAlgorithm(OffPolicyAlgorithm):
+    """An off-policy algorithm with target networks, which follow at the rate `tau`."""
+
+    changeable: ClassVar[Sequence[str]] = ("tau",)
+
+    tau: PositiveFraction
 
 
 def each_value(critics: Network, obs: Observation, action: Tensor) -> list[Tensor]:

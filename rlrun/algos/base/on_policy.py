@@ -1,5 +1,6 @@
 """The base of PG, A2C and PPO: an actor, a critic, and a rollout with its advantages."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple
@@ -10,9 +11,11 @@ from rlrun.algos.base.actors import RandomPolicy, random_policy
 from rlrun.algos.base.algorithm import Cadence, Metrics, averaged
 from rlrun.algos.base.deep import DeepAlgorithm, Widths
 from rlrun.algos.base.sequences import Sequences, only_valid
+from rlrun.backend import Backend
 from rlrun.core.arguments import Count, NonNegative, Range
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer.buffer import Array, Buffer
+from rlrun.experience.buffer.columns import Column
 from rlrun.nn import Network, Optimizer, Parameter, Tensor, ops, traced
 from rlrun.nn.cnn import encoder_size
 from rlrun.nn.learner import GraphLearner
@@ -22,6 +25,11 @@ from rlrun.spaces.spaces import Spaces
 
 _CHUNK, _CHUNK_OF_IMAGES = 1024, 256  # rows in one forward pass, which bounds its memory
 _MOST_INPUTS = 2**24  # in such a pass
+
+KEPT_FROM_ACTING = {
+    n: Column(default=math.nan, source=n) for n in ("policy.value", "policy.log_prob")
+}
+"""With these among its `extra_columns`, an algorithm's rollout need not compute them again."""
 
 
 class Rollout(NamedTuple):
@@ -94,13 +102,15 @@ class OnPolicyAlgorithm(DeepAlgorithm):
             needs["algo.recurrent_size"] = needs.pop(f"algo.{key}")
         return needs
 
-    def attach(self, learner: GraphLearner[Any], buffer: Buffer, seed: int, horizon: int) -> None:
-        if self.recurrent and not getattr(learner, "memory_size", 0):
+    def attach(
+        self, learner: GraphLearner[Any], backend: Backend, buffer: Buffer, seed: int, horizon: int
+    ) -> None:
+        if self.recurrent and not learner.memory_size:
             raise ConfigError(
                 f"{type(self).__name__} makes its own networks, so algo.recurrent would do "
                 "nothing. Memory is for ppo, a2c, pg, and classes that keep their `build`."
             )
-        super().attach(learner, buffer, seed, horizon)
+        super().attach(learner, backend, buffer, seed, horizon)
 
     def _first_log_std(self, spaces: Spaces) -> float | tuple[float, ...]:
         if not self.log_std_in_env_units:
@@ -127,6 +137,11 @@ class OnPolicyAlgorithm(DeepAlgorithm):
     def policy(self, obs: Observation, mask: Tensor | None) -> RandomPolicy:
         return random_policy(self.model, self._actions, obs, mask, self.squash_mean)
 
+    def policy_outputs(
+        self, obs: Observation, mask: Tensor | None, action: Tensor
+    ) -> dict[str, Tensor]:
+        return {"value": self.values(obs)} if self.has_critic else {}
+
     @traced
     def values(self, obs: Observation) -> Tensor:
         """The critic's estimate of each observation's return, with shape (B, 1)."""
@@ -138,7 +153,7 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         return ops.concat(self.values(obs), self.policy(obs, mask).log_prob(action))
 
     @traced
-    def _replay(self, obs: Observation, mask: Tensor | None, action: Tensor) -> tuple[Any, ...]:
+    def _unroll(self, obs: Observation, mask: Tensor | None, action: Tensor) -> tuple[Any, ...]:
         """The values and the log-probabilities along sequences, and each cell's states."""
         log_prob = self.policy(obs, mask).log_prob(action)
         value = self.values(obs) if self.has_critic else 0 * log_prob
@@ -174,7 +189,9 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         values, next_values, log_probs = np.zeros((3, *rows.shape), np.float32)
         if self.recurrent:
             self._sequences = sequences = Sequences(buffer, rows, cells_of(self.model))
-            values, log_probs = sequences.replay(self._replay, self._chunk)
+            values, log_probs = sequences.unroll(self._unroll, self._chunk)
+        elif kept := self._kept_from_acting(rows):
+            values, log_probs = kept
         elif with_log_probs:
             both = self._in_chunks(self._values_and_log_probs_of, rows.ravel())
             values[...], log_probs[...] = both.T.reshape(2, *rows.shape)
@@ -192,7 +209,7 @@ class OnPolicyAlgorithm(DeepAlgorithm):
                 padded = np.resize(steps[truncated], 1 << (count - 1).bit_length())
                 next_values[truncated] = self._next_values(rows, padded)[:count]
         advantage = np.empty(rows.shape, np.float32)
-        self.learner.returns.fill_advantages(
+        self._backend.returns().fill_advantages(
             buffer.rewards(rows),
             values,
             next_values,
@@ -262,9 +279,18 @@ class OnPolicyAlgorithm(DeepAlgorithm):
     def rollout_metrics(self, rollout: Rollout, lr: float) -> Metrics:
         metrics = {"train/learning_rate": lr}
         if self.has_critic:
-            explained = self.learner.returns.explained_variance(rollout.advantage, rollout.returns)
+            explained = self._backend.returns().explained_variance(
+                rollout.advantage, rollout.returns
+            )
             metrics["train/explained_variance"] = explained
         return metrics
+
+    def _kept_from_acting(self, rows: np.ndarray) -> list[np.ndarray]:
+        """The values and log-probabilities, unless some are unknown, as for a random action. Those
+        of the first rollout do not count if they came before any statistics of the observations."""
+        extra, is_outdated = self.buffer.extra, self.buffer.obs_scaler and not self.n_updates
+        kept = [extra[name].take(rows) for name in KEPT_FROM_ACTING if name in extra]
+        return [] if is_outdated or len(kept) < 2 or np.isnan(kept[0]).any() else kept
 
     def _values_of(self, rows: np.ndarray) -> np.ndarray:
         return self.values(self.buffer.observations(rows))

@@ -26,7 +26,7 @@ def only_valid(valid: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 class Sequences:
     """`rows` are the rollout's in the buffer, with shape (T, N). A step is a place in its ravel.
 
-    Call `replay` first. It finds the state of each of the `cells` before and after each step.
+    Call `unroll` first. It finds the state of each of the `cells` before and after each step.
     """
 
     def __init__(self, buffer: Buffer, rows: np.ndarray, cells: dict[str, Cell]) -> None:
@@ -41,7 +41,7 @@ class Sequences:
         }
         self._after = {name: np.zeros_like(states[1:]) for name, states in self._before.items()}
 
-    def replay(self, run: Callable[..., Any], most_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    def unroll(self, run: Callable[..., Any], most_rows: int) -> tuple[np.ndarray, np.ndarray]:
         """Returns the values and the log-probabilities, with shape (T, N).
 
         `run` gives those and the cells' states, from observations, masks and actions.
@@ -112,7 +112,7 @@ class Sequences:
         return steps.reshape(len(steps), -1), counts.reshape(len(steps), -1)
 
     def _observations(self, steps: np.ndarray) -> Obs:
-        """What a network needs to replay the sequences `steps`, of shape (length, sequences)."""
+        """What a network needs for the sequences `steps`, of shape (length, sequences)."""
         obs = self._buffer.observations(self._rows.take(steps.ravel()))
         return obs | _states_at(self._before, steps[0]) | {RESETS: self._ended.take(steps.ravel())}
 

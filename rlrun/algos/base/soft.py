@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from rlrun.algos.base.algorithm import unless_bounded_box
-from rlrun.algos.base.warmup import ActorCritic
-from rlrun.core.arguments import NonNegative, Positive, Range
+from rlrun.algos.base.deep import Widths
+from rlrun.algos.base.off_policy import OffPolicyAlgorithm
+from rlrun.core.arguments import CountOrZero, NonNegative, Positive, Range
 from rlrun.experience.exploration import OrnsteinUhlenbeck
 from rlrun.experience.samplers.uniform import Batch
 from rlrun.nn import (
@@ -18,15 +19,18 @@ from rlrun.nn import (
     ops,
 )
 from rlrun.nn.graph import Operand
+from rlrun.nn.networks import Mlp, Observation, Target
 from rlrun.spaces.spaces import Spaces
 
 _LOG_STD_LOW, _LOG_STD_HIGH = -20.0, 2.0
 
 
 @dataclass(kw_only=True)
-class SoftAlgorithm(ActorCritic):
+class SoftAlgorithm(OffPolicyAlgorithm):
     """Learns a random policy that earns reward and entropy, which the temperature alpha weighs."""
 
+    critic_hidden: Widths | None = None  # null: as `hidden`
+    critic_warmup: CountOrZero | None = None
     ent_coef: Literal["auto"] | NonNegative
     ent_coef_init: Positive
     target_entropy: Literal["auto"] | float
@@ -40,10 +44,18 @@ class SoftAlgorithm(ActorCritic):
             return "auto" not in (old, new)  # only a learned temperature is in the checkpoint
         return super().may_change(key, old, new)
 
+    def build_actor(self, actor: Mlp, beta1: float = 0.9) -> None:
+        self.model = Network(actor=actor)
+        self.actor_optimizer = Optimizer(self.model, self.max_grad_norm, beta1=beta1)
+        self.first_model = Target(self.model) if self.critic_warmup else None
+
     def build_temperature(self) -> None:
         if self.ent_coef == "auto":
             self.temperature = Network(log_alpha=Parameter(initial=math.log(self.ent_coef_init)))
             self.temperature_optimizer = Optimizer(self.temperature)
+
+    def policy(self, obs: Observation, mask: Tensor | None = None) -> Any:
+        return self.squashed_gaussian(self.model.actor(obs))
 
     def squashed_gaussian(self, out: Tensor) -> SquashedGaussian:
         """The policy, from an actor's means and log deviations."""
@@ -68,14 +80,12 @@ class SoftAlgorithm(ActorCritic):
     def entropy_target(self, usual: Operand) -> Operand:
         return usual if self.target_entropy == "auto" else self.target_entropy
 
-    def learn_temperature(
-        self, log_prob: Tensor, target: Operand, lr: Tensor, share: Tensor | None
-    ) -> dict[str, Tensor]:
+    def learn_temperature(self, log_prob: Tensor, target: Operand, lr: Tensor) -> dict[str, Tensor]:
         """The temperature rises while the entropy is below `target`. Returns the metrics."""
         if self.ent_coef != "auto":
             return {}
         loss = -self.temperature.log_alpha() * ops.stop_gradient(ops.mean(log_prob) + target)
-        self.temperature_optimizer.minimize(loss, lr if share is None else lr * share)
+        self.temperature_optimizer.minimize(loss, lr)
         return {"train/ent_coef_loss": loss}
 
 

@@ -3,12 +3,8 @@
 from rlrun.backends.fast.compiler.lowering import FastProgram
 from rlrun.backends.fast.compiler.weights import AdamState, Weights
 from rlrun.backends.fast.kernels.threads import Threads
-from rlrun.backends.fast.runtime.jit import F32, Boolx2, F32x2, kernel, unchecked
-from rlrun.backends.fast.samplers.uniform import FastSampler
 from rlrun.core.seeding import stream
 from rlrun.core.state import State
-from rlrun.experience import returns
-from rlrun.experience.samplers.priorities import PrioritizedSampler
 from rlrun.nn.graph import Graph
 from rlrun.nn.learner import GraphLearner, TracedAlgorithm
 from rlrun.nn.networks import POLICY_NETWORK, Target
@@ -18,22 +14,10 @@ from rlrun.spaces.spaces import Spaces
 class FastLearner(GraphLearner[FastProgram]):
     """Its state has the names and shapes of the torch learner's, so checkpoints interchange."""
 
-    replays_tapes = True
-    uniform_sampler = FastSampler
-    returns = returns.ReturnFunctions(
-        unchecked(
-            kernel(returns.fill_advantages, *[F32x2] * 3, Boolx2, Boolx2, float, float, F32x2)
-        ),
-        kernel(returns.explained_variance, F32, F32),
-    )
-
-    def __init__(
-        self, algo: TracedAlgorithm, spaces: Spaces, seed: int, device: str, threads: int = 1
-    ) -> None:
+    def __init__(self, algo: TracedAlgorithm, spaces: Spaces, seed: int, threads: int) -> None:
         super().__init__(algo, spaces)
         if self.memory_size:  # only such a run waits for these kernels, and not in its loop
             import rlrun.backends.fast.compiler.recurrent  # noqa: F401
-        self.device = device
         self._threads = Threads(threads)
         self._weights: dict[str, Weights] = {}
         rng = stream(seed, "weights")
@@ -52,11 +36,6 @@ class FastLearner(GraphLearner[FastProgram]):
     def compile(self, graph: Graph) -> FastProgram:
         optimizers = {name: (each, self._adam[name]) for name, each in self.optimizers.items()}
         return FastProgram(graph, self._weights, optimizers, self._threads)
-
-    def prioritized_sampler(self) -> type[PrioritizedSampler]:
-        from rlrun.backends.fast.samplers.priorities import FastPrioritizedSampler
-
-        return FastPrioritizedSampler
 
     def weights(self) -> State:
         return self.network.export()

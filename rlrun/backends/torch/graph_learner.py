@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -11,10 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.backends.torch.adam import Adam
-from rlrun.backends.torch.learner import TorchLearner
+from rlrun.backends.torch.modules import Modules, arrays_of, load_arrays
 from rlrun.backends.torch.networks import NetworkModule, polyak_updater
 from rlrun.backends.torch.recurrent import Recalled, recur
 from rlrun.backends.torch.rules import VALUES, VALUES_WITH_DETAIL
+from rlrun.core.state import State
 from rlrun.nn import graph as graphs
 from rlrun.nn.learner import GraphLearner, TracedAlgorithm
 from rlrun.nn.networks import POLICY_NETWORK, Target
@@ -41,7 +42,9 @@ class TorchProgram:
         self._steps: list[_Step] = []
         for node, place in places.items():
             if node.op == "constant":
-                self._constants[place] = learner.tensor(graphs.constant_row(node))
+                self._constants[place] = torch.from_numpy(graphs.constant_row(node)).to(
+                    learner.device
+                )
             elif node.op in ("input", "image"):
                 self._inputs.append(
                     (place, node.detail[0], node.shape if node.op == "input" else None)
@@ -69,34 +72,40 @@ class TorchProgram:
         return [_as_python(values[place], rows, width) for place, rows, width in self._outputs]
 
 
-class TorchGraphLearner(TorchLearner, GraphLearner[TorchProgram]):
+class TorchGraphLearner(GraphLearner[TorchProgram]):
     """Holds a module for each of the algorithm's networks, and an Adam for each optimizer."""
 
-    network: NetworkModule
-
     def __init__(self, algo: TracedAlgorithm, spaces: Spaces, seed: int, device: str) -> None:
-        GraphLearner.__init__(self, algo, spaces)
-        TorchLearner.__init__(self, algo, spaces, seed, device)
+        super().__init__(algo, spaces)
+        self.device = torch.device(device)
+        self._networks: dict[str, NetworkModule] = {}
+        self._adams: dict[str, Adam] = {}
+        self._modules = Modules(self._parts, POLICY_NETWORK, seed, self.device)
+        with self._modules.building():
+            for name, network in self.networks.items():
+                if isinstance(network, Target):
+                    module = copy.deepcopy(self._networks[network.source.name]).requires_grad_(
+                        False
+                    )
+                else:
+                    module = NetworkModule(network, spaces.observations, algo.network)
+                self._networks[name] = module.to(self.device)
+        self.network = self._networks[POLICY_NETWORK]
+        for name, each in self.optimizers.items():
+            trained = self._networks[each.network.name]
+            self._adams[name] = Adam(trained, each.eps, each.max_grad_norm, each.beta1)
 
-    def build(self) -> None:
-        self._modules: dict[str, NetworkModule] = {}
-        for name, network in self.networks.items():
-            if isinstance(network, Target):
-                module = copy.deepcopy(self._modules[network.source.name]).requires_grad_(False)
-            else:
-                module = NetworkModule(network, self.spaces.observations, self.algo.network)
-            self._modules[name] = module.to(self.device)
-        self.network = self._modules[POLICY_NETWORK]
-        self._adams = {
-            name: Adam(self._modules[each.network.name], each.eps, each.max_grad_norm, each.beta1)
-            for name, each in self.optimizers.items()
-        }
+    def weights(self) -> State:
+        return arrays_of(self.network)
 
-    act = GraphLearner.act
+    def load_weights(self, weights: State) -> None:
+        load_arrays(self.network, weights)
 
-    def updating(self) -> AbstractContextManager[None]:
-        """Only the passes that an encoder learns from are in training mode."""
-        return nullcontext()
+    def state_dict(self) -> State:
+        return self._modules.state_dict()
+
+    def load_state_dict(self, state: State) -> None:
+        self._modules.load_state_dict(state)
 
     def compile(self, graph: graphs.Graph) -> TorchProgram:
         return TorchProgram(graph, self)
@@ -105,21 +114,21 @@ class TorchGraphLearner(TorchLearner, GraphLearner[TorchProgram]):
         """What computes a node from its inputs. `learners` are the networks that learn from it."""
         match node.op, node.detail:
             case "features", (network, names):
-                return self._encoding(self._modules[network], names, network in learners)
+                return self._encoding(self._networks[network], names, network in learners)
             case "mlp", (network, name, training):
-                mlp = getattr(self._modules[network], name).forward
+                mlp = getattr(self._networks[network], name).forward
                 mlp = functools.partial(mlp, training=True) if training else mlp
                 if node.inputs[0].op == "recurrent":
                     return lambda recalled, *more: mlp(torch.cat([recalled.output, *more], 1))
                 return mlp if len(node.inputs) == 1 else lambda *parts: mlp(torch.cat(parts, 1))
             case "recurrent", (network, name):
                 return functools.partial(
-                    recur, cast(nn.RNNCellBase, self._modules[network].cells[name])
+                    recur, cast(nn.RNNCellBase, self._networks[network].cells[name])
                 )
             case "memory", _:
                 return Recalled.state
             case "parameter", (network, name):
-                parameter = getattr(self._modules[network], name)
+                parameter = getattr(self._networks[network], name)
                 return lambda: parameter[None].clone()  # so that a later step does not change it
             case op, detail if op in VALUES_WITH_DETAIL:
                 return functools.partial(VALUES_WITH_DETAIL[op], detail)
@@ -127,7 +136,7 @@ class TorchGraphLearner(TorchLearner, GraphLearner[TorchProgram]):
                 adam = self._adams[name]
                 return lambda loss, lr, only_if: adam.minimize(loss, lr.item()) if only_if else None
             case "polyak_update", (target, source):
-                return polyak_updater(self._modules[target], self._modules[source])
+                return polyak_updater(self._networks[target], self._networks[source])
         return VALUES[node.op]
 
     def _encoding(
@@ -135,7 +144,7 @@ class TorchGraphLearner(TorchLearner, GraphLearner[TorchProgram]):
     ) -> Callable[..., Tensor]:
         if module.encoder.is_identity:
             return lambda vector: vector
-        mode = self._training if is_learned_from and self.algo.network else nullcontext
+        mode = self._modules.training if is_learned_from and self.algo.network else nullcontext
 
         def encode(*parts: Tensor) -> Tensor:
             with mode():
@@ -143,9 +152,8 @@ class TorchGraphLearner(TorchLearner, GraphLearner[TorchProgram]):
 
         return encode
 
-    def _learning_parts(self) -> dict[str, nn.Module | Adam]:
-        parts: dict[str, nn.Module | Adam] = {**self._modules, **self._adams}
-        return {name: part for name, part in parts.items() if name != POLICY_NETWORK}
+    def _parts(self) -> dict[str, nn.Module | Adam]:
+        return {**self._networks, **self._adams}
 
 
 def _differentiated_nodes(

@@ -18,8 +18,6 @@ class Table(RowEnv):
     """With `label`, the arm that the row names pays 1. With `action` and `reward`, the rows are a
     log, and one counts only if the policy picks its action (Li et al., 2011)."""
 
-    _merges_numbers = True
-
     def __init__(
         self,
         path: FileName,
@@ -34,6 +32,7 @@ class Table(RowEnv):
         encoding: str | None = None,
         held_out: bool = False,
         assume_uniform: bool | None = None,
+        merge_numbers: bool = True,  # the labels 1 and 1.0 are one arm
     ) -> None:
         self.is_log = bool(action and reward and not label)
         if not self.is_log and (not label or action or reward or propensity):
@@ -43,7 +42,7 @@ class Table(RowEnv):
             )
         mark = decimal and {"point": ".", "comma": ","}[decimal]
         columns = str(label or action), reward, propensity, tuple(drop), tuple(categorical)
-        reading = holdout, mark, encoding, self._merges_numbers, bool(assume_uniform)
+        reading = holdout, mark, encoding, merge_numbers, bool(assume_uniform)
         self._data = load_dataset(Request(Path(path), *columns, *reading))
         self.encoding = self._data.encoding
         self.observation_space = spaces.Box(-np.inf, np.inf, (self.encoding.width,), np.float64)
@@ -87,9 +86,3 @@ class Table(RowEnv):
             self._context[: len(self.encoding.numeric)] = self._data.numbers[row]
             self._context[self._data.hot[row]] = 1
         return self._context
-
-
-class TableOfRevision1(Table):
-    """As rlrun 0.1 read a table: the labels 1 and 1.0 are two arms."""
-
-    _merges_numbers = False

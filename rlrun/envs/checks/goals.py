@@ -2,6 +2,8 @@
 
 import copy
 import itertools
+import math
+from collections.abc import Mapping
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -13,16 +15,16 @@ from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.goals import (
     ACHIEVED,
     DESIRED,
+    IS_SUCCESS,
     REWARD,
-    SUCCESS,
     TERMINATED,
     GoalMethods,
     Info,
     call_with_goals,
     judge,
-    numbers_in,
     owner_of,
 )
+from rlrun.envs.info import as_number
 from rlrun.envs.interface import wrappers_of
 from rlrun.envs.local.checked import CheckedEnv
 from rlrun.errors import ConfigError, RunError, located
@@ -88,7 +90,7 @@ def _inspect(env: CheckedEnv, seed: int, n_steps: int) -> GoalEnvInfo:
         methods = _find_methods(env.env, achieved, desired, infos)
         if n_steps > _STEPS:
             _compare_with_steps(env.env, methods, played, dtypes)
-    has_flag = any(info.get(SUCCESS) is not None for info in infos)
+    has_flag = any(info.get(IS_SUCCESS) is not None for info in infos)
     return GoalEnvInfo(methods, dtypes, has_flag or TERMINATED in methods.takes_batches)
 
 
@@ -207,3 +209,14 @@ def _try_method(
         raise ConfigError(f"its {name} fails with {located(failures[0])}")
     expected = next(iter(answers.values()))
     return True in answers and np.allclose(answers[True], expected), expected
+
+
+def numbers_in(info: Mapping[str, Any], keys: list[str]) -> list[float]:
+    """The value of each key, with NaN for one that is missing."""
+    numbers = []
+    for key in keys:
+        number, fault = (math.nan, "") if info.get(key) is None else as_number(info[key])
+        if fault and key != IS_SUCCESS:
+            raise RunError(f"{REWARD} reads info[{key!r}], which is {fault}, and not one number")
+        numbers.append(number)
+    return numbers

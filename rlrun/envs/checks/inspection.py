@@ -8,7 +8,6 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from rlrun.core.values import ALL_UNUSABLE
 from rlrun.envs.checks.running_statistics import refusal_of_statistics
 from rlrun.envs.compiled import CompiledEnv, overridden_method
 from rlrun.envs.games.seat import SeatEnv
@@ -46,6 +45,7 @@ class EnvInfo:
     spaces_shown: str
     is_compiled_env: bool = False  # a `CompiledEnv`
     alteration: str | None = None  # what of such an env its compiled functions would bypass
+    compiled_info_keys: Sequence[str] = ()
     n_agents: int = 0  # of a PettingZoo env
     is_team: bool = False  # a parallel one
     could_be_team: bool = False  # an AEC env that has a parallel form
@@ -84,7 +84,7 @@ def inspect_evaluation_env(training: EnvInfo, n_envs: int, seed: int) -> EnvInfo
     recipe = training.recipe.for_evaluation(n_envs)
     if training.recipe.eval_opponent:
         inspect_env(recipe, seed, training.spaces.observations.dtype)
-    if not training.recipe.eval_id and (not recipe.eval_kwargs or recipe.revision == 1):
+    if not training.recipe.eval_id and not (recipe.eval_kwargs and recipe.compare_eval_spaces):
         return replace(training, recipe=recipe)
     key = "env.eval_id" if training.recipe.eval_id else "env.eval_kwargs"
     if training.recipe.eval_id in (None, training.recipe.id):
@@ -126,12 +126,12 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         skip=mask.name if mask and mask.place == "obs" else None,
         dtype=dtype,
         image=recipe.image,
-        revision=recipe.revision,
+        sees_edges=recipe.cnn_sees_edges,
         drop=recipe.drop,
     )
     observations = _padded(observations, recipe)
     observations.encode(observation)
-    if ALL_UNUSABLE not in recipe.drop:
+    if not recipe.drop_unusable:
         _refuse_blindness(env, left_out, seed)
 
     spec = source if isinstance(source, EnvSpec) else env.unwrapped.spec
@@ -147,21 +147,23 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         and not (source.kwargs or source.additional_wrappers or recipe.kwargs or recipe.wrappers)
         and not (recipe.index_kwarg or recipe.vector)
     )
+    compiled = env.unwrapped if isinstance(env.unwrapped, CompiledEnv) else None
     return EnvInfo(
-        recipe,
-        Spaces(observations, actions, mask, table.encoding if table else None),
-        spec.reward_threshold if spec else None,
-        _step_limit(env) or (atari.EPISODE_STEPS if is_atari else None),
-        [f"{name} ({type(space).__name__})" for name, space in left_out.items()],
-        type(env.unwrapped) if is_stock else None,
-        bool(table and table.is_log),
-        is_well_known(recipe, env),
-        f"{env.observation_space} observations and {env.action_space} actions",
-        isinstance(env.unwrapped, CompiledEnv),
-        _alteration(env, mask),
-        seat.n_agents if seat else 0,
-        bool(seat and seat.is_team),
-        bool(seat and seat.metadata.get("is_parallelizable")),
+        recipe=recipe,
+        spaces=Spaces(observations, actions, mask, table.encoding if table else None),
+        reward_threshold=spec.reward_threshold if spec else None,
+        step_limit=_step_limit(env) or (atari.EPISODE_STEPS if is_atari else None),
+        left_out=[f"{name} ({type(space).__name__})" for name, space in left_out.items()],
+        stock_class=type(env.unwrapped) if is_stock else None,
+        is_log=bool(table and table.is_log),
+        is_well_known=is_well_known(recipe, env),
+        spaces_shown=f"{env.observation_space} observations and {env.action_space} actions",
+        is_compiled_env=compiled is not None,
+        alteration=_alteration(env, mask),
+        compiled_info_keys=compiled.info_keys if compiled else (),
+        n_agents=seat.n_agents if seat else 0,
+        is_team=bool(seat and seat.is_team),
+        could_be_team=bool(seat and seat.metadata.get("is_parallelizable")),
         refusal=refusal_of_statistics(env, lambda: reset_env(env, seed + 1)),
     )
 
@@ -219,6 +221,8 @@ def _alteration(env: gym.Env[Any, Any], mask: MaskSource | None) -> str | None:
         return None
     if method := overridden_method(core):
         return f"it has a {method}() of its own"
+    if "regret" in core.info_keys:
+        return "its info has a regret"
     if mask and str(mask) != "action_masks()":
         return f"its mask is in {mask}"
     for layer in wrappers_of(env):

@@ -63,7 +63,7 @@ def try_env(info: EnvInfo, seed: int) -> Trial:
             "If an episode can go on without end, set env.max_episode_steps."
         )
     if trial.episodes:
-        trial.warnings += OfferedKeys(trial.episodes).warnings(
+        trial.warnings += OfferedKeys(each.offered for each in trial.episodes).warnings(
             info.recipe.reductions, len(trial.episodes)
         )
     return trial

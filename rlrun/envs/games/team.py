@@ -9,11 +9,12 @@ from rlrun.core.state import State
 from rlrun.envs.batch import Envs, Step
 from rlrun.envs.calls import Call
 from rlrun.envs.games.joint import SIGNALS
+from rlrun.resuming.restorable import Restored
 from rlrun.spaces.spaces import Spaces
 from rlrun.spaces.view import View
 
 
-class TeamEnvs:
+class TeamEnvs(Envs):
     """Row g * n_agents + a is agent a of game g. It is invalid while that agent is not in play.
 
     `games` are copies of a `JointEnv`, and `spaces` are one agent's.
@@ -36,8 +37,9 @@ class TeamEnvs:
         valid = acted > 0
         ended[:] = (is_done > 0) | ~valid | joint.ended.repeat(self._n_agents)
         n_idle = len(valid) - int(valid.sum())
-        flags = terminated, ended
-        return Step(successor, reward, *flags, joint.episodes, valid if n_idle else None, n_idle)
+        return self.latest._replace(
+            episodes=joint.episodes, valid=valid if n_idle else None, n_resets=n_idle
+        )
 
     def call(self, call: Call, restart: bool) -> list[Any]:
         results = self._games.call(call, restart)
@@ -53,7 +55,7 @@ class TeamEnvs:
     def states(self) -> list[State]:
         return self._games.states()
 
-    def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
+    def restore(self, states: list[State], step: int) -> list[Restored]:
         results = self._games.restore(states[: self._n_games], step)
         self._split(self._games.view, self.view)
         return [result for result in results for _ in range(self._n_agents)]

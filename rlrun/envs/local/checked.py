@@ -1,18 +1,24 @@
 """One Gymnasium env, with all that it returns copied, checked and encoded."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from rlrun.core.seeding import derive_seed
 from rlrun.envs.calls import Call, apply, check_actions_unchanged
-from rlrun.envs.episodes import Episode
+from rlrun.envs.episodes import (
+    FIRST_KEY,
+    LENGTH,
+    RETURN,
+    SUCCESS,
+    Episode,
+    EpisodeTracker,
+    reduce_numbers,
+)
 from rlrun.envs.games.seat import SeatEnv
-from rlrun.envs.info import InfoTally
 from rlrun.envs.interface import (
     REJECTED,
     close_env,
@@ -28,7 +34,7 @@ from rlrun.envs.making.single import is_well_known, make_env
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import RunError
 from rlrun.spaces.masks import check_mask
-from rlrun.spaces.observations import LARGEST_FLOAT32, Obs, stack_frames
+from rlrun.spaces.observations import LARGEST_FLOAT32, Obs
 from rlrun.spaces.spaces import Spaces
 from rlrun.usercode.sandbox import Sandbox
 
@@ -40,18 +46,21 @@ class CheckedEnv:
     """`obs` and `mask` describe the current state. Nothing here resets by itself.
 
     The env lives in a sandbox. `seed` seeds the global generators for its constructor, and a
-    seeded reset seeds them again.
+    seeded reset seeds them again. After a step, `stored_numbers` are those of the `stored_keys`.
     """
 
     obs: Obs
     mask: np.ndarray | None = None
-    is_valid = True  # whether the latest step counts; the replay of a log rejects some
-    info: Mapping[str, Any] = MappingProxyType(
-        {}
-    )  # of the latest step, if its observation was a dict
+    is_valid = True  # whether the latest step counts; a log rejects some
+    stored_numbers: list[float]
 
     def __init__(
-        self, recipe: Recipe, spaces: Spaces, seed: int, render_mode: str | None = None
+        self,
+        recipe: Recipe,
+        spaces: Spaces,
+        seed: int,
+        render_mode: str | None = None,
+        stored_keys: Sequence[str] = (),
     ) -> None:
         self.sandbox = Sandbox(derive_seed(seed, "constructor"))
         with self.sandbox:
@@ -67,31 +76,30 @@ class CheckedEnv:
         is_plain = not (spaces.mask or self._is_atari or spaces.observations.stack > 1)
         self._plain_layouts = spaces.observations.plain_layouts if is_plain else ()
         self._expects_masks = recipe.mask == "auto"
-        self._tally = InfoTally(recipe.reductions) if recipe.info_keys else None
+        self._tracker = EpisodeTracker(1, recipe.reductions, stored_keys)
+        self._reader = self._tracker.reader if self._tracker.reader.keys else None
+        self._totals: Any = self._tracker.totals[0].data  # which is quicker to index than an array
         self.regret: float | None = None  # summed over all episodes, if the env reports it
 
     @property
     def episode(self) -> Episode:
         """The current episode so far, in the env's own rewards."""
-        episode = Episode(self._return, self._length, self._success)
+        episode = self._tracker.episode(self._totals.tolist())
         if self.seat:
             episode.game = self.seat.result
-        return self._tally.complete(episode) if self._tally else episode
+        return episode
 
     def reset(self, seed: int | None = None) -> None:
+        self._tracker.begin(0)
         with self._running if seed is None else self.sandbox:
             if seed is not None:
                 self.sandbox.seed(seed)
             observation, info = reset_env(self.env, seed)
-            frame = self._encode(observation)
-            self._frames = self.spaces.observations.first_frames(frame)
-            self.obs = stack_frames(self._frames)
+            self.obs = self.spaces.observations.first_stack(self._encode(observation))
             self._read_mask(observation, info, terminated=False, ended=False)
-        self._return, self._length = 0.0, 0
-        self._success: bool | None = None
         self._lives = info.get("lives", 0)
-        if self._tally:
-            self._tally.begin(info)
+        if self._reader:
+            self._tracker.begin(0, self._reader.numbers(info))
 
     def step(self, action: np.ndarray) -> tuple[float, bool, bool]:
         """Returns the reward to learn from, whether the return ends here, and whether the
@@ -124,12 +132,11 @@ class CheckedEnv:
             return outcome
         row.vector[...] = observation
         self.obs = row.obs
-        self._frames = row.frames
-        self._return += (reward := float(reward))
-        self._length += 1
+        self._totals[RETURN] += (reward := float(reward))
+        self._totals[LENGTH] += 1
         self.is_valid = True
-        if self._tally:
-            self._tally.add(info)
+        if self._reader:
+            self._take_numbers(self._reader.numbers(info))
         return reward, bool(terminated), bool(terminated or truncated)
 
     def call(self, call: Call) -> list[Any]:
@@ -159,31 +166,32 @@ class CheckedEnv:
         if type(reward) is not float or not abs(reward) <= LARGEST_FLOAT32:
             reward = one_number(reward, "reward")
         terminated, ended = bool(terminated), bool(terminated or truncated)
-        if observation is None and terminated:
-            frame = self._frames[-1]  # any will do, since nothing follows a terminal state
-        else:
-            frame = self._encode(observation)
-        self._frames = [*self._frames[1:], frame]
-        self.obs = stack_frames(self._frames)
+        if observation is not None or not terminated:  # nothing follows a terminal state
+            self.obs = self.spaces.observations.next_stack(self.obs, self._encode(observation))
         if info or self.spaces.mask:
             self._read_mask(observation, info, terminated, ended)
-        self.info = info
-        self._return += info.get(RAW_REWARD, reward)
-        self._length += 1
+        self.info = info  # for the checks of a goal env
+        self._totals[RETURN] += info.get(RAW_REWARD, reward)
+        self._totals[LENGTH] += 1
         self.is_valid = REJECTED not in info
         if info:
             self._read_info(info)
+        if self._reader:
+            self._take_numbers(self._reader.numbers(info))
         if self._is_atari:
             sign, lost_life = atari.learning_signal(reward, self._lives, info["lives"])
             self._lives = info["lives"]
             return float(sign), terminated or bool(lost_life), ended
         return reward, terminated, ended
 
+    def _take_numbers(self, numbers: list[float]) -> None:
+        kinds = self._tracker.kinds
+        reduce_numbers(self._totals[FIRST_KEY:], numbers, kinds, len(kinds))
+        self.stored_numbers = numbers[len(kinds) :]
+
     def _read_info(self, info: dict[str, Any]) -> None:
-        if self._tally:
-            self._tally.add(info)
         if info.get("is_success") is not None:
-            self._success = bool(info["is_success"])
+            self._totals[SUCCESS] = bool(info["is_success"])
         if info.get("regret") is not None:
             self.regret = (self.regret or 0.0) + one_number(info["regret"], 'info["regret"]')
 
@@ -206,7 +214,6 @@ class Row:
 
     def __init__(self, obs: Obs, mask: np.ndarray | None, index: int) -> None:
         self.obs = {name: part[index] for name, part in obs.items()}
-        self.frames = [self.obs]
         self.vector = self.obs.get("vector", np.empty(0))
         self._mask = None if mask is None else mask[index]
 

@@ -1,6 +1,6 @@
 """N copies of an env, stepped together in this process."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -8,15 +8,16 @@ import numpy as np
 
 from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State, check_storable
-from rlrun.envs.batch import Step
+from rlrun.envs.batch import Envs, Step
 from rlrun.envs.calls import Call
 from rlrun.envs.episodes import Episode
-from rlrun.envs.goals import GoalMethods, judge, numbers_in
+from rlrun.envs.goals import GoalMethods, judge
 from rlrun.envs.local.checked import Row
 from rlrun.envs.local.resumable import ResumableEnv
 from rlrun.envs.recipe import Recipe, second_copy_failed
 from rlrun.errors import RunError
 from rlrun.resuming.inventory import BulkChecksums
+from rlrun.resuming.restorable import Restored
 from rlrun.spaces.spaces import Spaces
 from rlrun.spaces.view import View
 
@@ -31,32 +32,40 @@ def _restart_seed(seed: int, index: int, step: int) -> int:
     return derive_seed(env_seed(seed, index), "restart", step)
 
 
-class LocalEnvs:
+class LocalEnvs(Envs):
     """Resets an env in the step that ends its episode, so every step is a real transition."""
 
-    def __init__(self, recipe: Recipe, spaces: Spaces, seed: int, indices: Iterable[int]) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        spaces: Spaces,
+        seed: int,
+        indices: Iterable[int],
+        stored_keys: Sequence[str] = (),
+    ) -> None:
         self._id, self._seed = recipe.id, seed
-        self._goal_methods: GoalMethods | None = None
         self.members: dict[int, ResumableEnv] = {}
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
             for index in indices:
                 try:
-                    env = ResumableEnv(recipe.for_copy(index), spaces, env_seed(seed, index))
+                    env = ResumableEnv(
+                        recipe.for_copy(index), spaces, env_seed(seed, index), stored_keys
+                    )
                     self.members[index] = env
                     env.reset(env_seed(seed, index))
                 except RunError as error:
                     raise self._blame(index, error) from None
                 except Exception as error:  # the inspection has made and reset one before
                     raise second_copy_failed(recipe, error) from None
-                check_storable(env.own_state)
+                check_storable(env.own_states)
             on_failure.pop_all()
         bulk: BulkChecksums = {}
         for env in self.members.values():
             if not env.is_well_known:
                 env.watch(bulk)
         self.view = View.zeros(spaces, len(self.members))
-        self.latest = Step.zeros(spaces, len(self.members))
+        self.latest = Step.zeros(spaces, len(self.members), len(stored_keys))
         self._successors_to_view = list(
             zip(self.latest.successor.arrays(), self.view.arrays(), strict=True)
         )
@@ -70,7 +79,7 @@ class LocalEnvs:
         self._show_all()
 
     def step(self, actions: np.ndarray) -> Step:
-        successors, reward, terminated, ended, _, _, _, goal_info = self.latest
+        successors, reward, terminated, ended, _, _, _, info = self.latest
         decoded = self._decode_each(actions)
         logged = actions.astype(self._exact_type, copy=False).tobytes()
         episodes: list[Episode] = []
@@ -80,8 +89,8 @@ class LocalEnvs:
                 env.log.add(logged[its_bytes])
                 reward[row], terminated[row], is_over = env.step_into(decoded[row], successor)
                 ended[row] = is_over
-                if goal_info is not None and self._goal_methods:
-                    goal_info[row] = numbers_in(env.info, self._goal_methods.info_keys)
+                if info is not None:
+                    info[row] = env.stored_numbers
                 if not env.is_valid:
                     valid = np.ones(len(ended), bool) if valid is None else valid
                     valid[row] = False
@@ -98,7 +107,7 @@ class LocalEnvs:
         for row, env in restarted:
             self._view_rows[row].write(env)
         if episodes or valid is not None:
-            return Step(successors, reward, terminated, ended, episodes, valid, 0, goal_info)
+            return Step(successors, reward, terminated, ended, episodes, valid, 0, info)
         return self.latest
 
     def call(self, call: Call, restart: bool) -> list[Any]:
@@ -114,19 +123,11 @@ class LocalEnvs:
         self._show_all()
         return results
 
-    def judge_goals_by(self, methods: GoalMethods) -> None:
-        self._goal_methods = methods
-        goal_info = np.zeros((len(self.members), len(methods.info_keys)))
-        self.latest = self.latest._replace(goal_info=goal_info)
-
-    def judge(
-        self, achieved: np.ndarray, desired: np.ndarray, info: np.ndarray
-    ) -> list[np.ndarray]:
-        assert self._goal_methods
+    def judge(self, methods: GoalMethods, *arguments: np.ndarray) -> list[np.ndarray]:
         index, env = next(iter(self.members.items()))
         try:
             with env.sandbox:
-                return judge(env.env, self._goal_methods, achieved, desired, info)
+                return judge(env.env, methods, *arguments)
         except RunError as error:
             raise self._blame(index, error) from None
 
@@ -144,7 +145,7 @@ class LocalEnvs:
         bulk: BulkChecksums = {}
         return [env.state_dict(bulk) for env in self.members.values()]
 
-    def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
+    def restore(self, states: list[State], step: int) -> list[Restored]:
         for env, state in zip(self.members.values(), states, strict=True):
             env.rebuild(state)
         results = [

@@ -19,7 +19,7 @@ DataFiles = dict[str, dict[str, Any]]
 """The `path`, `checksum` and `modified` time of each file, under the text that names it. A file
 that changed while the run went on, as an env's own log does, has an empty checksum."""
 
-_PIECE, _FIRST_PIECES = 1_000_000, 100  # rlrun 0.2 read no more than those first bytes
+_PIECE, _FIRST_PIECES = 1_000_000, 100
 
 
 def find_data_files(recipe: Recipe, opened: Iterable[str] = ()) -> DataFiles:

@@ -8,7 +8,6 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from rlrun.bandits.table.env import Table, TableOfRevision1
 from rlrun.core.values import tagged_in
 from rlrun.envs.games.making import as_gymnasium_env, is_game
 from rlrun.envs.interface import OLD_GYM_ADVICE, wrappers_of
@@ -22,7 +21,7 @@ from rlrun.errors import ConfigError
 from rlrun.spaces.masks import key_in_info
 from rlrun.usercode.targets import arguments_of, as_declared, decoded, locate
 
-# These keep no state that a replay of their actions misses, and share none between copies.
+# These keep no state that repeating their actions misses, and share none between copies.
 _WELL_KNOWN = (
     *("gymnasium.envs.", "gymnasium.wrappers.common", "gymnasium.wrappers.atari"),
     *("ale_py.", "rlrun."),
@@ -50,12 +49,10 @@ def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any
     source = find_env(recipe.id)
     if gym.vector.VectorEnv in getattr(source, "__mro__", ()):
         raise ConfigError(f"{recipe.id} is a vector env. Add env.vector=true.")
-    if source is Table and recipe.revision == 1:
-        source = TableOfRevision1
     is_told = render_mode and not _is_a_factory_without_a_mode(source)
     kwargs = decoded(recipe.kwargs) | ({"render_mode": render_mode} if is_told else {})
     check_kwargs(source, kwargs)
-    if recipe.revision > 1:
+    if recipe.convert_lists:
         kwargs = as_declared(constructor_of(source), kwargs)
     try:
         env = _construct(recipe, source, kwargs)
@@ -94,7 +91,7 @@ def _wrapped(env: Any, recipe: Recipe) -> Any:
     for wrapper in recipe.wrappers:
         kind, arguments = locate(wrapper["_target_"]), decoded(arguments_of(wrapper))
         try:
-            env = kind(env, **(as_declared(kind, arguments) if recipe.revision > 1 else arguments))
+            env = kind(env, **(as_declared(kind, arguments) if recipe.convert_lists else arguments))
         except Exception as error:
             if not wrapper["_target_"].startswith("gymnasium."):
                 raise
@@ -131,9 +128,9 @@ def _without_its_own_limit(env: gym.Env[Any, Any], recipe: Recipe) -> gym.Env[An
     for layer in wrappers_of(env):
         if isinstance(layer, gym.wrappers.TimeLimit):
             layer._max_episode_steps = sys.maxsize  # the recipe's limit may be the longer one
-        if isinstance(layer, gym.wrappers.TimeAwareObservation) and recipe.revision > 1:
+        if isinstance(layer, gym.wrappers.TimeAwareObservation) and recipe.announce_limit:
             layer.max_timesteps = recipe.max_episode_steps
-    if recipe.wrappers and recipe.revision > 1:
+    if recipe.wrappers and recipe.announce_limit:
         return _AnnouncedLimit(env, recipe.max_episode_steps)
     return env
 
@@ -143,7 +140,7 @@ def _construct(recipe: Recipe, source: EnvSpec | Factory, kwargs: dict[str, Any]
         return source(**kwargs)
     try:
         if atari.wants_preprocessing(recipe, source):
-            return atari.make_preprocessed(source, kwargs, fire=recipe.revision > 1)
+            return atari.make_preprocessed(source, kwargs, fire=recipe.atari_fire)
         return gym.make(source, disable_env_checker=True, **kwargs)
     except Exception as error:
         entry_point = getattr(source.entry_point, "__module__", str(source.entry_point))

@@ -8,22 +8,20 @@ from gymnasium.vector import AutoresetMode
 
 from rlrun.core.state import State
 from rlrun.envs.batch import Step
-from rlrun.envs.episodes import Episode
+from rlrun.envs.episodes import SUCCESS, Episode, EpisodeTracker
 from rlrun.envs.interface import reset_env, step_env
 from rlrun.envs.making import atari
 from rlrun.envs.making.vector import VectorEnv, reset_mode
-from rlrun.envs.vector.info import BatchTally
+from rlrun.envs.vector.info import batch_numbers
 from rlrun.envs.vector.reading import BatchReader
 from rlrun.errors import RunError
 from rlrun.spaces.observations import Obs
 from rlrun.spaces.spaces import Spaces
 from rlrun.spaces.view import View
 
-_UNTOLD = -1  # in place of a success flag
-
 
 class Stepper:
-    """Writes what `env` returns into `view` and `latest`, and keeps count of the episodes.
+    """Writes what `env` returns into `view` and `latest`, and into the `tracker`.
 
     An env that resets on the next step spends that step on the reset. Its row is then not valid.
     """
@@ -35,7 +33,7 @@ class Stepper:
         view: View,
         latest: Step,
         is_atari: bool,
-        reductions: Mapping[str, str],
+        tracker: EpisodeTracker,
     ) -> None:
         self.env = env
         self._spaces = spaces
@@ -45,15 +43,14 @@ class Stepper:
         self._mode = reset_mode(env)
         self._reader = BatchReader(env, spaces)
         self._all = np.ones(env.num_envs, bool)
-        self._returns = np.zeros(env.num_envs)
-        self._lengths = np.zeros(env.num_envs, np.int64)
-        self._successes = np.full(env.num_envs, _UNTOLD)
+        self._tracker = tracker
+        self._returns, self._lengths, self._successes = tracker.totals.T[: SUCCESS + 1]
         self._lives = np.zeros(env.num_envs, np.int64)
         self._awaits_reset = np.zeros(env.num_envs, bool)
-        self._tally = BatchTally(reductions, env.num_envs) if reductions else None
 
     def reset(self, seed: int) -> None:
         self._awaits_reset[:] = False
+        self._tracker.begin(self._all)
         observations, info = reset_env(self.env, seed)
         self._begin(self._all, self._reader.frames(observations), observations, info)
 
@@ -70,7 +67,8 @@ class Stepper:
         if n_resetting:
             self._check_were_reset(resetting, rewards, ended)
 
-        _push(latest.successor.obs, view.obs, frames)
+        for name, stack in self._spaces.observations.next_stack(view.obs, frames, axis=1).items():
+            latest.successor.obs[name][...] = stack
         if latest.successor.mask is not None:
             live = self._all if self._mode is AutoresetMode.SAME_STEP else ~ended
             latest.successor.mask[...] = reader.masks(observations, info, live)
@@ -80,8 +78,6 @@ class Stepper:
         self._returns += rewards
         self._lengths += 1
         self._note_successes(info, ~ended if self._mode is AutoresetMode.SAME_STEP else self._all)
-        if self._tally:  # with a `final_info`, the rest is of the reset in the rows that ended
-            self._tally.add(info, ~ended if self._has_final_info(info) else ~resetting)
         if self._is_atari:
             rewards, lost_life = atari.learning_signal(rewards, self._lives, info["lives"])
             self._lives[:] = info["lives"]
@@ -90,15 +86,22 @@ class Stepper:
         latest.terminated[:] = terminated
         latest.ended[:] = ended | resetting
 
+        final_infos = {}
+        if self._mode is AutoresetMode.SAME_STEP:
+            rows = np.flatnonzero(ended).tolist()
+            final_infos = {row: self._restore_successor(row, info) for row in rows}
+        if self._tracker.reader.keys:
+            self._take_numbers(info, final_infos if "final_info" in info else {}, resetting)
+
         episodes = self._end_episodes(ended, frames, observations, info) if ended.any() else []
         self._awaits_reset[:] = ended if self._mode is AutoresetMode.NEXT_STEP else False
         if not n_resetting:
-            return Step(*latest[:4], episodes)
+            return latest._replace(episodes=episodes) if episodes else latest
         if self._spaces.observations.stack > 1 or self._is_atari or view.mask is not None:
             self._begin(resetting, frames, observations, info)
         else:  # the view is right already
             self._clear_tallies(resetting, info)
-        return Step(*latest[:4], episodes, ~resetting, n_resetting)
+        return latest._replace(episodes=episodes, valid=~resetting, n_resets=n_resetting)
 
     def read_masks_again(self) -> None:
         """If a method gives them. Those in an observation or an info wait for the next step."""
@@ -108,45 +111,29 @@ class Stepper:
 
     def state_dict(self) -> State:
         state: State = {name: array.copy() for name, array in self._arrays().items()}
-        return state | {"info": self._tally.state_dict()} if self._tally else state
+        return state | {"episode": self._tracker.state_dict()}
 
     def load_state_dict(self, state: State) -> None:
         for name, array in self._arrays().items():
             array[...] = state[name]
-        if self._tally:
-            self._tally.load_state_dict(state["info"])
+        self._tracker.load_state_dict(state["episode"])
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        own = {
-            "returns": self._returns,
-            "lengths": self._lengths,
-            "successes": self._successes,
-            "lives": self._lives,
-            "awaits_reset": self._awaits_reset,
-        }
+        own = {"lives": self._lives, "awaits_reset": self._awaits_reset}
         return own | {f"view{index}": each for index, each in enumerate(self._view.arrays())}
 
     def _end_episodes(
         self, ended: np.ndarray, frames: Obs, observations: Any, info: Mapping[str, Any]
     ) -> list[Episode]:
-        if self._mode is AutoresetMode.SAME_STEP:
-            for row in np.flatnonzero(ended).tolist():
-                self._restore_successor(row, info)
-        columns = (each[ended].tolist() for each in (self._returns, self._lengths, self._successes))
-        episodes = [
-            Episode(reward, length, None if success == _UNTOLD else bool(success))
-            for reward, length, success in zip(*columns, strict=True)
-        ]
-        if self._tally:
-            episodes = list(map(self._tally.complete, episodes, np.flatnonzero(ended).tolist()))
+        episodes = list(map(self._tracker.episode, self._tracker.totals[ended].tolist()))
         if self._mode is AutoresetMode.DISABLED:
             frames, observations, info = self._reset_some(ended)
         if self._mode is not AutoresetMode.NEXT_STEP:
             self._begin(ended, frames, observations, info)
         return episodes
 
-    def _restore_successor(self, row: int, info: Mapping[str, Any]) -> None:
-        """The env has returned the first observation of the next episode in its place."""
+    def _restore_successor(self, row: int, info: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The env has put the next episode's first observation there. Returns the last `info`."""
         successor = self._latest.successor
         frame, mask, final_info = self._reader.final(info, row, self._latest.terminated[row])
         for name, part in (frame or {}).items():
@@ -155,11 +142,19 @@ class Stepper:
             successor.mask[row] = mask
         if final_info.get("is_success") is not None:
             self._successes[row] = bool(final_info["is_success"])
-        if self._tally and self._has_final_info(info):
-            self._tally.add_row(final_info, row)
+        return final_info
 
-    def _has_final_info(self, info: Mapping[str, Any]) -> bool:
-        return self._mode is AutoresetMode.SAME_STEP and "final_info" in info
+    def _take_numbers(
+        self, info: Mapping[str, Any], final_infos: dict[int, Mapping[str, Any]], idle: np.ndarray
+    ) -> None:
+        """Where a row has one of the `final_infos`, its share of `info` is that of its reset."""
+        numbers = batch_numbers(self._tracker.reader, info, len(idle))
+        numbers[idle] = np.nan
+        for row, final_info in final_infos.items():
+            numbers[row] = self._tracker.reader.numbers(final_info)
+        self._tracker.add_numbers(numbers)
+        if self._latest.info is not None:
+            self._latest.info[...] = numbers[:, len(self._tracker.kinds) :]
 
     def _reset_some(self, ended: np.ndarray) -> tuple[Obs, Any, Mapping[str, Any]]:
         observations, info = self.env.reset(options={"reset_mask": ended.copy()})
@@ -177,9 +172,8 @@ class Stepper:
     ) -> None:
         """Starts an episode in each of `rows`."""
         firsts = {name: frame[rows] for name, frame in frames.items()}
-        stack = self._spaces.observations.first_frames(firsts)
-        for name in frames:
-            self._view.obs[name][rows] = np.concatenate([frame[name] for frame in stack], axis=1)
+        for name, stack in self._spaces.observations.first_stack(firsts, axis=1).items():
+            self._view.obs[name][rows] = stack
         if self._view.mask is not None:
             self._view.mask[rows] = self._reader.masks(observations, info, live=rows)[rows]
         if self._is_atari:
@@ -187,12 +181,12 @@ class Stepper:
         self._clear_tallies(rows, info)
 
     def _clear_tallies(self, rows: np.ndarray, info: Mapping[str, Any]) -> None:
-        if self._tally:
-            is_of_the_step = self._mode is AutoresetMode.SAME_STEP and "final_info" not in info
-            self._tally.begin({} if is_of_the_step and self._lengths.any() else info, rows)
-        self._returns[rows] = 0
-        self._lengths[rows] = 0
-        self._successes[rows] = _UNTOLD
+        reader = self._tracker.reader
+        is_of_the_step = self._mode is AutoresetMode.SAME_STEP and "final_info" not in info
+        if not reader.keys or (is_of_the_step and self._lengths.any()):
+            self._tracker.begin(rows)
+        else:
+            self._tracker.begin(rows, batch_numbers(reader, info, len(rows))[rows])
 
     def _note_successes(self, info: Mapping[str, Any], rows: np.ndarray) -> None:
         if info.get("is_success") is not None:
@@ -211,11 +205,3 @@ class Stepper:
                 "SAME_STEP"
             )
         rewards[resetting] = 0
-
-
-def _push(stacks: Obs, earlier: Obs, frames: Obs) -> None:
-    """Fills `stacks` with the `earlier` ones, less their oldest frames, and then `frames`."""
-    for name, frame in frames.items():
-        size = frame.shape[1]
-        stacks[name][:, :-size] = earlier[name][:, size:]
-        stacks[name][:, -size:] = frame

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.core.state import State
-from rlrun.envs.batch import Step
+from rlrun.envs.batch import Envs, Step
 from rlrun.envs.calls import Call
 from rlrun.envs.episodes import Episode
 from rlrun.envs.goals import GoalMethods
@@ -24,13 +24,14 @@ from rlrun.envs.recipe import Recipe
 from rlrun.envs.workers.channel import bytes_of, receive, send, send_raw
 from rlrun.envs.workers.parcel import pack, pack_ingredients, unpack
 from rlrun.errors import ConfigError, RunError
+from rlrun.resuming.restorable import Restored
 from rlrun.spaces.spaces import Spaces
 from rlrun.spaces.view import View
 from rlrun.system.process import close_in_forks
 from rlrun.system.watchdog import waiting
 
 _LEAST_SECONDS_TO_START = 60.0
-_LEAST_SECONDS_TO_RESTORE = 3600.0  # a replay takes as long as its episode did
+_LEAST_SECONDS_TO_RESTORE = 3600.0  # repeating an episode takes as long as it did
 _SECONDS_TO_EXIT = 2.0
 _LONGEST_POLL = 2**31 - 1  # milliseconds
 
@@ -101,18 +102,25 @@ class _Worker:
             return self._process.wait()
 
 
-class WorkerEnvs:
+class WorkerEnvs(Envs):
     """The training envs, shared out among subprocesses."""
 
-    def __init__(self, recipe: Recipe, spaces: Spaces, seed: int, n_envs: int) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        spaces: Spaces,
+        seed: int,
+        n_envs: int,
+        stored_keys: Sequence[str] = (),
+    ) -> None:
         self._timeout = recipe.worker_timeout
         self._workers: list[_Worker] = []
         self._regrets: list[float] = []
         self._action_type = spaces.actions.exact_type
         self.view = View.zeros(spaces, n_envs)
-        self.latest = Step.zeros(spaces, n_envs)
+        self.latest = Step.zeros(spaces, n_envs, len(stored_keys))
         order: State = {"recipe": asdict(recipe), "spaces": spaces.to_dict(), "seed": seed}
-        order["ingredients"] = pack_ingredients(recipe)
+        order |= {"ingredients": pack_ingredients(recipe), "stored_keys": list(stored_keys)}
         try:
             for number, share in enumerate(np.array_split(range(n_envs), recipe.workers)):
                 worker = _Worker(number, share.tolist(), recipe.id, self.view, self.latest)
@@ -130,28 +138,19 @@ class WorkerEnvs:
         for worker in self._workers:
             worker.ask_to_step(actions)
         episodes: list[Episode] = []
-        regrets, valid, goal_info = [], None, []
+        regrets, valid = [], None
         for worker in self._workers:
             note = worker.answer(self._timeout, worker.step_memory)
-            episodes += map(Episode.from_state, note.get("episodes", ()))
+            episodes += (Episode(*state) for state in note.get("episodes", ()))
             regrets += note.get("regrets", [])
-            goal_info += note.get("goal_info", [])
             if "valid" in note:
                 valid = np.ones(len(actions), bool) if valid is None else valid
                 valid[worker.rows] = note["valid"]
         self._regrets = regrets
-        return Step(
-            *self.latest[:4], episodes, valid, 0, np.array(goal_info) if goal_info else None
-        )
+        return self.latest._replace(episodes=episodes, valid=valid)
 
-    def judge_goals_by(self, methods: GoalMethods) -> None:
-        for worker in self._workers:
-            worker.ask({"goal_methods": list(methods)})
-
-    def judge(
-        self, achieved: np.ndarray, desired: np.ndarray, info: np.ndarray
-    ) -> list[np.ndarray]:
-        self._workers[0].ask({"judge": [achieved, desired, info]})
+    def judge(self, methods: GoalMethods, *arguments: np.ndarray) -> list[np.ndarray]:
+        self._workers[0].ask({"judge": list(methods), "arguments": arguments})
         return self._workers[0].answer(self._timeout)["results"]
 
     def call(self, call: Call, restart: bool) -> list[Any]:
@@ -172,9 +171,6 @@ class WorkerEnvs:
             raise failure
         return results
 
-    def shielding_generators(self) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()  # they share no process with an evaluation env
-
     def regrets(self) -> list[float]:
         return self._regrets
 
@@ -185,13 +181,13 @@ class WorkerEnvs:
             state for worker in self._workers for state in worker.answer(self._timeout)["states"]
         ]
 
-    def restore(self, states: list[State], step: int) -> list[tuple[bool, str | None]]:
+    def restore(self, states: list[State], step: int) -> list[Restored]:
         for worker in self._workers:
             worker.ask({"states": [states[index] for index in worker.indices], "step": step})
         patience = max(self._timeout, _LEAST_SECONDS_TO_RESTORE)
         answers = [worker.answer(patience, worker.view_memory) for worker in self._workers]
         self._regrets = [regret for answer in answers for regret in answer["regrets"]]
-        return [(began, why) for answer in answers for began, why in answer["results"]]
+        return [Restored(*each) for answer in answers for each in answer["results"]]
 
     def changed_since_restored(self) -> list[str]:
         for worker in self._workers:

@@ -30,7 +30,8 @@ def _serve(connection: Connection) -> None:
     order = receive(connection)
     unpack_ingredients(order["ingredients"])
     recipe, spaces = Recipe(**order["recipe"]), Spaces.from_dict(order["spaces"])
-    with contextlib.closing(LocalEnvs(recipe, spaces, order["seed"], order["indices"])) as envs:
+    envs = LocalEnvs(recipe, spaces, order["seed"], order["indices"], order["stored_keys"])
+    with contextlib.closing(envs):
         actions = np.zeros((len(envs.members), spaces.actions.size), spaces.actions.exact_type)
         memory = bytes_of([actions])
         send_raw(connection, envs.view.arrays(), {})
@@ -40,17 +41,16 @@ def _serve(connection: Connection) -> None:
             except (EOFError, ConnectionError):  # the trainer is done
                 return
             if "states" in order:
-                results = envs.restore(order["states"], order["step"])
-                note = {"results": results, "regrets": envs.regrets()}
+                restored = envs.restore(order["states"], order["step"])
+                note = {"results": restored, "regrets": envs.regrets()}
                 send_raw(connection, envs.view.arrays(), note)
             elif "save" in order:
                 send(connection, {"states": envs.states()})
             elif "call" in order:
                 _answer_call(connection, envs, unpack(order["call"]), order["restart"])
-            elif "goal_methods" in order:
-                envs.judge_goals_by(GoalMethods(*order["goal_methods"]))
             elif "judge" in order:
-                send(connection, {"results": envs.judge(*order["judge"])})
+                results = envs.judge(GoalMethods(*order["judge"]), *order["arguments"])
+                send(connection, {"results": results})
             elif "changed" in order:
                 send(connection, {"changed": envs.changed_since_restored()})
             else:
@@ -63,8 +63,6 @@ def _answer_step(connection: Connection, envs: LocalEnvs, step: Step) -> None:
         note["episodes"] = [episode.to_state() for episode in step.episodes]
     if step.valid is not None:
         note["valid"] = step.valid.tolist()
-    if step.goal_info is not None:
-        note["goal_info"] = step.goal_info.tolist()
     if regrets := envs.regrets():
         note["regrets"] = regrets
     send_raw(connection, [*envs.view.arrays(), *step.arrays()], note)

@@ -12,10 +12,12 @@ import numpy as np
 
 from rlrun.core.state import State
 from rlrun.envs.batch import Step
+from rlrun.experience.buffer.clock import Clock
 from rlrun.experience.buffer.columns import Column, empty_columns
 from rlrun.experience.buffer.frames import FrameStore
 from rlrun.experience.buffer.goals import INFO_COLUMN, OUTCOME_COLUMN, Goals
 from rlrun.experience.memory import Memory
+from rlrun.policy import Outputs
 from rlrun.spaces.observations import Obs
 from rlrun.spaces.packing import Packing
 from rlrun.spaces.scalers import ObservationScaler, RewardScaler
@@ -36,7 +38,7 @@ class Transitions(NamedTuple, Generic[Array]):
     next_mask: Array | None  # (B, choices)
 
 
-class Buffer:
+class Buffer(Clock):
     """Stores transitions, and reads them back by row. `extra` has the extra columns by name."""
 
     def __init__(
@@ -48,23 +50,27 @@ class Buffer:
         reward_scaler: RewardScaler | None = None,
         extra_columns: Mapping[str, Column] = {},
     ) -> None:
+        super().__init__(n_envs)
         self.length = length
-        self.n_envs = n_envs
         self.obs_scaler = obs_scaler
         self.reward_scaler = reward_scaler
-        self.time = 0  # vector steps added so far
-        self.n_resets = 0  # the rows so far that a vector env has spent on a reset
-        self.n_recorded = 0  # the rows that came from `data=`, before the first step
         self.columns = empty_columns(spaces, length * n_envs)
         self.packing = Packing(spaces.observations) or None
         self.memory: Memory | None = None  # of a recurrent policy; its exploration saves it
         self.goals: Goals | None = None  # for hindsight replay
         self.has_invalid_rows = False  # while it is False, readers need not look at `valid`
-        self._extra_columns = dict(extra_columns)
         self.extra = {
             name: np.full((length * n_envs, *column.shape), column.default, column.dtype)
             for name, column in extra_columns.items()
         }
+        self._unsourced = {n: each.default for n, each in extra_columns.items() if not each.source}
+        # For each number of a step's `info`: its column, its place in a row there, and its default.
+        self.from_info = [
+            (self.extra[name].reshape(length * n_envs, -1), place, column.default)
+            for name, column in extra_columns.items()
+            for place in range(len(column.names_in("info")))
+        ]
+        self.from_policy = {n: each for n, each in extra_columns.items() if each.names_in("policy")}
         is_padded = spaces.observations.padding is not None
         self.images = {
             name: FrameStore(entry, spaces.observations.stack, length, n_envs, is_padded)
@@ -87,18 +93,16 @@ class Buffer:
         return min(self.time, self.length) * self.n_envs
 
     @property
-    def n_steps(self) -> int:
-        """The env steps that have been added so far, summed over all envs."""
-        return self.time * self.n_envs - self.n_resets - self.n_recorded
-
-    @property
     def is_plain(self) -> bool:
         """Whether every row is valid, and is read from `columns` alone, just as it is stored."""
         is_scaled = self.obs_scaler or self.reward_scaler
         return not (self.has_invalid_rows or self.images or self.extra or is_scaled or self.packing)
 
-    def add(self, view: View, action: np.ndarray, step: Step) -> None:
-        """Stores one vector step: what the agents saw, what they did, and what came of it."""
+    def add(self, view: View, action: np.ndarray, step: Step, outputs: Outputs = ()) -> None:
+        """Stores one vector step: what the agents saw, what they did, and what came of it.
+
+        There is one of the policy's `outputs` for each column of `from_policy`.
+        """
         start = self.time % self.length * self.n_envs
         rows, columns = slice(start, start + self.n_envs), self.columns
         if self._has_vector and not self.packing:
@@ -108,10 +112,15 @@ class Buffer:
             columns.mask[rows], columns.next_mask[rows] = view.mask, step.successor.mask
         columns.action[rows], columns.reward[rows] = action, step.reward
         columns.terminated[rows], columns.ended[rows] = step.terminated, step.ended
+        for name, (_, values) in zip(self.from_policy, outputs, strict=False):
+            self.extra[name][rows] = values.reshape(-1, *self.extra[name].shape[1:])
+        if step.info is not None:
+            for (column, place, default), numbers in zip(self.from_info, step.info.T, strict=True):
+                column[rows, place] = np.where(np.isnan(numbers), default, numbers)
         self.complete(view, step)
 
     def complete(self, view: View, step: Step) -> None:
-        """The rest of `add`, once the vector, the masks and the step's own numbers are written."""
+        """The rest of `add`, once all but images and packed vectors are written."""
         if step.valid is not None or self.has_invalid_rows:
             self._mark_validity(step.valid)
             self.n_resets += step.n_resets
@@ -123,20 +132,17 @@ class Buffer:
             for name, store in self.images.items():
                 store.add(self.time, view.obs[name], step.successor.obs[name], step.ended)
         self.advance(1)
-        if self.goals and step.goal_info is not None:
+        if self.goals:
             rows, vectors = self.latest(1)[0], (view.obs["vector"], step.successor.obs["vector"])
-            outcomes = self.goals.real_outcomes(*vectors, step.reward, step.goal_info)
-            self.extra[INFO_COLUMN][rows], self.extra[OUTCOME_COLUMN][rows] = (
-                step.goal_info,
-                outcomes,
-            )
+            info = self.extra[INFO_COLUMN][rows]
+            self.extra[OUTCOME_COLUMN][rows] = self.goals.real_outcomes(*vectors, step.reward, info)
 
     def advance(self, vector_steps: int) -> None:
         """Counts vector steps whose usual columns have been written."""
         self.time += vector_steps
-        if self._extra_columns:  # even an empty loop takes a share of a quick env's step
-            for name, column in self._extra_columns.items():
-                self.extra[name][self.latest(vector_steps)] = column.default
+        if self._unsourced:  # even an empty loop takes a share of a quick env's step
+            for name, default in self._unsourced.items():
+                self.extra[name][self.latest(vector_steps)] = default
 
     def count_recorded(self, vector_steps: int) -> None:
         """Counts the first vector steps, which were written from data, and are no env steps."""
@@ -264,19 +270,12 @@ class Buffer:
 
     def load_state_dict(self, state: State) -> None:
         self.time = state["time"]
-        self.n_resets = state.get("n_resets", 0)
-        self.n_recorded = state.get("n_recorded", 0)
-        saved = state["columns"]
-        if "valid" not in saved:  # rlrun 0.1 marked such a row with a reward of NaN
-            valid = ~np.isnan(saved["reward"])
-            saved = saved | {"valid": valid, "reward": np.where(valid, saved["reward"], 0)}
-        if self.packing and saved["vector"].shape[1] != self.packing.width:  # rlrun 0.1 packed none
-            saved = saved | {n: self.packing.pack(saved[n]) for n in ("vector", "next_vector")}
+        self.n_resets, self.n_recorded = state["n_resets"], state["n_recorded"]
         for name, column in self.columns._asdict().items():
-            column[: len(self)] = saved[name]
+            column[: len(self)] = state["columns"][name]
         self.has_invalid_rows = not self.columns.valid.all()
-        for name in self.extra.keys() & state.get("extra", {}).keys():
-            self.extra[name][: len(self)] = state["extra"][name]
+        for name, column in self.extra.items():
+            column[: len(self)] = state["extra"][name]
         for name, store in self.images.items():
             store.load_state_dict(state["images"][name])
         if self.reward_scaler:

@@ -1,18 +1,27 @@
 """The goals in a buffer's rows, and what the env says of them."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from rlrun.envs.checks.goals import GoalEnvInfo, goal_entries
-from rlrun.envs.goals import ACHIEVED, DESIRED
+from rlrun.envs.goals import ACHIEVED, DESIRED, GoalMethods
 from rlrun.errors import warn_once
+from rlrun.experience.buffer.columns import Column
 from rlrun.spaces.spaces import Spaces
 
 # The extra columns: each step's values of the info keys, and what its real goal made of it.
 INFO_COLUMN, OUTCOME_COLUMN = "goal_info", "goal_outcome"
 
 _ROUNDING = 1e-3
+
+
+def goal_columns(methods: GoalMethods) -> dict[str, Column]:
+    """The two extra columns."""
+    sources = tuple(f"info.{key}" for key in methods.info_keys)
+    info = Column((len(sources),), "float64", math.nan, sources)
+    return {INFO_COLUMN: info, OUTCOME_COLUMN: Column((2,), "float64")}
 
 
 class Goals:

@@ -22,7 +22,6 @@ from rlrun.sweeps.search.space import as_arguments
 from rlrun.sweeps.search.testing import add_test_jobs, starting_overrides
 from rlrun.sweeps.search.trials import Trial, trials_of, winner_of
 
-_REPEATS = "repeats_trial"
 _TO_RUN = ("pending", "running")  # on Slurm, a job outlives the search that started it
 _OPEN_ON_A_CLUSTER = 2  # trials, by default, where the number of workers is unknown
 _STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
@@ -99,7 +98,7 @@ class Search:
     def _begin_trial(self) -> None:
         study, settings = self._study, self._settings
         trials = study.get_trials(deepcopy=False)
-        distributions = studies.distributions_of(self._plan["space"], settings)
+        distributions = studies.distributions_of(self._plan["space"])
         study.sampler = studies.make_sampler(settings, len(trials))
         if self._start is not None and not self._jobs:
             trial = studies.ask_for(study, self._start, distributions)
@@ -110,8 +109,6 @@ class Search:
                 left = (p for p in self._grid if not any(p.items() <= t.items() for t in tried))
                 study.enqueue_trial(next(left))
             trial = study.ask(distributions)
-            if extend := studies.custom_space(settings):
-                extend(self._launcher.config, trial)
         self._open[trial.number] = trial
         self._add_missing_jobs(trial)
 
@@ -160,7 +157,7 @@ class Search:
             self._write(job)
         score = trial.mean if trial.status == "finished" else None
         asked, state = self._open.pop(number), _STATES[trial.status]
-        if score is not None and studies.lies_outside(asked, self._plan["space"], self._settings):
+        if score is not None and studies.lies_outside(asked, self._plan["space"]):
             asked.report(score, WHOLE_RUN)
             score, state = None, TrialState.PRUNED
         self._study.tell(asked, score, state)
@@ -181,22 +178,6 @@ class Search:
                 self._add_missing_jobs(trial)
             elif not self._settings["storage"]:  # or else it may be another search's
                 study.tell(stored.number, state=TrialState.FAIL)
-
-        # rlrun 0.1 told Optuna that an interrupted trial had failed, which cannot be taken back.
-        failed = [
-            each for each in study.get_trials(states=[TrialState.FAIL]) if each.number in ours
-        ]
-        left = [job for each in failed for job in self._trial(each.number).jobs]
-        self._scheduler.add(job for job in left if job.status == "pending")
-        if self._scheduler.holds(left):
-            self._work(lambda: False)
-        repeated = {each.user_attrs.get(_REPEATS) for each in study.trials}
-        for stored in failed:
-            if (again := self._trial(stored.number)).status == "finished":
-                facts = {"params": stored.params, "distributions": stored.distributions}
-                facts |= {"value": again.mean, "user_attrs": {_REPEATS: stored.number}}
-                if stored.number not in repeated:
-                    study.add_trial(optuna.trial.create_trial(**facts))
 
     def _trial(self, number: int) -> Trial:
         return Trial(number, [job for job in self._jobs.values() if job.trial == number])

@@ -14,7 +14,8 @@ from rlrun.config.overrides import normalize
 from rlrun.config.resolve import resolve
 from rlrun.core.state import flatten
 from rlrun.errors import ConfigError, suggest
-from rlrun.runs.migration import UPGRADED_KEYS, is_from_0_2_or_before, upgraded
+from rlrun.runs.migration import FORMAT
+from rlrun.runs.migration.configs import is_added_key
 from rlrun.runs.sweep import Job
 from rlrun.sweeps.jobs import JobMaker, key_of
 from rlrun.sweeps.search.rungs import evaluation_period, rungs_of
@@ -58,6 +59,7 @@ def plan_search(
         raise ConfigError("A search scores a trial by its final evaluation. Keep callbacks.eval.")
     search = {
         "space": {key_of(each): str(each.input_line).partition("=")[2] for each in space},
+        "format": FORMAT,
         "fixed": fixed,
         "sample": {"overrides": fixed + usual, "config": jobs[0].config},
         "seeds": list(seeds[0].sweep_string_iterator()) if seeds else [],
@@ -83,14 +85,9 @@ def check_sweeper(maker: JobMaker, search: dict[str, Any], sweeper: dict[str, An
         study.grid_of(search["space"], sweeper)
     try:
         study.make_sampler(sweeper, trial=0)
-        study.distributions_of(search["space"], sweeper)
+        study.distributions_of(search["space"])
     except (TypeError, ValueError) as error:
         raise ConfigError(f"Optuna refuses this sampler or search space: {error}") from None
-
-
-def maker_for(search: dict[str, Any], composer: Composer, here: bool) -> JobMaker:
-    """Its trials get the defaults of the release that began it, whichever algorithm they have."""
-    return JobMaker(composer, here, is_from_0_2_or_before(search["sample"]["config"]))
 
 
 def keep_settings(composer: Composer, search: dict[str, Any]) -> None:
@@ -99,13 +96,15 @@ def keep_settings(composer: Composer, search: dict[str, Any]) -> None:
     Where only rlrun's own can have, the old values are pinned. An edit of the user's is refused.
     """
     sample = search["sample"]
-    before = flatten(upgraded(sample["config"]))
-    now = flatten(maker_for(search, composer, False).job(0, sample["overrides"], []).config or {})
+    before = flatten(sample["config"])
+    now = flatten(
+        JobMaker(composer, False, search["format"]).job(0, sample["overrides"], []).config or {}
+    )
     edited = [key for key in before if json.dumps(before[key]) != json.dumps(now.get(key))]
     has_files = composer.folders or any("experiment=" in each for each in sample["overrides"])
     can_pin = not (has_files or search["space"].keys() & set(GROUPS))
     for key in edited:
-        if key not in UPGRADED_KEYS and not can_pin:
+        if not (can_pin or is_added_key(key)):
             raise ConfigError(
                 f"{key} was {before[key]} when this search began, and its files now give "
                 f"{now.get(key)}. Put that back, or start a new search."

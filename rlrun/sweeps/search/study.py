@@ -1,9 +1,7 @@
 """A search's Optuna study: its storage, its sampler and pruner, and its distributions."""
 
-import inspect
 import itertools
 import shutil
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,6 +12,7 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from rlrun.config.overrides import parse
 from rlrun.core.seeding import derive_seed, stream
 from rlrun.errors import ConfigError, summary
+from rlrun.runs.migration.sweeps import reopen_trials
 from rlrun.runs.sweep import SweepDirectory
 from rlrun.sweeps.search.rungs import RUNGS
 from rlrun.system.files import sqlite_url
@@ -23,7 +22,7 @@ Settings = dict[str, Any]  # the keys under `hydra.sweeper`
 
 
 def open_study(sweep: SweepDirectory, settings: Settings) -> optuna.Study:
-    """Makes the study, or loads it. The sweep's own file is upgraded if Optuna 2 wrote it."""
+    """Makes the study, or loads it. The sweep's own file is upgraded to this Optuna."""
     url = settings["storage"] or sqlite_url(path := sweep.path / "study.db")
     try:
         storage = optuna.storages.RDBStorage(url, skip_compatibility_check=True)
@@ -38,9 +37,12 @@ def open_study(sweep: SweepDirectory, settings: Settings) -> optuna.Study:
         if not (backup := path.with_name("study-before-upgrade.db")).exists():
             shutil.copyfile(path, backup)
         storage.upgrade()
+    name = settings["study_name"] or "rlrun"
+    unfinished = (job for job in sweep.jobs() if job.status in ("pending", "interrupted"))
+    reopen_trials(storage.engine, name, {job.trial for job in unfinished if job.trial is not None})
     return optuna.create_study(
         storage=storage,
-        study_name=settings["study_name"] or "rlrun",
+        study_name=name,
         direction=settings["direction"],
         pruner=_pruner(settings["pruner"]),
         load_if_exists=True,
@@ -52,14 +54,12 @@ def make_sampler(settings: Settings, trial: int) -> optuna.samplers.BaseSampler:
     given = {key: value for key, value in settings["sampler"].items() if value is not None}
     if is_grid(settings):
         return optuna.samplers.RandomSampler(0)  # it is never asked, since each point is queued
-    kind = locate(given.pop("_target_").replace("MOTPESampler", "TPESampler"))
+    kind = locate(given.pop("_target_"))
     given["seed"] = derive_seed(given.get("seed", 0), "sampler", trial)
-    given.setdefault("n_ei_candidates", given.pop("n_ehvi_candidates", 24))
     if kind is optuna.samplers.CmaEsSampler:  # which cannot choose among listed values
         given.setdefault("independent_sampler", optuna.samplers.TPESampler(seed=given["seed"]))
         given.setdefault("warn_independent_sampling", False)
-    known = inspect.signature(kind).parameters  # those that Optuna has dropped have no effect
-    return kind(**{key: value for key, value in given.items() if key in known})
+    return kind(**given)
 
 
 def size_sampler(settings: Settings) -> None:
@@ -83,20 +83,19 @@ def ask_for(
     return study.ask(held)
 
 
-def lies_outside(trial: optuna.Trial, space: dict[str, str], settings: Settings) -> bool:
+def lies_outside(trial: optuna.Trial, space: dict[str, str]) -> bool:
     """Optuna must not count such a trial as complete, or CMA-ES would give up the keys that it
     lacks."""
-    return not trial.params.keys() >= distributions_of(space, settings).keys()
+    return not trial.params.keys() >= space.keys()
 
 
 def is_grid(settings: Settings) -> bool:
     return bool(settings["sampler"]["_target_"].endswith(".GridSampler"))
 
 
-def distributions_of(space: dict[str, str], settings: Settings) -> dict[str, Any]:
+def distributions_of(space: dict[str, str]) -> dict[str, Any]:
     """`space` has each key's values in Hydra's syntax."""
-    found = {key: _described(**each) for key, each in (settings["search_space"] or {}).items()}
-    return found | {key: _distribution(values) for key, values in space.items()}
+    return {key: _distribution(values) for key, values in space.items()}
 
 
 def grid_of(space: dict[str, str], settings: Settings) -> list[dict[str, Any]]:
@@ -112,11 +111,6 @@ def grid_of(space: dict[str, str], settings: Settings) -> list[dict[str, Any]]:
     return points
 
 
-def custom_space(settings: Settings) -> Callable[[Any, optuna.Trial], None] | None:
-    target = settings["custom_search_space"]
-    return locate(target) if target else None
-
-
 def _holds(distribution: Any, value: Any) -> bool:
     try:
         optuna.trial.create_trial(params={"": value}, distributions={"": distribution}, value=0)
@@ -126,7 +120,7 @@ def _holds(distribution: Any, value: Any) -> bool:
 
 
 def _distribution(values: str) -> Any:
-    """As Hydra's own sweeper read them, so a range includes its end."""
+    """A range includes its end."""
     override = parse(f"key={values}")
     sweep = override.value()
     if isinstance(sweep, IntervalSweep):
@@ -138,13 +132,6 @@ def _distribution(values: str) -> Any:
         kind = IntDistribution if is_whole else FloatDistribution
         return kind(sweep.start, sweep.stop, step=sweep.step)
     return CategoricalDistribution(list(override.sweep_iterator(Transformer.encode)))
-
-
-def _described(type: str, choices: Any = None, **bounds: Any) -> Any:
-    """One entry of `hydra.sweeper.search_space`."""
-    if type == "categorical":
-        return CategoricalDistribution(choices)
-    return (IntDistribution if type == "int" else FloatDistribution)(**bounds)
 
 
 class _Hyperband(optuna.pruners.HyperbandPruner):  # type: ignore[misc]

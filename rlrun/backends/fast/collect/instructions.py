@@ -1,5 +1,7 @@
 """The instructions of `StepTapes`. `draw[0]` is the step's row in a block of random numbers."""
 
+import math
+
 import numpy as np
 
 from rlrun.backends.fast.runtime.jit import Bytes, Doubles, Floats, Integers, exact_instruction
@@ -124,3 +126,34 @@ def restart_memory(state: Floats, ended: Bytes, n_envs: int, size: int) -> None:
     for env in range(n_envs):
         for i in range(size if ended[env] else 0):
             state[env * size + i] = 0
+
+
+@exact_instruction
+def forget_outputs(
+    out: Floats, default: Floats, explore: Bytes, draw: Integers, n_envs: int, size: int
+) -> None:
+    """The policy's outputs are not those of a random action."""
+    for i in range(n_envs * size):
+        if explore[draw[0] * n_envs + i // size]:
+            out[i] = default[0]
+
+
+@exact_instruction
+def store_numbers(
+    floats: Floats,
+    doubles: Doubles,
+    info: Doubles,
+    default: Doubles,
+    slot: Integers,
+    n_envs: int,
+    n_keys: int,
+    width: int,
+    itemsize: int,
+) -> None:
+    """One key's numbers, into a column that is `floats` or `doubles` by its `itemsize`."""
+    for env in range(n_envs):
+        number = default[0] if math.isnan(info[env * n_keys]) else info[env * n_keys]
+        if itemsize == 4:
+            floats[(slot[0] * n_envs + env) * width] = number
+        else:
+            doubles[(slot[0] * n_envs + env) * width] = number

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from rlrun.backends.fast.envs.instructions import LENGTH, RETURN
-from rlrun.backends.fast.runtime.jit import I64, Bool, F64x2, I64x2, I64x3, kernel, unchecked
+from rlrun.backends.fast.runtime.jit import F64, I64, Bool, F64x2, I64x2, I64x3, kernel, unchecked
 from rlrun.backends.fast.runtime.tape import run_table
 
 
@@ -23,8 +22,9 @@ class Loop(NamedTuple):
     restarting: I64x3
     fault: I64
     ended: Bool
-    tallies: F64x2
-    finished: F64x2  # gets a row (return, length) for each episode that ends
+    totals: F64x2  # of the episode tracker
+    blank: F64
+    finished: F64x2  # gets the totals of each episode that ends
 
 
 @unchecked
@@ -43,9 +43,9 @@ def collect(loop: Loop, time: int, vector_steps: int, until_episode: bool) -> tu
         for env in range(n_envs):
             run_table(loop.stepping[env])
             if loop.ended[env] and not loop.fault[0]:
-                loop.finished[n_episodes, 0] = loop.tallies[env, RETURN]
-                loop.finished[n_episodes, 1] = loop.tallies[env, LENGTH]
-                loop.tallies[env, RETURN] = loop.tallies[env, LENGTH] = 0
+                for place in range(len(loop.blank)):
+                    loop.finished[n_episodes, place] = loop.totals[env, place]
+                    loop.totals[env, place] = loop.blank[place]
                 n_episodes += 1
                 run_table(loop.restarting[env])
             if loop.fault[0]:

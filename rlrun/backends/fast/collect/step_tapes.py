@@ -3,16 +3,19 @@
 They do what `Exploration.choose` and `Buffer.add` do, with the same results.
 """
 
+from typing import cast
+
 import numpy as np
 
 from rlrun.backends.fast.collect import instructions as do
 from rlrun.backends.fast.compiler.lowering import FastProgram
 from rlrun.backends.fast.learner import FastLearner
 from rlrun.backends.fast.runtime.tape import Tape, TapeStep, step_on
-from rlrun.envs.batch import Step
+from rlrun.envs.batch import Envs, Step
 from rlrun.experience.buffer.buffer import Buffer
-from rlrun.experience.exploration import DRAWS_A_BLOCK, Draws, Exploration
-from rlrun.spaces.view import View
+from rlrun.experience.buffer.columns import empty_columns
+from rlrun.experience.collector import Agent
+from rlrun.experience.exploration import DRAWS_A_BLOCK, Draws
 
 _FIRST = np.zeros(1, np.int64)
 
@@ -28,27 +31,16 @@ class StepTapes:
     acting: Tape  # from `refresh` on
     draws: Draws  # from `load_draws` on
 
-    def __init__(
-        self,
-        view: View,
-        latest: Step,
-        buffer: Buffer,
-        exploration: Exploration,
-        learner: FastLearner,
-        greedy: bool = False,
-        use_masking: bool = True,
-    ) -> None:
-        self._view = view
-        self._mask = view.mask if use_masking else None
-        self._buffer = buffer
-        self._exploration = exploration
-        self._learner = learner
-        self._greedy = greedy
+    def __init__(self, envs: Envs, agent: Agent) -> None:
+        self._exploration, self._buffer, _ = exploration, buffer, _ = agent
+        self._view = view = envs.view
+        self._mask = view.mask if exploration.uses_masks else None
+        self._learner = cast(FastLearner, exploration.policy.learner)
         self._program: FastProgram | None = None
-        self._scaler = np.zeros((2, learner.spaces.observations.width), np.float32)
+        self._scaler = np.zeros((2, self._learner.spaces.observations.width), np.float32)
 
         self.seen = view.copy()
-        self.actions = np.zeros_like(buffer.columns.action[: buffer.n_envs])
+        self.actions = empty_columns(self._learner.spaces, buffer.n_envs).action
         self.draw = np.zeros(1, np.int64)
         self.slot = np.zeros(1, np.int64)
         self.block = -1  # the number of the block of draws that the next four arrays hold
@@ -59,14 +51,17 @@ class StepTapes:
 
         self.remembering = Tape(list(map(_copying, self.seen.arrays(), view.arrays())))
         self.exploring = Tape(self._exploring_steps())
-        self.storing = Tape(self._storing_steps(latest))
+        self.storing = Tape(self._storing_steps(envs.latest))
 
     def refresh(self) -> bool:
         """Catches up with the policy, after an update. Returns whether `acting` is a new tape."""
-        if scaler := self._buffer.obs_scaler:
+        exploration = self._exploration
+        if scaler := exploration.policy.scaler:
             self._scaler[0], self._scaler[1] = scaler.shift, scaler.scale
         masked = self._mask is not None
-        program = self._learner.policy_program(len(self.actions), masked, self._greedy)
+        program = self._learner.policy_program(
+            len(self.actions), masked, exploration.greedy, exploration.outputs
+        )
         if program is self._program:
             return False
         self._program = program
@@ -103,7 +98,7 @@ class StepTapes:
         seen = self._view.obs if self._mask is None else self._view.obs | {"mask": self._mask}
         steps = []
         for (name, part), floats in zip(seen.items(), program.inputs, strict=False):
-            if name == "vector" and self._buffer.obs_scaler:
+            if name == "vector" and self._exploration.policy.scaler:
                 steps.append(step_on(do.standardize, floats, part, self._scaler, *part.shape))
             elif part.itemsize == 1:
                 steps.append(step_on(do.bytes_to_floats, floats, part, part.size))
@@ -115,13 +110,15 @@ class StepTapes:
             )
             drawn = self._noise, self.draw, noise.size
             steps.append(step_on(do.correlate_noise, noise, process.state, settings, *drawn))
-        elif not self._greedy:
+        elif not self._exploration.greedy:
             steps.append(step_on(do.load_noise, noise, self._noise, self.draw, noise.size))
         if memory := self._exploration.memory:
             steps.append(_copying(program.inputs[len(seen)], memory.acting))
-            steps += [*program.tape.steps, _copying(memory.acting, program.outputs[1])]
+            steps += [*program.tape.steps, _copying(memory.acting, program.outputs[-1])]
         else:
             steps += program.tape.steps
+        for (_, kept), output in zip(self._exploration.outputs, program.outputs[1:], strict=False):
+            steps.append(_copying(kept, output.reshape(kept.shape)))
         if self._learner.spaces.actions.has_reals:
             return [*steps, _copying(self.actions, chosen)]
         return [*steps, step_on(do.floats_to_integers, self.actions, chosen, chosen.size)]
@@ -130,6 +127,11 @@ class StepTapes:
         actions, shape = self._learner.spaces.actions, self.actions.shape
         common = self.explore, self._uniform, self.draw, *shape
         steps = [step_on(do.random_reals, self.actions, *common)] if actions.has_reals else []
+        for (_, kept), default in zip(
+            self._exploration.outputs, self._exploration.defaults, strict=True
+        ):
+            arguments = kept, np.array([default], np.float32), self.explore, self.draw, *kept.shape
+            steps.append(step_on(do.forget_outputs, *arguments))
         if actions.continuous:
             return steps
         width, heads = sum(actions.counts), actions.n_choices
@@ -139,18 +141,27 @@ class StepTapes:
             step_on(do.random_choices, choices, *common, heads, np.array(actions.counts), *legal)
         )
         if actions.is_mixed:
-            arguments = self.actions, choices, self.explore, self.draw, *shape, heads
-            steps.append(step_on(do.take_choices, *arguments))
+            drawn = self.explore, self.draw
+            steps.append(step_on(do.take_choices, self.actions, choices, *drawn, *shape, heads))
         return steps
 
     def _storing_steps(self, latest: Step) -> list[TapeStep]:
-        columns = self._buffer.columns
+        buffer, ended = self._buffer, latest.ended
+        steps = self._writing_steps(buffer, latest) if isinstance(buffer, Buffer) else []
+        if process := self._exploration.process:
+            steps.append(step_on(do.restart_noise, process.state, ended, *self.actions.shape))
+        if memory := self._exploration.memory:
+            steps.append(step_on(do.restart_memory, memory.acting, ended, *memory.acting.shape))
+        return steps
+
+    def _writing_steps(self, buffer: Buffer, latest: Step) -> list[TapeStep]:
+        columns = buffer.columns
         vectors = [
             (columns.vector, self.seen.obs.get("vector")),
             (columns.next_vector, latest.successor.obs.get("vector")),
         ]
         pairs = [
-            *([] if self._buffer.packing else vectors),
+            *([] if buffer.packing else vectors),
             (columns.mask, self.seen.mask),
             (columns.next_mask, latest.successor.mask),
             (columns.action, self.actions),
@@ -158,14 +169,15 @@ class StepTapes:
             (columns.terminated, latest.terminated),
             (columns.ended, latest.ended),
         ]
+        for name, (_, kept) in zip(buffer.from_policy, self._exploration.outputs, strict=False):
+            pairs.append((buffer.extra[name].reshape(-1, kept.shape[1]), kept))
         steps = [_copying(out, x, self.slot) for out, x in pairs if x is not None]
-        if process := self._exploration.process:
-            steps.append(
-                step_on(do.restart_noise, process.state, latest.ended, *self.actions.shape)
-            )
-        if memory := self._exploration.memory:
-            state = memory.acting
-            steps.append(step_on(do.restart_memory, state, latest.ended, *state.shape))
+        for key, (column, place, default) in enumerate(buffer.from_info):
+            assert latest.info is not None
+            out, numbers = column.ravel()[place:], latest.info.ravel()[key:]
+            sizes = *latest.info.shape, column.shape[1], out.itemsize
+            given = numbers, np.array([default], np.float64), self.slot
+            steps.append(step_on(do.store_numbers, out, out, *given, *sizes))
         return steps
 
 

@@ -2,28 +2,33 @@
 
 import sys
 import zlib
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from rlrun.backends.fast.envs import instructions as do
+from rlrun.backends.fast.envs.classic_control import ENVS
 from rlrun.backends.fast.envs.functions import compile_functions
 from rlrun.backends.fast.runtime.compat import addresses_of
 from rlrun.backends.fast.runtime.tape import Tape, TapeStep, step_on
 from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State
-from rlrun.envs.batch import Step
+from rlrun.envs.batch import Envs, Step
 from rlrun.envs.checks.inspection import EnvInfo
-from rlrun.envs.compiled import CompiledEnv, leaves_of, read_only_params
-from rlrun.envs.episodes import Episode
+from rlrun.envs.compiled import CompiledEnv, check_definition, leaves_of, read_only_params
+from rlrun.envs.episodes import LAST, SUCCESS, Episode, EpisodeTracker
+from rlrun.envs.local.checked import CheckedEnv
+from rlrun.envs.recipe import Recipe
 from rlrun.errors import RunError, summary
+from rlrun.resuming.restorable import Restored
 from rlrun.spaces.actions import Actions
 from rlrun.spaces.structured import leaves_of_actions
 from rlrun.spaces.view import View
 
 _NO_LIMIT = 2**62
 _NEVER = np.zeros(1, bool)
-_FUNCTIONS = {do.START: "start", do.ADVANCE: "advance", do.OBSERVE: "observe", do.MASK: "mask"}
+_FUNCTIONS = dict(enumerate(["start", "advance", "observe", "mask", "inform"], do.START))
 _FAULTS = {
     do.NOT_FINITE: "the observation holds NaN or inf",
     do.OUTSIDE_SPACE: "the observation has a whole number that its space lacks",
@@ -31,14 +36,18 @@ _FAULTS = {
 }
 
 
-class CompiledEnvs:
+class CompiledEnvs(Envs):
     """Gives each of `copies` a state, a generator, and tapes that step and restart it.
 
     Call `reset` before the first step. `label` names a copy in an error, and may hold {} for its
     number.
     """
 
-    def __init__(self, env: EnvInfo, copies: list[CompiledEnv], label: str) -> None:
+    is_python = False
+
+    def __init__(
+        self, env: EnvInfo, copies: list[CompiledEnv], label: str, stored_keys: Sequence[str] = ()
+    ) -> None:
         spaces, count = env.spaces, len(copies)
         self._env = env
         self._label = label
@@ -51,10 +60,13 @@ class CompiledEnvs:
         self._rngs = [np.random.default_rng(0) for _ in copies]
         self._sent = np.zeros((count, spaces.actions.size), spaces.actions.exact_type)
         self.view = View.zeros(spaces, count)
-        self.latest = Step.zeros(spaces, count)
+        self.latest = Step.zeros(spaces, count, len(stored_keys))
 
         self.fault = np.zeros(1, np.int64)
-        self.tallies = np.zeros((count, 4))
+        self.tracker = EpisodeTracker(count, env.recipe.reductions, stored_keys)
+        self._outcome = np.zeros(2)
+        self._info_keys = list(copies[0].info_keys)
+        self.tracker.reader.offered.add(dict.fromkeys(self._info_keys, ""))
 
         self._layout = _layout(env, copies[0])
         self._numbers = np.zeros(len(self._layout))
@@ -74,15 +86,15 @@ class CompiledEnvs:
         rules = np.concatenate([_decoding_rules(leaf.actions) for leaf in leaves])
         return Tape([step_on(do.decode_reals, self._sent, actions, sources, rules, *actions.shape)])
 
-    def reset(self, index: int, seed: int) -> None:
+    def reset(self, seed: int, index: int = 0) -> None:
         """Begins an episode in one copy, as Gymnasium's `reset(seed=seed)` does."""
         self._rngs[index].bit_generator.state = np.random.PCG64(seed).state
-        self.tallies[index] = 0
+        self.tracker.begin(index)
         self._run(self.restarting[index], index)
 
-    def episode(self, index: int) -> Episode:
-        """One copy's episode so far."""
-        return Episode(float(self.tallies[index, do.RETURN]), int(self.tallies[index, do.LENGTH]))
+    def episode(self) -> Episode:
+        """The first copy's episode so far."""
+        return self.tracker.episode(self.tracker.totals[0].tolist())
 
     def note_error(self, unraisable: Any) -> None:
         """For `sys.unraisablehook`, which is where an instruction's exception goes."""
@@ -92,7 +104,7 @@ class CompiledEnvs:
         """The error for the `fault` that one copy has."""
         fault = self.fault.item()
         if fault == do.BAD_REWARD:
-            text = f"the reward is {self.tallies[index, do.REWARD]}"
+            text = f"the reward is {self._outcome[do.REWARD]}"
         elif fault in _FAULTS:
             text = _FAULTS[fault]
         else:
@@ -103,33 +115,31 @@ class CompiledEnvs:
     def states(self) -> list[State]:
         return [
             {
-                "native": [state, rng.bit_generator.state, *self.episode(n)[:2]],
-                "made_from": self._made_from(n),
+                "state": state,
+                "generator": self._rngs[index].bit_generator.state,
+                "totals": self.tracker.totals[index],
+                "made_from": self._made_from(index),
             }
-            for n, (state, rng) in enumerate(zip(self._states, self._rngs, strict=True))
+            for index, state in enumerate(self._states)
         ]
 
-    def restore(self, index: int, saved: State, spare_seed: int) -> tuple[bool, str | None]:
-        """Returns whether a new episode had to begin, and what is not as it was."""
-        if "native" not in saved:
+    def restore(self, states: list[State], step: int) -> list[Restored]:
+        return [self._restore(index, saved, step) for index, saved in enumerate(states)]
+
+    def _restore(self, index: int, saved: State, spare_seed: int) -> Restored:
+        if "state" not in saved:
             cause = saved.get("lost", "it was saved as a Python env")
-            return True, f"begins a new episode, because {cause}"
-        state, generator, total, length = saved["native"]
-        own = self._states[index]
-        if "made_from" not in saved:  # rlrun 0.1 padded the state, and kept the generator as words
-            state, generator = state[: len(own)], _generator_state(generator)
-        if len(state) != len(own):
-            self.reset(index, derive_seed(spare_seed, "restart", index))
-            return True, "begins a new episode, because its state_size has changed"
-        own[:] = state
-        self._rngs[index].bit_generator.state = generator
-        self.tallies[index, [do.RETURN, do.LENGTH]] = total, length
+            return Restored(True, f"begins a new episode, because {cause}")
+        if len(saved["state"]) != len(self._states[index]):
+            self.reset(derive_seed(spare_seed, "restart", index), index)
+            return Restored(True, "begins a new episode, because its state_size has changed")
+        self._states[index][:] = saved["state"]
+        self._rngs[index].bit_generator.state = saved["generator"]
+        self.tracker.totals[index] = saved["totals"]
         self._run(Tape(self._showing_steps(index, self.view, _NEVER, _NEVER)), index)
         now = self._made_from(index)
-        changed = [
-            name for name, value in saved.get("made_from", now).items() if now[name] != value
-        ]
-        return False, f"has other {' and '.join(changed)} than before" if changed else None
+        changed = " and ".join(n for n, value in saved["made_from"].items() if now[n] != value)
+        return Restored(False, f"has other {changed} than before" if changed else None)
 
     def _made_from(self, index: int) -> State:
         return {"code": self._functions.digest, "params": zlib.crc32(self._params[index].data)}
@@ -149,14 +159,33 @@ class CompiledEnvs:
 
     def _stepping_steps(self, index: int) -> list[TapeStep]:
         first, rng = self._first_arguments(index), addresses_of(self._rngs[index])
-        sent, tally = self._sent[index], self.tallies[index]
-        reward, terminated, ended = (column[index:] for column in self.latest.arrays()[-3:])
+        sent, tallies = self._sent[index], (self._outcome, self.tracker.totals[index])
+        reward, terminated, ended = (column[index:] for column in self.latest[1:4])
         limit = self._env.step_limit or _NO_LIMIT
         return [
-            step_on(self._functions.advance, *first, rng, sent, len(sent), tally),
-            step_on(do.count_step, self.fault, tally, reward, terminated, ended, limit),
+            step_on(self._functions.advance, *first, rng, sent, len(sent), self._outcome),
+            step_on(do.count_step, self.fault, *tallies, reward, terminated, ended, limit),
             *self._showing_steps(index, self.latest.successor, terminated, ended),
+            *self._informing_steps(index),
         ]
+
+    def _informing_steps(self, index: int) -> list[TapeStep]:
+        """Those that hand a step's `info` to the tracker and to `latest`."""
+        tracker, own_keys = self.tracker, self._info_keys
+        keys, n_reduced = ["is_success", *tracker.reader.keys], 1 + len(tracker.kinds)
+        places = np.array([own_keys.index(key) if key in own_keys else -1 for key in keys])
+        info, numbers, steps = np.zeros(len(own_keys) or 1), np.zeros(n_reduced), []
+        if inform := self._functions.inform:
+            pairs, kinds = tracker.totals[index, SUCCESS:], np.array([LAST, *tracker.kinds])
+            steps = [
+                step_on(inform, *self._first_arguments(index), info, len(info), do.INFORM),
+                step_on(do.pick_numbers, numbers, info, places, n_reduced),
+                step_on(do.tally, pairs, numbers, kinds, n_reduced),
+            ]
+        if self.latest.info is not None:
+            stored = self.latest.info[index]
+            steps.append(step_on(do.pick_numbers, stored, info, places[n_reduced:], len(stored)))
+        return steps
 
     def _restarting_steps(self, index: int) -> list[TapeStep]:
         first, rng = self._first_arguments(index), addresses_of(self._rngs[index])
@@ -171,7 +200,7 @@ class CompiledEnvs:
         numbers, legal, counts = self._numbers, self._legal, self._counts
         vectors = self.view.obs["vector"][index], also.obs["vector"][index]
         steps = [
-            step_on(functions.observe, *first, numbers, len(numbers)),
+            step_on(functions.observe, *first, numbers, len(numbers), do.OBSERVE),
             step_on(do.encode, self.fault, *vectors, numbers, self._layout, len(numbers)),
         ]
         if functions.mask and self.view.mask is not None and also.mask is not None:
@@ -207,7 +236,13 @@ def _layout(env: EnvInfo, copy: CompiledEnv) -> np.ndarray:
     return np.array(rows, np.int64)
 
 
-def _generator_state(words: np.ndarray) -> State:
-    high, low, increment_high, increment_low = map(int, words)
-    state = {"state": high << 64 | low, "inc": increment_high << 64 | increment_low}
-    return {"bit_generator": "PCG64", "state": state, "has_uint32": 0, "uinteger": 0}
+def make_copy(env: EnvInfo, recipe: Recipe, seed: int) -> CompiledEnv:
+    """The user's env as `recipe` makes it, or else rlrun's own version of a stock env."""
+    if not env.is_compiled_env:
+        assert env.stock_class
+        return ENVS[env.stock_class.__name__]()
+    made = CheckedEnv(recipe, env.spaces, seed)
+    made.close()  # only its class and its numbers are needed
+    copy = cast(CompiledEnv, made.env.unwrapped)
+    check_definition(copy)
+    return copy

@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numba import carray
 
-from rlrun.backends.fast.envs.instructions import ADVANCE, MASK, OBSERVE, REWARD, START, TERMINATED
+from rlrun.backends.fast.envs.instructions import ADVANCE, MASK, REWARD, START, TERMINATED
 from rlrun.backends.fast.envs.user_functions import UserFunction
 from rlrun.backends.fast.runtime.compat import generator_at, read_only
 from rlrun.backends.fast.runtime.jit import (
@@ -47,6 +47,7 @@ class EnvFunctions(NamedTuple):
     advance: Instruction
     observe: Instruction
     mask: Instruction | None
+    inform: Instruction | None
     digest: str
 
 
@@ -57,12 +58,18 @@ def compile_functions(kind: type[CompiledEnv], continuous: bool, masked: bool) -
         "advance": _advance_by_reals if continuous else _advance_by_choices,
         "observe": _observe,
         **({"mask": _mask} if masked else {}),
+        **({"inform": _observe} if kind.inform else {}),
     }
     functions = {name: UserFunction(getattr(kind, name)) for name in callers}
     found = {name: _compile(callers[name], each, kind) for name, each in functions.items()}
     digest = " ".join(each.digest for each in functions.values())
     return EnvFunctions(
-        found["start"], found["advance"], found["observe"], found.get("mask"), digest
+        found["start"],
+        found["advance"],
+        found["observe"],
+        found.get("mask"),
+        found.get("inform"),
+        digest,
     )
 
 
@@ -88,14 +95,14 @@ def _advance_by_choices(
     rng: Integers,
     action: Integers,
     width: int,
-    tally: Doubles,
+    outcome: Doubles,
 ) -> None:
     given, fixed = read_only(carray(action, width)), read_only(carray(params, count))
     fault[0] = ADVANCE
     reward, terminated = user(carray(state, size), given, fixed, generator_at(rng))
     fault[0] = 0
-    tally[REWARD] = reward
-    tally[TERMINATED] = 1 if terminated else 0
+    outcome[REWARD] = reward
+    outcome[TERMINATED] = 1 if terminated else 0
 
 
 _advance_by_reals = types.FunctionType(_advance_by_choices.__code__, globals(), "_advance_by_reals")
@@ -103,12 +110,20 @@ _advance_by_reals.__annotations__ = _advance_by_choices.__annotations__ | {"acti
 
 
 def _observe(
-    fault: Integers, state: Doubles, size: int, params: Doubles, count: int, obs: Doubles, n: int
+    fault: Integers,
+    state: Doubles,
+    size: int,
+    params: Doubles,
+    count: int,
+    obs: Doubles,
+    n: int,
+    code: int,
 ) -> None:
+    """Also calls `inform`. `code` is the fault that stands for the function."""
     for index in range(n):
         obs[index] = 0
     if not fault[0]:
-        fault[0] = OBSERVE
+        fault[0] = code
         user(read_only(carray(state, size)), read_only(carray(params, count)), carray(obs, n))
         fault[0] = 0
 

@@ -7,15 +7,24 @@ import math
 
 import numpy as np
 
-from rlrun.backends.fast.runtime.jit import Bytes, Doubles, Floats, Integers, exact_instruction
+from rlrun.backends.fast.runtime.jit import (
+    Bytes,
+    Doubles,
+    Floats,
+    Integers,
+    exact_instruction,
+    part,
+)
+from rlrun.envs.episodes import LENGTH, RETURN, reduce_numbers
 
-# The values of `fault[0]`. The first four say that this function of the env raised an error.
-START, ADVANCE, OBSERVE, MASK, BAD_REWARD, NOT_FINITE, OUTSIDE_SPACE, NO_LEGAL_ACTION = range(1, 9)
+# The values of `fault[0]`. The first five say that this function of the env raised an error.
+START, ADVANCE, OBSERVE, MASK, INFORM = range(1, 6)
+BAD_REWARD, NOT_FINITE, OUTSIDE_SPACE, NO_LEGAL_ACTION = range(6, 10)
 
-# Each env has a row of these numbers.
-REWARD, TERMINATED, RETURN, LENGTH = range(4)
+REWARD, TERMINATED = range(2)  # the places of what `advance` returned, in `outcome`
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+_reduce_numbers = part(reduce_numbers)
 
 
 @exact_instruction
@@ -44,16 +53,34 @@ def decode_reals(
 
 @exact_instruction
 def count_step(
-    fault: Integers, tally: Doubles, reward: Floats, terminated: Bytes, ended: Bytes, limit: int
+    fault: Integers,
+    outcome: Doubles,
+    totals: Doubles,
+    reward: Floats,
+    terminated: Bytes,
+    ended: Bytes,
+    limit: int,
 ) -> None:
     """Adds what `advance` returned to the episode, and ends that at the time limit."""
-    if fault[0] == 0 and not math.fabs(tally[REWARD]) <= _LARGEST_FLOAT32:
+    if fault[0] == 0 and not math.fabs(outcome[REWARD]) <= _LARGEST_FLOAT32:
         fault[0] = BAD_REWARD
-    tally[RETURN] += tally[REWARD]
-    tally[LENGTH] += 1
-    reward[0] = tally[REWARD]
-    terminated[0] = tally[TERMINATED] != 0
-    ended[0] = (tally[TERMINATED] != 0) | (tally[LENGTH] >= limit)
+    totals[RETURN] += outcome[REWARD]
+    totals[LENGTH] += 1
+    reward[0] = outcome[REWARD]
+    terminated[0] = outcome[TERMINATED] != 0
+    ended[0] = (outcome[TERMINATED] != 0) | (totals[LENGTH] >= limit)
+
+
+@exact_instruction
+def pick_numbers(out: Doubles, info: Doubles, places: Integers, count: int) -> None:
+    """A place of -1 stands for a key that the env does not have."""
+    for i in range(count):
+        out[i] = info[places[i]] if places[i] >= 0 else math.nan
+
+
+@exact_instruction
+def tally(pairs: Doubles, numbers: Doubles, kinds: Integers, count: int) -> None:
+    _reduce_numbers(pairs, numbers, kinds, count)
 
 
 @exact_instruction

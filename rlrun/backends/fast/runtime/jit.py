@@ -21,6 +21,7 @@ from numba.core import event
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
+from rlrun.envs import episodes
 from rlrun.experience import returns
 
 log = logging.getLogger(__name__)
@@ -204,7 +205,8 @@ def _cache_folder() -> str:
     share a folder would mix up its entries. Empty if nothing can be written."""
     cpu = cpu_target.target_context.codegen().magic_tuple()
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK} {cpu}".encode())
-    for source in [*sorted(Path(__file__).parents[1].rglob("*.py")), Path(returns.__file__)]:
+    shared = [Path(module.__file__ or "") for module in (episodes, returns)]  # compiled here too
+    for source in [*sorted(Path(__file__).parents[1].rglob("*.py")), *shared]:
         digest.update(source.read_bytes())
     try:
         usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rlrun"

@@ -1,0 +1,57 @@
+"""The fast backend's parts. Each is imported when it is asked for, since that loads its kernels."""
+
+import functools
+from typing import Any, cast
+
+from rlrun.backend import Backend
+from rlrun.envs.batch import Envs
+from rlrun.experience import returns
+from rlrun.experience.collector import Agent, Collector
+from rlrun.experience.samplers.priorities import PrioritizedSampler
+from rlrun.experience.samplers.uniform import Sampler
+from rlrun.nn.learner import GraphLearner, TracedAlgorithm
+from rlrun.spaces.spaces import Spaces
+
+
+class FastBackend(Backend):
+    """Compiled code on the CPU."""
+
+    name = "fast"
+
+    def learner(self, algo: TracedAlgorithm, spaces: Spaces, seed: int) -> GraphLearner[Any]:
+        from rlrun.backends.fast.learner import FastLearner
+
+        return FastLearner(algo, spaces, seed, self.threads)
+
+    def collector(self, envs: Envs, agent: Agent) -> Collector:
+        if not isinstance(agent.exploration.policy.learner, GraphLearner):
+            return super().collector(envs, agent)
+        if envs.is_python:
+            from rlrun.backends.fast.collect.python import FastPythonCollector
+
+            return FastPythonCollector(envs, agent)
+        from rlrun.backends.fast.collect.compiled import CompiledCollector
+
+        return CompiledCollector(cast(Any, envs), agent)
+
+    def uniform_sampler(self) -> type[Sampler]:
+        from rlrun.backends.fast.samplers.uniform import FastSampler
+
+        return FastSampler
+
+    def prioritized_sampler(self) -> type[PrioritizedSampler]:
+        from rlrun.backends.fast.samplers.priorities import FastPrioritizedSampler
+
+        return FastPrioritizedSampler
+
+    def returns(self) -> returns.ReturnFunctions:
+        return _compiled_returns()
+
+
+@functools.cache
+def _compiled_returns() -> returns.ReturnFunctions:
+    from rlrun.backends.fast.runtime.jit import F32, Boolx2, F32x2, kernel, unchecked
+
+    arguments = *[F32x2] * 3, Boolx2, Boolx2, float, float, F32x2
+    advantages = unchecked(kernel(returns.fill_advantages, *arguments))
+    return returns.ReturnFunctions(advantages, kernel(returns.explained_variance, F32, F32))
