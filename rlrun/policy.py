@@ -13,8 +13,7 @@ from rlrun.errors import Diverged, suggest
 from rlrun.spaces.observations import Obs
 from rlrun.spaces.raw import encode_frame, encode_many, encode_mask, encode_one
 from rlrun.spaces.scalers import ObservationScaler
-from rlrun.spaces.spaces import Spaces
-from rlrun.spaces.view import View
+from rlrun.spaces.spaces import Spaces, View
 from rlrun.usercode.sandbox import is_inside_a_sandbox
 
 _MOST_ROWS = 1024  # at a time, which bounds the memory that a large batch takes

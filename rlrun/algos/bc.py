@@ -7,13 +7,10 @@ import numpy as np
 
 from rlrun.algos.base.algorithm import Metrics
 from rlrun.algos.base.offline import OfflineAlgorithm
-from rlrun.backend import Backend
 from rlrun.core.arguments import Count, Range
 from rlrun.core.schedules import crossings
 from rlrun.core.seeding import stream
-from rlrun.experience.buffer.buffer import Buffer
 from rlrun.nn import Tensor, ops, traced
-from rlrun.nn.learner import GraphLearner
 from rlrun.nn.networks import Observation
 
 _MOST_SCORED = 8192  # held-out rows, which bounds the time that scoring takes
@@ -32,12 +29,10 @@ class BC(OfflineAlgorithm):
     held_out: Annotated[float, Range(0, 0.9)]
     held_out_every: Count
 
-    def attach(
-        self, learner: GraphLearner[Any], backend: Backend, buffer: Buffer, seed: int, horizon: int
-    ) -> None:
-        super().attach(learner, backend, buffer, seed, horizon)
+    def _prepare(self, seed: int) -> None:
+        super()._prepare(seed)
         rng = stream(seed, "held-out data")
-        is_held_out = _hold_out(buffer.columns.ended[: len(buffer)], self.held_out, rng)
+        is_held_out = _hold_out(self.buffer.columns.ended[: len(self.buffer)], self.held_out, rng)
         self._training_rows = np.flatnonzero(~is_held_out)
         self._held_out_rows = rng.permutation(np.flatnonzero(is_held_out))[:_MOST_SCORED]
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from rlrun.algos.base.algorithm import Metrics, averaged
+from rlrun.algos.base.algorithm import Metrics
 from rlrun.algos.base.soft import SoftAlgorithm, twin_loss
 from rlrun.algos.base.warmup import actor_share, sparing_the_actor
 from rlrun.core.arguments import Count, CountOrZero, PositiveFraction, Range
@@ -92,22 +92,16 @@ class CrossQ(SoftAlgorithm):
             fitted = acting_as(first, self.learner.weights(), self.renorm_warmup_steps + 1)
             self.learner.load_weights(fitted)
 
-    def update(self, before: int, step: int) -> Metrics:
-        lr, results = self.learning_rate(step), []
-        is_free = actor_share(step - self.first_learning_step, self.critic_warmup) == 1
-        for _ in range(self.gradient_steps_due(before, step)):
-            batch = self.sample_batch()
-            noise, next_noise = self.rng.standard_normal((2, *batch.action.shape), np.float32)
-            next_action, log_prob = self.draw(batch.next_obs, next_noise)
-            obs = {n: np.concatenate([part, batch.next_obs[n]]) for n, part in batch.obs.items()}
-            action = np.concatenate([batch.action, next_action])
-            metrics, td_error = self.critic_step(batch, obs, action, log_prob, lr)
-            self.report_errors(batch, td_error)
-            self.n_updates += 1
-            if self.n_updates % self.policy_delay == 0:
-                if is_free and not self._has_statistics:
-                    self.fit_statistics()
-                actor_step = sparing_the_actor(self, step, batch, self.actor_step)
-                metrics |= actor_step(batch.obs, noise, lr, is_free)
-            results.append(metrics)
-        return averaged(results) | {"train/learning_rate": lr} if results else {}
+    def learn_from(self, batch: Batch[np.ndarray], step: int, lr: float) -> tuple[Metrics, Any]:
+        noise, next_noise = self.rng.standard_normal((2, *batch.action.shape), np.float32)
+        next_action, log_prob = self.draw(batch.next_obs, next_noise)
+        obs = {n: np.concatenate([part, batch.next_obs[n]]) for n, part in batch.obs.items()}
+        action = np.concatenate([batch.action, next_action])
+        metrics, td_error = self.critic_step(batch, obs, action, log_prob, lr)
+        if self.n_updates % self.policy_delay == 0:
+            is_free = actor_share(step - self.first_learning_step, self.critic_warmup) == 1
+            if is_free and not self._has_statistics:
+                self.fit_statistics()
+            actor_step = sparing_the_actor(self, step, batch, self.actor_step)
+            metrics |= actor_step(batch.obs, noise, lr, is_free)
+        return metrics, td_error

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
@@ -10,12 +10,10 @@ from rlrun.algos.base.algorithm import Metrics
 from rlrun.algos.base.deep import Widths
 from rlrun.algos.base.offline import OfflineAlgorithm
 from rlrun.algos.base.soft import twin_loss
-from rlrun.backend import Backend
 from rlrun.core.arguments import NonNegative, Positive, PositiveFraction, Range
 from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.samplers.uniform import Batch
 from rlrun.nn import Network, Optimizer, Target, Tensor, ops, traced
-from rlrun.nn.learner import GraphLearner
 from rlrun.spaces.scalers import Moments
 from rlrun.spaces.spaces import Spaces
 
@@ -52,12 +50,12 @@ class IQL(OfflineAlgorithm):
         self.critic_optimizer = Optimizer(self.critics, self.max_grad_norm)
         self.value_optimizer = Optimizer(self.value, self.max_grad_norm)
 
-    def attach(
-        self, learner: GraphLearner[Any], backend: Backend, buffer: Buffer, seed: int, horizon: int
-    ) -> None:
-        super().attach(learner, backend, buffer, seed, horizon)
-        self._sampler = backend.uniform_sampler()(buffer, self.rng)
-        self._origin, self._unit = _reward_scale(buffer) if self.standardize_rewards else (0.0, 1.0)
+    def _prepare(self, seed: int) -> None:
+        super()._prepare(seed)
+        self._sampler = self._backend.uniform_sampler()(self.buffer, self.rng)
+        self._origin, self._unit = (
+            _reward_scale(self.buffer) if self.standardize_rewards else (0.0, 1.0)
+        )
 
     def action_values(self, critics: Network, batch: Batch[Tensor]) -> list[Tensor]:
         """What each critic makes of the recorded actions."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.algos.base.algorithm import Metrics, averaged, unless_bounded_box
+from rlrun.algos.base.algorithm import Metrics, unless_bounded_box
 from rlrun.algos.base.off_policy import each_value
 from rlrun.algos.base.soft import SoftAlgorithm, twin_loss
 from rlrun.algos.base.warmup import sparing_the_actor
@@ -119,22 +119,11 @@ class SAC(SoftAlgorithm):
         losses = {"train/critic_loss": critic_loss, "train/actor_loss": actor_loss}
         return {**metrics, **losses, "train/ent_coef": alpha}, td_error
 
-    def update(self, before: int, step: int) -> Metrics:
-        lr, results = self.learning_rate(step), []
-        for _ in range(self.gradient_steps_due(before, step)):
-            batch = self.sample_batch()
-            if self._is_discrete:
-                metrics, td_error = sparing_the_actor(self, step, batch, self.discrete_step)(
-                    batch, lr
-                )
-            else:
-                noise, next_noise = self.rng.standard_normal((2, *batch.action.shape), np.float32)
-                gradient_step = sparing_the_actor(self, step, batch, self.gradient_step)
-                metrics, td_error = gradient_step(batch, noise, next_noise, lr)
-            self.report_errors(batch, td_error)
-            results.append(metrics)
-        self.n_updates += len(results)
-        return averaged(results) | {"train/learning_rate": lr} if results else {}
+    def learn_from(self, batch: Batch[np.ndarray], step: int, lr: float) -> tuple[Metrics, Any]:
+        if self._is_discrete:
+            return sparing_the_actor(self, step, batch, self.discrete_step)(batch, lr)
+        noises = self.rng.standard_normal((2, *batch.action.shape), np.float32)
+        return sparing_the_actor(self, step, batch, self.gradient_step)(batch, *noises, lr)
 
 
 def _lower_value(critics: Network, obs: Observation, *action: Tensor) -> Tensor:

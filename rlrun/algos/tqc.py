@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from rlrun.algos.base.algorithm import Metrics, averaged
+from rlrun.algos.base.algorithm import Metrics
 from rlrun.algos.base.off_policy import each_value
 from rlrun.algos.base.soft import SoftAlgorithm
 from rlrun.algos.base.warmup import sparing_the_actor
@@ -74,17 +74,9 @@ class TQC(SoftAlgorithm):
         metrics |= {"train/critic_loss": critic_loss, "train/actor_loss": actor_loss}
         return {**metrics, "train/ent_coef": alpha}, losses
 
-    def update(self, before: int, step: int) -> Metrics:
-        lr, results = self.learning_rate(step), []
-        for _ in range(self.gradient_steps_due(before, step)):
-            batch = self.sample_batch()
-            noise, next_noise = self.rng.standard_normal((2, *batch.action.shape), np.float32)
-            gradient_step = sparing_the_actor(self, step, batch, self.gradient_step)
-            metrics, losses = gradient_step(batch, noise, next_noise, lr)
-            self.report_errors(batch, losses)
-            results.append(metrics)
-        self.n_updates += len(results)
-        return averaged(results) | {"train/learning_rate": lr} if results else {}
+    def learn_from(self, batch: Batch[np.ndarray], step: int, lr: float) -> tuple[Metrics, Any]:
+        noises = self.rng.standard_normal((2, *batch.action.shape), np.float32)
+        return sparing_the_actor(self, step, batch, self.gradient_step)(batch, *noises, lr)
 
 
 def _row_mean(x: Tensor) -> Tensor:

@@ -9,8 +9,7 @@ from typing import ClassVar
 
 from rlrun.algos.base.algorithm import Algorithm, Cadence, Metrics, unless_discrete
 from rlrun.backend import Backend
-from rlrun.bandits.arms import item_entry, linear_model_shape
-from rlrun.bandits.ridge import RidgeLearner
+from rlrun.bandits.ridge import RidgeLearner, item_entry, linear_model_shape
 from rlrun.core.arguments import Count, NonNegative, Positive
 from rlrun.spaces.spaces import Spaces
 

@@ -17,10 +17,9 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from rlrun.bandits.arms import item_entry, linear_model_shape
 from rlrun.core.state import State
 from rlrun.policy import Learner
-from rlrun.spaces.observations import Obs
+from rlrun.spaces.observations import Entry, Obs
 from rlrun.spaces.spaces import Spaces
 
 
@@ -144,3 +143,18 @@ class RidgeLearner(Learner):
 @functools.lru_cache(maxsize=8)
 def _ones(shape: tuple[int, ...], present: bool) -> np.ndarray:
     return np.ones((*shape, int(present)))
+
+
+def item_entry(spaces: Spaces) -> Entry | None:
+    """The per-arm features, of shape (candidates, features), if the observation has them."""
+    entries = (entry for entry in spaces.observations.flat if entry.kind != "one_hot")
+    return next((e for e in entries if e.path == ["item"] and len(e.shape) == 2), None)
+
+
+def linear_model_shape(spaces: Spaces, intercept: bool) -> tuple[int, int]:
+    """How many linear models score the arms, and the features of each."""
+    width = sum(map(math.prod, spaces.observations.shapes.values()))
+    if item := item_entry(spaces):
+        user = width - item.width
+        return 1, item.shape[1] * (1 + user) + user + intercept
+    return spaces.actions.counts[0], width + intercept

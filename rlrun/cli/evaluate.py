@@ -7,15 +7,14 @@ import re
 import sys
 
 import rlrun
-from rlrun.cli.options import Parser, add_checkpoint_options, add_episode_options, env_arguments
+from rlrun.cli.options import Parser, add_checkpoint_options, add_episode_options, policy_arguments
 from rlrun.core.terminal import reserve_stdout, say
 
 
 def run(arguments: list[str]) -> int:
     parser = Parser(prog="rlrun eval", description="Score a checkpoint on Gymnasium's env.")
     add_checkpoint_options(parser)
-    add_episode_options(parser, default="callbacks.eval.episodes")
-    parser.add_argument("--sample", action="store_true", help="sample actions, as training does")
+    add_episode_options(parser, default=None)
     parser.add_argument("--render", action="store_true", help="show the episodes in a window")
     parser.add_argument("--opponent", help="in a game: random, a run, or file.py:function")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -23,17 +22,9 @@ def run(arguments: list[str]) -> int:
 
     stdout = reserve_stdout() if options.json else sys.stdout
     with contextlib.redirect_stdout(sys.stderr):
-        result = rlrun.evaluate(
-            options.run,
-            episodes=options.episodes,
-            seed=options.seed,
-            checkpoint=options.checkpoint,
-            trust=options.trust,
-            deterministic=False if options.sample else None,
-            render=options.render,
-            **env_arguments(options.overrides),
-            **({"opponent": options.opponent} if options.opponent else {}),
-        )
+        opponent = {"opponent": options.opponent} if options.opponent else {}
+        keys = policy_arguments(options) | opponent
+        result = rlrun.evaluate(options.run, render=options.render, **keys)
     figures, count = result.summary(), len(result.rewards)
     if result.games:
         figures |= zip(("score", "score_low", "score_high"), result.match_score(), strict=True)

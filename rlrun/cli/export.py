@@ -1,7 +1,7 @@
 """`rlrun export RUN [env.KEY=VALUE ...]`: a checkpoint as one ONNX file."""
 
 import rlrun
-from rlrun.cli.options import Parser, add_checkpoint_options, env_arguments, out_file
+from rlrun.cli.options import Parser, add_checkpoint_options, out_file, policy_arguments
 from rlrun.core.terminal import say
 from rlrun.core.text import table
 
@@ -12,13 +12,8 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--out", metavar="FILE", help="default: RUN/policy.onnx")
     options = parser.parse_intermixed_args(arguments)
 
-    path = rlrun.export_onnx(
-        options.run,
-        out_file(options, "policy", ".onnx"),
-        checkpoint=options.checkpoint,
-        trust=options.trust,
-        **env_arguments(options.overrides),
-    )
+    path = out_file(options, "policy", ".onnx")
+    rlrun.export_onnx(options.run, path, **policy_arguments(options))
 
     import onnx
 

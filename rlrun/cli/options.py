@@ -40,12 +40,13 @@ def add_trust_option(parser: Parser) -> None:
     parser.add_argument("--trust", action="store_true", help="run the code that the run names")
 
 
-def add_episode_options(parser: Parser, default: str) -> None:
+def add_episode_options(parser: Parser, default: int | None) -> None:
     parser.add_argument(
         "--episodes",
         metavar="N",
         type=lambda text: convert(text, Count, "--episodes"),
-        help=f"default: {default}",
+        default=default,
+        help=f"default: {default or 'callbacks.eval.episodes'}",
     )
     parser.add_argument(
         "--seed",
@@ -53,10 +54,17 @@ def add_episode_options(parser: Parser, default: str) -> None:
         type=lambda text: convert(text, CountOrZero, "--seed"),
         help="default: new episodes; the run's own seed repeats its evaluations",
     )
+    sampling: dict[str, Any] = {"dest": "deterministic", "action": "store_false", "default": None}
+    parser.add_argument("--sample", **sampling, help="sample actions, as training does")
 
 
-def env_arguments(overrides: list[str]) -> dict[str, Any]:
-    """Overrides of `env` keys, as the arguments of `rlrun.evaluate`."""
+def policy_arguments(options: argparse.Namespace) -> dict[str, Any]:
+    """The options that have been added here, as the arguments of `rlrun.evaluate` and its like."""
+    names = vars(options).keys() & {"checkpoint", "trust", "episodes", "seed", "deterministic"}
+    return {name: getattr(options, name) for name in names} | _env_arguments(options.overrides)
+
+
+def _env_arguments(overrides: list[str]) -> dict[str, Any]:
     if not overrides:
         return {}
     from rlrun.config.resolve import values_of

@@ -5,33 +5,21 @@ from rlrun.cli.options import (
     Parser,
     add_checkpoint_options,
     add_episode_options,
-    env_arguments,
     out_file,
+    policy_arguments,
 )
 from rlrun.core.terminal import say
-
-_EPISODES = 100
 
 
 def run(arguments: list[str]) -> int:
     parser = Parser(prog="rlrun record", description="Write a policy's episodes, for data=.")
     add_checkpoint_options(parser)
-    add_episode_options(parser, default=str(_EPISODES))
-    parser.add_argument("--sample", action="store_true", help="sample actions, as training does")
+    add_episode_options(parser, default=100)
     parser.add_argument("--out", metavar="FILE", help="a .npz file; default: RUN/episodes.npz")
     options = parser.parse_intermixed_args(arguments)
 
     path = out_file(options, "episodes", ".npz")
-    result = rlrun.record_data(
-        options.run,
-        path,
-        episodes=options.episodes or _EPISODES,
-        seed=options.seed,
-        checkpoint=options.checkpoint,
-        trust=options.trust,
-        deterministic=False if options.sample else None,
-        **env_arguments(options.overrides),
-    )
+    result = rlrun.record_data(options.run, path, **policy_arguments(options))
     say(
         f"Wrote {path}: {len(result.rewards):,} episodes, {result.lengths.sum():,} steps, mean "
         f"reward {result.mean_reward:.5g}."

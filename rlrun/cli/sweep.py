@@ -18,8 +18,8 @@ from rlrun.runs.sweep import SUCCEEDED, SweepDirectory
 from rlrun.sweeps.planning import create
 from rlrun.sweeps.plugins import Plugins
 from rlrun.sweeps.reopening import reopen
-from rlrun.sweeps.ties import start_tied
 from rlrun.sweeps.trust import code_of_sweep, own_code_of_sweep
+from rlrun.system.children import start_tied
 from rlrun.system.files import refuse_links
 from rlrun.system.lock import RunLock, wait_until_free
 from rlrun.system.process import STOP_SIGNALS, handling_signals

@@ -24,7 +24,7 @@ from rlrun.config.files import PRESET_KEY, UNASKED
 from rlrun.config.overrides import parse
 from rlrun.config.sources import BUILT_IN, FallbackSource, FolderSource, find_file
 from rlrun.core.secrets import map_arguments
-from rlrun.core.yaml_limits import check_interpolations
+from rlrun.core.yaml_checks import check_interpolations
 from rlrun.errors import ConfigError, missing_extra, suggest
 
 _PLUGINS = {  # Hydra's choice: our extra, and its packages

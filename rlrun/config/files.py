@@ -14,11 +14,10 @@ from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 
 from rlrun.core.secrets import has_reference, texts_in
 from rlrun.core.values import is_tagged
-from rlrun.core.yaml_limits import check_aliases, check_numbers
-from rlrun.core.yaml_syntax import syntax_message
+from rlrun.core.yaml_checks import check_aliases, check_numbers, syntax_message
 from rlrun.envs.making.families import ENV_FAMILIES
 from rlrun.errors import ConfigError, warn_once
-from rlrun.runs.migration.configs import may_interpolate, upgraded
+from rlrun.runs.migration.configs import upgraded
 from rlrun.runs.secrets import read_secrets
 
 GROUPS = ("algo", "env", "callbacks", "logger", "preset", "experiment")
@@ -143,9 +142,7 @@ def picks(key: str, given: set[str]) -> bool:
 
 
 def _as_it_was_written(config: dict[str, Any], path: Path) -> dict[str, Any]:
-    """A complete config holds finished values, unless it is a copy that may have gained others."""
-    if not _is_stored(path) and may_interpolate(config):
-        return upgraded(config, is_finished=False)
+    """A complete config holds finished values."""
     config = upgraded(config)
     if any(
         "${" in text and (is_tagged(text) or not has_reference(text)) for text in texts_in(config)

@@ -11,8 +11,7 @@ from rlrun.envs.episodes import Episode
 from rlrun.envs.goals import GoalMethods
 from rlrun.errors import ConfigError
 from rlrun.resuming.restorable import Restored
-from rlrun.spaces.spaces import Spaces
-from rlrun.spaces.view import View
+from rlrun.spaces.spaces import Spaces, View
 
 
 class Step(NamedTuple):

@@ -1,5 +1,6 @@
 """A run's evaluations so far, and `evaluations.npz`."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +9,13 @@ from rlrun.errors import warn_once
 from rlrun.evaluation.results import Evaluation
 from rlrun.system.files import replacing
 
-_INFO = "info/"  # begins the name of an array for one of `env.info_keys`
-
 
 class History:
     """The result of each evaluation, and the step at which it was played."""
 
     def __init__(self) -> None:
         self.steps: list[int] = []
-        self._results: list[Evaluation] = []
+        self._rows: list[dict[str, np.ndarray]] = []  # what each adds to the file's arrays
         self._path: Path | None = None
         self._written = 0
 
@@ -29,9 +28,11 @@ class History:
 
     def add(self, step: int, result: Evaluation) -> None:
         if step in self.steps[-1:]:  # a signal cut its hooks short, so it was done again
-            del self.steps[-1], self._results[-1]
+            del self.steps[-1], self._rows[-1]
         self.steps.append(step)
-        self._results.append(result)
+        row = {"results": result.rewards, "ep_lengths": result.lengths}
+        row |= {} if result.successes is None else {"successes": result.successes}
+        self._rows.append(row | {f"info/{key}": values for key, values in result.info.items()})
         # The file is rewritten whole, so a long history is written ever less often.
         if len(self.steps) >= 1.01 * self._written:
             self.flush()
@@ -46,25 +47,13 @@ class History:
                 warn_once(f"Cannot write {self._path}: {error.strerror}.")
 
     def arrays(self) -> dict[str, np.ndarray]:
-        arrays = {
-            "timesteps": np.array(self.steps, np.int64),
-            "results": np.array([result.rewards for result in self._results]),
-            "ep_lengths": np.array([result.lengths for result in self._results]),
-        }
-        flags = [result.successes for result in self._results]
-        if any(row is not None for row in flags):
-            failures = np.zeros(arrays["results"].shape[1], bool)
-            arrays["successes"] = np.array([failures if row is None else row for row in flags])
-        for key in self._results[0].info if self._results else ():
-            arrays[f"{_INFO}{key}"] = np.array([result.info[key] for result in self._results])
+        """An evaluation in which the env told of no success counts as all failures."""
+        arrays = {"timesteps": np.array(self.steps, np.int64)}
+        for name in dict.fromkeys(["results", "ep_lengths", *itertools.chain(*self._rows)]):
+            rows = [row.get(name, np.zeros(len(row["results"]), bool)) for row in self._rows]
+            arrays[name] = np.array(rows)
         return arrays
 
     def load(self, arrays: dict[str, np.ndarray]) -> None:
-        self.steps = arrays["timesteps"].tolist()
-        successes = arrays.get("successes", [None] * len(self.steps))
-        rows = zip(arrays["results"], arrays["ep_lengths"], successes, strict=True)
-        info = {n.removeprefix(_INFO): rows for n, rows in arrays.items() if n.startswith(_INFO)}
-        self._results = [
-            Evaluation(*row, capped=0, info={key: values[at] for key, values in info.items()})
-            for at, row in enumerate(rows)
-        ]
+        self.steps, names = arrays["timesteps"].tolist(), [n for n in arrays if n != "timesteps"]
+        self._rows = [{name: arrays[name][at] for name in names} for at in range(len(self.steps))]

@@ -15,7 +15,7 @@ from rlrun.core.state import State
 from rlrun.experience.buffer.columns import Column, empty_outputs
 from rlrun.experience.memory import Memory
 from rlrun.policy import Policy
-from rlrun.spaces.view import View
+from rlrun.spaces.spaces import View
 
 DRAWS_A_BLOCK = 256  # vector steps drawn at once; changing it changes every seeded run
 

@@ -8,8 +8,7 @@ import numpy as np
 import onnx
 
 from rlrun.assemble.loading import Saved
-from rlrun.bandits.arms import item_entry
-from rlrun.bandits.ridge import RidgeLearner
+from rlrun.bandits.ridge import RidgeLearner, item_entry
 from rlrun.errors import ConfigError
 from rlrun.export import spaces as ends
 from rlrun.export.graph import OPSET, Graph

@@ -20,8 +20,8 @@ from rlrun.errors import RunError
 from rlrun.export.spaces import input_name, input_type, output_name
 from rlrun.spaces.actions import Actions
 from rlrun.spaces.observations import Obs
+from rlrun.spaces.spaces import View
 from rlrun.spaces.structured import leaves_of_actions
-from rlrun.spaces.view import View
 
 OBSERVATIONS = 512
 

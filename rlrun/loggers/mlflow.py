@@ -3,7 +3,6 @@
 import importlib.util
 import os
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,9 +41,6 @@ class MlflowLogger(RemoteLogger):
             "experiment": self.experiment,
             "params": {mlflow_key(key): str(v) for key, v in hyperparameters(run.config).items()},
         }
-
-    def log(self, step: int, metrics: Mapping[str, float]) -> None:
-        self.enqueue(step, metrics)
 
 
 def mlflow_key(name: str) -> str:

@@ -8,7 +8,6 @@ import json
 import logging
 import os
 import subprocess
-import sys
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -19,7 +18,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from rlrun.loggers.base import Logger, RunInfo
 from rlrun.loggers.files import append_to, lines_of, rewrite
-from rlrun.system.process import close_in_forks
+from rlrun.system.children import start_tied
 from rlrun.usercode.targets import build, locate
 
 log = logging.getLogger(__name__)
@@ -59,9 +58,8 @@ class RemoteLogger(Logger, ABC):
         rewrite(self._queue, _cut_back, run.logged_step, always=True)
         settings = json.dumps([str(run.directory.resolve()), self.settings(run), run.logged_step])
         with self._queue.open("rb") as queue:
-            self._sender = subprocess.Popen(
-                [sys.executable, "-Pm", self.service.sender, str(queue.fileno())],
-                stdin=subprocess.PIPE,
+            self._sender = start_tied(
+                [self.service.sender, str(queue.fileno())],
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 pass_fds=[queue.fileno()],
@@ -69,15 +67,13 @@ class RemoteLogger(Logger, ABC):
                 start_new_session=True,  # out of the reach of Ctrl-C
                 bufsize=0,
             )
-        assert self._sender.stdin
-        close_in_forks(self._sender.stdin)
         self._tell(settings)
         self._relay = threading.Thread(target=self._relay_warnings, daemon=True)
         self._relay.start()
 
-    def enqueue(self, step: int, values: Mapping[str, Any]) -> None:
+    def log(self, step: int, metrics: Mapping[str, Any]) -> None:
         with append_to(self._queue) as file:
-            file.write(json.dumps([step, int(1000 * time.time()), values]) + "\n")
+            file.write(json.dumps([step, int(1000 * time.time()), metrics]) + "\n")
 
     def close(self, status: str) -> None:
         self._tell(status)

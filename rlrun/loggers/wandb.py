@@ -4,7 +4,6 @@ import importlib.util
 import os
 import re
 import zlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -53,13 +52,10 @@ class WandbLogger(RemoteLogger):
             "config": run.config,
         }
 
-    def log(self, step: int, metrics: Mapping[str, float]) -> None:
-        self.enqueue(step, metrics)
-
     def log_video(self, step: int, path: Path) -> None:
         """The videos `best_100` and `best_200` are two steps of the panel `video/best`."""
         name = re.sub(r"[^\w-]", "_", re.sub(r"[_-]?\d+$", "", path.stem)) or "policy"
-        self.enqueue(step, {f"video/{name}": os.path.relpath(path.resolve(), self._directory)})
+        self.log(step, {f"video/{name}": os.path.relpath(path.resolve(), self._directory)})
 
 
 def _sweep_of(directory: Path) -> str | None:

@@ -8,8 +8,7 @@ from typing import Any
 
 import yaml
 
-from rlrun.core.yaml_limits import check_aliases, check_numbers
-from rlrun.core.yaml_syntax import syntax_message
+from rlrun.core.yaml_checks import check_aliases, check_numbers, syntax_message
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import check_format
 

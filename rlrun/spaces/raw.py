@@ -11,8 +11,7 @@ from rlrun.errors import RunError
 from rlrun.spaces.masks import check_mask
 from rlrun.spaces.observations import Obs
 from rlrun.spaces.rows import mask_row
-from rlrun.spaces.spaces import Spaces
-from rlrun.spaces.view import View
+from rlrun.spaces.spaces import Spaces, View
 
 
 def encode_frame(spaces: Spaces, frame: Any) -> Obs:

@@ -1,11 +1,14 @@
-"""What a policy must know about an env, in a form that a checkpoint can hold."""
+"""What a policy must know about an env, and a batch of what it sees there."""
 
 from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from rlrun.core.state import State
 from rlrun.spaces.actions import Actions
 from rlrun.spaces.masks import MaskSource
-from rlrun.spaces.observations import Entry, Observations
+from rlrun.spaces.observations import Entry, Obs, Observations
 from rlrun.spaces.structured import actions_from_dict
 from rlrun.spaces.table import TableEncoding
 
@@ -52,3 +55,36 @@ class Spaces:
             MaskSource(**saved["mask"]) if saved["mask"] else None,
             TableEncoding(**saved["table"]) if saved["table"] else None,
         )
+
+
+class View(NamedTuple):
+    """What N agents see."""
+
+    obs: Obs
+    mask: np.ndarray | None  # (N, sum(counts))
+
+    @staticmethod
+    def single(obs: Obs, mask: np.ndarray | None) -> "View":
+        """A batch of one, without a copy."""
+        return View(
+            {n: part[None] for n, part in obs.items()}, None if mask is None else mask[None]
+        )
+
+    @staticmethod
+    def zeros(spaces: Spaces, count: int) -> "View":
+        observations = spaces.observations
+        types = {name: entry.dtype for name, entry in observations.images.items()}
+        obs = {
+            name: np.zeros((count, *shape), types.get(name, observations.dtype))
+            for name, shape in observations.shapes.items()
+        }
+        choices = sum(spaces.actions.counts)
+        return View(obs, np.zeros((count, choices), bool) if spaces.mask else None)
+
+    def arrays(self) -> list[np.ndarray]:
+        """Each part of the observation, and then any mask."""
+        return [*self.obs.values()] if self.mask is None else [*self.obs.values(), self.mask]
+
+    def copy(self) -> "View":
+        obs = {name: part.copy() for name, part in self.obs.items()}
+        return View(obs, None if self.mask is None else self.mask.copy())

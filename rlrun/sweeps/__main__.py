@@ -16,7 +16,7 @@ from rlrun.sweeps.jobs import JobMaker
 from rlrun.sweeps.launching import Launcher
 from rlrun.sweeps.plugins import Plugins
 from rlrun.sweeps.task import Task
-from rlrun.sweeps.ties import when_untied
+from rlrun.system.children import when_untied
 from rlrun.system.lock import RunLock
 from rlrun.system.process import hiding_arguments
 

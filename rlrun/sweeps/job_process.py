@@ -16,7 +16,7 @@ from rlrun.errors import summary
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.reopening import config_of, has_finished
-from rlrun.sweeps.ties import when_untied
+from rlrun.system.children import when_untied
 from rlrun.system.faults import reporting_faults
 from rlrun.system.lock import RunLock, wait_until_free
 from rlrun.system.process import hiding_arguments

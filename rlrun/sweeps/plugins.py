@@ -74,12 +74,11 @@ class Plugins:
 
 
 def _check_search(sweeper: dict[str, Any]) -> None:
-    """Also gives a stored search the keys that it lacks."""
     if not importlib.util.find_spec("optuna"):
         raise missing_extra("hydra/sweeper=optuna", "optuna", "optuna cmaes")
     if int(importlib.metadata.version("optuna").partition(".")[0]) < _OLDEST_OPTUNA:
         raise missing_extra("This Optuna is too old: a search", "optuna", "--upgrade optuna cmaes")
-    seeds = sweeper.get("test_seeds")
+    seeds = sweeper["test_seeds"]
     if isinstance(seeds, int) or (isinstance(seeds, list) and len(set(map(str, seeds))) == 1):
         raise ConfigError(
             "hydra.sweeper.test_seeds lists the seeds, and an interval takes several. For ten, "
@@ -88,7 +87,7 @@ def _check_search(sweeper: dict[str, Any]) -> None:
     if isinstance(seeds, str):
         sweeper["test_seeds"] = _listed_seeds(seeds)
     for key, kind in _SEARCH_KEYS.items():
-        given = None if sweeper.get(key) == "none" else sweeper.get(key)
+        given = None if sweeper[key] == "none" else sweeper[key]
         sweeper[key] = convert(given, kind, f"hydra.sweeper.{key}")
     sweeper["test_seeds"] = list(dict.fromkeys(sweeper["test_seeds"] or ())) or None
 

@@ -21,8 +21,11 @@ _USUAL_MODULES = [
     *(f"rlrun.loggers.{name}" for name in ("csv", "json", "tensorboard")),
 ]
 _MODULES_OF_BACKEND = {
-    "fast": ["rlrun.backends.fast.collect.compiled", "rlrun.backends.fast.collect.python"],
-    "torch": ["rlrun.backends.torch.graph_learner"],
+    "fast": [
+        f"rlrun.backends.fast.{name}"
+        for name in ("collect.compiled", "collect.python", "samplers.uniform")
+    ],
+    "torch": ["rlrun.backends.torch.backend"],
 }
 
 

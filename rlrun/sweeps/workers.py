@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from rlrun.sweeps.ties import start_tied
+from rlrun.system.children import start_tied
 
 _SECONDS_TO_SAVE = 600.0
 

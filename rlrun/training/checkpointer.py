@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from typing import Any
 
 import numpy as np
 
@@ -68,21 +69,16 @@ class Checkpointer:
             log.warning(f"A resume from this checkpoint will not be exact: {gap}.")
         return {
             "policy": parts.policy.finite_state(),
-            "learner": parts.policy.learner.state_dict(),
-            "buffer": parts.buffer.state_dict(),
-            "exploration": parts.exploration.state_dict(),
+            **{
+                name: None if part is None else part.state_dict()
+                for name, part in self._owners().items()
+            },
             "envs": envs,
-            "pool": parts.pool and parts.pool.state_dict(),
             "data_checksum": parts.data_checksum,
             "env_calls": self._env_calls.history(),
-            "evaluator": parts.evaluator and parts.evaluator.state_dict(),
             "callbacks": callbacks,
             "guards": {name: guard.state_dict() for name, guard in parts.callback_guards.items()},
             "gaps": gaps,
-            "recorder": parts.recorder.state_dict(),
-            "clock": self._state.stopwatch.state_dict(),
-            "algorithm": parts.algorithm.state_dict(),
-            "algorithm_guard": parts.algorithm_guard and parts.algorithm_guard.state_dict(),
         }
 
     def load_state_dict(self, saved: State) -> list[str]:
@@ -93,25 +89,31 @@ class Checkpointer:
                 "The data has changed since this run began. Give the old file as data=FILE, or "
                 "start a new run from this one's policy with init_from=RUN."
             )
-        parts.algorithm.load_state_dict(saved["algorithm"])
-        if parts.algorithm_guard:
-            parts.algorithm_guard.load_state_dict(saved["algorithm_guard"])
         parts.policy.load_state_dict(saved["policy"])
-        parts.policy.learner.load_state_dict(saved["learner"])
-        parts.buffer.load_state_dict(saved["buffer"])
-        parts.exploration.load_state_dict(saved["exploration"])
-        if parts.pool:
-            parts.pool.load_state_dict(saved["pool"])
-        parts.recorder.load_state_dict(saved["recorder"])
-        self._state.stopwatch.load_state_dict(saved["clock"])
-        if parts.evaluator and saved["evaluator"]:
-            parts.evaluator.load_state_dict(saved["evaluator"])
+        for name, part in self._owners().items():
+            if part is not None and saved[name] is not None:
+                part.load_state_dict(saved[name])
         for name in parts.callbacks:
             if name in saved["callbacks"]:
                 self._dispatcher.notify(name, "load_state_dict", saved["callbacks"][name])
         for name, guard in parts.callback_guards.items():
             guard.load_state_dict(saved["guards"].get(name))  # a callback may be new
         return self._restore_envs(saved) + saved["gaps"]
+
+    def _owners(self) -> dict[str, Any]:
+        """The parts that save themselves, by their names in a checkpoint. Some may be None."""
+        parts = self._parts
+        names = (
+            "algorithm",
+            "algorithm_guard",
+            "buffer",
+            "exploration",
+            "pool",
+            "recorder",
+            "evaluator",
+        )
+        owners = {name: getattr(parts, name) for name in names}
+        return owners | {"learner": parts.policy.learner, "clock": self._state.stopwatch}
 
     def _restore_envs(self, saved: State) -> list[str]:
         parts = self._parts

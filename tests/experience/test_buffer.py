@@ -10,9 +10,8 @@ from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.samplers.uniform import Sampler
 from rlrun.spaces.describing import describe_observations
 from rlrun.spaces.scalers import ObservationScaler, RewardScaler
-from rlrun.spaces.spaces import Spaces
+from rlrun.spaces.spaces import Spaces, View
 from rlrun.spaces.structured import describe_actions
-from rlrun.spaces.view import View
 from tests.support import BACKENDS, build, episodes, tiny, train
 
 IDLE = "callbacks=none algo.learning_starts=1e6"

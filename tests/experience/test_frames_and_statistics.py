@@ -7,9 +7,8 @@ from rlrun.envs.batch import Step
 from rlrun.experience.buffer.buffer import Buffer
 from rlrun.spaces.describing import describe_observations
 from rlrun.spaces.scalers import Moments, ObservationScaler, RewardScaler
-from rlrun.spaces.spaces import Spaces
+from rlrun.spaces.spaces import Spaces, View
 from rlrun.spaces.structured import describe_actions
-from rlrun.spaces.view import View
 
 
 @given(

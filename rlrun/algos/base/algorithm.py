@@ -132,6 +132,10 @@ class Algorithm(ABC, Generic[LearnerT]):
         self.horizon = horizon
         self.rng = stream(seed, "learning")
         self.n_updates = 0
+        self._prepare(seed)
+
+    def _prepare(self, seed: int) -> None:
+        """What a subclass has to do once it is attached."""
 
     def state_dict(self) -> State:
         """What resuming needs besides the learner and the buffer."""

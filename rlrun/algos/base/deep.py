@@ -12,7 +12,6 @@ from rlrun.backend import Backend
 from rlrun.core.arguments import Fraction, NonNegative, Positive, Range
 from rlrun.core.schedules import Schedule, Shape, check_ends
 from rlrun.errors import ConfigError
-from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.buffer.columns import empty_outputs
 from rlrun.nn import Distribution, Greedy, Tensor
 from rlrun.nn.graph import current_graph
@@ -128,16 +127,13 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
             )
         return super().learning_warning(step)
 
-    def attach(
-        self, learner: GraphLearner[Any], backend: Backend, buffer: Buffer, seed: int, horizon: int
-    ) -> None:
-        super().attach(learner, backend, buffer, seed, horizon)
+    def _prepare(self, seed: int) -> None:
         self.learning_rate = self._schedule(self.lr, self.lr_final, self.lr_schedule)
         if not self.is_traced:
             return
-        outputs = empty_outputs(buffer.from_policy.values(), rows=2)
+        outputs = empty_outputs(self.buffer.from_policy.values(), rows=2)
         if (
-            type(learner.trace_policy(False, outputs=outputs)[1]) is Greedy
+            type(self.learner.trace_policy(False, outputs=outputs)[1]) is Greedy
             and not self.epsilon_greedy
         ):
             log.warning(

@@ -2,22 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
 from rlrun.algos.base.algorithm import Cadence
 from rlrun.algos.base.deep import DeepAlgorithm
-from rlrun.backend import Backend
 from rlrun.core.arguments import Count, CountOrZero, Fraction, PositiveFraction, Range
 from rlrun.core.schedules import Schedule, crossings
 from rlrun.core.state import State
 from rlrun.errors import ConfigError
-from rlrun.experience.buffer.buffer import Buffer, Transitions
+from rlrun.experience.buffer.buffer import Transitions
 from rlrun.experience.samplers.hindsight import HindsightSampler, Strategy
 from rlrun.experience.samplers.uniform import Batch, Sampler
 from rlrun.nn import Network, Tensor
-from rlrun.nn.learner import GraphLearner
 from rlrun.nn.networks import Observation
 from rlrun.spaces.spaces import Spaces
 
@@ -127,10 +125,8 @@ class OffPolicyAlgorithm(DeepAlgorithm):
             )
         return notices
 
-    def attach(
-        self, learner: GraphLearner[Any], backend: Backend, buffer: Buffer, seed: int, horizon: int
-    ) -> None:
-        super().attach(learner, backend, buffer, seed, horizon)
+    def _prepare(self, seed: int) -> None:
+        super()._prepare(seed)
         self._sampler = self.make_sampler()
 
     def state_dict(self) -> State:

@@ -1,5 +1,6 @@
 """The base of PG, A2C and PPO: an actor, a critic, and a rollout with its advantages."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,14 +12,12 @@ from rlrun.algos.base.actors import RandomPolicy, random_policy
 from rlrun.algos.base.algorithm import Cadence, Metrics, averaged
 from rlrun.algos.base.deep import DeepAlgorithm, Widths
 from rlrun.algos.base.sequences import Sequences, only_valid
-from rlrun.backend import Backend
 from rlrun.core.arguments import Count, NonNegative, Range
 from rlrun.errors import ConfigError
-from rlrun.experience.buffer.buffer import Array, Buffer
+from rlrun.experience.buffer.buffer import Array
 from rlrun.experience.buffer.columns import Column
 from rlrun.nn import Network, Optimizer, Parameter, Tensor, ops, traced
 from rlrun.nn.cnn import encoder_size
-from rlrun.nn.learner import GraphLearner
 from rlrun.nn.networks import Cell, Observation, cells_of, state_after
 from rlrun.spaces.observations import Obs
 from rlrun.spaces.spaces import Spaces
@@ -102,15 +101,13 @@ class OnPolicyAlgorithm(DeepAlgorithm):
             needs["algo.recurrent_size"] = needs.pop(f"algo.{key}")
         return needs
 
-    def attach(
-        self, learner: GraphLearner[Any], backend: Backend, buffer: Buffer, seed: int, horizon: int
-    ) -> None:
-        if self.recurrent and not learner.memory_size:
+    def _prepare(self, seed: int) -> None:
+        if self.recurrent and not self.learner.memory_size:
             raise ConfigError(
                 f"{type(self).__name__} makes its own networks, so algo.recurrent would do "
                 "nothing. Memory is for ppo, a2c, pg, and classes that keep their `build`."
             )
-        super().attach(learner, backend, buffer, seed, horizon)
+        super()._prepare(seed)
 
     def _first_log_std(self, spaces: Spaces) -> float | tuple[float, ...]:
         if not self.log_std_in_env_units:
@@ -148,13 +145,8 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         return self.model.critic(obs)
 
     @traced
-    def values_and_log_probs(self, obs: Observation, mask: Tensor | None, action: Tensor) -> Tensor:
-        """Both in one pass through any encoder, with shape (B, 2)."""
-        return ops.concat(self.values(obs), self.policy(obs, mask).log_prob(action))
-
-    @traced
     def _unroll(self, obs: Observation, mask: Tensor | None, action: Tensor) -> tuple[Any, ...]:
-        """The values and the log-probabilities along sequences, and each cell's states."""
+        """The values and the log-probabilities, in one pass, and the states of any cells."""
         log_prob = self.policy(obs, mask).log_prob(action)
         value = self.values(obs) if self.has_critic else 0 * log_prob
         states = {name: state_after(self.model, name, obs) for name in cells_of(self.model)}
@@ -192,11 +184,12 @@ class OnPolicyAlgorithm(DeepAlgorithm):
             values, log_probs = sequences.unroll(self._unroll, self._chunk)
         elif kept := self._kept_from_acting(rows):
             values, log_probs = kept
-        elif with_log_probs:
-            both = self._in_chunks(self._values_and_log_probs_of, rows.ravel())
-            values[...], log_probs[...] = both.T.reshape(2, *rows.shape)
-        elif self.has_critic:
-            values = self._in_chunks(self._values_of, rows.ravel()).reshape(rows.shape)
+        elif with_log_probs or self.has_critic:
+            found = self._in_chunks(
+                functools.partial(self._recomputed, with_log_probs), rows.ravel()
+            )
+            for column, array in zip(found.T, (values, log_probs), strict=False):
+                array[...] = column.reshape(rows.shape)
         if self.has_critic:
             # A step's successor is the next step, except at the rollout's end and at a time limit.
             steps = np.arange(rows.size).reshape(rows.shape)
@@ -292,9 +285,6 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         kept = [extra[name].take(rows) for name in KEPT_FROM_ACTING if name in extra]
         return [] if is_outdated or len(kept) < 2 or np.isnan(kept[0]).any() else kept
 
-    def _values_of(self, rows: np.ndarray) -> np.ndarray:
-        return self.values(self.buffer.observations(rows))
-
     def _next_values(self, rows: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """The value of where each of the `steps` led, which are places among the `rows`."""
 
@@ -305,10 +295,12 @@ class OnPolicyAlgorithm(DeepAlgorithm):
 
         return self._in_chunks(values_of, steps).ravel()
 
-    def _values_and_log_probs_of(self, rows: np.ndarray) -> np.ndarray:
-        buffer = self.buffer
-        seen = buffer.observations(rows), buffer.masks(rows)
-        return self.values_and_log_probs(*seen, buffer.actions(rows))
+    def _recomputed(self, with_log_probs: bool, rows: np.ndarray) -> np.ndarray:
+        """A column of values, and then any of log-probabilities."""
+        buffer, obs = self.buffer, self.buffer.observations(rows)
+        if not with_log_probs:
+            return self.values(obs)
+        return np.hstack(self._unroll(obs, buffer.masks(rows), buffer.actions(rows))[:2])
 
     def _in_chunks(
         self, function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray

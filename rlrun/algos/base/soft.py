@@ -1,10 +1,13 @@
 """What SAC, TQC and CrossQ share: a squashed Gaussian policy, and a temperature."""
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from rlrun.algos.base.algorithm import unless_bounded_box
+import numpy as np
+
+from rlrun.algos.base.algorithm import Metrics, averaged, unless_bounded_box
 from rlrun.algos.base.deep import Widths
 from rlrun.algos.base.off_policy import OffPolicyAlgorithm
 from rlrun.core.arguments import CountOrZero, NonNegative, Positive, Range
@@ -70,6 +73,20 @@ class SoftAlgorithm(OffPolicyAlgorithm):
             return None
         scale = math.sqrt(1 - self.noise_correlation**2)
         return OrnsteinUhlenbeck(shape, self.noise_correlation, scale, first_noise_scale=1.0)
+
+    @abstractmethod
+    def learn_from(self, batch: Batch[np.ndarray], step: int, lr: float) -> tuple[Metrics, Any]:
+        """One gradient step. Returns the metrics, and each transition's error."""
+
+    def update(self, before: int, step: int) -> Metrics:
+        lr, results = self.learning_rate(step), []
+        for _ in range(self.gradient_steps_due(before, step)):
+            batch = self.sample_batch()
+            self.n_updates += 1
+            metrics, errors = self.learn_from(batch, step, lr)
+            self.report_errors(batch, errors)
+            results.append(metrics)
+        return averaged(results) | {"train/learning_rate": lr} if results else {}
 
     def alpha(self) -> Tensor | float:
         """The temperature as it is now."""

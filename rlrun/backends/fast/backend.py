@@ -1,12 +1,11 @@
 """The fast backend's parts. Each is imported when it is asked for, since that loads its kernels."""
 
-import functools
 from typing import Any, cast
 
 from rlrun.backend import Backend
 from rlrun.envs.batch import Envs
-from rlrun.experience import returns
 from rlrun.experience.collector import Agent, Collector
+from rlrun.experience.returns import ReturnFunctions
 from rlrun.experience.samplers.priorities import PrioritizedSampler
 from rlrun.experience.samplers.uniform import Sampler
 from rlrun.nn.learner import GraphLearner, TracedAlgorithm
@@ -44,14 +43,7 @@ class FastBackend(Backend):
 
         return FastPrioritizedSampler
 
-    def returns(self) -> returns.ReturnFunctions:
-        return _compiled_returns()
+    def returns(self) -> ReturnFunctions:
+        from rlrun.backends.fast.learner import RETURNS
 
-
-@functools.cache
-def _compiled_returns() -> returns.ReturnFunctions:
-    from rlrun.backends.fast.runtime.jit import F32, Boolx2, F32x2, kernel, unchecked
-
-    arguments = *[F32x2] * 3, Boolx2, Boolx2, float, float, F32x2
-    advantages = unchecked(kernel(returns.fill_advantages, *arguments))
-    return returns.ReturnFunctions(advantages, kernel(returns.explained_variance, F32, F32))
+        return RETURNS

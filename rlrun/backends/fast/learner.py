@@ -3,12 +3,19 @@
 from rlrun.backends.fast.compiler.lowering import FastProgram
 from rlrun.backends.fast.compiler.weights import AdamState, Weights
 from rlrun.backends.fast.kernels.threads import Threads
+from rlrun.backends.fast.runtime.jit import F32, Boolx2, F32x2, kernel, unchecked
 from rlrun.core.seeding import stream
 from rlrun.core.state import State
+from rlrun.experience.returns import ReturnFunctions, explained_variance, fill_advantages
 from rlrun.nn.graph import Graph
 from rlrun.nn.learner import GraphLearner, TracedAlgorithm
 from rlrun.nn.networks import POLICY_NETWORK, Target
 from rlrun.spaces.spaces import Spaces
+
+_ARGUMENTS = *[F32x2] * 3, Boolx2, Boolx2, float, float, F32x2
+RETURNS = ReturnFunctions(
+    unchecked(kernel(fill_advantages, *_ARGUMENTS)), kernel(explained_variance, F32, F32)
+)
 
 
 class FastLearner(GraphLearner[FastProgram]):

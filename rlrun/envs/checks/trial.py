@@ -36,18 +36,6 @@ class Trial:
     largest_input: float = 0.0  # by magnitude, of the real numbers in any observation
 
 
-class _Watch(gym.Wrapper[Any, Any, Any, Any]):
-    """Keeps the latest result as the env gave it."""
-
-    def reset(self, **arguments: Any) -> Any:
-        self.result: Any = self.env.reset(**arguments)
-        return self.result
-
-    def step(self, action: Any) -> Any:
-        self.result = self.env.step(action)
-        return self.result
-
-
 def try_env(info: EnvInfo, seed: int) -> Trial:
     """Plays an env with random actions, twice from one seed, and notes what looks wrong."""
     trial = _play(info, seed, _STEPS, _STEPS if info.step_limit else _MOST_STEPS)
@@ -83,27 +71,24 @@ def _play(info: EnvInfo, seed: int, steps: int, steps_to_end_one: int) -> Trial:
     trial, rng = Trial(), stream(seed, "trial")
     misfits: dict[str, str] = {}
     with closing(CheckedEnv(info.recipe.for_copy(0), info.spaces, seed)) as env:
-        env.env = watch = _Watch(env.env)
-        trial.observation_space, trial.action_space = (
-            str(watch.observation_space),
-            str(watch.action_space),
-        )
+        space = env.env.observation_space
+        trial.observation_space, trial.action_space = str(space), str(env.env.action_space)
         try:
             env.reset(derive_seed(seed, "trial"))
             began = time.perf_counter()
             while trial.seconds < _MOST_SECONDS and (
                 trial.steps < steps or (not trial.episodes and trial.steps < steps_to_end_one)
             ):
-                misfits |= dict(_misfits(watch.observation_space, watch.result[0]))
-                largest = _largest(watch.observation_space, watch.result[0])
+                misfits |= dict(_misfits(space, env.given))
+                largest = _largest(space, env.given)
                 trial.largest_input = max(trial.largest_input, largest)
                 result = env.step(env.random_action(rng))
                 trial.fingerprints.append(
                     hash((str(result), *map(np.ndarray.tobytes, env.obs.values())))
                 )
                 if result[2]:
-                    if watch.result[0] is not None:
-                        misfits |= dict(_misfits(watch.observation_space, watch.result[0]))
+                    if env.given is not None:
+                        misfits |= dict(_misfits(space, env.given))
                     trial.episodes += [env.episode] if env.is_valid else []
                     env.reset()
                 trial.steps, trial.seconds = trial.steps + 1, time.perf_counter() - began

@@ -10,8 +10,7 @@ from rlrun.envs.batch import Envs, Step
 from rlrun.envs.calls import Call
 from rlrun.envs.games.joint import SIGNALS
 from rlrun.resuming.restorable import Restored
-from rlrun.spaces.spaces import Spaces
-from rlrun.spaces.view import View
+from rlrun.spaces.spaces import Spaces, View
 
 
 class TeamEnvs(Envs):

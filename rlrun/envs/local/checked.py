@@ -52,6 +52,7 @@ class CheckedEnv:
     obs: Obs
     mask: np.ndarray | None = None
     is_valid = True  # whether the latest step counts; a log rejects some
+    given: Any  # the observation as the env gave it, unless that came by `step_into`
     stored_numbers: list[float]
 
     def __init__(
@@ -97,6 +98,7 @@ class CheckedEnv:
             observation, info = reset_env(self.env, seed)
             self.obs = self.spaces.observations.first_stack(self._encode(observation))
             self._read_mask(observation, info, terminated=False, ended=False)
+        self.given = observation
         self._lives = info.get("lives", 0)
         if self._reader:
             self._tracker.begin(0, self._reader.numbers(info))
@@ -170,7 +172,7 @@ class CheckedEnv:
             self.obs = self.spaces.observations.next_stack(self.obs, self._encode(observation))
         if info or self.spaces.mask:
             self._read_mask(observation, info, terminated, ended)
-        self.info = info  # for the checks of a goal env
+        self.given = observation
         self._totals[RETURN] += info.get(RAW_REWARD, reward)
         self._totals[LENGTH] += 1
         self.is_valid = REJECTED not in info

@@ -18,8 +18,7 @@ from rlrun.envs.recipe import Recipe, second_copy_failed
 from rlrun.errors import RunError
 from rlrun.resuming.inventory import BulkChecksums
 from rlrun.resuming.restorable import Restored
-from rlrun.spaces.spaces import Spaces
-from rlrun.spaces.view import View
+from rlrun.spaces.spaces import Spaces, View
 
 
 def env_seed(seed: int, index: int) -> int:

@@ -19,8 +19,7 @@ from rlrun.envs.recipe import Recipe
 from rlrun.envs.vector.stepping import Stepper
 from rlrun.errors import RunError
 from rlrun.resuming.restorable import NO_STEPS_KEPT, STEPS_AHEAD, Calls, Restorable, Restored
-from rlrun.spaces.spaces import Spaces
-from rlrun.spaces.view import View
+from rlrun.spaces.spaces import Spaces, View
 from rlrun.usercode.effects import forbidding_effects
 from rlrun.usercode.sandbox import Sandbox
 

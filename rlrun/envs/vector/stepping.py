@@ -16,8 +16,7 @@ from rlrun.envs.vector.info import batch_numbers
 from rlrun.envs.vector.reading import BatchReader
 from rlrun.errors import RunError
 from rlrun.spaces.observations import Obs
-from rlrun.spaces.spaces import Spaces
-from rlrun.spaces.view import View
+from rlrun.spaces.spaces import Spaces, View
 
 
 class Stepper:

@@ -25,8 +25,8 @@ from rlrun.envs.workers.channel import bytes_of, receive, send, send_raw
 from rlrun.envs.workers.parcel import pack, pack_ingredients, unpack
 from rlrun.errors import ConfigError, RunError
 from rlrun.resuming.restorable import Restored
-from rlrun.spaces.spaces import Spaces
-from rlrun.spaces.view import View
+from rlrun.spaces.spaces import Spaces, View
+from rlrun.system.children import start_tied
 from rlrun.system.process import close_in_forks
 from rlrun.system.watchdog import waiting
 
@@ -49,16 +49,9 @@ class _Worker:
         self._name = f"Env worker {number} (envs {', '.join(map(str, indices))} of {env_id})"
         ours, theirs = socket.socketpair()
         with theirs:
-            self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-Pm",
-                    "rlrun.envs.workers.process",
-                    str(theirs.fileno()),
-                    str(os.getpid()),
-                ],
+            self._process = start_tied(
+                ["rlrun.envs.workers.process", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
                 start_new_session=True,  # Ctrl-C is for the trainer, which then saves
             )
@@ -175,11 +168,7 @@ class WorkerEnvs(Envs):
         return self._regrets
 
     def states(self) -> list[State]:
-        for worker in self._workers:
-            worker.ask({"save": True})
-        return [
-            state for worker in self._workers for state in worker.answer(self._timeout)["states"]
-        ]
+        return self._ask_all("states")
 
     def restore(self, states: list[State], step: int) -> list[Restored]:
         for worker in self._workers:
@@ -190,10 +179,7 @@ class WorkerEnvs(Envs):
         return [Restored(*each) for answer in answers for each in answer["results"]]
 
     def changed_since_restored(self) -> list[str]:
-        for worker in self._workers:
-            worker.ask({"changed": True})
-        answers = [worker.answer(self._timeout) for worker in self._workers]
-        return [name for answer in answers for name in answer["changed"]]
+        return self._ask_all("changed_since_restored")
 
     def close(self) -> None:
         for worker in self._workers:
@@ -201,3 +187,8 @@ class WorkerEnvs(Envs):
         deadline = time.monotonic() + _SECONDS_TO_EXIT
         for worker in self._workers:
             worker.end(deadline)
+
+    def _ask_all(self, method: str) -> list[Any]:
+        for worker in self._workers:
+            worker.ask({"method": method})
+        return [each for one in self._workers for each in one.answer(self._timeout)["results"]]

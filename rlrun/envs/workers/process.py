@@ -4,8 +4,6 @@ import contextlib
 import os
 import signal
 import sys
-import threading
-import time
 import traceback
 from multiprocessing.connection import Connection
 
@@ -21,6 +19,7 @@ from rlrun.envs.workers.channel import bytes_of, receive, send, send_raw
 from rlrun.envs.workers.parcel import pack, unpack, unpack_ingredients
 from rlrun.errors import ConfigError, RunError
 from rlrun.spaces.spaces import Spaces
+from rlrun.system.children import when_untied
 from rlrun.system.faults import reporting_faults
 from rlrun.system.process import close_in_forks, handling_signals, hiding_arguments
 from rlrun.usercode.sandbox import lingering
@@ -44,15 +43,13 @@ def _serve(connection: Connection) -> None:
                 restored = envs.restore(order["states"], order["step"])
                 note = {"results": restored, "regrets": envs.regrets()}
                 send_raw(connection, envs.view.arrays(), note)
-            elif "save" in order:
-                send(connection, {"states": envs.states()})
             elif "call" in order:
                 _answer_call(connection, envs, unpack(order["call"]), order["restart"])
             elif "judge" in order:
                 results = envs.judge(GoalMethods(*order["judge"]), *order["arguments"])
                 send(connection, {"results": results})
-            elif "changed" in order:
-                send(connection, {"changed": envs.changed_since_restored()})
+            elif "method" in order:
+                send(connection, {"results": getattr(envs, order["method"])()})
             else:
                 _answer_step(connection, envs, envs.step(actions))
 
@@ -84,17 +81,10 @@ def _describe(error: Exception) -> State:
     return {"error": text, "is_config": isinstance(error, ConfigError)}
 
 
-def _exit_with(parent: int) -> None:
-    """A worker that hangs in the env would not notice that the trainer was killed."""
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os.killpg(0, signal.SIGKILL)  # with any simulator that it started
-
-
 def main() -> None:
-    connection, parent = Connection(int(sys.argv[1])), int(sys.argv[2])
-    close_in_forks(connection)
-    threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
+    close_in_forks(connection := Connection(int(sys.argv[1])))
+    # Even if it hangs in the env, it ends with the trainer, and so does any simulator of its own.
+    when_untied(lambda: os.killpg(0, signal.SIGKILL))
     try:
         # A scheduler signals every process of a job, and the trainer needs its envs to save them.
         with (

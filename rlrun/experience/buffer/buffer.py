@@ -21,8 +21,7 @@ from rlrun.policy import Outputs
 from rlrun.spaces.observations import Obs
 from rlrun.spaces.packing import Packing
 from rlrun.spaces.scalers import ObservationScaler, RewardScaler
-from rlrun.spaces.spaces import Spaces
-from rlrun.spaces.view import View
+from rlrun.spaces.spaces import Spaces, View
 
 Array = TypeVar("Array")  # a NumPy array, which a traced method gets as a tensor
 

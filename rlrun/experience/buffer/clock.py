@@ -4,7 +4,7 @@ import numpy as np
 
 from rlrun.envs.batch import Step
 from rlrun.policy import Outputs
-from rlrun.spaces.view import View
+from rlrun.spaces.spaces import View
 
 
 class Clock:

@@ -10,7 +10,7 @@ import numpy as np
 from rlrun.errors import ConfigError
 from rlrun.experience.data.encoding import RecordingEncoder, Rows
 from rlrun.spaces.scalers import Moments
-from rlrun.spaces.view import View
+from rlrun.spaces.spaces import View
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,8 @@ import numpy as np
 from rlrun.errors import ConfigError, RunError, nearest
 from rlrun.experience.data.reading import Arrays, Recording
 from rlrun.spaces.observations import Entry, Path
-from rlrun.spaces.spaces import Spaces
+from rlrun.spaces.spaces import Spaces, View
 from rlrun.spaces.structured import Leaf, leaves_of_actions
-from rlrun.spaces.view import View
 
 _NUMBERS_AT_ONCE = 2**17
 _ROUNDING = 1e-4  # of half its range, by which an action may lie outside its bounds

@@ -10,7 +10,7 @@ from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.data.audit import Audit
 from rlrun.experience.data.encoding import RecordingEncoder, Rows
 from rlrun.spaces.observations import Observations
-from rlrun.spaces.view import View
+from rlrun.spaces.spaces import View
 
 _STEPS_FOR_REWARD_SCALE = 100_000
 

@@ -24,8 +24,8 @@ _WITHOUT_IMAGES = (
 )
 
 
-def upgraded(config: State, is_finished: bool = True) -> State:
-    """A complete config that any release wrote. Unless it `is_finished`, it has interpolations."""
+def upgraded(config: State) -> State:
+    """A complete config that any release wrote."""
     if not isinstance(config.get("env"), dict) or "drop" in config["env"]:
         return concealed(config)
     config = with_moved_names(config)
@@ -42,12 +42,7 @@ def upgraded(config: State, is_finished: bool = True) -> State:
         algo.setdefault("standardize_rewards", False)
     if isinstance(algo, dict) and "batch_norm_momentum" in algo:  # CrossQ, which refused its tau
         algo.pop("tau", None)
-    return concealed(map_arguments(config, _as_plain_text)) if is_finished else config
-
-
-def may_interpolate(config: State) -> bool:
-    """Under 0.1, a user's copy of a stored config was read as any other experiment file is."""
-    return isinstance(config.get("env"), dict) and not config["env"].keys() & {"revision", "drop"}
+    return concealed(map_arguments(config, _as_plain_text))
 
 
 def is_added_key(key: str) -> bool:

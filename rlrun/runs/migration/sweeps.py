@@ -22,7 +22,8 @@ def upgraded_sweep(manifest: State) -> State:
         return manifest
     manifest = with_moved_names(manifest)
     search, sweeper = manifest["search"], manifest["hydra"]["sweeper"]
-    sample = search["sample"]
+    sweeper |= {"pruner": None, "test_seeds": None} | sweeper
+    sample, search["start"] = search["sample"], None
     search["format"], sample["config"] = 1, upgraded(sample["config"])
     for overrides in (search["fixed"], sample["overrides"]):
         overrides[:] = [each for each in overrides if "env.revision=" not in each]

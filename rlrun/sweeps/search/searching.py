@@ -44,7 +44,7 @@ class Search:
         self._scheduler = Scheduler(sweep, launcher, launcher.workers_for(plan["sample"]["config"]))
         self._jobs = {job.number: job for job in sweep.jobs()}
         self._open: dict[int, optuna.Trial] = {}
-        self._start: dict[str, Any] | None = plan.get("start")  # the first trial's values
+        self._start: dict[str, Any] | None = plan["start"]  # the first trial's values
         self._grid = studies.grid_of(plan["space"], settings) if studies.is_grid(settings) else None
 
     def run(self) -> None:

@@ -23,8 +23,8 @@ from rlrun.envs.recipe import Recipe
 from rlrun.errors import RunError, summary
 from rlrun.resuming.restorable import Restored
 from rlrun.spaces.actions import Actions
+from rlrun.spaces.spaces import View
 from rlrun.spaces.structured import leaves_of_actions
-from rlrun.spaces.view import View
 
 _NO_LIMIT = 2**62
 _NEVER = np.zeros(1, bool)

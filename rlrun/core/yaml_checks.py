@@ -1,7 +1,8 @@
-"""Refuses YAML that would be misread, or is endless once aliases or interpolations expand."""
+"""Refuses YAML that is wrong, would be misread, or is endless once it is expanded."""
 
 import re
 from collections.abc import Callable, Hashable, Iterable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
@@ -79,3 +80,14 @@ def _check_size(
         f"{where} expands to over {MOST_VALUES:,} values. Look for aliases or ${{...}} that "
         "repeat or refer to themselves."
     )
+
+
+def syntax_message(error: yaml.MarkedYAMLError, text: str, path: Path) -> str:
+    """An error message that names the file and the line."""
+    line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+    message = f"Cannot read {path}{line}: {error.problem}."
+    if "\\t" in str(error.problem):
+        message += " Indent with spaces, not tabs."
+    if "\xa0" in text:
+        message += " It has no-break spaces; retype them."
+    return message

@@ -1,4 +1,4 @@
-"""A child process that notices when its parent lets go of it, or dies."""
+"""rlrun's own child processes, which notice when their parent lets go of them, or dies."""
 
 import os
 import subprocess
@@ -7,11 +7,16 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from rlrun.system.process import close_in_forks
+
 
 def start_tied(arguments: list[str], **options: Any) -> subprocess.Popen[bytes]:
-    """Runs a module that calls `when_untied`."""
+    """Runs a module, whose stdin stays open for as long as this process holds on to it."""
     command = [sys.executable, "-P", "-m", *arguments]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, **options)
+    child = subprocess.Popen(command, stdin=subprocess.PIPE, **options)
+    assert child.stdin
+    close_in_forks(child.stdin)
+    return child
 
 
 def when_untied(action: Callable[[], None]) -> None:
