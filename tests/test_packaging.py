@@ -1,6 +1,7 @@
 """The package works from outside the checkout."""
 
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -40,3 +41,10 @@ def test_all_extras_can_be_installed_together():
     command = [sys.executable, "-m", "pip", "install", "--quiet", "--dry-run", tested, everything]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_no_import_by_name_gets_past_the_import_rules():
+    """The package's own names and the verbs are loaded on first use, from the top."""
+    sources = (REPOSITORY / "rlrun").rglob("*.py")
+    by_name = [path for path in sources if re.search(r'import_module\(f?"rlrun', path.read_text())]
+    assert [path.name for path in by_name] == ["main.py"]

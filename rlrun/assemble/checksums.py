@@ -10,10 +10,10 @@ from typing import Any
 from rlrun.config.schema import RunConfig
 from rlrun.core.secrets import VARIABLE, is_secret_name, map_arguments, without_passwords
 from rlrun.core.state import checksum
-from rlrun.envs.games.opponents import names_a_function
+from rlrun.envs.games.opponents import names_a_run
 from rlrun.envs.making.code import code_named, code_of_env, targets_in
 from rlrun.envs.making.data_files import checksum_of_file, find_data_files
-from rlrun.envs.recipe import RANDOM, SELF, Recipe
+from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.checksums import Checksums
@@ -41,10 +41,11 @@ def checksums_of_env(recipe: Recipe, opened: Iterable[str]) -> dict[str, Any]:
 
 
 def _of_opponent(name: str) -> Checksums:
-    if name in (SELF, RANDOM):
-        return {}
-    if names_a_function(name):
-        return {target: reach.checksum for target, reach in code_named([name]).items()}
+    if not names_a_run(name):
+        return {
+            target: reach.checksum
+            for target, reach in code_named([name] if ":" in name else []).items()
+        }
     with suppress(ConfigError):  # a run may name one that it never loads
         run = RunDirectory.existing(name)
         policy = read_checkpoint(run.checkpoint(run.usual_checkpoint()), "policy")

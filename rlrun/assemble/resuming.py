@@ -193,7 +193,7 @@ def _restore(run: Run, plan: Plan, state: State, path: Path) -> list[str]:
         _difference(key, before[key], now.get(key)) for key in before if before[key] != now.get(key)
     ]
     for name in state["callbacks"].keys() - state["config"]["callbacks"].keys():
-        if name not in run.parts.callbacks:
+        if name not in run.dispatcher.callbacks:
             differences.append(f"it goes on without the callback {name}, which was a Python object")
     if plan.backend.device != "cpu":
         differences.append("a GPU does not promise the same rounding twice")

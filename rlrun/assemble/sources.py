@@ -1,13 +1,13 @@
 """Env sources: each is one way to get a run's training steps and its evaluation episodes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from rlrun.assemble.loading import load_opponents
 from rlrun.config.schema import RunConfig
 from rlrun.core.seeding import derive_seed
-from rlrun.envs.batch import Envs
+from rlrun.envs.batch import Copies, Envs
 from rlrun.envs.checks.game_rewards import check_rewards
 from rlrun.envs.checks.inspection import EnvInfo, inspect_env, inspect_evaluation_env
 from rlrun.envs.checks.interference import check_independent
@@ -41,6 +41,8 @@ class EnvSource:
     `env` is what an inspection of one of them showed.
     """
 
+    kind: Callable[[Copies], Envs] = LocalEnvs
+
     def __init__(self, config: RunConfig, env: EnvInfo) -> None:
         self.config = config
         self.env = env
@@ -57,18 +59,19 @@ class EnvSource:
 
     def make_envs(self, stored_keys: Sequence[str] = ()) -> Envs:
         """The training envs, whose steps give the numbers under these keys of `info`."""
-        if not self.env.is_team:
-            return self._copies(self.env, stored_keys)
+        env, config = self.env, self.config
+        if not env.is_team:
+            return self.kind(
+                Copies(env.recipe, env.spaces, config.seed, config.n_envs, stored_keys)
+            )
         recipe = replace(self.config.env, opponent=EVERY_AGENT)
         joint = inspect_env(recipe, _inspection_seed(self.config), "float32")
-        return TeamEnvs(self._copies(joint, ()), self.env.spaces, self.env.n_agents)
+        games = self.kind(Copies(recipe, joint.spaces, config.seed, config.n_envs))
+        return TeamEnvs(games, env.spaces, env.n_agents)
 
     def make_evaluation_env(self, env: EnvInfo, render_mode: str | None) -> PlayedEnv:
         """A new one, of which `env` is the inspection."""
         return EvaluationEnv(env.recipe, self.env.spaces, self.config.seed, render_mode)
-
-    def _copies(self, env: EnvInfo, keys: Sequence[str]) -> Envs:
-        return LocalEnvs(env.recipe, env.spaces, self.config.seed, range(self.config.n_envs), keys)
 
     def _neighbour(self, eval_env: EnvInfo | None) -> Recipe | None:
         """An env that will share a process with the first training copy, if any will."""
@@ -80,6 +83,8 @@ class EnvSource:
 class WorkerSource(EnvSource):
     """Copies of a Gymnasium env, shared out among subprocesses. Evaluation stays in this one."""
 
+    kind = WorkerEnvs
+
     def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
         recipe = self.config.env
         if recipe.workers > self.config.n_envs:
@@ -89,9 +94,6 @@ class WorkerSource(EnvSource):
         pack_ingredients(recipe)
         super().check(eval_env, thorough)
 
-    def _copies(self, env: EnvInfo, keys: Sequence[str]) -> Envs:
-        return WorkerEnvs(env.recipe, env.spaces, self.config.seed, self.config.n_envs, keys)
-
     def _neighbour(self, eval_env: EnvInfo | None) -> Recipe | None:
         is_alone = self.config.n_envs == self.config.env.workers
         return None if is_alone else self.config.env.for_copy(1)
@@ -100,6 +102,8 @@ class WorkerSource(EnvSource):
 class VectorSource(EnvSource):
     """One Gymnasium vector env. Evaluation plays in another, which has a single copy."""
 
+    kind = VectorEnvs
+
     def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
         check_last_observations(self.env, _inspection_seed(self.config))
         if eval_env:
@@ -107,9 +111,6 @@ class VectorSource(EnvSource):
         if thorough:
             with closing(self.make_envs()) as envs:
                 try_batch(envs, self.env.spaces.actions, self.config.seed)
-
-    def _copies(self, env: EnvInfo, keys: Sequence[str]) -> Envs:
-        return VectorEnvs(env.recipe, env.spaces, self.config.seed, self.config.n_envs, keys)
 
 
 class CompiledSource(EnvSource):
@@ -123,12 +124,12 @@ class CompiledSource(EnvSource):
         copy = make_copy(env, env.recipe, derive_seed(self.config.seed, "evaluation env"))
         return CompiledEnvs(env, [copy], "The evaluation env")
 
-    def _copies(self, env: EnvInfo, keys: Sequence[str]) -> Envs:
+    def make_envs(self, stored_keys: Sequence[str] = ()) -> Envs:
         from rlrun.backends.fast.envs.copies import CompiledEnvs, make_copy
 
         seeds = [env_seed(self.config.seed, index) for index in range(self.config.n_envs)]
-        copies = [make_copy(env, self.config.env.for_copy(n), s) for n, s in enumerate(seeds)]
-        envs = CompiledEnvs(env, copies, "Env {}", keys)
+        copies = [make_copy(self.env, self.config.env.for_copy(n), s) for n, s in enumerate(seeds)]
+        envs = CompiledEnvs(self.env, copies, "Env {}", stored_keys)
         for index, seed in enumerate(seeds):
             envs.reset(seed, index)
         return envs

@@ -37,7 +37,8 @@ from rlrun.runs.naming import claim_numbered
 from rlrun.runs.provenance import cpu_features, cpu_name, provenance, versions
 from rlrun.spaces.scalers import RewardScaler
 from rlrun.system.lock import RunLock
-from rlrun.training.components import Components
+from rlrun.training.components import Components, RunState
+from rlrun.training.dispatch import Dispatcher
 from rlrun.training.run import Run
 from rlrun.training.writer import RunHandle
 
@@ -160,12 +161,12 @@ def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | No
             pool=pool,
             data_checksum=checksum if plan.is_offline else None,
             recorder=recorder,
-            callbacks=callbacks,
-            callback_guards=guards,
             algorithm_guard=guard,
             backend=plan.backend,
         )
-        run = Run(parts, config.total_steps, config.log_every, _find(callbacks, Checkpoint))
+        state = RunState(config.total_steps)
+        saving = _find(callbacks, Checkpoint) or Checkpoint(every_seconds=None)
+        run = Run(parts, state, Dispatcher(callbacks, guards, state), config.log_every, saving)
         on_failure.pop_all()
     return run
 
@@ -215,10 +216,10 @@ def _make_evaluator(
     if options is None or plan.eval_env is None:
         return None
     return Evaluator(
-        options,
-        plan.eval_env,
-        exploration.policy,
-        plan.backend,
+        options=options,
+        env=plan.eval_env,
+        policy=exploration.policy,
+        backend=plan.backend,
         seed=plan.config.seed,
         eval_epsilon=epsilon.eval if epsilon else None,
         training_epsilon=exploration.epsilon,

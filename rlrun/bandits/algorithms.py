@@ -5,28 +5,22 @@ matters.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from rlrun.algos.base.algorithm import Algorithm, Cadence, Metrics, unless_discrete
 from rlrun.backend import Backend
-from rlrun.bandits.ridge import RidgeLearner, item_entry, linear_model_shape
-from rlrun.core.arguments import Count, NonNegative, Positive
+from rlrun.bandits.ridge import RidgeLearner, RidgeSettings, item_entry, linear_model_shape
+from rlrun.core.arguments import Count
 from rlrun.spaces.spaces import Spaces
 
 
 @dataclass(kw_only=True)
-class LinearBandit(Algorithm[RidgeLearner]):
+class LinearBandit(RidgeSettings, Algorithm[RidgeLearner]):
     """Fits a ridge regression to the rounds so far, and explores where that is uncertain."""
 
     is_bandit = True
     changeable = ("alpha",)
-    samples: ClassVar[bool]  # whether it draws from the posterior, rather than bounding it
 
-    alpha: NonNegative
-    l2: Positive
-    intercept: bool
     batch_size: Count
-    standardize_rewards: bool = False
 
     @property
     def backends(self) -> tuple[str, ...]:

@@ -4,12 +4,12 @@ import functools
 import math
 import os
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from rlrun.bandits.ridge import RidgeLearner
+from rlrun.bandits.algorithms import LinTS, LinUCB
+from rlrun.bandits.ridge import RidgeLearner, RidgeSettings
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
 from rlrun.spaces.raw import encode_one
@@ -61,14 +61,14 @@ def read_bandit(path: Path) -> BanditPolicy:
     state = read_checkpoint(path, "policy", "bandit")
     spaces, bandit = Spaces.from_dict(state["policy"]["spaces"]), state["bandit"]
     settings = bandit["settings"] | {"standardize_rewards": "moments" in state["policy"]["weights"]}
-    algo = SimpleNamespace(samples=bandit["samples"], **settings)
+    algo = (LinTS if bandit["samples"] else LinUCB)(name="bandit", batch_size=1, **settings)
     policy = _new_bandit(algo, spaces)
     policy.load_state_dict(state["policy"])
     policy._rng.bit_generator.state = bandit["rng"]
     return policy
 
 
-def _new_bandit(algo: Any, spaces: Spaces) -> BanditPolicy:
+def _new_bandit(algo: RidgeSettings, spaces: Spaces) -> BanditPolicy:
     policy = BanditPolicy(spaces, RidgeLearner(algo, spaces), seed=0)
     policy.blueprint = functools.partial(_new_bandit, algo, spaces)
     return policy

@@ -13,24 +13,28 @@ the fit A^-1 sum(x) to a constant 1. Without an intercept, the mean counts as 0.
 
 import functools
 import math
-from typing import ClassVar, Protocol
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
+from rlrun.core.arguments import NonNegative, Positive
 from rlrun.core.state import State
 from rlrun.policy import Learner
 from rlrun.spaces.observations import Entry, Obs
 from rlrun.spaces.spaces import Spaces
 
 
-class RidgeSettings(Protocol):
-    """What the learner reads of its algorithm."""
+@dataclass(kw_only=True)
+class RidgeSettings:
+    """The keys of a linear bandit that its model reads."""
 
-    alpha: float
-    l2: float
-    intercept: bool
-    standardize_rewards: bool
     samples: ClassVar[bool]  # whether it draws from the posterior, rather than bounding it
+
+    alpha: NonNegative
+    l2: Positive
+    intercept: bool
+    standardize_rewards: bool = False
 
 
 class RidgeLearner(Learner):

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from rlrun.callbacks.base import Callback, Context
 from rlrun.core.arguments import Count, Positive
 from rlrun.core.schedules import crossings
+from rlrun.training.callback import Callback
+from rlrun.training.context import Context
 
 _TRAINING_PER_SAVING = 25  # a timed checkpoint waits its turn if it would cost over 4% of the run
 _FIRST_SECONDS = 5.0

@@ -5,13 +5,14 @@ import numbers
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rlrun.callbacks.base import Callback, Context
 from rlrun.callbacks.evaluate import require_evaluation
 from rlrun.core.arguments import Count
 from rlrun.core.schedules import Schedule, check_ends
 from rlrun.core.state import State
 from rlrun.errors import ConfigError, warn_once
 from rlrun.evaluation.results import Evaluation
+from rlrun.training.callback import Callback
+from rlrun.training.context import Context
 
 log = logging.getLogger(__name__)
 

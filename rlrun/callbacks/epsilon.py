@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from rlrun.callbacks.base import Callback
 from rlrun.core.arguments import Count, Fraction
 from rlrun.core.schedules import Schedule, Shape, check_ends
+from rlrun.training.callback import Callback
 
 
 @dataclass(kw_only=True)

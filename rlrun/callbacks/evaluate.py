@@ -1,23 +1,20 @@
 """When a run is evaluated, and how."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
-from rlrun.callbacks.base import Callback, Context
-from rlrun.core.arguments import Count, Range
+from rlrun.core.arguments import Count
 from rlrun.errors import ConfigError
+from rlrun.evaluation.episodes import EvalOptions
+from rlrun.training.callback import Callback
+from rlrun.training.context import Context
 
 
 @dataclass(kw_only=True)
-class Evaluate(Callback):
+class Evaluate(EvalOptions, Callback):
     """Evaluates every so many steps, and at the end. Its keys hold for every `run.evaluate()`."""
 
     every: Count = 10_000
-    episodes: Annotated[int, Range(1, 1_000_000)] = 10
-    deterministic: bool = True
-    use_masking: bool = True
-    render: bool = False
-    max_steps: Count | None = None  # null: the env's own limit, or else 10,000
+    _ends_first = True
 
     def __post_init__(self) -> None:
         """A subclass may extend this."""

@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from rlrun.callbacks.base import Callback, Context
 from rlrun.callbacks.evaluate import require_evaluation
 from rlrun.core.arguments import Count, CountOrZero, NonNegative, Positive
 from rlrun.core.state import State
 from rlrun.envs.episodes import Episode
 from rlrun.errors import ConfigError
 from rlrun.evaluation.results import Evaluation
+from rlrun.training.callback import Callback
+from rlrun.training.context import Context
 
 
 @dataclass(kw_only=True)

@@ -5,11 +5,12 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from rlrun.callbacks.base import Callback, Context
 from rlrun.callbacks.evaluate import require_evaluation
 from rlrun.core.arguments import Count
 from rlrun.errors import Abandoned, located
 from rlrun.evaluation.results import Evaluation
+from rlrun.training.callback import Callback
+from rlrun.training.context import Context
 
 log = logging.getLogger(__name__)
 

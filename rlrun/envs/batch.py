@@ -1,5 +1,6 @@
 """What a batch of N envs shows and gives, and the interface of any such batch."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from rlrun.core.state import State
 from rlrun.envs.calls import COMPILED, Call
 from rlrun.envs.episodes import Episode
 from rlrun.envs.goals import GoalMethods
+from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError
 from rlrun.resuming.restorable import Restored
 from rlrun.spaces.spaces import Spaces, View
@@ -90,3 +92,13 @@ class NoEnvs(Envs):
     """Those of a run that learns from recorded data alone."""
 
     is_python = False
+
+
+class Copies(NamedTuple):
+    """What a run's training envs are made from."""
+
+    recipe: Recipe
+    spaces: Spaces
+    seed: int
+    n_envs: int
+    stored_keys: Sequence[str] = ()  # of `info`, whose numbers each step gives for the buffer

@@ -13,6 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlrun.errors import ConfigError, at_line
+from rlrun.spaces.structured import describe_actions
 
 _FUNCTIONS = {
     "start": "state, params, rng",
@@ -87,7 +88,8 @@ class CompiledEnv(gym.Env[Any, Any]):
         """The legal choices, or None if the env has no `mask`."""
         if type(self).mask is None:
             return None
-        legal = np.zeros(_choices(self.action_space), bool)
+        if not len(legal := np.zeros(sum(describe_actions(self.action_space).counts), bool)):
+            raise ConfigError("Box actions cannot be masked. Remove `mask`.")
         self._fill("mask", _read_only(self.state), legal)
         return legal
 
@@ -206,19 +208,6 @@ def _numbers_in(member: Any, space: spaces.Space[Any]) -> np.ndarray:
         return np.ravel(member)
     children = space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
     return np.concatenate([_numbers_in(member[key], child) for key, child in children])
-
-
-def _choices(space: Any) -> int:
-    leaves: list[Any] = [leaf for leaf in leaves_of(space) if not isinstance(leaf, spaces.Box)]
-    if not leaves:
-        raise ConfigError("Box actions cannot be masked. Remove `mask`.")
-    return sum(map(_choices_of_leaf, leaves))
-
-
-def _choices_of_leaf(leaf: Any) -> int:
-    if isinstance(leaf, spaces.MultiBinary):
-        return 2 * _size(leaf)
-    return int(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec.sum())
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

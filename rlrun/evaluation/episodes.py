@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, cast
+from typing import Annotated, Protocol, cast
 
 from rlrun.backend import Backend
+from rlrun.core.arguments import Count, Range
 from rlrun.core.schedules import Schedule
 from rlrun.core.seeding import derive_seed
 from rlrun.envs.batch import Envs
@@ -23,14 +24,15 @@ from rlrun.usercode.sandbox import Sandbox, lingering
 _DEFAULT_STEP_CAP = 10_000
 
 
-class EvalOptions(Protocol):
+@dataclass(kw_only=True)
+class EvalOptions:
     """The keys of `callbacks.eval` that say how to play."""
 
-    episodes: int
-    deterministic: bool
-    use_masking: bool
-    render: bool
-    max_steps: int | None
+    episodes: Annotated[int, Range(1, 1_000_000)] = 10
+    deterministic: bool = True
+    use_masking: bool = True
+    render: bool = False
+    max_steps: Count | None = None  # null: the env's own limit, or else 10,000
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 _ONE_STEP = EvalSettings(max_steps=1)
 
 
+@dataclass(kw_only=True, eq=False)
 class Evaluator:
     """Every evaluation plays the same seeds on a new env, so no score depends on those before it.
 
@@ -42,30 +43,21 @@ class Evaluator:
     training envs. `best` has the step, the mean reward and the policy of the best evaluation.
     """
 
-    def __init__(
-        self,
-        options: EvalOptions,
-        env: EnvInfo,
-        policy: Policy,
-        backend: Backend,
-        *,
-        seed: int,
-        eval_epsilon: float | None,
-        training_epsilon: Schedule,
-        make_env: Callable[[str | None], PlayedEnv],
-        shield: Callable[[], AbstractContextManager[None]],
-        is_self_play: bool = False,
-    ) -> None:
-        self._champion = policy.blueprint() if is_self_play else None  # holds `best` to play it
-        self._options = options
-        self._env = env
-        self._policy = policy
-        self._seed = seed
-        self._eval_epsilon = eval_epsilon
-        self._training_epsilon = training_epsilon
-        self._make_env = make_env
-        self._backend = backend
-        self._shield = shield
+    options: EvalOptions
+    env: EnvInfo
+    policy: Policy
+    backend: Backend
+    seed: int
+    eval_epsilon: float | None
+    training_epsilon: Schedule
+    make_env: Callable[[str | None], PlayedEnv]
+    shield: Callable[[], AbstractContextManager[None]]
+    is_self_play: bool
+
+    def __post_init__(self) -> None:
+        self._champion = (
+            self.policy.blueprint() if self.is_self_play else None
+        )  # it plays as `best`
         self._has_warned_of_cap = False
         self.history = History()
         self.changes = EnvChanges()
@@ -89,8 +81,8 @@ class Evaluator:
             except ConfigError:
                 raise
             except Exception as error:  # alone, the inspection could make it
-                raise second_copy_failed(self._env.recipe, error) from None
-            if self._options.render:  # a window that cannot open shows only once there is a frame
+                raise second_copy_failed(self.env.recipe, error) from None
+            if self.options.render:  # a window that cannot open shows only once there is a frame
                 runner.evaluate(seed=0, episodes=1, settings=_ONE_STEP)
 
     def start(self, directory: RunDirectory) -> None:
@@ -124,7 +116,7 @@ class Evaluator:
         with self._runner() as runner:
             for call in calls:
                 _env_of(runner).call(call)
-            result = runner.evaluate(self._seed, self._options.episodes, settings, poll)
+            result = runner.evaluate(self.seed, self.options.episodes, settings, poll)
         if result.capped and not self._has_warned_of_cap:
             self._has_warned_of_cap = True
             log.warning(result.cap_notice(settings.max_steps))
@@ -138,13 +130,13 @@ class Evaluator:
         if not (self._champion and self.best) or self._is_best_outdated:
             return None
         self._champion.load_state_dict(self.best["policy"])
-        sampling = replace(self._settings(step), deterministic=False, epsilon=self._policy.epsilon)
+        sampling = replace(self._settings(step), deterministic=False, epsilon=self.policy.epsilon)
         with self._runner() as runner:
             seat = _env_of(runner).seat
             assert seat
             seat.opponents = PolicyOpponent(self._champion)
-            seed = derive_seed(self._seed, "challenge", step)
-            return runner.evaluate(seed, self._options.episodes, sampling, poll)
+            seed = derive_seed(self.seed, "challenge", step)
+            return runner.evaluate(seed, self.options.episodes, sampling, poll)
 
     def record(self, step: int, result: Evaluation, challenge: Evaluation | None = None) -> bool:
         """Adds a result to the history. Returns whether it beats all earlier ones.
@@ -161,7 +153,7 @@ class Evaluator:
                 lead = round(lead + margin / 2, 9) or lead  # what one side wins, the other loses
         # Of two policies with a perfect score, the longer trained fails less on new episodes.
         if lead >= 0 and not math.isnan(result.mean_reward):
-            policy = self._policy.finite_state()
+            policy = self.policy.finite_state()
             best = {"step": step, "mean_reward": result.mean_reward, "policy": policy}
             if self._outdoes_held(best):
                 write_checkpoint(self._best_path, best)
@@ -173,7 +165,7 @@ class Evaluator:
 
     def find_change_of_env(self) -> str | None:
         """How the env differs from the checkpoint's. If so, the next evaluation replaces `best`."""
-        checksums = self._env.data_checksum, self._saved_data_checksum
+        checksums = self.env.data_checksum, self._saved_data_checksum
         if None not in checksums and checksums[0] != checksums[1]:
             self._is_best_outdated = self._has_new_env = True
             return "has other data"
@@ -188,25 +180,25 @@ class Evaluator:
         """Refuses a machine without ffmpeg, or an env that gives no picture."""
         ffmpeg()
         with (
-            self._shield(),
+            self.shield(),
             closing(
-                Camera(self._env.recipe, self._policy.spaces, self._seed, lambda *_: None)
+                Camera(self.env.recipe, self.policy.spaces, self.seed, lambda *_: None)
             ) as camera,
         ):
             self.changes.repeat(camera.checked)
-            Runner(camera, self._policy, self._backend).evaluate(
+            Runner(camera, self.policy, self.backend).evaluate(
                 seed=0, episodes=1, settings=_ONE_STEP
             )
 
     def record_video(self, step: int, path: Path, episodes: int) -> None:
         """Films the first `episodes` of those that an evaluation at this step plays."""
         with (
-            self._shield(),
-            filming(self._env.recipe, self._policy.spaces, self._seed, path) as camera,
+            self.shield(),
+            filming(self.env.recipe, self.policy.spaces, self.seed, path) as camera,
         ):
             self.changes.repeat(camera.checked)
-            Runner(camera, self._policy, self._backend).evaluate(
-                self._seed, episodes, self._settings(step)
+            Runner(camera, self.policy, self.backend).evaluate(
+                self.seed, episodes, self._settings(step)
             )
 
     def state_dict(self) -> State:
@@ -214,7 +206,7 @@ class Evaluator:
             "history": self.history.arrays(),
             "best": self.best,
             "is_best_outdated": self._is_best_outdated,
-            "data_checksum": self._env.data_checksum,
+            "data_checksum": self.env.data_checksum,
             "changes": self.changes.state_dict(),
         }
 
@@ -226,12 +218,12 @@ class Evaluator:
         self.changes.load_state_dict(state["changes"])
 
     def _score_of(self, best: State) -> float:
-        present = self._policy.state_dict()
-        self._policy.load_state_dict(best["policy"])
+        present = self.policy.state_dict()
+        self.policy.load_state_dict(best["policy"])
         try:
             return self.play(best["step"], lambda: None).mean_reward
         finally:
-            self._policy.load_state_dict(present)
+            self.policy.load_state_dict(present)
 
     def _outdoes_held(self, best: State) -> bool:
         if not (held := self._held):
@@ -242,16 +234,16 @@ class Evaluator:
         return is_as_good or self._has_new_env
 
     def _settings(self, step: int) -> EvalSettings:
-        epsilon = self._training_epsilon(step)
-        return EvalSettings.of(self._options, self._env, self._eval_epsilon, epsilon)
+        epsilon = self.training_epsilon(step)
+        return EvalSettings.of(self.options, self.env, self.eval_epsilon, epsilon)
 
     @contextmanager
     def _runner(self) -> Iterator[Runner]:
-        render_mode = "human" if self._options.render else None
-        with self._shield(), closing(self._make_env(render_mode)) as env:
+        render_mode = "human" if self.options.render else None
+        with self.shield(), closing(self.make_env(render_mode)) as env:
             if isinstance(env, EvaluationEnv):
                 self.changes.repeat(env.checked)
-            yield Runner(env, self._policy, self._backend)
+            yield Runner(env, self.policy, self.backend)
 
 
 def _env_of(runner: Runner) -> CheckedEnv:

@@ -119,11 +119,14 @@ class Exploration:
                 values[explore] = default
         return chosen
 
+    def episode_states(self) -> list[np.ndarray]:
+        """The arrays with a row for each env, which is 0 when its episode begins."""
+        noise = [self.process.state] if self.process else []
+        return [*noise, self.memory.acting] if self.memory else noise
+
     def end_episodes(self, ended: np.ndarray) -> None:
-        if self.process:
-            self.process.state[ended] = 0
-        if self.memory:
-            self.memory.acting[ended] = 0
+        for state in self.episode_states():
+            state[ended] = 0
 
     def state_dict(self) -> State:
         return {

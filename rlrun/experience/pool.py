@@ -3,16 +3,15 @@
 import numpy as np
 
 from rlrun.core.state import State
+from rlrun.envs.games.opponents import Opponents
 from rlrun.envs.recipe import Recipe
 from rlrun.experience.buffer.buffer import Buffer
 from rlrun.policy import Player, Policy
 
 
-class Pool:
+class Pool(Opponents):
     """Opponent 0 is the policy that is learning. The others are its latest snapshots, of which
     one is taken when a game starts after each multiple of `env.pool_every` steps."""
-
-    is_deterministic, fingerprint = False, 0
 
     def __init__(self, policy: Policy, buffer: Buffer, recipe: Recipe, horizon: int) -> None:
         self._policies = [policy, *(policy.copy() for _ in range(recipe.pool_size))]

@@ -19,7 +19,6 @@ from rlrun.envs.recipe import Recipe
 from rlrun.errors import RunError
 from rlrun.export.spaces import input_name, input_type, output_name
 from rlrun.spaces.actions import Actions
-from rlrun.spaces.observations import Obs
 from rlrun.spaces.spaces import View
 from rlrun.spaces.structured import leaves_of_actions
 
@@ -112,9 +111,8 @@ class _RawEnv(CheckedEnv):
     raw: list[Any]
 
     def reset(self, seed: int | None = None) -> None:
-        self.raw = []
-        self._encode = self._record
         super().reset(seed)
+        self.raw = [copy.deepcopy(self.given)] * self.spaces.observations.stack
 
     def inputs(self) -> dict[str, np.ndarray]:
         found = {} if self.mask is None else {"mask": self.mask}
@@ -131,7 +129,7 @@ class _RawEnv(CheckedEnv):
             found[input_name(entry)] = stacked if len(frames) > 1 else stacked[0]
         return found
 
-    def _record(self, observation: Any) -> Obs:
-        latest, observations = copy.deepcopy(observation), self.spaces.observations
-        self.raw = [*self.raw[1:], latest] if self.raw else [latest] * observations.stack
-        return observations.encode(observation)
+    def step(self, action: np.ndarray) -> tuple[float, bool, bool]:
+        result = super().step(action)
+        self.raw = [*self.raw[1:], copy.deepcopy(self.given)]
+        return result

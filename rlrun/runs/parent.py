@@ -8,6 +8,7 @@ from rlrun.core.state import State, flatten
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
+from rlrun.spaces.spaces import Spaces
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,5 @@ class ParentRun:
         algo = self.config.get("algo", {})
         if self.has("log_std"):
             return algo.get("squash_mean", False) if algo else None
-        return (
-            True if self.has("actor") and _is_all_real(self.policy["spaces"]["actions"]) else None
-        )
-
-
-def _is_all_real(actions: State) -> bool:
-    return (
-        all(map(_is_all_real, actions["parts"])) if "parts" in actions else actions["kind"] == "Box"
-    )
+        is_all_real = Spaces.from_dict(self.policy["spaces"]).actions.continuous
+        return True if self.has("actor") and is_all_real else None

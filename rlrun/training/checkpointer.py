@@ -27,13 +27,11 @@ class Checkpointer:
         self._dispatcher = dispatcher
         self._env_calls = env_calls
         self._gaps_told: set[str] = set()
-        self.is_wanted = False  # a callback has asked for a checkpoint at this step
-        self.seconds = 0.0  # that the latest one took
 
     def check_storable(self) -> None:
         """Refuses state that no checkpoint can hold, before the first save would find out."""
         parts = self._parts
-        for name in parts.callback_guards:
+        for name in self._dispatcher.guards:
             check_storable(functools.partial(self._callback_state, name))
         if parts.algorithm_guard:
             check_storable(lambda: {"algorithm": parts.algorithm.state_dict()})
@@ -43,9 +41,9 @@ class Checkpointer:
         """Call it when the callbacks have started. Returns what a resume has not brought back."""
         parts = self._parts
         guards = {"the algorithm": parts.algorithm_guard} if parts.algorithm_guard else {}
-        guards |= {f"the callback {name}": guard for name, guard in parts.callback_guards.items()}
+        guards |= {f"the callback {name}": guard for name, guard in self._dispatcher.guards.items()}
         differences = [f"{name} {each}" for name, guard in guards.items() for each in guard.start()]
-        if parts.callback_guards:
+        if self._dispatcher.guards:
             changed = set(parts.envs.changed_since_restored())
             differences += [f"a callback's on_start changed {name}" for name in sorted(changed)]
         return differences
@@ -56,7 +54,7 @@ class Checkpointer:
         envs = self._env_states()
         callbacks = {}
         gaps = self._state.cut_short + (parts.evaluator.changes.gaps() if parts.evaluator else [])
-        for name in parts.callbacks:
+        for name in self._dispatcher.callbacks:
             try:
                 callbacks[name] = self._callback_state(name)
             except (Exception, Abandoned) as error:
@@ -77,7 +75,7 @@ class Checkpointer:
             "data_checksum": parts.data_checksum,
             "env_calls": self._env_calls.history(),
             "callbacks": callbacks,
-            "guards": {name: guard.state_dict() for name, guard in parts.callback_guards.items()},
+            "guards": {name: guard.state_dict() for name, guard in self._dispatcher.guards.items()},
             "gaps": gaps,
         }
 
@@ -93,10 +91,10 @@ class Checkpointer:
         for name, part in self._owners().items():
             if part is not None and saved[name] is not None:
                 part.load_state_dict(saved[name])
-        for name in parts.callbacks:
+        for name in self._dispatcher.callbacks:
             if name in saved["callbacks"]:
                 self._dispatcher.notify(name, "load_state_dict", saved["callbacks"][name])
-        for name, guard in parts.callback_guards.items():
+        for name, guard in self._dispatcher.guards.items():
             guard.load_state_dict(saved["guards"].get(name))  # a callback may be new
         return self._restore_envs(saved) + saved["gaps"]
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from rlrun.algos.base.algorithm import Algorithm
 from rlrun.backend import Backend
-from rlrun.callbacks.base import Callback
 from rlrun.core.stopwatch import Stopwatch
 from rlrun.envs.batch import Envs
 from rlrun.envs.checks.inspection import EnvInfo
@@ -36,8 +35,6 @@ class Components:
     pool: Pool | None  # None unless the run is self-play
     data_checksum: int | None  # None unless the run learns from recorded data alone
     recorder: Recorder
-    callbacks: dict[str, Callback]
-    callback_guards: dict[str, Guard]  # of the callbacks that are the user's own
     algorithm_guard: Guard | None  # if any of its code is the user's
     backend: Backend
 
@@ -52,6 +49,8 @@ class RunState:
     stop_reason: str | None = None
     signal: int | None = None
     is_ending: bool = False
+    wants_checkpoint: bool = False  # a callback has asked for one at this step
+    checkpoint_seconds: float = 0.0  # that the latest one took
     has_evaluation_failed: bool = False
     cut_short: list[str] = field(default_factory=list)  # work that a resume will do a second time
 

@@ -5,11 +5,12 @@ import math
 import time
 from typing import Any
 
-from rlrun.callbacks.base import Callback, Context
-from rlrun.callbacks.evaluate import Evaluate
 from rlrun.core.schedules import crossings, next_multiple
 from rlrun.errors import Abandoned, located
-from rlrun.training.components import Components, RunState
+from rlrun.resuming.guard import Guard
+from rlrun.training.callback import Callback
+from rlrun.training.components import RunState
+from rlrun.training.context import Context
 
 log = logging.getLogger(__name__)
 
@@ -17,42 +18,44 @@ log = logging.getLogger(__name__)
 class Dispatcher:
     """A run's callbacks. Those of the user's run in their sandboxes."""
 
-    def __init__(self, parts: Components, state: RunState) -> None:
-        self._callbacks = parts.callbacks
-        self._guards = parts.callback_guards
+    def __init__(
+        self, callbacks: dict[str, Callback], guards: dict[str, Guard], state: RunState
+    ) -> None:
+        self.callbacks = callbacks
+        self.guards = guards
         self._state = state
-        self.served_at = dict.fromkeys(self._callbacks, 0)  # the step of each one's last turn
-        self._served_time = dict.fromkeys(self._callbacks, 0.0)
+        self.served_at = dict.fromkeys(self.callbacks, 0)  # the step of each one's last turn
+        self._served_time = dict.fromkeys(self.callbacks, 0.0)
         self.watches_episodes = any(
             type(callback).on_episode is not Callback.on_episode
-            for callback in self._callbacks.values()
+            for callback in self.callbacks.values()
         )
 
     def notify(self, name: str, hook: str, *arguments: Any) -> Any:
         """Calls a hook of one callback."""
-        method = getattr(self._callbacks[name], hook)
+        method = getattr(self.callbacks[name], hook)
         inherited = getattr(method, "__func__", None) is getattr(Callback, hook)
-        if inherited or name not in self._guards:
+        if inherited or name not in self.guards:
             return method(*arguments)
         try:
-            with self._guards[name].sandbox:
+            with self.guards[name].sandbox:
                 return method(*arguments)
         except Abandoned:
             self._state.cut_short.append(f"the callback {name} hung in {hook}, which was cut short")
             raise
 
     def notify_all(self, hook: str, *arguments: Any) -> None:
-        for name in self._callbacks:
+        for name in self.callbacks:
             self.notify(name, hook, *arguments)
 
     def start(self, run: Context) -> None:
-        self._served_time = dict.fromkeys(self._callbacks, time.monotonic())
+        self._served_time = dict.fromkeys(self.callbacks, time.monotonic())
         self.notify_all("on_start", run)
 
     def next_due(self, step: int) -> tuple[float, float]:
         """The next step, and the next `time.monotonic()`, at which a callback wants a turn."""
         steps, times = [math.inf], [math.inf]
-        for name, callback in self._callbacks.items():
+        for name, callback in self.callbacks.items():
             if callback.every:
                 steps.append(next_multiple(step, callback.every))
             if callback.every_seconds:
@@ -62,7 +65,7 @@ class Dispatcher:
     def serve(self, run: Context) -> None:
         """Calls each `on_step` that is due."""
         step = run.step
-        for name, callback in self._callbacks.items():
+        for name, callback in self.callbacks.items():
             waited = time.monotonic() - self._served_time[name]
             if (callback.every and crossings(self.served_at[name], step, callback.every)) or (
                 callback.every_seconds and waited >= callback.every_seconds
@@ -73,14 +76,12 @@ class Dispatcher:
 
     def end(self, run: Context) -> None:
         """Calls `on_end`. Evaluation goes first, so that the others see the final score."""
-        for name in sorted(
-            self._callbacks, key=lambda n: not isinstance(self._callbacks[n], Evaluate)
-        ):
+        for name in sorted(self.callbacks, key=lambda n: not self.callbacks[n]._ends_first):
             self.notify(name, "on_end", run)
 
     def close(self) -> None:
         """Calls `close`. The run's result stands by now, whatever happens here."""
-        for name in reversed(self._callbacks):
+        for name in reversed(self.callbacks):
             try:
                 self.notify(name, "close")
             except (Exception, Abandoned) as error:

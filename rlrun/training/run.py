@@ -5,11 +5,10 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from rlrun.callbacks import Checkpoint
 from rlrun.core.schedules import crossings, next_multiple
 from rlrun.core.state import State
 from rlrun.envs.episodes import Episode
@@ -17,7 +16,7 @@ from rlrun.errors import DISK_FAULTS, ConfigError, Diverged, Interrupted, RunErr
 from rlrun.runs.checkpoint import write_checkpoint
 from rlrun.training.checkpointer import Checkpointer
 from rlrun.training.components import Components, RunState
-from rlrun.training.context import RunContext
+from rlrun.training.context import Context
 from rlrun.training.dispatch import Dispatcher
 from rlrun.training.env_calls import EnvCalls
 from rlrun.training.loop import TrainingLoop
@@ -30,25 +29,34 @@ _CHEAP_SAVE = 0.1  # seconds
 _MEMORY_RESERVE = 32 * 2**20  # bytes that are never touched, and are freed to save after a failure
 
 
+class Saving(Protocol):
+    """What a run needs of the `Checkpoint` callback."""
+
+    keep: int
+
+    def is_due_early(self, seconds: float, saved_seconds: float) -> bool: ...
+
+
 class Run:
     """Drives the training loop. In each pause it calls the callbacks, logs, and saves last."""
 
     _writer: RunWriter  # from `open` on
 
     def __init__(
-        self, parts: Components, total_steps: int, log_every: int, checkpoint: Checkpoint | None
+        self,
+        parts: Components,
+        state: RunState,
+        dispatcher: Dispatcher,
+        log_every: int,
+        saving: Saving,
     ) -> None:
-        self.parts = parts
-        self.state = state = RunState(total_steps)
+        self.parts, self.state, self.dispatcher = parts, state, dispatcher
         self.loop = TrainingLoop(parts, state)
-        self._dispatcher = Dispatcher(parts, state)
         env_calls = EnvCalls(parts, state)
-        self._checkpointer = Checkpointer(parts, state, self._dispatcher, env_calls)
-        self.context = RunContext(
-            parts, state, self.loop, self._dispatcher, self._checkpointer, env_calls
-        )
+        self._checkpointer = Checkpointer(parts, state, dispatcher, env_calls)
+        self.context = Context(parts, state, env_calls, dispatcher.notify_all)
         self._log_every = log_every
-        self._checkpoint = checkpoint or Checkpoint(every_seconds=None)
+        self._saving = saving
         self._saved_seconds = 0.0  # the run's age at its latest checkpoint
         self._reserve: np.ndarray | None = np.empty(_MEMORY_RESERVE, np.uint8)
         self._logged_at = 0
@@ -57,7 +65,7 @@ class Run:
         self._was_resumed = False
         if parts.evaluator:
             parts.evaluator.check_env()
-        self._dispatcher.notify_all("setup", self.context)
+        self.dispatcher.notify_all("setup", self.context)
         env_calls.end_setup()
         self._checkpointer.check_storable()
 
@@ -132,7 +140,7 @@ class Run:
             if self.state.directory:
                 stack.callback(self._writer.handle.lock.close)
             stack.callback(self.parts.envs.close)
-            stack.callback(self._dispatcher.close)
+            stack.callback(self.dispatcher.close)
             if self._is_running:
                 self.learn(until=self.step)
 
@@ -144,7 +152,7 @@ class Run:
                 "updated_time": self.loop.updated_time,
                 "train_metrics": self.loop.train_metrics,
                 "logged_at": self._logged_at,
-                "served_at": self._dispatcher.served_at,
+                "served_at": self.dispatcher.served_at,
                 "ended_at": self._ended_at,
                 "stop_reason": self.state.stop_reason,
             },
@@ -158,8 +166,8 @@ class Run:
         self.loop.updated_time = own["updated_time"]
         self.loop.train_metrics = own["train_metrics"]
         self._logged_at = own["logged_at"]
-        self._dispatcher.served_at = {
-            name: own["served_at"].get(name, saved["step"]) for name in self.parts.callbacks
+        self.dispatcher.served_at = {
+            name: own["served_at"].get(name, saved["step"]) for name in self.dispatcher.callbacks
         }
         self._ended_at = own["ended_at"]
         self.state.stop_reason = own["stop_reason"]
@@ -180,15 +188,15 @@ class Run:
         self.state.stopwatch.start()
         if parts.evaluator:
             parts.evaluator.start(writer.directory)
-        self._dispatcher.start(self.context)
+        self.dispatcher.start(self.context)
         writer.note_differences(self._checkpointer.start_guards())
         return self._pause([])
 
     def _advance(self, until: int) -> list[Episode]:
-        due_step, due_time = self._dispatcher.next_due(self.step)
+        due_step, due_time = self.dispatcher.next_due(self.step)
         pause_step = int(min(until, next_multiple(self.step, self._log_every), due_step))
         with lingering():
-            return self.loop.advance(pause_step, due_time, self._dispatcher.watches_episodes)
+            return self.loop.advance(pause_step, due_time, self.dispatcher.watches_episodes)
 
     def _pause(self, episodes: list[Episode]) -> str:
         """Calls the callbacks, logs, and saves last. Returns the run's status."""
@@ -199,11 +207,9 @@ class Run:
             status = "running"  # what is still due at this step stays due
         if status == "running" and self.state.signal:
             status = "interrupted"
-        is_due = self._checkpoint.is_due_early(
-            self.state.stopwatch.wall_seconds, self._saved_seconds
-        )
-        if self._checkpointer.is_wanted or is_due or status != "running":
-            self._checkpointer.is_wanted = False
+        is_due = self._saving.is_due_early(self.state.stopwatch.wall_seconds, self._saved_seconds)
+        if self.state.wants_checkpoint or is_due or status != "running":
+            self.state.wants_checkpoint = False
             self._save()
         self._writer.note_progress()
         return status
@@ -212,16 +218,16 @@ class Run:
         state, is_finished = self.state, self.step >= self.state.total_steps
         state.is_ending = False
         for episode in episodes:
-            self._dispatcher.notify_all("on_episode", self.context, episode)
+            self.dispatcher.notify_all("on_episode", self.context, episode)
         if is_finished:
             self._save_before_ending()
-        self._dispatcher.serve(self.context)
+        self.dispatcher.serve(self.context)
         if not (is_finished or state.stop_reason):
             return "running"
         if self._ended_at != self.step:
             state.is_ending = True
             self._save_before_ending()
-            self._dispatcher.end(self.context)
+            self.dispatcher.end(self.context)
             self._ended_at = self.step
         return "finished" if is_finished else "stopped"
 
@@ -236,8 +242,8 @@ class Run:
     def _save(self, keep: int = 1) -> None:
         began = time.perf_counter()
         self.parts.recorder.flush()
-        self._writer.write_checkpoint(self.state_dict(), max(keep, self._checkpoint.keep))
-        self._checkpointer.seconds = time.perf_counter() - began
+        self._writer.write_checkpoint(self.state_dict(), max(keep, self._saving.keep))
+        self.state.checkpoint_seconds = time.perf_counter() - began
         self._saved_seconds = self.state.stopwatch.wall_seconds
 
     def _save_policy(self, name: str) -> Path:
@@ -265,12 +271,12 @@ class Run:
         """The final evaluation or a last hook may fail, hang or take the process down."""
         parts = self.parts
         is_python = parts.envs.is_python or parts.env.recipe.eval_id
-        runs_users_code = parts.callback_guards or (parts.evaluator and is_python)
+        runs_users_code = self.dispatcher.guards or (parts.evaluator and is_python)
         if runs_users_code and self._writer.checkpoint_step != self.step:
             self._save()
 
     def _idle(self) -> None:
-        if self._checkpointer.seconds < _CHEAP_SAVE:
+        if self.state.checkpoint_seconds < _CHEAP_SAVE:
             self._save()
         self.state.stopwatch.stop()
         self.parts.recorder.idle()

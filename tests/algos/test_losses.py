@@ -182,3 +182,15 @@ def test_a_time_limit_is_not_the_end_of_the_return(name, kwargs, value):
     weight = weights[f"{part}.0.weight"]
     found = weight @ seen[: weight.shape[1]] + weights[f"{part}.0.bias"]
     assert found.max() == pytest.approx(value, 0.05)
+
+
+@pytest.mark.parametrize("backend", ["fast", "torch"])
+def test_a_dueling_quantile_head_adds_the_states_quantiles_to_centred_advantages(backend):
+    settings = algo_defaults("qr_dqn") | {"hidden": [], "n_quantiles": 2, "dueling": True}
+    algo = attached(build(settings), backend, 1, Discrete(2))
+    algo.learner.load_weights(
+        {"q.0.weight": np.zeros((6, 1)), "q.0.bias": np.array([1.0, 2, 3, 6, 10, 20])}
+    )
+    obs = {"vector": np.zeros((1, 1), np.float32)}
+    found = algo.learner.call(lambda algo, obs: algo.quantiles(algo.model, obs), (obs,), {})
+    assert found.tolist() == [[9, 18, 11, 22]]

@@ -108,7 +108,7 @@ def test_the_ratio_is_1_on_the_first_minibatch_of_every_update(backend, more):
     run, first, step = build(QUICK[f"ppo-{backend}"], settings, more), {}, PPO.gradient_step
 
     def watched(self, batch, old_log_prob, *rest):
-        now = self.values_and_log_probs(batch.obs, batch.mask, batch.action)[:, 1]
+        now = self._unroll(batch.obs, batch.mask, batch.action)[1][:, 0]
         first.setdefault(self.buffer.time, []).append(np.abs(now - old_log_prob).max())
         return step(self, batch, old_log_prob, *rest)
 

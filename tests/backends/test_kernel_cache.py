@@ -46,3 +46,16 @@ def test_a_full_disk_gets_one_warning():
 def test_each_kind_of_cpu_has_a_folder_of_its_own():
     compiles(), compiles({"NUMBA_CPU_NAME": "generic"})
     assert len(list(Path("cache").iterdir())) == 2
+
+
+def test_the_folder_is_named_after_the_source_in_every_subfolder(monkeypatch):
+    from rlrun.backends.fast.runtime.jit import _cache_folder
+
+    monkeypatch.setenv("RLRUN_CACHE_DIR", "cache")
+    folders, read = set(), Path.read_bytes
+    for edited in ("nothing", "tiles.py", "loop.py", "returns.py", "episodes.py"):
+        monkeypatch.setattr(
+            Path, "read_bytes", lambda path, name=edited: read(path) + b"#" * (path.name == name)
+        )
+        folders.add(_cache_folder.__wrapped__())
+    assert len(folders) == 5

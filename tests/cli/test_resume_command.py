@@ -158,7 +158,7 @@ def test_timed_checkpoints_wait_when_saving_is_slow():
             ),
             [],
         )
-        trainer._checkpointer.seconds = seconds_each
+        trainer.state.checkpoint_seconds = seconds_each
         trainer._save = lambda: found.append(trainer.step)
         trainer.learn()
         return len(found)

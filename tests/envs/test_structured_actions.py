@@ -104,7 +104,7 @@ def test_log_probs_and_entropies_are_those_of_torchs_distributions(backend):
             p.log_prob(torch.tensor(a)).sum() for p, a in zip(parts, action, strict=True)
         )
         arguments = {"vector": np.float32([[0, 1, 0]])}, np.array([FLAT]), np.hstack(action)[None]
-        assert algo.values_and_log_probs(*arguments)[0, 1] == pytest.approx(log_prob.item(), 1e-5)
+        assert algo._unroll(*arguments)[1].item() == pytest.approx(log_prob.item(), 1e-5)
         batch = PolicyBatch(*arguments, np.zeros(1), np.zeros(1))
         entropy = sum(part.entropy().sum().item() for part in parts)
         assert algo.gradient_step(batch, 0.0)["train/entropy_loss"] == pytest.approx(-entropy, 1e-5)

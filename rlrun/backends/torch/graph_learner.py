@@ -11,11 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.backends.torch.adam import Adam
-from rlrun.backends.torch.modules import Modules, arrays_of, load_arrays
+from rlrun.backends.torch.modules import ModuleLearner
 from rlrun.backends.torch.networks import NetworkModule, polyak_updater
 from rlrun.backends.torch.recurrent import Recalled, recur
 from rlrun.backends.torch.rules import VALUES, VALUES_WITH_DETAIL
-from rlrun.core.state import State
 from rlrun.nn import graph as graphs
 from rlrun.nn.learner import GraphLearner, TracedAlgorithm
 from rlrun.nn.networks import POLICY_NETWORK, Target
@@ -72,16 +71,16 @@ class TorchProgram:
         return [_as_python(values[place], rows, width) for place, rows, width in self._outputs]
 
 
-class TorchGraphLearner(GraphLearner[TorchProgram]):
+class TorchGraphLearner(GraphLearner[TorchProgram], ModuleLearner):
     """Holds a module for each of the algorithm's networks, and an Adam for each optimizer."""
+
+    network: NetworkModule
 
     def __init__(self, algo: TracedAlgorithm, spaces: Spaces, seed: int, device: str) -> None:
         super().__init__(algo, spaces)
-        self.device = torch.device(device)
         self._networks: dict[str, NetworkModule] = {}
         self._adams: dict[str, Adam] = {}
-        self._modules = Modules(self._parts, POLICY_NETWORK, seed, self.device)
-        with self._modules.building():
+        with self._building(seed, device):
             for name, network in self.networks.items():
                 if isinstance(network, Target):
                     module = copy.deepcopy(self._networks[network.source.name]).requires_grad_(
@@ -94,18 +93,6 @@ class TorchGraphLearner(GraphLearner[TorchProgram]):
         for name, each in self.optimizers.items():
             trained = self._networks[each.network.name]
             self._adams[name] = Adam(trained, each.eps, each.max_grad_norm, each.beta1)
-
-    def weights(self) -> State:
-        return arrays_of(self.network)
-
-    def load_weights(self, weights: State) -> None:
-        load_arrays(self.network, weights)
-
-    def state_dict(self) -> State:
-        return self._modules.state_dict()
-
-    def load_state_dict(self, state: State) -> None:
-        self._modules.load_state_dict(state)
 
     def compile(self, graph: graphs.Graph) -> TorchProgram:
         return TorchProgram(graph, self)
@@ -144,7 +131,7 @@ class TorchGraphLearner(GraphLearner[TorchProgram]):
     ) -> Callable[..., Tensor]:
         if module.encoder.is_identity:
             return lambda vector: vector
-        mode = self._modules.training if is_learned_from and self.algo.network else nullcontext
+        mode = self._training if is_learned_from and self.algo.network else nullcontext
 
         def encode(*parts: Tensor) -> Tensor:
             with mode():

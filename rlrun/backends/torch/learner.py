@@ -9,39 +9,31 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.backends.torch.adam import Adam
-from rlrun.backends.torch.modules import Modules, arrays_of, load_arrays
+from rlrun.backends.torch.modules import ModuleLearner
 from rlrun.backends.torch.networks import Encoder, Mlp
-from rlrun.core.state import State
-from rlrun.policy import Learner
 from rlrun.spaces.observations import Obs
 from rlrun.spaces.spaces import Spaces
 
 _USUAL_HIDDEN, _USUAL_ACTIVATION = [64, 64], "relu"  # for an algorithm that has no such keys
 
 
-class TorchLearner(Learner):
-    """The maths of an algorithm, written directly in torch.
+class TorchLearner(ModuleLearner):
+    """The maths of an algorithm, written directly in torch, with a `build` and an `act`.
 
     `self.network` is what acts, and is saved as the policy. Any other attribute that is a module
     or an `Adam` is saved for resuming.
     """
 
-    network: nn.Module
     has_users_code = True
 
     def __init__(self, algo: Any, spaces: Spaces, seed: int, device: str) -> None:
-        self.algo, self.spaces, self.device = algo, spaces, torch.device(device)
-        self._modules = Modules(self._parts, "network", seed, self.device)
-        with self._modules.building():
+        self.algo, self.spaces = algo, spaces
+        with self._building(seed, device):
             self.build()
 
     @abstractmethod
     def build(self) -> None:
         """Makes the networks, on `self.device`, and their optimisers."""
-
-    @abstractmethod
-    def act(self, obs: Obs, mask: np.ndarray | None, noise: np.ndarray | None) -> np.ndarray:
-        """Actions of shape (N, size) for N observations. No `noise` means the greedy action."""
 
     def encoder(self) -> Encoder:
         """A new module that turns `tensors(obs)` into features of shape (N, encoder.width)."""
@@ -65,21 +57,7 @@ class TorchLearner(Learner):
         return {name: self.tensor(part) for name, part in obs.items()}
 
     def updating(self) -> AbstractContextManager[None]:
-        return self._modules.training()
-
-    def weights(self) -> State:
-        return arrays_of(self.network)
-
-    def load_weights(self, weights: State) -> None:
-        load_arrays(self.network, weights)
-
-    def state_dict(self) -> State:
-        """What resuming needs besides `self.network`."""
-        return self._modules.state_dict()
-
-    def load_state_dict(self, state: State) -> None:
-        """The inverse of `state_dict`."""
-        self._modules.load_state_dict(state)
+        return self._training()
 
     def _parts(self) -> dict[str, nn.Module | Adam]:
         return {n: part for n, part in vars(self).items() if isinstance(part, nn.Module | Adam)}

@@ -1,6 +1,7 @@
 """What every learner on torch does with its modules: seeding, training mode, and saving."""
 
-from collections.abc import Callable, Iterator
+from abc import abstractmethod
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
@@ -9,31 +10,36 @@ from torch import nn
 from rlrun.backends.torch.adam import Adam
 from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State
+from rlrun.policy import Learner
 from rlrun.usercode.sandbox import Sandbox
 
 
-class Modules:
-    """`parts` gives a learner's modules and optimizers by name. The one named `acting` acts."""
+class ModuleLearner(Learner):
+    """Holds torch modules and their optimizers. `network` acts, and is saved as the policy."""
 
-    def __init__(
-        self,
-        parts: Callable[[], dict[str, nn.Module | Adam]],
-        acting: str,
-        seed: int,
-        device: torch.device,
-    ) -> None:
-        self._parts, self._acting, self._seed, self._device = parts, acting, seed, device
-        self._passes, self._is_training = 0, False
-        keep_freed_memory()
+    network: nn.Module
+    _passes, _is_training = 0, False
+
+    @abstractmethod
+    def _parts(self) -> dict[str, nn.Module | Adam]:
+        """All modules and optimizers, by their names in a checkpoint."""
+
+    def weights(self) -> State:
+        return _arrays(self.network)
+
+    def load_weights(self, weights: State) -> None:
+        _load(self.network, weights)
 
     @contextmanager
-    def building(self) -> Iterator[None]:
+    def _building(self, seed: int, device: str) -> Iterator[None]:
+        self._seed, self.device = seed, torch.device(device)
+        keep_freed_memory()
         with self._seeded(derive_seed(self._seed, "weights")):
             yield
         self._set_training(False)
 
     @contextmanager
-    def training(self) -> Iterator[None]:
+    def _training(self) -> Iterator[None]:
         """The user's modules may hold dropout or batch norm, which need training mode, and
         torch's global generator seeded from the run's."""
         self._passes += 1
@@ -46,20 +52,21 @@ class Modules:
             self._set_training(was_training)
 
     def state_dict(self) -> State:
-        """Of all but the part that acts. Without passes, it is the fast backend's state too."""
+        """All but `network`. The fast backend's state is the same, less passes."""
         state: State = {"passes": self._passes} if self._passes else {}
         for name, part in self._parts().items():
-            if name != self._acting:
-                state[name] = part.state_dict() if isinstance(part, Adam) else arrays_of(part)
+            if part is not self.network:
+                state[name] = part.state_dict() if isinstance(part, Adam) else _arrays(part)
         return state
 
     def load_state_dict(self, state: State) -> None:
+        """The inverse of `state_dict`."""
         self._passes = state.get("passes", 0)
         for name, part in self._parts().items():
             if isinstance(part, Adam):
                 part.load_state_dict(state[name])
-            elif name != self._acting:
-                load_arrays(part, state[name])
+            elif part is not self.network:
+                _load(part, state[name])
 
     def _set_training(self, mode: bool) -> None:
         self._is_training = mode
@@ -70,18 +77,18 @@ class Modules:
     @contextmanager
     def _seeded(self, seed: int) -> Iterator[None]:
         with Sandbox(seed, essential=True), ExitStack() as stack:
-            if self._device.type == "cuda":
-                stack.enter_context(torch.random.fork_rng(devices=[self._device]))
-                with torch.cuda.device(self._device):
+            if self.device.type == "cuda":
+                stack.enter_context(torch.random.fork_rng(devices=[self.device]))
+                with torch.cuda.device(self.device):
                     torch.cuda.manual_seed(seed)
             yield
 
 
-def arrays_of(module: nn.Module) -> State:
+def _arrays(module: nn.Module) -> State:
     return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
 
 
-def load_arrays(module: nn.Module, arrays: State) -> None:
+def _load(module: nn.Module, arrays: State) -> None:
     module.load_state_dict({name: torch.tensor(value) for name, value in arrays.items()})
 
 

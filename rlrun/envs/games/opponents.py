@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from rlrun.core.state import State, checksum
 from rlrun.envs.recipe import RANDOM, SELF
 from rlrun.errors import ConfigError
-from rlrun.policy import Policy
+from rlrun.policy import Player, Policy
 from rlrun.spaces.actions import Actions
 from rlrun.spaces.describing import describe_observations
 from rlrun.usercode.targets import locate
@@ -19,39 +19,27 @@ STORED: dict[str, Policy] = {}
 """The policy of each run that is named as an opponent. Whoever makes the env loads it first."""
 
 
-class Opponent(Protocol):
-    """Plays one seat of one game."""
-
-    def act(self, obs: Any, mask: Any, deterministic: bool) -> Any: ...
-
-    def state_dict(self) -> State: ...
-
-    def load_state_dict(self, state: State) -> None: ...
-
-
-class Opponents(Protocol):
+class Opponents:
     """Some numbered opponents, of which one is picked for each seat of each game."""
 
-    is_deterministic: bool
-    fingerprint: int  # a resumed run must meet the same one
-
-    def pick(self, rng: np.random.Generator) -> int: ...
-
-    def start(self, number: int) -> Opponent: ...
-
-
-class FunctionOpponent:
-    """A function of an observation and a mask. It is its own player, since it keeps nothing."""
-
-    is_deterministic, fingerprint = False, 0
-
-    def __init__(self, function: Callable[[Any, np.ndarray | None], Any]) -> None:
-        self.function = function
+    is_deterministic = False
+    fingerprint = 0  # a resumed run must meet the same one
 
     def pick(self, rng: np.random.Generator) -> int:
         return 0
 
-    def start(self, number: int) -> Opponent:
+    def start(self, number: int) -> "Player | FunctionOpponent":
+        """What plays one seat of one game."""
+        raise NotImplementedError
+
+
+class FunctionOpponent(Opponents):
+    """A function of an observation and a mask. It is its own player, since it keeps nothing."""
+
+    def __init__(self, function: Callable[[Any, np.ndarray | None], Any]) -> None:
+        self.function = function
+
+    def start(self, number: int) -> Self:
         return self
 
     def act(self, obs: Any, mask: Any, deterministic: bool) -> Any:
@@ -64,18 +52,13 @@ class FunctionOpponent:
         pass
 
 
-class PolicyOpponent:
+class PolicyOpponent(Opponents):
     """One policy, in every other seat."""
-
-    fingerprint = 0
 
     def __init__(self, policy: Policy, is_deterministic: bool = False) -> None:
         self._policy, self.is_deterministic = policy, is_deterministic
 
-    def pick(self, rng: np.random.Generator) -> int:
-        return 0
-
-    def start(self, number: int) -> Opponent:
+    def start(self, number: int) -> Player:
         return self._policy.start()
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from rlrun.core.state import State, checksum
 from rlrun.envs.episodes import GameResult
 from rlrun.envs.games.agents import Agents
-from rlrun.envs.games.opponents import Opponent, Opponents, find_opponents
+from rlrun.envs.games.opponents import Opponents, find_opponents
 from rlrun.envs.interface import Adapter
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import RunError
@@ -59,7 +59,7 @@ class SeatEnv(Adapter):
         self.opponents = find_opponents(recipe.opponent, self, self._actions)
         self.opponent_checksum = self.opponents.fingerprint  # a resume compares all attributes
         self._n_games = 0
-        self._players: list[Opponent] = []  # one for each seat
+        self._players: list[Any] = []  # one for each seat
 
     @property
     def n_agents(self) -> int:

@@ -1,7 +1,7 @@
 """One Gymnasium env, with all that it returns copied, checked and encoded."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -71,7 +71,7 @@ class CheckedEnv:
         # Such an env touches nothing of the process as it runs, and a sandbox would slow it down.
         self._running = nullcontext() if self.is_well_known else self.sandbox
         self.spaces = spaces
-        self._encode: Callable[[Any], Obs] = spaces.observations.encode
+        self._encode = spaces.observations.encode
         self._decode = spaces.actions.decode
         self._is_atari = atari.wants_preprocessing(recipe, find_env(recipe.id, recipe.vector))
         is_plain = not (spaces.mask or self._is_atari or spaces.observations.stack > 1)

@@ -1,6 +1,6 @@
 """N copies of an env, stepped together in this process."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -8,17 +8,17 @@ import numpy as np
 
 from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State, check_storable
-from rlrun.envs.batch import Envs, Step
+from rlrun.envs.batch import Copies, Envs, Step
 from rlrun.envs.calls import Call
 from rlrun.envs.episodes import Episode
 from rlrun.envs.goals import GoalMethods, judge
 from rlrun.envs.local.checked import Row
 from rlrun.envs.local.resumable import ResumableEnv
-from rlrun.envs.recipe import Recipe, second_copy_failed
+from rlrun.envs.recipe import second_copy_failed
 from rlrun.errors import RunError
 from rlrun.resuming.inventory import BulkChecksums
 from rlrun.resuming.restorable import Restored
-from rlrun.spaces.spaces import Spaces, View
+from rlrun.spaces.spaces import View
 
 
 def env_seed(seed: int, index: int) -> int:
@@ -34,19 +34,14 @@ def _restart_seed(seed: int, index: int, step: int) -> int:
 class LocalEnvs(Envs):
     """Resets an env in the step that ends its episode, so every step is a real transition."""
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        spaces: Spaces,
-        seed: int,
-        indices: Iterable[int],
-        stored_keys: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, copies: Copies, indices: Iterable[int] = ()) -> None:
+        """`indices` are those of a worker's share of the copies."""
+        recipe, spaces, seed, n_envs, stored_keys = copies
         self._id, self._seed = recipe.id, seed
         self.members: dict[int, ResumableEnv] = {}
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
-            for index in indices:
+            for index in indices or range(n_envs):
                 try:
                     env = ResumableEnv(
                         recipe.for_copy(index), spaces, env_seed(seed, index), stored_keys

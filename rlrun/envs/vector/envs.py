@@ -1,6 +1,5 @@
 """The training envs as one vector env, which can be saved and, if it allows, brought back."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -8,18 +7,17 @@ import numpy as np
 
 from rlrun.core.seeding import derive_seed, stream
 from rlrun.core.state import State, check_storable, checksum
-from rlrun.envs.batch import Envs, Step
+from rlrun.envs.batch import Copies, Envs, Step
 from rlrun.envs.calls import Call, apply, check_actions_unchanged
 from rlrun.envs.episodes import EpisodeTracker
 from rlrun.envs.interface import close_env, layers_of, wrappers_of
 from rlrun.envs.making import atari
 from rlrun.envs.making.lookup import find_env
 from rlrun.envs.making.vector import make_vector_env
-from rlrun.envs.recipe import Recipe
 from rlrun.envs.vector.stepping import Stepper
 from rlrun.errors import RunError
 from rlrun.resuming.restorable import NO_STEPS_KEPT, STEPS_AHEAD, Calls, Restorable, Restored
-from rlrun.spaces.spaces import Spaces, View
+from rlrun.spaces.spaces import View
 from rlrun.usercode.effects import forbidding_effects
 from rlrun.usercode.sandbox import Sandbox
 
@@ -29,14 +27,8 @@ _MOST_INNER_ENVS = 256  # looking through more would slow down each checkpoint
 class VectorEnvs(Restorable, Envs):
     """Its steps cannot be repeated, since its copies are at different points of their episodes."""
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        spaces: Spaces,
-        seed: int,
-        n_envs: int,
-        stored_keys: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, copies: Copies) -> None:
+        recipe, spaces, seed, n_envs, stored_keys = copies
         self._recipe = recipe.for_copy(0)
         self._spaces = spaces
         self._seed = seed

@@ -9,23 +9,21 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
 from rlrun.core.state import State
-from rlrun.envs.batch import Envs, Step
+from rlrun.envs.batch import Copies, Envs, Step
 from rlrun.envs.calls import Call
 from rlrun.envs.episodes import Episode
 from rlrun.envs.goals import GoalMethods
-from rlrun.envs.recipe import Recipe
 from rlrun.envs.workers.channel import bytes_of, receive, send, send_raw
 from rlrun.envs.workers.parcel import pack, pack_ingredients, unpack
 from rlrun.errors import ConfigError, RunError
 from rlrun.resuming.restorable import Restored
-from rlrun.spaces.spaces import Spaces, View
+from rlrun.spaces.spaces import View
 from rlrun.system.children import start_tied
 from rlrun.system.process import close_in_forks
 from rlrun.system.watchdog import waiting
@@ -98,22 +96,15 @@ class _Worker:
 class WorkerEnvs(Envs):
     """The training envs, shared out among subprocesses."""
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        spaces: Spaces,
-        seed: int,
-        n_envs: int,
-        stored_keys: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, copies: Copies) -> None:
+        recipe, spaces, _, n_envs, stored_keys = copies
         self._timeout = recipe.worker_timeout
         self._workers: list[_Worker] = []
         self._regrets: list[float] = []
         self._action_type = spaces.actions.exact_type
         self.view = View.zeros(spaces, n_envs)
         self.latest = Step.zeros(spaces, n_envs, len(stored_keys))
-        order: State = {"recipe": asdict(recipe), "spaces": spaces.to_dict(), "seed": seed}
-        order |= {"ingredients": pack_ingredients(recipe), "stored_keys": list(stored_keys)}
+        order = {"ingredients": pack_ingredients(recipe), "copies": pack(copies, "The env")}
         try:
             for number, share in enumerate(np.array_split(range(n_envs), recipe.workers)):
                 worker = _Worker(number, share.tolist(), recipe.id, self.view, self.latest)

@@ -14,11 +14,9 @@ from rlrun.envs.batch import Step
 from rlrun.envs.calls import Call
 from rlrun.envs.goals import GoalMethods
 from rlrun.envs.local.envs import LocalEnvs
-from rlrun.envs.recipe import Recipe
 from rlrun.envs.workers.channel import bytes_of, receive, send, send_raw
 from rlrun.envs.workers.parcel import pack, unpack, unpack_ingredients
 from rlrun.errors import ConfigError, RunError
-from rlrun.spaces.spaces import Spaces
 from rlrun.system.children import when_untied
 from rlrun.system.faults import reporting_faults
 from rlrun.system.process import close_in_forks, handling_signals, hiding_arguments
@@ -28,9 +26,8 @@ from rlrun.usercode.sandbox import lingering
 def _serve(connection: Connection) -> None:
     order = receive(connection)
     unpack_ingredients(order["ingredients"])
-    recipe, spaces = Recipe(**order["recipe"]), Spaces.from_dict(order["spaces"])
-    envs = LocalEnvs(recipe, spaces, order["seed"], order["indices"], order["stored_keys"])
-    with contextlib.closing(envs):
+    spaces = (copies := unpack(order["copies"])).spaces
+    with contextlib.closing(LocalEnvs(copies, order["indices"])) as envs:
         actions = np.zeros((len(envs.members), spaces.actions.size), spaces.actions.exact_type)
         memory = bytes_of([actions])
         send_raw(connection, envs.view.arrays(), {})

@@ -7,8 +7,6 @@ import numpy as np
 
 from rlrun.core.state import State
 from rlrun.runs.migration.configs import upgraded
-from rlrun.spaces.packing import Packing
-from rlrun.spaces.spaces import Spaces
 
 _STATE_SIZES = {"CartPole|Acrobot": 4, "MountainCar|Pendulum": 2}  # 0.1 padded them
 
@@ -34,6 +32,9 @@ def upgrade_checkpoint(state: State, version: int) -> None:
 
 
 def _upgrade_from_0_1(state: State) -> None:
+    from rlrun.spaces.packing import Packing  # slow to import, for `rlrun ls`
+    from rlrun.spaces.spaces import Spaces
+
     config, columns = state["config"], state["buffer"]["columns"]
     state |= {"exact": False, "pool": None, "data_checksum": None, "algorithm_guard": None}
     state |= {"env_calls": [], "guards": {}, "gaps": []}

@@ -58,13 +58,6 @@ def correlate_noise(
 
 
 @exact_instruction
-def restart_noise(state: Doubles, ended: Bytes, n_envs: int, size: int) -> None:
-    for i in range(n_envs * size):
-        if ended[i // size]:
-            state[i] = 0
-
-
-@exact_instruction
 def random_reals(
     actions: Floats, explore: Bytes, uniform: Doubles, draw: Integers, n_envs: int, size: int
 ) -> None:
@@ -122,20 +115,13 @@ def take_choices(
 
 
 @exact_instruction
-def restart_memory(state: Floats, ended: Bytes, n_envs: int, size: int) -> None:
-    for env in range(n_envs):
-        for i in range(size if ended[env] else 0):
-            state[env * size + i] = 0
-
-
-@exact_instruction
-def forget_outputs(
-    out: Floats, default: Floats, explore: Bytes, draw: Integers, n_envs: int, size: int
+def fill_rows(
+    out: Floats, value: Floats, flags: Bytes, block: Integers, n_envs: int, size: int
 ) -> None:
-    """The policy's outputs are not those of a random action."""
-    for i in range(n_envs * size):
-        if explore[draw[0] * n_envs + i // size]:
-            out[i] = default[0]
+    """Of the envs whose flag is set, in that `block` of flags."""
+    for env in range(n_envs):
+        for i in range(size if flags[block[0] * n_envs + env] else 0):
+            out[env * size + i] = value[0]
 
 
 @exact_instruction

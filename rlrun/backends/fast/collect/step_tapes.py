@@ -17,7 +17,7 @@ from rlrun.experience.buffer.columns import empty_columns
 from rlrun.experience.collector import Agent
 from rlrun.experience.exploration import DRAWS_A_BLOCK, Draws
 
-_FIRST = np.zeros(1, np.int64)
+_FIRST, _ZERO = np.zeros(1, np.int64), np.zeros(1, np.float32)
 
 
 class StepTapes:
@@ -131,7 +131,7 @@ class StepTapes:
             self._exploration.outputs, self._exploration.defaults, strict=True
         ):
             arguments = kept, np.array([default], np.float32), self.explore, self.draw, *kept.shape
-            steps.append(step_on(do.forget_outputs, *arguments))
+            steps.append(step_on(do.fill_rows, *arguments))
         if actions.continuous:
             return steps
         width, heads = sum(actions.counts), actions.n_choices
@@ -148,10 +148,9 @@ class StepTapes:
     def _storing_steps(self, latest: Step) -> list[TapeStep]:
         buffer, ended = self._buffer, latest.ended
         steps = self._writing_steps(buffer, latest) if isinstance(buffer, Buffer) else []
-        if process := self._exploration.process:
-            steps.append(step_on(do.restart_noise, process.state, ended, *self.actions.shape))
-        if memory := self._exploration.memory:
-            steps.append(step_on(do.restart_memory, memory.acting, ended, *memory.acting.shape))
+        for state in self._exploration.episode_states():
+            floats = state.view(np.float32)  # zero has the same bits in any size of float
+            steps.append(step_on(do.fill_rows, floats, _ZERO, ended, _FIRST, *floats.shape))
         return steps
 
     def _writing_steps(self, buffer: Buffer, latest: Step) -> list[TapeStep]:
