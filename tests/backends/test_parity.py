@@ -125,9 +125,7 @@ def test_the_on_policy_algorithms(name, n_inputs, rows, action_space, masked, da
         action = agree(pair, "act", obs, mask, noise)
         batch = PolicyBatch(obs, mask, action, floats(rows), floats(rows))
         if name == "ppo":
-            old = agree(pair, "values_and_log_probs", obs, mask, action)[:, 1:] + 0.3 * floats(
-                rows, 1
-            )
+            old = agree(pair, "_unroll", obs, mask, action)[1] + 0.3 * floats(rows, 1)
             agree(pair, "gradient_step", batch, old, floats(rows), 0.2, 0.01)
         else:
             agree(pair, "gradient_step", batch, 0.01)

@@ -238,7 +238,7 @@ def test_a_segfault_is_named(workers):
 
 @pytest.mark.ci
 def test_a_hang_with_pythons_lock_held_is_named():
-    more = "from rlrun.isolation import faults\nfaults.STALL_SECONDS = 0.5\ntime.sleep(3)"
+    more = "from rlrun.system import faults\nfaults.STALL_SECONDS = 0.5\ntime.sleep(3)"
     done = run_process(*write_env("ctypes.PyDLL(None).sleep(4)", more), env=WITH_TESTS)
     assert done.returncode == 0 and 'e.py", line 7 in step' in done.stderr
 

@@ -18,7 +18,6 @@ class ModuleLearner(Learner):
     """Holds torch modules and their optimizers. `network` acts, and is saved as the policy."""
 
     network: nn.Module
-    _passes, _is_training = 0, False
 
     @abstractmethod
     def _parts(self) -> dict[str, nn.Module | Adam]:
@@ -33,6 +32,7 @@ class ModuleLearner(Learner):
     @contextmanager
     def _building(self, seed: int, device: str) -> Iterator[None]:
         self._seed, self.device = seed, torch.device(device)
+        self._passes = 0  # through the user's modules in training mode
         keep_freed_memory()
         with self._seeded(derive_seed(self._seed, "weights")):
             yield

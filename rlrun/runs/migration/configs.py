@@ -35,9 +35,11 @@ def upgraded(config: State) -> State:
     is_table = env.get("id") == "rlrun.bandits.table.env:Table"
     if is_table and kwargs.get("action") and not kwargs.get("propensity"):
         kwargs["assume_uniform"] = True
-    if env.pop("revision", 1) == 1:
+    is_of_0_1 = env.pop("revision", 1) == 1
+    if is_of_0_1:
         _keep_rules_of_0_1(env)
-        kwargs |= {"merge_numbers": False} if is_table else {}
+    if is_table:
+        kwargs["merge_numbers"] = not is_of_0_1
     if isinstance(algo, dict) and str(algo.get("_target_")).startswith(STANDARDIZING):
         algo.setdefault("standardize_rewards", False)
     if isinstance(algo, dict) and "batch_norm_momentum" in algo:  # CrossQ, which refused its tau

@@ -184,4 +184,4 @@ def _refusal(error: Exception, function: UserFunction) -> ConfigError:
 
 
 def _is_ours_or_numbas(file: str) -> bool:
-    return Path(file) == Path(__file__) or "/numba/" in file
+    return Path(file).resolve() == Path(__file__).resolve() or "/numba/" in file
