@@ -3,11 +3,13 @@
 import difflib
 import errno
 import functools
+import importlib.util
 import linecache
 import logging
 import sysconfig
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
@@ -102,3 +104,19 @@ def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:
 def missing_extra(purpose: str, extra: str, packages: str) -> ConfigError:
     """The error for an optional package that is not installed."""
     return ConfigError(f"{purpose} needs rlrun's `{extra}` extra. Run: pip install {packages}")
+
+
+def require_extra(purpose: str, extra: str, packages: str, *modules: str) -> None:
+    """Raises that error unless the `modules` are installed. It imports none of them."""
+    if not all(map(importlib.util.find_spec, modules)):
+        raise missing_extra(purpose, extra, packages)
+
+
+@contextmanager
+def on_failure(undo: Callable[[], object]) -> Iterator[None]:
+    """Calls `undo` if the block raises anything."""
+    try:
+        yield
+    except BaseException:
+        undo()
+        raise

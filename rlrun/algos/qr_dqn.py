@@ -21,9 +21,8 @@ class QRDQN(DQN):
     dueling: bool = False
 
     def build(self, spaces: Spaces) -> None:
-        self.model = Network(
-            q=self.mlp((spaces.actions.counts[0] + self.dueling) * self.n_quantiles)
-        )
+        n_blocks = spaces.actions.counts[0] + self.dueling
+        self.model = Network(q=self.mlp(n_blocks * self.n_quantiles))
         self.target = Target(self.model)
         self.optimizer = Optimizer(self.model, self.max_grad_norm, eps=0.01 / self.batch_size)
 

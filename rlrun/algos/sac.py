@@ -15,15 +15,7 @@ from rlrun.algos.base.soft import SoftAlgorithm, twin_loss
 from rlrun.algos.base.warmup import sparing_the_actor
 from rlrun.core.arguments import PositiveFraction
 from rlrun.experience.samplers.uniform import Batch
-from rlrun.nn import (
-    Categorical,
-    Network,
-    Optimizer,
-    Target,
-    Tensor,
-    ops,
-    traced,
-)
+from rlrun.nn import Categorical, Network, Optimizer, Target, Tensor, ops, traced
 from rlrun.nn.networks import Observation
 from rlrun.spaces.spaces import Spaces
 

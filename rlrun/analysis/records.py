@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from rlrun.config.validate import is_default_name
-from rlrun.core.secrets import comparable, map_texts
+from rlrun.core.secrets import comparable
 from rlrun.core.state import flatten
+from rlrun.core.values import map_texts
 from rlrun.envs.recipe import Recipe
 from rlrun.loggers.base import STEP
 from rlrun.runs.checksums import Checksums, of_learning, of_task
@@ -97,7 +98,9 @@ def read_run(path: Path) -> Record:
     """The record of a run directory."""
     run = RunDirectory(path)
     manifest = run.read_manifest()
-    config = _by_content(run.read_config(), manifest.get("objects", {}))
+    config = map_texts(
+        run.read_config(), lambda text: _by_content(text, manifest.get("objects", {}))
+    )
     config = map_texts(config | {"env": _ENV_DEFAULTS | config["env"]}, comparable)
     settings = {key: value for key, value in flatten(config).items() if _matters(key)}
     settings |= {
@@ -160,12 +163,8 @@ def differing(records: Sequence[Record]) -> list[dict[str, Any]]:
     kin = grouped(records, lambda record: (record.algo, record.env))
     keys = {pair: _varying([record.settings for record in group]) for pair, group in kin.items()}
     return [
-        {
-            key: record.settings[key]
-            for key in keys[record.algo, record.env]
-            if key in record.settings
-        }
-        for record in records
+        {key: each.settings[key] for key in keys[each.algo, each.env] if key in each.settings}
+        for each in records
     ]
 
 
@@ -184,15 +183,11 @@ def as_text(settings: dict[str, Any]) -> str:
     return " ".join(words)
 
 
-def _by_content(tree: Any, checksums: dict[str, str]) -> Any:
-    """A config in which each Python object goes by its checksum, and not by a random name."""
-    if isinstance(tree, dict):
-        return {key: _by_content(item, checksums) for key, item in tree.items()}
-    if isinstance(tree, list):
-        return [_by_content(item, checksums) for item in tree]
-    if is_process_only(tree) and tree in checksums:
-        return re.sub(r"(?<= )[0-9a-f]{8}\b", lambda _: str(checksums[tree]), tree, count=1)
-    return tree
+def _by_content(text: str, checksums: dict[str, str]) -> str:
+    """Has a Python object go by its checksum, and not by a random name."""
+    if is_process_only(text) and text in checksums:
+        return re.sub(r"(?<= )[0-9a-f]{8}\b", lambda _: str(checksums[text]), text, count=1)
+    return text
 
 
 def _varying(settings: list[dict[str, Any]]) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from rlrun.analysis.records import Record
-from rlrun.core.secrets import map_texts
+from rlrun.core.values import map_texts
 from rlrun.envs.recipe import RANDOM, SELF
 
 _OF_THE_TASK, _OF_LEARNING = "env.checksum.", "checksum."  # the keys that `with_versions` adds

@@ -95,9 +95,8 @@ def compare(
         raise ConfigError(problem + as_text(comparison).partition("\n")[2].rstrip())
     runs = [str(run.path) for task in comparison.tasks for each in task.groups for run in each.runs]
     comparing.relabel(comparison, _pairs(labels, comparison.labels + runs, "--label"))
-    refuse_unknown(
-        chosen := _pairs(colors, comparison.labels, "--color"), comparison.labels, "group"
-    )
+    chosen = _pairs(colors, comparison.labels, "--color")
+    refuse_unknown(chosen, comparison.labels, "group")
     ends = _pairs(ranges, [task.name for task in comparison.tasks], "--range")
     aggregate_envs(comparison, {env: _range(env, each) for env, each in ends.items()})
     figures = [[group.label for group in task.groups] for task in comparison.tasks]

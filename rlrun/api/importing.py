@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from rlrun.assemble.plan import Plan, make_plan
 from rlrun.assemble.training import facts_of, machine_of
 from rlrun.config.trust import code_of, remember
 from rlrun.core.state import flatten
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, on_failure
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import write_checkpoint
 from rlrun.runs.directory import RunDirectory
@@ -141,8 +141,7 @@ def _write_run(plan: Plan, policy: Policy, model: Model) -> Path:
         "checkpoint_step": model.step,
     }
     origin = provenance() | {"imported_from": str(model.path.absolute())}
-    with ExitStack() as on_failure, closing(RunLock(path)):
-        on_failure.callback(shutil.rmtree, path, ignore_errors=True)
+    with on_failure(lambda: shutil.rmtree(path, ignore_errors=True)), closing(RunLock(path)):
         run = RunDirectory(path)
         run.write_config(config.to_dict())
         remember(code_of(config.to_dict()))
@@ -152,5 +151,4 @@ def _write_run(plan: Plan, policy: Policy, model: Model) -> Path:
         run.write_manifest(
             {"status": "finished"} | progress | machine_of(plan) | facts_of(plan) | origin
         )
-        on_failure.pop_all()
     return path

@@ -5,7 +5,6 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from rlrun.config.resolve import update_saved
 from rlrun.config.trust import check_trust, code_of, trusting
 from rlrun.config.validate import validate
 from rlrun.envs.recipe import Recipe
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, on_failure
 from rlrun.runs.directory import RunDirectory
 from rlrun.system.lock import RunLock
 from rlrun.usercode.targets import explaining_a_move
@@ -61,13 +60,9 @@ def resume(
         config = validate(values, folders=[Path.cwd()])
 
     close_idle_trainer(directory.path)
-    with ExitStack() as on_failure:
-        lock = RunLock(directory.path)
-        on_failure.callback(lock.close)
-        command = shlex.join(sys.orig_argv)
-        trainer = Trainer(resuming.resume(directory, lock, config, objects, command))
-        on_failure.pop_all()
-    return trainer
+    lock, command = RunLock(directory.path), shlex.join(sys.orig_argv)
+    with on_failure(lock.close):
+        return Trainer(resuming.resume(directory, lock, config, objects, command))
 
 
 def _env_section(section: dict[str, Any], env: Env | None, eval_env: Env | None) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Using a trained policy: scoring it, filming it, recording it and exporting it."""
 
 import dataclasses
-import importlib.util
 import os
 from contextlib import closing
 from pathlib import Path
@@ -14,7 +13,7 @@ from rlrun.api.config import Config
 from rlrun.api.supplied import borrowing, is_the_same, with_env
 from rlrun.assemble.backend import Blueprint
 from rlrun.assemble.loading import Saved, load_saved
-from rlrun.assemble.scoring import Score, other_env, own_env, score, score_afresh
+from rlrun.assemble.scoring import Score, other_env, own_env, score, warn_of_repeats
 from rlrun.backend import Backend
 from rlrun.config.resolve import update_saved
 from rlrun.config.trust import check_trust, code_of, trusted_folders, trusting
@@ -24,7 +23,7 @@ from rlrun.core.seeding import derive_seed
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.games.opponents import PolicyOpponent
 from rlrun.envs.recipe import SELF, Recipe, warn_of_mixing
-from rlrun.errors import ConfigError, missing_extra
+from rlrun.errors import ConfigError, require_extra
 from rlrun.evaluation.env import EvaluationEnv
 from rlrun.evaluation.recording import StepRecorder
 from rlrun.evaluation.video import filming, has_display
@@ -66,7 +65,11 @@ def evaluate(
     seat = played.checked.seat if "opponent" in keys else None
     if deterministic is None and seat and isinstance(seat.opponents, PolicyOpponent):
         deterministic = False  # the opponent samples, and greedy play would have an edge over it
-    return score_afresh(saved, info, played, episodes, seed, deterministic)
+    played.fingerprints = []
+    with closing(played):
+        result = score(saved, info, played, episodes, seed, deterministic)
+    warn_of_repeats(saved, info, result, played.fingerprints)
+    return result
 
 
 def record_video(
@@ -138,8 +141,7 @@ def export_onnx(
     The other arguments are those of `evaluate`.
     """
     packages = ["onnx", "onnxruntime", "onnxscript"]
-    if not all(map(importlib.util.find_spec, packages)):
-        raise missing_extra("Exporting", "onnx", " ".join(packages))
+    require_extra("Exporting", "onnx", " ".join(packages), *packages)
     from rlrun.export.policy import to_onnx
     from rlrun.export.verify import verify
 

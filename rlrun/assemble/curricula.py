@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -125,7 +125,7 @@ def _trial_env(
 ) -> Iterator[tuple[CheckedEnv, Any]]:
     """With the attribute's own value, which is put back, as it may lie in the user's object."""
     name, first = curriculum.attribute, curriculum.values[0]
-    with closing(CheckedEnv(info.recipe.for_copy(0), info.spaces, seed)) as env:
+    with info.trial_env(seed) as env:
         env.reset(seed)
         with _explaining(name, first):
             usual = env.call(Call.assignment(name, first))[0]

@@ -4,8 +4,7 @@ import functools
 import itertools
 import logging
 from collections.abc import Iterable
-from contextlib import closing, suppress
-from typing import Any
+from contextlib import suppress
 
 import numpy as np
 from gymnasium.envs.registration import parse_env_id
@@ -16,7 +15,6 @@ from rlrun.algos.base.offline import OfflineAlgorithm
 from rlrun.callbacks import Curriculum, StopOnEpisodes
 from rlrun.config.schema import RunConfig
 from rlrun.envs.checks.inspection import EnvInfo
-from rlrun.envs.local.checked import CheckedEnv
 from rlrun.envs.making import atari
 from rlrun.envs.making.lookup import find_env
 from rlrun.errors import ConfigError
@@ -118,7 +116,7 @@ def _sample(info: EnvInfo) -> LiveEnv:
     entries = info.spaces.observations.flat
     width = sum(entry.width for entry in entries)
     low, high = np.full(width, -np.inf), np.full(width, np.inf)
-    with closing(CheckedEnv(info.recipe, info.spaces, seed=0)) as env:
+    with info.trial_env(seed=0) as env:
         for seed in range(_SAMPLED_RESETS):
             env.reset(seed)
             vectors.append(env.obs.get("vector", low)[:width])
@@ -130,10 +128,8 @@ def _sample(info: EnvInfo) -> LiveEnv:
                     env.reset()
         starts = itertools.accumulate((entry.width for entry in entries), initial=0)
         for entry, start in zip(entries, starts, strict=False):
-            space: Any = env.env.observation_space
-            for key in entry.path:
-                space = space[key]
             if entry.kind == "real":
+                space = entry.part_of(env.env.observation_space)
                 place = slice(start, start + entry.width)
                 low[place], high[place] = space.low.ravel(), space.high.ravel()
     return LiveEnv(np.array(vectors), low, high, sum(changes) / _SAMPLED_STEPS)

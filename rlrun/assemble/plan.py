@@ -15,9 +15,9 @@ from rlrun.assemble.games import check_game, game_notices, is_self_play
 from rlrun.assemble.sources import CompiledSource, EnvSource, open_source, why_not_compiled
 from rlrun.backend import Backend
 from rlrun.callbacks import Callback, Evaluate
-from rlrun.config.algorithms import built_in_algorithms
 from rlrun.config.general import GeneralConfig
 from rlrun.config.schema import RunConfig
+from rlrun.config.sources import built_in_algorithms
 from rlrun.core.seeding import derive_seed
 from rlrun.core.values import tagged_in
 from rlrun.envs.checks.goals import GoalEnvInfo, inspect_goals

@@ -4,12 +4,12 @@ import dataclasses
 import json
 import logging
 import traceback
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rlrun.assemble.backend import usable_threads
-from rlrun.assemble.objects import noting_state
+from rlrun.assemble.checksums import noting_state
 from rlrun.assemble.plan import Plan, make_plan
 from rlrun.assemble.training import build_run, facts_of, machine_of
 from rlrun.callbacks import Callback
@@ -19,7 +19,7 @@ from rlrun.config.trust import code_of, remember
 from rlrun.core.arguments import check_arguments
 from rlrun.core.state import State, flatten
 from rlrun.envs.making.data_files import explaining_missing_data
-from rlrun.errors import ConfigError, is_users_file
+from rlrun.errors import ConfigError, is_users_file, on_failure
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.checksums import edited, of_learning, of_task
 from rlrun.runs.directory import RunDirectory
@@ -102,8 +102,7 @@ def resume(
             f"The spaces or the data of {config.env.id} have changed since this run began."
         )
     run = build_run(plan, is_new=state is None, objects=objects)
-    with ExitStack() as on_failure:
-        on_failure.callback(run.close)
+    with on_failure(run.close):
         differences = _restore(run, plan, state, path) if state else []
         if any(key.startswith(("env.id", "env.eval_", "env.kwargs")) for key in changes):
             differences += _check_evaluation_env(run)
@@ -134,7 +133,6 @@ def resume(
         if command and not has_more_to_do:
             handle = dataclasses.replace(handle, ended_as=ending_of(directory))
         run.open(handle, differences)
-        on_failure.pop_all()
     return run
 
 

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.assemble.checksums import checksums_of_env
+from rlrun.assemble.checksums import checksums_of_env, checksums_of_objects
 from rlrun.assemble.loading import Saved, admit, load_opponents
-from rlrun.assemble.objects import checksums_of_objects
 from rlrun.callbacks import Epsilon, Evaluate
 from rlrun.core.seeding import derive_seed
 from rlrun.envs.checks.inspection import EnvInfo, inspect_env
@@ -45,7 +44,8 @@ def own_env(saved: Saved) -> EnvInfo:
     admit(config.to_dict(), "env", saved.directory)
     recipe = config.env.for_evaluation(config.n_envs)
     inspected = recipe if recipe.compare_eval_spaces else config.env
-    with explaining_a_move(f"Give its new place, as in env.id=NEW/PATH.py:{_name_in(recipe)}."):
+    name = recipe.id.rpartition(":")[2]
+    with explaining_a_move(f"Give its new place, as in env.id=NEW/PATH.py:{name}."):
         env = _inspect(saved, inspected)
     if env.spaces != saved.policy.spaces:
         cause = ", or env.eval_kwargs changes them" if inspected.eval_kwargs else ""
@@ -107,25 +107,14 @@ def score(
     return Score(**vars(result), checkpoint=saved.checkpoint, step=saved.step)
 
 
-def score_afresh(
-    saved: Saved,
-    env: EnvInfo,
-    played: EvaluationEnv,
-    episodes: int | None,
-    seed: int | None,
-    deterministic: bool | None,
-) -> Score:
-    """As `score`, with a warning if the episodes are not new after all. It closes `played`."""
-    played.fingerprints = fingerprints = list[int]()
-    with closing(played):
-        result = score(saved, env, played, episodes, seed, deterministic)
+def warn_of_repeats(saved: Saved, env: EnvInfo, result: Score, fingerprints: list[int]) -> None:
+    """For episodes that are not new after all. `fingerprints` are of what each one showed."""
     if _has_only_repeated(saved, env, result, fingerprints):
         log.warning(
             "These are the very episodes that picked this checkpoint as the best, so the score "
             "flatters it. For a test score, choose other data with env.kwargs, or leave the seed "
             "out if you gave the run's own."
         )
-    return result
 
 
 def _has_only_repeated(saved: Saved, env: EnvInfo, result: Score, fingerprints: list[int]) -> bool:
@@ -191,7 +180,3 @@ def _warn_of_changed_objects(saved: Saved, recipe: Recipe) -> None:
 
 def _manifest(saved: Saved) -> dict[str, Any]:
     return RunDirectory(saved.directory).read_manifest() if saved.directory else {}
-
-
-def _name_in(recipe: Recipe) -> str:
-    return recipe.id.rpartition(":")[2]

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from rlrun.assemble.loading import load_opponents
+from rlrun.backends.fast.envs.classic_control import ENVS, HOMES
 from rlrun.config.schema import RunConfig
 from rlrun.core.seeding import derive_seed
 from rlrun.envs.batch import Copies, Envs
@@ -23,16 +24,6 @@ from rlrun.errors import ConfigError
 from rlrun.evaluation.env import EvaluationEnv
 from rlrun.evaluation.episodes import PlayedEnv
 from rlrun.spaces.packing import Packing
-
-_COMPILED_ENVS = {
-    "gymnasium.envs.classic_control.acrobot.AcrobotEnv",
-    "gymnasium.envs.classic_control.cartpole.CartPoleEnv",
-    "gymnasium.envs.classic_control.continuous_mountain_car.Continuous_MountainCarEnv",
-    "gymnasium.envs.classic_control.mountain_car.MountainCarEnv",
-    "gymnasium.envs.classic_control.pendulum.PendulumEnv",
-    "rlrun.envs.no_velocity.CartPoleNoVelocity",
-    "rlrun.envs.no_velocity.PendulumNoVelocity",
-}
 
 
 class EnvSource:
@@ -61,9 +52,8 @@ class EnvSource:
         """The training envs, whose steps give the numbers under these keys of `info`."""
         env, config = self.env, self.config
         if not env.is_team:
-            return self.kind(
-                Copies(env.recipe, env.spaces, config.seed, config.n_envs, stored_keys)
-            )
+            copies = Copies(env.recipe, env.spaces, config.seed, config.n_envs, stored_keys)
+            return self.kind(copies)
         recipe = replace(self.config.env, opponent=EVERY_AGENT)
         joint = inspect_env(recipe, _inspection_seed(self.config), "float32")
         games = self.kind(Copies(recipe, joint.spaces, config.seed, config.n_envs))
@@ -171,7 +161,7 @@ def _is_unaltered_classic_control(env: EnvInfo) -> bool:
     """A subclass, wrapper or kwarg must never get the stock env's compiled version."""
     if not (stock := env.stock_class) or env.recipe.eval_kwargs or env.spaces.mask:
         return False
-    return f"{stock.__module__}.{stock.__name__}" in _COMPILED_ENVS
+    return stock.__module__.startswith(HOMES) and stock.__name__ in ENVS
 
 
 def _inspection_seed(config: RunConfig) -> int:

@@ -4,18 +4,17 @@ import functools
 import logging
 import shutil
 from collections.abc import Iterable
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from rlrun.assemble.backend import make_policy
-from rlrun.assemble.checksums import checksums_of_run
+from rlrun.assemble.checksums import checksums_of_objects, checksums_of_run, noting_state
 from rlrun.assemble.compiled_check import compare_forms
 from rlrun.assemble.data import load_data
 from rlrun.assemble.extensions import guard_of_algorithm, make_callbacks, make_outlets
 from rlrun.assemble.games import is_self_play, seat_opponents
-from rlrun.assemble.objects import checksums_of_objects, noting_state
 from rlrun.assemble.plan import Plan, giving_way, make_plan
 from rlrun.assemble.warm_start import take_policy
 from rlrun.callbacks import Callback, Checkpoint, Epsilon, Evaluate
@@ -23,7 +22,7 @@ from rlrun.config.schema import RunConfig
 from rlrun.config.trust import code_of, remember
 from rlrun.core.schedules import Schedule
 from rlrun.envs.batch import Envs, NoEnvs
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, on_failure
 from rlrun.evaluation.evaluator import Evaluator
 from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.buffer.columns import stored_keys
@@ -60,21 +59,19 @@ def assemble(
     """
     plan, run = giving_way(config, functools.partial(_planned_run, objects=callbacks or {}))
     config = plan.config
-    with ExitStack() as on_failure:
-        on_failure.callback(run.close)
+    with on_failure(run.close):
         for notice in plan.notices():
             log.info(notice)
         facts, machine = facts_of(plan) | provenance() | (origin or {}), machine_of(plan)
         remember(code_of(config.to_dict()))
         path = claim_numbered(root or Path(config.root).expanduser(), config.name)
-        on_failure.callback(shutil.rmtree, path, ignore_errors=True)
         try:
-            run.open(RunHandle(path, RunLock(path), config.to_dict(), machine, facts))
+            with on_failure(lambda: shutil.rmtree(path, ignore_errors=True)):
+                run.open(RunHandle(path, RunLock(path), config.to_dict(), machine, facts))
         except OSError as error:
             raise ConfigError(
                 f"Cannot write in {path}: {error.strerror}. Choose another root=."
             ) from None
-        on_failure.pop_all()
     return run
 
 
@@ -82,12 +79,11 @@ def _planned_run(config: RunConfig, objects: dict[str, Callback]) -> tuple[Plan,
     with noting_state(config.to_dict()):
         plan = make_plan(config, objects=objects.values())
     run = build_run(plan, objects=objects)
-    with ExitStack() as unless_kept:
-        unless_kept.callback(run.close)
+    with on_failure(run.close):
         agreement = compare_forms(plan, run.parts.policy)
-        if not (agreement and agreement.notice):
-            unless_kept.pop_all()
-            return plan, run
+    if not (agreement and agreement.notice):
+        return plan, run
+    run.close()
     log.info(agreement.notice)
     return _planned_run(replace(plan.config, env=replace(plan.config.env, native=False)), objects)
 
@@ -141,8 +137,7 @@ def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | No
     agent = Agent(exploration, buffer, guard.sandbox if guard else nullcontext())
     envs = NoEnvs() if plan.is_offline else plan.source.make_envs(stored_keys(plan.extra_columns))
     plays_itself = is_self_play(plan.env) and not plan.is_offline
-    with ExitStack() as on_failure:
-        on_failure.callback(envs.close)
+    with on_failure(envs.close):
         if plan.goals and buffer.goals:
             buffer.goals.judge = functools.partial(envs.judge, plan.goals.methods)
         pool = Pool(policy, buffer, config.env, config.horizon) if plays_itself else None
@@ -166,9 +161,7 @@ def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | No
         )
         state = RunState(config.total_steps)
         saving = _find(callbacks, Checkpoint) or Checkpoint(every_seconds=None)
-        run = Run(parts, state, Dispatcher(callbacks, guards, state), config.log_every, saving)
-        on_failure.pop_all()
-    return run
+        return Run(parts, state, Dispatcher(callbacks, guards, state), config.log_every, saving)
 
 
 def _find(callbacks: dict[str, Callback], kind: type[Kind]) -> Kind | None:

@@ -3,6 +3,7 @@
 import functools
 import logging
 from statistics import fmean
+from typing import Any
 
 from rlrun.cli.options import Parser, add_config_options
 from rlrun.core.terminal import say
@@ -11,6 +12,10 @@ from rlrun.errors import ConfigError, RunError
 log = logging.getLogger(__name__)
 
 _LARGE_INPUT = 100  # saturates a new network's first layer
+
+# DQN's and SAC's general presets spend 0.1 to 1 ms of learning on each step. Once the env costs
+# more than that, the steps that they save outweigh PPO's cheaper updates.
+_QUICK_STEPS_PER_SECOND = 1000
 
 
 def run(arguments: list[str]) -> int:
@@ -21,7 +26,6 @@ def run(arguments: list[str]) -> int:
     from rich.filesize import decimal
 
     from rlrun.algos.base.deep import DeepAlgorithm
-    from rlrun.assemble.advice import first_choice
     from rlrun.assemble.compiled_check import COMPARED_STEPS, compare_forms
     from rlrun.assemble.plan import giving_way, make_plan
     from rlrun.assemble.training import build_run
@@ -101,3 +105,16 @@ def run(arguments: list[str]) -> int:
         log.warning(warning)
     say("Ready to train.")
     return 0
+
+
+def first_choice(actions: Any, steps_per_second: float) -> str:
+    """The settings to begin with, and the reason for them."""
+    if steps_per_second >= _QUICK_STEPS_PER_SECOND:
+        algo, reason = "ppo", "the env's steps are quick"
+    elif actions.kind == "Discrete":
+        algo, reason = "dqn", "the env's steps are slow, and DQN reuses them"
+    elif actions.continuous and not actions.unbounded:
+        algo, reason = "sac", "the env's steps are slow, and SAC reuses them"
+    else:
+        algo, reason = "ppo", "neither DQN nor SAC takes these actions"
+    return f"algo={algo}, since {reason}"

@@ -11,9 +11,12 @@ from rlrun.errors import ConfigError, nearest
 from rlrun.system.faults import reporting_faults
 from rlrun.system.process import hiding_arguments, letting_threads_sleep
 
-VERBS = {"eval": "rlrun.cli.evaluate", "import": "rlrun.cli.importing"} | {
-    verb: f"rlrun.cli.{verb}"
-    for verb in ("check", "resume", "ls", "compare", "video", "export", "record")
+# Each verb's module and function. It is imported only when it is asked for.
+VERBS = {
+    **{verb: (verb, "run") for verb in ("check", "resume", "ls", "compare")},
+    **{verb: ("using", verb) for verb in ("video", "record", "export")},
+    "eval": ("using", "evaluate"),
+    "import": ("importing", "run"),
 }
 
 
@@ -36,7 +39,8 @@ def main() -> NoReturn:
 def _dispatch(arguments: list[str]) -> int:
     first = arguments[0] if arguments else ""
     if first in VERBS:
-        return importlib.import_module(VERBS[first]).run(arguments[1:])
+        module, function = VERBS[first]
+        return getattr(importlib.import_module(f"rlrun.cli.{module}"), function)(arguments[1:])
     if first in ("-sc", "--shell-completion"):
         return importlib.import_module("rlrun.cli.completion").run(arguments[1:])
     if first.isalpha():

@@ -3,7 +3,7 @@
 import argparse
 import shlex
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -46,9 +46,7 @@ def _resume(options: argparse.Namespace) -> int:
     from rlrun.usercode.targets import explaining_a_move
 
     directory = RunDirectory.existing(options.run)
-    with ExitStack() as stack:
-        lock = RunLock(directory.path)
-        stack.callback(lock.close)
+    with closing(RunLock(directory.path)) as lock:
         manifest, written = directory.read_manifest(), directory.read_config()
         if "imported_from" in manifest:
             raise only_a_policy(directory)

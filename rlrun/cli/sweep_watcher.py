@@ -136,10 +136,8 @@ class Watcher:
         counts = [
             f"{statuses.count(each)} {each}" for each in ("pruned", "failed") if each in statuses
         ]
-        done, note = (
-            sum(each in _ENDED for each in statuses),
-            ", ".join(filter(None, [note, *counts])),
-        )
+        done = sum(each in _ENDED for each in statuses)
+        note = ", ".join(filter(None, [note, *counts]))
         self._progress.update(self._overall, completed=done, total=total, description=note)
 
     def _draw(self, job: Job) -> None:

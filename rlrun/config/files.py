@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,9 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 
-from rlrun.core.secrets import has_reference, texts_in
-from rlrun.core.values import is_tagged
-from rlrun.core.yaml_checks import check_aliases, check_numbers, syntax_message
+from rlrun.core.secrets import has_reference
+from rlrun.core.values import is_tagged, map_texts, texts_in
+from rlrun.core.yaml_checks import PICKED_AND_SET, read_yaml_with
 from rlrun.envs.making.families import ENV_FAMILIES
 from rlrun.errors import ConfigError, warn_once
 from rlrun.runs.migration.configs import upgraded
@@ -26,7 +25,6 @@ _PICKING_KEYS = {"env.id": {"env"}, "algo.name": {"algo", "algo._target_"}}
 PRESET_KEY = "_preset_"  # where files leave notes for the steps after composition
 UNASKED = "unasked"  # the note of a general preset that applies for want of another
 _DEFAULT_CALLBACKS = ("epsilon", "eval", "checkpoint")
-_PICKED_AND_SET = "`algo: {name: ppo, lr: 0.001}` or `env: {id: Taxi-v4, frame_stack: 2}`"
 
 
 def load_file(path: Path, config_path: str, source: ConfigSource) -> ConfigResult:
@@ -66,30 +64,13 @@ def load_file(path: Path, config_path: str, source: ConfigSource) -> ConfigResul
 
 def _read(path: Path) -> tuple[str, dict[str, Any]]:
     try:
-        raw = path.read_bytes()
-        text = raw.decode(json.detect_encoding(raw))  # UTF-8, -16 or -32, with or without a mark
-        check_aliases(text, path)
-        check_numbers(text, path)
-        content = copy.deepcopy(_parse(text))
-    except UnicodeError:
-        raise ConfigError(f"Cannot read {path}: save it as UTF-8.") from None
-    except yaml.MarkedYAMLError as error:
-        message = syntax_message(error, text, path)
-        if str(error.problem).endswith(("duplicate key algo", "duplicate key env")):
-            message += f" Pick it and set its keys in one place, as in {_PICKED_AND_SET}."
-        raise ConfigError(message) from None
-    except (
-        OSError,
-        yaml.YAMLError,
-        OmegaConfBaseException,
-        AssertionError,
-        RecursionError,
-    ) as error:
+        text, content = read_yaml_with(_parse, path)
+    except (OmegaConfBaseException, AssertionError) as error:
         reason = str(error).partition("\n")[0] or "it must hold `key: value` lines"
         raise ConfigError(f"Cannot read {path}: {reason}.") from None
     if not isinstance(content, dict):
         raise ConfigError(f"Cannot read {path}: it must hold `key: value` lines, not a list.")
-    return text, {str(key): value for key, value in content.items()}
+    return text, {str(key): value for key, value in copy.deepcopy(content).items()}
 
 
 @functools.lru_cache  # each choice of groups reads the same few files again
@@ -122,11 +103,7 @@ def is_complete(content: dict[str, Any]) -> bool:
 
 def as_text(value: Any) -> Any:
     """Keeps `${` in a finished value from being read as an interpolation."""
-    if isinstance(value, dict):
-        return {key: as_text(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [as_text(item) for item in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+    return map_texts(value, lambda text: re.sub(r"(\\*)\$\{", r"\1\1\\${", text))
 
 
 def picking_key(group: str, section: Any) -> str | None:
@@ -157,7 +134,7 @@ def _is_stored(path: Path) -> bool:
 
 def _check_spelling(content: dict[str, Any], path: Path) -> None:
     if dotted := next((key for key in content if "." in key), None):
-        raise ConfigError(f"{path}: in a file, {dotted} must be nested, as in {_PICKED_AND_SET}.")
+        raise ConfigError(f"{path}: in a file, {dotted} must be nested, as in {PICKED_AND_SET}.")
     defaults = content.get("defaults")
     for entry in defaults if isinstance(defaults, list) else ():
         if isinstance(entry, dict) and (group := next(iter(entry), None)) in GROUPS[:-1]:

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlrun.config.algorithms import built_in_algorithms
 from rlrun.config.files import PRESET_KEY, UNASKED
 from rlrun.config.schema import RunConfig
+from rlrun.config.sources import built_in_algorithms
 from rlrun.core.arguments import Count, convert
 from rlrun.errors import ConfigError
 

@@ -1,15 +1,27 @@
-"""Checks the `algo`, `callbacks` and `logger` sections against the classes that they name."""
+"""Checks the config's sections against the classes that they name, and notes where those are."""
 
+import inspect
+import sys
+from pathlib import Path
 from typing import Any
 
 from rlrun.algos.base.algorithm import Algorithm
 from rlrun.callbacks import Callback, Epsilon, Evaluate
-from rlrun.config.algorithms import built_in_algorithms, built_in_target
-from rlrun.config.user_code import UserCode
-from rlrun.core.arguments import convert
+from rlrun.config.sources import built_in_algorithms, built_in_target
+from rlrun.core.arguments import check_arguments, convert
 from rlrun.errors import ConfigError, UnknownKey, nearest
 from rlrun.loggers.base import Logger
-from rlrun.usercode.targets import Spec, arguments_of, build, is_ours, locate
+from rlrun.usercode.targets import (
+    Spec,
+    arguments_of,
+    build,
+    copy_of,
+    extend_path,
+    is_in_memory,
+    is_ours,
+    locate,
+    split_target,
+)
 
 # Naming one of these, as in callbacks.stop_on_time.seconds=60, is enough to turn it on.
 BUILT_IN_CALLBACKS = {
@@ -31,6 +43,41 @@ BUILT_IN_LOGGERS = {
     "tensorboard": "rlrun.loggers.tensorboard.TensorBoardLogger",
     "wandb": "rlrun.loggers.wandb.WandbLogger",
 }
+
+
+class UserCode:
+    """Finds the classes that a config names, in these folders too, and checks their arguments."""
+
+    def __init__(self, folders: list[Path]) -> None:
+        self._folders = [folder.expanduser().resolve() for folder in folders]
+        self._modules: set[str] = set()
+        extend_path(map(str, self._folders))
+
+    def remember(self, target: str) -> str:
+        where, name = split_target(target)
+        if where.endswith(".py"):
+            return f"{Path(where).expanduser().resolve()}:{name}"
+        if not is_in_memory(where):
+            self._modules.add(where.partition(".")[0])
+        return target
+
+    def check(self, spec: Any, key: str, base: type = object, supplied: int = 0) -> Spec:
+        spec = {"_target_": spec} if isinstance(spec, str) else convert(spec, dict, key)
+        if not isinstance(spec.get("_target_"), str):
+            raise ConfigError(f"{key} must name its class, as in {key}._target_=my_file.py:MyClass")
+        target = self.remember(spec["_target_"])
+        found = locate(target)
+        if base is not object and not (inspect.isclass(found) and issubclass(found, base)):
+            raise ConfigError(f"{key}: {target} must subclass rlrun.{base.__name__}.")
+        return {"_target_": target} | check_arguments(found, arguments_of(spec), key, supplied)
+
+    def folders_used(self) -> list[str]:
+        homes = set()
+        for name in self._modules - {"rlrun"}:
+            module = sys.modules[name]
+            places = getattr(module, "__path__", None) or [getattr(module, "__file__", None) or ""]
+            homes |= {Path(place).resolve().parent for place in places if place}
+        return [str(each) for each in dict.fromkeys(self._folders) if {each, copy_of(each)} & homes]
 
 
 def check_algorithm(spec: Spec, code: UserCode) -> Spec:

@@ -1,5 +1,6 @@
-"""Where Hydra finds config files."""
+"""Where Hydra finds config files, and what those of the built-in algorithms hold."""
 
+import functools
 import re
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from omegaconf import OmegaConf
 
 from rlrun.config.files import GROUPS, PRESET_KEY, UNASKED, load_file
 from rlrun.envs.making.families import ENV_FAMILIES
+from rlrun.usercode.targets import Spec
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package when installed from a wheel, and beside it in a checkout.
@@ -104,3 +106,26 @@ def find_file(folder: Path, config_path: str) -> Path | None:
         if found := re.fullmatch(rf"(preset/[^/]+)/({envs})", config_path):
             return find_file(folder, f"{found[1]}/{family}")
     return None
+
+
+def built_in_algorithms() -> dict[str, Spec]:
+    """The `algo` section that each `algo=NAME` gives, by name."""
+    return {name: {"name": name} | _section(name) for name in _names()}
+
+
+def built_in_target(name: str) -> str | None:
+    """The `_target_` of `algo=NAME`, or None if rlrun has no algorithm of that name."""
+    return _section(name)["_target_"] if name in _names() else None
+
+
+def _names() -> list[str]:
+    return sorted(file.stem for file in (BUILT_IN / "algo").glob("*.yaml"))
+
+
+@functools.cache
+def _section(name: str) -> Spec:
+    content: Any = OmegaConf.to_container(OmegaConf.load(BUILT_IN / f"algo/{name}.yaml"))
+    section: Spec = {}
+    for base in content.pop("defaults", []):
+        section |= {} if base == "_self_" else _section(base)
+    return section | content.get("algo", content)  # a file may set top-level keys too

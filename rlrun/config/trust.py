@@ -19,8 +19,8 @@ import gymnasium as gym
 
 from rlrun.algos.base.algorithm import Algorithm
 from rlrun.callbacks import Callback
-from rlrun.core.secrets import VARIABLE, texts_in, unmasked
-from rlrun.core.values import from_text, is_tagged
+from rlrun.core.secrets import VARIABLE, unmasked
+from rlrun.core.values import from_text, is_tagged, nodes_in, targets_in, texts_in
 from rlrun.envs.games.opponents import names_a_function
 from rlrun.envs.recipe import RANDOM, SELF
 from rlrun.errors import ConfigError
@@ -84,7 +84,7 @@ def code_of(config: dict[str, Any], *sections: str) -> list[str]:
     """
     code = []
     for name in sections or ("algo", "env", "callbacks", "logger"):
-        targets, section = [*_targets_in(config.get(name))], config.get(name)
+        targets, section = targets_in(config.get(name)), config.get(name)
         if name == "algo" and isinstance(section, dict) and isinstance(section.get("network"), str):
             targets.append(section["network"])
         if name == "env" and isinstance(section, dict):
@@ -118,12 +118,6 @@ def described_file(path: Path) -> str:
     return f"the file {path.name} (SHA-256 {hashlib.sha256(path.read_bytes()).hexdigest()})"
 
 
-def _targets_in(tree: Any) -> Iterator[str]:
-    for section in _dicts_in(tree):
-        if isinstance(target := section.get("_target_"), str):
-            yield target
-
-
 def _targets_of_env(env: dict[str, Any]) -> list[str]:
     ids = [str(env.get(key)) for key in ("id", "eval_id")]
     opponents = [str(env.get(key)) for key in _OPPONENTS]
@@ -146,19 +140,11 @@ def _code_in_values(tree: Any) -> Iterator[str]:
 
 
 def _senders_in(tree: Any) -> Iterator[str]:
-    for section in _dicts_in(tree):
-        found = _part(str(section.get("_target_")))
+    for section in nodes_in(tree):
+        found = _part(str(section.get("_target_"))) if isinstance(section, dict) else None
         if isinstance(found, type) and issubclass(found, RemoteLogger):
             place = section.get("tracking_uri") or section.get("entity") or "your own store"
             yield f"the {found.service.name} logger, which sends the run to {place}"
-
-
-def _dicts_in(tree: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(tree, dict):
-        yield tree
-    if isinstance(tree, dict | list):
-        for item in tree.values() if isinstance(tree, dict) else tree:
-            yield from _dicts_in(item)
 
 
 def _names_in(text: str) -> list[str]:

@@ -9,10 +9,9 @@ from typing import Any
 from rlrun.bandits.table.env import Table
 from rlrun.config.files import GROUPS, PRESET_KEY
 from rlrun.config.schema import RunConfig
-from rlrun.config.sections import check_algorithm, check_callbacks, check_loggers
+from rlrun.config.sections import UserCode, check_algorithm, check_callbacks, check_loggers
 from rlrun.config.sources import BUILT_IN
 from rlrun.config.trust import check_trust, code_of_opponent
-from rlrun.config.user_code import UserCode
 from rlrun.core.arguments import check_arguments, convert
 from rlrun.core.secrets import concealed, map_arguments, revealed
 from rlrun.core.state import Unstorable, split

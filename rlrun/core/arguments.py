@@ -124,7 +124,9 @@ def convert(value: Any, hint: Any, key: str) -> Any:
         return _convert(value, hint, key)
     except _Mismatch:
         advice = ""
-        choices = [c for h in (hint, *get_args(hint)) if _is_literal(h) for c in get_args(h)]
+        choices = [
+            c for h in (hint, *get_args(hint)) if get_origin(h) is Literal for c in get_args(h)
+        ]
         if len(choices) > 1 and isinstance(value, str):
             advice = " " + suggest(value, map(str, choices))
         for theirs, ours in _OTHER_VALUES.items():
@@ -192,10 +194,6 @@ def _number(value: Any, whole: bool) -> float:
 def _expect(condition: bool) -> None:
     if not condition:
         raise _Mismatch
-
-
-def _is_literal(hint: Any) -> bool:
-    return get_origin(hint) is Literal
 
 
 def describe(hint: Any, exact: bool = True) -> str:

@@ -8,10 +8,10 @@ This process knows the latter, and `runs.secrets` stores them.
 import os
 import re
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from rlrun.core.values import is_tagged
+from rlrun.core.values import is_tagged, map_texts, texts_in
 from rlrun.errors import ConfigError
 
 ARGUMENT = re.compile(
@@ -66,23 +66,6 @@ def map_arguments(tree: Any, change: Callable[[str, Any], Any], key: str = "") -
     if isinstance(tree, list):
         return [map_arguments(v, change, f"{prefix}{at}") for at, v in enumerate(tree)]
     return change(key, tree) if takes_references(key) else tree
-
-
-def map_texts(tree: Any, change: Callable[[str], Any]) -> Any:
-    """A copy of a tree, with `change(text)` for each text in it."""
-    if isinstance(tree, dict):
-        return {name: map_texts(item, change) for name, item in tree.items()}
-    if isinstance(tree, list):
-        return [map_texts(item, change) for item in tree]
-    return change(tree) if isinstance(tree, str) else tree
-
-
-def texts_in(tree: Any) -> Iterator[str]:
-    if isinstance(tree, dict | list):
-        for item in tree.values() if isinstance(tree, dict) else tree:
-            yield from texts_in(item)
-    elif isinstance(tree, str):
-        yield tree
 
 
 def concealed(config: Any) -> Any:

@@ -110,11 +110,8 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """The leaves, under dotted keys."""
     leaves: dict[str, Any] = {}
     for key, value in tree.items():
-        leaves |= (
-            flatten(value, f"{prefix}{key}.")
-            if isinstance(value, dict)
-            else {f"{prefix}{key}": value}
-        )
+        name = f"{prefix}{key}"
+        leaves |= flatten(value, f"{name}.") if isinstance(value, dict) else {name: value}
     return leaves
 
 

@@ -26,10 +26,8 @@ def say(text: str, error: bool = False) -> None:
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
     except OSError as fault:
-        if not error and fault.errno not in (
-            errno.EPIPE,
-            errno.EIO,
-        ):  # as after `| head`, or a hang-up
+        is_closed = fault.errno in (errno.EPIPE, errno.EIO)  # as after `| head`, or a hang-up
+        if not (error or is_closed):
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 

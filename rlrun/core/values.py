@@ -97,13 +97,35 @@ def is_tagged(value: Any) -> bool:
     return isinstance(value, str) and bool(_TAG.fullmatch(value))
 
 
-def tagged_in(tree: Any, tag: str) -> Iterator[str]:
-    """The texts after each `tag`, at any depth."""
+def map_texts(tree: Any, change: Callable[[str], Any]) -> Any:
+    """A copy of a tree, with `change(text)` for each text in it."""
+    if isinstance(tree, dict):
+        return {name: map_texts(item, change) for name, item in tree.items()}
+    if isinstance(tree, list):
+        return [map_texts(item, change) for item in tree]
+    return change(tree) if isinstance(tree, str) else tree
+
+
+def nodes_in(tree: Any) -> Iterator[Any]:
+    """The tree itself, and all that its dicts and lists hold, at any depth."""
+    yield tree
     if isinstance(tree, dict | list):
         for item in tree.values() if isinstance(tree, dict) else tree:
-            yield from tagged_in(item, tag)
-    elif isinstance(tree, str) and (match := _TAG.fullmatch(tree)) and match[1] == tag:
-        yield match[2]
+            yield from nodes_in(item)
+
+
+def texts_in(tree: Any) -> list[str]:
+    return [node for node in nodes_in(tree) if isinstance(node, str)]
+
+
+def tagged_in(tree: Any, tag: str) -> list[str]:
+    """The texts after each `tag`."""
+    return [found[2] for found in map(_TAG.fullmatch, texts_in(tree)) if found and found[1] == tag]
+
+
+def targets_in(tree: Any) -> list[str]:
+    """The value of each `_target_`."""
+    return texts_in([node.get("_target_") for node in nodes_in(tree) if isinstance(node, dict)])
 
 
 def kept(name: str) -> Any:

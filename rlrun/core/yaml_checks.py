@@ -1,5 +1,6 @@
-"""Refuses YAML that is wrong, would be misread, or is endless once it is expanded."""
+"""Reads YAML, and refuses any that is wrong, would be misread, or expands without end."""
 
+import json
 import re
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
@@ -13,11 +14,29 @@ MOST_CHARACTERS, MOST_VALUES = 1_000_000, 10_000
 _TOO_SHORT_TO_HARM = 4000  # characters, without an alias
 _ODD_NUMBER = r"(?<![\w.])[-+]?(0[0_]*[1-7][0-7_]*[0-7]|[1-9][\d_]*(:[0-5]?\d)+(\.[\d_]*)?)(?!\w)"
 
+PICKED_AND_SET = "`algo: {name: ppo, lr: 0.001}` or `env: {id: Taxi-v4, frame_stack: 2}`"
+
 Node = TypeVar("Node", bound=Hashable)
 Key = tuple[str, ...]
 
 
-def check_aliases(text: str, where: object) -> None:
+def read_yaml_with(parse: Callable[[str], Any], path: Path) -> tuple[str, Any]:
+    """A file's text, and what `parse` makes of that once it has passed the checks."""
+    try:
+        raw = path.read_bytes()
+        text = raw.decode(json.detect_encoding(raw))  # UTF-8, -16 or -32, with or without a mark
+        _check_aliases(text, path)
+        _check_numbers(text, path)
+        return text, parse(text)
+    except UnicodeError:
+        raise ConfigError(f"Cannot read {path}: save it as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        raise ConfigError(_syntax_message(error, text, path)) from None
+    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+        raise ConfigError(f"Cannot read {path}: {str(error).splitlines()[0]}.") from None
+
+
+def _check_aliases(text: str, where: object) -> None:
     """Refuses YAML that is too long, or would be once its aliases are expanded."""
 
     def children(node: yaml.Node | None) -> list[yaml.Node]:
@@ -31,7 +50,7 @@ def check_aliases(text: str, where: object) -> None:
         _check_size(lambda: yaml.compose(text, yaml.SafeLoader), children, where)
 
 
-def check_numbers(text: str, where: object) -> None:
+def _check_numbers(text: str, where: object) -> None:
     """YAML reads 010 as the octal 8, and 1:30 as 90."""
     for token in yaml.scan(text, yaml.SafeLoader) if re.search(_ODD_NUMBER, text) else ():
         if (
@@ -82,7 +101,7 @@ def _check_size(
     )
 
 
-def syntax_message(error: yaml.MarkedYAMLError, text: str, path: Path) -> str:
+def _syntax_message(error: yaml.MarkedYAMLError, text: str, path: Path) -> str:
     """An error message that names the file and the line."""
     line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
     message = f"Cannot read {path}{line}: {error.problem}."
@@ -90,4 +109,6 @@ def syntax_message(error: yaml.MarkedYAMLError, text: str, path: Path) -> str:
         message += " Indent with spaces, not tabs."
     if "\xa0" in text:
         message += " It has no-break spaces; retype them."
+    if str(error.problem).endswith(("duplicate key algo", "duplicate key env")):
+        message += f" Pick it and set its keys in one place, as in {PICKED_AND_SET}."
     return message

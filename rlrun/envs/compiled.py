@@ -13,6 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlrun.errors import ConfigError, at_line
+from rlrun.spaces.describing import named_leaves
 from rlrun.spaces.structured import describe_actions
 
 _FUNCTIONS = {
@@ -22,6 +23,7 @@ _FUNCTIONS = {
     "mask": "state, params, legal",
     "inform": "state, params, info",
 }
+_OF_NUMBERS = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 _DERIVED = ("reset", "step", "action_masks")
 
 
@@ -171,15 +173,10 @@ def overridden_method(env: CompiledEnv) -> str | None:
 
 def leaves_of(space: spaces.Space[Any]) -> Iterator[spaces.Space[Any]]:
     """The spaces inside a Dict or a Tuple, in the order in which `observe` fills them."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for child in space.values() if isinstance(space, spaces.Dict) else space.spaces:
-            yield from leaves_of(child)
-    elif isinstance(
-        space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
-    ):
-        yield space
-    else:
-        raise ConfigError(f"A CompiledEnv cannot have a {type(space).__name__} space.")
+    for _, leaf in named_leaves(space, []):
+        if not isinstance(leaf, _OF_NUMBERS):
+            raise ConfigError(f"A CompiledEnv cannot have a {type(leaf).__name__} space.")
+        yield leaf
 
 
 def _size(leaf: spaces.Space[Any]) -> int:

@@ -87,9 +87,8 @@ class EpisodeTracker:
             for index, kind in enumerate(self.kinds):
                 value, count = totals[FIRST_KEY + 2 * index :][:2]
                 value = 0.0 if kind == _SUM and math.isnan(value) else value
-                episode.info[self.reader.keys[index]] = (
-                    value / count if kind == _MEAN and count else value
-                )
+                value = value / count if kind == _MEAN and count else value
+                episode.info[self.reader.keys[index]] = value
         return episode
 
     def state_dict(self) -> State:

@@ -1,18 +1,23 @@
-"""The numbers in an env's `info`."""
+"""The numbers in an env's `info`: reading them, and noticing a key that never comes."""
 
+import logging
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from rlrun.core.arguments import convert
-from rlrun.core.state import flatten
+from rlrun.core.state import State, flatten
 from rlrun.errors import nearest
 
 Reduction = Literal["sum", "mean", "max", "last"]
 
 _MOST_LISTED = 20
+
+log = logging.getLogger(__name__)
+
+_PATIENCE = 20  # episodes; a key may stand for a rare event
 
 
 def check_info_keys(given: Any) -> dict[str, str]:
@@ -126,3 +131,42 @@ def mean_of_given(values: Iterable[float]) -> float:
     """The mean over the episodes that gave a value, or NaN if none did."""
     given = [value for value in values if not math.isnan(value)]
     return sum(given) / len(given) if given else math.nan
+
+
+class InfoWatch:
+    """A key gets a tag only once the env has given it, so a misspelt sum is never logged as 0."""
+
+    def __init__(self, keys: Iterable[str], stored_keys: Iterable[str]) -> None:
+        self.keys, self.stored_keys = list(keys), list(stored_keys)  # the latter are of columns
+        self.offered = OfferedKeys()
+        self._n_episodes = 0
+        self._has_warned = False
+
+    def add(self, offered: Mapping[str, str], n_episodes: int = 1) -> None:
+        self.offered.add(offered)
+        self._n_episodes += n_episodes
+        if self._n_episodes >= _PATIENCE:
+            self.warn()
+
+    def warn(self) -> None:
+        """Tells of the keys that have not appeared so far, unless that has been done."""
+        if self._n_episodes and not self._has_warned:
+            self._has_warned = True
+            warnings = self.offered.warnings(self.keys, self._n_episodes)
+            warnings += self.offered.warnings(
+                self.stored_keys, self._n_episodes, "A column's source"
+            )
+            for warning in warnings:
+                log.warning(warning)
+
+    def means(self, infos: Sequence[Mapping[str, float]]) -> dict[str, float]:
+        """Over the episodes that these are the `info` of."""
+        keys = filter(self.offered.has, self.keys)
+        means = {key: mean_of_given(info[key] for info in infos) for key in keys}
+        return {key: mean for key, mean in means.items() if not math.isnan(mean)}
+
+    def state_dict(self) -> State:
+        return {"offered": self.offered.faults, "n_episodes": self._n_episodes}
+
+    def load_state_dict(self, state: State) -> None:
+        self.offered.faults, self._n_episodes = state["offered"], state["n_episodes"]

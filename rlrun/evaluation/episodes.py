@@ -93,9 +93,6 @@ class Runner:
             capped += not ended
         return Evaluation.of(played, capped)
 
-    def close(self) -> None:
-        self.env.close()
-
     def _play(self, seed: int, settings: EvalSettings, poll: Callable[[], None]) -> Episode | None:
         """None if it has not ended by the cap."""
         exploration = Exploration(

@@ -1,5 +1,6 @@
 """A run's evaluations: it plays them, and keeps their history and the best policy."""
 
+import functools
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -55,9 +56,7 @@ class Evaluator:
     is_self_play: bool
 
     def __post_init__(self) -> None:
-        self._champion = (
-            self.policy.blueprint() if self.is_self_play else None
-        )  # it plays as `best`
+        self._champion = self.policy.blueprint() if self.is_self_play else None  # plays as `best`
         self._has_warned_of_cap = False
         self.history = History()
         self.changes = EnvChanges()
@@ -179,27 +178,14 @@ class Evaluator:
     def check_video(self) -> None:
         """Refuses a machine without ffmpeg, or an env that gives no picture."""
         ffmpeg()
-        with (
-            self.shield(),
-            closing(
-                Camera(self.env.recipe, self.policy.spaces, self.seed, lambda *_: None)
-            ) as camera,
-        ):
-            self.changes.repeat(camera.checked)
-            Runner(camera, self.policy, self.backend).evaluate(
-                seed=0, episodes=1, settings=_ONE_STEP
-            )
+        camera = functools.partial(Camera, keep=lambda *_: None)
+        with self._runner(lambda *env: closing(camera(*env))) as runner:
+            runner.evaluate(seed=0, episodes=1, settings=_ONE_STEP)
 
     def record_video(self, step: int, path: Path, episodes: int) -> None:
         """Films the first `episodes` of those that an evaluation at this step plays."""
-        with (
-            self.shield(),
-            filming(self.env.recipe, self.policy.spaces, self.seed, path) as camera,
-        ):
-            self.changes.repeat(camera.checked)
-            Runner(camera, self.policy, self.backend).evaluate(
-                self.seed, episodes, self._settings(step)
-            )
+        with self._runner(functools.partial(filming, path=path)) as runner:
+            runner.evaluate(self.seed, episodes, self._settings(step))
 
     def state_dict(self) -> State:
         return {
@@ -238,12 +224,17 @@ class Evaluator:
         return EvalSettings.of(self.options, self.env, self.eval_epsilon, epsilon)
 
     @contextmanager
-    def _runner(self) -> Iterator[Runner]:
-        render_mode = "human" if self.options.render else None
-        with self.shield(), closing(self.make_env(render_mode)) as env:
-            if isinstance(env, EvaluationEnv):
-                self.changes.repeat(env.checked)
-            yield Runner(env, self.policy, self.backend)
+    def _runner(self, camera: Callable[..., Any] | None = None) -> Iterator[Runner]:
+        """On a new evaluation env, or on the one that `camera` opens from its recipe."""
+        with self.shield():
+            if camera:
+                opened = camera(self.env.recipe, self.policy.spaces, self.seed)
+            else:
+                opened = closing(self.make_env("human" if self.options.render else None))
+            with opened as env:
+                if isinstance(env, EvaluationEnv):
+                    self.changes.repeat(env.checked)
+                yield Runner(env, self.policy, self.backend)
 
 
 def _env_of(runner: Runner) -> CheckedEnv:

@@ -14,29 +14,22 @@ from rlrun.experience.data.reading import flattened
 from rlrun.system.files import replacing
 
 
-class StepRecorder:
-    """Notes the steps that `env` takes from now on, in the env's own units."""
+class StepRecorder(gym.Wrapper[Any, Any, Any, Any]):
+    """Notes the steps that `checked` takes from now on, in the env's own units. It lies inside
+    that, which has read a step's mask by the time of the next call."""
 
-    def __init__(self, env: CheckedEnv) -> None:
+    def __init__(self, checked: CheckedEnv) -> None:
+        super().__init__(checked.env)
+        self._checked, checked.env = checked, self
         self._columns: dict[str, list[Any]] = defaultdict(list)
-        self._env = _Recorded(env, self._columns)
-        env.env = self._env
+        self._seen: dict[str, np.ndarray] = {}
+        self._is_under_way = False
 
     def write(self, path: Path) -> None:
-        self._env.end_episode()
+        self.end_episode()
         arrays: dict[str, Any] = {name: np.array(rows) for name, rows in self._columns.items()}
         with replacing(path) as draft, draft.open("wb") as file:
             np.savez_compressed(file, **arrays)
-
-
-class _Recorded(gym.Wrapper[Any, Any, Any, Any]):
-    """Lies inside a `CheckedEnv`, which has read a step's mask by the time of the next call."""
-
-    def __init__(self, checked: CheckedEnv, columns: dict[str, list[Any]]) -> None:
-        super().__init__(checked.env)
-        self._checked, self._columns = checked, columns
-        self._seen: dict[str, np.ndarray] = {}
-        self._is_under_way = False
 
     def reset(self, **arguments: Any) -> Any:
         self.end_episode()
@@ -75,8 +68,5 @@ class _Recorded(gym.Wrapper[Any, Any, Any, Any]):
     def _parts_of(self, observation: Any) -> Iterator[tuple[str, np.ndarray]]:
         """Copies of those that a network can use."""
         for entry in self._checked.spaces.observations.entries:
-            part = observation
-            for key in entry.path:
-                part = part[key]
             name = ".".join(["observations", *map(str, entry.path)])
-            yield name, np.array(part).reshape(entry.shape)
+            yield name, np.array(entry.part_of(observation)).reshape(entry.shape)

@@ -30,10 +30,8 @@ def fill_advantages(
         advantage = ahead = 0.0
         for step in range(steps - 1, -1, -1):
             if step == steps - 1 or cuts[step, env]:
-                advantage, ahead = (
-                    0.0,
-                    0.0 if terminated[step, env] else float(next_values[step, env]),
-                )
+                advantage = 0.0
+                ahead = 0.0 if terminated[step, env] else float(next_values[step, env])
             value = float(values[step, env])
             error = float(rewards[step, env]) + gamma * ahead - value
             advantage, ahead = error + gamma * gae_lambda * advantage, value

@@ -118,7 +118,7 @@ class _RawEnv(CheckedEnv):
         found = {} if self.mask is None else {"mask": self.mask}
         observations, start = self.spaces.observations, 0
         for entry in observations.entries:
-            frames = [functools.reduce(operator.getitem, entry.path, raw) for raw in self.raw]
+            frames = list(map(entry.part_of, self.raw))
             stacked = np.array([np.reshape(f, entry.shape) for f in frames], input_type(entry))
             if (padding := observations.padding) is not None:
                 fill = np.zeros(entry.shape)

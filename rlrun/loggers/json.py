@@ -21,18 +21,18 @@ class JsonLogger(Logger):
             file.write(json.dumps(row) + "\n")
 
 
-def cut_back(content: bytes, step: int) -> tuple[bytes, bool]:
+def cut_back(content: bytes, step: int, step_key: str | int = STEP) -> tuple[bytes, bool]:
     """The rows up to `step`, and whether the file was undamaged."""
     lines, rest = lines_of(content)
-    rows = [(line, _step_of(line)) for line in lines if line]
+    rows = [(line, _step_of(line, step_key)) for line in lines if line]
     is_sound = all(at is not None for _, at in rows)
-    rows.append((rest, _step_of(rest)))
+    rows.append((rest, _step_of(rest, step_key)))
     kept = [f"{line}\n" for line, at in rows if at is not None and at <= step]
     return "".join(kept).encode(), is_sound
 
 
-def _step_of(line: str) -> int | None:
+def _step_of(line: str, key: str | int) -> int | None:
     try:
-        return int(json.loads(line)[STEP])
+        return int(json.loads(line)[key])
     except (ValueError, LookupError, TypeError):
         return None

@@ -1,12 +1,11 @@
 """Metrics and parameters in MLflow."""
 
-import importlib.util
 import os
 import re
 from dataclasses import dataclass
 from typing import Any
 
-from rlrun.errors import missing_extra
+from rlrun.errors import require_extra
 from rlrun.loggers.base import RunInfo, hyperparameters
 from rlrun.loggers.remote import RemoteLogger, Service
 
@@ -32,8 +31,7 @@ class MlflowLogger(RemoteLogger):
     experiment: str = "rlrun"
 
     def __post_init__(self) -> None:
-        if not importlib.util.find_spec("mlflow"):
-            raise missing_extra("The MLflow logger", "mlflow", "mlflow-skinny sqlalchemy alembic")
+        require_extra("The MLflow logger", "mlflow", "mlflow-skinny sqlalchemy alembic", "mlflow")
 
     def settings(self, run: RunInfo) -> dict[str, Any]:
         return {

@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 
 from rlrun.core.state import State
 from rlrun.envs.episodes import Episode
+from rlrun.envs.info import InfoWatch
 from rlrun.errors import Abandoned, located
 from rlrun.loggers import csv, json
 from rlrun.loggers.base import STEP, Logger, RunInfo
 from rlrun.loggers.console import ConsoleLogger
-from rlrun.loggers.files import rewrite
-from rlrun.loggers.info import InfoWatch
+from rlrun.loggers.files import CutBack, rewrite
 from rlrun.loggers.monitor import Monitor
 
 log = logging.getLogger(__name__)
 
 _WINDOW = 100  # episodes in a rollout/ mean
+_CUT_BACKS: dict[str, CutBack] = {"progress.csv": csv.cut_back, "progress.jsonl": json.cut_back}
 
 
 class Outlet(NamedTuple):
@@ -78,7 +79,7 @@ class Recorder:
         }
         if any(episode.success is not None for episode in self._recent):
             metrics["rollout/success_rate"] = fmean(bool(e.success) for e in self._recent)
-        means = self.info.means(self._recent)
+        means = self.info.means([episode.info for episode in self._recent])
         return metrics | {f"rollout/info/{key}": mean for key, mean in means.items()}
 
     def add(self, metrics: Mapping[str, float]) -> None:
@@ -166,7 +167,7 @@ class Recorder:
 def cut_back_logs(directory: Path, step: int) -> None:
     """Also those whose logger is off for now."""
     for path in sorted(directory.iterdir()):
-        cut_back = {"progress.csv": csv.cut_back, "progress.jsonl": json.cut_back}.get(path.name)
+        cut_back = _CUT_BACKS.get(path.name)
         if path.match("events.out.tfevents.*"):
             from rlrun.loggers.tensorboard import cut_back  # slow to import
         try:

@@ -4,6 +4,7 @@ The logger only appends rows to a file in the run's directory, and a process of 
 So a server that is slow or away holds up neither training nor a save, and no row is lost.
 """
 
+import functools
 import json
 import logging
 import os
@@ -17,7 +18,8 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from rlrun.loggers.base import Logger, RunInfo
-from rlrun.loggers.files import append_to, lines_of, rewrite
+from rlrun.loggers.files import append_to, rewrite
+from rlrun.loggers.json import cut_back
 from rlrun.system.children import start_tied
 from rlrun.usercode.targets import build, locate
 
@@ -55,7 +57,7 @@ class RemoteLogger(Logger, ABC):
     def start(self, run: RunInfo) -> None:
         self._queue = run.directory / self.service.queue
         # A killed run's sender may still be at work, and a new file tells it to leave the queue.
-        rewrite(self._queue, _cut_back, run.logged_step, always=True)
+        rewrite(self._queue, functools.partial(cut_back, step_key=0), run.logged_step, always=True)
         settings = json.dumps([str(run.directory.resolve()), self.settings(run), run.logged_step])
         with self._queue.open("rb") as queue:
             self._sender = start_tied(
@@ -117,9 +119,3 @@ def parse_row(line: str | bytes) -> Row | None:
         return Row(int(step), int(milliseconds), dict(values))
     except (ValueError, TypeError):
         return None
-
-
-def _cut_back(content: bytes, step: int) -> tuple[bytes, bool]:
-    rows = [(line, parse_row(line)) for line in lines_of(content)[0]]
-    kept = "".join(f"{line}\n" for line, row in rows if row and row.step <= step)
-    return kept.encode(), all(row for _, row in rows)

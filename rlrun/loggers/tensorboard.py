@@ -25,11 +25,8 @@ class TensorBoardLogger(Logger):
         earlier = sorted(run.directory.glob("events.out.tfevents.*"))
         # A live server has read what a resume cut. A new file that opens with START, and sorts
         # last, makes it forget those points.
-        stamps = [
-            int(path.name.split(".")[3]) + 1
-            for path in earlier
-            if path.name.split(".")[3].isdigit()
-        ]
+        words = (path.name.split(".")[3] for path in earlier)
+        stamps = [int(word) + 1 for word in words if word.isdigit()]
         self._path = run.directory / f"events.out.tfevents.{max([int(time.time()), *stamps])}.rlrun"
         start = {"session_log": SessionLog(status=SessionLog.START), "step": run.logged_step + 1}
         # Without an id of its own, TensorBoard would merge runs that have the same settings.

@@ -1,6 +1,5 @@
 """A run's config, metrics and videos in Weights & Biases."""
 
-import importlib.util
 import os
 import re
 import zlib
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from rlrun.errors import ConfigError, missing_extra
+from rlrun.errors import ConfigError, require_extra
 from rlrun.loggers.base import RunInfo
 from rlrun.loggers.remote import RemoteLogger, Service
 from rlrun.runs.directory import RunDirectory
@@ -34,8 +33,7 @@ class WandbLogger(RemoteLogger):
     mode: Literal["online", "offline"] | None = None
 
     def __post_init__(self) -> None:
-        if not importlib.util.find_spec("wandb"):
-            raise missing_extra("The W&B logger", "wandb", "wandb")
+        require_extra("The W&B logger", "wandb", "wandb", "wandb")
         if self.project and (len(self.project) > 128 or re.search(r"[/\\#?%:]", self.project)):
             raise ConfigError(
                 "logger.wandb.project may have 128 characters, and none of / \\ # ? % or :."

@@ -13,6 +13,8 @@ from collections.abc import Sequence
 from rlrun.errors import ConfigError
 from rlrun.nn import ops
 from rlrun.nn.graph import Operand, Tensor, as_tensor, record
+from rlrun.nn.networks import Network, Observation
+from rlrun.spaces.actions import Actions
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -179,3 +181,24 @@ class NoisyAction(Distribution):
 
     def sample(self, noise: Tensor) -> Tensor:
         return ops.clip(self._action + noise * self._std, -1, 1)
+
+
+RandomPolicy = Categorical | Gaussian | Mixed
+
+
+def random_policy(
+    model: Network, actions: Actions, obs: Observation, mask: Tensor | None, squash_mean: bool
+) -> RandomPolicy:
+    """The model's `actor` gives the logits and then the means, and its `log_std` the deviations.
+
+    With `squash_mean`, tanh keeps the means within the bounds, if all of those are finite.
+    """
+    out, n_logits = model.actor(obs), sum(actions.counts)
+    if not actions.has_reals:
+        return Categorical(out, mask, actions.counts)
+    means = ops.columns(out, n_logits, out.width)
+    is_squashed = squash_mean and not actions.unbounded
+    reals = Gaussian(ops.tanh(means) if is_squashed else means, model.log_std())
+    if not n_logits:
+        return reals
+    return Mixed(Categorical(ops.columns(out, 0, n_logits), mask, actions.counts), reals)

@@ -12,38 +12,6 @@ from typing import Any
 from rlrun.errors import ConfigError, suggest
 from rlrun.nn.graph import Operand, Tensor, as_tensor, elementwise, has_gradient, record
 
-__all__ = [
-    "abs",
-    "argmax",
-    "block_sums",
-    "clip",
-    "columns",
-    "concat",
-    "exp",
-    "huber",
-    "log",
-    "log_softmax",
-    "logsumexp",
-    "max",
-    "maximum",
-    "mean",
-    "minimum",
-    "quantile_huber",
-    "rows",
-    "sigmoid",
-    "softmax",
-    "softplus",
-    "sort",
-    "sqrt",
-    "standardize",
-    "stop_gradient",
-    "sum",
-    "take",
-    "take_block",
-    "tanh",
-    "where",
-]
-
 # Its probability is exactly 0, and unlike -inf it leaves 0 * log(0) and its gradient finite.
 _ILLEGAL_LOGIT = -1e30
 
@@ -242,6 +210,10 @@ def concat(*parts: Tensor) -> Tensor:
     if len(tensors) == 1:
         return tensors[0]
     return record("concat", tensors, tensors[0].rows, builtins.sum(each.width for each in tensors))
+
+
+# The ops that users get are the functions so far.
+__all__ = [name for name, each in [*vars().items()] if getattr(each, "__module__", "") == __name__]
 
 
 def masked(x: Tensor, mask: Tensor | None, illegal: float) -> Tensor:

@@ -8,14 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.errors import ConfigError
-from rlrun.nn.graph import (
-    Graph,
-    Tensor,
-    as_tensor,
-    changed_since_traced,
-    current_graph,
-    record,
-)
+from rlrun.nn.graph import Graph, Tensor, as_tensor, changed_since_traced, current_graph, record
 from rlrun.nn.mistakes import at_the_users_line
 
 Builder = Callable[[Iterator[Any]], Any]  # puts leaves back into the tuples and dicts they were in

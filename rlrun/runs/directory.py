@@ -13,8 +13,9 @@ from zipfile import BadZipFile
 import numpy as np
 import yaml
 
-from rlrun.core.secrets import map_texts, masked
+from rlrun.core.secrets import masked
 from rlrun.core.state import State
+from rlrun.core.values import map_texts
 from rlrun.errors import ConfigError, nearest
 from rlrun.runs.checkpoint import write_checkpoint
 from rlrun.runs.documents import config_text, read_versioned, read_yaml

@@ -2,20 +2,19 @@
 
 import json
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from rlrun.core.yaml_checks import check_aliases, check_numbers, syntax_message
+from rlrun.core.yaml_checks import read_yaml_with
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import check_format
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
     """A JSON document of rlrun's, in a format that this release knows."""
-    content = read_mapping(path, json.loads)
+    content = read_json(path)
     if not isinstance(content.get("format"), int):
         raise ConfigError(f"{path} was not written by rlrun.")
     check_format(content["format"], path)
@@ -23,25 +22,18 @@ def read_versioned(path: Path) -> dict[str, Any]:
 
 
 def read_yaml(path: Path, safe_loader: type[yaml.SafeLoader]) -> dict[str, Any]:
-    def parse(raw: bytes) -> Any:
-        text = raw.decode("utf-8-sig")
-        try:
-            check_aliases(text, path)
-            check_numbers(text, path)
-            return yaml.load(text, safe_loader)
-        except yaml.MarkedYAMLError as error:
-            raise ConfigError(syntax_message(error, text, path)) from None
-
-    return read_mapping(path, parse)
+    return _mapping(read_yaml_with(lambda text: yaml.load(text, safe_loader), path)[1], path)
 
 
-def read_mapping(path: Path, parse: Callable[[bytes], Any]) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     """A file's top-level mapping, or else a `ConfigError` that names the file."""
     try:
-        content = parse(path.read_bytes())
-    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
-        reason = str(error).splitlines()[0]
-        raise ConfigError(f"Cannot read {path}: {reason}.") from None
+        return _mapping(json.loads(path.read_bytes()), path)
+    except (OSError, ValueError, RecursionError) as error:
+        raise ConfigError(f"Cannot read {path}: {error}.") from None
+
+
+def _mapping(content: Any, path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise ConfigError(f"Cannot read {path}: it is empty or damaged.")
     return content

@@ -8,11 +8,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rlrun.core.secrets import concealed, map_texts, masked, unmasked
+from rlrun.core.secrets import concealed, masked, unmasked
 from rlrun.core.state import join, split
+from rlrun.core.values import map_texts
 from rlrun.errors import ConfigError
 from rlrun.runs.directory import RunDirectory
-from rlrun.runs.documents import read_mapping, read_versioned
+from rlrun.runs.documents import read_json, read_versioned
 from rlrun.runs.migration import FORMAT
 from rlrun.runs.migration.sweeps import upgraded_job, upgraded_sweep
 from rlrun.runs.naming import claim_numbered
@@ -24,14 +25,7 @@ SUCCEEDED = ("finished", "stopped")
 
 _WITH_SECRETS = ("hydra", "search")  # of sweep.json
 # Of a job.json, the fields that quote what the user typed or raised.
-_QUOTING = (
-    "label",
-    "settings",
-    "command",
-    "error",
-    "warnings",
-    "changes",
-)
+_QUOTING = ("label", "settings", "command", "error", "warnings", "changes")
 
 
 @dataclass
@@ -46,9 +40,7 @@ class Job:
     trial: int | None = None
     status: str = "pending"  # or one of a run's, or `paused` at a rung
     run: str | None = None  # its folder in the root
-    score: float | None = (
-        None  # the mean reward of its latest evaluation, once it has ended or paused
-    )
+    score: float | None = None  # its latest mean evaluation reward, once it has ended or paused
     error: str | None = None
     warnings: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)  # overrides that its run has yet to take
@@ -120,9 +112,7 @@ class SweepDirectory:
         path = self.folder(number) / "job.json"
         read_secrets(self.path)
         try:
-            job = Job(
-                **upgraded_job(join(read_mapping(path, json.loads), dict[str, Any]().__getitem__))
-            )
+            job = Job(**upgraded_job(join(read_json(path), dict[str, Any]().__getitem__)))
             job.changes = list(map(unmasked, job.changes))
             return job
         except (TypeError, KeyError, AttributeError):

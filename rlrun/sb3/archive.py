@@ -75,7 +75,7 @@ class Model:
 
 def read_model(path: Path) -> Model:
     """Refuses a model that rlrun's networks cannot stand for."""
-    from rlrun.backends.torch.files import read_torch_weights
+    from rlrun.backends.torch.modules import read_torch_weights
 
     try:
         with zipfile.ZipFile(path) as archive:

@@ -26,7 +26,7 @@ def describe_observations(
 
     `image` says whether grids are images. By default their type, bounds and size decide.
     """
-    entries, left_out, leaves = [], {}, list(_leaves(space, []))
+    entries, left_out, leaves = [], {}, list(named_leaves(space, []))
     names = {name_of(path[:depth]) for path, _ in leaves for depth in range(1, len(path) + 1)}
     for name in {*drop} - names:
         raise ConfigError(
@@ -57,13 +57,13 @@ def name_of(path: Path) -> str:
     return ".".join(map(str, path))
 
 
-def _leaves(space: spaces.Space[Any], path: Path) -> Iterator[tuple[Path, spaces.Space[Any]]]:
+def named_leaves(space: spaces.Space[Any], path: Path) -> Iterator[tuple[Path, spaces.Space[Any]]]:
     if isinstance(space, spaces.Dict):
         for key, child in space.spaces.items():
-            yield from _leaves(child, [*path, key])
+            yield from named_leaves(child, [*path, key])
     elif isinstance(space, spaces.Tuple):
         for index, child in enumerate(space.spaces):
-            yield from _leaves(child, [*path, index])
+            yield from named_leaves(child, [*path, index])
     else:
         yield path, space
 

@@ -51,6 +51,10 @@ class Entry:
         height, width = self.shape[-3:-1] if self.channels_last else self.shape[-2:]
         return (math.prod(self.shape) // (height * width), height, width)
 
+    def part_of(self, whole: Any) -> Any:
+        """Its part of an observation, of a batch of them, or of their space."""
+        return functools.reduce(operator.getitem, self.path, whole)
+
     def encode(self, observation: Any) -> np.ndarray:
         value = self._read(observation)
         if self.kind == "one_hot":
@@ -70,7 +74,7 @@ class Entry:
     def encode_batch(self, batch: Any, count: int) -> np.ndarray | None:
         """As `encode`, for `count` observations at once. None if any needs a closer look."""
         try:
-            given = np.asarray(functools.reduce(operator.getitem, self.path, batch))
+            given = np.asarray(self.part_of(batch))
         except (LookupError, TypeError, ValueError):
             return None
         kinds = "b" if self.dtype == "uint8" else "biuf"

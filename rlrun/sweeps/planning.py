@@ -2,14 +2,13 @@
 
 import secrets
 import shutil
-from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
 from rlrun.config.compose import Composer
 from rlrun.config.overrides import is_for_sweeps, normalize
 from rlrun.config.trust import remember
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, on_failure
 from rlrun.runs.provenance import provenance
 from rlrun.runs.sweep import SweepDirectory
 from rlrun.sweeps.code import copy_code
@@ -44,8 +43,7 @@ def create(composer: Composer, arguments: list[str]) -> SweepDirectory:
         plugins.sweeper["study_name"] = f"rlrun-{secrets.token_hex(4)}"
 
     sweep = SweepDirectory.claim(Path(configs[0]["root"]).expanduser())
-    with ExitStack() as on_failure:
-        on_failure.callback(shutil.rmtree, sweep.path, ignore_errors=True)
+    with on_failure(lambda: shutil.rmtree(sweep.path, ignore_errors=True)):
         copy_code(sweep, {folder for config in configs for folder in config["python_path"]})
         for job in () if search else jobs:
             sweep.write_job(job)
@@ -60,6 +58,5 @@ def create(composer: Composer, arguments: list[str]) -> SweepDirectory:
                 "search": search,
             }
         )
-        on_failure.pop_all()
     remember(own_code_of_sweep(sweep))
     return sweep

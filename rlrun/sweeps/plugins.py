@@ -16,7 +16,7 @@ from rlrun.config.compose import Composer
 from rlrun.config.files import as_text
 from rlrun.config.overrides import is_for_sweeps, parse, quoted
 from rlrun.core.arguments import Count, CountOrZero, Fraction, convert
-from rlrun.errors import ConfigError, missing_extra
+from rlrun.errors import ConfigError, missing_extra, require_extra
 
 _OLDEST_OPTUNA = 4
 _SEARCH_KEYS: dict[str, Any] = {
@@ -74,8 +74,7 @@ class Plugins:
 
 
 def _check_search(sweeper: dict[str, Any]) -> None:
-    if not importlib.util.find_spec("optuna"):
-        raise missing_extra("hydra/sweeper=optuna", "optuna", "optuna cmaes")
+    require_extra("hydra/sweeper=optuna", "optuna", "optuna cmaes", "optuna")
     if int(importlib.metadata.version("optuna").partition(".")[0]) < _OLDEST_OPTUNA:
         raise missing_extra("This Optuna is too old: a search", "optuna", "--upgrade optuna cmaes")
     seeds = sweeper["test_seeds"]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, on_failure
 from rlrun.system.process import close_in_forks
 
 log = logging.getLogger(__name__)
@@ -27,12 +27,9 @@ class RunLock:
                 path.unlink()
             self._file = path.open("ab", buffering=0)
             close_in_forks(self._file)
-            try:
+            with on_failure(self._file.close):
                 self._acquire(directory)
                 self._file.write(os.urandom(max(0, _RESERVE - self._file.tell())))
-            except BaseException:
-                self._file.close()
-                raise
         except OSError as error:
             raise ConfigError(f"Cannot write in {directory}: {error.strerror}.") from None
 

@@ -65,12 +65,10 @@ class Checkpointer:
         for gap in dict.fromkeys([*lost, *gaps]).keys() - self._gaps_told:
             self._gaps_told.add(gap)
             log.warning(f"A resume from this checkpoint will not be exact: {gap}.")
+        owners = self._owners().items()
         return {
             "policy": parts.policy.finite_state(),
-            **{
-                name: None if part is None else part.state_dict()
-                for name, part in self._owners().items()
-            },
+            **{name: None if part is None else part.state_dict() for name, part in owners},
             "envs": envs,
             "data_checksum": parts.data_checksum,
             "env_calls": self._env_calls.history(),
@@ -125,13 +123,9 @@ class Checkpointer:
         for index, (_, problem) in enumerate(results):
             if problem:
                 envs_with.setdefault(problem, []).append(str(index))
-        is_vector = parts.env.recipe.vector  # whose many copies share one fate
-        return [
-            f"each copy of the vector env {problem}"
-            if is_vector
-            else f"env {', '.join(envs)} {problem}"
-            for problem, envs in envs_with.items()
-        ]
+        if parts.env.recipe.vector:  # whose many copies share one fate
+            return [f"each copy of the vector env {problem}" for problem in envs_with]
+        return [f"env {', '.join(envs)} {problem}" for problem, envs in envs_with.items()]
 
     def _env_states(self) -> list[State]:
         """A resume gives an env that has failed a new episode. What was learned is whole, since a

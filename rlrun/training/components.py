@@ -1,11 +1,14 @@
 """The parts of a run, which are fixed once it is assembled, and the little that changes."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlrun.algos.base.algorithm import Algorithm
 from rlrun.backend import Backend
-from rlrun.core.stopwatch import Stopwatch
+from rlrun.core.state import State
 from rlrun.envs.batch import Envs
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.errors import Interrupted
@@ -17,6 +20,42 @@ from rlrun.experience.pool import Pool
 from rlrun.loggers.recorder import Recorder
 from rlrun.policy import Learner, Policy
 from rlrun.resuming.guard import Guard
+
+
+class Stopwatch:
+    """Runs between `start` and `stop`, and keeps its time across a resume."""
+
+    def __init__(self) -> None:
+        self._banked, self._evaluating = 0.0, 0.0
+        self._since: float | None = None
+
+    @property
+    def wall_seconds(self) -> float:
+        return self._banked + (0.0 if self._since is None else time.perf_counter() - self._since)
+
+    @property
+    def train_seconds(self) -> float:
+        return self.wall_seconds - self._evaluating
+
+    def start(self) -> None:
+        self._since = time.perf_counter()
+
+    def stop(self) -> None:
+        self._banked, self._since = self.wall_seconds, None
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        began = self.wall_seconds
+        try:
+            yield
+        finally:
+            self._evaluating += self.wall_seconds - began
+
+    def state_dict(self) -> State:
+        return {"wall_seconds": self.wall_seconds, "evaluating": self._evaluating}
+
+    def load_state_dict(self, state: State) -> None:
+        self._banked, self._evaluating = state["wall_seconds"], state["evaluating"]
 
 
 @dataclass(frozen=True, kw_only=True)

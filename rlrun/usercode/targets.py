@@ -17,7 +17,7 @@ from typing import Any
 from rlrun.core.arguments import type_hints
 from rlrun.core.secrets import revealed
 from rlrun.core.values import from_text, is_tagged, only_in_its_process, tagged_in, with_tuples
-from rlrun.errors import ConfigError, RunError, nearest, suggest
+from rlrun.errors import ConfigError, RunError, nearest, on_failure, suggest
 from rlrun.usercode.sandbox import Sandbox, is_inside_a_sandbox
 
 Spec = dict[str, Any]
@@ -223,11 +223,8 @@ def _import_file(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
+    with on_failure(lambda: sys.modules.pop(name)):
         spec.loader.exec_module(module)
-    except BaseException:
-        del sys.modules[name]
-        raise
     return module
 
 
@@ -249,3 +246,8 @@ def _import_in_package(path: Path, top: Path) -> ModuleType:
             "absolute."
         )
     return importlib.import_module(name)
+
+
+def takes_argument(function: Callable[..., Any], name: str) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return any(each.name == name or each.kind is each.VAR_KEYWORD for each in parameters)

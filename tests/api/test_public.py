@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 import rlrun
 import rlrun.nn
-from rlrun.config.algorithms import built_in_algorithms, built_in_target
 from rlrun.config.schema import Normalize, RunConfig
 from rlrun.config.sections import BUILT_IN_CALLBACKS, BUILT_IN_LOGGERS
+from rlrun.config.sources import built_in_algorithms, built_in_target
 from rlrun.envs.recipe import Recipe
 from rlrun.usercode.targets import is_ours, locate
 from tests.support import REPOSITORY, quick, train

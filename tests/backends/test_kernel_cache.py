@@ -53,7 +53,7 @@ def test_the_folder_is_named_after_the_source_in_every_subfolder(monkeypatch):
 
     monkeypatch.setenv("RLRUN_CACHE_DIR", "cache")
     folders, read = set(), Path.read_bytes
-    for edited in ("nothing", "tiles.py", "loop.py", "returns.py", "episodes.py"):
+    for edited in ("nothing", "tiles.py", "step_tapes.py", "returns.py", "episodes.py"):
         monkeypatch.setattr(
             Path, "read_bytes", lambda path, name=edited: read(path) + b"#" * (path.name == name)
         )

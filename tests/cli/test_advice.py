@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from rlrun.assemble.advice import first_choice
+from rlrun.cli.check import first_choice
 from rlrun.spaces.structured import describe_actions
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import rlrun
 from rlrun.envs.episodes import FIRST_KEY, EpisodeTracker, reduce_numbers
-from rlrun.envs.vector.info import batch_numbers
+from rlrun.envs.vector.reading import batch_numbers
 from tests.support import A2C, applied, as_vector, logged, records
 
 KEYS = "env.info_keys={cost:sum,peak:max,speed:mean,t:last,rare:sum,level:last,parts.fee:sum}"

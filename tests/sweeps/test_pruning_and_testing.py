@@ -17,7 +17,7 @@ from rlrun.errors import Interrupted
 from rlrun.runs.sweep import Job, SweepDirectory
 from rlrun.sweeps import planning
 from rlrun.sweeps.jobs import JobMaker
-from rlrun.sweeps.search.rungs import rungs_of
+from rlrun.sweeps.search.trials import rungs_of
 from tests.analysis.common import fake_run
 from tests.support import assert_same_run, configure, in_ci, logged, manifest, wait_for
 from tests.sweeps.common import SMALL, SWEEP, jobs, launcher, sweeping, waiting

@@ -49,9 +49,7 @@ def test_a_value_that_looks_like_a_setting_stays_one_value(cli):
 def test_each_samplers_defaults_improve_within_twenty_trials(sampler):
     given = [SEARCH[1], SEARCH[2], f"hydra/sweeper/sampler={sampler}", "algo.lr=0.1,0.2"]
     settings = planning.create(Composer(), given).read()["hydra"]["sweeper"]
-    space = studies.distributions_of(
-        dict.fromkeys("ab", "interval(0,1)") | {"c": "0,1,2"}
-    )
+    space = studies.distributions_of(dict.fromkeys("ab", "interval(0,1)") | {"c": "0,1,2"})
     losses = np.zeros((10, 20))
     for seed, number in np.ndindex(losses.shape):
         if number == 0:

@@ -132,10 +132,8 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
         if not self.is_traced:
             return
         outputs = empty_outputs(self.buffer.from_policy.values(), rows=2)
-        if (
-            type(self.learner.trace_policy(False, outputs=outputs)[1]) is Greedy
-            and not self.epsilon_greedy
-        ):
+        _, distribution = self.learner.trace_policy(False, outputs=outputs)
+        if type(distribution) is Greedy and not self.epsilon_greedy:
             log.warning(
                 f"{type(self).__name__} always takes its best action, so it does not explore. "
                 "Set `epsilon_greedy = True` in the class, or return a Categorical from `policy`."
@@ -157,8 +155,8 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
     def _widest(self) -> tuple[str, list[int]]:
         """The key that asks for the most units, and its widths."""
         critic = getattr(self, "critic_hidden", None) or []
-        return (
-            ("critic_hidden", critic) if sum(critic) > sum(self.hidden) else ("hidden", self.hidden)
+        return max(
+            ("hidden", self.hidden), ("critic_hidden", critic), key=lambda pair: sum(pair[1])
         )
 
 

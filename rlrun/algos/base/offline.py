@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from rlrun.algos.base.actors import RandomPolicy, random_policy
 from rlrun.algos.base.algorithm import Cadence
 from rlrun.algos.base.deep import DeepAlgorithm
 from rlrun.core.arguments import Count
 from rlrun.nn import Network, Optimizer, Parameter, Tensor
+from rlrun.nn.distributions import RandomPolicy, random_policy
 from rlrun.nn.networks import Observation
 from rlrun.spaces.spaces import Spaces
 

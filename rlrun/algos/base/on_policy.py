@@ -8,7 +8,6 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple
 
 import numpy as np
 
-from rlrun.algos.base.actors import RandomPolicy, random_policy
 from rlrun.algos.base.algorithm import Cadence, Metrics, averaged
 from rlrun.algos.base.deep import DeepAlgorithm, Widths
 from rlrun.algos.base.sequences import Sequences, only_valid
@@ -18,6 +17,7 @@ from rlrun.experience.buffer.buffer import Array
 from rlrun.experience.buffer.columns import Column
 from rlrun.nn import Network, Optimizer, Parameter, Tensor, ops, traced
 from rlrun.nn.cnn import encoder_size
+from rlrun.nn.distributions import RandomPolicy, random_policy
 from rlrun.nn.networks import Cell, Observation, cells_of, state_after
 from rlrun.spaces.observations import Obs
 from rlrun.spaces.spaces import Spaces

@@ -13,14 +13,7 @@ from rlrun.algos.base.off_policy import OffPolicyAlgorithm
 from rlrun.core.arguments import CountOrZero, NonNegative, Positive, Range
 from rlrun.experience.exploration import OrnsteinUhlenbeck
 from rlrun.experience.samplers.uniform import Batch
-from rlrun.nn import (
-    Network,
-    Optimizer,
-    Parameter,
-    SquashedGaussian,
-    Tensor,
-    ops,
-)
+from rlrun.nn import Network, Optimizer, Parameter, SquashedGaussian, Tensor, ops
 from rlrun.nn.graph import Operand
 from rlrun.nn.networks import Mlp, Observation, Target
 from rlrun.spaces.spaces import Spaces

@@ -41,13 +41,11 @@ class TorchProgram:
         self._steps: list[_Step] = []
         for node, place in places.items():
             if node.op == "constant":
-                self._constants[place] = torch.from_numpy(graphs.constant_row(node)).to(
-                    learner.device
-                )
+                row = graphs.constant_row(node)
+                self._constants[place] = torch.from_numpy(row).to(learner.device)
             elif node.op in ("input", "image"):
-                self._inputs.append(
-                    (place, node.detail[0], node.shape if node.op == "input" else None)
-                )
+                shape = node.shape if node.op == "input" else None
+                self._inputs.append((place, node.detail[0], shape))
             else:
                 function = learner.function_of(node, learned.get(node, set()))
                 operands = [places[each] for each in node.inputs]
@@ -83,9 +81,8 @@ class TorchGraphLearner(GraphLearner[TorchProgram], ModuleLearner):
         with self._building(seed, device):
             for name, network in self.networks.items():
                 if isinstance(network, Target):
-                    module = copy.deepcopy(self._networks[network.source.name]).requires_grad_(
-                        False
-                    )
+                    source = self._networks[network.source.name]
+                    module = copy.deepcopy(source).requires_grad_(False)
                 else:
                     module = NetworkModule(network, spaces.observations, algo.network)
                 self._networks[name] = module.to(self.device)

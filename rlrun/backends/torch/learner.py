@@ -37,9 +37,8 @@ class TorchLearner(ModuleLearner):
 
     def encoder(self) -> Encoder:
         """A new module that turns `tensors(obs)` into features of shape (N, encoder.width)."""
-        return Encoder(self.spaces.observations, getattr(self.algo, "network", None)).to(
-            self.device
-        )
+        network = getattr(self.algo, "network", None)
+        return Encoder(self.spaces.observations, network).to(self.device)
 
     def mlp(self, inputs: int, outputs: int) -> Mlp:
         """A new MLP with the algorithm's `hidden`, `activation` and `layer_norm`."""

@@ -1,9 +1,12 @@
 """What every learner on torch does with its modules: seeding, training mode, and saving."""
 
+import io
+import pickle
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -96,3 +99,12 @@ def keep_freed_memory() -> None:
     """glibc hands a wide layer's activations back to the system after each update, and faults
     them in again for the next. Once it has seen a block this large freed, it keeps them."""
     torch.empty(30_000_000, dtype=torch.uint8)
+
+
+def read_torch_weights(content: bytes) -> dict[str, np.ndarray]:
+    """The arrays of a saved state dict. Raises ValueError if it holds anything else."""
+    try:
+        state = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+        return {name: tensor.float().numpy() for name, tensor in state.items()}
+    except (pickle.UnpicklingError, RuntimeError, EOFError, AttributeError):
+        raise ValueError("its weights are damaged, or hold more than tensors") from None

@@ -20,8 +20,7 @@ from rlrun.bandits.table.numbers import (
 from rlrun.bandits.table.propensities import estimated_acceptance
 from rlrun.bandits.table.reading import Sheet, read_sheet
 from rlrun.errors import ConfigError
-from rlrun.spaces.cells import NEVER_A_LABEL, fold, plain_number, tidy
-from rlrun.spaces.table import TableEncoding
+from rlrun.spaces.table import NEVER_A_LABEL, TableEncoding, fold, plain_number, tidy
 
 log = logging.getLogger(__name__)
 

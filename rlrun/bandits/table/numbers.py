@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from rlrun.bandits.table.reading import Sheet
-from rlrun.spaces.cells import MISSING, NUMBER, parse
+from rlrun.spaces.table import MISSING, NUMBER, parse
 
 _SAMPLE = 5000  # cells that decide what a column is; every cell is checked afterwards
 _NUMBER_LIKE = re.compile(r"[-+\u2212(]?[$€£]?\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)]?")

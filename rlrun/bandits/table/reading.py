@@ -13,7 +13,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from rlrun.errors import ConfigError, nearest, suggest
-from rlrun.spaces.cells import fold, tidy
+from rlrun.spaces.table import fold, tidy
 
 log = logging.getLogger(__name__)
 

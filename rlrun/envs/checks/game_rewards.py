@@ -1,7 +1,6 @@
 """Checks that a turn-based game pays through `last` what its moves have put in `rewards`."""
 
 from collections import defaultdict
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 
 from rlrun.core.seeding import stream
 from rlrun.envs.checks.inspection import EnvInfo
-from rlrun.envs.local.checked import CheckedEnv
 from rlrun.envs.recipe import RANDOM
 from rlrun.errors import ConfigError
 
@@ -18,8 +16,8 @@ _GAMES, _MOST_STEPS = 4, 400
 
 def check_rewards(info: EnvInfo, seed: int) -> None:
     """Plays a few random games, and keeps the books a second time."""
-    recipe, rng = replace(info.recipe.for_copy(0), opponent=RANDOM), stream(seed, "trial")
-    with closing(CheckedEnv(recipe, info.spaces, seed)) as env:
+    recipe, rng = replace(info.recipe, opponent=RANDOM), stream(seed, "trial")
+    with replace(info, recipe=recipe).trial_env(seed) as env:
         assert env.seat
         books, n_games = _Books(env.seat.game), 0
         env.reset(seed)

@@ -4,7 +4,6 @@ import copy
 import itertools
 import math
 from collections.abc import Mapping
-from contextlib import closing
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -53,7 +52,7 @@ def inspect_goals(info: EnvInfo, seed: int, is_new: bool = True) -> GoalEnvInfo:
     """Refuses an env whose goals cannot be relabelled. For a run that `is_new`, it plays longer."""
     try:
         _check_spaces(info)
-        with closing(CheckedEnv(info.recipe.for_copy(0), info.spaces, seed)) as env:
+        with info.trial_env(seed) as env:
             return _inspect(env, seed, _STEPS_COMPARED if is_new else _STEPS)
     except (ConfigError, RunError) as error:
         raise ConfigError(f"algo.replay=hindsight cannot use {info.recipe.id}: {error}.") from None

@@ -1,6 +1,7 @@
 """Makes one trial env, and finds out what it is like."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
@@ -12,6 +13,7 @@ from rlrun.envs.checks.running_statistics import refusal_of_statistics
 from rlrun.envs.compiled import CompiledEnv, overridden_method
 from rlrun.envs.games.seat import SeatEnv
 from rlrun.envs.interface import RowEnv, close_env, reset_env, wrappers_of
+from rlrun.envs.local.checked import CheckedEnv
 from rlrun.envs.making import atari
 from rlrun.envs.making.lookup import find_env
 from rlrun.envs.making.single import ONLY_LIMITING, is_well_known, make_env
@@ -52,6 +54,10 @@ class EnvInfo:
     data_checksum: int | None = None  # of its attributes, where it is an evaluation env of its own
     files_read: Sequence[str] = ()  # as it was made and reset
     refusal: str | None = None  # why no new run or score may use it
+
+    def trial_env(self, seed: int) -> closing[CheckedEnv]:
+        """A copy like the first of training, for a check to play with."""
+        return closing(CheckedEnv(self.recipe.for_copy(0), self.spaces, seed))
 
 
 def inspect_env(recipe: Recipe, seed: int, dtype: str, with_checksum: bool = False) -> EnvInfo:

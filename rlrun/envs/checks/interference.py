@@ -80,7 +80,7 @@ def why_not_to_copy(info: EnvInfo) -> str | None:
     traces = []
     for _ in range(2):
         rng, trace = stream(0, "interference"), []
-        with closing(CheckedEnv(info.recipe.for_copy(0), info.spaces, 0)) as env:
+        with info.trial_env(0) as env:
             try:
                 Keeper(lambda: [env.env.unwrapped, *wrappers_of(env.env)]).refuse_open_connections()
                 with forbidding_effects():

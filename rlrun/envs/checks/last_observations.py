@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
@@ -12,7 +12,6 @@ from gymnasium.vector import AutoresetMode
 from rlrun.core.seeding import stream
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.interface import layers_of
-from rlrun.envs.local.checked import CheckedEnv
 from rlrun.envs.making.one_copy import SingleEnv
 from rlrun.envs.making.vector import VectorEnv, reset_mode
 from rlrun.errors import ConfigError
@@ -22,7 +21,7 @@ from rlrun.spaces.rows import final_step, observation_row
 def check_last_observations(info: EnvInfo, seed: int) -> None:
     """An episode may be long, so the innermost env is made to say that its first step ended one."""
     seen: list[tuple[Any, Any]] = []
-    with closing(CheckedEnv(info.recipe.for_copy(0), info.spaces, seed)) as env:
+    with info.trial_env(seed) as env:
         layers = list(layers_of(cast(SingleEnv, env.env.unwrapped).vector_env))
         if len(layers) == 1 or reset_mode(layers[0]) is not AutoresetMode.SAME_STEP:
             return

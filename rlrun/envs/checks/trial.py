@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +13,6 @@ from rlrun.envs.batch import Envs
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.episodes import Episode
 from rlrun.envs.info import OfferedKeys
-from rlrun.envs.local.checked import CheckedEnv
 from rlrun.errors import RunError
 from rlrun.spaces.actions import Actions
 
@@ -70,7 +68,7 @@ def try_batch(envs: Envs, actions: Actions, seed: int) -> None:
 def _play(info: EnvInfo, seed: int, steps: int, steps_to_end_one: int) -> Trial:
     trial, rng = Trial(), stream(seed, "trial")
     misfits: dict[str, str] = {}
-    with closing(CheckedEnv(info.recipe.for_copy(0), info.spaces, seed)) as env:
+    with info.trial_env(seed) as env:
         space = env.env.observation_space
         trial.observation_space, trial.action_space = str(space), str(env.env.action_space)
         try:

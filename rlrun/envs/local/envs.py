@@ -15,7 +15,7 @@ from rlrun.envs.goals import GoalMethods, judge
 from rlrun.envs.local.checked import Row
 from rlrun.envs.local.resumable import ResumableEnv
 from rlrun.envs.recipe import second_copy_failed
-from rlrun.errors import RunError
+from rlrun.errors import RunError, on_failure
 from rlrun.resuming.inventory import BulkChecksums
 from rlrun.resuming.restorable import Restored
 from rlrun.spaces.spaces import View
@@ -39,8 +39,7 @@ class LocalEnvs(Envs):
         recipe, spaces, seed, n_envs, stored_keys = copies
         self._id, self._seed = recipe.id, seed
         self.members: dict[int, ResumableEnv] = {}
-        with ExitStack() as on_failure:
-            on_failure.callback(self.close)
+        with on_failure(self.close):
             for index in indices or range(n_envs):
                 try:
                     env = ResumableEnv(
@@ -53,7 +52,6 @@ class LocalEnvs(Envs):
                 except Exception as error:  # the inspection has made and reset one before
                     raise second_copy_failed(recipe, error) from None
                 check_storable(env.own_states)
-            on_failure.pop_all()
         bulk: BulkChecksums = {}
         for env in self.members.values():
             if not env.is_well_known:
@@ -140,11 +138,12 @@ class LocalEnvs(Envs):
         return [env.state_dict(bulk) for env in self.members.values()]
 
     def restore(self, states: list[State], step: int) -> list[Restored]:
-        for env, state in zip(self.members.values(), states, strict=True):
-            env.rebuild(state)
+        """`states` are those of all the copies, also in a worker."""
+        for index, env in self.members.items():
+            env.rebuild(states[index])
         results = [
-            env.settle(state, _restart_seed(self._seed, index, step))
-            for (index, env), state in zip(self.members.items(), states, strict=True)
+            env.settle(states[index], _restart_seed(self._seed, index, step))
+            for index, env in self.members.items()
         ]
         self._show_all()
         return results

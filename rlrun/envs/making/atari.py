@@ -9,7 +9,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from rlrun.envs.making.lookup import ATARI_PACKAGES, Factory
 from rlrun.envs.recipe import Recipe
-from rlrun.errors import missing_extra
+from rlrun.errors import require_extra
 
 FRAME_STACK = 4
 EPISODE_STEPS = 27_000  # the emulator's own limit of 108,000 frames
@@ -50,8 +50,7 @@ class FireToStart(gym.Wrapper[Any, Any, Any, Any]):
 
 def make_preprocessed(spec: EnvSpec, kwargs: dict[str, Any], fire: bool) -> gym.Env[Any, Any]:
     """Up to 30 no-ops at reset, 4 frames a step with max-pooling, 84x84 in grey."""
-    if importlib.util.find_spec("cv2") is None:
-        raise missing_extra("Atari preprocessing", "atari", ATARI_PACKAGES)
+    require_extra("Atari preprocessing", "atari", ATARI_PACKAGES, "cv2")
     ale_py = importlib.import_module("ale_py")
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)  # no banner for each env
     # The wrapper skips the frames, because it needs the last two to pool over.

@@ -1,14 +1,12 @@
 """The user's code that makes an env."""
 
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from rlrun.core.secrets import texts_in
-from rlrun.core.values import tagged_in
+from rlrun.core.values import tagged_in, targets_in
 from rlrun.envs.making.lookup import constructor_of, find_env
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError
@@ -20,7 +18,7 @@ def code_of_env(recipe: Recipe) -> dict[str, Reach]:
     """Of the training and the evaluation env, by the names that the config has for it."""
     ids = [each for each in (recipe.id, recipe.eval_id) if each]
     arguments = [recipe.wrappers, recipe.kwargs, recipe.eval_kwargs]
-    found = code_named([*(each for each in ids if ":" in each), *targets_in(arguments)])
+    found = code_named([*(each for each in ids if ":" in each), *names_of_code(arguments)])
     for env_id in ids:
         with suppress(ConfigError):
             if isinstance(spec := find_env(env_id, recipe.vector), EnvSpec) and spec.entry_point:
@@ -42,12 +40,6 @@ def code_named(targets: list[str]) -> dict[str, Reach]:
     return found
 
 
-def targets_in(tree: Any) -> Iterator[str]:
+def names_of_code(tree: Any) -> list[str]:
     """The classes and functions that a part of a config names."""
-    if isinstance(tree, dict):
-        yield from texts_in(tree.get("_target_"))
-    if isinstance(tree, dict | list):
-        for item in tree.values() if isinstance(tree, dict) else tree:
-            yield from targets_in(item)
-    else:
-        yield from tagged_in(tree, "name")
+    return targets_in(tree) + tagged_in(tree, "name")

@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from rlrun.core.secrets import VARIABLE, revealed, texts_in
+from rlrun.core.secrets import VARIABLE, revealed
+from rlrun.core.values import texts_in
 from rlrun.envs.making.code import code_of_env
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError

@@ -1,7 +1,6 @@
 """Makes a Gymnasium env from its recipe."""
 
 import functools
-import inspect
 import sys
 from typing import Any
 
@@ -19,7 +18,7 @@ from rlrun.envs.making.vector import make_vector_env, step_limit
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError
 from rlrun.spaces.masks import key_in_info
-from rlrun.usercode.targets import arguments_of, as_declared, decoded, locate
+from rlrun.usercode.targets import arguments_of, as_declared, decoded, locate, takes_argument
 
 # These keep no state that repeating their actions misses, and share none between copies.
 _WELL_KNOWN = (
@@ -49,7 +48,11 @@ def make_env(recipe: Recipe, render_mode: str | None = None) -> gym.Env[Any, Any
     source = find_env(recipe.id)
     if gym.vector.VectorEnv in getattr(source, "__mro__", ()):
         raise ConfigError(f"{recipe.id} is a vector env. Add env.vector=true.")
-    is_told = render_mode and not _is_a_factory_without_a_mode(source)
+    # `lambda: MyEnv()` takes no mode, but most envs look at theirs only when they render.
+    is_factory = not isinstance(source, EnvSpec | type)
+    is_told = render_mode and (
+        not is_factory or takes_argument(constructor_of(source), "render_mode")
+    )
     kwargs = decoded(recipe.kwargs) | ({"render_mode": render_mode} if is_told else {})
     check_kwargs(source, kwargs)
     if recipe.convert_lists:
@@ -113,14 +116,6 @@ def is_well_known(recipe: Recipe, env: gym.Env[Any, Any]) -> bool:
 def is_stock(layer: gym.Env[Any, Any]) -> bool:
     """Whether an env or a wrapper comes from a library whose behaviour rlrun knows."""
     return type(layer).__module__.startswith(_WELL_KNOWN)
-
-
-def _is_a_factory_without_a_mode(source: EnvSpec | Factory) -> bool:
-    """Such as `lambda: MyEnv()`. Most envs look at their `render_mode` only when they render."""
-    if isinstance(source, EnvSpec | type):
-        return False
-    parameters = inspect.signature(source).parameters.values()
-    return not any(p.name == "render_mode" or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
 def _without_its_own_limit(env: gym.Env[Any, Any], recipe: Recipe) -> gym.Env[Any, Any]:

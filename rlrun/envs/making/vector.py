@@ -1,7 +1,6 @@
 """Makes a vector env from its recipe."""
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ from rlrun.envs.making import atari
 from rlrun.envs.making.lookup import check_kwargs, find_env
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError
-from rlrun.usercode.targets import arguments_of, as_declared, decoded, locate
+from rlrun.usercode.targets import arguments_of, as_declared, decoded, locate, takes_argument
 
 if TYPE_CHECKING:
     VectorEnv = gym.vector.VectorEnv[Any, Any, Any]
@@ -62,7 +61,7 @@ def make_vector_env(recipe: Recipe, num_envs: int, render_mode: str | None = Non
             "make as many as it is asked for: n_envs for training, and one for evaluation."
         )
     if _is_pool(env):
-        if "seed" in kwargs or not _takes(constructor, "seed"):
+        if "seed" in kwargs or not takes_argument(constructor, "seed"):
             raise ConfigError(
                 "EnvPool is seeded when it is made, so rlrun must pass it the seed. Let your "
                 "function take `seed` and hand it on, and leave it out of env.kwargs."
@@ -101,7 +100,7 @@ def _constructor(recipe: Recipe, source: Any) -> Callable[..., Any]:
         source = source.vector_entry_point
         source = load_env_creator(source) if isinstance(source, str) else source
     is_single = isinstance(source, type) and not issubclass(source, gym.vector.VectorEnv)
-    if source is None or is_single or not _takes(source, "num_envs"):
+    if source is None or is_single or not takes_argument(source, "num_envs"):
         raise ConfigError(
             f"{recipe.id} has no vector form. Drop env.vector=true, and n_envs makes copies of "
             "it. Or name a VectorEnv class, or a function, that takes `num_envs`."
@@ -117,7 +116,7 @@ def _arguments(recipe: Recipe, source: Any, constructor: Callable[..., Any]) -> 
         kwargs, limit = dict(source.kwargs), limit or source.max_episode_steps
     if atari.wants_preprocessing(recipe, source):
         kwargs |= atari.VECTOR_ARGUMENTS
-    if limit and not _takes(constructor, "max_episode_steps"):
+    if limit and not takes_argument(constructor, "max_episode_steps"):
         raise ConfigError(
             f"rlrun cannot cut short the episodes of a vector env, and {recipe.id} takes no "
             "`max_episode_steps` argument. Give it one, or drop env.max_episode_steps."
@@ -135,11 +134,6 @@ def _wrapped(env: VectorEnv, recipe: Recipe) -> VectorEnv:
             )
         env = kind(env, **as_declared(kind, decoded(arguments_of(wrapper))))
     return env
-
-
-def _takes(function: Callable[..., Any], name: str) -> bool:
-    parameters = inspect.signature(function).parameters.values()
-    return any(each.name == name or each.kind is each.VAR_KEYWORD for each in parameters)
 
 
 def _is_stock(constructor: Callable[..., Any]) -> bool:

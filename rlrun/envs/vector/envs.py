@@ -15,7 +15,7 @@ from rlrun.envs.making import atari
 from rlrun.envs.making.lookup import find_env
 from rlrun.envs.making.vector import make_vector_env
 from rlrun.envs.vector.stepping import Stepper
-from rlrun.errors import RunError
+from rlrun.errors import RunError, on_failure
 from rlrun.resuming.restorable import NO_STEPS_KEPT, STEPS_AHEAD, Calls, Restorable, Restored
 from rlrun.spaces.spaces import View
 from rlrun.usercode.effects import forbidding_effects
@@ -83,16 +83,14 @@ class VectorEnvs(Restorable, Envs):
                 env, self._spaces, self.view, self.latest, is_atari, self._tracker
             )
         try:
-            with self.sandbox:
-                self._stepper.reset(seed)
-            check_storable(self.own_states)
-            self._keeper = None
-            self.watch()
-        except BaseException as error:
-            self.close()
-            if isinstance(error, RunError):
-                raise self._blame(error) from None
-            raise
+            with on_failure(self.close):
+                with self.sandbox:
+                    self._stepper.reset(seed)
+                check_storable(self.own_states)
+                self._keeper = None
+                self.watch()
+        except RunError as error:
+            raise self._blame(error) from None
 
     def _layers(self) -> list[Any]:
         return list(layers_of(self._stepper.env))[::-1]

@@ -4,6 +4,7 @@ A batch with anything unusual in it goes through the checks of a single env row 
 accept the same, and an error names the copy at fault.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -11,13 +12,16 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rlrun.envs.info import InfoReader, as_number, look_up
 from rlrun.envs.interface import one_number
 from rlrun.envs.making.vector import VectorEnv, attribute_reader
 from rlrun.errors import RunError
 from rlrun.spaces.masks import check_mask
 from rlrun.spaces.observations import LARGEST_FLOAT32, Obs
-from rlrun.spaces.rows import final_step, mask_row, observation_row
+from rlrun.spaces.rows import final_step, info_row, mask_row, observation_row
 from rlrun.spaces.spaces import Spaces
+
+_OF_THE_PROTOCOL = ("final_obs", "final_info")
 
 
 class BatchReader:
@@ -121,3 +125,27 @@ def _blaming(row: int | np.integer[Any]) -> Iterator[None]:
         yield
     except RunError as error:
         raise RunError(f"in copy {row}, {error}") from None
+
+
+def batch_numbers(reader: InfoReader, info: Mapping[str, Any], count: int) -> np.ndarray:
+    """As `reader.numbers`, with a row for each of `count` copies."""
+    if reader.has_new_keys(info):
+        own = {key: value for key, value in info.items() if key not in _OF_THE_PROTOCOL}
+        for row in range(count):
+            reader.note(info_row(own, row))
+    numbers = np.full((count, len(reader.keys)), math.nan)
+    for key, column in zip(reader.keys, numbers.T, strict=True):
+        if (given := look_up(info, key)) is None:
+            continue
+        if isinstance(given, np.ndarray) and given.dtype.kind in "biuf" and given.size == count:
+            column[:] = given.ravel()
+        elif isinstance(given, np.ndarray | list | tuple) and np.shape(given)[:1] == (count,):
+            column[:] = [as_number(each)[0] for each in given]
+        else:
+            column[:] = as_number(given)[0]
+        outer, dot, inner = ("", "", key) if key in info else key.rpartition(".")
+        if (flags := look_up(info, f"{outer}{dot}_{inner}")) is not None:
+            column[~np.asarray(flags, bool)] = math.nan
+        if not np.isnan(column).all():
+            reader.offered.faults[key] = ""
+    return numbers

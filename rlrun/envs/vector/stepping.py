@@ -13,8 +13,7 @@ from rlrun.envs.episodes import SUCCESS, Episode, EpisodeTracker
 from rlrun.envs.interface import reset_env, step_env
 from rlrun.envs.making import atari
 from rlrun.envs.making.vector import VectorEnv, reset_mode
-from rlrun.envs.vector.info import batch_numbers
-from rlrun.envs.vector.reading import BatchReader
+from rlrun.envs.vector.reading import BatchReader, batch_numbers
 from rlrun.errors import RunError
 from rlrun.spaces.observations import Obs
 from rlrun.spaces.spaces import Spaces, View

@@ -21,7 +21,7 @@ from rlrun.envs.episodes import Episode
 from rlrun.envs.goals import GoalMethods
 from rlrun.envs.workers.channel import bytes_of, receive, send, send_raw
 from rlrun.envs.workers.parcel import pack, pack_ingredients, unpack
-from rlrun.errors import ConfigError, RunError
+from rlrun.errors import ConfigError, RunError, on_failure
 from rlrun.resuming.restorable import Restored
 from rlrun.spaces.spaces import View
 from rlrun.system.children import start_tied
@@ -40,7 +40,6 @@ class _Worker:
     def __init__(
         self, number: int, indices: list[int], env_id: str, view: View, latest: Step
     ) -> None:
-        self.indices = indices
         self.rows = slice(indices[0], indices[-1] + 1)
         self.view_memory = bytes_of([array[self.rows] for array in view.arrays()])
         self.step_memory = self.view_memory + bytes_of([a[self.rows] for a in latest.arrays()])
@@ -105,17 +104,14 @@ class WorkerEnvs(Envs):
         self.view = View.zeros(spaces, n_envs)
         self.latest = Step.zeros(spaces, n_envs, len(stored_keys))
         order = {"ingredients": pack_ingredients(recipe), "copies": pack(copies, "The env")}
-        try:
+        with on_failure(self.close):
             for number, share in enumerate(np.array_split(range(n_envs), recipe.workers)):
                 worker = _Worker(number, share.tolist(), recipe.id, self.view, self.latest)
                 self._workers.append(worker)
-                worker.ask(order | {"indices": worker.indices})
+                worker.ask(order | {"indices": share.tolist()})
             patience = max(self._timeout, _LEAST_SECONDS_TO_START)
             for worker in self._workers:
                 worker.answer(patience, worker.view_memory)
-        except BaseException:
-            self.close()
-            raise
 
     def step(self, actions: np.ndarray) -> Step:
         actions = actions.astype(self._action_type, copy=False)
@@ -138,39 +134,19 @@ class WorkerEnvs(Envs):
         return self._workers[0].answer(self._timeout)["results"]
 
     def call(self, call: Call, restart: bool) -> list[Any]:
-        parcel = pack(call, f"An argument of {call.name}")
-        results, failure = [], None
-        for worker in self._workers:
-            worker.ask({"call": parcel, "restart": restart})
-        for worker in self._workers:
-            try:
-                answer = worker.answer(self._timeout)
-            except (ConfigError, RunError) as error:  # the others' answers must still be read
-                failure = failure or error
-                continue
-            results += unpack(answer["results"])
-            for ours, theirs in zip(self.view.arrays(), answer["view"], strict=True):
-                ours[worker.rows] = theirs
-        if failure:
-            raise failure
-        return results
+        return self._ask_all("call", [call, restart], about=call.name)
 
     def regrets(self) -> list[float]:
         return self._regrets
 
     def states(self) -> list[State]:
-        return self._ask_all("states")
+        return self._ask_all("states", [])
 
     def restore(self, states: list[State], step: int) -> list[Restored]:
-        for worker in self._workers:
-            worker.ask({"states": [states[index] for index in worker.indices], "step": step})
-        patience = max(self._timeout, _LEAST_SECONDS_TO_RESTORE)
-        answers = [worker.answer(patience, worker.view_memory) for worker in self._workers]
-        self._regrets = [regret for answer in answers for regret in answer["regrets"]]
-        return [Restored(*each) for answer in answers for each in answer["results"]]
+        return self._ask_all("restore", [states, step], patience=_LEAST_SECONDS_TO_RESTORE)
 
     def changed_since_restored(self) -> list[str]:
-        return self._ask_all("changed_since_restored")
+        return self._ask_all("changed_since_restored", [])
 
     def close(self) -> None:
         for worker in self._workers:
@@ -179,7 +155,24 @@ class WorkerEnvs(Envs):
         for worker in self._workers:
             worker.end(deadline)
 
-    def _ask_all(self, method: str) -> list[Any]:
+    def _ask_all(
+        self, method: str, arguments: list[Any], about: str = "a checkpoint", patience: float = 0
+    ) -> list[Any]:
+        """Calls a method of each worker's `LocalEnvs`, and joins the results."""
+        parcel = pack(arguments, f"An argument of {about}")
         for worker in self._workers:
-            worker.ask({"method": method})
-        return [each for one in self._workers for each in one.answer(self._timeout)["results"]]
+            worker.ask({"method": method, "arguments": parcel, "about": about})
+        results, self._regrets, failure = [], [], None
+        for worker in self._workers:
+            try:
+                answer = worker.answer(max(self._timeout, patience))
+            except (ConfigError, RunError) as error:  # the others' answers must still be read
+                failure = failure or error
+                continue
+            results += unpack(answer["results"])
+            self._regrets += answer["regrets"]
+            for ours, theirs in zip(self.view.arrays(), answer["view"], strict=True):
+                ours[worker.rows] = theirs
+        if failure:
+            raise failure
+        return results

@@ -11,7 +11,6 @@ import numpy as np
 
 from rlrun.core.state import State
 from rlrun.envs.batch import Step
-from rlrun.envs.calls import Call
 from rlrun.envs.goals import GoalMethods
 from rlrun.envs.local.envs import LocalEnvs
 from rlrun.envs.workers.channel import bytes_of, receive, send, send_raw
@@ -36,17 +35,11 @@ def _serve(connection: Connection) -> None:
                 order = receive(connection, memory)
             except (EOFError, ConnectionError):  # the trainer is done
                 return
-            if "states" in order:
-                restored = envs.restore(order["states"], order["step"])
-                note = {"results": restored, "regrets": envs.regrets()}
-                send_raw(connection, envs.view.arrays(), note)
-            elif "call" in order:
-                _answer_call(connection, envs, unpack(order["call"]), order["restart"])
-            elif "judge" in order:
+            if "method" in order:
+                _answer_method(connection, envs, order)
+            elif "judge" in order:  # for each batch of hindsight replay, so it is not pickled
                 results = envs.judge(GoalMethods(*order["judge"]), *order["arguments"])
                 send(connection, {"results": results})
-            elif "method" in order:
-                send(connection, {"results": getattr(envs, order["method"])()})
             else:
                 _answer_step(connection, envs, envs.step(actions))
 
@@ -62,14 +55,15 @@ def _answer_step(connection: Connection, envs: LocalEnvs, step: Step) -> None:
     send_raw(connection, [*envs.view.arrays(), *step.arrays()], note)
 
 
-def _answer_call(connection: Connection, envs: LocalEnvs, call: Call, restart: bool) -> None:
-    """The worker lives on after a failure, since the callback may expect one."""
+def _answer_method(connection: Connection, envs: LocalEnvs, order: State) -> None:
+    """The worker lives on after a failure, since a callback may expect one."""
     try:
-        results = pack(envs.call(call, restart), f"The result of {call.name}")
+        results = getattr(envs, order["method"])(*unpack(order["arguments"]))
+        parcel = pack(results, f"The result of {order['about']}")
     except Exception as error:
         send(connection, _describe(error))
     else:
-        send(connection, {"results": results, "view": envs.view.arrays()})
+        send(connection, {"results": parcel, "view": envs.view.arrays(), "regrets": envs.regrets()})
 
 
 def _describe(error: Exception) -> State:

@@ -1,6 +1,5 @@
 """Opens a .npz file or a Minari data set, and reads its arrays a few rows at a time."""
 
-import importlib.util
 import itertools
 import math
 import zipfile
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.errors import ConfigError, missing_extra
+from rlrun.errors import ConfigError, require_extra
 
 MINARI = "minari:"
 
@@ -137,8 +136,7 @@ def _read_rows(path: Path, name: str, n_rows: int, size: int) -> Iterator[np.nda
 
 
 def _open_minari(data: str, mask_key: str | None) -> Recording:
-    if not all(map(importlib.util.find_spec, ("minari", "h5py"))):
-        raise missing_extra(f"data={data}", "minari", '"minari[hdf5]"')
+    require_extra(f"data={data}", "minari", '"minari[hdf5]"', "minari", "h5py")
     import minari
 
     try:

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from rlrun.core.secrets import concealed, has_reference, map_arguments, map_texts
+from rlrun.core.secrets import concealed, has_reference, map_arguments
 from rlrun.core.state import State, flatten
-from rlrun.core.values import REPLACE, is_tagged
+from rlrun.core.values import REPLACE, is_tagged, map_texts
 
 MOVED = {
     "rlrun.algos.linear.": "rlrun.bandits.algorithms.",

@@ -17,10 +17,9 @@ from rlrun.sweeps.launching import Launcher
 from rlrun.sweeps.scheduling import Scheduler
 from rlrun.sweeps.search import study as studies
 from rlrun.sweeps.search.report import write_report
-from rlrun.sweeps.search.rungs import WHOLE_RUN, aim_at_next_rung
 from rlrun.sweeps.search.space import as_arguments
 from rlrun.sweeps.search.testing import add_test_jobs, starting_overrides
-from rlrun.sweeps.search.trials import Trial, trials_of, winner_of
+from rlrun.sweeps.search.trials import WHOLE_RUN, Trial, aim_at_next_rung, trials_of, winner_of
 
 _TO_RUN = ("pending", "running")  # on Slurm, a job outlives the search that started it
 _OPEN_ON_A_CLUSTER = 2  # trials, by default, where the number of workers is unknown
@@ -91,9 +90,8 @@ class Search:
     def _fails_too_often(self) -> bool:
         ended = [each.status for each in trials_of(self._jobs.values()) if each.status in _STATES]
         is_telling = len(ended) >= (self._settings["n_jobs"] or _OPEN_ON_A_CLUSTER)
-        return is_telling and ended.count("failed") > self._settings["max_failure_rate"] * len(
-            ended
-        )
+        allowed = self._settings["max_failure_rate"] * len(ended)
+        return is_telling and ended.count("failed") > allowed
 
     def _begin_trial(self) -> None:
         study, settings = self._study, self._settings

@@ -18,8 +18,8 @@ from rlrun.runs.migration import FORMAT
 from rlrun.runs.migration.configs import is_added_key
 from rlrun.runs.sweep import Job
 from rlrun.sweeps.jobs import JobMaker, key_of
-from rlrun.sweeps.search.rungs import evaluation_period, rungs_of
 from rlrun.sweeps.search.testing import check_test_seeds, starting_overrides
+from rlrun.sweeps.search.trials import evaluation_period, rungs_of
 
 
 def plan_search(

@@ -14,7 +14,7 @@ from rlrun.core.seeding import derive_seed, stream
 from rlrun.errors import ConfigError, summary
 from rlrun.runs.migration.sweeps import reopen_trials
 from rlrun.runs.sweep import SweepDirectory
-from rlrun.sweeps.search.rungs import RUNGS
+from rlrun.sweeps.search.trials import RUNGS
 from rlrun.system.files import sqlite_url
 from rlrun.usercode.targets import locate
 

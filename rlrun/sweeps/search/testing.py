@@ -12,9 +12,8 @@ from rlrun.sweeps.search.trials import START, Trial
 
 
 def check_test_seeds(plan: dict[str, Any], test_seeds: list[int] | None) -> None:
-    used = [convert(seed, CountOrZero, "seed") for seed in plan["seeds"]] or [
-        plan["sample"]["config"]["seed"]
-    ]
+    seeds = plan["seeds"] or [plan["sample"]["config"]["seed"]]
+    used = [convert(seed, CountOrZero, "seed") for seed in seeds]
     if shared := sorted(set(used) & set(test_seeds or ())):
         raise ConfigError(
             f"Seed {shared[0]} helps to pick the winner, so it cannot test it. Give "
@@ -37,12 +36,8 @@ def add_test_jobs(
 ) -> list[Job]:
     """Writes those that the sweep lacks. Returns all that have yet to run."""
     jobs, seeds = sweep.jobs(), settings["test_seeds"] or []
-    models = (
-        {"winner": winner.jobs[0], START: maker.job(0, starting_overrides(plan), [])}
-        if seeds
-        else {}
-    )
-    for role, model in models.items():
+    for role in ("winner", START) if seeds else ():
+        model = maker.job(0, starting_overrides(plan), []) if role == START else winner.jobs[0]
         assert model.config
         tests = START if role == START else f"trial {winner.number}"
         done = [job.config["seed"] for job in jobs if job.tests == tests and job.config]

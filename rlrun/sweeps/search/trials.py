@@ -1,13 +1,18 @@
-"""A search's trials and test runs, as its jobs' files show them."""
+"""A search's trials, and the rungs at which those of a pruned search pause to be judged."""
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
+from rlrun.callbacks import Evaluate
 from rlrun.runs.sweep import SUCCEEDED, Job
+from rlrun.usercode.targets import locate
 
 START = "start"  # the `tests` of a job that has the settings from which the search began
+
+RUNGS, WHOLE_RUN = (1, 2, 4), 8  # in eighths of a run
 
 
 @dataclass(frozen=True)
@@ -83,3 +88,24 @@ def short_label(label: str) -> str:
     """Optuna's suggestions have 16 digits."""
     long_number = r"(?<![\w.])-?\d+\.\d{9,}(e-?\d+)?(?![\w.])"
     return re.sub(long_number, lambda found: f"{float(found[0]):.4g}", label)
+
+
+def evaluation_period(config: dict[str, Any]) -> int | None:
+    """None if the run is not evaluated."""
+    specs = config["callbacks"].values()
+    evaluations = (each for each in specs if issubclass(locate(each["_target_"]), Evaluate))
+    return next((each.get("every", Evaluate.every) for each in evaluations), None)
+
+
+def rungs_of(config: dict[str, Any]) -> dict[int, int]:
+    """The step of each rung that a run has. That is its last evaluation up to there."""
+    every, total = evaluation_period(config) or config["total_steps"], config["total_steps"]
+    latest = {total * rung // WHOLE_RUN // every * every: rung for rung in RUNGS}
+    return {rung: step for step, rung in latest.items() if step}
+
+
+def aim_at_next_rung(job: Job) -> None:
+    """Sets where the job pauses next. After the last rung it runs to its end."""
+    assert job.config
+    later = [each for each in rungs_of(job.config).items() if each[0] > (job.rung or 0)]
+    job.rung, job.pause_at = later[0] if later else (None, None)

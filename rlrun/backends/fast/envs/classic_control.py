@@ -175,6 +175,7 @@ class PendulumNoVelocity(Pendulum):
         obs[0], obs[1] = math.cos(state[0]), math.sin(state[0])
 
 
+HOMES = ("gymnasium.envs.classic_control.", "rlrun.envs.no_velocity")  # of the originals
 ENVS: dict[str, type[CompiledEnv]] = {
     "CartPoleEnv": CartPole,
     "AcrobotEnv": Acrobot,

@@ -75,7 +75,9 @@ class _Gather:
         self.rows = np.zeros(count, np.int64)
         self._discount = np.zeros(count, np.float32)
         discounting = columns.terminated, self.rows, np.array([gamma], np.float32)
-        steps = [step_on(scale_to_rows, self.rows, self.uniform, self.n_rows, count)] * picks
+        steps = []
+        if picks:
+            steps.append(step_on(scale_to_rows, self.rows, self.uniform, self.n_rows, count))
         steps.append(step_on(gather_discounts, self._discount, *discounting, count))
 
         def gather(column: np.ndarray) -> np.ndarray:
