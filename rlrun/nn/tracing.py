@@ -32,7 +32,7 @@ def traced(method: Callable[..., Any]) -> Callable[..., Any]:
     def call(self: Any, *arguments: Any, **named: Any) -> Any:
         if current_graph.get(None):
             return method(self, *arguments, **named)
-        if not self.is_traced:
+        if self.learners:
             raise ConfigError(
                 f"{method.__qualname__} is traced, so it cannot run on a learner of your own. "
                 "Drop `learners`, or write an `update` that calls your learner."

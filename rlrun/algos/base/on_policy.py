@@ -1,6 +1,5 @@
 """The base of PG, A2C and PPO: an actor, a critic, and a rollout with its advantages."""
 
-import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -182,14 +181,14 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         if self.recurrent:
             self._sequences = sequences = Sequences(buffer, rows, cells_of(self.model))
             values, log_probs = sequences.unroll(self._unroll, self._chunk)
-        elif kept := self._kept_from_acting(rows):
+        elif buffer.from_policy and (kept := self._kept_from_acting(rows)):
             values, log_probs = kept
-        elif with_log_probs or self.has_critic:
-            found = self._in_chunks(
-                functools.partial(self._recomputed, with_log_probs), rows.ravel()
-            )
-            for column, array in zip(found.T, (values, log_probs), strict=False):
-                array[...] = column.reshape(rows.shape)
+        elif with_log_probs:
+            both = self._in_chunks(self._values_and_log_probs, rows.ravel())
+            values[...], log_probs[...] = both.T.reshape(2, *rows.shape)
+        elif self.has_critic:
+            flat = self._in_chunks(lambda at: self.values(buffer.observations(at)), rows.ravel())
+            values = flat.reshape(rows.shape)
         if self.has_critic:
             # A step's successor is the next step, except at the rollout's end and at a time limit.
             steps = np.arange(rows.size).reshape(rows.shape)
@@ -295,11 +294,8 @@ class OnPolicyAlgorithm(DeepAlgorithm):
 
         return self._in_chunks(values_of, steps).ravel()
 
-    def _recomputed(self, with_log_probs: bool, rows: np.ndarray) -> np.ndarray:
-        """A column of values, and then any of log-probabilities."""
+    def _values_and_log_probs(self, rows: np.ndarray) -> np.ndarray:
         buffer, obs = self.buffer, self.buffer.observations(rows)
-        if not with_log_probs:
-            return self.values(obs)
         return np.hstack(self._unroll(obs, buffer.masks(rows), buffer.actions(rows))[:2])
 
     def _in_chunks(

@@ -1,5 +1,6 @@
 """The fast backend's parts. Each is imported when it is asked for, since that loads its kernels."""
 
+import functools
 from typing import Any, cast
 
 from rlrun.backend import Backend
@@ -43,7 +44,9 @@ class FastBackend(Backend):
 
         return FastPrioritizedSampler
 
-    def returns(self) -> ReturnFunctions:
+    @staticmethod
+    @functools.cache  # a small update would notice the import
+    def returns() -> ReturnFunctions:
         from rlrun.backends.fast.learner import RETURNS
 
         return RETURNS
