@@ -128,8 +128,8 @@ class GraphLearner(Learner, Generic[ProgramT]):
         program = self.policy_program(len(inputs[0]), mask is not None, noise is None, outputs)
         inputs += [each for each in (mask, memory, noise) if each is not None]
         actions, *others = program.run(inputs)
-        for (_, array), value in zip(outputs, others, strict=False):
-            array[...] = value
+        for place, (_, array) in enumerate(outputs):
+            array[...] = others[place]
         if memory is not None:
             memory[...] = others[-1]
         return actions if self.spaces.actions.has_reals else actions.astype(np.int64)

@@ -124,7 +124,8 @@ class Recomputes(PPO):
 @pytest.mark.parametrize("backend", ["fast", "torch"])
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
 def test_ppo_keeps_from_acting_what_it_would_compute_again(backend, env, monkeypatch):
-    settings = quick(f"ppo-{backend}"), f"env={env} n_envs=2 normalize.obs=true total_steps=256"
+    many = "n_envs=32 algo.n_steps=4 algo.batch_size=64 total_steps=512"
+    settings = quick(f"ppo-{backend}"), f"env={env} normalize.obs=true", many
     again = train(*settings, f"algo._target_={__name__}:Recomputes").parts.policy.get_weights()
     passes, unroll = [], PPO._unroll
     monkeypatch.setattr(PPO, "_unroll", lambda *given: passes.append(1) or unroll(*given))
@@ -132,6 +133,19 @@ def test_ppo_keeps_from_acting_what_it_would_compute_again(backend, env, monkeyp
     assert len(passes) == 1  # for the first rollout, which came before any statistics
     for name, weights in again.items():
         np.testing.assert_allclose(kept[name], weights, atol=1e-5, err_msg=name)
+
+
+def test_ppo_goes_on_in_mid_rollout_with_a_backend_that_keeps_other_columns(cli):
+    settings = quick("ppo-fast"), "n_envs=2 algo.n_steps=16 total_steps=96"
+    whole = train(*settings)
+    with closing(build(*settings)) as part:
+        part.learn(until=40)
+    for backend, until, kept in (("torch", 48, 0), ("fast", 96, 2)):
+        with rlrun.resume(part.run_dir, backend=backend) as trainer:
+            trainer.learn(until - trainer.step)
+            assert len(trainer._run.parts.buffer.extra) == kept
+    for name, weights in whole.parts.policy.get_weights().items():
+        np.testing.assert_allclose(trainer.policy.get_weights()[name], weights, atol=1e-4)
 
 
 class KeepsDensity(SAC):

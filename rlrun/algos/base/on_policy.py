@@ -23,6 +23,7 @@ from rlrun.spaces.spaces import Spaces
 
 _CHUNK, _CHUNK_OF_IMAGES = 1024, 256  # rows in one forward pass, which bounds its memory
 _MOST_INPUTS = 2**24  # in such a pass
+_MANY_ENVS = 32
 
 KEPT_FROM_ACTING = {
     n: Column(default=math.nan, source=n) for n in ("policy.value", "policy.log_prob")
@@ -74,6 +75,10 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         return True
 
     @property
+    def _shares_an_encoder(self) -> bool:
+        return bool(self.network or self.learner.spaces.observations.images)
+
+    @property
     def _cell(self) -> Cell | None:
         return Cell(self.recurrent, self.recurrent_size) if self.recurrent else None
 
@@ -106,6 +111,12 @@ class OnPolicyAlgorithm(DeepAlgorithm):
                 f"{type(self).__name__} makes its own networks, so algo.recurrent would do "
                 "nothing. Memory is for ppo, a2c, pg, and classes that keep their `build`."
             )
+        # Torch pays for each op, so a pass of the critic at each step costs more than one over
+        # the rollout, unless the envs are many or the actor has run their encoder anyway.
+        is_dear = self.buffer.n_envs < _MANY_ENVS and not self._shares_an_encoder
+        if is_dear and self._backend.name == "torch":
+            for name in KEPT_FROM_ACTING.keys() & self.buffer.from_policy:
+                del self.buffer.from_policy[name], self.buffer.extra[name]
         super()._prepare(seed)
 
     def _first_log_std(self, spaces: Spaces) -> float | tuple[float, ...]:
@@ -155,7 +166,7 @@ class OnPolicyAlgorithm(DeepAlgorithm):
     def critic_step(self, batch: PolicyBatch[Tensor], old_log_prob: Tensor, lr: Tensor) -> Tensor:
         """Trains the critic, and holds the policy where it is. Returns the critic's loss."""
         loss = value_loss = ops.mean((self.values(batch.obs) - batch.returns) ** 2)
-        if self.network or self.learner.spaces.observations.images:  # the two share an encoder
+        if self._shares_an_encoder:
             drift = self.policy(batch.obs, batch.mask).log_prob(batch.action) - old_log_prob
             loss = value_loss + ops.stop_gradient(1 + value_loss) * ops.mean(drift**2)
         self.optimizer.minimize(loss, lr)

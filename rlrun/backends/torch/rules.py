@@ -22,8 +22,10 @@ def _clip(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
 
 def _sample(weights: Tensor, uniform: Tensor) -> Tensor:
     """Inverts each row's distribution at its `uniform`. NumPy is quicker on so few numbers."""
-    running = weights.detach().cpu().numpy().cumsum(axis=1, dtype=np.float64)
-    level = np.minimum(uniform.cpu().numpy(), _HIGHEST_UNIFORM, dtype=np.float64) * running[:, -1:]
+    running = weights.numpy(force=True).cumsum(axis=1, dtype=np.float64)
+    level = (
+        np.minimum(uniform.numpy(force=True), _HIGHEST_UNIFORM, dtype=np.float64) * running[:, -1:]
+    )
     picked = (running <= level).sum(axis=1, keepdims=True, dtype=np.float32)
     return torch.from_numpy(picked).to(weights.device)
 

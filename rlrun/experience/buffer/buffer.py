@@ -111,7 +111,7 @@ class Buffer(Clock):
             columns.mask[rows], columns.next_mask[rows] = view.mask, step.successor.mask
         columns.action[rows], columns.reward[rows] = action, step.reward
         columns.terminated[rows], columns.ended[rows] = step.terminated, step.ended
-        for name, (_, values) in zip(self.from_policy, outputs, strict=False):
+        for name, (_, values) in zip(self.from_policy, outputs, strict=True) if outputs else ():
             self.extra[name][rows] = values.reshape(-1, *self.extra[name].shape[1:])
         if step.info is not None:
             for (column, place, default), numbers in zip(self.from_info, step.info.T, strict=True):
@@ -274,7 +274,8 @@ class Buffer(Clock):
             column[: len(self)] = state["columns"][name]
         self.has_invalid_rows = not self.columns.valid.all()
         for name, column in self.extra.items():
-            column[: len(self)] = state["extra"][name]
+            if name in state["extra"] or name not in self.from_policy:  # a backend may keep fewer
+                column[: len(self)] = state["extra"][name]
         for name, store in self.images.items():
             store.load_state_dict(state["images"][name])
         if self.reward_scaler:

@@ -26,9 +26,6 @@ def upgrade_checkpoint(state: State, version: int) -> None:
     if "evaluator" not in state:
         _upgrade_from_0_1(state)
     state["envs"] = list(map(_upgraded_env, state["envs"]))
-    if "clip_range" in state["config"]["algo"]:  # PPO, which computes what it finds unknown
-        unknown = np.full(len(state["buffer"]["columns"]["reward"]), np.nan, np.float32)
-        state["buffer"]["extra"] |= {"policy.value": unknown, "policy.log_prob": unknown}
 
 
 def _upgrade_from_0_1(state: State) -> None:
