@@ -49,8 +49,8 @@ class Learner(ABC):
     def load_state_dict(self, state: State) -> None:  # noqa: B027
         """The inverse of `state_dict`."""
 
-    def sync_target(self, tau: float) -> None:  # noqa: B027
-        """Moves every target network the fraction `tau` of the way to its source."""
+    def sync_targets(self) -> None:  # noqa: B027
+        """Makes every target network equal to its source."""
 
     def updating(self) -> AbstractContextManager[None]:
         """Wraps a whole update."""

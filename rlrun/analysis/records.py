@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -70,12 +71,10 @@ class Record:
     def logged(self, tag: str) -> Curve:
         """Empty where no log has it, or none can be read."""
         for rows in self._logs():
-            try:
+            with suppress(ValueError, LookupError, TypeError):
                 pairs = [[row[STEP], row[tag]] for row in rows if row.get(tag) not in (None, "")]
                 steps, values = np.array(pairs, float).T
                 return steps, values
-            except (ValueError, LookupError, TypeError):
-                continue
         return np.zeros(0), np.zeros(0)
 
     def tags(self) -> list[str]:

@@ -64,7 +64,7 @@ def take_policy(policy: Policy, algorithm: Algorithm[Learner], init_from: str) -
     if activation and activation != getattr(algorithm, "activation", activation):
         log.warning(f"{path} will not act as it did without algo.activation={activation}.")
     policy.load_state_dict(saved | {"weights": weights})
-    policy.learner.sync_target(1.0)
+    policy.learner.sync_targets()
     log.info(f"Starting from the policy in {path}")
 
 

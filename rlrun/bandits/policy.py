@@ -24,7 +24,7 @@ class BanditPolicy(Policy):
     def __init__(self, spaces: Spaces, learner: RidgeLearner, seed: int) -> None:
         super().__init__(spaces, learner, normalize=False, seed=seed)
 
-    def act(  # type: ignore[override]  # programs pass `explore` third
+    def act(  # type: ignore[override]
         self, obs: Any, mask: Any = None, explore: bool = False, deterministic: bool = True
     ) -> Any:
         """With `explore`, it chooses as it did in training instead of greedily."""

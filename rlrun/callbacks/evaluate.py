@@ -16,9 +16,6 @@ class Evaluate(EvalOptions, Callback):
     every: Count = 10_000
     _ends_first = True
 
-    def __post_init__(self) -> None:
-        """A subclass may extend this."""
-
     def on_step(self, run: Context) -> None:
         run.evaluate()
 

@@ -1,1 +1,1 @@
-"""The command line: one small module for each verb."""
+"""The command line: a function for each verb, which `main` finds."""

@@ -20,8 +20,8 @@ from rlrun.nn.networks import (
     Optimizer,
     Target,
     cells_of,
-    memory_key,
     state_after,
+    state_key,
     uses_batch_statistics,
 )
 from rlrun.nn.staleness import StalenessCheck
@@ -171,7 +171,7 @@ class GraphLearner(Learner, Generic[ProgramT]):
             obs: Observation, mask: Tensor | None, memory: Tensor | None, noise: Tensor | None
         ) -> list[Tensor]:
             if memory is not None:
-                obs = {**obs, memory_key(ACTOR): memory}
+                obs = {**obs, state_key(ACTOR): memory}
             found.append(distribution := self.algo.policy(obs, mask))
             if not isinstance(distribution, Distribution):
                 raise ConfigError("`policy` must return a distribution, such as Greedy(q, mask).")
@@ -190,8 +190,8 @@ class GraphLearner(Learner, Generic[ProgramT]):
         graph, _ = trace(choose, example, {}, earlier, blamed=self.algo.policy)
         return graph, found[0]
 
-    def sync_target(self, tau: float) -> None:
-        self.call(_update_targets, (tau,), {})
+    def sync_targets(self) -> None:
+        self.call(_copy_to_targets, (), {})
 
     def unchanged_networks(self) -> list[str]:
         """The networks and targets whose weights no traced method has changed in this process."""
@@ -283,7 +283,7 @@ def _describe(counts: list[int], size: int) -> str:
     return " and ".join(parts + [f"{size - len(counts)} real numbers"] * (size > len(counts)))
 
 
-def _update_targets(algo: TracedAlgorithm, tau: Tensor) -> None:
+def _copy_to_targets(algo: TracedAlgorithm) -> None:
     for part in vars(algo).values():
         if isinstance(part, Target):
-            part.polyak_update(tau)
+            part.polyak_update(1.0)

@@ -30,7 +30,7 @@ RESETS = "memory resets"  # 1 where an episode ends with this row, so that the n
 PICKED = "memory picked"  # the rows to give a result for, if not all
 
 
-def memory_key(part: str) -> str:
+def state_key(part: str) -> str:
     """The key of a part's state in an observation."""
     return _MEMORY + part
 
@@ -167,13 +167,13 @@ class Network(_Declared):
 
     def _recall(self, name: str, obs: Observation) -> Tensor:
         """The op `recurrent` takes the features, the first states, and any resets and picks."""
-        if memory_key(name) not in obs:
+        if state_key(name) not in obs:
             raise ConfigError(
                 f"{name} has memory, so it needs sequences. Take them from self.batch(rollout) or "
                 "self.minibatches(rollout, batch_size)."
             )
         features = self._features(obs)
-        inputs = [features, *(obs[key] for key in (memory_key(name), RESETS, PICKED) if key in obs)]
+        inputs = [features, *(obs[key] for key in (state_key(name), RESETS, PICKED) if key in obs)]
         return record("recurrent", inputs, obs.get(PICKED, features).rows, 0, (self.name, name))
 
 

@@ -5,6 +5,7 @@ import json
 import math
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -150,10 +151,8 @@ def _what_is_left(damaged: Path) -> str:
         return ""
     whole = []
     for path in sorted(damaged.parent.glob("*.safetensors")):
-        try:
+        with suppress(ConfigError):
             whole.append(f"{path.stem} (step {_read(path, ('step', 'policy'))['step']:,})")
-        except ConfigError:
-            continue
     if not whole:
         return "No checkpoint of this run has a whole policy."
     return (

@@ -118,7 +118,7 @@ class RunDirectory:
             return {"format": FORMAT, "status": "interrupted"}
         alive = is_locked(self.path)
         manifest = with_moved_names(read_versioned(self.path / "run.json"))
-        manifest = {key: value for key, value in manifest.items() if _is_set(key, value)}
+        manifest = {k: v for k, v in manifest.items() if v is not None or k not in _FIELDS}
         if field := next((key for key in manifest if not _fits(key, manifest[key])), None):
             raise ConfigError(f"Cannot read {self.path / 'run.json'}: its {field} is damaged.")
         if manifest.get("status") == "running" and not alive:
@@ -137,10 +137,6 @@ class RunDirectory:
         names = (file.name for file in self.path.glob("checkpoints/step_*"))
         matches = (re.fullmatch(r"step_([0-9]+)\.safetensors", name) for name in names)
         return sorted((int(match[1]) for match in matches if match), reverse=True)
-
-
-def _is_set(field: str, value: Any) -> bool:
-    return value is not None or field not in _FIELDS
 
 
 def _fits(field: str, value: Any) -> bool:

@@ -57,7 +57,7 @@ def test_the_loss_matches_hand_worked_values(backend, double, mask, weight, erro
     dqn = attached(build(settings), backend, 1, Discrete(3))
     learner, flat = dqn.learner, np.zeros((3, 1), np.float32)
     learner.load_weights({"q.0.weight": flat, "q.0.bias": np.float32([4, 1, 100])})
-    learner.sync_target(1.0)
+    learner.sync_targets()
     learner.load_weights({"q.0.weight": flat, "q.0.bias": np.float32([1, 2, 0])})
     obs, mask = {"vector": np.ones((1, 1), np.float32)}, mask and np.array([mask])
     step = obs, np.array([[0]]), np.float32([1]), np.float32([0.5]), obs, mask

@@ -10,7 +10,7 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from rlrun.algos.base.on_policy import PolicyBatch
-from rlrun.nn.networks import PICKED, RESETS, memory_key
+from rlrun.nn.networks import PICKED, RESETS
 from rlrun.spaces.structured import describe_actions
 from rlrun.usercode.targets import build
 from tests.backends.parity import assert_same_state, attached, fenced_memory

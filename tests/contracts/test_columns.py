@@ -136,7 +136,7 @@ def test_ppo_keeps_from_acting_what_it_would_compute_again(backend, env, monkeyp
 
 
 def test_ppo_goes_on_in_mid_rollout_with_a_backend_that_keeps_other_columns(cli):
-    settings = quick("ppo-fast"), "n_envs=2 algo.n_steps=16 total_steps=96"
+    settings = quick("ppo-fast"), "n_envs=2 algo.n_steps=16 total_steps=96 env.native=false"
     whole = train(*settings)
     with closing(build(*settings)) as part:
         part.learn(until=40)

@@ -11,7 +11,7 @@ import numpy as np
 
 from rlrun.experience.buffer.buffer import Buffer
 from rlrun.nn.learner import ACTOR
-from rlrun.nn.networks import PICKED, RESETS, Cell, memory_key
+from rlrun.nn.networks import PICKED, RESETS, Cell, state_key
 from rlrun.spaces.observations import Obs
 
 
@@ -119,6 +119,6 @@ class Sequences:
 
 def _states_at(states: dict[str, np.ndarray], steps: np.ndarray) -> Obs:
     return {
-        memory_key(name): each.reshape(-1, each.shape[-1]).take(steps, 0)
+        state_key(name): each.reshape(-1, each.shape[-1]).take(steps, 0)
         for name, each in states.items()
     }

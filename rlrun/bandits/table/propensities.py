@@ -35,7 +35,7 @@ def estimated_acceptance(
     for name, cells in _with_pairs(binned):
         if _depends(arm[rows] % _MOST_ARMS, cells):
             raise ConfigError(
-                f"{path}: the logged action depends on {name}, so a replay would give false "
+                f"{path}: the logged action depends on {name}, so the log would give false "
                 "scores. Add a column with the probability that each action had, and set "
                 "env.kwargs.propensity=COLUMN."
             )
