@@ -10,7 +10,7 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from rlrun.algos.base.on_policy import PolicyBatch
-from rlrun.nn.networks import PICKED, RESETS
+from rlrun.nn.networks import PICKED, RESETS, state_key
 from rlrun.spaces.structured import describe_actions
 from rlrun.usercode.targets import build
 from tests.backends.parity import assert_same_state, attached, fenced_memory
@@ -222,7 +222,7 @@ def test_a_step_through_time(kind, size, inputs, length, count, is_picked):
     rows, state = length * count, size * (2 if kind == "lstm" else 1)
     for pair, rng, normal in rounds("a2c", inputs, mixed, settings | {"ortho_init": False}):
         obs = {"vector": normal(rows, inputs), RESETS: rng.random(rows) < 0.3}
-        obs |= {memory_key(part): normal(count, state) for part in ("actor", "critic")}
+        obs |= {state_key(part): normal(count, state) for part in ("actor", "critic")}
         obs |= {PICKED: rng.integers(rows, size=rows)} if is_picked else {}
         action = np.column_stack([rng.integers(3, size=rows), normal(rows, 2)])
         agree(
