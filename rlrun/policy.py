@@ -66,7 +66,7 @@ class Policy:
 
     blueprint: "Callable[[], Policy]"
     epsilon = 0.0
-    has_given_weights = False  # whether `set_weights` has been called
+    after_set_weights: Callable[[], None] | None = None  # of the algorithm that trains it
 
     def __init__(self, spaces: Spaces, learner: Learner, normalize: bool, seed: int = 0) -> None:
         self.spaces = spaces
@@ -116,7 +116,8 @@ class Policy:
         state["weights"] = _filled(state["weights"], given)
         state["normalizer"] = self.scaler and _filled(state["normalizer"], given, _NORMALIZER)
         self.load_state_dict(state)
-        self.has_given_weights = True
+        if self.after_set_weights:
+            self.after_set_weights()
 
     def copy(self) -> "Policy":
         """A frozen copy: it keeps the present weights, however training goes on."""

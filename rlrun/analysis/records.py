@@ -5,12 +5,13 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import MISSING, asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rlrun.config.sources import built_in_target
 from rlrun.config.validate import is_default_name
 from rlrun.core.secrets import comparable
 from rlrun.core.state import flatten
@@ -19,7 +20,7 @@ from rlrun.envs.recipe import Recipe
 from rlrun.loggers.base import STEP
 from rlrun.runs.checksums import Checksums, of_learning, of_task
 from rlrun.runs.directory import RunDirectory, read_evaluations
-from rlrun.usercode.targets import is_process_only
+from rlrun.usercode.targets import is_process_only, locate
 
 Curve = tuple[np.ndarray, np.ndarray]  # steps, rising, and a value at each
 
@@ -100,13 +101,12 @@ def read_run(path: Path) -> Record:
     config = map_texts(
         run.read_config(), lambda text: _by_content(text, manifest.get("objects", {}))
     )
-    config = map_texts(config | {"env": _ENV_DEFAULTS | config["env"]}, comparable)
+    config |= {"env": _ENV_DEFAULTS | config["env"], "algo": _with_defaults(config["algo"])}
+    config = map_texts(config, comparable)
     settings = {key: value for key, value in flatten(config).items() if _matters(key)}
     settings |= {
         key: manifest.get(key) for key in ("backend", "device", "threads", "callback_objects")
     }
-    if not settings.get("algo.log_std_in_env_units", True):
-        del settings["algo.log_std_in_env_units"]
     if changed_by := manifest.get("eval_env_changes"):
         settings["env.changed_by"] = changed_by
     if settings.get("schedule_steps") == config["total_steps"]:
@@ -180,6 +180,14 @@ def as_text(settings: dict[str, Any]) -> str:
         text = f"{value:.6g}" if isinstance(value, float) else compact(value)
         words.append(f"{key}={value if isinstance(value, str) else text}")
     return " ".join(words)
+
+
+def _with_defaults(algo: dict[str, Any]) -> dict[str, Any]:
+    """A built-in algorithm may have gained keys since the run. The user's is never imported."""
+    if algo["_target_"] != built_in_target(algo["name"]):
+        return algo
+    own = fields(locate(algo["_target_"]))
+    return {each.name: each.default for each in own if each.default is not MISSING} | algo
 
 
 def _by_content(text: str, checksums: dict[str, str]) -> str:

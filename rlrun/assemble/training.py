@@ -129,6 +129,7 @@ def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | No
     buffer = _make_buffer(plan, policy)
     checksum = load_data(buffer, plan.data, plan.env, is_new) if plan.data else None
     algorithm.attach(policy.learner, plan.backend, buffer, config.seed, config.horizon)
+    policy.after_set_weights = algorithm.follow_new_weights
     if plan.is_offline:  # the data stays in its file, so the run's own buffer is only its clock
         buffer = Buffer(plan.env.spaces, length=1, n_envs=1)
     exploration = _make_exploration(plan, policy, buffer, _find(callbacks, Epsilon))

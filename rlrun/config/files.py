@@ -51,6 +51,7 @@ def load_file(path: Path, config_path: str, source: ConfigSource) -> ConfigResul
         if not content:
             raise ConfigError(f"The experiment {path} is empty.")
         _check_spelling(content, path)
+        content = upgraded(content) if is_complete(content) else content
         if _is_stored(path):
             from rlrun.config.trust import check_trust, code_of_experiment  # slow to import
 
@@ -120,7 +121,6 @@ def picks(key: str, given: set[str]) -> bool:
 
 def _as_it_was_written(config: dict[str, Any], path: Path) -> dict[str, Any]:
     """A complete config holds finished values."""
-    config = upgraded(config)
     if any(
         "${" in text and (is_tagged(text) or not has_reference(text)) for text in texts_in(config)
     ):

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlrun.core.state import State
-from rlrun.envs.calls import COMPILED, Call
+from rlrun.envs.calls import Call
 from rlrun.envs.episodes import Episode
 from rlrun.envs.goals import GoalMethods
 from rlrun.envs.recipe import Recipe
-from rlrun.errors import ConfigError
 from rlrun.resuming.restorable import Restored
 from rlrun.spaces.spaces import Spaces, View
 
@@ -59,7 +58,7 @@ class Envs:
 
     def call(self, call: Call, restart: bool) -> list[Any]:
         """Makes a call on each env. With `restart`, their first episodes then begin again."""
-        raise ConfigError(COMPILED)
+        raise NotImplementedError
 
     def judge(self, methods: GoalMethods, *arguments: np.ndarray) -> list[np.ndarray]:
         """What `goals.judge` gives for the first env."""

@@ -39,7 +39,8 @@ class EvaluationEnv(Envs):
         try:
             self.checked.reset(seed)
         except EndedEarly as ending:
-            raise EndedEarly(replace(self.checked.episode, reward=float(ending.args[0]))) from None
+            episode = replace(self.checked.episode, reward=float(ending.args[0]))
+            raise EndedEarly(replace(episode, info=dict.fromkeys(episode.info, math.nan))) from None
         except RunError as error:
             raise self._blame(error) from None
         self._row.write(self.checked)

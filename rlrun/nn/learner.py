@@ -268,7 +268,7 @@ def _fitting(named: dict[str, Tensor], name: str, array: np.ndarray, rows: int) 
     if name not in named:
         raise ConfigError(
             f"A column's source is policy.{name}, which `policy_outputs` does not return. "
-            + suggest(name, [*named, LOG_PROB])
+            + suggest(name, sorted({*named, LOG_PROB}))
         )
     if (shape := as_tensor(named[name]).shape) != (rows, array.shape[1]):
         raise ConfigError(

@@ -32,6 +32,8 @@ class Guard:
             verdict = dataclasses.replace(verdict, hidden={})
         if saved.get("has_new_settings"):  # they are meant to differ
             verdict = dataclasses.replace(verdict, altered=verdict.edited_code)
+        if saved.get("has_new_base"):  # the classes of ours that they build on have been rewritten
+            verdict = dataclasses.replace(verdict, altered=[])
         return verdict.problems()
 
     def state_dict(self) -> State | None:

@@ -180,8 +180,6 @@ class Run:
             self.state.stopwatch.start()
             return "running"
         self._is_running = True
-        if self.step == 0 and parts.policy.has_given_weights:
-            parts.policy.learner.sync_targets()
         writer.write_manifest("running")
         is_new = writer.checkpoint_step is None
         parts.recorder.start(writer.directory.path, writer.handle.config, is_new)

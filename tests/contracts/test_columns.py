@@ -148,6 +148,55 @@ def test_ppo_goes_on_in_mid_rollout_with_a_backend_that_keeps_other_columns(cli)
         np.testing.assert_allclose(trainer.policy.get_weights()[name], weights, atol=1e-4)
 
 
+class AsksTwice(PPO):
+    def update(self, before, step):
+        metrics = super().update(before, step)
+        return metrics | {"train/value_after": float(self.rollout(1.0).value.mean())}
+
+
+class AsksTwiceAndRecomputes(AsksTwice, Recomputes):
+    pass
+
+
+def test_what_ppo_kept_does_not_outlast_the_weights_that_acted():
+    found = []
+    for kind in ("AsksTwice", "AsksTwiceAndRecomputes"):
+        settings = f"algo._target_={__name__}:{kind} algo.n_steps=32 total_steps=32"
+        with closing(build(quick("ppo-fast"), settings)) as run:
+            run.learn(until=30, keep_open=True)
+            policy = run.parts.policy
+            policy.set_weights(
+                {name: 2 * each + 0.1 for name, each in policy.get_weights().items()}
+            )
+            run.learn()
+        found.append([logged(run.run_dir, f"train/{tag}") for tag in ("approx_kl", "value_after")])
+    assert all(found[0]) and found[0] == [pytest.approx(each, 1e-4) for each in found[1]]
+
+
+class KeepsAction(PPO):
+    def extra_columns(self, spaces):
+        return super().extra_columns(spaces) | {"a": rlrun.Column(source="policy.a")}
+
+    def policy_outputs(self, obs, mask, action):
+        return {"a": action}
+
+
+def test_a_subclass_of_ppo_need_not_give_its_bases_outputs():
+    settings = f"algo._target_={__name__}:KeepsAction total_steps=64"
+    buffer = train(quick("ppo-fast"), settings).parts.buffer
+    np.testing.assert_array_equal(buffer.extra["a"], buffer.columns.action[:, 0])
+
+
+def test_ppo_resumes_exactly_when_the_saved_rollout_has_no_reset_and_an_earlier_had(cli):
+    vector = f"{PLACES['NextStep']} n_envs=1 algo.n_steps=3 algo.batch_size=2 total_steps=40"
+    whole = train(quick("ppo-fast"), vector)
+    with closing(build(quick("ppo-fast"), vector)) as part:
+        part.learn(until=8)
+        assert part.parts.buffer.has_invalid_rows and part.parts.buffer.columns.valid.all()
+    assert cli("resume", part.run_dir)[0] == 0 and manifest(part.run_dir)["exact"]
+    assert_same_run(whole.run_dir, part.run_dir)
+
+
 class KeepsDensity(SAC):
     def extra_columns(self, spaces):
         return {"density": rlrun.Column(default=np.nan, source="policy.log_prob")}

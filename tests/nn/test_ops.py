@@ -124,6 +124,15 @@ def check(op, reference, operands, data, rng):
             np.testing.assert_allclose(np.atleast_2d(ours), theirs, 1e-4, slack, err_msg=backend)
 
 
+def test_every_op_that_torch_runs_has_a_translation_to_onnx():
+    export = pytest.importorskip("rlrun.export.ops", exc_type=ImportError)
+    from rlrun.backends.torch.rules import VALUES, VALUES_WITH_DETAIL
+
+    translated = {*export._SAME, *export._COMPOSED, *export._ON_BLOCKS, "columns"}
+    not_for_a_greedy_policy = {"mean", "rows", "sample"}
+    assert {*VALUES, *VALUES_WITH_DETAIL} - translated == not_for_a_greedy_policy
+
+
 def test_every_public_op_is_tested():
     assert set(ops.__all__) <= ELEMENTWISE.keys() | ROWWISE.keys()
 

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import rlrun
+from rlrun.analysis.records import read_run
 from rlrun.config.compose import Composer
 from rlrun.config.overrides import normalize
 from rlrun.core.state import flatten
@@ -133,3 +134,23 @@ def test_a_new_trial_of_an_old_search_gets_the_old_defaults_of_its_own_algorithm
     search = SweepDirectory(OF_0_2 / "search/.sweeps/sweep_1").read()["search"]
     job = JobMaker(Composer(), False, search["format"]).job(1, normalize(given.split(), False), [])
     assert expected.items() <= job.config["algo"].items()
+
+
+def test_a_stored_config_of_moved_classes_needs_no_trust(cli):
+    stored("lints")
+    assert cli("experiment=old/config.yaml", "name=again")[0] == 0
+
+
+def test_a_users_algorithm_on_torch_keeps_its_counter(cli):
+    shutil.copytree(OF_0_2 / "own-algorithm", "old")
+    code, _, err = cli("resume", "old", "total_steps=80", "--trust")
+    assert code == 0 and logged("old", "train/calls") == {40: 10, 80: 20}
+    assert "the algorithm" not in err
+
+
+def test_a_run_pools_with_one_from_before_its_algorithm_had_a_key(cli):
+    stored("dqn")
+    assert "replay:" not in Path("old/config.yaml").read_text()
+    assert cli("experiment=old/config.yaml", "name=again", "seed=9")[0] == 0
+    old, new = (read_run(Path(each)).settings for each in ("old", "runs/again_1"))
+    assert {key for key in old | new if old.get(key) != new.get(key)} == set()

@@ -137,6 +137,11 @@ class Algorithm(ABC, Generic[LearnerT]):
     def _prepare(self, seed: int) -> None:
         """What a subclass has to do once it is attached."""
 
+    def follow_new_weights(self) -> None:
+        """Called when a program has set the policy's weights."""
+        if not self.n_updates:
+            self.learner.sync_targets()
+
     def state_dict(self) -> State:
         """What resuming needs besides the learner and the buffer."""
         return {"rng": self.rng.bit_generator.state, "n_updates": self.n_updates}

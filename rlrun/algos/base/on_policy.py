@@ -114,7 +114,8 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         # Torch pays for each op, so a pass of the critic at each step costs more than one over
         # the rollout, unless the envs are many or the actor has run their encoder anyway.
         is_dear = self.buffer.n_envs < _MANY_ENVS and not self._shares_an_encoder
-        if is_dear and self._backend.name == "torch":
+        has_own_outputs = type(self).policy_outputs is not OnPolicyAlgorithm.policy_outputs
+        if has_own_outputs or (is_dear and self._backend.name == "torch"):
             for name in KEPT_FROM_ACTING.keys() & self.buffer.from_policy:
                 del self.buffer.from_policy[name], self.buffer.extra[name]
         super()._prepare(seed)
@@ -147,7 +148,7 @@ class OnPolicyAlgorithm(DeepAlgorithm):
     def policy_outputs(
         self, obs: Observation, mask: Tensor | None, action: Tensor
     ) -> dict[str, Tensor]:
-        return {"value": self.values(obs)} if self.has_critic else {}
+        return {"value": self.values(obs)} if self.has_critic and not self.recurrent else {}
 
     @traced
     def values(self, obs: Observation) -> Tensor:
@@ -288,11 +289,20 @@ class OnPolicyAlgorithm(DeepAlgorithm):
             metrics["train/explained_variance"] = explained
         return metrics
 
+    def follow_new_weights(self) -> None:
+        super().follow_new_weights()
+        self._forget_acting()
+
+    def _forget_acting(self) -> None:
+        for name in KEPT_FROM_ACTING.keys() & self.buffer.extra:
+            self.buffer.extra[name].fill(math.nan)
+
     def _kept_from_acting(self, rows: np.ndarray) -> list[np.ndarray]:
-        """The values and log-probabilities, unless some are unknown, as for a random action. Those
-        of the first rollout do not count if they came before any statistics of the observations."""
+        """The values and log-probabilities, unless some are unknown, as for a random action. They
+        hold only for the weights and the statistics that acted, so they are given out once."""
         extra, is_outdated = self.buffer.extra, self.buffer.obs_scaler and not self.n_updates
         kept = [extra[name].take(rows) for name in KEPT_FROM_ACTING if name in extra]
+        self._forget_acting()
         return [] if is_outdated or len(kept) < 2 or np.isnan(kept[0]).any() else kept
 
     def _next_values(self, rows: np.ndarray, steps: np.ndarray) -> np.ndarray:

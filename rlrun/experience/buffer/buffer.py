@@ -259,6 +259,7 @@ class Buffer(Clock):
             "time": self.time,
             "n_resets": self.n_resets,
             "n_recorded": self.n_recorded,
+            "has_invalid_rows": self.has_invalid_rows,
             "columns": {
                 name: column[: len(self)] for name, column in self.columns._asdict().items()
             },
@@ -272,7 +273,7 @@ class Buffer(Clock):
         self.n_resets, self.n_recorded = state["n_resets"], state["n_recorded"]
         for name, column in self.columns._asdict().items():
             column[: len(self)] = state["columns"][name]
-        self.has_invalid_rows = not self.columns.valid.all()
+        self.has_invalid_rows = state["has_invalid_rows"]
         for name, column in self.extra.items():
             if name in state["extra"] or name not in self.from_policy:  # a backend may keep fewer
                 column[: len(self)] = state["extra"][name]

@@ -1,5 +1,6 @@
 """Gives a checkpoint's parts the layout of today, so that each `load_state_dict` can be strict."""
 
+import json
 import re
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from rlrun.core.state import State
 from rlrun.runs.migration.configs import upgraded
 
+_LEARNERS = ("TorchGraphLearner.", "FastLearner.")
 _STATE_SIZES = {"CartPole|Acrobot": 4, "MountainCar|Pendulum": 2}  # 0.1 padded them
 
 
@@ -26,6 +28,13 @@ def upgrade_checkpoint(state: State, version: int) -> None:
     if "evaluator" not in state:
         _upgrade_from_0_1(state)
     state["envs"] = list(map(_upgraded_env, state["envs"]))
+    state["buffer"]["has_invalid_rows"] = not state["buffer"]["columns"]["valid"].all()
+    if guard := state["algorithm_guard"]:
+        # The learner restores itself, and a slot that it no longer has would hold back the user's.
+        slots = json.loads(guard["inventory"]["tree"].tobytes())
+        slots["changed"] = [name for name in slots["changed"] if not name.startswith(_LEARNERS)]
+        guard["inventory"]["tree"] = np.frombuffer(json.dumps(slots).encode(), np.uint8)
+        guard["has_new_base"] = True
 
 
 def _upgrade_from_0_1(state: State) -> None:
