@@ -18,7 +18,7 @@ from rlrun.nn.cnn import encoder_size
 from rlrun.policy import Learner, Policy
 from rlrun.spaces.spaces import Spaces
 from rlrun.system.limits import usable_cores
-from rlrun.usercode.targets import Spec, build
+from rlrun.usercode.targets import build
 
 # Beyond this many weights, torch's threaded or GPU products win.
 _SMALL_NETWORK = 500_000
@@ -43,7 +43,7 @@ class Blueprint:
 def choose_backend(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces) -> Backend:
     """The backend, device and thread count that suit the config and the size of the model."""
     large = _why_large(algorithm, spaces)
-    obstacle = _obstacle(config, algorithm, spaces)
+    obstacle = _obstacle(config, algorithm)
     if config.backend == "fast" and obstacle:
         raise ConfigError(f"backend=fast cannot run this: {obstacle}. Use backend=auto.")
     if config.backend == "fast" or (config.backend == "auto" and not (obstacle or large)):
@@ -83,20 +83,16 @@ def make_policy(
     return policy
 
 
-def _obstacle(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:
+def _obstacle(config: RunConfig, algorithm: Algorithm[Learner]) -> str | None:
     if config.device.startswith("cuda"):
         return f"device={config.device}"
     if "fast" not in algorithm.backends:
         return f"{algorithm.name} has no compiled learner"
-    return _OWN_NETWORK if _own_network(algorithm) else None
-
-
-def _own_network(algorithm: Algorithm[Learner]) -> Spec | None:
-    return None if algorithm.is_bandit else getattr(algorithm, "network", None)
+    return _OWN_NETWORK if getattr(algorithm, "network", None) else None
 
 
 def _why_large(algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:
-    if _own_network(algorithm):
+    if getattr(algorithm, "network", None):
         return _OWN_NETWORK
     if algorithm.is_bandit:
         return None

@@ -51,10 +51,8 @@ def checksums_of_env(recipe: Recipe, opened: Iterable[str]) -> dict[str, Any]:
 
 def _of_opponent(name: str) -> Checksums:
     if not names_a_run(name):
-        return {
-            target: reach.checksum
-            for target, reach in code_named([name] if ":" in name else []).items()
-        }
+        code = code_named([name] if ":" in name else [])
+        return {target: reach.checksum for target, reach in code.items()}
     with suppress(ConfigError):  # a run may name one that it never loads
         run = RunDirectory.existing(name)
         policy = read_checkpoint(run.checkpoint(run.usual_checkpoint()), "policy")

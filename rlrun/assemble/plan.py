@@ -48,6 +48,7 @@ class Plan:
     source: EnvSource
     eval_env: EnvInfo | None  # None if the run is not evaluated
     backend: Backend
+    n_rows: int  # actions that are chosen at once: one for each env, or each agent of a team
     buffer_length: int  # in vector steps
     bytes_needed: dict[str, int]  # by the config key that asks for them
     why_in_python: str | None  # what keeps the env from being compiled
@@ -67,10 +68,6 @@ class Plan:
     @property
     def is_offline(self) -> bool:
         return isinstance(self.algorithm, OfflineAlgorithm)
-
-    @property
-    def n_rows(self) -> int:
-        return _n_rows(self.config, self.algorithm, self.env)
 
     def notices(self) -> list[str]:
         """What the user is told before training."""
@@ -159,8 +156,9 @@ def make_plan(
         goals = inspect_goals(source.env, derive_seed(config.seed, "inspection"), not has_begun)
         columns = columns | goal_columns(goals.methods)
 
-    cadence = algorithm.cadence(n_rows := _n_rows(config, algorithm, source.env))
     is_offline = isinstance(algorithm, OfflineAlgorithm)
+    n_rows = config.n_envs * (source.env.n_agents if source.env.is_team and not is_offline else 1)
+    cadence = algorithm.cadence(n_rows)
     needs_data = config.data and (is_offline or not has_begun)
     data = open_data(config, algorithm, source.env) if needs_data else None
     length = data.recording.n_rows if data and is_offline else -(-cadence.memory // n_rows)
@@ -183,6 +181,7 @@ def make_plan(
         source=source,
         eval_env=eval_env,
         backend=backend,
+        n_rows=n_rows,
         buffer_length=length,
         bytes_needed=needs,
         why_in_python=why_in_python,
@@ -204,13 +203,6 @@ def _check_columns(columns: dict[str, Column], algorithm: Algorithm[Learner], en
             fault = "rlrun does not keep the `info` of each agent of a parallel env"
         if column.source and fault:
             raise ConfigError(f"The column {name} cannot come from {column.source}: {fault}.")
-
-
-def _n_rows(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -> int:
-    """How many actions are chosen at once: one for each env, or for each agent of a team."""
-    if isinstance(algorithm, OfflineAlgorithm):
-        return 1
-    return config.n_envs * (env.n_agents if env.is_team else 1)
 
 
 def _check_fit(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -> None:

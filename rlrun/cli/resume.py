@@ -28,15 +28,14 @@ def run(arguments: list[str]) -> int:
     from rlrun.config.trust import trusting
 
     with trusting(options.trust):
-        return _resume(options)
+        if sweep := SweepDirectory.at(options.run):
+            from rlrun.cli.sweep import resume as resume_sweep
+
+            return resume_sweep(sweep, options.overrides)
+        return _resume_run(options)
 
 
-def _resume(options: argparse.Namespace) -> int:
-    if sweep := SweepDirectory.at(options.run):
-        from rlrun.cli.sweep import resume as resume_sweep
-
-        return resume_sweep(sweep, options.overrides)
-
+def _resume_run(options: argparse.Namespace) -> int:
     from rlrun.assemble.resuming import ending_of, only_a_policy, resume
     from rlrun.config.resolve import override_saved
     from rlrun.config.trust import check_trust, code_of

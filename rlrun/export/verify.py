@@ -66,7 +66,7 @@ def _compare(actions: Actions, action: Any, results: dict[str, np.ndarray]) -> N
         wanted = np.ravel(functools.reduce(operator.getitem, leaf.path, action))
         found, own = np.ravel(results[output_name(leaf)]), leaf.actions
         if own.continuous:
-            rounding = 0 if own.dtype == "float64" else _resolution(own.dtype)
+            rounding = np.finfo(own.dtype).resolution if own.dtype in ("float16", "float32") else 0
             slack = _TOLERANCE * np.maximum(own.bounds[3], abs(wanted)) + rounding
             agrees = (abs(wanted.astype(float) - found) <= slack).all()
         else:
@@ -79,10 +79,6 @@ def _compare(actions: Actions, action: Any, results: dict[str, np.ndarray]) -> N
                 f"{wanted}, so nothing was written. A network or learner of your own must act by "
                 "its traced operations alone."
             )
-
-
-def _resolution(dtype: str) -> float:
-    return float(np.finfo(dtype).resolution) if dtype.startswith("float") else 0.0
 
 
 def _play(saved: Saved, recipe: Recipe) -> Iterator[_Sample]:

@@ -70,11 +70,8 @@ def _summary(run: Run, resume: str) -> str:
         score, step = manifest["best_mean_reward"], manifest["best_step"]
         lines.append(f"Best evaluation: {score:.5g} at step {step:,}.")
     lines.append(f"Saved in {run.run_dir}. Next:")
-    lines.append(
-        f"  {resume}"
-        if manifest["status"] == "interrupted"
-        else f"  rlrun eval {quoted} --episodes 100"
-    )
+    is_over = manifest["status"] != "interrupted"
+    lines.append(f"  rlrun eval {quoted} --episodes 100" if is_over else f"  {resume}")
     if any(run.run_dir.glob("events.out.tfevents.*")):
         lines.append(f"  tensorboard --logdir {shlex.quote(str(run.run_dir.parent))}")
     return "\n".join(lines)

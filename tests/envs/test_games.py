@@ -103,8 +103,9 @@ def test_a_match_of_a_run_against_itself_is_level(cli, algo):
 def test_a_game_that_ends_before_the_first_move_counts_in_evaluation_alone():
     run = train(QUICK["a2c-fast"], game("Nim", stones="[1]"), "total_steps=8")
     assert run.parts.buffer.columns.reward.tolist() == [1] * 8
-    result = rlrun.evaluate(run.run_dir, episodes=4)
+    result = rlrun.evaluate(run.run_dir, episodes=4, info_keys={"left": "sum"})
     assert (result.rewards.tolist(), result.lengths.tolist()) == ([1, -1] * 2, [1, 0] * 2)
+    assert np.isnan(result.info["left"]).tolist() == [False, True] * 2
     assert result.match_score()[0] == 0.5
 
 

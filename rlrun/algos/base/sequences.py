@@ -56,10 +56,8 @@ class Sequences:
             rows = self._rows[times].ravel()
             obs = self._observations(steps[times])
             value, log_prob, states = run(obs, buffer.masks(rows), buffer.actions(rows))
-            values[times], log_probs[times] = (
-                value.reshape(-1, n_envs),
-                log_prob.reshape(-1, n_envs),
-            )
+            values[times] = value.reshape(-1, n_envs)
+            log_probs[times] = log_prob.reshape(-1, n_envs)
             for name, state in states.items():
                 self._after[name][times] = after = state.reshape(-1, n_envs, state.shape[1])
                 self._before[name][1:][times] = np.where(self._ended[times, :, None], 0, after)

@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -53,11 +54,10 @@ class Mlp(nn.ModuleList):
 class RenormalizedMlp(Mlp):
     """An MLP with a batch renormalisation before each layer."""
 
-    def __init__(self, sizes: list[int], spec: declared.Mlp) -> None:
-        super().__init__(sizes, spec.activation, spec.layer_norm)
-        assert spec.renorm
+    def __init__(self, renorm: declared.BatchRenorm, sizes: list[int], *layers: Any) -> None:
+        super().__init__(sizes, *layers)
         for layer, inputs in zip(self, sizes, strict=False):
-            layer.renorm = Renorm(inputs, spec.renorm)
+            layer.renorm = Renorm(inputs, renorm)
 
     def forward(self, x: Tensor, training: bool = False) -> Tensor:
         *hidden, last = list[Any](self)
@@ -125,11 +125,8 @@ class NetworkModule(nn.Module):
                 )
                 continue
             sizes = part.sizes(self.encoder.width)
-            mlp = (
-                RenormalizedMlp(sizes, part)
-                if part.renorm
-                else Mlp(sizes, part.activation, part.layer_norm)
-            )
+            kind = partial(RenormalizedMlp, part.renorm) if part.renorm else Mlp
+            mlp = kind(sizes, part.activation, part.layer_norm)
             setattr(self, name, mlp)
             if part.output_gain is not None:
                 gains[mlp] = part.output_gain

@@ -149,11 +149,8 @@ def _registered(env_id: str) -> EnvSpec:
 def _is_in_old_gym(env_id: str) -> bool:
     """A package that registers there has imported it."""
     registry = getattr(sys.modules.get("gym.envs.registration"), "registry", {})
-    return env_id in getattr(registry, "env_specs", registry) and not _is_an_old_version(env_id)
-
-
-def _is_an_old_version(env_id: str) -> bool:
-    return _unversioned(env_id) in map(_unversioned, gym.registry)
+    is_an_old_version = _unversioned(env_id) in map(_unversioned, gym.registry)
+    return env_id in getattr(registry, "env_specs", registry) and not is_an_old_version
 
 
 def _unversioned(env_id: str) -> str:

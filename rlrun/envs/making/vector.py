@@ -47,7 +47,8 @@ def make_vector_env(recipe: Recipe, num_envs: int, render_mode: str | None = Non
     try:
         env = construct()
     except Exception as error:
-        if not recipe.id.startswith("envpool:") and not _is_stock(constructor):
+        is_stock = getattr(constructor, "__module__", "").startswith(("gymnasium.", "ale_py."))
+        if not (is_stock or recipe.id.startswith("envpool:")):
             raise  # the user's own code keeps its traceback
         raise ConfigError(f"Cannot make {recipe.id} with {kwargs}: {error!r:.300}") from None
     if not isinstance(env, gym.vector.VectorEnv):
@@ -134,10 +135,6 @@ def _wrapped(env: VectorEnv, recipe: Recipe) -> VectorEnv:
             )
         env = kind(env, **as_declared(kind, decoded(arguments_of(wrapper))))
     return env
-
-
-def _is_stock(constructor: Callable[..., Any]) -> bool:
-    return getattr(constructor, "__module__", "").startswith(("gymnasium.", "ale_py."))
 
 
 def _is_pool(env: VectorEnv) -> bool:

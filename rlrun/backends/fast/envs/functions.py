@@ -43,12 +43,12 @@ _FIXES = {
 class EnvFunctions(NamedTuple):
     """The instructions of one env class, and a digest of all their code."""
 
+    digest: str
     start: Instruction
     advance: Instruction
     observe: Instruction
-    mask: Instruction | None
-    inform: Instruction | None
-    digest: str
+    mask: Instruction | None = None
+    inform: Instruction | None = None
 
 
 def compile_functions(kind: type[CompiledEnv], continuous: bool, masked: bool) -> EnvFunctions:
@@ -63,14 +63,7 @@ def compile_functions(kind: type[CompiledEnv], continuous: bool, masked: bool) -
     functions = {name: UserFunction(getattr(kind, name)) for name in callers}
     found = {name: _compile(callers[name], each, kind) for name, each in functions.items()}
     digest = " ".join(each.digest for each in functions.values())
-    return EnvFunctions(
-        found["start"],
-        found["advance"],
-        found["observe"],
-        found.get("mask"),
-        found.get("inform"),
-        digest,
-    )
+    return EnvFunctions(digest, **found)
 
 
 # An instruction's exception goes no further, so each of these sets its fault until it returns.
