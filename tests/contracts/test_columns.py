@@ -158,16 +158,16 @@ class AsksTwiceAndRecomputes(AsksTwice, Recomputes):
     pass
 
 
-def test_what_ppo_kept_does_not_outlast_the_weights_that_acted():
+@pytest.mark.parametrize("sets_weights", [False, True])
+def test_what_ppo_kept_does_not_outlast_the_weights_that_acted(sets_weights):
     found = []
     for kind in ("AsksTwice", "AsksTwiceAndRecomputes"):
         settings = f"algo._target_={__name__}:{kind} algo.n_steps=32 total_steps=32"
         with closing(build(quick("ppo-fast"), settings)) as run:
             run.learn(until=30, keep_open=True)
-            policy = run.parts.policy
-            policy.set_weights(
-                {name: 2 * each + 0.1 for name, each in policy.get_weights().items()}
-            )
+            if sets_weights:
+                weights = run.parts.policy.get_weights()
+                run.parts.policy.set_weights({n: 2 * each + 0.1 for n, each in weights.items()})
             run.learn()
         found.append([logged(run.run_dir, f"train/{tag}") for tag in ("approx_kl", "value_after")])
     assert all(found[0]) and found[0] == [pytest.approx(each, 1e-4) for each in found[1]]
@@ -191,7 +191,7 @@ def test_ppo_resumes_exactly_when_the_saved_rollout_has_no_reset_and_an_earlier_
     vector = f"{PLACES['NextStep']} n_envs=1 algo.n_steps=3 algo.batch_size=2 total_steps=40"
     whole = train(quick("ppo-fast"), vector)
     with closing(build(quick("ppo-fast"), vector)) as part:
-        part.learn(until=8)
+        part.learn(until=7)
         assert part.parts.buffer.has_invalid_rows and part.parts.buffer.columns.valid.all()
     assert cli("resume", part.run_dir)[0] == 0 and manifest(part.run_dir)["exact"]
     assert_same_run(whole.run_dir, part.run_dir)
