@@ -55,7 +55,7 @@ class TeamEnvs(Envs):
         return self._games.states()
 
     def restore(self, states: list[State], step: int) -> list[Restored]:
-        results = self._games.restore(states, step)
+        results = self._games.restore(states[: self._n_games], step)
         self._split(self._games.view, self.view)
         return [result for result in results for _ in range(self._n_agents)]
 

@@ -138,12 +138,11 @@ class LocalEnvs(Envs):
         return [env.state_dict(bulk) for env in self.members.values()]
 
     def restore(self, states: list[State], step: int) -> list[Restored]:
-        """`states` are those of all the copies, also in a worker."""
-        for index, env in self.members.items():
-            env.rebuild(states[index])
+        for env, state in zip(self.members.values(), states, strict=True):
+            env.rebuild(state)
         results = [
-            env.settle(states[index], _restart_seed(self._seed, index, step))
-            for index, env in self.members.items()
+            env.settle(state, _restart_seed(self._seed, index, step))
+            for (index, env), state in zip(self.members.items(), states, strict=True)
         ]
         self._show_all()
         return results

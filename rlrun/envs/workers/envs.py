@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -134,19 +134,20 @@ class WorkerEnvs(Envs):
         return self._workers[0].answer(self._timeout)["results"]
 
     def call(self, call: Call, restart: bool) -> list[Any]:
-        return self._ask_all("call", [call, restart], about=call.name)
+        return self._ask_all("call", lambda _: [call, restart], about=call.name)
 
     def regrets(self) -> list[float]:
         return self._regrets
 
     def states(self) -> list[State]:
-        return self._ask_all("states", [])
+        return self._ask_all("states")
 
     def restore(self, states: list[State], step: int) -> list[Restored]:
-        return self._ask_all("restore", [states, step], patience=_LEAST_SECONDS_TO_RESTORE)
+        patience = _LEAST_SECONDS_TO_RESTORE
+        return self._ask_all("restore", lambda rows: [states[rows], step], patience=patience)
 
     def changed_since_restored(self) -> list[str]:
-        return self._ask_all("changed_since_restored", [])
+        return self._ask_all("changed_since_restored")
 
     def close(self) -> None:
         for worker in self._workers:
@@ -156,11 +157,15 @@ class WorkerEnvs(Envs):
             worker.end(deadline)
 
     def _ask_all(
-        self, method: str, arguments: list[Any], about: str = "a checkpoint", patience: float = 0
+        self,
+        method: str,
+        arguments: Callable[[slice], list[Any]] = lambda _: [],
+        about: str = "a checkpoint",
+        patience: float = 0,
     ) -> list[Any]:
-        """Calls a method of each worker's `LocalEnvs`, and joins the results."""
-        parcel = pack(arguments, f"An argument of {about}")
+        """Calls a method of each worker's `LocalEnvs` with the `arguments` for its rows."""
         for worker in self._workers:
+            parcel = pack(arguments(worker.rows), f"An argument of {about}")
             worker.ask({"method": method, "arguments": parcel, "about": about})
         results, self._regrets, failure = [], [], None
         for worker in self._workers:
