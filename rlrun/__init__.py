@@ -17,7 +17,9 @@ _HOMES = {
     "rlrun.api.importing": ["import_sb3"],
     "rlrun.api.resuming": ["resume"],
     "rlrun.api.trainer": ["Trainer"],
-    "rlrun.api.using": ["evaluate", "export_onnx", "record_data", "record_video"],
+    "rlrun.api.evaluating": ["evaluate"],
+    "rlrun.api.reporting": ["report"],
+    "rlrun.api.using": ["export_onnx", "record_data", "record_video"],
     "rlrun.assemble.loading": ["load"],
     "rlrun.backends.torch.adam": ["Adam"],
     "rlrun.backends.torch.learner": ["TorchLearner"],
@@ -43,10 +45,11 @@ if TYPE_CHECKING:
     from rlrun.algos.dqn import DQN as DQN
     from rlrun.api.comparing import compare as compare
     from rlrun.api.config import Config as Config
+    from rlrun.api.evaluating import evaluate as evaluate
     from rlrun.api.importing import import_sb3 as import_sb3
+    from rlrun.api.reporting import report as report
     from rlrun.api.resuming import resume as resume
     from rlrun.api.trainer import Trainer as Trainer
-    from rlrun.api.using import evaluate as evaluate
     from rlrun.api.using import export_onnx as export_onnx
     from rlrun.api.using import record_data as record_data
     from rlrun.api.using import record_video as record_video

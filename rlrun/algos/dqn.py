@@ -6,6 +6,8 @@ n-step returns.
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from rlrun.algos.base.algorithm import Metrics, unless_discrete
 from rlrun.algos.base.off_policy import OffPolicyAlgorithm
 from rlrun.core.arguments import Count, PositiveFraction
@@ -67,6 +69,14 @@ class DQN(OffPolicyAlgorithm):
     @traced
     def update_target(self) -> None:
         self.target.polyak_update(self.tau)
+
+    @traced
+    def all_values(self, obs: Observation) -> Tensor:
+        return self.q_values(self.model, obs)
+
+    def estimated_values(self, rows: np.ndarray) -> np.ndarray:
+        values = self.all_values(self.buffer.observations(rows))
+        return np.take_along_axis(values, self.buffer.actions(rows), axis=1)
 
     def update(self, before: int, step: int) -> Metrics:
         # The model has not changed since `before`, so the target's updates that fell due in

@@ -52,6 +52,9 @@ class PQN(DeepAlgorithm):
         self.optimizer.minimize(loss, lr)
         return loss
 
+    def estimated_values(self, rows: np.ndarray) -> np.ndarray:
+        return self.best_values(self.buffer.observations(rows), self.buffer.masks(rows))
+
     def lambda_returns(self, rows: np.ndarray) -> np.ndarray:
         """Peng's Q(lambda) target for each of a rollout's `rows`, which have shape (T, N)."""
         buffer = self.buffer

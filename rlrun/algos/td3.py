@@ -9,7 +9,7 @@ import numpy as np
 
 from rlrun.algos.base.algorithm import Metrics, averaged, unless_bounded_box
 from rlrun.algos.base.deep import Widths
-from rlrun.algos.base.off_policy import ReplayAlgorithm, each_value
+from rlrun.algos.base.off_policy import ReplayAlgorithm, critic_values, each_value
 from rlrun.algos.base.warmup import sparing_the_actor
 from rlrun.core.arguments import Count, CountOrZero, Fraction, NonNegative, PositiveFraction, Range
 from rlrun.experience.exploration import OrnsteinUhlenbeck
@@ -83,6 +83,9 @@ class TD3(ReplayAlgorithm):
         self.target_critics.polyak_update(self.tau)
         self.target_actor.polyak_update(self.tau)
         return loss
+
+    def estimated_values(self, rows: np.ndarray) -> np.ndarray:
+        return critic_values(self, rows)
 
     def update(self, before: int, step: int) -> Metrics:
         lr, results = self.learning_rate(step), []

@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -24,8 +24,9 @@ from rlrun.analysis.tasks import notices_of_versions, task_settings
 from rlrun.errors import ConfigError, suggest
 from rlrun.runs.sweep import SUCCEEDED
 
-Score = Literal["final", "mean", "best"]
+Score = Literal["test", "final", "mean", "best"]
 _SCORES = {
+    "test": "each run's closing test",
     "final": "each run's last {}",
     "mean": "the mean of each run's {}s, which rewards learning early",
     "best": "each run's best {}, which is biased {}",
@@ -73,7 +74,9 @@ class Group:
         return max(int(steps[-1]) for steps, _ in self.curves)
 
     def scores(self, up_to: float = np.inf) -> np.ndarray:
-        """One for each seed, from its evaluations up to a step."""
+        """One for each seed: its test, or from its evaluations up to a step."""
+        if self.measure.score == "test" and up_to == np.inf:
+            return np.array([run.test["mean_reward"] for run in self.runs if run.test])
         return np.array([self.measure.of(values[steps <= up_to]) for steps, values in self.curves])
 
     @property
@@ -131,7 +134,10 @@ def compare(records: list[Record], left_out: list[LeftOut], measure: Measure) ->
     comparison, curves = Comparison(measure, [], list(left_out), []), {}
     for record in records:
         try:
-            curves[record.path] = _usable_curve(record, measure.metric)
+            curve = _usable_curve(record, measure.metric)
+            if measure.score == "test" and not record.test:
+                raise ConfigError("it has no closing test")
+            curves[record.path] = curve
         except ConfigError as error:
             comparison.left_out.append(LeftOut(record.path, str(error)))
 
@@ -147,6 +153,24 @@ def compare(records: list[Record], left_out: list[LeftOut], measure: Measure) ->
         _pair_up(task, comparison.warnings)
     _warn(comparison, [record for record in records if record.status == "failed"])
     return comparison
+
+
+def compare_by_default(
+    records: list[Record], left_out: list[LeftOut], measure: Measure
+) -> Comparison:
+    """By the closing tests if every run has one, and otherwise by the last evaluations."""
+    by_final = compare(records, left_out, measure)
+    runs = [run for task in by_final.tasks for group in task.groups for run in group.runs]
+    untested = [run for run in runs if not run.test]
+    if measure.metric or len(untested) == len(runs):
+        return by_final
+    if not untested:
+        return compare(records, left_out, replace(measure, score="test"))
+    by_final.warnings.append(
+        f"{untested[0].path} has no closing test, so all runs are scored by their last evaluation. "
+        "To leave out those without one, add --score test."
+    )
+    return by_final
 
 
 def relabel(comparison: Comparison, wanted: Mapping[str, str]) -> None:
@@ -269,5 +293,6 @@ def _warn(comparison: Comparison, failed: list[Record]) -> None:
         if len({group.runs[0].total_steps for group in task.groups}) > 1:
             comparison.warnings.append(
                 f"The groups of {task.name} trained for different numbers of steps. The table "
-                "scores each at its own end; a pair is compared by the smaller budget."
+                "scores each at its own end; a pair is compared by its evaluations at the smaller "
+                "budget."
             )

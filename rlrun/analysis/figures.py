@@ -1,8 +1,10 @@
 """Saves a figure for a screen and for a paper, with no window and none of pyplot's global state."""
 
+import io
 import textwrap
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -68,18 +70,31 @@ _COLUMN = Layout(3.25, 2.3, 8, ("pdf",))  # of a two-column paper
 def save_figure(stem: Path, draw: Callable[[Axes, Layout], None]) -> None:
     """Has `draw` fill a figure of each layout, and saves those as PNG, SVG and PDF."""
     for layout in (_SCREEN, _COLUMN):
-        style: Any = _STYLE | {"font.size": layout.font, "lines.linewidth": layout.font / 7}
-        with (
-            matplotlib.rc_context(style | {"axes.titlesize": "medium"}),
-            warnings.catch_warnings(record=True) as caught,
-        ):
-            warnings.simplefilter("always")
-            figure = Figure((layout.width, layout.height), dpi=130, layout="constrained")
-            axes = figure.subplots()
-            axes.grid(alpha=0.25)
-            axes.spines[["top", "right"]].set_visible(False)
-            draw(axes, layout)
+        with _drawn(draw, layout) as figure:
             for ending in layout.endings:
                 figure.savefig(f"{stem}.{ending}")
-        for warning in map(str, (each.message for each in caught)):
-            warn_once(_NO_GLYPH if warning.startswith("Glyph") else warning)
+
+
+def as_svg(draw: Callable[[Axes, Layout], None]) -> bytes:
+    """The figure for a screen alone."""
+    with _drawn(draw, _SCREEN) as figure:
+        figure.savefig(file := io.BytesIO(), format="svg")
+    return file.getvalue()
+
+
+@contextmanager
+def _drawn(draw: Callable[[Axes, Layout], None], layout: Layout) -> Iterator[Figure]:
+    style: Any = _STYLE | {"font.size": layout.font, "lines.linewidth": layout.font / 7}
+    with (
+        matplotlib.rc_context(style | {"axes.titlesize": "medium"}),
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.simplefilter("always")
+        figure = Figure((layout.width, layout.height), dpi=130, layout="constrained")
+        axes = figure.subplots()
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+        draw(axes, layout)
+        yield figure
+    for warning in map(str, (each.message for each in caught)):
+        warn_once(_NO_GLYPH if warning.startswith("Glyph") else warning)

@@ -29,6 +29,13 @@ th, td {{ text-align: left; padding: .25rem 1.2rem .25rem 0; border-bottom: 1px 
 th, td {{ overflow-wrap: break-word }}
 .wide {{ overflow-x: auto }}
 .warning {{ background: #fff4dc; border-left: 4px solid #e69f00; padding: .5rem .8rem }}
+.verdict {{ font-size: 1.2rem; font-weight: 600; margin-bottom: .3rem }}
+.note {{ color: #666 }}
+.side {{ display: flex; flex-wrap: wrap; gap: 0 3rem }}
+.side > div {{ max-width: 100% }}
+h3 {{ font-size: 1rem; margin: .8rem 0 0 }}
+.bars td {{ border: 0; padding: .05rem .8rem .05rem 0; white-space: nowrap }}
+.bar {{ display: inline-block; height: .8rem; margin-right: .4rem; background: #0072b2 }}
 img {{ width: 37rem; max-width: 100%; vertical-align: top }}
 </style>
 <h1>{title}</h1>
@@ -44,12 +51,25 @@ def can_plot() -> bool:
     return is_there
 
 
+def page(title: str, body: list[str]) -> str:
+    return _PAGE.format(title=html.escape(visible(title)), body="\n".join(body))
+
+
 def write_page(path: Path, title: str, body: list[str]) -> None:
-    path.write_text(_PAGE.format(title=title, body="\n".join(body)), encoding="utf-8")
+    path.write_text(page(title, body), encoding="utf-8")
 
 
-def image(svg: Path, description: str) -> str:
-    data = base64.b64encode(svg.read_bytes()).decode()
+def bars(labels: list[str], shares: list[float]) -> str:
+    rows = (
+        f'<tr>{tag("td", label)}<td><div class="bar" style="width: {12 * share:.2f}rem"></div>'
+        f"{share:.1%}</td></tr>"
+        for label, share in zip(labels, shares, strict=True)
+    )
+    return f'<table class="bars">{"".join(rows)}</table>'
+
+
+def image(svg: Path | bytes, description: str) -> str:
+    data = base64.b64encode(svg if isinstance(svg, bytes) else svg.read_bytes()).decode()
     return f'<img alt="{html.escape(description)}" src="data:image/svg+xml;base64,{data}">'
 
 
@@ -69,7 +89,7 @@ def write_csv(path: Path, records: list[dict[str, Any]]) -> None:
     if records:
         with path.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(records[0])
+            writer.writerow(map(as_cell, records[0]))
             writer.writerows(map(_cell, record.values()) for record in records)
 
 

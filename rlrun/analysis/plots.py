@@ -1,7 +1,9 @@
-"""Draws a comparison's learning curves, scores and performance profiles."""
+"""Draws learning curves, and a comparison's, scores and performance profiles."""
 
+import itertools
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,6 +16,9 @@ from rlrun.analysis.figures import Layout, save_figure
 _X_LABELS = {"steps": "steps", "seconds": "wall time (s)", "regret": "steps"}
 _MOST_MARKED = 15  # points
 
+Baselines = Mapping[str, float]  # each is drawn as a straight line
+_NONE: Baselines = {}
+
 
 class Series(NamedTuple):
     """One group's line."""
@@ -23,7 +28,14 @@ class Series(NamedTuple):
     band: Band
 
 
-def draw_curves(stem: Path, kind: str, title: str, quantity: str, series: list[Series]) -> None:
+def draw_curves(
+    stem: Path,
+    kind: str,
+    title: str,
+    quantity: str,
+    series: list[Series],
+    baselines: Baselines = _NONE,
+) -> None:
     """`series` are best first. If each has one point by steps, they stand side by side."""
     if len(series) > MOST_CURVES:
         title += f": the best {MOST_CURVES} of {len(series)} groups"
@@ -31,20 +43,32 @@ def draw_curves(stem: Path, kind: str, title: str, quantity: str, series: list[S
     quantity += " (IQM, 95% interval)" if _has_intervals(series) else ""
     places = {x for each in series for x in each.band.x}
     if kind == "steps" and len(places) == 1:
-        return draw_scores(stem, f"{title}, at step {places.pop():,.0f}", quantity, series)
+        return draw_scores(
+            stem, f"{title}, at step {places.pop():,.0f}", quantity, series, baselines
+        )
+
+    return save_figure(stem, curve_drawing(kind, title, quantity, series, baselines))
+
+
+def curve_drawing(
+    kind: str, title: str, quantity: str, series: list[Series], baselines: Baselines
+) -> Callable[[Axes, Layout], None]:
+    """What draws curves by steps or by seconds."""
 
     def draw(axes: Axes, layout: Layout) -> None:
-        _draw_lines(axes, layout, series)
+        _draw_lines(axes, layout, series, baselines)
         axes.set_title(layout.wrapped(title), loc="left")
         axes.set(xlabel=_X_LABELS[kind], ylabel=_upright(quantity, layout))
         axes.set_xlim(left=0)
         if kind != "seconds":
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
-    return save_figure(stem, draw)
+    return draw
 
 
-def draw_scores(stem: Path, title: str, quantity: str, series: list[Series]) -> None:
+def draw_scores(
+    stem: Path, title: str, quantity: str, series: list[Series], baselines: Baselines = _NONE
+) -> None:
     """A row for each series, with its one value and an error bar."""
 
     def draw(axes: Axes, layout: Layout) -> None:
@@ -58,6 +82,8 @@ def draw_scores(stem: Path, title: str, quantity: str, series: list[Series]) -> 
         rows = len(series) * (2 + max(label.count("\n") for label in labels))
         lines = rows + 4.5 + heading.count("\n") + caption.count("\n")
         axes.figure.set_figheight(lines * 1.25 * layout.font / 72)  # type: ignore[union-attr]
+        if baselines:
+            layout.legend(axes, _draw_baselines(axes.axvline, baselines), [*baselines])
 
     save_figure(stem, draw)
 
@@ -73,8 +99,10 @@ def draw_profiles(stem: Path, series: list[Series]) -> None:
     save_figure(stem, draw)
 
 
-def _draw_lines(axes: Axes, layout: Layout, series: list[Series]) -> None:
-    lines = []
+def _draw_lines(
+    axes: Axes, layout: Layout, series: list[Series], baselines: Baselines = _NONE
+) -> None:
+    lines: list[Any] = []
     for _, colour, band in series:
         marker = "o" if len(band.x) <= _MOST_MARKED else ""
         lines += axes.plot(band.x, band.value, color=colour, marker=marker, markersize=3)
@@ -82,7 +110,13 @@ def _draw_lines(axes: Axes, layout: Layout, series: list[Series]) -> None:
             axes.errorbar(band.x, band.value, _errors(band), fmt="none", color=colour, capsize=3)
         else:
             axes.fill_between(band.x, band.low, band.high, color=colour, alpha=0.18, linewidth=0)
-    layout.legend(axes, lines, [each.label for each in series])
+    lines += _draw_baselines(axes.axhline, baselines)
+    layout.legend(axes, lines, [*(each.label for each in series), *baselines])
+
+
+def _draw_baselines(line: Callable[..., Any], baselines: Baselines) -> list[Any]:
+    styles = zip(baselines.values(), itertools.cycle((":", "--", "-.")), strict=False)
+    return [line(score, color="#555555", linestyle=style, linewidth=1.1) for score, style in styles]
 
 
 def _errors(band: Band) -> np.ndarray | None:

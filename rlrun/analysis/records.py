@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import MISSING, asdict, dataclass, field, fields
@@ -17,6 +18,7 @@ from rlrun.core.secrets import comparable
 from rlrun.core.state import flatten
 from rlrun.core.values import map_texts
 from rlrun.envs.recipe import Recipe
+from rlrun.evaluation.results import Goal
 from rlrun.loggers.base import STEP
 from rlrun.runs.checksums import Checksums, of_learning, of_task
 from rlrun.runs.directory import RunDirectory, read_evaluations
@@ -29,6 +31,7 @@ _BOOKKEEPING = (
     *("seed", "root", "name", "log_every", "python_path", "logger.", "algo.name"),
     *("callbacks.checkpoint.", "callbacks.video.", "callbacks.eval.render", "env.worker"),
     *("env.info_keys", "env.repeat_side_effects", "env.drop_unusable"),
+    *("env.baseline", "env.consecutive_seeds", "callbacks.eval.test_"),
 )
 _ENV_DEFAULTS = asdict(Recipe(id=""))
 
@@ -46,6 +49,8 @@ class Record:
     step: int
     total_steps: int
     best: float | None
+    test: dict[str, Any] | None = None
+    eval_baselines: dict[str, dict[str, float]] = field(default_factory=dict)
     settings: dict[str, Any]  # flat; equal for runs that are seeds of one set-up
     wall_seconds: float = 0.0
     started: str = ""
@@ -57,6 +62,10 @@ class Record:
 
     def evaluations(self) -> Curve:
         return read_evaluations(self.path)
+
+    def baseline_scores(self, figure: str) -> dict[str, float]:
+        """On the evaluation episodes, for those that have the figure."""
+        return {name: each[figure] for name, each in self.eval_baselines.items() if figure in each}
 
     def regret(self) -> Curve:
         return self.logged("rollout/cumulative_regret")
@@ -102,11 +111,17 @@ def read_run(path: Path) -> Record:
         run.read_config(), lambda text: _by_content(text, manifest.get("objects", {}))
     )
     config |= {"env": _ENV_DEFAULTS | config["env"], "algo": _with_defaults(config["algo"])}
+    if "eval" in config["callbacks"]:
+        config["callbacks"]["eval"] = Goal()._asdict() | config["callbacks"]["eval"]
     config = map_texts(config, comparable)
     settings = {key: value for key, value in flatten(config).items() if _matters(key)}
     settings |= {
         key: manifest.get(key) for key in ("backend", "device", "threads", "callback_objects")
     }
+    for key in (key for key in ("env.eval_cases", "env.test_cases") if settings[key]):
+        settings[key] = (
+            f"{len(settings[key])} cases {zlib.crc32(compact(settings[key]).encode()):08x}"
+        )
     if changed_by := manifest.get("eval_env_changes"):
         settings["env.changed_by"] = changed_by
     if settings.get("schedule_steps") == config["total_steps"]:
@@ -133,6 +148,11 @@ def read_run(path: Path) -> Record:
         step=int(manifest.get("step", 0)),
         total_steps=int(config["total_steps"]),
         best=None if best is None or not np.isfinite(best) else float(best),
+        test=_checked_test(manifest.get("test")),
+        eval_baselines={
+            name: {figure: float(score) for figure, score in scores.items()}
+            for name, scores in manifest.get("eval_baselines", {}).items()
+        },
         settings=settings,
         started=str(manifest.get("started")),
         has_changed_eval_env=bool(manifest.get("eval_env_changes")),
@@ -180,6 +200,10 @@ def as_text(settings: dict[str, Any]) -> str:
         text = f"{value:.6g}" if isinstance(value, float) else compact(value)
         words.append(f"{key}={value if isinstance(value, str) else text}")
     return " ".join(words)
+
+
+def _checked_test(test: dict[str, Any] | None) -> dict[str, Any] | None:
+    return test and test | {"mean_reward": float(test["mean_reward"])}
 
 
 def _with_defaults(algo: dict[str, Any]) -> dict[str, Any]:

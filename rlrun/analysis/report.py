@@ -1,6 +1,7 @@
 """Writes a comparison's CSV files, its figures, its LaTeX table, and one HTML file with it all."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from rlrun.analysis.colours import MOST_CURVES
 from rlrun.analysis.comparing import Comparison, Task
 from rlrun.analysis.curves import Band, bands
 from rlrun.analysis.latex import as_latex
+from rlrun.analysis.statistics import interquartile_mean
 from rlrun.analysis.tables import as_dict, method, sections
 
 _FIGURES = r"(steps|seconds|regret|aggregate|profiles)(_[0-9]+)?\.(png|svg|pdf)"
@@ -111,8 +113,18 @@ def _draw_curves(
         title = title.replace(env, Path(env).name, 1)
     if is_even:
         title += f", {counted[task.groups[0].label]}"
+    baselines = {} if kind == "regret" else _baselines(task, comparison.measure.metric)
     quantity = "cumulative regret" if kind == "regret" else comparison.measure.metric
-    draw_curves(stem, kind, title, quantity or "evaluation reward", series)
+    draw_curves(stem, kind, title, quantity or "evaluation reward", series, baselines)
+
+
+def _baselines(task: Task, tag: str | None) -> dict[str, float]:
+    """Each one's score on the evaluation episodes, over the runs that have played it."""
+    scores, figure = defaultdict(list), (tag or "eval/mean_reward").removeprefix("eval/")
+    for run in (run for group in task.groups for run in group.runs):
+        for name, score in run.baseline_scores(figure).items():
+            scores[name].append(score)
+    return {name: float(interquartile_mean(np.array(each))) for name, each in scores.items()}
 
 
 def _draw_aggregates(comparison: Comparison, folder: Path) -> list[str]:

@@ -70,7 +70,7 @@ class Report:
 
 def compare(
     *paths: Folder | Iterable[Folder],
-    score: comparing.Score = "final",
+    score: comparing.Score | None = None,
     metric: str | None = None,
     lower_is_better: bool = False,
     labels: Pairs[str] = (),
@@ -79,16 +79,21 @@ def compare(
 ) -> Report:
     """Groups the runs that differ only in their seed, and scores the groups. It writes nothing.
 
-    Each path is a run, a sweep, or a folder of runs. `metric` is a logged tag to score in place of
-    the evaluation reward. `labels` gives a new label for an old one or for a run's path, `colors` a
+    Each path is a run, a sweep, or a folder of runs. A run's `score` is its closing test, if all
+    have one. `metric` is a logged tag to score in place of the reward.
+    `labels` gives a new label for an old one or for a run's path, `colors` a
     colour such as "#0072B2" for a label, and `ranges` the scores that count as 0 and 1 for an env.
     """
     groups = [p if isinstance(p, Iterable) and not isinstance(p, str) else [p] for p in paths]
     folders = [str(run_path(path)) for group in groups for path in group]
     if not folders:
         raise ConfigError('Give the runs to compare, as in rlrun.compare("runs").')
-    measure = comparing.Measure(convert(score, comparing.Score, "score"), metric, lower_is_better)
-    comparison = comparing.compare(*find_runs(folders), measure)
+    if score == "test" and metric:
+        raise ConfigError("A logged metric has no closing test. Drop --score test.")
+    kind = convert(score or "final", comparing.Score, "score")
+    measure = comparing.Measure(kind, metric, lower_is_better)
+    compared = comparing.compare if score else comparing.compare_by_default
+    comparison = compared(*find_runs(folders), measure)
     if not comparison.tasks:
         wanted = f"run that has logged {metric}" if metric else "evaluated run"
         problem = f"There is no finished{',' * (not metric)} {wanted} in {', '.join(folders)}."

@@ -1,5 +1,6 @@
 """A run, driven from Python."""
 
+import logging
 import os
 import shlex
 import signal
@@ -14,11 +15,14 @@ from typing import Self
 from rlrun.core.arguments import Count, convert
 from rlrun.core.state import checksum
 from rlrun.errors import RunError
+from rlrun.evaluation.verdict import verdict
 from rlrun.loggers.base import STEP
 from rlrun.policy import Policy
 from rlrun.system.faults import reporting_faults
 from rlrun.system.process import handling_signals
 from rlrun.training.run import Run
+
+log = logging.getLogger(__name__)
 
 
 class _SavedPolicy:
@@ -114,7 +118,17 @@ class Trainer:
             _IDLE[self.run_dir.resolve()] = self
             if state.signal:
                 raise KeyboardInterrupt
-        return run.parts.recorder.latest | run.loop.metrics() | {STEP: self.step}
+            if self.done:
+                self._tell_verdict()
+        test = run.manifest["test"] or {}
+        tested = {f"test/{name}": value for name, value in test.items() if type(value) is float}
+        return run.parts.recorder.latest | run.loop.metrics() | tested | {STEP: self.step}
+
+    def _tell_verdict(self) -> None:
+        for line in verdict(self._run.manifest):
+            log.info(line)
+        for finding in self._run.manifest["findings"]:
+            log.warning(finding["message"])
 
     @contextmanager
     def _saving_on_ctrl_c(self) -> Iterator[None]:

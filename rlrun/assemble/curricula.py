@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.assemble.testing import check_metric
 from rlrun.callbacks import Callback, Curriculum, Evaluate, StopOnPlateau, StopOnReward
 from rlrun.config.schema import RunConfig
 from rlrun.core.seeding import derive_seed, stream
@@ -15,12 +16,11 @@ from rlrun.envs.calls import Call
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.compiled import CompiledEnv, read_only_params
 from rlrun.envs.local.checked import CheckedEnv
-from rlrun.errors import ConfigError, RunError, located, suggest
+from rlrun.errors import ConfigError, RunError, located
 from rlrun.resuming.checksums import names_in
 from rlrun.usercode.targets import build, locate
 
 _REACHING_ENVS = {"call_envs", "set_env_attr", "evaluate_with"}
-_METRICS = ("mean_reward", "mean_ep_length", "success_rate")
 
 
 def calls_envs(kind: type[Callback]) -> bool:
@@ -46,11 +46,7 @@ def check_curricula(config: RunConfig, env: EnvInfo, eval_env: EnvInfo | None) -
 
 
 def _check_keys(curriculum: Curriculum, config: RunConfig, kinds: dict[str, type]) -> None:
-    metrics = [*_METRICS, *(f"info/{key}" for key in config.env.reductions)]
-    if curriculum.metric not in metrics:
-        is_of_info = curriculum.metric.startswith("info/")
-        advice = "Add it to env.info_keys." if is_of_info else suggest(curriculum.metric, metrics)
-        raise ConfigError(f"An evaluation has no {curriculum.metric}. {advice}")
+    check_metric(curriculum.metric, config.env)
     every = config.callback_settings("eval", Evaluate).every
     if curriculum.stages and "eval" in config.callbacks and every > config.total_steps:
         raise ConfigError(

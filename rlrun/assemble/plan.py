@@ -13,6 +13,7 @@ from rlrun.assemble.curricula import calls_envs, check_curricula
 from rlrun.assemble.data import check_use_of_data, data_notices, open_data
 from rlrun.assemble.games import check_game, game_notices, is_self_play
 from rlrun.assemble.sources import CompiledSource, EnvSource, open_source, why_not_compiled
+from rlrun.assemble.testing import check_judging, inspect_cases, inspect_test_env, try_judging
 from rlrun.backend import Backend
 from rlrun.callbacks import Callback, Evaluate
 from rlrun.config.general import GeneralConfig
@@ -47,6 +48,7 @@ class Plan:
     algorithm: Algorithm[Learner]
     source: EnvSource
     eval_env: EnvInfo | None  # None if the run is not evaluated
+    test_env: EnvInfo | None  # None if it has no closing test
     backend: Backend
     n_rows: int  # actions that are chosen at once: one for each env, or each agent of a team
     buffer_length: int  # in vector steps
@@ -142,12 +144,24 @@ def make_plan(
     check_game(algorithm, source.env)
     kinds = [locate(spec["_target_"]) for spec in config.callbacks.values()]
     check_use_of_data(config, algorithm, kinds)
-    is_evaluated = any(issubclass(kind, Evaluate) for kind in kinds)
-    eval_env = source.inspect_evaluation_env() if is_evaluated else None
+    names = (
+        n for n, kind in zip(config.callbacks, kinds, strict=True) if issubclass(kind, Evaluate)
+    )
+    options = next((config.callback_settings(name, Evaluate) for name in names), None)
+    check_judging(source.env, options)
+    eval_env = test_env = None
+    if options:
+        eval_env = source.inspect_evaluation_env()
+        if options.test_episodes:
+            test_env = inspect_cases(inspect_test_env(config, source.env, eval_env), config.seed)
+        eval_env = inspect_cases(eval_env, config.seed)
     if not has_begun:  # these checks take steps, which a resume must not add
-        for refusal in (each.refusal for each in (source.env, eval_env) if each and each.refusal):
-            raise ConfigError(refusal)
+        for env in filter(None, (source.env, eval_env, test_env)):
+            if env.refusal:
+                raise ConfigError(env.refusal)
         source.check(eval_env, thorough)
+        for env in filter(None, (eval_env, test_env)):
+            try_judging(env, config.seed, tries_baseline=env is test_env)
     notices = check_curricula(config, source.env, eval_env)
 
     goals, columns = None, algorithm.extra_columns(spaces)
@@ -180,6 +194,7 @@ def make_plan(
         algorithm=algorithm,
         source=source,
         eval_env=eval_env,
+        test_env=test_env,
         backend=backend,
         n_rows=n_rows,
         buffer_length=length,

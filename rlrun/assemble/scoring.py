@@ -1,11 +1,12 @@
 """Scores a stored policy, in its run's evaluation env or in another."""
 
 import dataclasses
+import functools
 import logging
 import math
 import sys
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,17 @@ import numpy as np
 from rlrun.assemble.checksums import checksums_of_env, checksums_of_objects
 from rlrun.assemble.loading import Saved, admit, load_opponents
 from rlrun.callbacks import Epsilon, Evaluate
+from rlrun.config.schema import RunConfig
 from rlrun.core.seeding import derive_seed
+from rlrun.envs.cases import Case, fresh_seed, seeded_cases
 from rlrun.envs.checks.inspection import EnvInfo, inspect_env
 from rlrun.envs.making.data_files import explaining_missing_data
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError, RunError
-from rlrun.evaluation.env import EvaluationEnv
-from rlrun.evaluation.episodes import EvalSettings, Runner
-from rlrun.evaluation.results import Evaluation
+from rlrun.evaluation.contest import Contest, Figures
+from rlrun.evaluation.env import EvaluationEnv, traced_env
+from rlrun.evaluation.episodes import EvalSettings, Learned, play
+from rlrun.evaluation.results import Evaluation, Goal
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.checksums import edited, of_task
 from rlrun.runs.directory import RunDirectory, episodes_at
@@ -32,10 +36,35 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Score(Evaluation):
-    """An evaluation of a stored policy. The last two are None for one that was given directly."""
+    """An evaluation of a stored policy or of a rule. `checkpoint` and `step` are a run's."""
 
     checkpoint: str | None = None
     step: int | None = None
+    baselines: Mapping[str, Evaluation] = field(default_factory=dict, repr=False)
+    goal: Goal = field(default=Goal(), repr=False)
+
+    @property
+    def low(self) -> float | None:
+        """With `high`, the 95% interval of the mean reward. One episode has none."""
+        return self.figures["low"]
+
+    @property
+    def high(self) -> float | None:
+        return self.figures["high"]
+
+    @property
+    def against(self) -> dict[str, Figures]:
+        """For each baseline: its `mean_reward`, and the policy's lead as `difference`."""
+        return self.figures["against"]
+
+    @functools.cached_property
+    def figures(self) -> Figures:
+        """All of it as plain values. Its `episodes` counts the repeats of a level once."""
+        return Contest(self, self.baselines).figures(self.goal)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each episode, with the baselines' results."""
+        return Contest(self, self.baselines).rows()
 
 
 def own_env(saved: Saved) -> EnvInfo:
@@ -74,50 +103,51 @@ def score(
     saved: Saved,
     env: EnvInfo,
     played: EvaluationEnv,
-    episodes: int | None,
-    seed: int | None,
+    cases: Sequence[Case],
     deterministic: bool | None = None,
 ) -> Score:
-    """Plays by the run's evaluation settings.
-
-    The default episodes are new ones: those that picked the best checkpoint would flatter it.
-    """
-    config = saved.config
-    options = config.callback_settings("eval", Evaluate)
-    if deterministic is not None:
-        options.deterministic = deterministic
-    settings = _settings(saved, env, options)
-    seed = derive_seed(config.seed, "fresh episodes") if seed is None else seed
+    """Plays by the run's evaluation settings."""
+    settings = settings_of(saved, env, deterministic)
     if names := _manifest(saved).get("eval_env_changes"):
         log.warning(
             f"Callbacks changed the run's evaluation env, through {', '.join(map(str, names))}. "
             "This env is as its keys make it, so set env.kwargs to the task that you want."
         )
-
     with saved.backend.working():
-        result = Runner(played, saved.policy, saved.backend).evaluate(
-            seed, episodes or options.episodes, settings
-        )
+        result = play(Learned(saved.policy, saved.backend), played, cases, settings)
+    check_played(result, settings)
+    return Score(**vars(result), checkpoint=saved.checkpoint, step=saved.step)
+
+
+def cases_of(config: RunConfig, episodes: int | None, seed: int | None) -> list[Case]:
+    """By default they are new ones: those that picked the best checkpoint would flatter it."""
+    count = episodes or config.callback_settings("eval", Evaluate).episodes
+    if seed == config.seed:
+        return seeded_cases(config.seed, count, config.env.consecutive_seeds)
+    return seeded_cases(fresh_seed(config.seed) if seed is None else seed, count)
+
+
+def check_played(result: Evaluation, settings: EvalSettings) -> None:
+    """Tells of episodes that were cut short, and of `info` keys that never came."""
     if math.isnan(result.mean_reward):
         raise RunError(result.cap_notice(settings.max_steps))
     if result.capped:
         log.warning(result.cap_notice(settings.max_steps))
     for warning in result.offered.warnings(result.info, len(result.rewards)):
         log.warning(warning)
-    return Score(**vars(result), checkpoint=saved.checkpoint, step=saved.step)
 
 
-def warn_of_repeats(saved: Saved, env: EnvInfo, result: Score, fingerprints: list[int]) -> None:
-    """For episodes that are not new after all. `fingerprints` are of what each one showed."""
-    if _has_only_repeated(saved, env, result, fingerprints):
+def warn_of_repeats(saved: Saved, env: EnvInfo, result: Score) -> None:
+    """For episodes that are not new after all."""
+    if _has_only_repeated(saved, env, result):
         log.warning(
             "These are the very episodes that picked this checkpoint as the best, so the score "
-            "flatters it. For a test score, choose other data with env.kwargs, or leave the seed "
-            "out if you gave the run's own."
+            "flatters it. For a test score, choose other data with env.kwargs or --cases, or leave "
+            "the seed out if you gave the run's own."
         )
 
 
-def _has_only_repeated(saved: Saved, env: EnvInfo, result: Score, fingerprints: list[int]) -> bool:
+def _has_only_repeated(saved: Saved, env: EnvInfo, result: Score) -> bool:
     """Equal scores prove nothing, as a perfect one shows. So the old episodes are played again."""
     if saved.directory is None or saved.step is None or saved.step != _best_step(saved.directory):
         return False
@@ -132,14 +162,14 @@ def _has_only_repeated(saved: Saved, env: EnvInfo, result: Score, fingerprints: 
         except Exception:  # this process lacks its objects or its files
             if not result.rewards.any():  # doing nothing scores 0 on any data
                 return False
-    settings = _settings(saved, env, config.callback_settings("eval", Evaluate))
-    played = EvaluationEnv(env.recipe, saved.policy.spaces, config.seed)
-    played.fingerprints = old_fingerprints = list[int]()
-    with closing(played), saved.backend.working():
-        again = Runner(played, saved.policy, saved.backend).evaluate(
-            config.seed, len(rewards), settings
-        )
-    return np.allclose(again.rewards, rewards) and {*fingerprints} <= {*old_fingerprints}
+    cases = config.env.evaluation_cases(config.seed, len(rewards))
+    with (
+        traced_env(env.recipe, saved.policy.spaces, config.seed) as played,
+        saved.backend.working(),
+    ):
+        again = play(Learned(saved.policy, saved.backend), played, cases, settings_of(saved, env))
+    old, new = ({view for view, _ in each.identities()} for each in (again, result))
+    return np.allclose(again.rewards, rewards) and new <= old
 
 
 def _best_step(run: Path) -> int | None:
@@ -147,8 +177,12 @@ def _best_step(run: Path) -> int | None:
     return read_checkpoint(path, "step")["step"] if path.is_file() else None
 
 
-def _settings(saved: Saved, env: EnvInfo, options: Evaluate) -> EvalSettings:
+def settings_of(saved: Saved, env: EnvInfo, deterministic: bool | None = None) -> EvalSettings:
+    """The run's own, unless `deterministic` says otherwise."""
     config = saved.config
+    options = config.callback_settings("eval", Evaluate)
+    if deterministic is not None:
+        options.deterministic = deterministic
     epsilon = config.callback_settings("epsilon", Epsilon)
     step = sys.maxsize if saved.step is None else saved.step
     in_training = epsilon.over(config.horizon)(step) if build(config.algo).epsilon_greedy else 0.0

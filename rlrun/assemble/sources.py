@@ -109,7 +109,8 @@ class CompiledSource(EnvSource):
     def make_evaluation_env(self, env: EnvInfo, render_mode: str | None) -> PlayedEnv:
         from rlrun.backends.fast.envs.copies import CompiledEnvs, make_copy
 
-        if render_mode or why_not_compiled(env):
+        cases = env.recipe.evaluation_cases(self.config.seed, episodes=1)
+        if render_mode or why_not_compiled(env) or any(c.options or c.kwargs for c in cases):
             return super().make_evaluation_env(env, render_mode)
         copy = make_copy(env, env.recipe, derive_seed(self.config.seed, "evaluation env"))
         return CompiledEnvs(env, [copy], "The evaluation env")

@@ -16,13 +16,17 @@ from rlrun.assemble.data import load_data
 from rlrun.assemble.extensions import guard_of_algorithm, make_callbacks, make_outlets
 from rlrun.assemble.games import is_self_play, seat_opponents
 from rlrun.assemble.plan import Plan, giving_way, make_plan
+from rlrun.assemble.testing import baselines_of
 from rlrun.assemble.warm_start import take_policy
 from rlrun.callbacks import Callback, Checkpoint, Epsilon, Evaluate
 from rlrun.config.schema import RunConfig
 from rlrun.config.trust import code_of, remember
 from rlrun.core.schedules import Schedule
+from rlrun.diagnosis.finding import Setup
+from rlrun.diagnosis.watch import Watch
 from rlrun.envs.batch import Envs, NoEnvs
 from rlrun.errors import ConfigError, on_failure
+from rlrun.evaluation.closing import ClosingTest
 from rlrun.evaluation.evaluator import Evaluator
 from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.buffer.columns import stored_keys
@@ -90,7 +94,9 @@ def _planned_run(config: RunConfig, objects: dict[str, Callback]) -> tuple[Plan,
 
 def facts_of(plan: Plan) -> dict[str, Any]:
     """The entries of run.json that are known before training."""
-    opened = [name for env in (plan.env, plan.eval_env) if env for name in env.files_read]
+    opened = [
+        name for env in (plan.env, plan.eval_env, plan.test_env) if env for name in env.files_read
+    ]
     return {
         "algo": plan.config.algo["name"],
         "env": plan.config.env.id,
@@ -144,6 +150,7 @@ def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | No
         pool = Pool(policy, buffer, config.env, config.horizon) if plays_itself else None
         if pool:
             seat_opponents(pool, envs)
+        evaluator = _make_evaluator(plan, exploration, envs, callbacks)
         parts = Components(
             env=plan.env,
             horizon=config.horizon,
@@ -153,7 +160,9 @@ def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | No
             exploration=exploration,
             envs=envs,
             collector=Collector(agent) if plan.is_offline else plan.backend.collector(envs, agent),
-            evaluator=_make_evaluator(plan, exploration, envs, callbacks),
+            evaluator=evaluator,
+            closing_test=_make_closing_test(plan, evaluator),
+            watch=Watch(_setup_of(plan), config.horizon, may_run_networks=not guard),
             pool=pool,
             data_checksum=checksum if plan.is_offline else None,
             recorder=recorder,
@@ -220,4 +229,24 @@ def _make_evaluator(
         make_env=functools.partial(plan.source.make_evaluation_env, plan.eval_env),
         shield=envs.shielding_generators,
         is_self_play=is_self_play(plan.env),
+        # A regression only gains from more rows, so the held-out ones can be kept for the test.
+        picks_nothing=plan.algorithm.is_bandit and bool(plan.env.spaces.table),
+    )
+
+
+def _make_closing_test(plan: Plan, evaluator: Evaluator | None) -> ClosingTest | None:
+    if not (evaluator and plan.test_env):
+        return None
+    baselines, tries_sampling = baselines_of(plan.config.env), not plan.algorithm.is_bandit
+    return ClosingTest(evaluator, plan.test_env, baselines, tries_sampling)
+
+
+def _setup_of(plan: Plan) -> Setup:
+    config = plan.config
+    return Setup(
+        algorithm=plan.algorithm,
+        env=plan.env,
+        normalizes_obs=config.normalize.obs,
+        normalizes_reward=config.normalize.reward,
+        starts_trained=bool(config.init_from or config.data),
     )

@@ -52,8 +52,8 @@ class StopOnPlateau(Callback):
         if run.is_ending:  # off the schedule, and an extended run must not count it
             return
         self._seen += 1
-        if result.mean_reward > self._best + self.min_delta:
-            self._best, self._waited = result.mean_reward, 0
+        if (score := run.merit(result)) > self._best + self.min_delta:
+            self._best, self._waited = score, 0
         elif self._seen > self.min_evals:
             self._waited += 1
         if self._waited >= self.patience:

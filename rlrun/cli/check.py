@@ -11,8 +11,6 @@ from rlrun.errors import ConfigError, RunError
 
 log = logging.getLogger(__name__)
 
-_LARGE_INPUT = 100  # saturates a new network's first layer
-
 # DQN's and SAC's general presets spend 0.1 to 1 ms of learning on each step. Once the env costs
 # more than that, the steps that they save outweigh PPO's cheaper updates.
 _QUICK_STEPS_PER_SECOND = 1000
@@ -33,6 +31,7 @@ def run(arguments: list[str]) -> int:
     from rlrun.config.overrides import normalize
     from rlrun.config.resolve import has_own_preset, resolve
     from rlrun.config.trust import trusting
+    from rlrun.diagnosis.of_env import of_trial
     from rlrun.envs.checks.goals import goal_entries
     from rlrun.envs.checks.trial import try_env
     from rlrun.envs.info import OfferedKeys, mean_of_given
@@ -96,14 +95,12 @@ def run(arguments: list[str]) -> int:
     elif is_deep and not (is_special or has_own_preset(composer, overrides)):
         advice = first_choice(spaces.actions, trial.steps / trial.seconds)
         say(f"Settings: this env has no preset of its own. A good start is {advice}")
-    if is_deep and trial.largest_input > _LARGE_INPUT and not config.normalize.obs:
-        log.warning(
-            f"An observation held {trial.largest_input:,.0f}, and a network learns poorly from "
-            "numbers of that size. Add normalize.obs=true."
-        )
     for warning in trial.warnings:
         log.warning(warning)
-    say("Ready to train.")
+    findings = [] if plan.is_offline else of_trial(trial, built.parts.watch.setup)
+    for finding in findings:
+        say(f"Finding: {finding.message}")
+    say("It can train, but may not learn until that is mended." if findings else "Ready to train.")
     return 0
 
 

@@ -16,9 +16,8 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("paths", metavar="PATH", nargs="+", help="runs, sweeps, roots or Zoo logs")
     parser.add_argument(
         "--score",
-        choices=["final", "mean", "best"],
-        default="final",
-        help="of a run's evaluations; default: final. `best` is biased upwards",
+        choices=["test", "final", "mean", "best"],
+        help="default: the closing test if all runs have one, or else the final evaluation",
     )
     parser.add_argument("--metric", metavar="TAG", help="a logged tag, such as eval/info/cost")
     parser.add_argument("--lower-is-better", action="store_true", help="as for a cost")

@@ -18,6 +18,8 @@ Examples:
   rlrun resume runs/dqn_CartPole-v1_1             go on after an interruption
   rlrun eval runs/dqn_CartPole-v1_1               score a run's best checkpoint
   rlrun eval RUN env.kwargs.split=test            or on another set-up of its env
+  rlrun eval RUN --against rules.py:mine          or beside your rule, random, constant or a run
+  rlrun report runs/dqn_CartPole-v1_1             one page: its verdict, findings and curves
   rlrun ls                                        list the runs
   rlrun compare runs                              statistics over seeds, curves and a report
   rlrun video runs/dqn_CartPole-v1_1              film the agent

@@ -20,17 +20,26 @@ def run(arguments: list[str]) -> int:
 
     from rlrun.analysis.finding import find_runs
     from rlrun.analysis.records import as_text, differing
+    from rlrun.evaluation.contest import with_interval
 
     root = options.root or "runs"
     records, broken = find_runs([root] if options.root or Path(root).is_dir() else [])
     rows: list[dict[str, Any]] = [
         {"path": str(record.path)}
         | {name: getattr(record, name) for name in _FIELDS}
-        | {"best_mean_reward": record.best, "settings": settings, "error": None}
+        | {
+            "test": record.test,
+            "best_mean_reward": record.best,
+            "settings": settings,
+            "error": None,
+        }
         for record, settings in zip(records, differing(records), strict=True)
     ]
     if options.json:
-        blank = dict.fromkeys([*_FIELDS, "best_mean_reward"]) | {"status": "broken", "settings": {}}
+        blank = dict.fromkeys([*_FIELDS, "test", "best_mean_reward"]) | {
+            "status": "broken",
+            "settings": {},
+        }
         rows += [{"path": str(path)} | blank | {"error": why} for path, why in broken]
         say(json.dumps(rows, indent=2, default=str))
         return 0
@@ -43,12 +52,13 @@ def run(arguments: list[str]) -> int:
             row["seed"],
             row["status"],
             f"{row['step']:,}/{row['total_steps']:,}",
+            with_interval(row["test"]["mean_reward"], row["test"], "") if row["test"] else "",
             figure(row["best_mean_reward"]),
             as_text(row["settings"]),
         ]
         for row in rows
     ]
-    cells += [[path, "", "", "", "broken", "", "", why] for path, why in broken]
-    header = ["run", "algo", "env", "seed", "status", "steps", "best", "settings"]
+    cells += [[path, "", "", "", "broken", "", "", "", why] for path, why in broken]
+    header = ["run", "algo", "env", "seed", "status", "steps", "test", "best", "settings"]
     say(table(header, cells) if cells else f"There are no runs in {root}.")
     return 0

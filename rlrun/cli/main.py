@@ -13,9 +13,9 @@ from rlrun.system.process import hiding_arguments, letting_threads_sleep
 
 # Each verb's module and function. It is imported only when it is asked for.
 VERBS = {
-    **{verb: (verb, "run") for verb in ("check", "resume", "ls", "compare")},
+    **{verb: (verb, "run") for verb in ("check", "resume", "ls", "compare", "report")},
     **{verb: ("using", verb) for verb in ("video", "record", "export")},
-    "eval": ("using", "evaluate"),
+    "eval": ("evaluate", "run"),
     "import": ("importing", "run"),
 }
 

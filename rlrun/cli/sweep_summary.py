@@ -4,11 +4,14 @@ import csv
 import shlex
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from rlrun.config.validate import is_default_name
 from rlrun.core.terminal import figure, say
 from rlrun.core.text import table, visible
+from rlrun.errors import ConfigError
+from rlrun.evaluation.contest import with_interval
 from rlrun.runs.documents import config_text
 from rlrun.runs.sweep import Job, SweepDirectory
 from rlrun.sweeps.search.tables import test_results, trials_table
@@ -24,15 +27,30 @@ def summarize(sweep: SweepDirectory, manifest: dict[str, Any], jobs: list[Job]) 
         _summarize_search(sweep, manifest["hydra"]["sweeper"]["direction"], jobs)
     else:
         rows = [
-            [j.number, j.status, figure(j.score), j.run or "", short_label(j.label)] for j in jobs
+            [
+                j.number,
+                j.status,
+                _test_of(sweep, j),
+                figure(j.score),
+                j.run or "",
+                short_label(j.label),
+            ]
+            for j in jobs
         ]
-        say("\n" + table(["job", "status", "final score", "run", "settings"], rows))
+        say("\n" + table(["job", "status", "test", "final score", "run", "settings"], rows))
         say(f"\n{_counted(job.status for job in jobs)}. Runs are in {sweep.root}.")
     has_failures_to_retry = "failed" in statuses and not manifest["search"]
     if sweep.stopping or has_failures_to_retry or statuses & {"pending", "paused", "interrupted"}:
         say(f"To go on: rlrun resume {path}")
     elif not manifest["search"] and len(jobs) > 1:
         say(f"Next: rlrun compare {path}")
+
+
+def _test_of(sweep: SweepDirectory, job: Job) -> str:
+    with suppress(ConfigError):
+        if (run := sweep.run_of(job)) and (test := run.read_manifest().get("test")):
+            return with_interval(test["mean_reward"], test, "")
+    return ""
 
 
 def _counted(statuses: Iterable[str]) -> str:

@@ -15,6 +15,7 @@ from rlrun.usercode.targets import Spec, build, is_ours, is_process_only
 _CHANGEABLE = {
     "total_steps schedule_steps log_every backend device threads python_path logger.*": True,
     "callbacks.eval.every callbacks.eval.render": True,
+    "callbacks.eval.test_* env.test_* env.baseline": True,  # the closing test picks nothing
     "callbacks.eval.* callbacks.epsilon.eval": False,  # scores would stop being comparable
     "callbacks.*": True,
     "env.workers env.worker_timeout env.native env.repeat_side_effects": True,

@@ -120,7 +120,7 @@ def described_file(path: Path) -> str:
 
 def _targets_of_env(env: dict[str, Any]) -> list[str]:
     ids = [str(env.get(key)) for key in ("id", "eval_id")]
-    opponents = [str(env.get(key)) for key in _OPPONENTS]
+    opponents = [str(env.get(key)) for key in (*_OPPONENTS, "baseline")]
     wrappers = env["wrappers"] if isinstance(env.get("wrappers"), list) else []
     named = [each for each in wrappers if isinstance(each, str)]
     return [*(each for each in ids if ":" in each), *filter(names_a_function, opponents), *named]

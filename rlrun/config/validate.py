@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.bandits.table.env import Table
+from rlrun.config.cases import check_cases
 from rlrun.config.files import GROUPS, PRESET_KEY
 from rlrun.config.schema import RunConfig
 from rlrun.config.sections import UserCode, check_algorithm, check_callbacks, check_loggers
@@ -20,6 +21,7 @@ from rlrun.envs.games.opponents import names_a_function
 from rlrun.envs.making.lookup import find_env
 from rlrun.envs.recipe import RANDOM, SELF, Recipe
 from rlrun.errors import ConfigError, nearest
+from rlrun.evaluation.baselines import Rule
 from rlrun.experience.data.reading import MINARI
 from rlrun.runs.naming import folder_name
 from rlrun.usercode.targets import locate
@@ -86,6 +88,9 @@ def _check_env(env: Recipe, code: UserCode) -> Recipe:
         eval_id=env.eval_id and remembered(env.eval_id),
         opponent=_check_opponent(env.opponent, code),
         eval_opponent=env.eval_opponent and _check_opponent(env.eval_opponent, code),
+        baseline=env.baseline and check_rule(env.baseline, code),
+        eval_cases=check_cases(env.eval_cases, "env.eval_cases"),
+        test_cases=check_cases(env.test_cases, "env.test_cases"),
         info_keys=env.reductions,
         wrappers=[
             code.check(wrapper, f"env.wrappers.{index}", supplied=1)
@@ -95,11 +100,19 @@ def _check_env(env: Recipe, code: UserCode) -> Recipe:
     source = find_env(env.id, env.vector)
     if env.eval_id:
         find_env(env.eval_id, env.vector)
-    if env.index_kwarg in env.kwargs | env.eval_kwargs:
+    if env.index_kwarg in env.kwargs | env.eval_kwargs | env.test_kwargs:
         raise ConfigError(f"env.index_kwarg sets {env.index_kwarg}, so drop it from the kwargs.")
     if env.id.startswith("rlrun.") and callable(source):
         env = dataclasses.replace(env, kwargs=check_arguments(source, env.kwargs, "env.kwargs"))
     return env
+
+
+def check_rule(name: str, code: UserCode) -> str:
+    """The name of a baseline's function or class, which holds from any folder."""
+    if not names_a_function(name):
+        raise ConfigError("env.baseline must name a function or a class, as file.py:name.")
+    Rule(locate(name := code.remember(name)))
+    return name
 
 
 def _absolute(data: str) -> str:

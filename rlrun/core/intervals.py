@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 Z_95 = 1.959964
 
 
@@ -14,7 +16,9 @@ def wilson_interval(share: float, count: float) -> tuple[float, float]:
 
 
 def t_95(degrees: int) -> float:
-    """Student's quantile, by Cornish and Fisher's series. From 4 degrees on it is within 0.3%."""
+    """Student's quantile. From 4 degrees on, Cornish and Fisher's series is within 0.3% of it."""
+    if degrees < 4:
+        return (12.706, 4.303, 3.182)[degrees - 1]
     z = Z_95
     terms = (
         (z**3 + z) / 4,
@@ -22,3 +26,26 @@ def t_95(degrees: int) -> float:
         (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
     )
     return z + sum(term / degrees**power for power, term in enumerate(terms, start=1))
+
+
+def mean_interval(values: np.ndarray, may_be_a_share: bool = True) -> tuple[float, float] | None:
+    """For the mean of independent draws, if there are two or more.
+
+    It is Wilson's for a share, whose draws are 0 or 1. Otherwise it is Student's, bent by their
+    skewness (Willink, 2005), since a few rare failures make the plain one too hopeful.
+    """
+    if (count := len(values)) < 2:
+        return None
+    mean, deviation = float(values.mean()), float(values.std(ddof=1))
+    if may_be_a_share and np.isin(values, (0, 1)).all():
+        return wilson_interval(mean, count)
+    if values.min() == values.max():
+        return mean, mean
+    bend = float((((values - mean) / deviation) ** 3).mean()) / (6 * math.sqrt(count))
+
+    def end(t: float) -> float:
+        if abs(bend) > 1e-9:
+            t = (math.cbrt(1 + 6 * bend * (t - bend)) - 1) / (2 * bend)
+        return mean - t * deviation / math.sqrt(count)
+
+    return end(t_95(count - 1)), end(-t_95(count - 1))

@@ -15,7 +15,8 @@ from rlrun.core.values import is_tagged, map_texts, texts_in
 from rlrun.errors import ConfigError
 
 ARGUMENT = re.compile(
-    r"(env\.(eval_)?kwargs|env\.wrappers\.\d+|algo\.network|(callbacks|logger)\.[^.]+)"
+    r"(env\.(eval_|test_)?kwargs|env\.(eval|test)_cases\.\d+\.(kwargs|options)|env\.wrappers\.\d+"
+    r"|algo\.network|(callbacks|logger)\.[^.]+)"
     r"\.(?!_target_$).+"
 )
 """The keys whose values go to the user's own code, and so may be any object."""

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 
@@ -27,3 +28,15 @@ def table(header: list[str], rows: Iterable[Sequence[object]]) -> str:
         "  ".join(c + " " * (w - cell_len(c)) for c, w in zip(row, widths, strict=True)).rstrip()
         for row in cells
     )
+
+
+def tidy(text: str) -> str:
+    """Without the differences that a reader cannot see."""
+    return unicodedata.normalize(
+        "NFC", " ".join(text.replace("\ufeff", "").replace("\u200b", "").split())
+    )
+
+
+def fold(text: str) -> str:
+    """Text in a form that ignores letter case, for comparing."""
+    return tidy(text).casefold()

@@ -3,9 +3,9 @@
 import logging
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -33,11 +33,25 @@ class Adapter(gym.Env[Any, Any]):
         raise NotImplementedError
 
 
+class Rows(NamedTuple):
+    """Some rows of a table. `contexts` gives the observations of those at some places in it."""
+
+    contexts: Callable[[np.ndarray], np.ndarray]
+    lines: np.ndarray  # in the file
+    arm: np.ndarray  # the label, or the logged action
+    reward: np.ndarray | None  # these two are None unless it is a log
+    propensity: np.ndarray | None
+
+
 class RowEnv(gym.Env[Any, Any]):
     """Its observations are a table's rows. A log's steps may be `REJECTED`."""
 
     encoding: TableEncoding
     is_log: bool
+
+    def rows(self, held_out: bool) -> Rows:
+        """Those that training never sees, or else those that it does."""
+        raise NotImplementedError
 
 
 def wrappers_of(env: gym.Env[Any, Any]) -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
@@ -66,11 +80,11 @@ def explaining_pygame() -> Iterator[None]:
         raise
 
 
-def reset_env(env: Any, seed: int | None) -> tuple[Any, dict[str, Any]]:
+def reset_env(env: Any, seed: int | None, options: Any = None) -> tuple[Any, dict[str, Any]]:
     """`env.reset`, with a clear error for an env that follows the old Gym's interface."""
     try:
         with explaining_pygame():
-            result = env.reset(seed=seed)
+            result = env.reset(seed=seed, **({} if options is None else {"options": options}))
     except TypeError as error:
         if re.search(r"reset\(\) got an unexpected keyword argument '(seed|options)'", str(error)):
             raise RunError(

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from rlrun.core.arguments import Count, Fraction, Positive, Range
 from rlrun.core.state import merged
 from rlrun.core.values import REPLACE, is_tagged
+from rlrun.envs.cases import Case, named_cases, seeded_cases
 from rlrun.envs.info import check_info_keys
 from rlrun.errors import ConfigError, located, warn_once
 
@@ -20,6 +21,11 @@ class Recipe:
     id: str
     kwargs: dict[str, Any] = field(default_factory=dict)
     eval_kwargs: dict[str, Any] = field(default_factory=dict)
+    test_kwargs: dict[str, Any] = field(default_factory=dict)  # for the closing test
+    # Named instances, or a file of them. Once checked, each is a list of `Case`'s fields.
+    eval_cases: list[Any] | str | None = None
+    test_cases: list[Any] | str | None = None
+    baseline: str | None = None  # the rule to beat, as file.py:name
     wrappers: list[Any] = field(default_factory=list)
     max_episode_steps: Count | None = None
     frame_stack: Annotated[int, Range(1, 256)] | None = None
@@ -52,11 +58,18 @@ class Recipe:
     convert_lists: bool = True  # into tuples or arrays, where an argument is declared as one
     announce_limit: bool = True  # wrappers are told `max_episode_steps`
     compare_eval_spaces: bool = True  # the evaluation env must have those of training
+    consecutive_seeds: bool = True  # for the episodes of the run's evaluations
 
     @property
     def reductions(self) -> dict[str, str]:
         """How the values of each of `info_keys` become one for an episode."""
         return check_info_keys(self.info_keys)
+
+    @property
+    def arguments(self) -> list[Any]:
+        """All that the env's constructor, its wrappers and its `reset` are ever given."""
+        kwargs = [self.kwargs, self.eval_kwargs, self.test_kwargs]
+        return [*kwargs, self.wrappers, self.eval_cases, self.test_cases]
 
     def for_copy(self, index: int) -> "Recipe":
         """With the copy's own number among its kwargs, if the env asks for that."""
@@ -68,6 +81,22 @@ class Recipe:
         """The evaluation env is the copy after the last one that trains."""
         recipe = replace(self.as_evaluated(), eval_kwargs=self.eval_kwargs)
         return recipe.for_copy(n_envs)
+
+    def for_test(self) -> "Recipe":
+        """With the closing test's kwargs and cases in place of the evaluation's."""
+        kwargs = self.test_kwargs or self.eval_kwargs
+        if self.eval_id not in (None, self.id):  # whose own arguments are `eval_kwargs`
+            kwargs = merged(self.eval_kwargs, self.test_kwargs)
+        return replace(self, eval_kwargs=kwargs, eval_cases=self.test_cases)
+
+    def for_case(self, case: Case) -> "Recipe":
+        return replace(self, kwargs=merged(self.kwargs, case.kwargs))
+
+    def evaluation_cases(self, seed: int, episodes: int) -> list[Case]:
+        """What each of a run's evaluations plays."""
+        if isinstance(self.eval_cases, list):
+            return named_cases(self.eval_cases, seed)
+        return seeded_cases(seed, episodes, self.consecutive_seeds)
 
     def as_evaluated(self) -> "Recipe":
         """With the evaluation's id and kwargs in place of the training's."""

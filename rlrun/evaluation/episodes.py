@@ -1,20 +1,22 @@
-"""Scores a policy on seeded episodes, which a collector plays with no buffer to fill."""
+"""Plays episodes, to score a policy or a baseline."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Protocol, cast
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Protocol, cast
 
 from rlrun.backend import Backend
 from rlrun.core.arguments import Count, Range
 from rlrun.core.schedules import Schedule
 from rlrun.core.seeding import derive_seed
 from rlrun.envs.batch import Envs
+from rlrun.envs.cases import MOST_EPISODES, Case
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.episodes import Episode
-from rlrun.envs.games.opponents import PolicyOpponent
+from rlrun.envs.games.opponents import Opponents, PolicyOpponent
 from rlrun.envs.games.seat import EndedEarly
 from rlrun.evaluation.env import EvaluationEnv
-from rlrun.evaluation.results import Evaluation
+from rlrun.evaluation.results import Evaluation, Goal
 from rlrun.experience.buffer.clock import Clock
 from rlrun.experience.collector import Agent
 from rlrun.experience.exploration import Exploration
@@ -22,17 +24,28 @@ from rlrun.policy import Policy
 from rlrun.usercode.sandbox import Sandbox, lingering
 
 _DEFAULT_STEP_CAP = 10_000
+_STEPS_OF_A_START = 10  # what beginning an episode costs
+
+Poll = Callable[[], None]  # it may raise, to abandon what is being played
 
 
 @dataclass(kw_only=True)
 class EvalOptions:
-    """The keys of `callbacks.eval` that say how to play."""
+    """The keys of `callbacks.eval` that say how to play, and what counts."""
 
-    episodes: Annotated[int, Range(1, 1_000_000)] = 10
+    episodes: Annotated[int, Range(1, MOST_EPISODES)] = 10
     deterministic: bool = True
     use_masking: bool = True
     render: bool = False
     max_steps: Count | None = None  # null: the env's own limit, or else 10,000
+    metric: str = "mean_reward"  # what picks the best checkpoint
+    lower_is_better: bool = False
+    test_episodes: Annotated[int, Range(0, MOST_EPISODES)] = 1000  # at most; 0 is no closing test
+    test_steps: Count | None = None  # null: by the run's length
+
+
+def goal_of(options: EvalOptions) -> Goal:
+    return Goal(options.metric, options.lower_is_better)
 
 
 @dataclass(frozen=True)
@@ -58,7 +71,7 @@ class EvalSettings:
 class PlayedEnv(Protocol):
     """`Envs` of one copy, whose episodes begin when it is told."""
 
-    def reset(self, seed: int) -> None: ...
+    def begin(self, case: Case, teammates: Opponents | None = None) -> None: ...
 
     def episode(self) -> Episode:
         """The present one so far."""
@@ -66,51 +79,64 @@ class PlayedEnv(Protocol):
     def close(self) -> None: ...
 
 
-@dataclass(frozen=True)
-class Runner:
-    """An evaluation env, and the policy that plays in it."""
+class Contestant(Protocol):
+    """A policy or a baseline."""
 
-    env: PlayedEnv
+    def play(self, env: Any, case: Case, settings: EvalSettings, poll: Poll) -> Episode | None:
+        """One episode. None if it has not ended by the cap."""
+
+
+def play(
+    contestant: Contestant,
+    env: PlayedEnv,
+    cases: Sequence[Case],
+    settings: EvalSettings,
+    poll: Poll = lambda: None,
+    budget: float = math.inf,
+    fewest: int = 1,
+) -> Evaluation:
+    """Plays the cases in order. Once it has played the `fewest`, and spent a `budget` of steps, it
+    begins no other. An episode's noise comes from its case's seed alone."""
+    played: list[Episode] = []
+    capped = 0
+    for case in cases:
+        if budget <= 0 and len(played) >= fewest:
+            break
+        with lingering():
+            try:
+                ended = contestant.play(env, case, settings, poll)
+            except EndedEarly as ending:
+                ended = ending.args[0]
+        played.append(ended or env.episode())
+        capped += not ended
+        budget -= max(played[-1].length, _STEPS_OF_A_START)
+    trace = env.trace if isinstance(env, EvaluationEnv) else None
+    return replace(Evaluation.of(played, capped), cases=tuple(cases[: len(played)]), trace=trace)
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A policy as a contestant. A collector plays for it, with no buffer to fill."""
+
     policy: Policy
     backend: Backend
 
-    def evaluate(
-        self,
-        seed: int,
-        episodes: int,
-        settings: EvalSettings,
-        poll: Callable[[], None] = lambda: None,
-    ) -> Evaluation:
-        """Episode i gets its env seed and its noise from (seed, i) alone. `poll` may raise to
-        abandon it all."""
-        if isinstance(self.env, EvaluationEnv) and (seat := self.env.checked.seat) and seat.is_team:
-            seat.opponents = PolicyOpponent(self.policy, settings.deterministic)
-        played, capped = [], 0
-        for index in range(episodes):
-            with lingering():
-                ended = self._play(derive_seed(seed, "evaluation", index), settings, poll)
-            played.append(ended or self.env.episode())
-            capped += not ended
-        return Evaluation.of(played, capped)
-
-    def _play(self, seed: int, settings: EvalSettings, poll: Callable[[], None]) -> Episode | None:
-        """None if it has not ended by the cap."""
+    def play(
+        self, env: PlayedEnv, case: Case, settings: EvalSettings, poll: Poll
+    ) -> Episode | None:
         exploration = Exploration(
             self.policy,
             1,
-            seed,
+            case.seed,
             Schedule(settings.epsilon),
             greedy=settings.deterministic,
             uses_masks=settings.use_masking,
         )
         agent = Agent(exploration, clock := Clock(n_envs=1))
         if self.policy.learner.has_users_code:
-            agent = agent._replace(sandbox=Sandbox(derive_seed(seed, "acting")))
-        try:
-            self.env.reset(seed)
-        except EndedEarly as ending:
-            return ending.args[0]
-        collector = self.backend.collector(cast(Envs, self.env), agent)
+            agent = agent._replace(sandbox=Sandbox(derive_seed(case.seed, "acting")))
+        env.begin(case, PolicyOpponent(self.policy, settings.deterministic))
+        collector = self.backend.collector(cast(Envs, env), agent)
         while clock.time < settings.max_steps:
             poll()
             if episodes := collector.collect(settings.max_steps - clock.time, until_episode=True):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from operator import methodcaller
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,14 +16,14 @@ from rlrun.core.schedules import Schedule
 from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State
 from rlrun.envs.calls import COMPILED, Call
+from rlrun.envs.cases import seeded_cases
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.games.opponents import PolicyOpponent
-from rlrun.envs.local.checked import CheckedEnv
 from rlrun.envs.recipe import second_copy_failed
 from rlrun.errors import ConfigError
 from rlrun.evaluation.changes import EnvChanges
 from rlrun.evaluation.env import EvaluationEnv
-from rlrun.evaluation.episodes import EvalOptions, EvalSettings, PlayedEnv, Runner
+from rlrun.evaluation.episodes import EvalOptions, EvalSettings, Learned, PlayedEnv, goal_of, play
 from rlrun.evaluation.history import History
 from rlrun.evaluation.results import Evaluation
 from rlrun.evaluation.video import Camera, filming
@@ -41,7 +42,8 @@ class Evaluator:
     """Every evaluation plays the same seeds on a new env, so no score depends on those before it.
 
     `make_env` makes that env from a render mode, and `shield` keeps it from disturbing the
-    training envs. `best` has the step, the mean reward and the policy of the best evaluation.
+    training envs. `best` has the step, the mean reward, any other metric and the policy of the best
+    evaluation. If it `picks_nothing`, the latest counts as the best.
     """
 
     options: EvalOptions
@@ -54,8 +56,12 @@ class Evaluator:
     make_env: Callable[[str | None], PlayedEnv]
     shield: Callable[[], AbstractContextManager[None]]
     is_self_play: bool
+    picks_nothing: bool = False
 
     def __post_init__(self) -> None:
+        self.cases = self.env.recipe.evaluation_cases(self.seed, self.options.episodes)
+        self._learned = Learned(self.policy, self.backend)
+        self.goal = goal_of(self.options)
         self._champion = self.policy.blueprint() if self.is_self_play else None  # plays as `best`
         self._has_warned_of_cap = False
         self.history = History()
@@ -76,13 +82,13 @@ class Evaluator:
         """Refuses an evaluation env that cannot be made beside the training envs."""
         with ExitStack() as stack:
             try:
-                runner = stack.enter_context(self._runner())
+                env = stack.enter_context(self.opened())
             except ConfigError:
                 raise
             except Exception as error:  # alone, the inspection could make it
                 raise second_copy_failed(self.env.recipe, error) from None
             if self.options.render:  # a window that cannot open shows only once there is a frame
-                runner.evaluate(seed=0, episodes=1, settings=_ONE_STEP)
+                play(self._learned, env, self.cases[:1], _ONE_STEP)
 
     def start(self, directory: RunDirectory) -> None:
         """Takes the history back to what the checkpoint knew, if the run is resumed. A `best` from
@@ -94,7 +100,7 @@ class Evaluator:
             if "mean_reward" in found and found["step"] > (self.best["step"] if self.best else -1):
                 self._held = found
         for best in filter(None, (self.best, self._held)) if self.is_env_edited else ():
-            best["mean_reward"] = self._score_of(best)  # its old score says nothing of the new env
+            best |= self._scores_of(best)  # its old ones say nothing of the new env
         self.is_env_edited = False
         if self.saved_best:
             write_checkpoint(self._best_path, self.saved_best)
@@ -103,19 +109,19 @@ class Evaluator:
 
     def call(self, call: Call, is_setup: bool) -> list[Any]:
         """Makes a call on a new evaluation env, and on every later one."""
-        with self._runner() as runner:
-            results, has_changed = self.changes.add(_env_of(runner), call, is_setup)
+        with self.opened() as env:
+            results, has_changed = self.changes.add(_in_python(env).checked, call, is_setup)
         self._is_best_outdated |= has_changed
         return results
 
     def play(self, step: int, poll: Callable[[], None], calls: Iterable[Call] = ()) -> Evaluation:
         """Scores the policy, and changes nothing. `poll` may raise to abandon that, and `calls`
         are for this one env."""
-        settings = self._settings(step)
-        with self._runner() as runner:
+        settings = self.settings(step)
+        with self.opened() as env:
             for call in calls:
-                _env_of(runner).call(call)
-            result = runner.evaluate(self.seed, self.options.episodes, settings, poll)
+                _in_python(env).prepare(methodcaller("call", call))
+            result = play(self._learned, env, self.cases, settings, poll)
         if result.capped and not self._has_warned_of_cap:
             self._has_warned_of_cap = True
             log.warning(result.cap_notice(settings.max_steps))
@@ -129,13 +135,14 @@ class Evaluator:
         if not (self._champion and self.best) or self._is_best_outdated:
             return None
         self._champion.load_state_dict(self.best["policy"])
-        sampling = replace(self._settings(step), deterministic=False, epsilon=self.policy.epsilon)
-        with self._runner() as runner:
-            seat = _env_of(runner).seat
+        sampling = replace(self.settings(step), deterministic=False, epsilon=self.policy.epsilon)
+        seed = derive_seed(self.seed, "challenge", step)
+        cases = seeded_cases(seed, self.options.episodes, self.env.recipe.consecutive_seeds)
+        with self.opened() as env:
+            seat = _in_python(env).checked.seat
             assert seat
             seat.opponents = PolicyOpponent(self._champion)
-            seed = derive_seed(self.seed, "challenge", step)
-            return runner.evaluate(seed, self.options.episodes, sampling, poll)
+            return play(self._learned, env, cases, sampling, poll)
 
     def record(self, step: int, result: Evaluation, challenge: Evaluation | None = None) -> bool:
         """Adds a result to the history. Returns whether it beats all earlier ones.
@@ -144,16 +151,16 @@ class Evaluator:
         fixed opponent is always beaten, the challenge alone decides.
         """
         self.history.add(step, result)
-        lead = math.inf
-        if self.best and not self._is_best_outdated:
-            lead = result.mean_reward - self.best["mean_reward"]
+        lead, scores = math.inf, self._scores(result)
+        if self.best and not (self._is_best_outdated or self.picks_nothing):
+            ranks = zip(self.goal.rank(scores), self.goal.rank(self.best), strict=True)
+            lead = next((ours - theirs for ours, theirs in ranks if ours != theirs), 0)
             if challenge:
                 margin = fmean(game.margin for game in challenge.games)
                 lead = round(lead + margin / 2, 9) or lead  # what one side wins, the other loses
         # Of two policies with a perfect score, the longer trained fails less on new episodes.
         if lead >= 0 and not math.isnan(result.mean_reward):
-            policy = self.policy.finite_state()
-            best = {"step": step, "mean_reward": result.mean_reward, "policy": policy}
+            best = {"step": step, **scores, "policy": self.policy.finite_state()}
             if self._outdoes_held(best):
                 write_checkpoint(self._best_path, best)
                 self._held = None
@@ -170,7 +177,7 @@ class Evaluator:
             return "has other data"
         if not self.best or self._is_best_outdated:
             return None
-        score = self._score_of(self.best)
+        score = self._scores_of(self.best)["mean_reward"]
         self._has_new_env = not math.isclose(score, self.best["mean_reward"], rel_tol=1e-6)
         self._is_best_outdated = self._has_new_env
         return "gives other scores" if self._is_best_outdated else None
@@ -179,13 +186,41 @@ class Evaluator:
         """Refuses a machine without ffmpeg, or an env that gives no picture."""
         ffmpeg()
         camera = functools.partial(Camera, keep=lambda *_: None)
-        with self._runner(lambda *env: closing(camera(*env))) as runner:
-            runner.evaluate(seed=0, episodes=1, settings=_ONE_STEP)
+        with self.opened(lambda *env: closing(camera(*env))) as env:
+            play(self._learned, env, self.cases[:1], _ONE_STEP)
 
     def record_video(self, step: int, path: Path, episodes: int) -> None:
         """Films the first `episodes` of those that an evaluation at this step plays."""
-        with self._runner(functools.partial(filming, path=path)) as runner:
-            runner.evaluate(self.seed, episodes, self._settings(step))
+        cases = self.env.recipe.evaluation_cases(self.seed, episodes)[:episodes]
+        with self.opened(functools.partial(filming, path=path)) as env:
+            play(self._learned, env, cases, self.settings(step))
+
+    def settings(
+        self, step: int, env: EnvInfo | None = None, deterministic: bool | None = None
+    ) -> EvalSettings:
+        """By the run's keys, unless `deterministic` says otherwise."""
+        epsilon = self.training_epsilon(step)
+        settings = EvalSettings.of(self.options, env or self.env, self.eval_epsilon, epsilon)
+        if deterministic is None:
+            return settings
+        return replace(
+            settings, deterministic=deterministic, epsilon=0 if deterministic else epsilon
+        )
+
+    @contextmanager
+    def opened(
+        self, opener: Callable[..., Any] | None = None, env: EnvInfo | None = None
+    ) -> Iterator[Any]:
+        """A new evaluation env, or the one that `opener` makes from its recipe or from `env`'s."""
+        with self.shield():
+            if opener:
+                opened = opener((env or self.env).recipe, self.policy.spaces, self.seed)
+            else:
+                opened = closing(self.make_env("human" if self.options.render else None))
+            with opened as played:
+                if isinstance(played, EvaluationEnv):
+                    played.prepare(self.changes.repeat)
+                yield played
 
     def state_dict(self) -> State:
         return {
@@ -203,41 +238,29 @@ class Evaluator:
         self._saved_data_checksum = state["data_checksum"]
         self.changes.load_state_dict(state["changes"])
 
-    def _score_of(self, best: State) -> float:
+    def _scores(self, result: Evaluation) -> dict[str, float]:
+        return {"mean_reward": result.mean_reward, self.goal.metric: self.goal.of(result)}
+
+    def _scores_of(self, best: State) -> dict[str, float]:
         present = self.policy.state_dict()
         self.policy.load_state_dict(best["policy"])
         try:
-            return self.play(best["step"], lambda: None).mean_reward
+            return self._scores(self.play(best["step"], lambda: None))
         finally:
             self.policy.load_state_dict(present)
 
     def _outdoes_held(self, best: State) -> bool:
         if not (held := self._held):
             return True
-        is_as_good = bool(best["mean_reward"] >= held["mean_reward"])
+        if self.picks_nothing:
+            return bool(best["step"] >= held["step"])
+        is_as_good = self.goal.rank(best) >= self.goal.rank(held)
         if self._champion or self.changes.names:  # a later best may have a lower score
             return best["step"] >= held["step"] and (is_as_good or self._is_best_outdated)
         return is_as_good or self._has_new_env
 
-    def _settings(self, step: int) -> EvalSettings:
-        epsilon = self.training_epsilon(step)
-        return EvalSettings.of(self.options, self.env, self.eval_epsilon, epsilon)
 
-    @contextmanager
-    def _runner(self, camera: Callable[..., Any] | None = None) -> Iterator[Runner]:
-        """On a new evaluation env, or on the one that `camera` opens from its recipe."""
-        with self.shield():
-            if camera:
-                opened = camera(self.env.recipe, self.policy.spaces, self.seed)
-            else:
-                opened = closing(self.make_env("human" if self.options.render else None))
-            with opened as env:
-                if isinstance(env, EvaluationEnv):
-                    self.changes.repeat(env.checked)
-                yield Runner(env, self.policy, self.backend)
-
-
-def _env_of(runner: Runner) -> CheckedEnv:
-    if not isinstance(runner.env, EvaluationEnv):
+def _in_python(env: PlayedEnv) -> EvaluationEnv:
+    if not isinstance(env, EvaluationEnv):
         raise ConfigError(COMPILED)
-    return runner.env.checked
+    return env

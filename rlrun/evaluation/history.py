@@ -37,6 +37,20 @@ class History:
         if len(self.steps) >= 1.01 * self._written:
             self.flush()
 
+    def values(self, metric: str) -> np.ndarray:
+        """Each episode's part in a figure. Shape (evaluations, episodes)."""
+        names = {"mean_reward": "results", "mean_ep_length": "ep_lengths"}
+        name = (names | {"success_rate": "successes"}).get(metric, metric)
+        return np.array([row.get(name, 0 * row["ep_lengths"]) for row in self._rows], float)
+
+    def episodes_at(self, step: int) -> set[tuple[float, int]]:
+        """The reward and the length of each, if there was an evaluation at that step."""
+        rows = (row for at, row in zip(self.steps, self._rows, strict=True) if at == step)
+        pairs = (
+            zip(row["results"].tolist(), row["ep_lengths"].tolist(), strict=True) for row in rows
+        )
+        return set(itertools.chain(*pairs))
+
     def flush(self) -> None:
         if self._path and self._written < len(self.steps):
             try:

@@ -1,15 +1,40 @@
 """The scores of a policy's evaluation episodes."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlrun.core.intervals import wilson_interval
+from rlrun.envs.cases import Case
 from rlrun.envs.episodes import Episode, GameResult
 from rlrun.envs.info import OfferedKeys, mean_of_given
+from rlrun.evaluation.trace import Trace
 
 _OUTCOMES = {"win": 1, "draw": 0, "loss": -1}
+
+
+class Goal(NamedTuple):
+    """What makes one evaluation better than another: a figure of its `summary`."""
+
+    metric: str = "mean_reward"
+    lower_is_better: bool = False
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.lower_is_better else 1
+
+    def of(self, result: "Evaluation") -> float:
+        if self.metric == "mean_reward":
+            return result.mean_reward
+        return mean_of_given(result.values(self.metric).tolist())
+
+    def rank(self, figures: Mapping[str, Any]) -> tuple[float, float]:
+        """Higher is better. The reward breaks a tie, and a figure that was never given is worst."""
+        value = self.sign * figures[self.metric]
+        return -math.inf if math.isnan(value) else value, figures["mean_reward"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +48,9 @@ class Evaluation:
     info: dict[str, np.ndarray] = field(default_factory=dict)  # for each of `env.info_keys`
     offered: OfferedKeys = field(default_factory=OfferedKeys, repr=False, compare=False)
     games: tuple[GameResult, ...] = field(default=(), kw_only=True)  # for a turn-based game
+    cases: tuple[Case, ...] = field(default=(), kw_only=True, repr=False)
+    trace: Trace | None = field(default=None, kw_only=True, repr=False, compare=False)
+    effective_rows: float | None = field(default=None, kw_only=True)  # of an estimate from a log
 
     @staticmethod
     def of(episodes: list[Episode], capped: int) -> "Evaluation":
@@ -50,6 +78,41 @@ class Evaluation:
     @property
     def _counted(self) -> np.ndarray:
         return self.rewards[~np.isnan(self.rewards)]
+
+    def values(self, metric: str) -> np.ndarray:
+        """Each episode's part in one of the figures of `summary`. NaN is none."""
+        if metric == "success_rate":
+            return np.zeros(len(self.rewards)) if self.successes is None else 1.0 * self.successes
+        named = {"mean_reward": self.rewards, "mean_ep_length": self.lengths}
+        return (named[metric] if metric in named else self.info[metric.removeprefix("info/")]) * 1.0
+
+    def identities(self) -> list[tuple[int, float]]:
+        """They are equal for repeats of one episode. It takes a trace."""
+        assert self.trace
+        return list(zip(self.trace.fingerprints, self.rewards.tolist(), strict=True))
+
+    def n_distinct(self) -> int:
+        """The number of levels, if the episodes go round the same ones, or else of episodes."""
+        if not self.trace or self.cases[0].name:
+            return len(self.rewards)
+        episodes = self.identities()
+        period = len({*episodes})
+        return period if episodes[period:] == episodes[:-period] else len(episodes)
+
+    def only(self, places: Sequence[int]) -> "Evaluation":
+        """The episodes at those of the `places` that it has."""
+        at = [place for place in places if place < len(self.rewards)]
+        trace = self.trace
+        return replace(
+            self,
+            rewards=self.rewards[at],
+            lengths=self.lengths[at],
+            successes=None if self.successes is None else self.successes[at],
+            info={key: values[at] for key, values in self.info.items()},
+            games=self.games and tuple(self.games[place] for place in at),
+            cases=tuple(self.cases[place] for place in at),
+            trace=trace and replace(trace, fingerprints=[trace.fingerprints[i] for i in at]),
+        )
 
     def match_score(self) -> tuple[float, float, float]:
         """The share of the points in the games, with a half for a draw, and its 95% interval.

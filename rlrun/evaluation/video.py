@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from rlrun.envs.batch import Step
+from rlrun.envs.cases import Case
+from rlrun.envs.games.opponents import Opponents
 from rlrun.envs.games.seat import EndedEarly
 from rlrun.envs.making.atari import steps_a_second
 from rlrun.envs.recipe import Recipe
@@ -55,9 +57,9 @@ class Camera(EvaluationEnv):
             _choose_offscreen_gl()
             importlib.reload(renderer)  # it chose a window when it was imported
 
-    def reset(self, seed: int) -> None:
+    def begin(self, case: Case, teammates: Opponents | None = None) -> None:
         try:
-            super().reset(seed)
+            super().begin(case, teammates)
         except EndedEarly:
             self._shoot()
             raise

@@ -106,8 +106,8 @@ class _RawEnv(CheckedEnv):
 
     raw: list[Any]
 
-    def reset(self, seed: int | None = None) -> None:
-        super().reset(seed)
+    def reset(self, seed: int | None = None, options: Any = None) -> None:
+        super().reset(seed, options)
         self.raw = [copy.deepcopy(self.given)] * self.spaces.observations.stack
 
     def inputs(self) -> dict[str, np.ndarray]:

@@ -45,7 +45,7 @@ class Recorder:
         self._started: list[Outlet] = []
         self._failed: set[str] = set()
         self._monitor: Monitor | None = None
-        self._recent: deque[Episode] = deque(maxlen=_WINDOW)
+        self.recent: deque[Episode] = deque(maxlen=_WINDOW)
         self._row: dict[str, float] = {}
         self._written_at = -1
         self.info = InfoWatch(info_keys, stored_keys)
@@ -65,21 +65,21 @@ class Recorder:
     def add_episodes(self, episodes: list[Episode]) -> None:
         if self._monitor and self._monitor.add(episodes):
             self._flush_monitor()
-        self._recent.extend(episodes)
+        self.recent.extend(episodes)
         self.n_episodes += len(episodes)
         for episode in episodes if self.info.keys or self.info.stored_keys else ():
             self.info.add(episode.offered)
 
     def rollout_metrics(self) -> dict[str, float]:
-        if not self._recent:
+        if not self.recent:
             return {}
         metrics = {
-            "rollout/ep_rew_mean": fmean(episode.reward for episode in self._recent),
-            "rollout/ep_len_mean": fmean(episode.length for episode in self._recent),
+            "rollout/ep_rew_mean": fmean(episode.reward for episode in self.recent),
+            "rollout/ep_len_mean": fmean(episode.length for episode in self.recent),
         }
-        if any(episode.success is not None for episode in self._recent):
-            metrics["rollout/success_rate"] = fmean(bool(e.success) for e in self._recent)
-        means = self.info.means([episode.info for episode in self._recent])
+        if any(episode.success is not None for episode in self.recent):
+            metrics["rollout/success_rate"] = fmean(bool(e.success) for e in self.recent)
+        means = self.info.means([episode.info for episode in self.recent])
         return metrics | {f"rollout/info/{key}": mean for key, mean in means.items()}
 
     def add(self, metrics: Mapping[str, float]) -> None:
@@ -126,7 +126,7 @@ class Recorder:
     def state_dict(self) -> State:
         return {
             "n_episodes": self.n_episodes,
-            "recent": [episode.to_state() for episode in self._recent],
+            "recent": [episode.to_state() for episode in self.recent],
             "info": self.info.state_dict(),
             "row": self._row,
             "written_at": self._written_at,
@@ -135,7 +135,7 @@ class Recorder:
     def load_state_dict(self, state: State) -> None:
         self.n_episodes, self._row = state["n_episodes"], state["row"]
         self._written_at = state["written_at"]
-        self._recent.extend(Episode(*each) for each in state["recent"])
+        self.recent.extend(Episode(*each) for each in state["recent"])
         self.info.load_state_dict(state["info"])
 
     def _flush_monitor(self) -> None:

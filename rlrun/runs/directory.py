@@ -18,7 +18,7 @@ from rlrun.core.state import State
 from rlrun.core.values import map_texts
 from rlrun.errors import ConfigError, nearest
 from rlrun.runs.checkpoint import write_checkpoint
-from rlrun.runs.documents import config_text, read_versioned, read_yaml
+from rlrun.runs.documents import config_text, read_json, read_versioned, read_yaml
 from rlrun.runs.migration import FORMAT
 from rlrun.runs.migration.configs import upgraded, with_moved_names
 from rlrun.runs.secrets import read_secrets, write_secrets
@@ -35,8 +35,17 @@ _FIELDS: dict[str, Any] = {
     "objects": dict,
     "eval_env_changes": list,
     "wall_seconds": int | float,
+    "test": dict,
+    "findings": list,
+    "eval_baselines": dict,
 }
-_QUOTING = ("command", "error", "stop_reason", "resumes")  # what the user has typed or raised
+_QUOTING = (
+    "command",
+    "error",
+    "stop_reason",
+    "resumes",
+    "untested",
+)  # what the user typed or raised
 _OF_A_RESUME = {"step": int, "changes": dict}
 
 
@@ -124,6 +133,17 @@ class RunDirectory:
         if manifest.get("status") == "running" and not alive:
             manifest["status"] = "interrupted"
         return manifest
+
+    def write_test(self, details: dict[str, Any] | None) -> None:
+        """The closing test's episodes and actions. None removes those of an earlier one."""
+        if details is None:
+            (self.path / "test.json").unlink(missing_ok=True)
+        else:
+            replace_text(self.path / "test.json", json.dumps(map_texts(details, masked)) + "\n")
+
+    def read_test(self) -> dict[str, Any]:
+        path = self.path / "test.json"
+        return read_json(path) if path.is_file() else {}
 
     def last_evaluated_step(self) -> int:
         return int(read_evaluations(self.path)[0].max(initial=0))

@@ -5,7 +5,7 @@ import numpy as np
 from rlrun.core.state import State
 
 CLIP = 10.0
-_EPSILON = 1e-8
+_EPSILON, _NO_VARIANCE = 1e-8, 1e-60
 
 
 class Moments:
@@ -76,7 +76,9 @@ class RewardScaler:
         self._gamma = gamma
 
     def __call__(self, reward: np.ndarray) -> np.ndarray:
-        scale = np.float32(1 / np.sqrt(self.moments.variance + _EPSILON))
+        variance = float(self.moments.variance)
+        epsilon = variance if _NO_VARIANCE < variance < _EPSILON else _EPSILON  # for tiny rewards
+        scale = np.float32(1 / np.sqrt(variance + epsilon))
         return np.minimum(np.maximum(reward * scale, -CLIP), CLIP)
 
     def add(self, rewards: np.ndarray, cut: np.ndarray, valid: np.ndarray) -> None:

@@ -2,13 +2,13 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from rlrun.core.text import fold, tidy
 from rlrun.errors import RunError
 
 NEVER_A_LABEL = ("", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
@@ -65,18 +65,6 @@ def _text(value: Any, known: list[str], mark: str) -> str:
     text = "" if value is None else tidy(str(value))
     alike = (each for each in known if plain_number(each, mark) == plain_number(text, mark))
     return text if text in known else next(alike, text)
-
-
-def tidy(text: str) -> str:
-    """Without the differences that a reader cannot see."""
-    return unicodedata.normalize(
-        "NFC", " ".join(text.replace("\ufeff", "").replace("\u200b", "").split())
-    )
-
-
-def fold(text: str) -> str:
-    """Text in a form that ignores letter case, for comparing."""
-    return tidy(text).casefold()
 
 
 def plain_number(text: str, mark: str) -> str:

@@ -107,6 +107,7 @@ class Checkpointer:
             "pool",
             "recorder",
             "evaluator",
+            "watch",
         )
         owners = {name: getattr(parts, name) for name in names}
         return owners | {"learner": parts.policy.learner, "clock": self._state.stopwatch}

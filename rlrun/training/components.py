@@ -9,9 +9,11 @@ from pathlib import Path
 from rlrun.algos.base.algorithm import Algorithm
 from rlrun.backend import Backend
 from rlrun.core.state import State
+from rlrun.diagnosis.watch import Watch
 from rlrun.envs.batch import Envs
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.errors import Interrupted
+from rlrun.evaluation.closing import ClosingTest
 from rlrun.evaluation.evaluator import Evaluator
 from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.collector import Collector
@@ -71,6 +73,8 @@ class Components:
     envs: Envs
     collector: Collector
     evaluator: Evaluator | None  # None if the run is not evaluated
+    closing_test: ClosingTest | None
+    watch: Watch
     pool: Pool | None  # None unless the run is self-play
     data_checksum: int | None  # None unless the run learns from recorded data alone
     recorder: Recorder

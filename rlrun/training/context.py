@@ -143,6 +143,11 @@ class Context:
         result.offered.add(self._parts.recorder.info.offered.faults)
         return result
 
+    def merit(self, result: Evaluation) -> float:
+        """The figure that picks the best checkpoint, negated if lower is better."""
+        goal = self._evaluator("merit").goal
+        return goal.sign * goal.of(result)
+
     def call_envs(self, name: str, /, *args: Any, where: str = "train", **kwargs: Any) -> list[Any]:
         """Calls a method of each env, or reads an attribute, and returns the results.
 

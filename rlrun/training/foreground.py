@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager, nullcontext
 
 from rlrun.core.terminal import say
 from rlrun.errors import Abandoned, RunError
+from rlrun.evaluation.verdict import verdict
 from rlrun.system.watchdog import Watchdog
 from rlrun.training.run import Run
 
@@ -66,12 +67,12 @@ def _summary(run: Run, resume: str) -> str:
         lines.append(
             f"{manifest['rows_counted']:,} of the {manifest['step']:,} rows shown counted."
         )
-    if manifest["best_mean_reward"] is not None:
-        score, step = manifest["best_mean_reward"], manifest["best_step"]
-        lines.append(f"Best evaluation: {score:.5g} at step {step:,}.")
-    lines.append(f"Saved in {run.run_dir}. Next:")
     is_over = manifest["status"] != "interrupted"
-    lines.append(f"  rlrun eval {quoted} --episodes 100" if is_over else f"  {resume}")
+    first, *baselines = verdict(manifest) or [""]
+    lines += [first] * bool(first) + [f"  {line}" for line in baselines]
+    lines += [f"Finding: {each['message']}" for each in manifest["findings"]]
+    lines.append(f"Saved in {run.run_dir}. Next:")
+    lines.append(f"  rlrun report {quoted}" if is_over else f"  {resume}")
     if any(run.run_dir.glob("events.out.tfevents.*")):
         lines.append(f"  tensorboard --logdir {shlex.quote(str(run.run_dir.parent))}")
     return "\n".join(lines)

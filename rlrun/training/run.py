@@ -16,6 +16,7 @@ from rlrun.errors import DISK_FAULTS, ConfigError, Diverged, Interrupted, RunErr
 from rlrun.runs.checkpoint import write_checkpoint
 from rlrun.training.checkpointer import Checkpointer
 from rlrun.training.components import Components, RunState
+from rlrun.training.conclusion import Conclusion
 from rlrun.training.context import Context
 from rlrun.training.dispatch import Dispatcher
 from rlrun.training.env_calls import EnvCalls
@@ -55,6 +56,7 @@ class Run:
         env_calls = EnvCalls(parts, state)
         self._checkpointer = Checkpointer(parts, state, dispatcher, env_calls)
         self.context = Context(parts, state, env_calls, dispatcher.notify_all)
+        self._conclusion = Conclusion(parts, state)
         self._log_every = log_every
         self._saving = saving
         self._saved_seconds = 0.0  # the run's age at its latest checkpoint
@@ -111,6 +113,11 @@ class Run:
                 return self._idle()
             if status == "running":
                 self._save()
+            if status in ("finished", "stopped"):  # and saved, so the test can lose nothing
+                try:
+                    self._conclusion.conclude(self.step, self._writer.directory)
+                except Interrupted:
+                    status = "interrupted"
         self._end("interrupted" if status == "running" else status)
         # A resumed run may be too short to have done everything once.
         is_telling = not self._was_resumed or algorithm.n_updates == 0
@@ -180,6 +187,7 @@ class Run:
             self.state.stopwatch.start()
             return "running"
         self._is_running = True
+        self._conclusion.reopen(writer.directory)
         writer.write_manifest("running")
         is_new = writer.checkpoint_step is None
         parts.recorder.start(writer.directory.path, writer.handle.config, is_new)
@@ -192,12 +200,14 @@ class Run:
 
     def _advance(self, until: int) -> list[Episode]:
         due_step, due_time = self.dispatcher.next_due(self.step)
+        due_step = min(due_step, self.parts.watch.due_step)
         pause_step = int(min(until, next_multiple(self.step, self._log_every), due_step))
         with lingering():
             return self.loop.advance(pause_step, due_time, self.dispatcher.watches_episodes)
 
     def _pause(self, episodes: list[Episode]) -> str:
         """Calls the callbacks, logs, and saves last. Returns the run's status."""
+        self._conclusion.look(self.step)
         try:
             status = self._call_back(episodes)
             self._log(final=self.state.is_ending)
@@ -284,6 +294,7 @@ class Run:
         parts, stopwatch = self.parts, self.state.stopwatch
         best = parts.evaluator.saved_best if parts.evaluator else None
         return {
+            **self._conclusion.entries(),
             "step": self.step,
             "total_steps": self.state.total_steps,
             "episodes": parts.recorder.n_episodes,
@@ -309,6 +320,8 @@ class Run:
                 failure = RunError(f"{where} {error}")
             if isinstance(error, Exception) and (saved := self._save_after(error)):
                 failure.add_note(saved)
+            for cause in self._conclusion.explain() if isinstance(error, Diverged) else ():
+                failure.add_note(f"Finding: {cause}")
             with suppress(Exception):  # on a full disk, report the first error
                 self._end("failed", failure)
             if failure is error:

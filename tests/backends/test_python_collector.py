@@ -7,8 +7,9 @@ import pytest
 
 from rlrun.backend import Backend
 from rlrun.backends.fast.collect.python import FastPythonCollector
+from rlrun.envs.cases import seeded_cases
 from rlrun.evaluation.env import EvaluationEnv
-from rlrun.evaluation.episodes import EvalSettings, Runner
+from rlrun.evaluation.episodes import EvalSettings, Learned, play
 from rlrun.experience.collector import PythonCollector
 from tests.memory_envs import env
 from tests.support import assert_same_run, build, episodes, quick, train
@@ -50,8 +51,11 @@ def test_the_same_evaluation(settings, manner):
     with closing(build(settings, "env.workers=0")) as run:
         recipe, policy = run.parts.env.recipe, run.parts.policy
     found, expected = (
-        Runner(EvaluationEnv(recipe, policy.spaces, 0), policy, backend).evaluate(
-            0, 3, EvalSettings(30, **manner)
+        play(
+            Learned(policy, backend),
+            EvaluationEnv(recipe, policy.spaces, 0),
+            seeded_cases(0, 3),
+            EvalSettings(30, **manner),
         )
         for backend in (run.parts.backend, Backend("the reference"))
     )

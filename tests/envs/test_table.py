@@ -95,7 +95,7 @@ def test_gaps_are_announced(cli):
 
 
 def test_the_size_limit(monkeypatch):
-    monkeypatch.setattr("rlrun.bandits.table.reading.MOST_CELLS", 10)
+    monkeypatch.setattr("rlrun.core.sheets.MOST_CELLS", 10)
     with pytest.raises(ConfigError, match="over the limit of 10 cells"):
         table()
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
+
 from rlrun.backend import Backend
 from rlrun.core.seeding import stream
 from rlrun.core.state import State
@@ -117,6 +119,10 @@ class Algorithm(ABC, Generic[LearnerT]):
             f"Nothing was learned: the run ended at step {step:,}, before its first update. "
             f"Raise total_steps, or lower {self.first_update_key(self.buffer.n_envs)}."
         )
+
+    def estimated_values(self, rows: np.ndarray) -> np.ndarray | None:
+        """What it makes of some rows of the buffer, if it bootstraps values that may run away."""
+        return None
 
     def first_update_key(self, n_envs: int) -> str:
         """The config key that decides how long the first update waits."""

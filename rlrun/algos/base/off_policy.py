@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from rlrun.errors import ConfigError
 from rlrun.experience.buffer.buffer import Transitions
 from rlrun.experience.samplers.hindsight import HindsightSampler, Strategy
 from rlrun.experience.samplers.uniform import Batch, Sampler
-from rlrun.nn import Network, Tensor
+from rlrun.nn import Network, Tensor, traced
 from rlrun.nn.networks import Observation
 from rlrun.spaces.spaces import Spaces
 
@@ -149,3 +149,16 @@ class ReplayAlgorithm(OffPolicyAlgorithm):
 def each_value(critics: Network, obs: Observation, action: Tensor) -> list[Tensor]:
     """What each part of a network of critics makes of the actions."""
     return [getattr(critics, name)(obs, action) for name in critics.parts]
+
+
+def critic_values(algorithm: OffPolicyAlgorithm, rows: np.ndarray) -> np.ndarray:
+    """What the first of an algorithm's `critics` makes of the actions in some rows."""
+    obs, action = algorithm.buffer.observations(rows), algorithm.buffer.actions(rows)
+    if algorithm.learner.spaces.actions.continuous:
+        return _first_critic(algorithm, obs, action)
+    return np.take_along_axis(_first_critic(algorithm, obs), action, axis=1)
+
+
+@traced
+def _first_critic(algorithm: Any, obs: Observation, *action: Tensor) -> Tensor:
+    return algorithm.critics.q1(obs, *action)

@@ -9,7 +9,7 @@ import numpy as np
 
 from rlrun.algos.base.algorithm import Metrics, averaged, unless_bounded_box
 from rlrun.algos.base.deep import Widths
-from rlrun.algos.base.off_policy import OffPolicyAlgorithm
+from rlrun.algos.base.off_policy import OffPolicyAlgorithm, critic_values
 from rlrun.core.arguments import CountOrZero, NonNegative, Positive, Range
 from rlrun.experience.exploration import OrnsteinUhlenbeck
 from rlrun.experience.samplers.uniform import Batch
@@ -80,6 +80,9 @@ class SoftAlgorithm(OffPolicyAlgorithm):
             self.report_errors(batch, errors)
             results.append(metrics)
         return averaged(results) | {"train/learning_rate": lr} if results else {}
+
+    def estimated_values(self, rows: np.ndarray) -> np.ndarray:
+        return critic_values(self, rows)
 
     def alpha(self) -> Tensor | float:
         """The temperature as it is now."""

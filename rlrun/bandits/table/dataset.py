@@ -18,9 +18,10 @@ from rlrun.bandits.table.numbers import (
     read_numbers,
 )
 from rlrun.bandits.table.propensities import estimated_acceptance
-from rlrun.bandits.table.reading import Sheet, read_sheet
+from rlrun.core.sheets import Sheet, read_sheet
+from rlrun.core.text import fold, tidy
 from rlrun.errors import ConfigError
-from rlrun.spaces.table import NEVER_A_LABEL, TableEncoding, fold, plain_number, tidy
+from rlrun.spaces.table import NEVER_A_LABEL, TableEncoding, plain_number
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,8 @@ class Dataset:
     arm: np.ndarray
     reward: np.ndarray | None
     acceptance: np.ndarray | None  # the chance that a matching row counts
+    propensity: np.ndarray | None  # None unless the table is a log
+    lines: np.ndarray  # in the file
     training: np.ndarray
     held_out: np.ndarray
 
@@ -96,7 +99,9 @@ def _load(request: Request, file_version: object) -> Dataset:
         hot[:, index], offset = offset + codes, offset + len(values[name])
 
     reward = _outcome(sheet, outcomes[1], mark) if request.reward else None
-    acceptance = _acceptance(sheet, outcomes[2], mark) if request.propensity else None
+    propensity = _propensity(sheet, outcomes[2], mark) if request.propensity else None
+    # This thins the logged actions until each is as likely as any other (Dudik et al., 2012).
+    acceptance = None if propensity is None else propensity.min() / propensity
     log.info(
         f"{sheet.path.name}: {len(training):,} training and {len(held_out):,} held-out rows; "
         f"{len(arms)} arms; {len(numeric)} numeric and {len(categorical)} categorical columns"
@@ -107,8 +112,22 @@ def _load(request: Request, file_version: object) -> Dataset:
     if request.reward and not (request.propensity or request.assume_uniform):
         columns = dict(zip(numeric + categorical, [*numbers.T, *hot.T], strict=True))
         acceptance = estimated_acceptance(sheet.path, arm, columns, categorical)
+    if request.reward and propensity is None:
+        counts = np.ones(len(arms)) if acceptance is None else np.bincount(arm)
+        propensity = (counts / counts.sum())[arm]
     encoding = TableEncoding(scales, values, mark, arms, checksum)
-    return Dataset(encoding, numbers, hot, arm, reward, acceptance, training, held_out)
+    return Dataset(
+        encoding=encoding,
+        numbers=numbers,
+        hot=hot,
+        arm=arm,
+        reward=reward,
+        acceptance=acceptance,
+        propensity=propensity,
+        lines=sheet.lines,
+        training=training,
+        held_out=held_out,
+    )
 
 
 def _complete_rows(sheet: Sheet, outcomes: list[str]) -> Sheet:
@@ -205,12 +224,11 @@ def _outcome(sheet: Sheet, name: str, mark: str) -> np.ndarray:
     return values
 
 
-def _acceptance(sheet: Sheet, name: str, mark: str) -> np.ndarray:
-    """Thins the logged actions until each is as likely as any other (Dudik et al., 2012)."""
+def _propensity(sheet: Sheet, name: str, mark: str) -> np.ndarray:
     propensity = _outcome(sheet, name, mark)
     if (wrong := (propensity <= 0) | (propensity > 1)).any():
         raise sheet.fault(name, int(wrong.argmax()), "is not a probability above 0")
-    return propensity.min() / propensity
+    return propensity
 
 
 def _warn_of_quantities(sheet: Sheet, name: str) -> None:

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from rlrun.bandits.table.dataset import Request, load_dataset
 from rlrun.core.arguments import FileName, Range
 from rlrun.core.state import State
-from rlrun.envs.interface import REJECTED, RowEnv
+from rlrun.envs.interface import REJECTED, RowEnv, Rows
 from rlrun.errors import ConfigError
 
 
@@ -70,6 +70,16 @@ class Table(RowEnv):
             return self._context, float(data.reward[row]), True, False, {}
         return self._context, 0.0, True, False, {REJECTED: True}
 
+    def rows(self, held_out: bool) -> Rows:
+        data = self._data
+        rows = np.sort(data.held_out if held_out else data.training)
+        logged = (None if each is None else each[rows] for each in (data.reward, data.propensity))
+
+        def contexts(places: np.ndarray) -> np.ndarray:
+            return np.array([self._context_of(row) for row in rows[places].tolist()])
+
+        return Rows(contexts, data.lines[rows], data.arm[rows], *logged)
+
     def state_dict(self) -> State:
         return {"order": self._order, "shown": self._shown}
 
@@ -78,11 +88,13 @@ class Table(RowEnv):
         self._show(self._order.item(self._shown - 1))
 
     def _show(self, row: int) -> np.ndarray:
-        self._row, self._context = row, self._data.numbers[row]
-        if not (self.encoding.numeric or self.encoding.categorical):
-            self._context = np.ones(1)
-        if self.encoding.categorical:
-            self._context = np.zeros(self.encoding.width)
-            self._context[: len(self.encoding.numeric)] = self._data.numbers[row]
-            self._context[self._data.hot[row]] = 1
+        self._row, self._context = row, self._context_of(row)
         return self._context
+
+    def _context_of(self, row: int) -> np.ndarray:
+        if not self.encoding.categorical:
+            return self._data.numbers[row] if self.encoding.numeric else np.ones(1)
+        context = np.zeros(self.encoding.width)
+        context[: len(self.encoding.numeric)] = self._data.numbers[row]
+        context[self._data.hot[row]] = 1
+        return context

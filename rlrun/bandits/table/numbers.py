@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from rlrun.bandits.table.reading import Sheet
+from rlrun.core.sheets import Sheet
 from rlrun.spaces.table import MISSING, NUMBER, parse
 
 _SAMPLE = 5000  # cells that decide what a column is; every cell is checked afterwards

@@ -15,9 +15,11 @@ from rlrun.envs.episodes import Episode
 from rlrun.envs.info import OfferedKeys
 from rlrun.errors import RunError
 from rlrun.spaces.actions import Actions
+from rlrun.spaces.observations import Obs
 
 _STEPS, _MOST_SECONDS = 1000, 3.0
-_MOST_STEPS = 100_000  # where no episode has ended by then
+_MOST_STEPS = 20_000  # where no episode has ended by then, or all have scored alike
+_MOST_BYTES = 2**24  # of observations that are kept
 
 
 @dataclass
@@ -27,22 +29,33 @@ class Trial:
     steps: int = 0
     seconds: float = 0.0
     episodes: list[Episode] = field(default_factory=list)
-    fingerprints: list[int] = field(default_factory=list)  # of each step's result
+    fingerprints: list[tuple[int, int]] = field(default_factory=list)  # of each view and outcome
     warnings: list[str] = field(default_factory=list)
     observation_space: str = ""
     action_space: str = ""
-    largest_input: float = 0.0  # by magnitude, of the real numbers in any observation
+    outcomes: list[tuple[float, bool, bool]] = field(default_factory=list)  # as `step` gives them
+    observations: list[tuple[Obs, Obs]] = field(default_factory=list)  # before and after some steps
+    # Whether other actions, from the same seed, gave other observations and other rewards.
+    actions_move_it: bool = True
+    actions_pay: bool = True
+    compared_steps: int = 0
 
 
 def try_env(info: EnvInfo, seed: int) -> Trial:
-    """Plays an env with random actions, twice from one seed, and notes what looks wrong."""
-    trial = _play(info, seed, _STEPS, _STEPS if info.step_limit else _MOST_STEPS)
+    """Plays an env with random actions, three times from one seed, and notes what looks wrong."""
+    trial = _play(info, seed, _STEPS, _MOST_STEPS)
     again = _play(info, seed, min(trial.steps, _STEPS), 0)
     if again.fingerprints != trial.fingerprints[: again.steps]:
         trial.warnings.append(
             "The same seed and actions gave different results, so runs will not repeat. "
             "Call super().reset(seed=seed), and draw from self.np_random."
         )
+    else:
+        other = _play(info, seed, again.steps, 0, "other actions")
+        pairs = [*zip(trial.fingerprints, other.fingerprints, strict=False)]
+        trial.actions_move_it = any(ours[0] != theirs[0] for ours, theirs in pairs)
+        trial.actions_pay = any(ours[1] != theirs[1] for ours, theirs in pairs)
+        trial.compared_steps = len(pairs)
     if not trial.episodes and info.step_limit is None:
         trial.warnings.append(
             f"No episode ended in {trial.steps:,} random steps, and there is no step limit. "
@@ -65,8 +78,9 @@ def try_batch(envs: Envs, actions: Actions, seed: int) -> None:
             break
 
 
-def _play(info: EnvInfo, seed: int, steps: int, steps_to_end_one: int) -> Trial:
-    trial, rng = Trial(), stream(seed, "trial")
+def _play(info: EnvInfo, seed: int, steps: int, most_steps: int, actions: str = "trial") -> Trial:
+    """It goes on past `steps`, up to `most_steps`, until two episodes have scored differently."""
+    trial, rng, scores, kept_bytes = Trial(), stream(seed, actions), set[float](), 0
     misfits: dict[str, str] = {}
     with info.trial_env(seed) as env:
         space = env.env.observation_space
@@ -75,37 +89,28 @@ def _play(info: EnvInfo, seed: int, steps: int, steps_to_end_one: int) -> Trial:
             env.reset(derive_seed(seed, "trial"))
             began = time.perf_counter()
             while trial.seconds < _MOST_SECONDS and (
-                trial.steps < steps or (not trial.episodes and trial.steps < steps_to_end_one)
+                trial.steps < steps or (len(scores) < 2 and trial.steps < most_steps)
             ):
                 misfits |= dict(_misfits(space, env.given))
-                largest = _largest(space, env.given)
-                trial.largest_input = max(trial.largest_input, largest)
-                result = env.step(env.random_action(rng))
-                trial.fingerprints.append(
-                    hash((str(result), *map(np.ndarray.tobytes, env.obs.values())))
-                )
+                seen, result = env.obs, env.step(env.random_action(rng))
+                view = hash(tuple(map(np.ndarray.tobytes, env.obs.values())))
+                trial.fingerprints.append((view, hash(str(result))))
+                trial.outcomes += [result] * env.is_valid
+                if kept_bytes < _MOST_BYTES:
+                    trial.observations.append((seen, env.obs))
+                    kept_bytes += sum(part.nbytes for part in seen.values())
                 if result[2]:
                     if env.given is not None:
                         misfits |= dict(_misfits(space, env.given))
-                    trial.episodes += [env.episode] if env.is_valid else []
+                    if env.is_valid:
+                        trial.episodes.append(env.episode)
+                        scores.add(trial.episodes[-1].reward)
                     env.reset()
                 trial.steps, trial.seconds = trial.steps + 1, time.perf_counter() - began
         except RunError as error:
             raise RunError(f"{info.recipe.id}, at step {trial.steps:,}: {error}.") from None
     trial.warnings += [f"The {label} {fault}." for label, fault in misfits.items()]
     return trial
-
-
-def _largest(space: gym.Space[Any], value: Any) -> float:
-    """The largest magnitude in the Boxes of an observation. Bytes are left out, as images are."""
-    if isinstance(space, gym.spaces.Dict) and isinstance(value, Mapping):
-        parts = [_largest(space[key], value[key]) for key in value.keys() & space.keys()]
-        return max(parts, default=0.0)
-    if isinstance(space, gym.spaces.Tuple):
-        return max(map(_largest, space.spaces, value), default=0.0)
-    if isinstance(space, gym.spaces.Box) and space.dtype != np.uint8:
-        return float(np.abs(np.asarray(value, float)).max(initial=0.0))
-    return 0.0
 
 
 def _misfits(

@@ -52,7 +52,7 @@ class CheckedEnv:
     obs: Obs
     mask: np.ndarray | None = None
     is_valid = True  # whether the latest step counts; a log rejects some
-    given: Any  # the observation as the env gave it, unless that came by `step_into`
+    given: Any  # the observation as the env gave it
     stored_numbers: list[float]
 
     def __init__(
@@ -90,12 +90,12 @@ class CheckedEnv:
             episode.game = self.seat.result
         return episode
 
-    def reset(self, seed: int | None = None) -> None:
+    def reset(self, seed: int | None = None, options: Any = None) -> None:
         self._tracker.begin(0)
         with self._running if seed is None else self.sandbox:
             if seed is not None:
                 self.sandbox.seed(seed)
-            observation, info = reset_env(self.env, seed)
+            observation, info = reset_env(self.env, seed, options)
             self.obs = self.spaces.observations.first_stack(self._encode(observation))
             self._read_mask(observation, info, terminated=False, ended=False)
         self.given = observation
@@ -133,7 +133,7 @@ class CheckedEnv:
             row.write(self)
             return outcome
         row.vector[...] = observation
-        self.obs = row.obs
+        self.obs, self.given = row.obs, observation
         self._totals[RETURN] += (reward := float(reward))
         self._totals[LENGTH] += 1
         self.is_valid = True

@@ -47,12 +47,12 @@ class ResumableEnv(CheckedEnv, Restorable):
         self.log = ActionLog(spaces.actions, overlap=not self.is_well_known)
         self.spares_the_world = not (recipe.repeat_side_effects or self.is_well_known)
 
-    def reset(self, seed: int | None = None) -> None:
+    def reset(self, seed: int | None = None, options: Any = None) -> None:
         if seed is not None and self._repeats:
             self.log.begin({"seed": seed})
         elif self.log.wants_an_origin and self._repeats and not self._repeats_whole:
             self.log.begin(self._origin())
-        super().reset(seed)
+        super().reset(seed, options)
 
     def step(self, action: np.ndarray) -> tuple[float, bool, bool]:
         self.log.add(np.asarray(action, self.spaces.actions.exact_type).tobytes())

@@ -17,8 +17,7 @@ from rlrun.usercode.targets import import_source, is_in_memory, split_target
 def code_of_env(recipe: Recipe) -> dict[str, Reach]:
     """Of the training and the evaluation env, by the names that the config has for it."""
     ids = [each for each in (recipe.id, recipe.eval_id) if each]
-    arguments = [recipe.wrappers, recipe.kwargs, recipe.eval_kwargs]
-    found = code_named([*(each for each in ids if ":" in each), *names_of_code(arguments)])
+    found = code_named([*(each for each in ids if ":" in each), *names_of_code(recipe.arguments)])
     for env_id in ids:
         with suppress(ConfigError):
             if isinstance(spec := find_env(env_id, recipe.vector), EnvSpec) and spec.entry_point:

@@ -25,7 +25,7 @@ _PIECE, _FIRST_PIECES = 1_000_000, 100
 
 def find_data_files(recipe: Recipe, opened: Iterable[str] = ()) -> DataFiles:
     """Of the training and the evaluation env. `opened` are those that it was seen to read."""
-    arguments = texts_in([recipe.kwargs, recipe.eval_kwargs, recipe.wrappers])
+    arguments = texts_in(recipe.arguments)
     places = {text: [Path()] for text in arguments}
     for reach in code_of_env(recipe).values():
         places |= {text: [Path(), home] for text, home in reach.texts.items() if "." in text}
@@ -65,7 +65,7 @@ def explaining_missing_data(recorded: DataFiles, recipe: Recipe) -> Iterator[Non
     try:
         yield
     except FileNotFoundError:
-        for name in texts_in([recipe.kwargs, recipe.eval_kwargs]):
+        for name in texts_in(recipe.arguments):
             if name in recorded and not Path(name).expanduser().exists():
                 path = Path(recorded[name]["path"])
                 fix = "Run this from the folder where the run began."

@@ -30,7 +30,8 @@ class SingleEnv(Adapter):
         self._reader = functools.cache(functools.partial(attribute_reader, env))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        result: Any = self.vector_env.reset(seed=seed)
+        given = {} if options is None else {"options": options}
+        result: Any = self.vector_env.reset(seed=seed, **given)
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             return result  # for the caller to complain of
         return observation_row(self.observation_space, result[0], 0), info_row(result[1], 0)

@@ -27,6 +27,7 @@ def upgrade_checkpoint(state: State, version: int) -> None:
         return
     if "evaluator" not in state:
         _upgrade_from_0_1(state)
+    state["watch"] = None  # it begins where the run resumes
     state["envs"] = list(map(_upgraded_env, state["envs"]))
     state["buffer"]["has_invalid_rows"] = not state["buffer"]["columns"]["valid"].all()
     if guard := state["algorithm_guard"]:

@@ -16,7 +16,7 @@ STANDARDIZING = ("rlrun.algos.iql.IQL", "rlrun.bandits.algorithms.")
 
 _ADDED = (
     *("drop_unusable", "assume_uniform", "merge_numbers", "compare_eval_spaces", REPLACE),
-    *("cnn_sees_edges", "convert_lists", "announce_limit", "atari_fire"),
+    *("cnn_sees_edges", "convert_lists", "announce_limit", "atari_fire", "consecutive_seeds"),
 )
 _WITHOUT_IMAGES = (
     r"rlrun\.|CartPole|Acrobot|MountainCar|Pendulum|LunarLander|BipedalWalker|FrozenLake|Taxi"
@@ -30,7 +30,7 @@ def upgraded(config: State) -> State:
         return concealed(config)
     config = with_moved_names(config)
     env, algo = config["env"], config.get("algo")
-    env |= {"drop": [], "drop_unusable": True}
+    env |= {"drop": [], "drop_unusable": True, "consecutive_seeds": False}
     kwargs = env.get("kwargs") or {}
     is_table = env.get("id") == "rlrun.bandits.table.env:Table"
     if is_table and kwargs.get("action") and not kwargs.get("propensity"):

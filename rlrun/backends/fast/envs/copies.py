@@ -15,6 +15,7 @@ from rlrun.backends.fast.runtime.tape import Tape, TapeStep, step_on
 from rlrun.core.seeding import derive_seed
 from rlrun.core.state import State
 from rlrun.envs.batch import Envs, Step
+from rlrun.envs.cases import Case
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.compiled import CompiledEnv, check_definition, leaves_of, read_only_params
 from rlrun.envs.episodes import LAST, SUCCESS, Episode, EpisodeTracker
@@ -91,6 +92,10 @@ class CompiledEnvs(Envs):
         self._rngs[index].bit_generator.state = np.random.PCG64(seed).state
         self.tracker.begin(index)
         self._run(self.restarting[index], index)
+
+    def begin(self, case: Case, teammates: object = None) -> None:
+        """As an evaluation env, which is compiled only if its cases have nothing but seeds."""
+        self.reset(case.seed)
 
     def episode(self) -> Episode:
         """The first copy's episode so far."""

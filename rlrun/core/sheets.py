@@ -5,15 +5,15 @@ import csv
 import itertools
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
+from rlrun.core.text import fold, tidy
 from rlrun.errors import ConfigError, nearest, suggest
-from rlrun.spaces.table import fold, tidy
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +22,12 @@ MOST_BYTES, MOST_CELLS = 500_000_000, 50_000_000
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
 _CHUNK = 500  # rows held as Python strings at once
+
+HeaderTest = Callable[[list[str]], bool]  # it gets a row's cells, in lower case
+
+
+class NoHeader(ConfigError):
+    """No row near the top of a file passes the test for its header."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +59,15 @@ class Sheet:
         )
 
 
-def read_sheet(path: Path, required: list[str], encoding: str | None) -> Sheet:
-    """The header is the fullest row near the top that names the `required` columns."""
+def read_sheet(
+    path: Path, required: list[str], encoding: str | None, is_header: HeaderTest | None = None
+) -> Sheet:
+    """The header is the fullest row near the top that names the `required` columns, or else that
+    `is_header` accepts."""
+
+    def has_required(names: list[str]) -> bool:
+        return len(names) > 1 and {*map(fold, required)} <= {*names}
+
     try:
         if path.stat().st_size > MOST_BYTES:
             raise ConfigError(
@@ -65,18 +78,20 @@ def read_sheet(path: Path, required: list[str], encoding: str | None) -> Sheet:
         if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"\x1f\x8b")):
             raise ConfigError(f"{path} is a workbook or an archive. Save it as CSV.")
         with path.open(encoding=encoding or json.detect_encoding(start), newline="") as file:
-            reader, header = _find_header(file, path, required)
+            reader, header = _find_header(file, path, required, is_header or has_required)
             return _read_rows(reader, header, path)
     except UnicodeError:
+        other = ", or name its encoding, as in env.kwargs.encoding=cp1252" * bool(required)
         raise ConfigError(
-            f"{path} is not {encoding or 'UTF-8'}. Save it as CSV UTF-8, or name its encoding, "
-            "as in env.kwargs.encoding=cp1252."
+            f"{path} is not {encoding or 'UTF-8'}. Save it as CSV UTF-8{other}."
         ) from None
     except (OSError, LookupError) as error:
         raise ConfigError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
 
 
-def _find_header(file: TextIO, path: Path, required: list[str]) -> tuple[Any, list[str]]:
+def _find_header(
+    file: TextIO, path: Path, required: list[str], is_header: HeaderTest
+) -> tuple[Any, list[str]]:
     top = list(itertools.islice(file, _LINES_ABOVE_HEADER))
     candidates = []
     for number, delimiter in itertools.product(range(len(top)), _DELIMITERS):
@@ -85,12 +100,14 @@ def _find_header(file: TextIO, path: Path, required: list[str]) -> tuple[Any, li
             candidates.append(([tidy(cell) for cell in cells], number, delimiter))
     candidates.sort(key=lambda candidate: -sum(map(bool, candidate[0])))  # a title has fewer cells
     for names, number, delimiter in candidates:
-        if len(names) > 1 and set(map(fold, required)) <= set(map(fold, names)):
+        if is_header([*map(fold, names)]):
             lines = itertools.chain(["\n"] * number, top[number:], file)  # blanks keep the count
             reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
             next(itertools.islice(reader, number, None))
             return reader, names
     widest = list(filter(None, candidates[0][0])) if candidates else []
+    if not required:
+        raise NoHeader(f"{path} has no header row that rlrun knows.")
     if len(widest) < 2:
         raise ConfigError(f"{path} has no header row with two or more columns.")
     missing = next(name for name in required if fold(name) not in map(fold, widest))

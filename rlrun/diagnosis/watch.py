@@ -1,0 +1,124 @@
+"""Samples a run about ten times, and puts all the findings together."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from rlrun.core.state import State
+from rlrun.diagnosis import of_env, of_policy, of_training
+from rlrun.diagnosis.finding import Finding, Setup
+from rlrun.diagnosis.of_training import Window
+from rlrun.diagnosis.survey import Survey
+from rlrun.envs.episodes import Episode
+from rlrun.evaluation.closing import Outcome
+from rlrun.evaluation.evaluator import Evaluator
+
+_MOST_STEPS, _MOST_NUMBERS, _MOST_OBSERVATIONS = 4096, 200_000, 256  # in one sample
+
+
+class Watch:
+    """When it samples depends on the step alone, so a resumed run finds the same."""
+
+    def __init__(self, setup: Setup, horizon: int, may_run_networks: bool) -> None:
+        self.setup, self._horizon, self._may_run_networks = setup, horizon, may_run_networks
+        self._survey, self._windows = Survey(), list[Window]()
+        self._step = self._time = self._n_episodes = 0  # at the latest sample
+
+    @property
+    def due_step(self) -> int:
+        """The first sample is early, while the policy is still close to random play."""
+        if not self._step:
+            return max(self._horizon // 50, of_env.FEWEST_STEPS)
+        return self._step + max(max(self._horizon, self._step) // 10, of_env.FEWEST_STEPS)
+
+    def sample(self, step: int, recent: Sequence[Episode], n_episodes: int) -> None:
+        """`recent` are the latest of the run's `n_episodes`."""
+        buffer, survey, layout = (
+            self.setup.algorithm.buffer,
+            self._survey,
+            self.setup.env.spaces.observations,
+        )
+        rows = buffer.latest(
+            min(buffer.time - self._time, -(-_MOST_STEPS // buffer.n_envs))
+        ).ravel()
+        if len(rows := rows[buffer.columns.valid[rows]]):
+            columns = buffer.columns
+            survey.add_rewards(columns.reward[rows], columns.terminated[rows], columns.ended[rows])
+            count = min(
+                _MOST_OBSERVATIONS, 8 + _MOST_NUMBERS // sum(map(math.prod, layout.shapes.values()))
+            )
+            if len(rows) > count:  # at uneven strides, which no env's rhythm can match
+                rows = rows[(np.arange(count) * 0.618034 % 1 * len(rows)).astype(int)]
+            survey.add_observations(
+                layout, *(buffer.raw_observations(rows, later) for later in (False, True))
+            )
+        if new := list(recent)[max(0, len(recent) - (n_episodes - self._n_episodes)) :]:
+            survey.add_episodes(new)
+        if len(new) > 1 or (new and not self._windows):
+            rewards, lengths = (
+                np.array([each.reward for each in new]),
+                {each.length for each in new},
+            )
+            error = float(rewards.std(ddof=1)) / math.sqrt(len(new)) if len(new) > 1 else math.inf
+            length = lengths.pop() if len(lengths) == 1 else 0
+            self._windows.append(Window(step, float(rewards.mean()), error, length))
+        self._step, self._time, self._n_episodes = step, buffer.time, n_episodes
+
+    def findings_so_far(self, is_late: bool) -> list[Finding]:
+        """Until it `is_late`, a reward that has not come may yet do so."""
+        survey, setup = self._survey, self.setup
+        if survey.n_steps < of_env.FEWEST_STEPS:
+            return []
+        findings = [*of_env.of_scales(survey, setup)]
+        if is_late and not setup.starts_trained:
+            findings += of_env.of_silence(survey, setup, "training")
+        if is_late:
+            findings += of_env.of_discount(survey, setup)
+        if is_late and self._may_run_networks:
+            findings += of_training.of_values(setup, survey.lengths[1])
+        return findings
+
+    def final_findings(
+        self, step: int, evaluator: Evaluator | None, outcome: Outcome | None
+    ) -> list[Finding]:
+        """Causes come before their symptoms. A policy that has solved its env needs no advice."""
+        if not (evaluator and outcome):
+            return [
+                *self.findings_so_far(True),
+                *of_training.of_rise(self._windows, evaluator, step),
+            ]
+        if evaluator.changes.names:  # its evaluations are of unlike tasks
+            evaluator = None
+        if of_policy.is_solved(outcome, self.setup):
+            return [*of_policy.of_other_ways(outcome, self.setup)]
+        causes = [*self._causes(outcome), *of_policy.of_other_ways(outcome, self.setup)]
+        if evaluator and not self.setup.env.spaces.table:
+            causes += of_training.of_gap(self._windows, evaluator, outcome, self.setup)
+        if not causes:
+            causes += of_training.of_rise(self._windows, evaluator, step)
+        symptoms = [*of_policy.of_actions(outcome, self.setup, step)] * self._survey.has_varied
+        return (
+            causes
+            + symptoms
+            + [*of_policy.of_score(outcome, self.setup, step, bool(causes + symptoms))]
+        )
+
+    def state_dict(self) -> State:
+        return {
+            "survey": self._survey.state_dict(),
+            "windows": [[*each] for each in self._windows],
+            "latest": [self._step, self._time, self._n_episodes],
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self._survey = Survey(**state["survey"])
+        self._windows = [Window(*each) for each in state["windows"]]
+        self._step, self._time, self._n_episodes = state["latest"]
+
+    def _causes(self, outcome: Outcome) -> Iterator[Finding]:
+        """Without those that the test has shown to be harmless."""
+        yield from of_policy.of_idle_actions(outcome)
+        harmless = ["reward_never_seen", "reward_constant"] * of_policy.beats_random(outcome)
+        harmless += ["discount_too_short"] * (not of_policy.actions_move_it(outcome))
+        yield from (each for each in self.findings_so_far(True) if each.code not in harmless)

@@ -1,0 +1,54 @@
+"""What a run's `run.json` says of its policy, in words."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rlrun.evaluation.contest import (
+    Figures,
+    counted,
+    leading,
+    lines_against,
+    number,
+    score_in,
+    with_interval,
+)
+
+
+def verdict(manifest: Mapping[str, Any]) -> list[str]:
+    """The test's score, or why there is none, and then a sentence for each baseline."""
+    if test := manifest.get("test"):
+        played = f"The best checkpoint, of step {test['step']:,}, played {amount(test, 'new ')}."
+        return [f"Test {headline(test)}. {played}", *lines_against(test)]
+    lines = [f"No test: {why}."] if (why := manifest.get("untested")) else []
+    if (score := manifest.get("best_mean_reward")) is not None:
+        at = f" at step {manifest['best_step']:,}" if manifest.get("best_step") else ""
+        others = "".join(
+            f" There, {name} scores {number(scores['mean_reward'])}."
+            for name, scores in manifest.get("eval_baselines", {}).items()
+            if "mean_reward" in scores
+        )
+        lines.append(f"Best evaluation: {score:.5g}{at}, which being picked may flatter.{others}")
+    return lines
+
+
+def headline(figures: Figures) -> str:
+    """The score by the run's goal with its interval, and then the other figures that matter."""
+    goal = leading(figures)
+    name = goal.get("metric", "score")
+    return ", ".join([f"{name}: {with_interval(score_in(goal), goal)}", *_beside(figures, name)])
+
+
+def amount(figures: Figures, adjective: str = "") -> str:
+    """What was played."""
+    if (size := figures.get("effective_sample_size")) is not None:
+        rows = counted(figures["episodes"], "held-out row")
+        return f"{rows}, for a doubly robust estimate with an effective sample size of {size:,.0f}"
+    return counted(figures["episodes"], f"{adjective}episode")
+
+
+def _beside(figures: Figures, name: str) -> Iterator[str]:
+    if name != "score":
+        yield f"reward {with_interval(figures['mean_reward'], figures, '')}"
+    for tag, label in (("success_rate", "success"), ("win_rate", "won"), ("loss_rate", "lost")):
+        if tag in figures and tag != name:
+            yield f"{label} {figures[tag]:.0%}"
