@@ -106,10 +106,20 @@ class Prices(gym.Env):
         return self.moves[self.day - 10 : self.day], reward, False, self.day == len(self.moves), {}
 
 
-def tight_motor():
-    """The action space is a tenth of what the task needs."""
-    space = spaces.Box(-0.2, 0.2, (1,), np.float32)
-    return TransformAction(gym.make(PENDULUM), lambda action: action, space)
+class Heater(gym.Env):
+    """Its power is in the wrong unit, so it can never warm the room."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
+    action_space = spaces.Box(0, 1, (1,), np.float32)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.heat, self.hour = self.np_random.uniform(10, 20), 0
+        return np.float32([self.heat]), {}
+
+    def step(self, action):
+        self.heat, self.hour = 0.8 * self.heat + 2 + action[0], self.hour + 1
+        return np.float32([self.heat]), -abs(self.heat - 21), False, self.hour == 48, {}
 
 
 def costly_motor():
@@ -133,11 +143,26 @@ SAC, RAW = "algo=sac total_steps=15000", "normalize.obs=false normalize.reward=f
 
 BROKEN = {
     "rewards in millions, dqn": (f"{DQN} {_env('rewards', times=1e6)}", ["reward_huge"]),
-    "rewards in millions, ppo": (f"{PPO} {RAW} {_env('rewards', of=PENDULUM, times=1e6)}", ["reward_huge"]),
-    "rewards in millionths, sac": (f"{SAC} {_env('rewards', of=PENDULUM, times=1e-6)}", ["reward_tiny"]),
-    "rewards with an offset, sac": (f"{SAC} {_env('rewards', of=PENDULUM, plus=1e4)}", ["reward_constant"]),
-    "huge observations, sac": (f"{SAC} {RAW} {_env('observations', of=PENDULUM, times=1e4, plus=5e4)}", ["observation_huge"]),
-    "tiny observations, ppo": (f"{PPO} {RAW} {_env('observations', times=1e-4)}", ["observation_tiny"]),
+    "rewards in millions, ppo": (
+        f"{PPO} {RAW} {_env('rewards', of=PENDULUM, times=1e6)}",
+        ["reward_huge"],
+    ),
+    "rewards in millionths, sac": (
+        f"{SAC} {_env('rewards', of=PENDULUM, times=1e-6)}",
+        ["reward_tiny"],
+    ),
+    "rewards with an offset, sac": (
+        f"{SAC} {_env('rewards', of=PENDULUM, plus=1e4)}",
+        ["reward_constant"],
+    ),
+    "huge observations, sac": (
+        f"{SAC} {RAW} {_env('observations', of=PENDULUM, times=1e4, plus=5e4)}",
+        ["observation_huge"],
+    ),
+    "tiny observations, ppo": (
+        f"{PPO} {RAW} {_env('observations', times=1e-4)}",
+        ["observation_tiny"],
+    ),
     "zero observations, dqn": (f"{DQN} {_env('observations', times=0)}", ["observation_constant"]),
     "frozen observations, sac": (f"{SAC} {_env('Frozen', of=PENDULUM)}", ["observation_constant"]),
     "ignored actions, ppo": (f"{PPO} {_env('deaf')}", ["actions_change_nothing"]),
@@ -145,9 +170,18 @@ BROKEN = {
     "nothing but a step cost, dqn": (f"{DQN} {_env('Lock', step_cost=1)}", ["reward_constant"]),
     "a late reward, ppo": (f"{PPO} {_env('Savings')} algo.gamma=0.9", ["discount_too_short"]),
     "a myopic discount, sac": (f"{SAC} env={PENDULUM} algo.gamma=0.5", ["discount_too_short"]),
-    "noise learned by heart, ppo": (f"{PPO} {_env('Prices')} env.eval_kwargs={{first:300,last:450}}", ["training_above_validation"]),
-    "a weak motor, sac": (f"{SAC} {_env('tight_motor')}", ["actions_saturated"]),
+    "noise learned by heart, ppo": (
+        f"{PPO} {_env('Prices')} env.eval_kwargs={{first:300,last:450}}",
+        ["training_above_validation"],
+    ),
+    "a weak heater, sac": (f"{SAC} {_env('Heater')}", ["actions_saturated"]),
     "a costly motor, dqn": (f"{DQN} {_env('costly_motor')}", ["policy_collapsed"]),
-    "no target network, dqn": (f"{DQN} env=Acrobot-v1 preset=none algo.target_update_interval=1 algo.gamma=1 algo.lr=0.005", ["values_diverge"]),
-    "too few steps, ppo": ("algo=ppo env=LunarLander-v3 preset=general total_steps=40000", ["still_rising"]),
-}  # fmt: skip
+    "no target network, dqn": (
+        f"{DQN} env=CartPole-v1 preset=none algo.target_update_interval=1 algo.lr=0.005",
+        ["values_diverge"],
+    ),
+    "too few steps, ppo": (
+        "algo=ppo env=LunarLander-v3 preset=general total_steps=40000",
+        ["still_rising"],
+    ),
+}

@@ -19,7 +19,19 @@ from broken_envs_held_out import HELD_OUT
 import rlrun
 
 PRESETS = Path(__file__).parents[1] / "conf/preset"
-ENVS = {}
+ENVS = {  # for the presets that are not named after one
+    "dqn/general": "env=FrozenLake-v1",
+    "ppo/general": "env=Reacher-v5",
+    "maskable_ppo/general": "env=Taxi-v4",
+    "sac/general": "env=InvertedPendulum-v5",
+    "atari": "env=ALE/Pong-v5",
+    "mujoco": "env=Hopper-v5",
+    "parking": "env=highway_env:parking-v0",
+    "simple_spread": "env=mpe2.simple_spread_v4:parallel_env",
+    "tictactoe": "env=pettingzoo.classic.tictactoe_v3:env",
+    "connect_four": "env=pettingzoo.classic.connect_four_v3:env",
+    "bit_flipping": "env=stable_baselines3.common.envs:BitFlippingEnv env.kwargs.n_bits=15",
+}
 ADVICE = re.compile(r"[Tt]ry ((?:[\w.]+=[\w.+-]*\w ?)+)")
 
 
@@ -67,7 +79,9 @@ def on_presets(names, seeds, root):
         algo, _, env = name.partition("/")
         for seed in seeds:
             _, manifest = train(
-                f"algo={algo} {ENVS.get(env, f'env={env}')} preset={name}", seed, root
+                f"algo={algo} {ENVS.get(name) or ENVS.get(env, f'env={env}')} preset={name}",
+                seed,
+                root,
             )
             score = (manifest["test"] or {}).get("mean_reward", manifest["best_mean_reward"])
             print(f"{name}, seed {seed}: {score:.4g} in {manifest['wall_seconds']:.0f} s")

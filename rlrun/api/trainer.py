@@ -20,6 +20,7 @@ from rlrun.loggers.base import STEP
 from rlrun.policy import Policy
 from rlrun.system.faults import reporting_faults
 from rlrun.system.process import handling_signals
+from rlrun.training.conclusion import WORTH_A_WARNING
 from rlrun.training.run import Run
 
 log = logging.getLogger(__name__)
@@ -127,8 +128,9 @@ class Trainer:
     def _tell_verdict(self) -> None:
         for line in verdict(self._run.manifest):
             log.info(line)
+        level = logging.WARNING if self.step >= WORTH_A_WARNING else logging.INFO
         for finding in self._run.manifest["findings"]:
-            log.warning(finding["message"])
+            log.log(level, finding["message"])
 
     @contextmanager
     def _saving_on_ctrl_c(self) -> Iterator[None]:

@@ -31,8 +31,8 @@ def t_95(degrees: int) -> float:
 def mean_interval(values: np.ndarray, may_be_a_share: bool = True) -> tuple[float, float] | None:
     """For the mean of independent draws, if there are two or more.
 
-    It is Wilson's for a share, whose draws are 0 or 1. Otherwise it is Student's, bent by their
-    skewness (Willink, 2005), since a few rare failures make the plain one too hopeful.
+    It is Wilson's for a share, whose draws are 0 or 1. Otherwise it is Student's, lengthened on
+    the side to which they are skewed (Johnson, 1978), since rare failures make that too hopeful.
     """
     if (count := len(values)) < 2:
         return None
@@ -41,11 +41,7 @@ def mean_interval(values: np.ndarray, may_be_a_share: bool = True) -> tuple[floa
         return wilson_interval(mean, count)
     if values.min() == values.max():
         return mean, mean
-    bend = float((((values - mean) / deviation) ** 3).mean()) / (6 * math.sqrt(count))
-
-    def end(t: float) -> float:
-        if abs(bend) > 1e-9:
-            t = (math.cbrt(1 + 6 * bend * (t - bend)) - 1) / (2 * bend)
-        return mean - t * deviation / math.sqrt(count)
-
-    return end(t_95(count - 1)), end(-t_95(count - 1))
+    t, error = t_95(count - 1), deviation / math.sqrt(count)
+    skewness = float((((values - mean) / deviation) ** 3).mean())
+    shift = skewness * (2 * t**2 + 1) / (6 * math.sqrt(count))
+    return mean + (min(shift, 0) - t) * error, mean + (max(shift, 0) + t) * error

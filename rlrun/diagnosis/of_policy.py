@@ -20,7 +20,7 @@ from rlrun.evaluation.contest import (
 )
 
 _NEARLY_ALL, _MOST = 0.99, 0.9  # shares of the actions
-_AT_A_BOUND, _STILL = 0.98, 0.01  # for reals in [-1, 1]
+_AT_A_BOUND, _STILL = 0.9, 0.01  # for reals in [-1, 1]
 _SOLVING_RATE = 0.95
 _HIGH_RATE, _HIGH_ENTROPY_BONUS = 0.01, 0.2
 
@@ -70,7 +70,9 @@ def of_score(outcome: Outcome, setup: Setup, step: int, has_cause: bool) -> Iter
         )
     elif (lead := figures["against"].get(RANDOM)) and not beats_random(outcome):
         played = counted(lead["episodes"], "episode")
-        advice = "Mend the findings above first." if has_cause else _first_thing_to_try(setup, step)
+        advice = _of_settings(setup, has_cause) or (
+            f"Check that the observation shows what matters. Try total_steps={4 * step}."
+        )
         yield Finding(
             "no_better_than_random",
             f"The policy is no better than random play, as far as {played} can tell: its lead is "
@@ -101,7 +103,7 @@ def of_other_ways(outcome: Outcome, setup: Setup) -> Iterator[Finding]:
         )
 
 
-def of_actions(outcome: Outcome, setup: Setup, step: int) -> Iterator[Finding]:
+def of_actions(outcome: Outcome, setup: Setup, has_cause: bool) -> Iterator[Finding]:
     trace, space = outcome.contest.result.trace, setup.env.spaces.actions
     if not trace or len(trace.choices) < FEWEST_STEPS:
         return
@@ -112,19 +114,22 @@ def of_actions(outcome: Outcome, setup: Setup, step: int) -> Iterator[Finding]:
     usual = np.median(np.hstack([choices, reals]), axis=0)
     share = (np.abs(np.hstack([choices, reals]) - usual) < _STILL).all(axis=1).mean()
     at_bounds = (np.abs(reals[:, is_bounded]) > _AT_A_BOUND).mean() if is_bounded.any() else 0
+    advice = _of_settings(setup, has_cause)
     if at_bounds > _MOST:
         yield Finding(
             "actions_saturated",
-            f"The actions are saturated: {at_bounds:.0%} of them lay at a bound, in {steps}. "
-            "Unless full effort is right, check the bounds of the action space. "
-            + _first_thing_to_try(setup, step),
+            f"The actions are saturated: {at_bounds:.0%} of them lay near a bound, in {steps}. "
+            + (advice or "Unless full effort is right, widen the bounds of the action space."),
         )
     elif share >= _NEARLY_ALL:
         action = space.decode(usual.astype(space.exact_type))
+        advice = advice or (
+            "Check that the reward does not make it the best, as a high cost of acting does."
+        )
         yield Finding(
             "policy_collapsed",
             f"The policy has collapsed to one action: it took {action!s:.60} in {share:.0%} of "
-            f"{steps}, whatever it saw. {_first_thing_to_try(setup, step, exploring=True)}",
+            f"{steps}, whatever it saw. {advice}",
         )
 
 
@@ -138,13 +143,13 @@ def _lower_rate(setup: Setup) -> str:
     return f"algo.lr={min((setup.setting('lr') or 0) / 3, 1e-3):.1g}"
 
 
-def _first_thing_to_try(setup: Setup, step: int, exploring: bool = False) -> str:
-    bonus = setup.setting("ent_coef")
-    is_learned = setup.setting("target_entropy") is not None
+def _of_settings(setup: Setup, has_cause: bool) -> str | None:
+    """The advice, if another finding or a setting stands out."""
+    bonus, is_learned = setup.setting("ent_coef"), setup.setting("target_entropy") is not None
+    if has_cause:
+        return "See the finding above."
     if (setup.setting("lr") or 0) > _HIGH_RATE:
         return f"The learning rate is high. Try {_lower_rate(setup)}."
     if isinstance(bonus, float) and bonus > _HIGH_ENTROPY_BONUS:
         return f"The entropy bonus is high. Try algo.ent_coef={'auto' if is_learned else 0.01}."
-    if exploring and isinstance(bonus, float) and not is_learned:
-        return f"To explore for longer, try algo.ent_coef={max(0.05, 3 * bonus):.2g}."
-    return f"Check that the observation shows what matters. Try total_steps={4 * step}."
+    return None

@@ -15,7 +15,7 @@ from rlrun.evaluation.evaluator import Evaluator
 
 _VALUED_ROWS, _MOST_REWARDS = 64, 100_000
 _IMPOSSIBLE = 3  # times the largest return that the rewards allow
-_LATE = 0.7  # of the run
+_LATE = 0.72  # of the run
 
 
 class Window(NamedTuple):
@@ -56,23 +56,29 @@ def of_values(setup: Setup, longest_episode: float) -> Iterator[Finding]:
 
 
 def of_rise(windows: list[Window], evaluator: Evaluator | None, step: int) -> Iterator[Finding]:
-    """The training reward must have risen late, and so must any evaluations."""
-    if not (earlier := [each for each in windows[1:] if each.step <= _LATE * step * 1.05]):
+    """The training reward must have risen late. So must the `evaluator`'s scores, if it is given,
+    since less exploring alone can lift that reward."""
+    steps = np.array(evaluator.history.steps if evaluator else [])
+    is_late = steps > _LATE * step
+    has_curve = is_late.any() and not is_late.all()
+    # A falling learning rate flattens the very end, so with a curve the second half will do.
+    until = (0.55 if has_curve else _LATE) * step
+    earlier = [each for each in windows[1:] if each.step <= until]
+    if not earlier or windows[-2].step <= until:
         return
     first, before, last = windows[0], earlier[-1], windows[-1]
-    gain = last.mean - before.mean
-    if gain <= max(0.15 * abs(last.mean - first.mean), 2 * math.hypot(last.error, before.error)):
+    gain = (last.mean + windows[-2].mean) / 2 - before.mean
+    noise = math.hypot(math.hypot(last.error, windows[-2].error) / 2, before.error)
+    if gain <= max(0.15 * abs(last.mean - first.mean), 2 * noise):
         return
-    if evaluator and len(evaluator.history.steps) > 1:
+    if evaluator and has_curve:
         scores = evaluator.history.values("mean_reward").mean(axis=1)
-        is_late = np.array(evaluator.history.steps) > _LATE * step * 1.05
-        best, old_best = scores.max(), scores[~is_late].max(initial=-math.inf)
-        if not best - old_best > 0.1 * abs(best - first.mean):
+        if not scores.max() - scores[~is_late].max() > 0.1 * abs(scores.max() - first.mean):
             return
     yield Finding(
         "still_rising",
         f"The score was still rising at the end: in training, from {number(before.mean)} at step "
-        f"{before.step:,} to {number(last.mean)}. Try total_steps={2 * step}, in a new run or with "
+        f"{before.step:,} to {number(last.mean)}. Try total_steps={3 * step}, in a new run or with "
         "`rlrun resume`.",
     )
 

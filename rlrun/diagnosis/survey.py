@@ -9,6 +9,8 @@ from rlrun.core.state import State
 from rlrun.envs.episodes import Episode
 from rlrun.spaces.observations import Obs, Observations
 
+_ALIKE = 3  # sizes within this factor
+
 
 @dataclass
 class Survey:
@@ -25,7 +27,8 @@ class Survey:
     returns: tuple[float, float] = (math.inf, -math.inf)
     lengths: tuple[float, float] = (math.inf, -math.inf)
     reward_size: float = 0.0  # RMS of those that are not 0
-    wait: float = math.inf  # steps between two rewards that tell anything, where they were closest
+    surprise: float = 0.0  # the most by which a reward has differed from the usual one
+    wait: float = math.inf  # steps between two rewards of about that size, where they were closest
 
     def add_observations(self, layout: Observations, obs: Obs, successors: Obs) -> None:
         for name, part in obs.items():
@@ -43,14 +46,16 @@ class Survey:
         self.rewards = _widened(self.rewards, rewards)
         if len(paid := rewards[rewards != 0]):
             self.reward_size = max(self.reward_size, math.sqrt((paid**2).mean()))
-        if not (n_ends := np.count_nonzero(ended)):
-            return
         # What tells is a reward that stands out, or else that an episode ends and its rewards stop.
-        surprise = np.abs(rewards - np.median(rewards))
-        n_events = surprise.sum() ** 2 / (surprise**2).sum() if surprise.any() else 0
-        n_events = max(n_events, np.count_nonzero(terminated) * bool(np.median(rewards)))
-        if n_events >= n_ends / 2:  # or else most episodes have yet to find anything
-            self.wait = min(self.wait, len(rewards) / max(n_events, n_ends))
+        usual = float(np.median(rewards))
+        surprises = np.maximum(np.abs(rewards - usual), abs(usual) * terminated)
+        if not (largest := float(surprises.max())) or largest < self.surprise / _ALIKE:
+            return
+        n_events, n_ends = surprises.sum() ** 2 / (surprises**2).sum(), np.count_nonzero(ended)
+        if n_events >= max(2, n_ends / 2):  # or else most episodes have yet to find anything
+            wait = float(len(rewards) / max(n_events, n_ends))
+            self.wait = wait if largest > self.surprise * _ALIKE else min(self.wait, wait)
+            self.surprise = max(self.surprise, largest)
 
     def add_episodes(self, episodes: list[Episode]) -> None:
         self.n_episodes += len(episodes)

@@ -95,9 +95,13 @@ class Watch:
         causes = [*self._causes(outcome), *of_policy.of_other_ways(outcome, self.setup)]
         if evaluator and not self.setup.env.spaces.table:
             causes += of_training.of_gap(self._windows, evaluator, outcome, self.setup)
-        if not causes:
-            causes += of_training.of_rise(self._windows, evaluator, step)
-        symptoms = [*of_policy.of_actions(outcome, self.setup, step)] * self._survey.has_varied
+        if all(each.code == "sampling_is_better" for each in causes):
+            # The scores of a policy that has not got off the ground say nothing.
+            curve = evaluator if of_policy.beats_random(outcome) else None
+            causes += of_training.of_rise(self._windows, curve, step)
+        symptoms = [
+            *of_policy.of_actions(outcome, self.setup, bool(causes))
+        ] * self._survey.has_varied
         return (
             causes
             + symptoms

@@ -101,7 +101,10 @@ def with_interval(value: float | None, figures: Figures, label: str = "95% inter
         return "unknown"
     if figures["low"] is None or figures["low"] == figures["high"]:
         return number(value)
-    return f"{number(value)} ({label}{number(figures['low'])} to {number(figures['high'])})"
+    ends = figures["low"], figures["high"]
+    decimals = 1 - math.floor(math.log10(ends[1] - ends[0]))  # two digits of the interval's width
+    style = f"z,.{max(decimals, 0)}f" if decimals < 7 and abs(value) < 1e12 else ".4g"
+    return f"{value:{style}} ({label}{ends[0]:{style}} to {ends[1]:{style}})"
 
 
 def number(value: float) -> str:
@@ -113,7 +116,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def lines_against(figures: Figures, unit: str = "episode") -> Iterator[str]:
+def lines_against(figures: Figures) -> Iterator[str]:
     """A sentence for each baseline, by the run's own goal."""
     part = leading(figures)
     for name, lead in part["against"].items():
@@ -122,14 +125,15 @@ def lines_against(figures: Figures, unit: str = "episode") -> Iterator[str]:
             continue
         opening = ("Cannot be told from", "Beats", "Loses to")[standing(lead)]
         if not (lead["wins"] or lead["losses"]):
-            opening = "Equals"
-        elif lead["low"] is None:
+            yield f"Equals {name} in every episode."
+            continue
+        if lead["low"] is None:
             opening = "Against"
         text = f"{opening} {name}, which scores {number(theirs)}: a lead of "
         text += with_interval(lead["difference"], lead, "")
         if "effective_sample_size" not in figures:  # one row's estimate says nothing
             text += f", better in {lead['wins']:,} and worse in {lead['losses']:,} of "
-            text += counted(lead["episodes"], unit)
+            text += counted(lead["episodes"], "episode")
         yield text + "."
 
 

@@ -14,7 +14,7 @@ from rlrun.training.components import Components, RunState
 
 log = logging.getLogger(__name__)
 
-_WORTH_TELLING = 1000  # steps; a shorter run has ended before anyone could act on a finding
+WORTH_A_WARNING = 1000  # steps; a shorter run is a mere try, of which nobody expects much
 _MOST_ROWS = 2000
 
 
@@ -50,7 +50,7 @@ class Conclusion:
         if step < watch.due_step:
             return
         watch.sample(step, recorder.recent, recorder.n_episodes)
-        if _WORTH_TELLING <= step < state.total_steps:
+        if WORTH_A_WARNING <= step < state.total_steps:
             self._findings = watch.findings_so_far(is_late=2 * step >= state.total_steps)
             for finding in self._findings:
                 if finding.code not in self._told:

@@ -68,8 +68,7 @@ def _summary(run: Run, resume: str) -> str:
             f"{manifest['rows_counted']:,} of the {manifest['step']:,} rows shown counted."
         )
     is_over = manifest["status"] != "interrupted"
-    first, *baselines = verdict(manifest) or [""]
-    lines += [first] * bool(first) + [f"  {line}" for line in baselines]
+    lines += verdict(manifest)
     lines += [f"Finding: {each['message']}" for each in manifest["findings"]]
     lines.append(f"Saved in {run.run_dir}. Next:")
     lines.append(f"  rlrun report {quoted}" if is_over else f"  {resume}")

@@ -10,7 +10,7 @@ import torch
 
 import rlrun
 from rlrun.algos.ppo import PPO
-from rlrun.core.seeding import derive_seed
+from rlrun.envs.cases import seeded_cases
 from tests.memory_envs import Cue, env
 from tests.networks import DROPOUT
 from tests.support import BACKENDS, QUICK, build, logged, needs, train
@@ -183,9 +183,9 @@ def test_a_player_repeats_the_evaluation_and_act_says_how(backend):
     run = train(QUICK[f"ppo-{backend}"], settings, "algo.recurrent=lstm algo.ortho_init=false")
     policy, pendulum = rlrun.load(run.run_dir).copy(), gym.make("PendulumNoVel-v1")
     returns = []
-    for index in range(2):
+    for case in seeded_cases(0, 2):
         player, total = policy.start(), 0
-        obs, _ = pendulum.reset(seed=derive_seed(0, "evaluation", index))
+        obs, _ = pendulum.reset(seed=case.seed)
         for _ in range(12):
             obs, reward, *_ = pendulum.step(player.act(obs))
             total += reward

@@ -78,8 +78,8 @@ class Lift(gym.Env):
 )
 def test_large_observations_are_told_to_be_normalised(cli, settings, is_warned):
     Path("lift.py").write_text(UNTIDY)
-    code, _, err = cli("check", "env=lift.py:Lift", "env.mask=legal_moves", *settings.split())
-    assert code == 0 and ("held 900" in err and "normalize.obs=true" in err) == is_warned
+    code, out, _ = cli("check", "env=lift.py:Lift", "env.mask=legal_moves", *settings.split())
+    assert code == 0 and ("typically 900" in out and "normalize.obs=true" in out) == is_warned
 
 
 def test_an_env_that_rejects_a_random_action_is_told_of_masks(cli):

@@ -62,7 +62,7 @@ def test_an_env_with_few_seeds_is_told_the_fix(cli):
 
 def test_check_waits_for_a_long_episode_before_it_advises_a_limit(cli):
     code, out, err = cli("check", tiny("Counter"), "env.kwargs.length=1034")
-    assert code == 0 and "1 episodes" in out and "limit" not in err
+    assert code == 0 and "episodes, mean reward" in out and "limit" not in err
 
 
 @pytest.mark.parametrize(

@@ -37,8 +37,8 @@ def test_hparams_name_the_run_and_its_settings():
 def test_plain_lines_when_the_output_is_not_a_terminal(cli):
     code, out, _ = cli("total_steps=2000", "name=two words")
     assert code == 0 and "\x1b" not in out and "\r" not in out
-    assert "step 2,000/2,000" in out and "steps/s" in out and "Best evaluation: " in out
-    assert "rlrun eval 'runs/two words_1'" in out and "tensorboard --logdir runs" in out
+    assert "step 2,000/2,000" in out and "steps/s" in out and "Test score: " in out
+    assert "rlrun report 'runs/two words_1'" in out and "tensorboard --logdir runs" in out
 
 
 @pytest.mark.ci

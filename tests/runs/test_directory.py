@@ -56,6 +56,7 @@ def test_a_run_leaves_the_documented_files_and_nothing_else(cli, tmp_path):
         "monitor.csv",
         "progress.csv",
         "run.json",
+        "test.json",
     ]
     found = manifest(run)
     expected = {"format": 2, "status": "finished", "step": 100, "backend": "fast", "error": None}

@@ -18,7 +18,8 @@ from rlrun.spaces.actions import Actions
 from rlrun.spaces.observations import Obs
 
 _STEPS, _MOST_SECONDS = 1000, 3.0
-_MOST_STEPS = 20_000  # where no episode has ended by then, or all have scored alike
+_MOST_STEPS = 100_000  # where no episode has ended by then
+_MOST_ALIKE = 200  # episodes that all score the same
 _MOST_BYTES = 2**24  # of observations that are kept
 
 
@@ -89,7 +90,12 @@ def _play(info: EnvInfo, seed: int, steps: int, most_steps: int, actions: str = 
             env.reset(derive_seed(seed, "trial"))
             began = time.perf_counter()
             while trial.seconds < _MOST_SECONDS and (
-                trial.steps < steps or (len(scores) < 2 and trial.steps < most_steps)
+                trial.steps < steps
+                or (
+                    trial.steps < most_steps
+                    and len(scores) < 2
+                    and len(trial.episodes) < _MOST_ALIKE
+                )
             ):
                 misfits |= dict(_misfits(space, env.given))
                 seen, result = env.obs, env.step(env.random_action(rng))
