@@ -41,7 +41,8 @@ def train(settings, seed, root):
     done = subprocess.run([sys.executable, "-m", "rlrun", *words], capture_output=True, text=True)
     if not (run := folder / "run_1").is_dir():
         sys.exit(f"{settings}\n{done.stderr}")
-    return run, json.loads((run / "run.json").read_text())
+    warnings = re.findall(r"(?m)^Warning: (.*)", done.stderr)
+    return run, json.loads((run / "run.json").read_text()) | {"warnings": warnings}
 
 
 def helps(settings, advice, seed, root, before):
@@ -87,6 +88,8 @@ def on_presets(names, seeds, root):
             print(f"{name}, seed {seed}: {score:.4g} in {manifest['wall_seconds']:.0f} s")
             for finding in manifest["findings"]:
                 print(f"    {finding['code']}: {finding['message']}")
+            for warning in manifest["warnings"]:
+                print(f"    on the way: {warning}")
             sys.stdout.flush()
 
 

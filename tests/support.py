@@ -169,6 +169,7 @@ def records(run_dir):
         found["evaluations"] = dict(np.load(run / "evaluations.npz"))
         found["best"] = read_checkpoint(run / "checkpoints/best.safetensors")
     stable = ("status", "step", "episodes", "n_updates", "best_mean_reward", "best_step")
+    stable += ("test", "untested", "findings", "eval_baselines")
     return found | {key: manifest(run)[key] for key in stable}
 
 

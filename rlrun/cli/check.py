@@ -97,10 +97,12 @@ def run(arguments: list[str]) -> int:
         say(f"Settings: this env has no preset of its own. A good start is {advice}")
     for warning in trial.warnings:
         log.warning(warning)
-    findings = [] if plan.is_offline else of_trial(trial, built.parts.watch.setup)
+    setup = built.parts.watch.setup
+    is_tuned = has_own_preset(composer, overrides)  # and so known to find the env's reward
+    findings = [] if plan.is_offline else of_trial(trial, setup, is_tuned or setup.starts_trained)
     for finding in findings:
         say(f"Finding: {finding.message}")
-    say("It can train, but may not learn until that is mended." if findings else "Ready to train.")
+    say("It can train, but may not learn." if findings else "Ready to train.")
     return 0
 
 

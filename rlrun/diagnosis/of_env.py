@@ -23,7 +23,7 @@ _FAINT = 0.02  # a reward's weight after discounting
 _MYOPIC = 0.8
 
 
-def of_trial(trial: Trial, setup: Setup) -> list[Finding]:
+def of_trial(trial: Trial, setup: Setup, will_find_rewards: bool) -> list[Finding]:
     """All that a trial with random actions shows."""
     survey, steps = Survey(), trial.outcomes
     if trial.steps < FEWEST_STEPS or not steps:
@@ -35,12 +35,14 @@ def of_trial(trial: Trial, setup: Setup) -> list[Finding]:
     survey.add_observations(setup.env.spaces.observations, seen, reached)
     survey.add_rewards(*map(np.array, zip(*steps, strict=True)))
     survey.add_episodes(trial.episodes)
-    findings = [*of_scales(survey, setup), *of_silence(survey, setup, "random")]
+    findings = [*of_scales(survey, setup)]
+    if not will_find_rewards:
+        findings += of_silence(survey, setup, "random")
     if not trial.actions_move_it and survey.has_varied and not trial.actions_pay:
         findings += [idle_actions(False, f"{trial.compared_steps:,} steps")]
     elif not trial.actions_pay and survey.returns[0] < survey.returns[1]:
         findings += [idle_actions(True, f"{trial.compared_steps:,} steps")]
-    return findings + [*of_discount(survey, setup)] * trial.actions_move_it
+    return findings + [*of_discount(survey, setup, trial.actions_move_it)]
 
 
 def idle_actions(do_they_move_it: bool, evidence: str) -> Finding:
@@ -91,7 +93,7 @@ def of_silence(survey: Survey, setup: Setup, kind: str) -> Iterator[Finding]:
             + " with algo=sac or algo=dqn" * (not setup.setting("replay"))
             + "."
         )
-    if survey.rewards == (0, 0):
+    if survey.rewards == (0, 0) and not low:
         yield Finding("reward_never_seen", f"There was no reward in {evidence}. {advice}")
     else:
         yield Finding(
@@ -101,7 +103,8 @@ def of_silence(survey: Survey, setup: Setup, kind: str) -> Iterator[Finding]:
         )
 
 
-def of_discount(survey: Survey, setup: Setup) -> Iterator[Finding]:
+def of_discount(survey: Survey, setup: Setup, actions_move_it: bool) -> Iterator[Finding]:
+    """Where rewards come at once and no action changes what follows, any discount will do."""
     gamma, length = setup.setting("gamma"), survey.lengths[1]
     if gamma is None or gamma == 1 or setup.algorithm.is_bandit:
         return
@@ -114,7 +117,7 @@ def of_discount(survey: Survey, setup: Setup) -> Iterator[Finding]:
             f"{reach}, but the reward that tells takes about {survey.wait:,.0f} steps to come. "
             f"Try algo.gamma={wanted:g}.",
         )
-    elif gamma <= _MYOPIC and length >= 10 / (1 - gamma):
+    elif actions_move_it and gamma <= _MYOPIC and length >= 10 / (1 - gamma):
         yield Finding(
             "discount_too_short",
             f"{reach}, and episodes last up to {length:,.0f}. Try algo.gamma=0.99.",
@@ -152,15 +155,20 @@ def _of_inputs(survey: Survey, layout: Observations, is_normalized: bool) -> Ite
 
 def _of_reward_scale(survey: Survey, setup: Setup) -> Iterator[Finding]:
     (low, high), size = survey.rewards, survey.reward_size
-    if size > _OFFSET * (high - low) > 0 and survey.lengths[0] == survey.lengths[1]:
+    largest, spread = max(-low, high), high - low
+    if survey.n_episodes:  # whose returns show a rare reward that the sampled steps have missed
+        (worst, best), longest = survey.returns, survey.lengths[1]
+        largest, spread = (
+            max(largest, max(-worst, best) / longest),
+            max(spread, (best - worst) / longest),
+        )
+    if size > _OFFSET * spread > 0 and survey.lengths[0] == survey.lengths[1]:
         yield Finding(
             "reward_constant",
-            f"The reward is almost constant: it stays within {high - low:.2g} of {number(low)}. "
+            f"The reward is almost constant: it stays within {spread:.2g} of {number(low)}. "
             "Subtract that in the env, so that its differences show.",
         )
-    elif not setup.normalizes_reward and (
-        size > _HUGE_REWARD or 0 < max(-low, high) < _TINY_REWARD
-    ):
+    elif not setup.normalizes_reward and (size > _HUGE_REWARD or (size and largest < _TINY_REWARD)):
         extreme = "huge" if size > _HUGE_REWARD else "tiny"
         yield Finding(
             f"reward_{extreme}",

@@ -65,16 +65,16 @@ class Watch:
             self._windows.append(Window(step, float(rewards.mean()), error, length))
         self._step, self._time, self._n_episodes = step, buffer.time, n_episodes
 
-    def findings_so_far(self, is_late: bool) -> list[Finding]:
+    def findings_so_far(self, is_late: bool, actions_move_it: bool = False) -> list[Finding]:
         """Until it `is_late`, a reward that has not come may yet do so."""
         survey, setup = self._survey, self.setup
-        if survey.n_steps < of_env.FEWEST_STEPS:
+        if self._step < of_env.FEWEST_STEPS or not survey.n_steps:
             return []
         findings = [*of_env.of_scales(survey, setup)]
         if is_late and not setup.starts_trained:
             findings += of_env.of_silence(survey, setup, "training")
         if is_late:
-            findings += of_env.of_discount(survey, setup)
+            findings += of_env.of_discount(survey, setup, actions_move_it)
         if is_late and self._may_run_networks:
             findings += of_training.of_values(setup, survey.lengths[1])
         return findings
@@ -95,7 +95,10 @@ class Watch:
         causes = [*self._causes(outcome), *of_policy.of_other_ways(outcome, self.setup)]
         if evaluator and not self.setup.env.spaces.table:
             causes += of_training.of_gap(self._windows, evaluator, outcome, self.setup)
-        if all(each.code == "sampling_is_better" for each in causes):
+        rewards = outcome.contest.result.rewards
+        is_at_its_top = outcome.figures["episodes"] > 1 and not np.ptp(rewards)
+        is_at_its_top = is_at_its_top and of_policy.beats_random(outcome)
+        if not is_at_its_top and all(each.code == "sampling_is_better" for each in causes):
             # The scores of a policy that has not got off the ground say nothing.
             curve = evaluator if of_policy.beats_random(outcome) else None
             causes += of_training.of_rise(self._windows, curve, step)
@@ -124,5 +127,5 @@ class Watch:
         """Without those that the test has shown to be harmless."""
         yield from of_policy.of_idle_actions(outcome)
         harmless = ["reward_never_seen", "reward_constant"] * of_policy.beats_random(outcome)
-        harmless += ["discount_too_short"] * (not of_policy.actions_move_it(outcome))
-        yield from (each for each in self.findings_so_far(True) if each.code not in harmless)
+        findings = self.findings_so_far(True, of_policy.actions_move_it(outcome))
+        yield from (each for each in findings if each.code not in harmless)

@@ -114,7 +114,8 @@ class _Sitting:
         new = self._new_places(whole.result)
         contest = whole.only(new) if new else whole
         lines = self._on_validation(contest)
-        others = Contest(whole.result, dict(self._other_ways(whole, lines)))
+        # Without the trace, repeats of a level count singly: here the noise of sampling matters.
+        others = Contest(replace(whole.result, trace=None), dict(self._other_ways(whole, lines)))
         figures = others.figures(self._goal)
         return Outcome(
             contest=contest,

@@ -99,9 +99,11 @@ def standing(lead: Figures) -> int:
 def with_interval(value: float | None, figures: Figures, label: str = "95% interval ") -> str:
     if value is None:
         return "unknown"
-    if figures["low"] is None or figures["low"] == figures["high"]:
-        return number(value)
     ends = figures["low"], figures["high"]
+    if None in ends:
+        return number(value)
+    if math.isclose(*ends):
+        return f"{number(value)} ({label}{number(value)} to {number(value)})"
     decimals = 1 - math.floor(math.log10(ends[1] - ends[0]))  # two digits of the interval's width
     style = f"z,.{max(decimals, 0)}f" if decimals < 7 and abs(value) < 1e12 else ".4g"
     return f"{value:{style}} ({label}{ends[0]:{style}} to {ends[1]:{style}})"
