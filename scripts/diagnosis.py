@@ -13,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from broken_applied_envs import APPLIED
 from broken_envs import BROKEN
 from broken_envs_held_out import HELD_OUT
 
@@ -100,7 +101,7 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     options = parser.parse_args()
     presets = sorted(str(file.relative_to(PRESETS))[:-5] for file in PRESETS.glob("*/**/*.yaml"))
-    table = {"broken": BROKEN, "held-out": HELD_OUT, "presets": dict.fromkeys(presets)}[
+    table = {"broken": BROKEN | APPLIED, "held-out": HELD_OUT, "presets": dict.fromkeys(presets)}[
         options.kind
     ]
     table = {k: v for k, v in table.items() if any(part in k for part in options.names or [""])}

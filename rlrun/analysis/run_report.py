@@ -10,7 +10,7 @@ from rlrun.analysis.curves import Band
 from rlrun.analysis.records import Record, compact, read_run
 from rlrun.config.defaults import changed_settings
 from rlrun.errors import ConfigError
-from rlrun.evaluation.contest import leading, number, score_in
+from rlrun.evaluation.contest import number
 from rlrun.evaluation.results import Goal
 from rlrun.evaluation.verdict import verdict
 from rlrun.runs.directory import RunDirectory, read_evaluations
@@ -56,7 +56,9 @@ def _sections(directory: RunDirectory) -> Iterator[str]:
 
     yield pages.tag("h2", "Curves")
     yield from (
-        _curves(record, goal) if pages.can_plot() else [pages.tag("p", "They need matplotlib.")]
+        _curves(record, goal, manifest.get("best_step"))
+        if pages.can_plot()
+        else [pages.tag("p", "They need matplotlib.")]
     )
 
     if details.get("actions"):
@@ -77,7 +79,7 @@ def _sections(directory: RunDirectory) -> Iterator[str]:
     yield pages.table((["key", "value", "default"], rows)) if rows else pages.tag("p", "None.")
 
 
-def _curves(record: Record, goal: Goal) -> Iterator[str]:
+def _curves(record: Record, goal: Goal, best_step: int | None) -> Iterator[str]:
     from rlrun.analysis.figures import as_svg
     from rlrun.analysis.plots import Series, curve_drawing
 
@@ -88,14 +90,9 @@ def _curves(record: Record, goal: Goal) -> Iterator[str]:
     )
     if len(steps):
         series = [Series("validation", _BLUE, _plain_band(steps, scores))]
-        if record.test:
-            test = leading(record.test)
-            point = [record.test["step"], score_in(test), test["low"], test["high"]]
-            series.append(
-                Series(
-                    "test, with its 95% interval", _ORANGE, Band(*np.array(point, float)[:, None])
-                )
-            )
+        if best_step in steps:
+            at = steps == best_step
+            series.append(Series("best checkpoint", _ORANGE, _plain_band(steps[at], scores[at])))
         drawing = curve_drawing(
             "steps", "Evaluations", quantity, series, record.baseline_scores(goal.metric)
         )

@@ -20,7 +20,7 @@ _HUGE_INPUT = 100  # saturates a new network's first layer
 _TINY_INPUT, _TINY_TO_NORMALIZE = 2e-3, 2e-6  # the normaliser enlarges by 1e4 at most
 _OFFSET = 100  # times the rewards' range
 _FAINT = 0.02  # a reward's weight after discounting
-_MYOPIC = 0.8
+_MYOPIC, _SHORT = 0.8, 0.95  # discounts
 
 
 def of_trial(trial: Trial, setup: Setup, will_find_rewards: bool) -> list[Finding]:
@@ -42,7 +42,7 @@ def of_trial(trial: Trial, setup: Setup, will_find_rewards: bool) -> list[Findin
         findings += [idle_actions(False, f"{trial.compared_steps:,} steps")]
     elif not trial.actions_pay and survey.returns[0] < survey.returns[1]:
         findings += [idle_actions(True, f"{trial.compared_steps:,} steps")]
-    return findings + [*of_discount(survey, setup, trial.actions_move_it)]
+    return [*findings, *of_discount(survey, setup, trial.actions_move_it)]
 
 
 def idle_actions(do_they_move_it: bool, evidence: str) -> Finding:
@@ -110,6 +110,9 @@ def of_discount(survey: Survey, setup: Setup, actions_move_it: bool) -> Iterator
         return
     horizon = counted(round(1 / (1 - gamma)), "step")
     reach = f"The discount algo.gamma={gamma:g} looks about {horizon} ahead"
+    # A short discount suits holding something steady, but not paying now to gain later.
+    low, high = survey.rewards
+    highest = _SHORT if min(-low, high) > 0.1 * max(-low, high) else _MYOPIC
     if 2 < survey.wait < math.inf and gamma ** (survey.wait - 1) < _FAINT:
         wanted = 1 - 10.0 ** -max(2, math.ceil(math.log10(survey.wait)))
         yield Finding(
@@ -117,7 +120,7 @@ def of_discount(survey: Survey, setup: Setup, actions_move_it: bool) -> Iterator
             f"{reach}, but the reward that tells takes about {survey.wait:,.0f} steps to come. "
             f"Try algo.gamma={wanted:g}.",
         )
-    elif actions_move_it and gamma <= _MYOPIC and length >= 10 / (1 - gamma):
+    elif actions_move_it and gamma <= highest and length >= 10 / (1 - gamma) - 1e-6:
         yield Finding(
             "discount_too_short",
             f"{reach}, and episodes last up to {length:,.0f}. Try algo.gamma=0.99.",

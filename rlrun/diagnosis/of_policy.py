@@ -20,7 +20,7 @@ from rlrun.evaluation.contest import (
 )
 
 _NEARLY_ALL, _MOST = 0.99, 0.9  # shares of the actions
-_AT_A_BOUND, _STILL = 0.9, 0.01  # for reals in [-1, 1]
+_AT_A_BOUND, _LEANING, _NEAR, _STILL = 0.9, 0.8, 0.6, 0.01  # for reals in [-1, 1]
 _SOLVING_RATE = 0.95
 _HIGH_RATE, _HIGH_ENTROPY_BONUS = 0.01, 0.2
 
@@ -113,7 +113,7 @@ def of_actions(outcome: Outcome, setup: Setup, has_cause: bool) -> Iterator[Find
     reals = np.where(is_bounded, reals.clip(-1, 1), reals)
     usual = np.median(np.hstack([choices, reals]), axis=0)
     share = (np.abs(np.hstack([choices, reals]) - usual) < _STILL).all(axis=1).mean()
-    at_bounds = (np.abs(reals[:, is_bounded]) > _AT_A_BOUND).mean() if is_bounded.any() else 0
+    at_bounds = _share_at_bounds(reals[:, is_bounded], setup) if is_bounded.any() else 0
     advice = _of_settings(setup, has_cause)
     if at_bounds > _MOST:
         yield Finding(
@@ -131,6 +131,14 @@ def of_actions(outcome: Outcome, setup: Setup, has_cause: bool) -> Iterator[Find
             f"The policy has collapsed to one action: it took {action!s:.60} in {share:.0%} of "
             f"{steps}, whatever it saw. {advice}",
         )
+
+
+def _share_at_bounds(reals: np.ndarray, setup: Setup) -> float:
+    """A policy that must keep its entropy cannot reach a bound, so it counts if it leans on one."""
+    usual = np.median(reals, axis=0)
+    leans = (np.abs(usual) > _LEANING) * (setup.setting("target_entropy") is not None)
+    is_near = np.where(leans, reals * np.sign(usual) > _NEAR, np.abs(reals) > _AT_A_BOUND)
+    return float(is_near.mean())
 
 
 def _is_ahead(lead: Figures, side: int) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -63,24 +64,33 @@ def of_rise(windows: list[Window], evaluator: Evaluator | None, step: int) -> It
     has_curve = is_late.any() and not is_late.all()
     # A falling learning rate flattens the very end, so with a curve the second half will do.
     until = (0.55 if has_curve else _LATE) * step
-    earlier = [each for each in windows[1:] if each.step <= until]
+    earlier = [each for each in windows[1:] if each.step <= until][-2:]
     if not earlier or windows[-2].step <= until:
         return
-    first, before, last = windows[0], earlier[-1], windows[-1]
-    gain = (last.mean + windows[-2].mean) / 2 - before.mean
-    noise = math.hypot(math.hypot(last.error, windows[-2].error) / 2, before.error)
-    if gain <= max(0.15 * abs(last.mean - first.mean), 2 * noise):
+    first, before, last = windows[0], _pooled(earlier), _pooled(windows[-2:])
+    noise = math.hypot(last.error, before.error) * (1 if has_curve else 2)
+    if last.mean - before.mean <= max(0.2 * abs(last.mean - first.mean), noise):
         return
     if evaluator and has_curve:
-        scores = evaluator.history.values("mean_reward").mean(axis=1)
-        if not scores.max() - scores[~is_late].max() > 0.1 * abs(scores.max() - first.mean):
+        rewards = evaluator.history.values("mean_reward")
+        late, early = (
+            part[part.mean(axis=1).argmax()] for part in (rewards[is_late], rewards[~is_late])
+        )
+        gains = late - early  # on the same episodes
+        luck = gains.std() / math.sqrt(len(gains))
+        if not gains.mean() > max(0.1 * abs(late.mean() - first.mean), luck):
             return
     yield Finding(
         "still_rising",
-        f"The score was still rising at the end: in training, from {number(before.mean)} at step "
+        f"The score was still rising at the end: in training, from {number(before.mean)} by step "
         f"{before.step:,} to {number(last.mean)}. Try total_steps={3 * step}, in a new run or with "
         "`rlrun resume`.",
     )
+
+
+def _pooled(windows: list[Window]) -> Window:
+    steps, means, errors, _ = zip(*windows, strict=True)
+    return Window(max(steps), fmean(means), math.hypot(*errors) / len(errors), 0)
 
 
 def of_gap(

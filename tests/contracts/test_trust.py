@@ -18,11 +18,14 @@ from gymnasium import Wrapper
 from gymnasium.envs.classic_control import CartPoleEnv
 from rlrun.algos.a2c import A2C
 from rlrun.callbacks import Callback
+def rule(obs, mask): return 0
 """
 EDITS = {
     "env": {"env": {"id": "planted.py:CartPoleEnv"}},
     "wrapper": {"env": {"wrappers": [{"_target_": "planted.py:Wrapper"}]}},
     "value": {"env": {"kwargs": {"sutton_barto_reward": "<python name> planted.py:Callback"}}},
+    "baseline": {"env": {"baseline": "planted.py:rule"}},
+    "case": {"env": {"test_cases": [{"options": {"x": "<python name> planted.py:Callback"}}]}},
     "algo": {"algo": {"_target_": "planted.py:A2C"}},
     "callback": {"callbacks": {"mine": {"_target_": "planted.py:Callback"}}},
 }
