@@ -58,8 +58,15 @@ def _read(path: Path) -> Any:
     for column, cells in sheet.columns.items():
         if not (found := _COLUMN.fullmatch(column)):
             raise ConfigError(f"{path} has a column {column!r}. {_COLUMNS}")
-        for row in (row for row in range(len(cases)) if cells[row]):
-            value = str(cells[row]) if fold(column) == "name" else _value(sheet, column, row)
+        rows = [row for row in range(len(cases)) if cells[row]]
+        is_name = fold(column) == "name"
+        values = {row: str(cells[row]) if is_name else _value(sheet, column, row) for row in rows}
+        texts = [row for row in rows if isinstance(values[row], str)]
+        if texts and any(type(value) in (int, float) for value in values.values()):
+            raise sheet.fault(column, texts[0], "is no number, as others are. To mix them, use YAML")
+        if is_name and fold(cells[-1]) in ("total", "sum", "average"):
+            raise sheet.fault(column, -1, "looks like a sum, and no case. Remove or rename it")
+        for row, value in values.items():
             if found[1]:
                 cases[row][fold(column)] = value
             else:

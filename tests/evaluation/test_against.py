@@ -155,6 +155,8 @@ def test_a_file_of_cases_reads_as_their_list(name, text):
         ("a.csv", "seed\n-1\n", "case 1: seed must be"),
         ("a.csv", "name;kwargs.size\na;1,234\n", "could be two numbers"),
         ("a.csv", "name\na\na\n", "2 cases named 'a'"),
+        ("a.csv", "options.low\n-1\n(2)\n", "line 3, column 'options.low'"),
+        ("a.csv", "name,seed\na,1\nTotal,1\n", "looks like a sum"),
         ("a.yaml", "- {sead: 1}", "Did you mean seed?"),
         ("a.yaml", "- {name: 1.10}", "in quotes"),
         ("a.yaml", "small: {seed: 1}", "must hold cases"),
