@@ -12,7 +12,7 @@ from typing import Any
 from rlrun.api.arguments import plain
 from rlrun.api.config import Config
 from rlrun.api.subjects import AnyEnv, RunOrPolicy, checked_counts, env_for, open_policy
-from rlrun.api.supplied import borrowing
+from rlrun.api.supplied import borrowing, is_the_same
 from rlrun.assemble.loading import Saved, load_opponents
 from rlrun.assemble.scoring import (
     Score,
@@ -41,13 +41,15 @@ from rlrun.evaluation.baselines import (
     RandomPlay,
     Rule,
     best_constant,
+    hides_variety,
 )
 from rlrun.evaluation.env import traced_env
 from rlrun.evaluation.episodes import EvalSettings, Learned, goal_of, play
 from rlrun.evaluation.held_out import HeldOutRows, has_rows
 from rlrun.evaluation.results import Evaluation, Goal
 from rlrun.evaluation.video import has_display
-from rlrun.usercode.targets import locate
+from rlrun.policy import Policy
+from rlrun.usercode.targets import explaining_a_move, locate
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +97,6 @@ def evaluate(
     if render and not (has_display() or "SDL_VIDEODRIVER" in os.environ):
         raise ConfigError("Rendering needs a display. Without one, use `rlrun video`.")
     count, seed = checked_counts(None if episodes is ... else episodes, seed)
-    keys = {key.replace("test_kwargs", "eval_kwargs", 1): value for key, value in keys.items()}
     for key in ("eval_cases", "test_cases"):
         cases = keys.pop(key, cases)
     listed = check_cases(plain(cases, "env.test_cases"), "cases")
@@ -111,7 +112,7 @@ def evaluate(
     else:
         saved = open_policy(run_or_policy, checkpoint, env, trust)  # type: ignore[arg-type]
         config, info = saved.config, _env_for_a_policy(saved, env, keys, seed, trust)
-    is_own_env = not saved or (env is None and "id" not in keys)
+    is_own_env = not saved or _is_its_own(saved, env, keys)
     if not (listed or count) and is_own_env and isinstance(info.recipe.eval_cases, list):
         listed = info.recipe.eval_cases
     info = inspect_cases(replace(info, recipe=replace(info.recipe, eval_cases=listed)), config.seed)
@@ -133,13 +134,14 @@ def evaluate(
     )
     baselines = {name: venue.baseline(each) for name, each in _named(against).items()}
     if against is None and (is_own_env or "baseline" in keys):
-        baselines = own_rule(info.recipe)
+        with explaining_a_move("Give its new place as env.baseline=, or use --against."):
+            baselines = own_rule(info.recipe)
 
     mode = "human" if render else None
     if saved:
         result = venue.score_policy(saved, mode, "opponent" in keys)
     else:
-        result = Score(**vars(venue.score(venue.baseline(run_or_policy), mode)))
+        result = venue.score_rule(run_or_policy, mode)
     scores = {name: venue.score(each) for name, each in baselines.items()}
     return replace(result, baselines=venue.logged() | scores, goal=goal)
 
@@ -184,6 +186,11 @@ class _Venue:
         check_played(result, self.settings)
         return result
 
+    def score_rule(self, rule: Rival, render_mode: str | None) -> Score:
+        result = Score(**vars(self.score(self.baseline(rule), render_mode)))
+        is_varied = hides_variety(result, self._opened, self.settings)
+        return result.without_levels() if is_varied else result
+
     def score_policy(self, saved: Saved, render_mode: str | None, has_opponent: bool) -> Score:
         deterministic = self.deterministic
         if self.is_by_rows:
@@ -196,7 +203,10 @@ class _Venue:
             if deterministic is None and seat and isinstance(seat.opponents, PolicyOpponent):
                 deterministic = False  # the opponent samples, and greedy play would have an edge
             result = score(saved, self.env, env, self.cases, deterministic)
-        warn_of_repeats(saved, self.env, result)
+        if hides_variety(result, self._opened, self.settings):
+            return result.without_levels()
+        if not has_opponent:
+            warn_of_repeats(saved, self.env, result)
         return result
 
     def logged(self) -> dict[str, Evaluation]:
@@ -225,10 +235,14 @@ class _Venue:
 
     def _other_policy(self, given: Any) -> OtherPolicy:
         name = given if isinstance(given, str | os.PathLike) else "The other policy"
-        if isinstance(name, str) and name is given and not Path(name).expanduser().exists():
+        if isinstance(name, str) and name is given and not Path(name).expanduser().is_dir():
             raise ConfigError(
                 f"Unknown baseline {name!r}. Give random, constant, a function or a class as "
                 "file.py:name, or a run's directory."
+            )
+        if hasattr(given, "act") and not isinstance(given, Policy):
+            raise ConfigError(
+                "Give a rule's class, and not an instance: each episode gets a new one."
             )
         other = open_policy(given, None, self.env.recipe.id, self.trust)
         theirs, recipe = other.config.env, self.env.recipe
@@ -270,12 +284,19 @@ def _env_for_a_policy(
     """The test's, unless the caller asks for the evaluation's by its keys or by the run's seed."""
     recipe = saved.config.env
     if seed != saved.config.seed:
-        wants_other = env is not None or any(key.startswith("eval_") for key in keys)
+        wants_other = not _is_its_own(saved, env, keys) or any(k.startswith("eval_") for k in keys)
         tested = replace(recipe, test_kwargs={}) if wants_other else recipe
         saved = replace(saved, config=replace(saved.config, env=tested.for_test()))
         if tested.test_kwargs:
             log.info("The env has the run's env.test_kwargs")
+    keys = {key.replace("test_kwargs", "eval_kwargs", 1): value for key, value in keys.items()}
     return replace(env_for(saved, env, keys, trust), spaces=saved.policy.spaces)
+
+
+def _is_its_own(saved: Saved, env: AnyEnv | Config, keys: dict[str, Any]) -> bool:
+    """It may be named again, as after a move."""
+    given = keys.get("id", env)
+    return given is None or is_the_same(saved.config.env.id, given)
 
 
 def _env_for_a_rule(

@@ -6,6 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import rlrun
@@ -25,6 +26,8 @@ def run(arguments: list[str]) -> int:
     from rlrun.system.files import output_file
 
     file = options.out and output_file(options.out, "episodes", ".csv")
+    if file and options.cases and file.resolve() == Path(options.cases).expanduser().resolve():
+        raise ConfigError(f"--out would write over the cases in {file}. Name another file.")
     stdout = reserve_stdout() if options.json else sys.stdout
     with contextlib.redirect_stdout(sys.stderr):
         keys = {"opponent": options.opponent} if options.opponent else {}

@@ -63,7 +63,9 @@ def _read(path: Path) -> Any:
         values = {row: str(cells[row]) if is_name else _value(sheet, column, row) for row in rows}
         texts = [row for row in rows if isinstance(values[row], str)]
         if texts and any(type(value) in (int, float) for value in values.values()):
-            raise sheet.fault(column, texts[0], "is no number, as others are. To mix them, use YAML")
+            raise sheet.fault(
+                column, texts[0], "is no number, as others are. To mix them, use YAML"
+            )
         if is_name and fold(cells[-1]) in ("total", "sum", "average"):
             raise sheet.fault(column, -1, "looks like a sum, and no case. Remove or rename it")
         for row, value in values.items():

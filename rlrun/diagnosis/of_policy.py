@@ -26,9 +26,11 @@ _HIGH_RATE, _HIGH_ENTROPY_BONUS = 0.01, 0.2
 
 
 def beats_random(outcome: Outcome) -> bool:
-    """On a single episode, which has no interval, any lead will do."""
-    lead = leading(outcome.figures)["against"].get(RANDOM)
-    return bool(lead) and _is_ahead(lead, 1)
+    """A few episodes have a wide interval or none, so there it is enough to win nearly all."""
+    if not (lead := leading(outcome.figures)["against"].get(RANDOM)):
+        return False
+    wins_most = lead["wins"] >= 0.8 * lead["episodes"] and lead["difference"] > 0
+    return _is_ahead(lead, 1) or wins_most
 
 
 def is_solved(outcome: Outcome, setup: Setup) -> bool:
@@ -115,13 +117,16 @@ def of_actions(outcome: Outcome, setup: Setup, has_cause: bool) -> Iterator[Find
     share = (np.abs(np.hstack([choices, reals]) - usual) < _STILL).all(axis=1).mean()
     at_bounds = _share_at_bounds(reals[:, is_bounded], setup) if is_bounded.any() else 0
     advice = _of_settings(setup, has_cause)
-    if at_bounds > _MOST:
+    # A rare repair, or switching between full effort both ways, is how many a task is done well.
+    is_useful = beats_random(outcome)
+    is_one_sided = bool(is_bounded.any()) and (np.abs(np.sign(reals).mean(axis=0)) > _MOST).all()
+    if at_bounds > _MOST and (is_one_sided or not is_useful):
         yield Finding(
             "actions_saturated",
             f"The actions are saturated: {at_bounds:.0%} of them lay near a bound, in {steps}. "
             + (advice or "Unless full effort is right, widen the bounds of the action space."),
         )
-    elif share >= _NEARLY_ALL:
+    elif share >= (1 if is_useful else _NEARLY_ALL):
         action = space.decode(usual.astype(space.exact_type))
         advice = advice or (
             "Check that the reward does not make it the best, as a high cost of acting does."

@@ -18,11 +18,12 @@ from rlrun.core.seeding import derive_seed, stream
 from rlrun.envs.cases import Case, seeded_cases
 from rlrun.envs.episodes import Episode
 from rlrun.envs.games.opponents import FunctionOpponent, Opponents
+from rlrun.envs.interface import Adapter
 from rlrun.envs.local.checked import CheckedEnv
 from rlrun.errors import ConfigError, RunError
 from rlrun.evaluation.env import EvaluationEnv
 from rlrun.evaluation.episodes import EvalSettings, Poll, play
-from rlrun.evaluation.results import Goal
+from rlrun.evaluation.results import Evaluation, Goal
 from rlrun.policy import Policy
 from rlrun.spaces.actions import Actions
 from rlrun.usercode.sandbox import Sandbox
@@ -65,11 +66,15 @@ class _Teammates(Opponents):
         return FunctionOpponent(self._baseline.start(self._env.checked, next(self._seeds)))
 
 
+@dataclass(frozen=True)
 class RandomPlay(Baseline):
-    """Takes any legal action with the same chance."""
+    """Takes any legal action with the same chance. If it `repeats`, every episode has the same
+    draws."""
+
+    repeats: bool = False
 
     def start(self, env: CheckedEnv, seed: int) -> Chooser:
-        actions, rng = env.spaces.actions, stream(seed, "random play")
+        actions, rng = env.spaces.actions, stream(0 if self.repeats else seed, "random play")
 
         def choose(_: Any, mask: np.ndarray | None) -> Any:
             uniform = rng.random((1, actions.size))
@@ -135,9 +140,12 @@ class Rule(Baseline):
 
     def start(self, env: CheckedEnv, seed: int) -> Chooser:
         sandbox = Sandbox(derive_seed(seed, "acting"))
-        core = env.seat.game.unwrapped if env.seat else env.env.unwrapped
+        core: Any = env.env.unwrapped
+        if isinstance(core, Adapter):  # for a game or a vector env
+            core = core.inner_layers()[-1]
+        table = env.spaces.table
         given = {"env": core} if self._takes_env else {}
-        if given and isinstance(core.action_space, gym.Space):
+        if given and isinstance(getattr(core, "action_space", None), gym.Space):
             core.action_space.seed(seed)
 
         @functools.cache  # at the first move, when the env has its instance
@@ -148,7 +156,10 @@ class Rule(Baseline):
 
         def choose(obs: Any, mask: np.ndarray | None) -> Any:
             with sandbox:
-                action = function()(obs, None if mask is None else mask.copy(), **given)
+                seen = table.decode(obs) if table and np.shape(obs) == (table.width,) else obs
+                action = function()(seen, None if mask is None else mask.copy(), **given)
+            if table and isinstance(action, str) and action in table.arms:
+                action = table.arms.index(action)
             if (member := _as_member(action, env.env.action_space)) is None:
                 raise RunError(
                     f"The rule {self.name} chose {action!r:.60}, which is not in "
@@ -204,6 +215,22 @@ def best_constant(
             break
         count = min(max(1, count * _STEPS_A_ROUND // steps), _MOST_EPISODES_A_ROUND)
     return candidates[0]
+
+
+def hides_variety(
+    result: Evaluation,
+    opened: Callable[[], AbstractContextManager[EvaluationEnv]],
+    settings: EvalSettings,
+) -> bool:
+    """Whether its episodes repeat only because of how they were played. A shop that never orders
+    sees the same empty shelf, whatever the demand."""
+    if (period := result.n_distinct()) == len(result.rewards):
+        return False
+    with opened() as env:
+        episodes = play(
+            RandomPlay(repeats=True), env, result.cases[: period + 1], settings
+        ).identities()
+    return episodes[0] != episodes[-1]
 
 
 def _constant_actions(actions: Actions) -> list[np.ndarray]:

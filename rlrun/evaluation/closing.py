@@ -8,17 +8,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from rlrun.core.secrets import masked
 from rlrun.envs.cases import Case, fresh_seed, named_cases, seeded_cases
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.recipe import RANDOM
 from rlrun.errors import located
-from rlrun.evaluation.baselines import Baseline
+from rlrun.evaluation.baselines import Baseline, hides_variety
 from rlrun.evaluation.contest import Contest, Figures, leading
 from rlrun.evaluation.env import traced_env
 from rlrun.evaluation.episodes import Contestant, Learned, Poll, play
 from rlrun.evaluation.evaluator import Evaluator
 from rlrun.evaluation.held_out import HeldOutRows, has_rows
-from rlrun.evaluation.results import Evaluation
+from rlrun.evaluation.results import Evaluation, Goal
 
 log = logging.getLogger(__name__)
 
@@ -89,6 +90,7 @@ class _Sitting:
         self._goal = test.evaluator.goal
         self._settings = test.evaluator.settings(step, test.env)
         self._seed = fresh_seed(test.evaluator.seed)
+        self._remarks: Figures = {}  # what qualifies the figures
 
     def on_rows(self) -> Outcome:
         with self._evaluator.opened(traced_env, self._test.env) as env:
@@ -96,7 +98,11 @@ class _Sitting:
             result = rows.score(self._learned, self._settings.deterministic)
             contest = Contest(result, rows.logged() | self._of_each_baseline(rows.score))
         lines = {name: self._scores(each) for name, each in contest.baselines.items()}
-        return Outcome(contest=contest, figures=contest.figures(self._goal), on_validation=lines)
+        return Outcome(
+            contest=contest,
+            figures=contest.figures(self._goal) | self._remarks,
+            on_validation=lines,
+        )
 
     def on_episodes(self) -> Outcome:
         named = self._test.env.recipe.eval_cases
@@ -105,21 +111,30 @@ class _Sitting:
         else:
             cases = seeded_cases(self._seed, self._evaluator.options.test_episodes)
         result = self._play(self._learned, cases, self._budget)
+        if result.capped:
+            log.warning(f"In the closing test, {result.cap_notice(self._settings.max_steps)}")
+        if self._goal.metric not in result.summary():
+            log.warning(f"The env never gave {self._goal.metric}, so the test goes by the reward.")
+            self._goal = Goal()
         baselines = self._of_each_baseline(
             lambda each: self._play(each, result.cases, 2 * self._budget)
         )
         shortest = min(len(each.rewards) for each in (result, *baselines.values()))
         count = min(len(result.rewards), max(shortest, _ENOUGH))
         whole = Contest(result, baselines).only(range(count))
-        new = self._new_places(whole.result)
+        opened = functools.partial(self._evaluator.opened, traced_env, self._test.env)
+        if hides_variety(whole.result, opened, self._settings):
+            whole, new = replace(whole, result=whole.result.without_levels()), [*range(count)]
+        else:
+            new = self._new_places(whole.result)
         contest = whole.only(new) if new else whole
         lines = self._on_validation(contest)
-        # Without the trace, repeats of a level count singly: here the noise of sampling matters.
-        others = Contest(replace(whole.result, trace=None), dict(self._other_ways(whole, lines)))
+        # Repeats of a level count singly, since here the noise of sampling matters.
+        others = Contest(whole.result.without_levels(), dict(self._other_ways(whole, lines)))
         figures = others.figures(self._goal)
         return Outcome(
             contest=contest,
-            figures=contest.figures(self._goal),
+            figures=contest.figures(self._goal) | self._remarks,
             why_untested=None if new else _NOT_NEW,
             others=leading(figures)["against"],
             on_validation=lines,
@@ -143,9 +158,19 @@ class _Sitting:
     def _of_each_baseline(self, score: Callable[[Baseline], Evaluation]) -> dict[str, Evaluation]:
         results = {}
         for name, baseline in self._test.baselines.items():
-            with _tolerating(name, self._poll):
+            with self._tolerating(name):
                 results[name] = score(baseline)
         return results
+
+    @contextmanager
+    def _tolerating(self, name: str) -> Iterator[None]:
+        """A baseline that fails must not cost the policy its test."""
+        try:
+            yield
+        except Exception as error:
+            self._poll()  # a signal may be what broke it
+            self._remarks.setdefault("failed", {})[name] = masked(located(error))
+            log.warning(f"The baseline {name} failed: {located(error)}.")
 
     def _scores(self, result: Evaluation) -> Figures:
         scores = {"mean_reward": result.mean_reward, self._goal.metric: self._goal.of(result)}
@@ -156,7 +181,7 @@ class _Sitting:
         evaluator, lines = self._evaluator, {}
         is_alike = self._test.env.recipe == evaluator.env.recipe
         for name, result in contest.baselines.items():
-            with _tolerating(name, self._poll):
+            with self._tolerating(name):
                 if name != RANDOM or not is_alike:
                     baseline = self._test.baselines[name]
                     result = self._play(baseline, evaluator.cases, 2 * self._budget, evaluator.env)
@@ -186,8 +211,14 @@ class _Sitting:
         is_fixed = len({*episodes}) == len({view for view, _ in episodes})
         if is_fixed and {*episodes} <= {*known}:
             return []
+        repeats = [at for at, each in enumerate(episodes) if each in {*known}]
+        if result.cases[0].name and is_fixed and repeats:
+            self._remarks["left_out"] = [result.cases[at].name for at in repeats]
+            return [at for at in range(count) if at not in repeats]
+        if is_fixed and len(repeats) > len(episodes) / 4:
+            self._remarks["share_in_validation"] = len(repeats) / len(episodes)
         # An env that takes its instances in turn, whatever the seed, begins with the same ones.
-        skips = not result.cases[0].name and len(known) > 1 and episodes[: len(known)] == known
+        skips = len(known) > 1 and episodes[: len(known)] == known
         return [*range(len(known) if skips else 0, count)]
 
     def _other_ways(
@@ -210,13 +241,3 @@ class _Sitting:
 
 def _outlines(result: Evaluation) -> Iterator[tuple[float, int]]:
     return zip(result.rewards.tolist(), result.lengths.tolist(), strict=True)
-
-
-@contextmanager
-def _tolerating(name: str, poll: Poll) -> Iterator[None]:
-    """A baseline that fails must not cost the policy its test."""
-    try:
-        yield
-    except Exception as error:
-        poll()  # a signal may be what broke it
-        log.warning(f"The baseline {name} failed, so it is left out: {located(error)}.")

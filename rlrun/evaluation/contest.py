@@ -33,6 +33,8 @@ class Contest:
         result = self.result
         figures = self._by("mean_reward", 1) | {"episodes": result.n_distinct()}
         figures |= {name: _finite(value) for name, value in result.summary().items()}
+        if result.capped:
+            figures["capped"] = result.capped
         if result.effective_rows is not None:
             figures["effective_sample_size"] = result.effective_rows
         if goal != Goal():

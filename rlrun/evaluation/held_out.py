@@ -2,7 +2,8 @@
 
 A log shows the reward of one arm alone. A row is then worth its doubly robust estimate (Dudik et
 al., 2011): what a model expects of the chosen arm, and, if the log chose that arm too, the model's
-error divided by the propensity. The mean is unbiased however poor the model is.
+error divided by the propensity. However poor the model is, the mean is unbiased, if the log could
+have taken each of those arms.
 """
 
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from rlrun.evaluation.trace import Trace
 LOGGED = "logged"  # the baseline that is the log's own policy
 
 _CHUNK, _MOST_FITTED = 1024, 100_000  # rows
-_SIGMAS, _LEAST_COVERAGE = 4, 0.95
+_SIGMAS, _LEAST_COVERAGE, _ROWS_FOR_COVERAGE = 3, 0.98, 10_000
 
 
 def has_rows(env: EnvInfo) -> bool:
@@ -60,7 +61,13 @@ class HeldOutRows:
             error = rows.reward[places] - expected[of_logged]
             values.append((chances * expected).sum(axis=1) + weights[-1] * error)
         trace = Trace(choices=[row for arms in choices for row in arms[:, None]])
-        effective = _effective_rows(np.concatenate(weights)) if weights else None
+        effective = None
+        if weights:
+            weight = np.concatenate(weights)
+            is_covered = self._is_covered(contestant, weight, deterministic)
+            effective = (
+                float(weight.sum() ** 2 / (weight**2).sum()) if is_covered else 0.0
+            )  # Kish's
         return self._as_evaluation(np.concatenate(values), effective, trace)
 
     def logged(self) -> dict[str, Evaluation]:
@@ -76,6 +83,19 @@ class HeldOutRows:
         totals, weights = np.bincount(arm, reward / propensity), np.bincount(arm, 1 / propensity)
         means = np.divide(totals, weights, out=np.full(len(totals), -np.inf), where=weights > 0)
         return Constant(np.array([means.argmax()]))
+
+    def _is_covered(self, contestant: Contestant, weights: np.ndarray, deterministic: bool) -> bool:
+        """Whether the log could have taken each of its actions, so that the `weights` have a mean
+        of 1. Otherwise no number of rows would do. Some training rows add to the evidence."""
+        contexts, _, arm, _, propensity = self._training
+        if propensity is not None and not isinstance(contestant, RandomPlay):
+            places = np.arange(0, len(arm), 1 + len(arm) // _ROWS_FOR_COVERAGE)
+            chosen = self._choose(contestant, places, contexts(places), deterministic)
+            pooled = np.concatenate([weights, (chosen == arm[places]) / propensity[places]])
+        else:
+            pooled = weights
+        highest_mean = pooled.mean() + _SIGMAS * pooled.std() / np.sqrt(len(pooled))
+        return bool(weights.any() and highest_mean >= _LEAST_COVERAGE)
 
     def _chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for start in range(0, len(self._cases), _CHUNK):
@@ -120,12 +140,3 @@ class HeldOutRows:
 
 def _with_ones(contexts: np.ndarray) -> np.ndarray:
     return np.column_stack([contexts, np.ones(len(contexts))])
-
-
-def _effective_rows(weights: np.ndarray) -> float:
-    """Kish's effective sample size. The weights have a mean of 1 if the log could have taken each
-    of the policy's actions. If it could not, no number of rows would do, and the size is 0."""
-    highest_mean = weights.mean() + _SIGMAS * weights.std() / np.sqrt(len(weights))
-    if highest_mean < _LEAST_COVERAGE:
-        return 0.0
-    return float(weights.sum() ** 2 / (weights**2).sum())

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -93,11 +93,15 @@ class Evaluation:
 
     def n_distinct(self) -> int:
         """The number of levels, if the episodes go round the same ones, or else of episodes."""
-        if not self.trace or self.cases[0].name:
+        if not (self.trace and self.trace.has_levels) or self.cases[0].name:
             return len(self.rewards)
         episodes = self.identities()
         period = len({*episodes})
         return period if episodes[period:] == episodes[:-period] else len(episodes)
+
+    def without_levels(self) -> Self:
+        """A copy whose episodes all count, even if they look like repeats."""
+        return replace(self, trace=self.trace and replace(self.trace, has_levels=False))
 
     def only(self, places: Sequence[int]) -> "Evaluation":
         """The episodes at those of the `places` that it has."""

@@ -19,6 +19,7 @@ class Trace:
     fingerprints: list[int] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
     choices: list[np.ndarray] = field(default_factory=list)
+    has_levels: bool = True  # False if the env is known to vary, however alike its episodes look
 
     def begin(self) -> None:
         self.fingerprints.append(0)

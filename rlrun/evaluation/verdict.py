@@ -18,7 +18,7 @@ def verdict(manifest: Mapping[str, Any]) -> list[str]:
     """The test's score, or why there is none, and then a sentence for each baseline."""
     if test := manifest.get("test"):
         played = f"The best checkpoint, of step {test['step']:,}, played {amount(test, 'new ')}."
-        return [f"Test {headline(test)}. {played}", *lines_against(test)]
+        return [f"Test {headline(test)}. {played}", *lines_against(test), *_remarks(test)]
     lines = [f"No test: {why}."] if (why := manifest.get("untested")) else []
     if (score := manifest.get("best_mean_reward")) is not None:
         at = f" at step {manifest['best_step']:,}" if manifest.get("best_step") else ""
@@ -44,6 +44,17 @@ def amount(figures: Figures, adjective: str = "") -> str:
         rows = counted(figures["episodes"], "held-out row")
         return f"{rows}, for a doubly robust estimate with an effective sample size of {size:,.0f}"
     return counted(figures["episodes"], f"{adjective}episode")
+
+
+def _remarks(test: Figures) -> Iterator[str]:
+    for name, why in test.get("failed", {}).items():
+        yield f"The baseline {name} failed: {why}."
+    if "capped" in test:
+        yield f"The step cap cut {counted(test['capped'], 'episode')} short."
+    if "left_out" in test:
+        yield f"These cases repeat validation, and are left out: {', '.join(test['left_out'])}."
+    if share := test.get("share_in_validation"):
+        yield f"The env has few episodes: validation had played {share:.0%} of these too."
 
 
 def _beside(figures: Figures, name: str) -> Iterator[str]:

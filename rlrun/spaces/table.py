@@ -57,6 +57,20 @@ class TableEncoding:
             context += [float(text == value) for value in known]
         return np.array(context or [1.0])
 
+    def decode(self, context: np.ndarray) -> dict[str, Any]:
+        """The row of a context, without the rounding that its scaling has left."""
+        row: dict[str, Any] = {}
+        for number, (name, (centre, scale)) in zip(
+            context.tolist(), self.numeric.items(), strict=False
+        ):
+            digits = 11 - math.ceil(math.log10(max(abs(centre), scale)))
+            row[name] = round(centre + scale * number, digits)
+        start = len(row)
+        for name, known in self.categorical.items():
+            row[name] = known[context[start : start + len(known)].argmax()]
+            start += len(known)
+        return row
+
 
 def _text(value: Any, known: list[str], mark: str) -> str:
     """A data frame holds the code 20 as 20.0, and an empty cell as NaN."""

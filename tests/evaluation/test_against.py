@@ -78,6 +78,7 @@ def test_a_rules_reals_are_clipped_and_its_draws_repeat():
         (["--against", "runs/x_2"], "does not fit this env"),
         (["--against", "runs/x_3"], "other env.wrappers"),
         (["--cases", "none.csv"], "Cannot read none.csv"),
+        (["--cases", "a.csv", "--out", "a.csv"], "write over the cases"),
         (["--out", "rows.txt"], ".csv"),
     ],
 )

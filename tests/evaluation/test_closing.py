@@ -3,13 +3,14 @@
 import json
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
 import rlrun
 from rlrun.evaluation.closing import ClosingTest
 from tests.game_envs import game
-from tests.judged_envs import LEARNS, RESETS, Quiz, quiz, rule
+from tests.judged_envs import LEARNS, RESETS, Coin, Quiz, quiz, right, rule
 from tests.support import QUICK, as_vector, manifest, needs, quick, tiny, train
 
 RUN = Path("runs/x_1")
@@ -118,6 +119,7 @@ def test_a_sampling_policy_that_does_better_is_told_of(cli):
 def test_a_baseline_that_fails_late_costs_only_itself(cli):
     found, _, err = run(cli, quiz(), f"env.baseline={rule('fails_late')}")
     assert list(found["test"]["against"]) == ["random"] and "ZeroDivisionError" in err
+    assert "ZeroDivisionError" in found["test"]["failed"][rule("fails_late")]
 
 
 def test_a_test_that_fails_leaves_the_run_finished(cli, monkeypatch):
@@ -203,3 +205,34 @@ def test_a_baseline_plays_every_agent_of_a_team_and_each_seat_of_a_game():
 def test_mistakes_show_before_training(cli, settings, expected):
     code, _, err = cli(*f"{LEARNS} {quiz()} {settings}".split())
     assert code == 2 and expected in err and not Path("runs").exists()
+
+
+def test_eval_keeps_the_tests_set_up_under_a_key_or_a_new_place(cli):
+    run(cli, quiz(), "total_steps=8 env.test_kwargs={prize:3,length:2}")
+    result = rlrun.evaluate(RUN, against=right, test_kwargs={"length": 5})
+    assert result.against["right"]["mean_reward"] == 15
+    assert rlrun.evaluate(RUN, Quiz, against=right).against["right"]["mean_reward"] == 6
+
+
+def test_what_qualifies_a_verdict_is_said(cli):
+    cases = (
+        "env.eval_cases=[{options:{level:1}}] env.test_cases=[{name:old,options:{level:1}},{},{}]"
+    )
+    found, out, _ = run(cli, quiz(), cases, "callbacks.eval.max_steps=3")
+    assert found["test"]["episodes"] == 2 and "left out: old." in out and "step cap cut" in out
+
+
+def test_a_metric_that_never_comes_gives_no_figure(cli):
+    found, _, err = run(cli, quiz("Coin"), "callbacks.eval.metric=success_rate")
+    assert "metric" not in found["test"] and "never gave success_rate" in err
+
+
+def test_a_policy_that_hides_the_envs_chance_does_not_make_it_fixed_data():
+    class Shop(Coin):
+        def step(self, action):
+            return 0, action * self.np_random.random(), True, False, {}
+
+        action_space = gym.spaces.Discrete(9)
+
+    result = rlrun.evaluate(lambda obs, mask: 0, Shop, against={"one": lambda obs, mask: 1})
+    assert result.against["one"]["losses"] == 100 and result.against["one"]["high"] < -0.4

@@ -1,6 +1,7 @@
 """A table is scored on all its held-out rows, and a log by a doubly robust estimate."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ def write_log(seed=0, rows=4000, usual=0.8):
 
 
 def sign(obs, mask):
-    return int(obs[0] > 0)
+    return str(int(obs["x"] > 0))
 
 
 def test_a_log_gives_the_known_values(cli):
@@ -67,3 +68,26 @@ def test_a_labelled_table_is_scored_on_each_row_once():
     assert test["episodes"] == 100 and test["mean_reward"] > 0.9
     assert test["against"]["random"]["mean_reward"] == 0.5
     assert "picked" in train("algo=a2c", labels).manifest["untested"]
+
+
+def test_a_log_that_lacks_an_action_on_a_tenth_of_its_rows_gets_no_interval():
+    rows = write_log(rows=6000, usual=0.5)
+    rows[rows[:, 0] > 0.8, 1:] = 0, 0, 1
+    np.savetxt("log.csv", rows, "%g", ",", header="x,arm,paid,p", comments="")
+    kwargs = {"path": "log.csv", "action": "arm", "reward": "paid", "propensity": "p"}
+    assert rlrun.evaluate(sign, "table", kwargs=kwargs).low is None
+
+
+def test_a_rule_gets_a_tables_own_cells():
+    lines = [f"{age},{city},{'ab'[age > 72]}" for age in range(60, 90) for city in ("Oslo", "Lima")]
+    Path("t.csv").write_text("\n".join(["age,city,plan", *lines]))
+    seen = []
+
+    def by_age(row, mask):
+        seen.append(row)
+        return "b" if row["age"] > 72 else "a"
+
+    assert (
+        rlrun.evaluate(by_age, "table", kwargs={"path": "t.csv", "label": "plan"}).mean_reward == 1
+    )
+    assert all(row["age"] % 1 == 0 and row["city"] in ("Oslo", "Lima") for row in seen)
