@@ -4,6 +4,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from rlrun.envs.batch import Envs
 from rlrun.experience.collector import Agent, Collector, PythonCollector
 from rlrun.experience.returns import ReturnFunctions
@@ -23,6 +25,11 @@ class Backend:
     device: str = "cpu"
     threads: int = 1
 
+    @property
+    def pays_for_each_op(self) -> bool:
+        """Whether it calls a graph's ops one by one."""
+        return False
+
     def learner(self, algo: TracedAlgorithm, spaces: Spaces, seed: int) -> GraphLearner[Any]:
         raise NotImplementedError
 
@@ -37,6 +44,26 @@ class Backend:
 
     def returns(self) -> ReturnFunctions:
         return ReturnFunctions()
+
+    def free_bytes(self) -> int | None:
+        """On its device. None if it works in the host's memory."""
+        return None
+
+    def keep(self, array: np.ndarray, rows: int | None = None) -> Any:
+        """An array to use in place of this one, which is on the device if there is one. With
+        `rows`, only so many hold anything but zeros."""
+        return array
+
+    def adopt(self, given: Any) -> Any:
+        """The handle of a copy of a tensor that an env has given. It takes a device."""
+        raise NotImplementedError
+
+    def release(self, array: Any) -> Any:
+        """A torch tensor with the values of a handle, for an env. It takes a device."""
+        raise NotImplementedError
+
+    def submit(self) -> None:
+        """Has the device start on all that it has been given."""
 
     def working(self) -> AbstractContextManager[None]:
         """Wraps all that it does, with any global settings that it needs."""

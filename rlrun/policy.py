@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.core.handles import Handle
 from rlrun.core.seeding import stream
 from rlrun.core.state import State, flatten, split
 from rlrun.errors import Diverged, suggest
@@ -171,9 +172,15 @@ class Policy:
     ) -> np.ndarray:
         """`act`, for a batch that is encoded already. A traced policy also moves any `memory` on
         by this step, and fills any `outputs`."""
-        obs = obs | {"vector": self.scaler(obs["vector"])} if self.scaler else obs
+        scaled = obs | {"vector": self.scaler(obs["vector"])} if self.scaler else obs
         traced = (memory, outputs) if memory is not None or outputs else ()
-        return self.learner.act(obs, mask, noise, *traced)
+        actions = self.learner.act(scaled, mask, noise, *traced)
+        if not isinstance(actions, Handle) or isinstance(next(iter(obs.values())), Handle):
+            return actions
+        # A device's losses are read only now and then, so this may be the first sign of trouble.
+        if not np.isfinite(actions := np.asarray(actions)).all():
+            raise Diverged("The policy's actions hold NaN or inf. Try a lower algo.lr.")
+        return actions
 
     def state_dict(self) -> State:
         return {

@@ -1,4 +1,4 @@
-"""Times rlrun's backends against Stable-Baselines3 (SB3), and RLtools where it is installed.
+"""Times rlrun's backends against Stable-Baselines3 (SB3), and RLtools and rsl_rl if installed.
 
     scripts/setup bench box2d mujoco minatar atari
     .venv/bin/python scripts/benchmark.py [WORKLOAD ...]
@@ -8,6 +8,7 @@ turns, so that a noisy machine slows them alike. docs/performance.md has the met
 """
 
 import argparse
+import csv
 import importlib.util
 import json
 import os
@@ -15,14 +16,25 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import timeit
 from pathlib import Path
 
 from peers import PEERS
-from workloads import WORKLOADS
+from workloads import ON_A_GPU, WORKLOADS
 
-CONTESTANTS = ["sb3", "fast", "torch", "rltools", "fast-gym", "fast-2", "fast-vector", "fast-per"]
+CONTESTANTS = [
+    "sb3",
+    "rsl_rl",
+    "fast",
+    "torch",
+    "rltools",
+    "fast-gym",
+    "fast-2",
+    "fast-vector",
+    "fast-per",
+]
 _SETTINGS = {
     "fast": ["backend=fast"],
     "torch": ["backend=torch"],
@@ -32,7 +44,10 @@ _SETTINGS = {
     "fast-per": ["backend=fast", "algo.replay=prioritized"],
 }
 # Unless they are asked for by name, these run only on some workloads.
+_OF_TENSORS = ("ppo-tensor", "ppo-tensor-wide")
 _ONLY_ON = {
+    "sb3": [name for name in WORKLOADS if name not in _OF_TENSORS],
+    "rsl_rl": _OF_TENSORS,
     "rltools": ("sac-small", "td3-small"),
     "fast-gym": ("sac-small", "td3-small"),
     "fast-2": ("sac-cheetah",),
@@ -55,27 +70,41 @@ def matrix_peak() -> float:
     return 2 * len(matrix) ** 3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=30))
 
 
-def measure(name: str, contestant: str, *more: str) -> dict[str, float]:
+def measure(
+    name: str, contestant: str, *more: str, device: str = "cpu", seconds: float = 86_400
+) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
         if contestant in PEERS:
-            arguments = [str(Path(__file__).with_name("peers.py")), contestant, name, folder]
+            arguments = [
+                str(Path(__file__).with_name("peers.py")),
+                contestant,
+                name,
+                folder,
+                device,
+            ]
         else:
-            settings = [*WORKLOADS[name].rlrun_settings(), *_SETTINGS[contestant], *more]
+            settings = (WORKLOADS | ON_A_GPU)[name].rlrun_settings(device)
+            settings += [*_SETTINGS[contestant], f"device={device}", *more]
             arguments = ["-m", "rlrun", *settings, f"root={folder}"]
         began = time.perf_counter()
         process = subprocess.Popen([sys.executable, *arguments], stdout=output, stderr=output)
+        (timer := threading.Timer(seconds, process.kill)).start()
         _, status, usage = os.wait4(process.pid, 0)
+        timer.cancel()
         whole = {"process_seconds": time.perf_counter() - began, "peak_mb": usage.ru_maxrss / 1000}
         if status:
             output.seek(0)
-            sys.exit(f"{contestant} failed on {name}:\n{output.read()[-2000:]}")
+            sys.exit(f"{contestant} failed on {name}, or ran out of time:\n{output.read()[-2000:]}")
+        if contestant not in PEERS and name.startswith("ppo-tensor"):
+            with next(Path(folder).rglob("progress.csv")).open() as file:
+                whole["score"] = float([*csv.DictReader(file)][-1]["rollout/ep_rew_mean"])
         return json.loads(next(Path(folder).rglob("run.json")).read_text()) | whole
 
 
 def race(name: str, contestants: list[str], repeats: int, peak: float) -> None:
     if "rltools" in contestants:
         measure(name, "rltools")  # compiles it
-    measure(name, "fast", "total_steps=16")  # fills the kernel cache
+    measure(name, "fast", f"total_steps={16 * WORKLOADS[name].n_envs}")  # fills the kernel cache
     runs: dict[str, list[dict[str, float]]] = {contestant: [] for contestant in contestants}
     for _ in range(repeats):
         for contestant, results in runs.items():
@@ -100,6 +129,7 @@ def race(name: str, contestants: list[str], repeats: int, peak: float) -> None:
         cells.append(f"loops from {min(times):.2f} to {max(times):.2f} s")
         rate = count * WORKLOADS[name].flops_per_update / median(who, "train_seconds")
         cells += [f"{median(who, 'peak_mb'):5.0f} MB", f"{rate / peak:4.0%} of the matrix peak"]
+        cells += [f"score {median(who, 'score'):.1f}"] if "score" in runs[who][0] else []
         print(f"  {who:<11} {'   '.join(cells)}", flush=True)
 
 
@@ -111,9 +141,10 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"unknown workload {unknown.pop()}; choose from {', '.join(WORKLOADS)}")
-    if importlib.util.find_spec("stable_baselines3") is None:
+    if not (options.only or importlib.util.find_spec("stable_baselines3")):
         sys.exit("The benchmark needs Stable-Baselines3. Run: scripts/setup bench")
-    installed = [who for who in CONTESTANTS if who != "rltools" or importlib.util.find_spec(who)]
+    optional = ("rltools", "rsl_rl")
+    installed = [who for who in CONTESTANTS if who not in optional or importlib.util.find_spec(who)]
     contestants = options.only.split(",") if options.only else installed
     if unknown := set(contestants) - set(installed):
         parser.error(f"cannot run {unknown.pop()}; choose from {','.join(installed)}")

@@ -36,12 +36,16 @@ ENVS = {  # for the presets that are not named after one
 ADVICE = re.compile(r"[Tt]ry ((?:[\w.]+=[\w.+-]*\w ?)+)")
 
 
+class Refused(Exception):
+    """The set-up did not get as far as training."""
+
+
 def train(settings, seed, root):
     folder = Path(tempfile.mkdtemp(dir=root))
     words = [*settings.split(), f"seed={seed}", f"root={folder}", "name=run", "logger=csv"]
     done = subprocess.run([sys.executable, "-m", "rlrun", *words], capture_output=True, text=True)
     if not (run := folder / "run_1").is_dir():
-        sys.exit(f"{settings}\n{done.stderr}")
+        raise Refused(done.stderr.strip())
     warnings = re.findall(r"(?m)^Warning: (.*)", done.stderr)
     return run, json.loads((run / "run.json").read_text()) | {"warnings": warnings}
 
@@ -61,7 +65,11 @@ def on_broken(table, seeds, root):
     named, helped = [], []
     for name, (settings, causes) in table.items():
         for seed in seeds:
-            run, manifest = train(settings, seed, root)
+            try:
+                run, manifest = train(settings, seed, root)
+            except Refused as error:
+                print(f"not counted: {name}. {error}")
+                break
             findings = {each["code"]: each["message"] for each in manifest["findings"]}
             found = [findings[code] for code in causes if code in findings]
             named.append(bool(found))

@@ -1,13 +1,14 @@
-"""Trains one workload with another library, for the benchmark: peers.py PEER WORKLOAD FOLDER"""
+"""Trains one workload with another library: peers.py PEER WORKLOAD FOLDER DEVICE"""
 
 import importlib
 import json
+import statistics
 import sys
 import time
 from pathlib import Path
 from typing import Any
 
-from workloads import WORKLOADS, Workload
+from workloads import ON_A_GPU, WORKLOADS, TensorWorkload, Workload
 
 
 def sb3_envs(workload: Workload) -> Any:
@@ -46,7 +47,7 @@ def sb3_small_cnn() -> type:
     return SmallCnn
 
 
-def train_sb3(workload: Workload, folder: Path) -> tuple[float, int]:
+def train_sb3(workload: Workload, folder: Path, device: str) -> dict[str, float]:
     import stable_baselines3
     import torch
     from stable_baselines3.common.logger import configure
@@ -62,16 +63,16 @@ def train_sb3(workload: Workload, folder: Path) -> tuple[float, int]:
     policy = "CnnPolicy" if workload.cnn else "MlpPolicy"
     if workload.lstm:
         kind, policy = importlib.import_module("sb3_contrib").RecurrentPPO, "MlpLstmPolicy"
-    model = kind(policy, sb3_envs(workload), seed=0, device="cpu", **arguments)
+    model = kind(policy, sb3_envs(workload), seed=0, device=device, **arguments)
     model.set_logger(configure(str(folder), ["stdout", "csv", "tensorboard"]))
     began = time.perf_counter()
     model.learn(workload.steps)
     seconds = time.perf_counter() - began
     optimizer = getattr(model, "critic", model.policy).optimizer
-    return seconds, int(next(iter(optimizer.state.values()))["step"])
+    return {"train_seconds": seconds, "n_updates": steps_of(optimizer)}
 
 
-def train_rltools(workload: Workload, folder: Path) -> tuple[float, int]:
+def train_rltools(workload: Workload, folder: Path, device: str) -> dict[str, float]:
     """It shows no count of gradient steps, so that is its steps beyond the warm-up.
 
     Its TD3 also trains in the call that reports the end, which is one step in 10,000.
@@ -94,14 +95,55 @@ def train_rltools(workload: Workload, folder: Path) -> tuple[float, int]:
     state, steps, began = module.State(0), 0, time.perf_counter()
     while not state.step():
         steps += 1
-    return time.perf_counter() - began, steps - warm_up
+    return {"train_seconds": time.perf_counter() - began, "n_updates": steps - warm_up}
 
 
-PEERS = {"sb3": train_sb3, "rltools": train_rltools}
+def train_rsl_rl(workload: TensorWorkload, folder: Path, device: str) -> dict[str, float]:
+    """With the settings of `preset=ppo/robot`."""
+    import torch
+    from rsl_rl.runners import OnPolicyRunner
+    from tensor_cartpole import CartPoles
+    from tensordict import TensorDict
+
+    class Adapted(CartPoles):
+        num_actions, cfg = 1, None
+
+        def get_observations(self) -> Any:
+            return TensorDict({"policy": self.state}, [self.num_envs])
+
+        def step(self, actions: Any) -> Any:
+            _, reward, terminated, truncated, _ = super().step(actions)
+            extras = {"time_outs": truncated & ~terminated}
+            return self.get_observations(), reward, (terminated | truncated).long(), extras
+
+    torch.set_num_threads(1)
+    (env := Adapted(workload.n_envs, device)).reset(seed=0)
+    mlp = {"class_name": "MLPModel", "hidden_dims": workload.hidden, "obs_normalization": True}
+    settings = {
+        "num_steps_per_env": workload.n_steps,
+        "save_interval": 10**6,
+        "obs_groups": {"actor": ["policy"], "critic": ["policy"]},
+        "actor": mlp | {"distribution_cfg": {"class_name": "GaussianDistribution"}},
+        "critic": mlp,
+        "algorithm": {"class_name": "PPO", "entropy_coef": 0.01, "schedule": "adaptive"},
+    }
+    runner = OnPolicyRunner(env, settings, str(folder), device)
+    began = time.perf_counter()
+    runner.learn(workload.rollouts, init_at_random_ep_len=True)
+    return {
+        "train_seconds": time.perf_counter() - began,
+        "n_updates": steps_of(runner.alg.optimizer),
+        "score": statistics.fmean(runner.logger.rewbuffer),
+    }
+
+
+def steps_of(optimizer: Any) -> int:
+    return int(next(iter(optimizer.state.values()))["step"])
+
+
+PEERS = {"sb3": train_sb3, "rltools": train_rltools, "rsl_rl": train_rsl_rl}
 
 if __name__ == "__main__":
-    peer, name, folder = sys.argv[1:]
-    seconds, updates = PEERS[peer](WORKLOADS[name], Path(folder))
-    Path(folder, "run.json").write_text(
-        json.dumps({"train_seconds": seconds, "n_updates": updates})
-    )
+    peer, name, folder, device = sys.argv[1:]
+    figures = PEERS[peer]((WORKLOADS | ON_A_GPU)[name], Path(folder), device)
+    Path(folder, "run.json").write_text(json.dumps(figures))

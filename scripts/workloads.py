@@ -5,6 +5,7 @@ What a workload leaves out has SB3's default; `rlrun_settings` sets any that dif
 
 import math
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 # A wrapper that does nothing. With it, rlrun treats the env as the user's code, and sandboxes it.
@@ -53,7 +54,7 @@ class Workload:
             arguments["exploration_fraction"] = self.epsilon[1] / self.steps
         return arguments
 
-    def rlrun_settings(self) -> list[str]:
+    def rlrun_settings(self, device: str = "cpu") -> list[str]:
         sb3_defaults = {"dqn": {"buffer_size": 1_000_000}}.get(self.algo, {})
         algo = sb3_defaults | self.settings | {"hidden": self.hidden}
         settings = [f"algo.{key.replace('learning_rate', 'lr')}={v}" for key, v in algo.items()]
@@ -91,7 +92,24 @@ _PPO_LSTM = {"n_steps": 32, "batch_size": 256, "n_epochs": 20}
 _PPO_IMAGES = {"n_steps": 128, "batch_size": 256, "n_epochs": 4}
 _PENDULUM = {"learning_rate": 1e-3, "batch_size": 100, "learning_starts": 100}
 
-WORKLOADS = {
+
+@dataclass(frozen=True)
+class TensorWorkload:
+    """`preset=ppo/robot` on 4,096 cart-poles in torch. Its rival is rsl_rl."""
+
+    hidden: list[int]
+    rollouts: int
+    n_envs, n_steps, flops_per_update = 4096, 24, 0
+
+    def rlrun_settings(self, device: str = "cpu") -> list[str]:
+        env = f"env={Path(__file__).with_name('tensor_cartpole.py')}:CartPoles"
+        steps = f"total_steps={self.rollouts * self.n_steps * self.n_envs}"
+        common = "algo=ppo preset=ppo/robot env.vector=true callbacks.eval=null threads=1"
+        own = [f"algo.hidden={self.hidden}", f"env.kwargs.device={device}"]
+        return [*common.split(), env, steps, *own]
+
+
+WORKLOADS: dict[str, Any] = {
     "dqn-small": Workload("dqn", "CartPole-v1", 50_000, _DQN | _DQN_SMALL, epsilon=(0.05, 10_000)),
     # SB3 would round 50,000 steps up to this, a whole number of rounds.
     "dqn-wide": Workload(
@@ -124,4 +142,15 @@ WORKLOADS |= {
     "ppo-lstm": Workload("ppo", "CartPole-v1", 10_240, _PPO_LSTM, n_envs=8, lstm=True),
     "ppo-minatar": Workload("ppo", "MinAtar/Breakout-v1", 40_960, _PPO_IMAGES, 16, cnn="small"),
     "ppo-pong": Workload("ppo", "ALE/Pong-v5", 3072, _PPO_IMAGES, n_envs=8, cnn="nature"),
+    "ppo-tensor": TensorWorkload([64, 64], rollouts=30),
+    "ppo-tensor-wide": TensorWorkload([512, 256, 128], rollouts=2),
+}
+_DQN_PONG = {"batch_size": 32, "learning_starts": 1000, "buffer_size": 20_000}
+ON_A_GPU = {
+    "sac-cheetah-gpu": replace(WORKLOADS["sac-cheetah"], steps=3000),
+    "dqn-pong-gpu": Workload(
+        "dqn", "ALE/Pong-v5", 12_000, _DQN_PONG, epsilon=(0.05, 1200), cnn="nature"
+    ),
+    "ppo-pong-gpu": replace(WORKLOADS["ppo-pong"], steps=16_384),
+    "ppo-tensor-gpu": TensorWorkload([512, 256, 128], rollouts=100),
 }

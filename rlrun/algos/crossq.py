@@ -37,7 +37,9 @@ class CrossQ(SoftAlgorithm):
     def build(self, spaces: Spaces) -> None:
         size = spaces.actions.size
         renorm = BatchRenorm(self.batch_norm_momentum, self.renorm_warmup_steps)
-        critic = replace(self.mlp(1, extra_inputs=size, hidden=self.critic_hidden), renorm=renorm)
+        critic = replace(
+            self.mlp(1, extra_inputs=size, hidden=self.critic_hidden, sees="all"), renorm=renorm
+        )
         self.build_actor(replace(self.mlp(2 * size), renorm=renorm), self.adam_beta1)
         self.critics = Network(q1=critic, q2=critic)
         self.critic_optimizer = Optimizer(self.critics, self.max_grad_norm, beta1=self.adam_beta1)

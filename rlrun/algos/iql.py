@@ -43,10 +43,10 @@ class IQL(OfflineAlgorithm):
         super().build(spaces)
         counts, size = spaces.actions.counts, spaces.actions.size
         outputs, inputs = (counts[0], 0) if counts else (1, size)
-        critic = self.mlp(outputs, extra_inputs=inputs, hidden=self.critic_hidden)
+        critic = self.mlp(outputs, extra_inputs=inputs, hidden=self.critic_hidden, sees="all")
         self.critics = Network(q1=critic, q2=critic)
         self.target_critics = Target(self.critics)
-        self.value = Network(v=self.mlp(1, hidden=self.critic_hidden))
+        self.value = Network(v=self.mlp(1, hidden=self.critic_hidden, sees="all"))
         self.critic_optimizer = Optimizer(self.critics, self.max_grad_norm)
         self.value_optimizer = Optimizer(self.value, self.max_grad_norm)
 

@@ -2,6 +2,9 @@
 
 import itertools
 from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
 
 from rlrun.algos.base.algorithm import Metrics, averaged
 from rlrun.algos.base.deep import check_schedule
@@ -9,12 +12,15 @@ from rlrun.algos.base.on_policy import KEPT_FROM_ACTING, OnPolicyAlgorithm, Poli
 from rlrun.algos.base.warmup import actor_share
 from rlrun.core.arguments import Count, CountOrZero, Fraction, NonNegative, Positive
 from rlrun.core.schedules import Shape
+from rlrun.core.state import State
+from rlrun.errors import ConfigError
 from rlrun.experience.buffer.columns import Column
 from rlrun.nn import Tensor, ops, traced
 from rlrun.spaces.masks import USUAL_PLACES
 from rlrun.spaces.spaces import Spaces
 
 _KL_MARGIN = 1.5  # an estimate from one minibatch is noisy; Stable-Baselines3 allows the same
+_RATE_FACTOR, _LOWEST_RATE, _HIGHEST_RATE = 1.5, 1e-5, 1e-2  # of an adaptive rate, as in rsl_rl
 
 
 @dataclass(kw_only=True)
@@ -23,6 +29,7 @@ class PPO(OnPolicyAlgorithm):
 
     changeable = ("batch_size", "n_epochs", "gae_lambda", "clip_range*", "target_kl")
 
+    lr_schedule: Literal["constant", "linear", "exponential", "cosine", "adaptive"] = "constant"  # type: ignore[assignment]
     batch_size: Count
     n_epochs: Count
     gae_lambda: Fraction
@@ -38,11 +45,24 @@ class PPO(OnPolicyAlgorithm):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_schedule("algo.clip_range", self.clip_range_schedule, self.clip_range_final)
+        if self._is_adaptive and (self.lr_final or not self.target_kl):
+            raise ConfigError(
+                "algo.lr_schedule=adaptive needs algo.target_kl, as in 0.01, and no algo.lr_final."
+            )
+
+    @property
+    def _is_adaptive(self) -> bool:
+        return self.lr_schedule == "adaptive"
+
+    def _prepare(self, seed: int) -> None:
+        super()._prepare(seed)
+        if self._is_adaptive:
+            self._rate_factor: Any = 1.0  # times `lr`, so that a resume may change that
 
     def refusal(self, spaces: Spaces) -> str | None:
         if self.require_mask and not spaces.mask:
             return f"it needs an action mask, in {USUAL_PLACES} or where env.mask says"
-        return None
+        return super().refusal(spaces)
 
     def extra_columns(self, spaces: Spaces) -> dict[str, Column]:
         """A critic with memory does not run during acting."""
@@ -57,7 +77,8 @@ class PPO(OnPolicyAlgorithm):
         clip_range: Tensor,
         lr: Tensor,
     ) -> tuple[dict[str, Tensor], Tensor | float]:
-        """Returns the metrics, and whether the policy was near enough to take the step."""
+        """Returns the metrics, and whether the policy was near enough to take the step. An
+        adaptive rate always takes it."""
         policy = self.policy(batch.obs, batch.mask)
         advantage = (
             ops.standardize(batch.advantage) if self.normalize_advantage else batch.advantage
@@ -87,7 +108,8 @@ class PPO(OnPolicyAlgorithm):
             "train/value_loss": value_loss,
             "train/loss": loss,
         }
-        is_near = approx_kl <= _KL_MARGIN * self.target_kl if self.target_kl else 1.0
+        limit = None if self._is_adaptive else self.target_kl
+        is_near = approx_kl <= _KL_MARGIN * limit if limit else 1.0
         self.optimizer.minimize(loss, lr, only_if=is_near)
         return metrics, is_near
 
@@ -95,7 +117,7 @@ class PPO(OnPolicyAlgorithm):
         lr = self.learning_rate(step)
         if not (share := actor_share(step, self.critic_warmup)):
             return self.warm_up_critic(self.batch_size, self.n_epochs, lr)
-        lr *= share
+        base_rate = lr = lr * share
         clip_schedule = self._schedule(
             self.clip_range, self.clip_range_final, self.clip_range_schedule
         )
@@ -105,6 +127,7 @@ class PPO(OnPolicyAlgorithm):
         results = []
         epochs = (self.minibatches(rollout, self.batch_size) for _ in range(self.n_epochs))
         for picked, batch in itertools.chain.from_iterable(epochs):
+            lr = base_rate * self._rate_factor if self._is_adaptive else lr
             metrics, has_stepped = self.gradient_step(
                 batch, rollout.log_prob[picked], rollout.value[picked], clip_range, lr
             )
@@ -112,8 +135,28 @@ class PPO(OnPolicyAlgorithm):
             if not has_stepped:
                 break
             self.n_updates += 1
+            if self._is_adaptive and len(results) > 1:  # the first step starts from the old policy
+                self._adapt_rate(metrics["train/approx_kl"])
 
         metrics = averaged(results) | {"train/clip_range": clip_range}
         if self.clip_range_vf:
             metrics["train/clip_range_vf"] = self.clip_range_vf
+        lr = base_rate * self._rate_factor if self._is_adaptive else lr
         return metrics | self.rollout_metrics(rollout, lr)
+
+    def state_dict(self) -> State:
+        own = {"rate_factor": float(self._rate_factor)} if self._is_adaptive else {}
+        return super().state_dict() | own
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        if self._is_adaptive:
+            self._rate_factor = state.get("rate_factor", 1.0)  # a resume may have turned it on
+
+    def _adapt_rate(self, kl: Any) -> None:
+        """It uses no `if`, which would have to wait for a device."""
+        assert self.target_kl
+        change = np.where(kl < self.target_kl / 2, _RATE_FACTOR, 1.0)
+        change = np.where(kl > self.target_kl * 2, 1 / _RATE_FACTOR, change)
+        limits = _LOWEST_RATE / self.lr, _HIGHEST_RATE / self.lr
+        self._rate_factor = np.clip(self._rate_factor * change, *limits)

@@ -63,12 +63,12 @@ class PQN(DeepAlgorithm):
             for some in self._in_batches(rows.ravel())
         ]
         next_values = np.concatenate(parts).reshape(rows.shape)
-        # A lambda-return is an advantage plus a value. Where the roll gives a wrong value, at the
+        # A lambda-return is an advantage plus a value. Where the shift gives a wrong value, at the
         # start of a rollout or an episode, that value cancels.
-        values, advantages = np.roll(next_values, 1, axis=0), np.empty_like(next_values)
+        values = np.concatenate([next_values[-1:], next_values[:-1]])
         ends = buffer.columns.terminated.take(rows), buffer.cuts(rows)
-        self._backend.returns().fill_advantages(
-            buffer.rewards(rows), values, next_values, *ends, self.gamma, self.q_lambda, advantages
+        advantages = self._backend.returns().advantages(
+            buffer.rewards(rows), values, next_values, *ends, self.gamma, self.q_lambda
         )
         return advantages + values
 

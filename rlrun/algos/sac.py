@@ -45,7 +45,7 @@ class SAC(SoftAlgorithm):
         self.build_actor(self.mlp(size if self._is_discrete else 2 * size))
         # The critics take an action of `size` numbers, or give a value for each of `size` choices.
         outputs, inputs = (size, 0) if self._is_discrete else (1, size)
-        critic = self.mlp(outputs, extra_inputs=inputs, hidden=self.critic_hidden)
+        critic = self.mlp(outputs, extra_inputs=inputs, hidden=self.critic_hidden, sees="all")
         self.critics = Network(q1=critic, q2=critic)
         self.target_critics = Target(self.critics)
         self.critic_optimizer = Optimizer(self.critics, self.max_grad_norm)

@@ -41,7 +41,7 @@ class TD3(ReplayAlgorithm):
 
     def build(self, spaces: Spaces) -> None:
         size = spaces.actions.size
-        critic = self.mlp(1, extra_inputs=size, hidden=self.critic_hidden)
+        critic = self.mlp(1, extra_inputs=size, hidden=self.critic_hidden, sees="all")
         self.model = Network(actor=self.mlp(size))
         self.actor_optimizer = Optimizer(self.model, self.max_grad_norm)
         self.first_model = Target(self.model) if self.critic_warmup else None

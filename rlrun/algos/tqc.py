@@ -39,7 +39,9 @@ class TQC(SoftAlgorithm):
 
     def build(self, spaces: Spaces) -> None:
         size = spaces.actions.size
-        critic = self.mlp(self.n_quantiles, extra_inputs=size, hidden=self.critic_hidden)
+        critic = self.mlp(
+            self.n_quantiles, extra_inputs=size, hidden=self.critic_hidden, sees="all"
+        )
         self.build_actor(self.mlp(2 * size))
         self.critics = Network(**{f"q{number + 1}": critic for number in range(self.n_critics)})
         self.target_critics = Target(self.critics)

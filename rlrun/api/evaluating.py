@@ -66,6 +66,7 @@ _OF_READING = (
     "cnn_sees_edges",
     "drop",
     "drop_unusable",
+    "critic_only",
 )
 
 
@@ -308,7 +309,9 @@ def _env_for_a_rule(
         env = Config(trust=trust).environment(borrowing(env))
     config = env.set(**{f"env.{key}": value for key, value in keys.items()})._resolve()
     load_opponents(recipe := config.env.for_test().for_evaluation(config.n_envs))
-    info = inspect_env(recipe, derive_seed(config.seed, "inspection"), "float32")
+    info = inspect_env(
+        recipe, derive_seed(config.seed, "inspection"), "float32", n_envs=config.n_envs
+    )
     if info.refusal:
         raise ConfigError(info.refusal)
     return config, info

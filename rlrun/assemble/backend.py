@@ -40,8 +40,13 @@ class Blueprint:
         return make_policy(self.config, build(self.config.algo), self.spaces, backend)
 
 
-def choose_backend(config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces) -> Backend:
-    """The backend, device and thread count that suit the config and the size of the model."""
+def choose_backend(
+    config: RunConfig, algorithm: Algorithm[Learner], spaces: Spaces, env_device: str | None = None
+) -> Backend:
+    """The backend, device and thread count that suit the config, the model and the env."""
+    is_free = config.device == "auto" and config.backend != "fast"
+    if is_free and env_device not in (None, "cpu"):
+        config = replace(config, device=str(env_device))
     large = _why_large(algorithm, spaces)
     obstacle = _obstacle(config, algorithm)
     if config.backend == "fast" and obstacle:
@@ -114,7 +119,7 @@ def _weight_count(algorithm: Algorithm[Learner], spaces: Spaces) -> int:
     if algorithm.network:
         from rlrun.backends.torch.networks import custom_encoder_size
 
-        weights, features = custom_encoder_size(spaces.observations, algorithm.network)
+        weights, features = custom_encoder_size(spaces.observations.acting, algorithm.network)
     else:
         weights, features = encoder_size(spaces.observations)
     return weights + algorithm.weight_count(spaces, features)

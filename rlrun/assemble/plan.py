@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from rich.filesize import decimal
+
 from rlrun.algos.base.algorithm import Algorithm
 from rlrun.algos.base.deep import DeepAlgorithm
 from rlrun.algos.base.offline import OfflineAlgorithm
@@ -12,7 +14,13 @@ from rlrun.assemble.backend import choose_backend
 from rlrun.assemble.curricula import calls_envs, check_curricula
 from rlrun.assemble.data import check_use_of_data, data_notices, open_data
 from rlrun.assemble.games import check_game, game_notices, is_self_play
-from rlrun.assemble.sources import CompiledSource, EnvSource, open_source, why_not_compiled
+from rlrun.assemble.sources import (
+    CompiledSource,
+    EnvSource,
+    TensorSource,
+    open_source,
+    why_not_compiled,
+)
 from rlrun.assemble.testing import check_judging, inspect_cases, inspect_test_env, try_judging
 from rlrun.backend import Backend
 from rlrun.callbacks import Callback, Evaluate
@@ -31,11 +39,14 @@ from rlrun.experience.buffer.columns import Column, source_fault
 from rlrun.experience.buffer.goals import goal_columns
 from rlrun.experience.data.encoding import RecordingEncoder
 from rlrun.policy import Learner
+from rlrun.spaces.packing import Packing
 from rlrun.spaces.spaces import Spaces
 from rlrun.system.limits import check_fits
 from rlrun.usercode.targets import build, locate
 
 Result = TypeVar("Result")
+
+_SHARE_FOR_A_BUFFER = 0.7  # of a device's memory; the rest is for graphs and simulators
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +64,7 @@ class Plan:
     n_rows: int  # actions that are chosen at once: one for each env, or each agent of a team
     buffer_length: int  # in vector steps
     bytes_needed: dict[str, int]  # by the config key that asks for them
+    buffer_notice: str | None  # why it is not on the backend's device, if that has one
     why_in_python: str | None  # what keeps the env from being compiled
     curriculum_notices: list[str]
     goals: GoalEnvInfo | None  # None unless the algorithm relabels them
@@ -68,6 +80,10 @@ class Plan:
         return isinstance(self.source, CompiledSource)
 
     @property
+    def steps_on_device(self) -> bool:
+        return isinstance(self.source, TensorSource) and self.source.device is not None
+
+    @property
     def is_offline(self) -> bool:
         return isinstance(self.algorithm, OfflineAlgorithm)
 
@@ -78,6 +94,11 @@ class Plan:
             obstacle = self.why_in_python
             stepping = f"; the env runs in Python: {obstacle}" if obstacle else "; compiled env"
         lines = [f"Backend: {backend.name} on {backend.device} ({backend.reason}{stepping})"]
+        if self.buffer_notice:
+            lines.append(f"The buffer stays on the host, since {self.buffer_notice}")
+        if self.env.tensor_device not in (None, "cpu") and not self.steps_on_device:
+            why = self.env.why_read_each_step or "the buffer is not on its device"
+            lines.append(f"The simulator's steps go through the host, since {why}")
         lines += data_notices(self.data, self.is_offline) if self.data else []
         lines += [] if self.is_offline else game_notices(self.env)
         lines += self.env.spaces.observations.notices()
@@ -131,6 +152,8 @@ def make_plan(
         raise ConfigError(f"{algorithm.name} cannot train on a vector env. Drop env.vector=true.")
     source = open_source(config, "float64" if algorithm.is_bandit else "float32")
     spaces = source.env.spaces
+    if algorithm.relabels_goals and source.env.tensor_device:
+        raise ConfigError("algo.replay=hindsight cannot be used with a simulator of tensors.")
     if isinstance(config, GeneralConfig) and spaces.observations.images:
         log.info("The general preset is not for images, so preset=none")
         return make_plan(config.without_preset(), here, thorough, objects)
@@ -140,6 +163,11 @@ def make_plan(
         config = with_fewest_envs()
         log.info(f"{reason}, so rlrun cannot be sure of its copies, and n_envs={config.n_envs}")
         return make_plan(config, here, thorough, objects)
+    is_refused = _refusal(algorithm, spaces) and spaces.actions.unbounded
+    if is_refused and source.env.tensor_device and not config.env.action_limit:
+        log.info(f"{algorithm.name} needs bounded actions, so env.action_limit=1")
+        limited = replace(config, env=replace(config.env, action_limit=1.0))
+        return make_plan(limited, here, thorough, objects)
     _check_fit(config, algorithm, source.env)
     check_game(algorithm, source.env)
     kinds = [locate(spec["_target_"]) for spec in config.callbacks.values()]
@@ -185,7 +213,19 @@ def make_plan(
         check_fits(needs)
     elif config.backend != "fast":
         config = replace(config, device="cpu")
-    backend = choose_backend(config, algorithm, spaces)
+    backend = choose_backend(config, algorithm, spaces, source.env.tensor_device)
+    buffer_notice = None
+    if here and (free := backend.free_bytes()) is not None:
+        learning = {
+            key: size
+            for key, size in algorithm.bytes_needed(spaces).items()
+            if key != cadence.memory_key
+        }
+        check_fits(learning, free, f"memory on {backend.device}")
+        buffer_notice = _why_on_host(algorithm, spaces, buffer, free - sum(learning.values()))
+        is_beside = source.env.tensor_device in (backend.device, f"{backend.device}:0")
+        if is_beside and not (buffer_notice or source.env.why_read_each_step):
+            source = TensorSource(config, source.env, backend)
     why_in_python = _why_not_compiled(algorithm, source.env, [*kinds, *map(type, objects)])
     if backend.name == "fast" and not why_in_python:
         source = CompiledSource(config, source.env)
@@ -199,12 +239,25 @@ def make_plan(
         n_rows=n_rows,
         buffer_length=length,
         bytes_needed=needs,
+        buffer_notice=buffer_notice,
         why_in_python=why_in_python,
         curriculum_notices=notices,
         goals=goals,
         extra_columns=columns,
         data=data,
     )
+
+
+def _why_on_host(algorithm: Algorithm[Learner], spaces: Spaces, size: int, free: int) -> str | None:
+    if not algorithm.is_traced:
+        return f"{algorithm.name} has a learner of its own"
+    if algorithm.relabels_goals:
+        return "hindsight replay asks the env for rewards"
+    if Packing(spaces.observations):
+        return "it holds a large Discrete"
+    if size > _SHARE_FOR_A_BUFFER * free:
+        return f"it takes {decimal(size)}, and the device has {decimal(free)} to spare"
+    return None
 
 
 def _check_columns(columns: dict[str, Column], algorithm: Algorithm[Learner], env: EnvInfo) -> None:

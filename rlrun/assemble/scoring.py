@@ -193,7 +193,9 @@ def _inspect(saved: Saved, recipe: Recipe) -> EnvInfo:
     seed = derive_seed(saved.config.seed, "inspection")
     load_opponents(recipe)
     with explaining_missing_data(_manifest(saved).get("data_files", {}), recipe):
-        return inspect_env(recipe, seed, saved.policy.spaces.observations.dtype)
+        return inspect_env(
+            recipe, seed, saved.policy.spaces.observations.dtype, n_envs=saved.config.n_envs
+        )
 
 
 def _warn_of_edits(saved: Saved, recipe: Recipe, env: EnvInfo) -> None:

@@ -1,5 +1,6 @@
 """Env sources: each is one way to get a run's training steps and its evaluation episodes."""
 
+import functools
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -17,7 +18,9 @@ from rlrun.envs.checks.trial import try_batch
 from rlrun.envs.games.team import TeamEnvs
 from rlrun.envs.local.envs import LocalEnvs, env_seed
 from rlrun.envs.recipe import EVERY_AGENT, Recipe
+from rlrun.envs.tensor.stepping import Device
 from rlrun.envs.vector.envs import VectorEnvs
+from rlrun.envs.vector.tensor_envs import TensorEnvs
 from rlrun.envs.workers.envs import WorkerEnvs
 from rlrun.envs.workers.parcel import pack_ingredients
 from rlrun.errors import ConfigError
@@ -103,6 +106,20 @@ class VectorSource(EnvSource):
                 try_batch(envs, self.env.spaces.actions, self.config.seed)
 
 
+class TensorSource(EnvSource):
+    """One simulator of tensors. With a `device`, they stay there."""
+
+    def __init__(self, config: RunConfig, env: EnvInfo, device: Device | None = None) -> None:
+        super().__init__(config, env)
+        self.device = device
+        self.kind = functools.partial(TensorEnvs, device=device)
+
+    def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
+        if thorough:
+            with closing(self.make_envs()) as envs:
+                try_batch(envs, self.env.spaces.actions, self.config.seed)
+
+
 class CompiledSource(EnvSource):
     """A `CompiledEnv`, or the compiled version of a classic-control env. Rendering is in Python."""
 
@@ -134,7 +151,11 @@ def open_source(config: RunConfig, dtype: str) -> EnvSource:
             "Drop env.workers or env.vector."
         )
     load_opponents(config.env)
-    env = inspect_env(config.env, _inspection_seed(config), dtype)
+    env = inspect_env(
+        config.env, _inspection_seed(config), dtype, n_envs=config.n_envs, trains=True
+    )
+    if env.tensor_device:
+        return TensorSource(config, env)
     if config.env.vector:
         return VectorSource(config, env)
     return WorkerSource(config, env) if config.env.workers else EnvSource(config, env)

@@ -35,6 +35,7 @@ from rlrun.experience.collector import Agent, Collector
 from rlrun.experience.exploration import Exploration
 from rlrun.experience.pool import Pool
 from rlrun.loggers.recorder import Recorder
+from rlrun.nn.learner import GraphLearner
 from rlrun.policy import Policy
 from rlrun.runs.naming import claim_numbered
 from rlrun.runs.provenance import cpu_features, cpu_name, provenance, versions
@@ -128,17 +129,23 @@ def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | No
         stored_keys(algorithm.extra_columns(plan.env.spaces)),
     )
     policy = make_policy(config, algorithm, plan.env.spaces, plan.backend)
+    _check_critics(plan, policy)
     if config.init_from and is_new:
         take_policy(policy, algorithm, config.init_from)
     if policy.scaler and config.init_from and config.algo.get("critic_warmup"):
         policy.scaler.is_frozen = True  # other statistics would make it another policy
     buffer = _make_buffer(plan, policy)
     checksum = load_data(buffer, plan.data, plan.env, is_new) if plan.data else None
+    buffer.gets_handles = plan.steps_on_device
     algorithm.attach(policy.learner, plan.backend, buffer, config.seed, config.horizon)
+    if not plan.buffer_notice:
+        buffer.move(plan.backend.keep)
     policy.after_set_weights = algorithm.follow_new_weights
     if plan.is_offline:  # the data stays in its file, so the run's own buffer is only its clock
         buffer = Buffer(plan.env.spaces, length=1, n_envs=1)
     exploration = _make_exploration(plan, policy, buffer, _find(callbacks, Epsilon))
+    if plan.steps_on_device:
+        exploration.move(plan.backend.keep)
     buffer.memory = exploration.memory
     guard = guard_of_algorithm(config, algorithm, policy)
     agent = Agent(exploration, buffer, guard.sandbox if guard else nullcontext())
@@ -172,6 +179,18 @@ def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | No
         state = RunState(config.total_steps)
         saving = _find(callbacks, Checkpoint) or Checkpoint(every_seconds=None)
         return Run(parts, state, Dispatcher(callbacks, guards, state), config.log_every, saving)
+
+
+def _check_critics(plan: Plan, policy: Policy) -> None:
+    learner, layout = policy.learner, plan.env.spaces.observations
+    is_traced = isinstance(learner, GraphLearner)
+    if layout.acting is layout or (isinstance(learner, GraphLearner) and learner.has_critics):
+        return
+    if plan.config.env.critic_only or not is_traced:  # a simulator's own may go unused
+        raise ConfigError(
+            f"{plan.algorithm.name} has no critic that could see env.critic_only. Leave those "
+            'entries out with env.drop. In your own algorithm, use self.mlp(..., sees="all").'
+        )
 
 
 def _find(callbacks: dict[str, Callback], kind: type[Kind]) -> Kind | None:

@@ -41,8 +41,11 @@ def load_file(path: Path, config_path: str, source: ConfigSource) -> ConfigResul
         _set_callbacks_aside(content)
         if group == "env" and content.keys() - {"env", "callbacks", "defaults", PRESET_KEY}:
             content[PRESET_KEY]["env_sets_more"] = True
-    if group == "preset" and path.stem == "general" and "n_envs" in content:
-        content[PRESET_KEY]["rollout"] = [content["n_envs"], content.get("algo", {}).get("n_steps")]
+    if group == "preset" and path.stem in ("general", "robot") and "n_envs" in content:
+        algo = content.get("algo", {})
+        content[PRESET_KEY]["rollout"] = [content["n_envs"], algo.get("n_steps")]
+        counts = {"total_steps": content.get("total_steps"), "batch_size": algo.get("batch_size")}
+        content[PRESET_KEY]["counts"] = {name: count for name, count in counts.items() if count}
     if group == "preset" and choice != "none":
         content[PRESET_KEY]["name"] = (
             f"{path.parent.name}/{path.stem}" if path.stem in ENV_FAMILIES else choice

@@ -23,6 +23,7 @@ from rlrun.config.general import (
     suits,
 )
 from rlrun.config.inheritance import inherit, left_behind
+from rlrun.config.many_envs import fit_to_many_envs
 from rlrun.config.overrides import normalize, quoted
 from rlrun.config.schema import RunConfig
 from rlrun.config.validate import validate
@@ -110,6 +111,7 @@ def _checked(
 ) -> RunConfig:
     """`again` resolves the same settings with one more."""
     folders = [Path.cwd(), *composer.folders]
+    fit_to_many_envs(values, given)
     if not is_unasked(values):
         return validate(values, choices, folders)
     if choices.get("experiment"):  # whose values may be the same as the preset's

@@ -25,7 +25,7 @@ class RunConfig:
     seed: Annotated[int, Range(0, 2**63 - 1)]
     total_steps: Count
     schedule_steps: Count | None = None
-    n_envs: Annotated[int, Range(1, 4096)]
+    n_envs: Annotated[int, Range(1, 2**20)]
     log_every: Count
     backend: Literal["auto", "torch", "fast"]
     device: str

@@ -29,6 +29,9 @@ from rlrun.usercode.targets import locate
 _OTHER_NAMES = {"total_timesteps": "total_steps", "n_timesteps": "total_steps", "algorithm": "algo"}
 
 
+_MOST_SINGLE_ENVS = 4096
+
+
 def validate(
     values: dict[str, Any], choices: Mapping[str, Any] | None = None, folders: Sequence[Path] = ()
 ) -> RunConfig:
@@ -44,6 +47,11 @@ def validate(
         raise ConfigError(f"device must be auto, cpu, cuda or cuda:N, not {config.device!r}.")
     if not config.root or "\0" in config.root:
         raise ConfigError("root must name a folder, as in root=runs.")
+    if config.n_envs > _MOST_SINGLE_ENVS and not config.env.vector:
+        raise ConfigError(
+            f"n_envs must be at most {_MOST_SINGLE_ENVS}, unless the env is batched and "
+            "env.vector=true."
+        )
     folder_name(config.name)
 
     code = UserCode([*map(Path, config.python_path), *folders])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.core.handles import Handle, on_host
 from rlrun.core.values import REPLACE
 from rlrun.errors import ConfigError, RunError
 
@@ -35,6 +36,8 @@ def split(state: State, taken: Container[str] = ()) -> tuple[State, dict[str, np
             return {_ARRAY: path}
         if node is None or isinstance(node, bool | int | float | str):
             return node
+        if isinstance(node, Handle):
+            return strip(on_host(node), path)
         if isinstance(node, dict):
             values = [strip(value, f"{path}/{key}".lstrip("/")) for key, value in node.items()]
             if all(isinstance(key, str) and key not in _TAGS for key in node):

@@ -9,6 +9,7 @@ import numpy as np
 
 from rlrun.core.intervals import mean_interval
 from rlrun.diagnosis.finding import Finding, Setup
+from rlrun.envs.episodes import Episode
 from rlrun.envs.recipe import RANDOM
 from rlrun.evaluation.closing import Outcome
 from rlrun.evaluation.contest import number
@@ -26,6 +27,13 @@ class Window(NamedTuple):
     mean: float
     error: float  # the mean's standard error, or infinity
     length: int  # that they all had, or else 0
+
+    @staticmethod
+    def of(step: int, episodes: list[Episode]) -> "Window":
+        rewards, count = np.array([each.reward for each in episodes]), len(episodes)
+        error = float(rewards.std(ddof=1)) / math.sqrt(count) if count > 1 else math.inf
+        length, *others = {each.length for each in episodes}
+        return Window(step, float(rewards.mean()), error, 0 if others else length)
 
 
 def diverged(evidence: str, setup: Setup) -> Finding:
@@ -47,7 +55,7 @@ def of_values(setup: Setup, longest_episode: float) -> Iterator[Finding]:
     if (values := algorithm.estimated_values(rows)) is None:
         return
     rewards = buffer.rewards(np.arange(0, len(buffer), 1 + len(buffer) // _MOST_REWARDS))
-    rewards, gamma = rewards.astype(float), setup.setting("gamma")
+    rewards, gamma = np.asarray(rewards, float), setup.setting("gamma")
     steps = 1 / (1 - gamma) if gamma < 1 else longest_episode if longest_episode > 0 else math.inf
     # A reward counts as 1 at least, for a new network's noise and for any entropy bonus.
     possible = np.abs(rewards).max() + steps * max(1, math.sqrt((rewards**2).mean()))

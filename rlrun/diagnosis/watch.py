@@ -34,35 +34,15 @@ class Watch:
 
     def sample(self, step: int, recent: Sequence[Episode], n_episodes: int) -> None:
         """`recent` are the latest of the run's `n_episodes`."""
-        buffer, survey, layout = (
-            self.setup.algorithm.buffer,
-            self._survey,
-            self.setup.env.spaces.observations,
-        )
-        rows = buffer.latest(
-            min(buffer.time - self._time, -(-_MOST_STEPS // buffer.n_envs))
-        ).ravel()
+        buffer = self.setup.algorithm.buffer
+        vector_steps = min(buffer.time - self._time, -(-_MOST_STEPS // buffer.n_envs))
+        rows = buffer.latest(vector_steps).ravel()
         if len(rows := rows[buffer.columns.valid[rows]]):
-            columns = buffer.columns
-            survey.add_rewards(columns.reward[rows], columns.terminated[rows], columns.ended[rows])
-            count = min(
-                _MOST_OBSERVATIONS, 8 + _MOST_NUMBERS // sum(map(math.prod, layout.shapes.values()))
-            )
-            if len(rows) > count:  # at uneven strides, which no env's rhythm can match
-                rows = rows[(np.arange(count) * 0.618034 % 1 * len(rows)).astype(int)]
-            survey.add_observations(
-                layout, *(buffer.raw_observations(rows, later) for later in (False, True))
-            )
+            self._sample_steps(rows)
         if new := list(recent)[max(0, len(recent) - (n_episodes - self._n_episodes)) :]:
-            survey.add_episodes(new)
+            self._survey.add_episodes(new)
         if len(new) > 1 or (new and not self._windows):
-            rewards, lengths = (
-                np.array([each.reward for each in new]),
-                {each.length for each in new},
-            )
-            error = float(rewards.std(ddof=1)) / math.sqrt(len(new)) if len(new) > 1 else math.inf
-            length = lengths.pop() if len(lengths) == 1 else 0
-            self._windows.append(Window(step, float(rewards.mean()), error, length))
+            self._windows.append(Window.of(step, new))
         self._step, self._time, self._n_episodes = step, buffer.time, n_episodes
 
     def findings_so_far(self, is_late: bool, actions_move_it: bool = False) -> list[Finding]:
@@ -122,6 +102,20 @@ class Watch:
         self._survey = Survey(**state["survey"])
         self._windows = [Window(*each) for each in state["windows"]]
         self._step, self._time, self._n_episodes = state["latest"]
+
+    def _sample_steps(self, rows: np.ndarray) -> None:
+        buffer, layout = self.setup.algorithm.buffer, self.setup.env.spaces.observations
+        columns = buffer.columns.reward, buffer.columns.terminated, buffer.columns.ended
+        self._survey.add_rewards(*(np.asarray(column[rows]) for column in columns))
+        size = sum(map(math.prod, layout.shapes.values()))
+        count = min(_MOST_OBSERVATIONS, 8 + _MOST_NUMBERS // size)
+        if len(rows) > count:  # at uneven strides, which no env's rhythm can match
+            rows = rows[(np.arange(count) * 0.618034 % 1 * len(rows)).astype(int)]
+        seen, reached = (
+            {name: np.asarray(part) for name, part in buffer.raw_observations(rows, later).items()}
+            for later in (False, True)
+        )
+        self._survey.add_observations(layout, seen, reached)
 
     def _causes(self, outcome: Outcome) -> Iterator[Finding]:
         """Without those that the test has shown to be harmless."""

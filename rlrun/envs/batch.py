@@ -56,6 +56,14 @@ class Envs:
         has the arrays of `latest`."""
         raise NotImplementedError
 
+    def catch_up(self) -> list[Episode]:
+        """Those that have ended, and that no step has told of yet."""
+        return []
+
+    def reclaim(self, step: int) -> bool:
+        """Begins new episodes if an evaluation has used these very envs. Returns whether so."""
+        return False
+
     def call(self, call: Call, restart: bool) -> list[Any]:
         """Makes a call on each env. With `restart`, their first episodes then begin again."""
         raise NotImplementedError

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.core.state import State, Unstorable, split
-from rlrun.envs.interface import Adapter, layers_of, wrappers_of
+from rlrun.envs.interface import Adapter, VectorAdapter, layers_of, wrappers_of
 from rlrun.errors import ConfigError, nearest
 from rlrun.spaces.spaces import Spaces
 from rlrun.spaces.structured import describe_actions
@@ -57,6 +57,9 @@ def apply(call: Call, env: Any) -> list[Any]:
     """
     first, *path = call.name.split(".")
     layers = list(_layers(env))
+    for adapter in [each for each in layers if isinstance(each, VectorAdapter)]:
+        adapter.before_call()
+        layers.remove(adapter)
     if (holder := _owner(first, layers)) is not None:
         return [_apply_to(call.copy(), holder, [first, *path])]
     core = layers[-1]

@@ -5,15 +5,21 @@ import re
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
-from rlrun.errors import Abandoned, RunError, located, missing_extra, warn_once
+from rlrun.errors import Abandoned, ConfigError, RunError, located, missing_extra, warn_once
 from rlrun.spaces.observations import LARGEST_FLOAT32
 from rlrun.spaces.table import TableEncoding
 from rlrun.usercode.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    VectorEnv = gym.vector.VectorEnv[Any, Any, Any]
+else:
+    VectorEnv = gym.vector.VectorEnv
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +37,21 @@ class Adapter(gym.Env[Any, Any]):
     def inner_layers(self) -> list[Any]:
         """Those of the env that it stands for, from the outermost inwards."""
         raise NotImplementedError
+
+
+class VectorAdapter(VectorEnv):
+    """Shows a simulator of tensors as a vector env of NumPy arrays."""
+
+    def inner_layers(self) -> list[Any]:
+        """Those of the simulator, from the outermost inwards."""
+        raise NotImplementedError
+
+    def to_numpy(self, tree: Any) -> Any:
+        """Something that the simulator has given, as this env would give it."""
+        raise NotImplementedError
+
+    def before_call(self) -> None:
+        """Raises a ConfigError if a callback must not change the simulator."""
 
 
 class Rows(NamedTuple):
@@ -67,6 +88,23 @@ def layers_of(env: Any) -> Iterator[Any]:
         yield env
         env = env.env
     yield env
+    if isinstance(env, VectorAdapter):
+        yield from env.inner_layers()
+
+
+def reset_mode(env: VectorEnv) -> AutoresetMode:
+    """When the env resets a copy whose episode has ended. A wrong guess would learn in silence."""
+    # ALE writes its mode into the metadata that all vector envs inherit, so that cannot be trusted.
+    is_inherited = env.metadata is gym.vector.VectorEnv.metadata
+    declared = None if is_inherited else env.metadata.get("autoreset_mode")
+    try:
+        return AutoresetMode(declared or getattr(env.unwrapped, "autoreset_mode", None))
+    except ValueError:
+        raise ConfigError(
+            f"{type(env.unwrapped).__name__} must say when it resets an env whose episode has "
+            'ended. Give its class `metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}`, or '
+            "SAME_STEP or DISABLED, from gymnasium.vector."
+        ) from None
 
 
 @contextmanager

@@ -36,12 +36,14 @@ class Recipe:
     atari: bool = True
     native: bool = True
     vector: bool = False
+    action_limit: Positive | None = None  # bounds a tensor env's actions, as SAC and TD3 need
     workers: Annotated[int, Range(0, 1024)] = 0
     worker_timeout: Positive = 60.0
     index_kwarg: str | None = None
     image: bool | None = None  # null: decided by the observation space
     eval_id: str | None = None  # another env to evaluate on, whose arguments are `eval_kwargs`
     drop: list[str] = field(default_factory=list)  # entries of the observation to leave out
+    critic_only: list[str] | None = None  # null: `critic`, in a simulator that has that entry
     drop_unusable: bool = False  # also leave out all those that no network takes
     repeat_side_effects: bool = False  # whether a resume may repeat steps that act on the world
     info_keys: dict[str, Any] | list[str] | str | None = field(default_factory=dict)

@@ -13,6 +13,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rlrun.core.seeding import derive_seed, stream
 from rlrun.envs.cases import Case, seeded_cases
@@ -24,8 +25,10 @@ from rlrun.errors import ConfigError, RunError
 from rlrun.evaluation.env import EvaluationEnv
 from rlrun.evaluation.episodes import EvalSettings, Poll, play
 from rlrun.evaluation.results import Evaluation, Goal
+from rlrun.evaluation.together import BatchChooser, Playing
 from rlrun.policy import Policy
 from rlrun.spaces.actions import Actions
+from rlrun.spaces.rows import observation_row
 from rlrun.usercode.sandbox import Sandbox
 
 CONSTANT = "constant"
@@ -55,6 +58,24 @@ class Baseline(ABC):
             if env.take(choose(checked.given, checked.mask)):
                 return checked.episode
         return None
+
+    def start_together(
+        self, env: EvaluationEnv, cases: Sequence[Case], settings: EvalSettings, copies: Playing
+    ) -> BatchChooser:
+        choosers = [self.start(env.checked, case.seed) for case in cases]
+        idle, vector_env = RandomPlay().start(env.checked, 0), copies.vector_env
+        seen, space = vector_env.single_observation_space, vector_env.single_action_space
+
+        def choose(_: int) -> tuple[Any, None]:
+            actions, masks = [], copies.view.mask
+            for row, is_playing in enumerate(copies.playing):
+                observation = observation_row(seen, vector_env.observations, row)
+                chooser = choosers[row] if is_playing else idle
+                actions.append(chooser(observation, None if masks is None else masks[row]))
+            batch: Any = create_empty_array(space, copies.count)
+            return concatenate(space, actions, batch), None
+
+        return choose
 
 
 class _Teammates(Opponents):

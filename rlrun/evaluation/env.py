@@ -15,7 +15,9 @@ from rlrun.envs.episodes import Episode
 from rlrun.envs.games.opponents import Opponents
 from rlrun.envs.games.seat import EndedEarly
 from rlrun.envs.local.checked import CheckedEnv, Row
+from rlrun.envs.making.vector import evaluated_copies
 from rlrun.envs.recipe import Recipe
+from rlrun.envs.tensor.view import NumpyView
 from rlrun.errors import RunError
 from rlrun.evaluation.trace import Trace
 from rlrun.spaces.spaces import Spaces
@@ -33,7 +35,7 @@ class EvaluationEnv(Envs):
     def __init__(
         self, recipe: Recipe, spaces: Spaces, seed: int, render_mode: str | None = None
     ) -> None:
-        self._recipe, self._spaces, self._render_mode = recipe, spaces, render_mode
+        self.recipe, self._spaces, self._render_mode = recipe, spaces, render_mode
         self._seed = derive_seed(seed, "evaluation env")
         self._preparations: list[Callable[[CheckedEnv], object]] = []
         self._make(Case())
@@ -41,6 +43,14 @@ class EvaluationEnv(Envs):
         self.view = self.latest.successor
         self._id, self._row = recipe.id, Row(*self.view, 0)
         self._decode_each = spaces.actions.decode_each
+
+    @property
+    def n_copies(self) -> int:
+        """How many episodes can be played at once. A callback's calls reach only this env."""
+        view = getattr(self.checked.env.unwrapped, "vector_env", None)
+        if self._render_mode or not isinstance(view, NumpyView) or view.held.is_altered:
+            return 1
+        return evaluated_copies(self.recipe)
 
     def prepare(self, change: Callable[[CheckedEnv], object]) -> None:
         """Applies a change to the env, and again whenever a case has it made anew."""
@@ -102,7 +112,7 @@ class EvaluationEnv(Envs):
             self.checked.close()
 
     def _make(self, case: Case) -> None:
-        recipe, self._case = self._recipe.for_case(case), case
+        recipe, self._case = self.recipe.for_case(case), case
         self.checked = CheckedEnv(recipe, self._spaces, self._seed, self._render_mode)
         self._is_open = True
         if self.checked.seat:

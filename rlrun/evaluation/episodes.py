@@ -1,5 +1,6 @@
 """Plays episodes, to score a policy or a baseline."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from rlrun.envs.games.opponents import Opponents, PolicyOpponent
 from rlrun.envs.games.seat import EndedEarly
 from rlrun.evaluation.env import EvaluationEnv
 from rlrun.evaluation.results import Evaluation, Goal
+from rlrun.evaluation.together import BatchChooser, Playing, play_together
 from rlrun.experience.buffer.clock import Clock
 from rlrun.experience.collector import Agent
 from rlrun.experience.exploration import Exploration
@@ -85,6 +87,11 @@ class Contestant(Protocol):
     def play(self, env: Any, case: Case, settings: EvalSettings, poll: Poll) -> Episode | None:
         """One episode. None if it has not ended by the cap."""
 
+    def start_together(
+        self, env: EvaluationEnv, cases: Sequence[Case], settings: EvalSettings, copies: Playing
+    ) -> BatchChooser:
+        """What plays the cases at once."""
+
 
 def play(
     contestant: Contestant,
@@ -99,19 +106,31 @@ def play(
     begins no other. An episode's noise comes from its case's seed alone."""
     played: list[Episode] = []
     capped = 0
-    for case in cases:
-        if budget <= 0 and len(played) >= fewest:
-            break
+    at_once = env.n_copies if isinstance(env, EvaluationEnv) and not cases[0].name else 1
+    while len(played) < len(cases) and (budget > 0 or len(played) < fewest):
+        some = cases[len(played) : len(played) + at_once]
         with lingering():
-            try:
-                ended = contestant.play(env, case, settings, poll)
-            except EndedEarly as ending:
-                ended = ending.args[0]
-        played.append(ended or env.episode())
-        capped += not ended
-        budget -= max(played[-1].length, _STEPS_OF_A_START)
+            if isinstance(env, EvaluationEnv) and at_once > 1:
+                start = functools.partial(contestant.start_together, env, some, settings)
+                results = play_together(start, env, some, settings.max_steps, poll)
+            else:
+                results = [_play_one(contestant, env, some[0], settings, poll)]
+        for episode, has_ended in results:
+            played.append(episode)
+            capped += not has_ended
+            budget -= max(episode.length, _STEPS_OF_A_START)
     trace = env.trace if isinstance(env, EvaluationEnv) else None
     return replace(Evaluation.of(played, capped), cases=tuple(cases[: len(played)]), trace=trace)
+
+
+def _play_one(
+    contestant: Contestant, env: PlayedEnv, case: Case, settings: EvalSettings, poll: Poll
+) -> tuple[Episode, bool]:
+    try:
+        ended = contestant.play(env, case, settings, poll)
+    except EndedEarly as ending:
+        ended = ending.args[0]
+    return ended or env.episode(), ended is not None
 
 
 @dataclass(frozen=True)
@@ -124,17 +143,7 @@ class Learned:
     def play(
         self, env: PlayedEnv, case: Case, settings: EvalSettings, poll: Poll
     ) -> Episode | None:
-        exploration = Exploration(
-            self.policy,
-            1,
-            case.seed,
-            Schedule(settings.epsilon),
-            greedy=settings.deterministic,
-            uses_masks=settings.use_masking,
-        )
-        agent = Agent(exploration, clock := Clock(n_envs=1))
-        if self.policy.learner.has_users_code:
-            agent = agent._replace(sandbox=Sandbox(derive_seed(case.seed, "acting")))
+        agent = self._agent(case, settings, clock := Clock(n_envs=1))
         env.begin(case, PolicyOpponent(self.policy, settings.deterministic))
         collector = self.backend.collector(cast(Envs, env), agent)
         while clock.time < settings.max_steps:
@@ -144,3 +153,28 @@ class Learned:
             if collector.failure:
                 raise collector.failure
         return None
+
+    def start_together(
+        self, env: EvaluationEnv, cases: Sequence[Case], settings: EvalSettings, copies: Playing
+    ) -> BatchChooser:
+        exploration, _, sandbox = self._agent(cases[0], settings, Clock(copies.count))
+
+        def choose(time: int) -> tuple[Any, Any]:
+            with sandbox:
+                choices = exploration.choose(copies.view, time)
+            return copies.spaces.actions.decode_batch(choices), choices
+
+        return choose
+
+    def _agent(self, case: Case, settings: EvalSettings, clock: Clock) -> Agent:
+        exploration = Exploration(
+            self.policy,
+            clock.n_envs,
+            case.seed,
+            Schedule(settings.epsilon),
+            greedy=settings.deterministic,
+            uses_masks=settings.use_masking,
+        )
+        if not self.policy.learner.has_users_code:
+            return Agent(exploration, clock)
+        return Agent(exploration, clock, Sandbox(derive_seed(case.seed, "acting")))

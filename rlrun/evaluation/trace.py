@@ -24,6 +24,11 @@ class Trace:
     def begin(self) -> None:
         self.fingerprints.append(0)
 
+    def extend(self, other: "Trace") -> None:
+        self.fingerprints += other.fingerprints
+        self.rewards += other.rewards
+        self.choices += other.choices[: _MOST_CHOICES - len(self.choices)]
+
     def add_view(self, obs: Obs) -> None:
         for part in obs.values():
             self.fingerprints[-1] = zlib.crc32(part.tobytes(), self.fingerprints[-1])

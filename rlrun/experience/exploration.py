@@ -4,7 +4,7 @@ They are a pure function of (seed, time), so there is no generator to save, and 
 difference where collection pauses.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,8 @@ from rlrun.experience.memory import Memory
 from rlrun.policy import Policy
 from rlrun.spaces.spaces import View
 
-DRAWS_A_BLOCK = 256  # vector steps drawn at once; changing it changes every seeded run
+# Changing these changes every seeded run.
+_STEPS_A_BLOCK, _MOST_ROWS_A_BLOCK = 256, 2**20
 
 
 class Draws(NamedTuple):
@@ -84,11 +85,22 @@ class Exploration:
         self.process = process
         self.memory = Memory(n_envs, policy.memory_size) if policy.memory_size else None
         self.first_time = 0  # the vector step of the first action, after any recorded ones
+        self.block_steps = max(
+            1, min(_STEPS_A_BLOCK, _MOST_ROWS_A_BLOCK // n_envs)
+        )  # drawn at once
         self._block = -1
+
+    def move(self, keep: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Has `keep` take all that acting writes to a device."""
+        self.outputs = [(name, keep(values)) for name, values in self.outputs]
+        if self.process:
+            self.process.state = keep(self.process.state)
+        if self.memory:
+            self.memory.acting = keep(self.memory.acting)
 
     def draws(self, time: int) -> tuple[Draws, int]:
         """The block that holds vector step `time`, and its row there."""
-        block, row = divmod(time, DRAWS_A_BLOCK)
+        block, row = divmod(time, self.block_steps)
         if block != self._block:
             self._block, self._draws = block, self._draw(block)
         return self._draws, row
@@ -114,7 +126,7 @@ class Exploration:
             )
         if n_random:
             explore = draws.explore[row]
-            chosen[explore] = random[explore]
+            chosen = np.where(explore[:, None], random, chosen).astype(chosen.dtype, copy=False)
             for (_, values), default in zip(self.outputs, self.defaults, strict=True):
                 values[explore] = default
         return chosen
@@ -130,7 +142,7 @@ class Exploration:
 
     def state_dict(self) -> State:
         return {
-            "process": self.process.state if self.process else None,
+            "process": np.asarray(self.process.state) if self.process else None,
             "memory": self.memory and self.memory.state_dict(),
             "first_time": self.first_time,
             "random_steps": self._random_steps,
@@ -146,12 +158,12 @@ class Exploration:
 
     def _draw(self, block: int) -> Draws:
         rng = stream(self._seed, "exploration", block)
-        times = np.arange(block * DRAWS_A_BLOCK, (block + 1) * DRAWS_A_BLOCK)
+        times = np.arange(block * self.block_steps, (block + 1) * self.block_steps)
         steps = np.maximum(times - self.first_time, 0) * self._n_envs
         chance = np.where(steps < self._random_steps, 1.0, self.epsilon.at(steps))
-        roll = rng.random((DRAWS_A_BLOCK, self._n_envs))
+        roll = rng.random((self.block_steps, self._n_envs))
         explore = roll < chance[:, None]
-        uniform = rng.random((DRAWS_A_BLOCK, self._n_envs, self._actions.size))
+        uniform = rng.random((self.block_steps, self._n_envs, self._actions.size))
         noise = self._actions.noise(uniform, rng)
         if extra := self.policy.learner.extra_normals:
             noise = np.concatenate([noise, rng.standard_normal((*explore.shape, extra))], axis=2)

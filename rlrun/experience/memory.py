@@ -35,7 +35,7 @@ class Memory:
             state[envs] = 0
 
     def state_dict(self) -> State:
-        return {"acting": self.acting, "next": self._next, "next_time": self._next_time}
+        return {"acting": np.asarray(self.acting), "next": self._next, "next_time": self._next_time}
 
     def load_state_dict(self, state: State) -> None:
         self.acting[...] = state["acting"]

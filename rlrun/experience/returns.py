@@ -1,15 +1,14 @@
-"""Advantages over a rollout, and how well a critic explains its returns.
-
-These are plain loops that allocate nothing, so that the fast backend can compile this very code.
-"""
+"""Advantages over a rollout, and how well a critic explains its returns."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlrun.core.handles import running_sums
 
-def fill_advantages(
+
+def advantages(
     rewards: np.ndarray,
     values: np.ndarray,
     next_values: np.ndarray,
@@ -17,41 +16,26 @@ def fill_advantages(
     cuts: np.ndarray,
     gamma: float,
     gae_lambda: float,
-    result: np.ndarray,
-) -> None:
+) -> np.ndarray:
     """Generalised advantage estimation (Schulman et al., 2016).
 
     Every array has shape (T, N), oldest step first. No sum crosses one of the `cuts`. A step's
     successor is the next step, so `next_values` is read only at the cuts and the last step.
     With zero values and lambda 1, this is the discounted reward-to-go.
     """
-    steps, envs = rewards.shape
-    for env in range(envs):
-        advantage = ahead = 0.0
-        for step in range(steps - 1, -1, -1):
-            if step == steps - 1 or cuts[step, env]:
-                advantage = 0.0
-                ahead = 0.0 if terminated[step, env] else float(next_values[step, env])
-            value = float(values[step, env])
-            error = float(rewards[step, env]) + gamma * ahead - value
-            advantage, ahead = error + gamma * gae_lambda * advantage, value
-            result[step, env] = advantage
+    ahead = np.where(cuts, next_values, np.concatenate([values[1:], next_values[-1:]]))
+    errors = rewards + gamma * np.where(terminated, 0, ahead).astype(np.float64) - values
+    return running_sums(errors, gamma * gae_lambda * ~cuts, backwards=True).astype(np.float32)
 
 
-def explained_variance(errors: np.ndarray, actual: np.ndarray) -> float:
+def explained_variance(errors: np.ndarray, actual: np.ndarray) -> Any:
     """1 is perfect, and 0 no better than a constant. It is 0 when there is nothing to explain."""
-    count, error_sum, actual_sum, missed, total = len(actual), 0.0, 0.0, 0.0, 0.0
-    for index in range(count):
-        error_sum += float(errors[index])
-        actual_sum += float(actual[index])
-    for index in range(count):
-        missed += (float(errors[index]) - error_sum / count) ** 2
-        total += (float(actual[index]) - actual_sum / count) ** 2
-    return 1 - missed / total if total else 0.0
+    missed, total = errors.astype(np.float64).var(), actual.astype(np.float64).var()
+    return np.where(total > 0, 1 - missed / np.where(total > 0, total, 1), 0)[()]
 
 
 class ReturnFunctions(NamedTuple):
-    """The functions above, as they are or compiled."""
+    """The functions above, or a backend's own."""
 
-    fill_advantages: Callable[..., None] = fill_advantages
+    advantages: Callable[..., np.ndarray] = advantages
     explained_variance: Callable[[np.ndarray, np.ndarray], float] = explained_variance

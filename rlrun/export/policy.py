@@ -25,10 +25,11 @@ def to_onnx(saved: Saved) -> onnx.ModelProto:
     actions, and any next state."""
     policy, graph = saved.policy, Graph()
     spaces, learner, actions = policy.spaces, policy.learner, policy.spaces.actions
-    parts = ends.encode(graph, spaces.observations)
-    if policy.scaler:
-        centred = graph.op("Sub", parts["vector"], policy.scaler.shift)
-        scaled = graph.op("Mul", centred, policy.scaler.scale)
+    parts = ends.encode(graph, spaces.observations.acting)
+    if policy.scaler and "vector" in parts:
+        seen = np.concatenate([np.arange(*span) for span in spaces.observations.spans(False)])
+        centred = graph.op("Sub", parts["vector"], np.asarray(policy.scaler.shift)[seen])
+        scaled = graph.op("Mul", centred, np.asarray(policy.scaler.scale)[seen])
         parts["vector"] = graph.clip(scaled, np.float32(-CLIP), np.float32(CLIP))
     mask = graph.input("mask", "bool", [sum(actions.counts)]) if spaces.mask else None
     state = graph.input("state", "float32", [policy.memory_size]) if policy.memory_size else None
@@ -57,7 +58,7 @@ def to_onnx(saved: Saved) -> onnx.ModelProto:
 
 
 def _traced_outputs(graph: Graph, given: list[str], learner: GraphLearner[Any]) -> list[str]:
-    traced, distribution = learner.trace_policy(greedy=True)
+    traced, distribution = learner.trace_policy(True, layout=learner.spaces.observations.acting)
     outputs = list(traced.outputs)
     if choices := choices_of(distribution):
         traced.outputs.append(choices.scores)
@@ -74,7 +75,7 @@ def _traced_outputs(graph: Graph, given: list[str], learner: GraphLearner[Any]) 
 
 
 def _features(graph: Graph, inputs: dict[str, str], learner: GraphLearner[Any]) -> str:
-    observations = learner.spaces.observations
+    observations = learner.spaces.observations.acting
     if not learner.algo.network:
         return encoder(graph, inputs, observations, learner.weights())
     from rlrun.backends.torch.graph_learner import TorchGraphLearner

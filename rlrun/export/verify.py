@@ -112,7 +112,7 @@ class _RawEnv(CheckedEnv):
 
     def inputs(self) -> dict[str, np.ndarray]:
         found = {} if self.mask is None else {"mask": self.mask}
-        observations, start = self.spaces.observations, 0
+        observations, start = self.spaces.observations.acting, 0
         for entry in observations.entries:
             frames = list(map(entry.part_of, self.raw))
             stacked = np.array([np.reshape(f, entry.shape) for f in frames], input_type(entry))

@@ -15,6 +15,7 @@ from rlrun.nn.graph import WEIGHT_READERS, Graph, Tensor, ancestors, as_tensor
 from rlrun.nn.mistakes import at_the_users_line
 from rlrun.nn.networks import (
     POLICY_NETWORK,
+    Mlp,
     Network,
     Observation,
     Optimizer,
@@ -27,7 +28,7 @@ from rlrun.nn.networks import (
 from rlrun.nn.staleness import StalenessCheck
 from rlrun.nn.tracing import Builder, flatten, trace
 from rlrun.policy import Learner, Outputs
-from rlrun.spaces.observations import Obs
+from rlrun.spaces.observations import Obs, Observations
 from rlrun.spaces.spaces import Spaces
 from rlrun.usercode.targets import Spec, is_ours
 
@@ -128,11 +129,13 @@ class GraphLearner(Learner, Generic[ProgramT]):
         program = self.policy_program(len(inputs[0]), mask is not None, noise is None, outputs)
         inputs += [each for each in (mask, memory, noise) if each is not None]
         actions, *others = program.run(inputs)
+        # Before anything is read, so that a device gets it all as one job.
+        actions = actions if self.spaces.actions.has_reals else actions.astype(np.int64)
         for place, (_, array) in enumerate(outputs):
             array[...] = others[place]
         if memory is not None:
             memory[...] = others[-1]
-        return actions if self.spaces.actions.has_reals else actions.astype(np.int64)
+        return actions
 
     def policy_program(
         self, rows: int, masked: bool, greedy: bool, outputs: Outputs = ()
@@ -154,10 +157,11 @@ class GraphLearner(Learner, Generic[ProgramT]):
         rows: int = 2,
         outputs: Outputs = (),
         earlier: Graph | None = None,
+        layout: Observations | None = None,
     ) -> tuple[Graph, Distribution]:
         """The graph that gives actions, and the distribution that they come from. It is
-        `masked` by default if the env has masks."""
-        actions, shapes = self.spaces.actions, self.spaces.observations.shapes
+        `masked` by default if the env has masks. Its inputs may have the `acting` layout."""
+        actions, shapes = self.spaces.actions, (layout or self.spaces.observations).shapes
         masked = bool(self.spaces.mask) if masked is None else masked
         example = (
             {name: np.empty((rows, *shape), bool) for name, shape in shapes.items()},
@@ -217,6 +221,16 @@ class GraphLearner(Learner, Generic[ProgramT]):
         self._compiled[signature] = compiled
         return compiled
 
+    @property
+    def has_critics(self) -> bool:
+        """Whether any network sees the entries of `env.critic_only`."""
+        parts = (part for network in self.networks.values() for part in network.parts.values())
+        return any(map(self._is_a_critic, parts))
+
+    @staticmethod
+    def _is_a_critic(part: object) -> bool:
+        return isinstance(part, Mlp) and part.critic_inputs > 0
+
     def _name_parts(self) -> None:
         if type(self.networks.get(POLICY_NETWORK)) is not Network:
             raise ConfigError(f"`build` must set self.{POLICY_NETWORK} to the Network that acts.")
@@ -225,6 +239,8 @@ class GraphLearner(Learner, Generic[ProgramT]):
             if part.name:
                 raise ConfigError(f"self.{name} and self.{part.name} are one object. Drop one.")
             part.name = name
+        for network in self.networks.values():
+            network.layout = self.spaces.observations
         needed = [each.network for each in self.optimizers.values()]
         needed += [each.source for each in self.networks.values() if isinstance(each, Target)]
         if not all(network.name for network in needed):
@@ -252,6 +268,10 @@ class GraphLearner(Learner, Generic[ProgramT]):
                     f"`policy` uses self.{node.detail[0]}, but only self.{POLICY_NETWORK} is saved "
                     "with the policy. Make what it needs a part of that network."
                 )
+            if node.op == "mlp" and self._is_a_critic(
+                self.networks[POLICY_NETWORK].parts[node.detail[1]]
+            ):
+                raise ConfigError(f"`policy` uses {node.detail[1]}, which sees env.critic_only.")
 
 
 def _log_prob(distribution: Distribution, action: Tensor, noise: Tensor) -> Tensor:

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from typing import Literal, NoReturn
 
 from rlrun.errors import ConfigError, suggest
+from rlrun.nn import ops
 from rlrun.nn.graph import WEIGHT_READERS, Operand, Tensor, active_graph, as_tensor, record
+from rlrun.spaces.observations import Observations
 
 Activation = Literal["relu", "tanh", "elu", "gelu", "silu"]
 Observation = Mapping[str, Tensor]
@@ -76,6 +78,7 @@ class Mlp:
     output_gain: float | None = None
     cell: Cell | None = None
     renorm: BatchRenorm | None = None
+    critic_inputs: int = 0  # the width of the entries that only critics see, if it is one
 
     def __post_init__(self) -> None:
         if min(self.outputs, *self.hidden, self.extra_inputs + 1) < 1:
@@ -84,7 +87,7 @@ class Mlp:
     def sizes(self, features: int) -> list[int]:
         """The widths of its input and of each layer."""
         return [
-            (self.cell.size if self.cell else features) + self.extra_inputs,
+            (self.cell.size if self.cell else features) + self.critic_inputs + self.extra_inputs,
             *self.hidden,
             self.outputs,
         ]
@@ -117,12 +120,14 @@ class Network(_Declared):
     `network.log_std()` gives a parameter. A part that is None is left out.
     """
 
+    layout: Observations  # the learner sets it
+
     def __init__(self, **parts: Mlp | Parameter | None) -> None:
         self.parts = {name: part for name, part in parts.items() if part is not None}
         for name, part in self.parts.items():
             if not isinstance(part, Mlp | Parameter):
                 raise ConfigError(f"The part {name} must be self.mlp(...) or a Parameter.")
-            if name in ("encoder", "parts", "source") or hasattr(Target, name):
+            if name in ("encoder", "layout", "parts", "source") or hasattr(Target, name):
                 raise ConfigError(f"A network's part cannot be called {name}. Rename it.")
 
     def __getattr__(self, name: str) -> Callable[..., Tensor]:
@@ -156,14 +161,26 @@ class Network(_Declared):
                 f"{rows}. After the observation it got {' and '.join(map(str, shapes)) or 'none'}."
             )
         detail = self.name, name, bool(training and mlp.renorm)
+        if mlp.critic_inputs:
+            extra = _columns_of(obs["vector"], self.layout.spans(critic_only=True)), *extra
         return record("mlp", [features, *extra], rows, mlp.outputs, detail)
 
     def _features(self, obs: Observation) -> Tensor:
         seen = {
             key: part for key, part in obs.items() if not key.startswith((_MEMORY, RESETS, PICKED))
         }
+        name, layout = self._known_name(), self.layout
+        if (
+            layout.acting is not layout
+            and "vector" in seen
+            and seen["vector"].width == layout.width
+        ):
+            if spans := layout.spans(critic_only=False):
+                seen["vector"] = _columns_of(seen["vector"], spans)
+            else:
+                del seen["vector"]
         rows = next(iter(seen.values())).rows
-        return record("features", seen.values(), rows, 0, (self._known_name(), tuple(seen)))
+        return record("features", seen.values(), rows, 0, (name, tuple(seen)))
 
     def _recall(self, name: str, obs: Observation) -> Tensor:
         """The op `recurrent` takes the features, the first states, and any resets and picks."""
@@ -175,6 +192,10 @@ class Network(_Declared):
         features = self._features(obs)
         inputs = [features, *(obs[key] for key in (state_key(name), RESETS, PICKED) if key in obs)]
         return record("recurrent", inputs, obs.get(PICKED, features).rows, 0, (self.name, name))
+
+
+def _columns_of(vector: Tensor, spans: list[tuple[int, int]]) -> Tensor:
+    return ops.concat(*(ops.columns(vector, *span) for span in spans))
 
 
 def uses_batch_statistics(node: Tensor) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.core.handles import Handle
 from rlrun.errors import ConfigError
 from rlrun.nn.graph import Graph, Tensor, as_tensor, changed_since_traced, current_graph, record
 from rlrun.nn.mistakes import at_the_users_line
@@ -59,6 +60,9 @@ def flatten(values: Iterable[Any], leaves: list[Any], signature: list[Any]) -> N
         elif isinstance(value, _SEQUENCES):
             signature.append((kind, len(value)))
             flatten(value, leaves, signature)
+        elif isinstance(value, Handle):
+            leaves.append(value)
+            signature.append(value.shape)
         elif isinstance(value, _NUMBERS):
             leaves.append(value)
             signature.append(())

@@ -47,7 +47,7 @@ _IRRELEVANT = (
     *("rlrun.experience.samplers.hindsight.", "rlrun.experience.samplers.priorities."),
     *("rlrun.backends.fast.samplers.priorities.", "rlrun.nn.learner.ProgramCache"),
     *("rlrun.spaces.actions.Actions", "rlrun.spaces.observations.Observations"),
-    "rlrun.spaces.structured.StructuredActions",
+    *("rlrun.spaces.structured.StructuredActions", "rlrun.backends.torch.device."),
     *("rlrun.experience.pool.", "rlrun.envs.games.opponents.PolicyOpponent", "rlrun.policy.Player"),
 )
 

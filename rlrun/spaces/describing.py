@@ -1,6 +1,7 @@
 """Decides how each part of an observation space is encoded."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ def describe_observations(
     image: bool | None = None,
     sees_edges: bool = True,
     drop: Collection[str] = (),
+    critic_only: Collection[str] = (),
 ) -> tuple[Observations, dict[str, spaces.Space[Any]]]:
     """The encoding of `space` without its top-level key `skip` and the entries in `drop`. Also
     the other entries that no network takes, by their names.
@@ -28,16 +30,16 @@ def describe_observations(
     """
     entries, left_out, leaves = [], {}, list(named_leaves(space, []))
     names = {name_of(path[:depth]) for path, _ in leaves for depth in range(1, len(path) + 1)}
-    for name in {*drop} - names:
-        raise ConfigError(
-            f"env.drop: the observation has no {name}. {suggest(name, sorted(names))}"
-        )
+    for key, given in (("drop", drop), ("critic_only", critic_only)):
+        for name in {*given} - names:
+            advice = suggest(name, sorted(names))
+            raise ConfigError(f"env.{key}: the observation has no {name}. {advice}")
     for path, leaf in leaves:
-        is_dropped = any(name_of(path[: depth + 1]) in drop for depth in range(len(path)))
-        if is_dropped or (skip is not None and path[:1] == [skip]):
+        own_names = {name_of(path[: depth + 1]) for depth in range(len(path))}
+        if own_names & {*drop} or (skip is not None and path[:1] == [skip]):
             continue
         if entry := _image(path, leaf, image, sees_edges) or _entry(path, leaf, dtype):
-            entries.append(entry)
+            entries.append(replace(entry, critic_only=bool(own_names & {*critic_only})))
         else:
             left_out[name_of(path)] = leaf
     if not entries:
@@ -45,6 +47,10 @@ def describe_observations(
             f"Nothing in the observation space {space} can be fed to a network. "
             "Turn it into numbers with a wrapper in env.wrappers."
         )
+    if all(entry.critic_only for entry in entries):
+        raise ConfigError("env.critic_only leaves the policy nothing to see. Name fewer entries.")
+    for entry in (entry for entry in entries if entry.critic_only and entry.kind == "image"):
+        raise ConfigError(f"env.critic_only cannot take the {entry.label}, which is an image.")
     if image and not any(entry.kind == "image" for entry in entries):
         raise ConfigError(
             f"env.image=true needs a Box or MultiBinary of 2 to 4 axes, and {space} has none."

@@ -1,10 +1,11 @@
 """Any Gymnasium observation as one float vector and some channel-first images."""
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -37,6 +38,7 @@ class Entry:
     brightest: float = 1.0
     channels_last: bool = False
     sees_edges: bool = False  # whether the small CNN covers the last cells of an odd side
+    critic_only: bool = False
 
     @property
     def label(self) -> str:
@@ -192,6 +194,43 @@ class Observations:
             return ()
         types = map(np.dtype, ["float32", "float64"] if entry.width <= _FEW else [])
         return tuple(((entry.width,), each) for each in types)
+
+    @cached_property
+    def acting(self) -> "Observations":
+        """What a policy acts on: all but the entries that only critics see."""
+        if not (hidden := self.spans(critic_only=True)):
+            return self
+        is_seen = np.ones(self.width, bool)
+        for start, stop in hidden:
+            is_seen[start:stop] = False
+        padding = self.padding and np.array(self.padding)[is_seen[: len(self.padding)]].tolist()
+        entries = [entry for entry in self.entries if not entry.critic_only]
+        return replace(self, entries=entries, padding=padding)
+
+    def spans(self, critic_only: bool) -> list[tuple[int, int]]:
+        """The stretches of the vector that only critics see, or else the others."""
+        found, start = [], 0
+        for kind, entries in itertools.groupby(self.flat * self.stack, lambda e: e.critic_only):
+            stop = start + sum(entry.width for entry in entries)
+            found += [(start, stop)] * (kind == critic_only)
+            start = stop
+        return found
+
+    def widened(self, obs: Obs) -> Obs:
+        """A frame or a stack of `acting`, with zeros for what only critics see."""
+        if self.acting is self:
+            return obs
+        is_seen = np.repeat([not e.critic_only for e in self.flat], [e.width for e in self.flat])
+        if "vector" not in obs:
+            image = next(iter(obs.values()))
+            frames = image.shape[-3] // next(iter(self.images.values())).image_shape[0]
+            return obs | {
+                "vector": np.zeros((*image.shape[:-3], frames * len(is_seen)), self.dtype)
+            }
+        is_seen = np.tile(is_seen, obs["vector"].shape[-1] // is_seen.sum())
+        vector = np.zeros((*obs["vector"].shape[:-1], len(is_seen)), self.dtype)
+        vector[..., is_seen] = obs["vector"]
+        return obs | {"vector": vector}
 
     def notices(self) -> Iterator[str]:
         """How each grid is read, since its space alone may leave that open."""

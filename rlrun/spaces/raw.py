@@ -19,7 +19,7 @@ def encode_frame(spaces: Spaces, frame: Any) -> Obs:
     with _as_value_error():
         if spaces.table and hasattr(frame, "items"):
             frame = spaces.table.encode(frame)
-        return spaces.observations.encode(frame)
+        return spaces.observations.widened(spaces.observations.acting.encode(frame))
 
 
 def encode_mask(spaces: Spaces, frame: Any, mask: Any) -> np.ndarray | None:
@@ -63,8 +63,9 @@ def encode_many(spaces: Spaces, observations: Any, masks: Any) -> View:
     is_batched = isinstance(observations, np.ndarray | Mapping | tuple)
     has_mask_inside = masks is None and spaces.mask and spaces.mask.place == "obs"
     if is_batched and not (spaces.observations.stack > 1 or spaces.table or has_mask_inside):
-        obs = spaces.observations.encode_batch(observations, count)
+        obs = spaces.observations.acting.encode_batch(observations, count)
         if obs is not None:
+            obs = spaces.observations.widened(obs)
             obs = {name: np.array(part, order="C") for name, part in obs.items()}
             legal = None if masks is None else [encode_mask(spaces, None, each) for each in masks]
             return View(obs, None if legal is None else np.array(legal))

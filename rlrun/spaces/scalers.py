@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rlrun.core.handles import running_sums
 from rlrun.core.state import State
 
 CLIP = 10.0
@@ -17,12 +18,16 @@ class Moments:
     def add(self, batch: np.ndarray, columns: np.ndarray | None = None) -> None:
         """With `columns`, only those move, and the batch begins with them."""
         batch = (batch if columns is None else batch[:, : len(columns)]).astype(np.float64)
-        at = ... if columns is None else columns
+        mean, variance = (
+            each if columns is None else each[columns] for each in (self.mean, self.variance)
+        )
         share = len(batch) / (self.count + len(batch))
-        gap = batch.mean(axis=0) - self.mean[at]
-        variance = (1 - share) * (self.variance[at] + share * gap**2) + share * batch.var(axis=0)
-        self.variance[at] = variance
-        self.mean[at] += share * gap
+        gap = batch.mean(axis=0) - mean
+        variance = (1 - share) * (variance + share * gap**2) + share * batch.var(axis=0)
+        if columns is None:  # they are replaced, so that they follow a batch to its device
+            self.mean, self.variance = mean + share * gap, variance
+        else:
+            self.mean[columns], self.variance[columns] = mean + share * gap, variance
         self.count += len(batch)
 
     def state_dict(self) -> State:
@@ -74,24 +79,31 @@ class RewardScaler:
         self.moments = Moments(())
         self._returns = np.zeros(n_envs)
         self._gamma = gamma
+        self._refresh()
 
     def __call__(self, reward: np.ndarray) -> np.ndarray:
-        variance = float(self.moments.variance)
-        epsilon = variance if _NO_VARIANCE < variance < _EPSILON else _EPSILON  # for tiny rewards
-        scale = np.float32(1 / np.sqrt(variance + epsilon))
-        return np.minimum(np.maximum(reward * scale, -CLIP), CLIP)
+        return np.minimum(np.maximum(reward * self._scale, -CLIP), CLIP)
 
     def add(self, rewards: np.ndarray, cut: np.ndarray, valid: np.ndarray) -> None:
         """All have shape (T, N), oldest first. A return starts again after a `cut`."""
-        seen = np.empty(rewards.shape)
-        for time in range(len(rewards)):
-            seen[time] = self._returns * self._gamma + rewards[time]
-            self._returns = np.where(cut[time], 0.0, seen[time])
-        self.moments.add(seen[valid])
+        rewards, decays = rewards.astype(np.float64), self._gamma * ~cut
+        carried = np.concatenate([rewards[:1] + self._returns * self._gamma, rewards[1:]])
+        seen = running_sums(carried, np.concatenate([decays[:1], decays[:-1]]))
+        self._returns = np.where(cut[-1], 0.0, seen[-1])
+        self.moments.add(seen.ravel() if valid.all() else seen[valid])
+        self._refresh()
 
     def state_dict(self) -> State:
-        return {"moments": self.moments.state_dict(), "returns": self._returns}
+        return {"moments": self.moments.state_dict(), "returns": np.asarray(self._returns)}
 
     def load_state_dict(self, state: State) -> None:
         self.moments.load_state_dict(state["moments"])
         self._returns = state["returns"]
+        self._refresh()
+
+    def _refresh(self) -> None:
+        variance = self.moments.variance
+        is_tiny = (variance > _NO_VARIANCE) & (variance < _EPSILON)  # the constant would swamp it
+        self._scale = (1 / np.sqrt(variance + np.where(is_tiny, variance, _EPSILON))).astype(
+            np.float32
+        )

@@ -60,12 +60,12 @@ def _numbers(file: Path) -> list[int]:
         return []
 
 
-def check_fits(needs: dict[str, int]) -> None:
-    """`needs` maps each config key to the bytes that it asks for."""
-    total, limit = sum(needs.values()), available_bytes()
+def check_fits(needs: dict[str, int], limit: int | None = None, kind: str = "memory") -> None:
+    """`needs` maps each config key to the bytes that it asks for. The usual limit is the host's."""
+    total, limit = sum(needs.values()), available_bytes() if limit is None else limit
     if total > limit:
         key = max(needs, key=needs.__getitem__)
         raise ConfigError(
-            f"This run needs {decimal(total)} of memory, and may use {decimal(limit)}. "
+            f"This run needs {decimal(total)} of {kind}, and may use {decimal(limit)}. "
             f"Lower {key}, which takes {decimal(needs[key])}."
         )

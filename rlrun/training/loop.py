@@ -4,7 +4,10 @@ import math
 import time
 from contextlib import nullcontext
 
+import numpy as np
+
 from rlrun.algos.base.algorithm import Metrics
+from rlrun.core.handles import Handle, on_host
 from rlrun.core.schedules import next_multiple
 from rlrun.envs.episodes import Episode
 from rlrun.errors import Diverged, RunError
@@ -25,7 +28,21 @@ class TrainingLoop:
         self._learns_from_rollouts = cadence.memory <= cadence.period
         self.updated_at = 0  # the step of the latest update
         self.updated_time = parts.buffer.time  # and the buffer's time then
-        self.train_metrics: Metrics = {}  # the latest that the algorithm gave
+        self._train_metrics: Metrics = {}
+        self._submit = parts.backend.submit if parts.backend.free_bytes() is not None else None
+
+    @property
+    def train_metrics(self) -> Metrics:
+        """The latest that the algorithm gave. Asking for them reads any that are on a device."""
+        if self._submit:
+            found, self._train_metrics = self._train_metrics, {}
+            self._check_finite(read := {tag: on_host(value) for tag, value in found.items()})
+            self._train_metrics = read
+        return self._train_metrics
+
+    @train_metrics.setter
+    def train_metrics(self, metrics: Metrics) -> None:
+        self._train_metrics = metrics
 
     @property
     def step(self) -> int:
@@ -39,6 +56,9 @@ class TrainingLoop:
         """
         collector, recorder = self._parts.collector, self._parts.recorder
         step, count = self.step, self._update_count()
+        if self._parts.envs.reclaim(step):
+            self._buffer.cut_episodes(np.arange(self._buffer.n_envs))
+            self._parts.exploration.end_episodes(np.ones(self._buffer.n_envs, bool))
         while True:
             update_count = next_multiple(count, self.period)
             ahead = min(pause_step - step, update_count - count)
@@ -48,10 +68,10 @@ class TrainingLoop:
             step, count = self.step, self._update_count()
             if count >= update_count and step > self.updated_at:
                 self._update(step)
-            if episodes and until_episode:
-                return episodes
-            if step >= pause_step or self._state.signal or time.monotonic() >= pause_time:
-                return []
+            is_due = step >= pause_step or self._state.signal or time.monotonic() >= pause_time
+            if is_due or (episodes and until_episode):
+                recorder.add_episodes(late := self._parts.envs.catch_up())
+                return episodes + late if until_episode else []
 
     def metrics(self) -> Metrics:
         """A row of the log."""
@@ -75,6 +95,8 @@ class TrainingLoop:
 
     def _update(self, step: int) -> None:
         buffer = self._buffer
+        if self._submit:
+            self._submit()  # the new steps, so that a gradient step's job holds nothing else
         try:
             with self._sandbox:
                 if buffer.obs_scaler or buffer.reward_scaler:
@@ -82,18 +104,29 @@ class TrainingLoop:
                         metrics = self._learn(step)
                 else:
                     metrics = self._learn(step)
+                if self._submit:
+                    self._submit()
         finally:  # a resume does not repeat an update that failed half-way
             self.updated_at = step
             self.updated_time = buffer.time
+        self._check_finite(metrics)
+        self._train_metrics |= metrics
+
+    def _check_finite(self, metrics: Metrics) -> None:
+        """Those on a device wait until they are read."""
         try:
-            diverged = [tag for tag, value in metrics.items() if not math.isfinite(value)]
+            diverged = [
+                tag
+                for tag, value in metrics.items()
+                if (type(value) is float or not isinstance(value, Handle))
+                and not math.isfinite(value)
+            ]
         except (AttributeError, TypeError):
             raise RunError(
                 "The algorithm's `update` must return a dict of single numbers, or {}."
             ) from None
         if diverged:
             raise self._divergence(diverged[0], metrics[diverged[0]])
-        self.train_metrics |= metrics
 
     def _divergence(self, tag: str, value: float) -> Diverged:
         text = (

@@ -46,7 +46,7 @@ ENDINGS = st.lists(st.sampled_from([None, "truncated", "terminated"]), min_size=
 def test_gae_equals_its_definition(returns, endings, gamma, lam):
     size, cuts = len(endings), np.array([ending is not None for ending in endings])
     terminated = np.array([ending == "terminated" for ending in endings])
-    rewards, values, at_cuts, found = np.random.default_rng(0).standard_normal((4, size), "f")
+    rewards, values, at_cuts = np.random.default_rng(0).standard_normal((3, size), "f")
     ahead = np.where(cuts, at_cuts, [*values[1:], at_cuts[-1]]) * ~terminated
     errors = rewards + gamma * ahead - values
     expected = [
@@ -54,7 +54,7 @@ def test_gae_equals_its_definition(returns, endings, gamma, lam):
         for t in range(size)
     ]
     columns = (column[:, None] for column in (rewards, values, at_cuts, terminated, cuts))
-    returns.fill_advantages(*columns, gamma, lam, found[:, None])
+    found = returns.advantages(*columns, gamma, lam)[:, 0]
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 

@@ -4,8 +4,8 @@ import itertools
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from rlrun.algos.base.algorithm import Algorithm
 from rlrun.backend import Backend
@@ -35,6 +35,8 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
 
     changeable: ClassVar[Sequence[str]] = ("lr", "lr_schedule", "lr_final", "max_grad_norm")
 
+    _critic_inputs = 0  # the width of the entries of `env.critic_only`
+
     lr: Positive = 3e-4
     lr_schedule: Shape = "constant"
     lr_final: NonNegative = 0.0
@@ -53,6 +55,8 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
         return not self.learners
 
     def make_learner(self, backend: Backend, spaces: Spaces, seed: int) -> GraphLearner[Any]:
+        if width := spaces.observations.width - spaces.observations.acting.width:
+            self._critic_inputs = width
         if self.is_traced:
             return backend.learner(self, spaces, seed)
         return super().make_learner(backend, spaces, seed)
@@ -81,14 +85,17 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
         extra_inputs: int = 0,
         hidden: list[int] | None = None,
         output_gain: float | None = None,
+        sees: Literal["acting", "all"] = "acting",
     ) -> Mlp:
         """A part for a `Network`, with this algorithm's `hidden`, `activation` and `layer_norm`.
 
         It maps an observation, and `extra_inputs` more columns such as an action, to `outputs`
-        columns. With an `output_gain`, its weights start orthogonal.
+        columns. With an `output_gain`, its weights start orthogonal. A critic `sees` all, which
+        takes in the entries of `env.critic_only`.
         """
         widths = tuple(self.hidden if hidden is None else hidden)
-        return Mlp(outputs, widths, self.activation, self.layer_norm, extra_inputs, output_gain)
+        mlp = Mlp(outputs, widths, self.activation, self.layer_norm, extra_inputs, output_gain)
+        return replace(mlp, critic_inputs=self._critic_inputs) if sees == "all" else mlp
 
     def weight_count(self, spaces: Spaces, features: int | None = None) -> int:
         """Roughly how many weights its largest MLP has."""
@@ -128,7 +135,9 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
         return super().learning_warning(step)
 
     def _prepare(self, seed: int) -> None:
-        self.learning_rate = self._schedule(self.lr, self.lr_final, self.lr_schedule)
+        # An adaptive rate is PPO's own, which applies it to a constant one.
+        shape = self.lr_schedule if self.lr_schedule in get_args(Shape) else "constant"
+        self.learning_rate = self._schedule(self.lr, self.lr_final, shape)
         if not self.is_traced:
             return
         outputs = empty_outputs(self.buffer.from_policy.values(), rows=2)

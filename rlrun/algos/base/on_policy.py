@@ -93,6 +93,11 @@ class OnPolicyAlgorithm(DeepAlgorithm):
             return [f"algo.{key} holds sequences to {most} steps, short of algo.sequence_length"]
         return []
 
+    def refusal(self, spaces: Spaces) -> str | None:
+        if self.recurrent and spaces.observations.acting is not spaces.observations:
+            return "algo.recurrent cannot go with env.critic_only"
+        return None
+
     def weight_count(self, spaces: Spaces, features: int | None = None) -> int:
         if not (cell := self._cell):
             return super().weight_count(spaces, features)
@@ -111,14 +116,16 @@ class OnPolicyAlgorithm(DeepAlgorithm):
                 f"{type(self).__name__} makes its own networks, so algo.recurrent would do "
                 "nothing. Memory is for ppo, a2c, pg, and classes that keep their `build`."
             )
-        # Torch pays for each op, so a pass of the critic at each step costs more than one over
+        # Where each op costs a call, a pass of the critic at each step costs more than one over
         # the rollout, unless the envs are many or the actor has run their encoder anyway.
         is_dear = self.buffer.n_envs < _MANY_ENVS and not self._shares_an_encoder
         has_own_outputs = type(self).policy_outputs is not OnPolicyAlgorithm.policy_outputs
-        if has_own_outputs or (is_dear and self._backend.name == "torch"):
+        is_dear = is_dear and self._backend.pays_for_each_op and not self.buffer.gets_handles
+        if has_own_outputs or is_dear:
             for name in KEPT_FROM_ACTING.keys() & self.buffer.from_policy:
                 del self.buffer.from_policy[name], self.buffer.extra[name]
         super()._prepare(seed)
+        self._backend.returns()  # which loads any kernels before training
 
     def _first_log_std(self, spaces: Spaces) -> float | tuple[float, ...]:
         if not self.log_std_in_env_units:
@@ -134,7 +141,7 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         actor_gain, critic_gain = (0.01, 1.0) if self.ortho_init else (None, None)
         n_reals = actions.size - actions.n_choices
         actor = self.mlp(sum(actions.counts) + n_reals, output_gain=actor_gain)
-        critic = self.mlp(1, hidden=self.critic_hidden, output_gain=critic_gain)
+        critic = self.mlp(1, hidden=self.critic_hidden, output_gain=critic_gain, sees="all")
         self.model = Network(
             actor=replace(actor, cell=self._cell),
             critic=replace(critic, cell=self._cell) if self.has_critic else None,
@@ -197,31 +204,14 @@ class OnPolicyAlgorithm(DeepAlgorithm):
             values, log_probs = kept
         elif with_log_probs:
             both = self._in_chunks(self._values_and_log_probs, rows.ravel())
-            values[...], log_probs[...] = both.T.reshape(2, *rows.shape)
+            values, log_probs = (both[:, at].copy().reshape(rows.shape) for at in (0, 1))
         elif self.has_critic:
             flat = self._in_chunks(lambda at: self.values(buffer.observations(at)), rows.ravel())
             values = flat.reshape(rows.shape)
         if self.has_critic:
-            # A step's successor is the next step, except at the rollout's end and at a time limit.
-            steps = np.arange(rows.size).reshape(rows.shape)
-            next_values[-1] = self._next_values(rows, steps[-1])
-            truncated = cuts > terminated
-            if buffer.has_invalid_rows:
-                truncated &= buffer.columns.valid.take(rows)
-            if count := int(np.count_nonzero(truncated)):
-                # Each new shape is traced, so the count is rounded up to a power of two.
-                padded = np.resize(steps[truncated], 1 << (count - 1).bit_length())
-                next_values[truncated] = self._next_values(rows, padded)[:count]
-        advantage = np.empty(rows.shape, np.float32)
-        self._backend.returns().fill_advantages(
-            buffer.rewards(rows),
-            values,
-            next_values,
-            terminated,
-            cuts,
-            self.gamma,
-            gae_lambda,
-            advantage,
+            next_values = self._bootstrap_values(rows, np.asarray(cuts > terminated))
+        advantage = self._backend.returns().advantages(
+            buffer.rewards(rows), values, next_values, terminated, cuts, self.gamma, gae_lambda
         )
         columns = [
             each.ravel() for each in (rows, advantage, advantage + values, values, log_probs)
@@ -305,6 +295,21 @@ class OnPolicyAlgorithm(DeepAlgorithm):
         self._forget_acting()
         return [] if is_outdated or len(kept) < 2 or np.isnan(kept[0]).any() else kept
 
+    def _bootstrap_values(self, rows: np.ndarray, truncated: np.ndarray) -> np.ndarray:
+        """Of where a step led, with shape (T, N). That is the next step, whose value is known,
+        except at the rollout's end and at a time limit."""
+        steps = np.arange(rows.size).reshape(rows.shape)
+        last = self._next_values(rows, steps[-1])
+        found = np.zeros(rows.size, np.float32, like=last)
+        found[-len(last) :] = last
+        if self.buffer.has_invalid_rows:
+            truncated &= self.buffer.columns.valid.take(rows)
+        if count := int(np.count_nonzero(truncated)):
+            # Each new shape is traced, so the count is rounded up to a power of two.
+            padded = np.resize(steps[truncated], 1 << (count - 1).bit_length())
+            found[padded] = self._next_values(rows, padded)
+        return found.reshape(rows.shape)
+
     def _next_values(self, rows: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """The value of where each of the `steps` led, which are places among the `rows`."""
 
@@ -317,7 +322,7 @@ class OnPolicyAlgorithm(DeepAlgorithm):
 
     def _values_and_log_probs(self, rows: np.ndarray) -> np.ndarray:
         buffer, obs = self.buffer, self.buffer.observations(rows)
-        return np.hstack(self._unroll(obs, buffer.masks(rows), buffer.actions(rows))[:2])
+        return np.concatenate(self._unroll(obs, buffer.masks(rows), buffer.actions(rows))[:2], 1)
 
     def _in_chunks(
         self, function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray

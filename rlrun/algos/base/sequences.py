@@ -33,7 +33,7 @@ class Sequences:
         self._buffer = buffer
         self._rows = rows
         # A lost life in Atari ends a return, and not the episode that the policy remembers.
-        self._ended = buffer.columns.ended.take(rows)
+        self._ended = np.asarray(buffer.columns.ended.take(rows))
         length, n_envs = rows.shape
         self._before = {
             name: np.zeros((length + 1, n_envs, cell.state_size), np.float32)
@@ -62,7 +62,7 @@ class Sequences:
                 self._after[name][times] = after = state.reshape(-1, n_envs, state.shape[1])
                 self._before[name][1:][times] = np.where(self._ended[times, :, None], 0, after)
         last = {name: states[-1].copy() for name, states in self._before.items()}
-        memory.hand_on(buffer.time, last | {ACTOR: memory.acting.copy()})
+        memory.hand_on(buffer.time, last | {ACTOR: np.array(memory.acting)})
         return values, log_probs
 
     def all_of(self, rows: np.ndarray, longest: int) -> Obs:

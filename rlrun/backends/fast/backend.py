@@ -47,6 +47,6 @@ class FastBackend(Backend):
     @staticmethod
     @functools.cache  # a small update would notice the import
     def returns() -> ReturnFunctions:
-        from rlrun.backends.fast.learner import RETURNS
+        from rlrun.backends.fast.kernels.returns import RETURNS
 
         return RETURNS

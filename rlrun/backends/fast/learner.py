@@ -3,19 +3,12 @@
 from rlrun.backends.fast.compiler.lowering import FastProgram
 from rlrun.backends.fast.compiler.weights import AdamState, Weights
 from rlrun.backends.fast.kernels.threads import Threads
-from rlrun.backends.fast.runtime.jit import F32, Boolx2, F32x2, kernel, unchecked
 from rlrun.core.seeding import stream
 from rlrun.core.state import State
-from rlrun.experience.returns import ReturnFunctions, explained_variance, fill_advantages
 from rlrun.nn.graph import Graph
 from rlrun.nn.learner import GraphLearner, TracedAlgorithm
 from rlrun.nn.networks import POLICY_NETWORK, Target
 from rlrun.spaces.spaces import Spaces
-
-_ARGUMENTS = *[F32x2] * 3, Boolx2, Boolx2, float, float, F32x2
-RETURNS = ReturnFunctions(
-    unchecked(kernel(fill_advantages, *_ARGUMENTS)), kernel(explained_variance, F32, F32)
-)
 
 
 class FastLearner(GraphLearner[FastProgram]):
@@ -29,7 +22,7 @@ class FastLearner(GraphLearner[FastProgram]):
         self._weights: dict[str, Weights] = {}
         rng = stream(seed, "weights")
         for name, network in self.networks.items():
-            self._weights[name] = weights = Weights(network, spaces.observations)
+            self._weights[name] = weights = Weights(network, spaces.observations.acting)
             if isinstance(network, Target):
                 weights.values[:] = self._weights[network.source.name].values
             else:

@@ -1,8 +1,8 @@
-"""The learner of any traced algorithm on torch. It runs a graph one op at a time."""
+"""The learner of any traced algorithm on torch. It runs a graph one op at a time, or queues it."""
 
 import copy
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple, cast
 
@@ -11,13 +11,17 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.backends.torch.adam import Adam
+from rlrun.backends.torch.device.arrays import DeviceArray
+from rlrun.backends.torch.device.launch import Operation
+from rlrun.backends.torch.device.queue import Queue
 from rlrun.backends.torch.modules import ModuleLearner
 from rlrun.backends.torch.networks import NetworkModule, polyak_updater
 from rlrun.backends.torch.recurrent import Recalled, recur
-from rlrun.backends.torch.rules import VALUES, VALUES_WITH_DETAIL
+from rlrun.backends.torch.rules import VALUES, VALUES_WITH_DETAIL, sample_unread
+from rlrun.core.state import State
 from rlrun.nn import graph as graphs
 from rlrun.nn.learner import GraphLearner, TracedAlgorithm
-from rlrun.nn.networks import POLICY_NETWORK, Target
+from rlrun.nn.networks import POLICY_NETWORK, Target, uses_batch_statistics
 from rlrun.spaces.spaces import Spaces
 
 
@@ -35,7 +39,6 @@ class TorchProgram:
         nodes = graph.needed_nodes()
         places = {node: place for place, node in enumerate(nodes)}
         learned = _differentiated_nodes(graph, nodes)
-        self._device = learner.device
         self._constants: list[Any] = [None] * len(nodes)
         self._inputs: list[tuple[int, int, tuple[int, ...] | None]] = []
         self._steps: list[_Step] = []
@@ -54,19 +57,75 @@ class TorchProgram:
         self._mode = torch.no_grad if learned or graph.versions.total() else torch.inference_mode
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
-        values = self._constants.copy()
         with self._mode():
-            for place, index, shape in self._inputs:
-                array = (
-                    np.asarray(inputs[index], np.float32).reshape(shape) if shape else inputs[index]
-                )
-                values[place] = torch.from_numpy(array).to(self._device)
-            is_recording = False
-            for function, operands, result, needs_gradient in self._steps:
-                if needs_gradient != is_recording:
-                    torch.set_grad_enabled(is_recording := needs_gradient)
-                values[result] = function(*[values[place] for place in operands])
+            arrays = (
+                np.asarray(inputs[index], np.float32).reshape(shape) if shape else inputs[index]
+                for _, index, shape in self._inputs
+            )
+            values = self._evaluate(map(torch.from_numpy, arrays))
         return [_as_python(values[place], rows, width) for place, rows, width in self._outputs]
+
+    def _evaluate(self, inputs: Iterable[Tensor]) -> list[Any]:
+        """The value of each node. Call it with gradients off, in a block that restores that."""
+        values = self._constants.copy()
+        for (place, _, _), tensor in zip(self._inputs, inputs, strict=True):
+            values[place] = tensor
+        is_recording = False
+        for function, operands, result, needs_gradient in self._steps:
+            if needs_gradient != is_recording:
+                torch.set_grad_enabled(is_recording := needs_gradient)
+            values[result] = function(*[values[place] for place in operands])
+        return values
+
+
+class QueuedProgram(TorchProgram):
+    """Joins the device's queue. It takes handles as well as arrays, and gives handles."""
+
+    def __init__(self, graph: graphs.Graph, learner: "TorchGraphLearner", queue: Queue) -> None:
+        super().__init__(graph, learner)
+        self._queue, self._learner = queue, learner
+        # PPO's `update` branches on one of these, which must not cost a read.
+        self._known = {
+            at: _as_python(torch.from_numpy(graphs.constant_row(node)), None, node.width)
+            for at, node in enumerate(graph.outputs)
+            if node.op == "constant"
+        }
+        self._shapes = [
+            (rows, width) if rows else (width,) * (width > 1) for _, rows, width in self._outputs
+        ]
+        is_learning = graph.versions.total() > 0 or any(
+            map(uses_batch_statistics, graph.needed_nodes())
+        )
+        self._operation = Operation(self._compute, changes=learner.tensors if is_learning else None)
+        self._draws = is_learning and learner.has_users_code
+
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        operands = [
+            given.value
+            if isinstance(given := inputs[index], DeviceArray)
+            else np.array(given, np.float32 if shape else None)
+            for _, index, shape in self._inputs
+        ]
+        values = self._queue.add(self._operation, operands, len(self._outputs))
+        results = [
+            self._known[at]
+            if at in self._known
+            else DeviceArray(self._queue, value, shape, np.float32)
+            for at, (value, shape) in enumerate(zip(values, self._shapes, strict=True))
+        ]
+        if self._draws:  # a graph cannot seed a generator, but it does follow one
+            with self._learner.seeding_dropout():
+                self._queue.submit()
+        return results
+
+    def _compute(self, *inputs: Tensor) -> list[Tensor]:
+        with torch.no_grad():
+            values = self._evaluate(
+                each.float().reshape(shape) if shape else each
+                for each, (_, _, shape) in zip(inputs, self._inputs, strict=True)
+            )
+        outputs = zip(self._outputs, self._shapes, strict=True)
+        return [values[place].detach().reshape(shape) for (place, _, _), shape in outputs]
 
 
 class TorchGraphLearner(GraphLearner[TorchProgram], ModuleLearner):
@@ -74,17 +133,21 @@ class TorchGraphLearner(GraphLearner[TorchProgram], ModuleLearner):
 
     network: NetworkModule
 
-    def __init__(self, algo: TracedAlgorithm, spaces: Spaces, seed: int, device: str) -> None:
+    def __init__(
+        self, algo: TracedAlgorithm, spaces: Spaces, seed: int, queue: Queue | None = None
+    ) -> None:
+        """With a `queue`, it is on that one's device, and no op reads from there."""
         super().__init__(algo, spaces)
+        self._queue = queue
         self._networks: dict[str, NetworkModule] = {}
         self._adams: dict[str, Adam] = {}
-        with self._building(seed, device):
+        with self._building(seed, str(queue.device) if queue else "cpu"):
             for name, network in self.networks.items():
                 if isinstance(network, Target):
                     source = self._networks[network.source.name]
                     module = copy.deepcopy(source).requires_grad_(False)
                 else:
-                    module = NetworkModule(network, spaces.observations, algo.network)
+                    module = NetworkModule(network, spaces.observations.acting, algo.network)
                 self._networks[name] = module.to(self.device)
         self.network = self._networks[POLICY_NETWORK]
         for name, each in self.optimizers.items():
@@ -92,7 +155,13 @@ class TorchGraphLearner(GraphLearner[TorchProgram], ModuleLearner):
             self._adams[name] = Adam(trained, each.eps, each.max_grad_norm, each.beta1)
 
     def compile(self, graph: graphs.Graph) -> TorchProgram:
-        return TorchProgram(graph, self)
+        return QueuedProgram(graph, self, self._queue) if self._queue else TorchProgram(graph, self)
+
+    def tensors(self) -> list[Tensor]:
+        """All that learning changes."""
+        modules = self._networks.values()
+        found = [each for module in modules for each in (*module.parameters(), *module.buffers())]
+        return found + [each for adam in self._adams.values() for each in adam.tensors()]
 
     def function_of(self, node: graphs.Tensor, learners: set[str]) -> Callable[..., Any]:
         """What computes a node from its inputs. `learners` are the networks that learn from it."""
@@ -106,9 +175,8 @@ class TorchGraphLearner(GraphLearner[TorchProgram], ModuleLearner):
                     return lambda recalled, *more: mlp(torch.cat([recalled.output, *more], 1))
                 return mlp if len(node.inputs) == 1 else lambda *parts: mlp(torch.cat(parts, 1))
             case "recurrent", (network, name):
-                return functools.partial(
-                    recur, cast(nn.RNNCellBase, self._networks[network].cells[name])
-                )
+                cell = cast(nn.RNNCellBase, self._networks[network].cells[name])
+                return functools.partial(recur, cell, may_read=not self._queue)
             case "memory", _:
                 return Recalled.state
             case "parameter", (network, name):
@@ -118,9 +186,17 @@ class TorchGraphLearner(GraphLearner[TorchProgram], ModuleLearner):
                 return functools.partial(VALUES_WITH_DETAIL[op], detail)
             case "minimize", (_, name):
                 adam = self._adams[name]
+                if self._queue:
+                    return adam.minimize_unread
                 return lambda loss, lr, only_if: adam.minimize(loss, lr.item()) if only_if else None
             case "polyak_update", (target, source):
-                return polyak_updater(self._networks[target], self._networks[source])
+                update = polyak_updater(self._networks[target], self._networks[source])
+                if node.inputs[0].op == "constant":
+                    tau = graphs.constant_row(node.inputs[0]).item()
+                    return lambda _: update(tau)
+                return update if self._queue else lambda tau: update(tau.item())
+            case "sample", _ if self._queue:
+                return sample_unread
         return VALUES[node.op]
 
     def _encoding(
@@ -128,13 +204,30 @@ class TorchGraphLearner(GraphLearner[TorchProgram], ModuleLearner):
     ) -> Callable[..., Tensor]:
         if module.encoder.is_identity:
             return lambda vector: vector
-        mode = self._training if is_learned_from and self.algo.network else nullcontext
+        training = self._in_training_mode if self._queue else self._training
+        mode = training if is_learned_from and self.algo.network else nullcontext
 
         def encode(*parts: Tensor) -> Tensor:
             with mode():
                 return module.encoder(dict(zip(names, parts, strict=True)))
 
         return encode
+
+    def weights(self) -> State:
+        self._catch_up()
+        return super().weights()
+
+    def load_weights(self, weights: State) -> None:
+        self._catch_up()
+        super().load_weights(weights)
+
+    def state_dict(self) -> State:
+        self._catch_up()
+        return super().state_dict()
+
+    def _catch_up(self) -> None:
+        if self._queue:
+            self._queue.submit()
 
     def _parts(self) -> dict[str, nn.Module | Adam]:
         return {**self._networks, **self._adams}

@@ -4,7 +4,7 @@ import io
 import pickle
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import numpy as np
 import torch
@@ -41,16 +41,23 @@ class ModuleLearner(Learner):
             yield
         self._set_training(False)
 
+    def seeding_dropout(self) -> AbstractContextManager[None]:
+        """Seeds torch's global generator from the run's, for one pass of the user's modules."""
+        self._passes += 1
+        return self._seeded(derive_seed(self._seed, "dropout", self._passes))
+
     @contextmanager
     def _training(self) -> Iterator[None]:
-        """The user's modules may hold dropout or batch norm, which need training mode, and
-        torch's global generator seeded from the run's."""
-        self._passes += 1
+        with self._in_training_mode(), self.seeding_dropout():
+            yield
+
+    @contextmanager
+    def _in_training_mode(self) -> Iterator[None]:
+        """The user's modules may hold dropout or batch norm."""
         was_training = self._is_training
         self._set_training(True)
         try:
-            with self._seeded(derive_seed(self._seed, "dropout", self._passes)):
-                yield
+            yield
         finally:
             self._set_training(was_training)
 

@@ -175,14 +175,17 @@ def _cnn(observations: Observations, image: str) -> nn.Sequential:
 
 
 @torch.no_grad()
-def polyak_updater(target: nn.Module, source: nn.Module) -> Callable[[Tensor], None]:
+def polyak_updater(target: nn.Module, source: nn.Module) -> Callable[[Tensor | float], None]:
     """A function that moves `target` the fraction `tau` of the way to `source`."""
     # Listing a module's parameters takes longer than moving a small one's.
     kept, new = list[Tensor](target.parameters()), list[Tensor](source.parameters())
     has_buffers = any(True for _ in source.buffers())
 
-    def update(tau: Tensor) -> None:
-        torch._foreach_lerp_(kept, new, tau.item())
+    def update(tau: Tensor | float) -> None:
+        if isinstance(tau, Tensor):
+            torch._foreach_add_(kept, torch._foreach_mul(torch._foreach_sub(new, kept), tau[0, 0]))
+        else:
+            torch._foreach_lerp_(kept, new, tau)
         if has_buffers:
             for kept_buffer, new_buffer in zip(target.buffers(), source.buffers(), strict=True):
                 kept_buffer.copy_(new_buffer)

@@ -33,26 +33,28 @@ def recur(
     memory: Tensor,
     ended: Tensor | None = None,
     picked: Tensor | None = None,
+    may_read: bool = True,
 ) -> Recalled:
-    """The operands are those of the op `recurrent`."""
+    """The operands are those of the op `recurrent`. If it `may_read` them, it can save work."""
     ends = x.new_zeros(len(x), 1) if ended is None else ended
     output = None
-    if isinstance(cell, nn.LSTMCell) and torch.is_grad_enabled() and x.is_cpu:
+    if isinstance(cell, nn.LSTMCell) and torch.is_grad_enabled() and may_read:
         output = _in_one_call(cell, x, memory, ends)
-    states = None if output is not None else _step_by_step(cell, x, memory, ends)
+    states = None if output is not None else _step_by_step(cell, x, memory, ends, may_read)
     if output is None:
         output = torch.cat([parts[0] for parts in states or ()])
     return Recalled(
         output if picked is None else output[picked[:, 0].long()],
-        lambda: states or _step_by_step(cell, x, memory, ends),
+        lambda: states or _step_by_step(cell, x, memory, ends, may_read),
     )
 
 
 def _step_by_step(
-    cell: nn.RNNCellBase, x: Tensor, memory: Tensor, ended: Tensor
+    cell: nn.RNNCellBase, x: Tensor, memory: Tensor, ended: Tensor, may_read: bool
 ) -> list[list[Tensor]]:
     count = len(memory)
-    has_an_end = ended.view(-1, count).any(dim=1).tolist()
+    by_time = ended.view(-1, count)
+    has_an_end = by_time.any(dim=1).tolist() if may_read else [True] * len(by_time)
     state, states = list(memory.split(cell.hidden_size, 1)), []
     for inputs, goes_on, is_cut in zip(
         x.split(count), (1 - ended).split(count), has_an_end, strict=True

@@ -40,13 +40,14 @@ class Renorm(nn.Module):
         variance = centred.square().sum(0) / max(len(x) - 1, 1)
         std = (variance + RENORM_EPS).sqrt()
         normal = centred / std
-        if self.steps.item() > self._spec.warmup:
+        with torch.no_grad():
+            is_warm = self.steps > self._spec.warmup
             scale = (std / running_std).clamp(1 / RENORM_MOST_SCALE, RENORM_MOST_SCALE)
             shift = (mean - running_mean) / running_std
-            shift = shift.clamp(-RENORM_MOST_SHIFT, RENORM_MOST_SHIFT)
-            normal = normal * scale.detach() + shift.detach()
-        with torch.no_grad():
+            shift = shift.clamp(-RENORM_MOST_SHIFT, RENORM_MOST_SHIFT) * is_warm
+            scale = scale.masked_fill(~is_warm, 1)
             self.mean.lerp_(mean, self._spec.momentum)
             self.variance.lerp_(variance, self._spec.momentum)
             self.steps += 1
+        normal = normal * scale + shift
         return normal * self.weight + self.bias

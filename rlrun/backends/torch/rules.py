@@ -30,6 +30,13 @@ def _sample(weights: Tensor, uniform: Tensor) -> Tensor:
     return torch.from_numpy(picked).to(weights.device)
 
 
+def sample_unread(weights: Tensor, uniform: Tensor) -> Tensor:
+    """The same, where the numbers must stay on their device."""
+    running = weights.detach().double().cumsum(1)
+    level = uniform.double().clamp(max=_HIGHEST_UNIFORM) * running[:, -1:]
+    return (running <= level).sum(1, keepdim=True).float()
+
+
 def _quantile_huber(quantiles: Tensor, samples: Tensor) -> Tensor:
     count = quantiles.shape[1]
     fractions = (torch.arange(count, device=quantiles.device)[:, None] + 0.5) / count

@@ -1,7 +1,7 @@
 """Makes one trial env, and finds out what it is like."""
 
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
@@ -17,7 +17,10 @@ from rlrun.envs.local.checked import CheckedEnv
 from rlrun.envs.making import atari
 from rlrun.envs.making.lookup import find_env
 from rlrun.envs.making.single import ONLY_LIMITING, is_well_known, make_env
+from rlrun.envs.making.vector import look_for_tensors
 from rlrun.envs.recipe import Recipe, warn_of_mixing
+from rlrun.envs.tensor.stepping import why_read_each_step
+from rlrun.envs.tensor.view import NumpyView
 from rlrun.errors import ConfigError, RunError, located
 from rlrun.resuming.checksums import of_primitives
 from rlrun.resuming.inventory import Inventory
@@ -53,6 +56,8 @@ class EnvInfo:
     could_be_team: bool = False  # an AEC env that has a parallel form
     data_checksum: int | None = None  # of its attributes, where it is an evaluation env of its own
     files_read: Sequence[str] = ()  # as it was made and reset
+    tensor_device: str | None = None  # None unless it is a simulator of tensors
+    why_read_each_step: str | None = None  # such a one cannot keep to its device
     refusal: str | None = None  # why no new run or score may use it
 
     def trial_env(self, seed: int) -> closing[CheckedEnv]:
@@ -60,25 +65,45 @@ class EnvInfo:
         return closing(CheckedEnv(self.recipe.for_copy(0), self.spaces, seed))
 
 
-def inspect_env(recipe: Recipe, seed: int, dtype: str, with_checksum: bool = False) -> EnvInfo:
-    """Makes and resets one env, so that mistakes show before a run starts."""
+def inspect_env(
+    recipe: Recipe,
+    seed: int,
+    dtype: str,
+    with_checksum: bool = False,
+    *,
+    n_envs: int | None = None,
+    trains: bool = False,
+) -> EnvInfo:
+    """Makes and resets one env, so that mistakes show before a run starts. The first inspection of
+    a vector env needs the run's `n_envs`, and whether it `trains` in them."""
     find_env(recipe.id, recipe.vector)  # what an import reads would show in a new process alone
     with noting_reads(":" in recipe.id or bool(recipe.wrappers)) as files_read:
+        if recipe.vector and n_envs:
+            with _explaining(recipe), Sandbox(seed):
+                look_for_tensors(recipe.for_copy(0), n_envs, trains)
         info = _make_and_inspect(recipe, seed, dtype, with_checksum)
+    if recipe.action_limit and not info.tensor_device:
+        raise ConfigError("env.action_limit is for simulators of tensors. Bound the action space.")
     return replace(info, files_read=files_read)
+
+
+@contextmanager
+def _explaining(recipe: Recipe) -> Iterator[None]:
+    try:
+        yield
+    except RunError as error:
+        raise ConfigError(f"Cannot make {recipe.id}: {error}.") from None
 
 
 def _make_and_inspect(recipe: Recipe, seed: int, dtype: str, with_checksum: bool) -> EnvInfo:
     sandbox = Sandbox(seed)
-    try:
-        with sandbox:
-            env = make_env(recipe.for_copy(0))
-    except RunError as error:
-        raise ConfigError(f"Cannot make {recipe.id}: {error}.") from None
+    with _explaining(recipe), sandbox:
+        env = make_env(recipe.for_copy(0))
     try:
         with sandbox:
             info = _inspect(env, recipe, seed, dtype)
-        return replace(info, data_checksum=_data_checksum(env)) if with_checksum else info
+        is_summed = with_checksum and not info.tensor_device
+        return replace(info, data_checksum=_data_checksum(env)) if is_summed else info
     except RunError as error:
         raise ConfigError(f"{recipe.id}, at its first reset (step 0): {error}.") from None
     finally:
@@ -96,7 +121,9 @@ def inspect_evaluation_env(training: EnvInfo, n_envs: int, seed: int) -> EnvInfo
     if training.recipe.eval_id in (None, training.recipe.id):
         warn_of_mixing(training.recipe.kwargs, recipe.eval_kwargs, key)
     try:
-        env = inspect_env(recipe, seed, training.spaces.observations.dtype, with_checksum=True)
+        copies = n_envs if recipe.id != training.recipe.id else None
+        dtype = training.spaces.observations.dtype
+        env = inspect_env(recipe, seed, dtype, with_checksum=True, n_envs=copies)
     except ConfigError as error:
         raise ConfigError(
             f"With {key}: {error}".replace("env.kwargs.", "env.eval_kwargs.")
@@ -134,6 +161,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         image=recipe.image,
         sees_edges=recipe.cnn_sees_edges,
         drop=recipe.drop,
+        critic_only=_critic_only(env, recipe),
     )
     observations = _padded(observations, recipe)
     observations.encode(observation)
@@ -154,9 +182,14 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         and not (recipe.index_kwarg or recipe.vector)
     )
     compiled = env.unwrapped if isinstance(env.unwrapped, CompiledEnv) else None
+    spaces = Spaces(observations, actions, mask, table.encoding if table else None)
+    view = getattr(env.unwrapped, "vector_env", None)
+    simulator = view.held.simulator if isinstance(view, NumpyView) else None
     return EnvInfo(
         recipe=recipe,
-        spaces=Spaces(observations, actions, mask, table.encoding if table else None),
+        spaces=spaces,
+        tensor_device=simulator.device if simulator else None,
+        why_read_each_step=why_read_each_step(simulator.mode.name, spaces) if simulator else None,
         reward_threshold=spec.reward_threshold if spec else None,
         step_limit=_step_limit(env) or (atari.EPISODE_STEPS if is_atari else None),
         left_out=[f"{name} ({type(space).__name__})" for name, space in left_out.items()],
@@ -172,6 +205,13 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         could_be_team=bool(seat and seat.metadata.get("is_parallelizable")),
         refusal=refusal_of_statistics(env, lambda: reset_env(env, seed + 1)),
     )
+
+
+def _critic_only(env: gym.Env[Any, Any], recipe: Recipe) -> list[str]:
+    """Isaac Lab and mjlab keep the critic's inputs under `critic`, beside `policy` or `actor`."""
+    names = {*getattr(env.observation_space, "keys", tuple)()}
+    is_usual = recipe.vector and "critic" in names and names & {"policy", "actor"}
+    return ["critic"] * bool(is_usual) if recipe.critic_only is None else recipe.critic_only
 
 
 def _padded(observations: Observations, recipe: Recipe) -> Observations:

@@ -11,9 +11,8 @@ from gymnasium.vector import AutoresetMode
 
 from rlrun.core.seeding import stream
 from rlrun.envs.checks.inspection import EnvInfo
-from rlrun.envs.interface import layers_of
+from rlrun.envs.interface import VectorEnv, layers_of, reset_mode
 from rlrun.envs.making.one_copy import SingleEnv
-from rlrun.envs.making.vector import VectorEnv, reset_mode
 from rlrun.errors import ConfigError
 from rlrun.spaces.rows import final_step, observation_row
 

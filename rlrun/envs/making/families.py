@@ -4,6 +4,7 @@
 _MUJOCO_TASKS = "Ant-|HalfCheetah|Hopper|Humanoid|Inverted|Pusher|Reacher|Swimmer|Walker2d"
 
 ENV_FAMILIES = {
+    "robot": r"(?:mjlab|isaaclab_tasks|mani_skill):.+",
     "atari": rf"ALE/.+|[A-Za-z]+NoFrameskip-v\d|envpool:(?!{_MUJOCO_TASKS})[A-Za-z0-9]+-v5",
     "mujoco": r"(Ant|HalfCheetah|Hopper|Humanoid|Walker2d)-v5",
     "tictactoe": r"pettingzoo\.classic\.tictactoe_v3:env",

@@ -14,6 +14,8 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rlrun.core.arguments import convert
 from rlrun.envs.interface import OLD_GYM_ADVICE
+from rlrun.envs.making.families import ENV_FAMILIES
+from rlrun.envs.making.robots import find_task
 from rlrun.errors import ConfigError, missing_extra, nearest, suggest, warn_once
 from rlrun.usercode.targets import import_source, locate, split_target
 
@@ -34,6 +36,8 @@ def find_env(env_id: str, vector: bool = False) -> EnvSpec | Factory:
     """The registered env, class or factory that `env.id` names. `vector` is `env.vector`."""
     if vector and env_id.startswith("envpool:"):
         return _pool(env_id.removeprefix("envpool:"))
+    if re.fullmatch(ENV_FAMILIES["robot"], env_id):
+        return find_task(*env_id.split(":", 1))
     if ":" not in env_id:
         if env_id.endswith(".py"):
             raise ConfigError(f"Name the class in that file too: env={env_id}:ClassName")

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from rlrun.envs.interface import Adapter, layers_of
-from rlrun.envs.making.vector import VectorEnv, attribute_reader, reset_mode
+from rlrun.envs.interface import Adapter, VectorEnv, layers_of, reset_mode
+from rlrun.envs.making.vector import attribute_reader
 from rlrun.errors import ConfigError, RunError
 from rlrun.spaces.rows import final_step, info_row, mask_row, observation_row
 

@@ -1,25 +1,36 @@
 """Makes a vector env from its recipe."""
 
 import functools
+import inspect
+import random
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
-from gymnasium.vector import AutoresetMode
 
-from rlrun.envs.interface import layers_of
+from rlrun.envs.interface import VectorEnv, layers_of
 from rlrun.envs.making import atari
 from rlrun.envs.making.lookup import check_kwargs, find_env
+from rlrun.envs.making.robots import with_auto_reset
 from rlrun.envs.recipe import Recipe
+from rlrun.envs.tensor import pool
+from rlrun.envs.tensor.arrays import is_tensor, leaves, seed_gpus
+from rlrun.envs.tensor.simulator import Simulator
+from rlrun.envs.tensor.view import NumpyView
 from rlrun.errors import ConfigError
 from rlrun.usercode.targets import arguments_of, as_declared, decoded, locate, takes_argument
 
 if TYPE_CHECKING:
-    VectorEnv = gym.vector.VectorEnv[Any, Any, Any]
     _VectorWrapper = gym.vector.VectorWrapper[Any, Any, Any, Any, Any]
 else:  # Gymnasium 1.3's wrapper takes no type arguments
-    VectorEnv, _VectorWrapper = gym.vector.VectorEnv, gym.vector.VectorWrapper
+    _VectorWrapper = gym.vector.VectorWrapper
+
+_STOCK = ("gymnasium.", "ale_py.")
+
+# The copies of an evaluation, for each constructor that has been found to give tensors.
+_EVALUATED_COPIES: dict[object, int] = {}
 
 
 class _SeededPool(_VectorWrapper):
@@ -37,7 +48,63 @@ class _SeededPool(_VectorWrapper):
 
 
 def make_vector_env(recipe: Recipe, num_envs: int, render_mode: str | None = None) -> VectorEnv:
-    """Call it inside the sandbox that the env is to live in."""
+    """Call it inside the sandbox that the env is to live in. A simulator of tensors is borrowed."""
+    if evaluated_copies(recipe):
+        held = pool.borrow(simulator_maker(recipe, render_mode), num_envs)
+        return NumpyView(held, num_envs, held.give_back)
+    env = _construct(recipe, num_envs, render_mode)
+    if not isinstance(env, gym.vector.VectorEnv):
+        raise _no_vector_env(recipe, env)
+    return env
+
+
+def look_for_tensors(recipe: Recipe, n_envs: int, trains: bool) -> None:
+    """Finds out whether the env gives tensors, by making one of the size that is needed first. If
+    it does, that one is kept, since it may be the only one that can be made."""
+    constructor, key = _constructor(recipe, find_env(recipe.id, vector=True)), _key(recipe)
+    if _is_stock(recipe, constructor):
+        return
+    evaluated = min(n_envs, pool.MOST_EVALUATED_COPIES)
+    if not pool.make_room(key, n_envs, trains):
+        seed_gpus(random.getrandbits(31))
+        env = _construct(recipe, n_envs if trains else evaluated)
+        if not _gives_tensors(env):
+            _EVALUATED_COPIES.pop(key[0], None)
+            with suppress(Exception):
+                env.close()
+            return
+        pool.hold(Simulator(env, recipe), key, trains)
+    _EVALUATED_COPIES[key[0]] = evaluated
+
+
+def evaluated_copies(recipe: Recipe) -> int:
+    """How many episodes it plays at once, if `look_for_tensors` has found them, and else 0."""
+    return _EVALUATED_COPIES.get(_key(recipe)[0], 0) if recipe.vector else 0
+
+
+def simulator_maker(recipe: Recipe, render_mode: str | None = None) -> pool.Maker:
+    def make(count: int) -> Simulator:
+        return Simulator(_construct(recipe, count, render_mode), recipe)
+
+    return pool.Maker(_key(recipe, render_mode), make)
+
+
+def _key(recipe: Recipe, render_mode: str | None = None) -> tuple[Any, ...]:
+    source = find_env(recipe.id, vector=True)
+    is_by_name = isinstance(source, EnvSpec | functools.partial)
+    arguments = recipe.kwargs, recipe.wrappers, recipe.max_episode_steps, recipe.action_limit
+    return recipe.id if is_by_name else source, *arguments, render_mode
+
+
+def _gives_tensors(env: Any) -> bool:
+    if not isinstance(env, gym.vector.VectorEnv):
+        return hasattr(getattr(env, "unwrapped", env), "num_envs")
+    with suppress(Exception):  # the inspection explains it better
+        return any(map(is_tensor, leaves(env.reset(seed=0)[0])))
+    return False
+
+
+def _construct(recipe: Recipe, num_envs: int, render_mode: str | None = None) -> Any:
     source = find_env(recipe.id, vector=True)
     constructor = _constructor(recipe, source)
     kwargs = _arguments(recipe, source, constructor) | {"num_envs": num_envs}
@@ -45,21 +112,18 @@ def make_vector_env(recipe: Recipe, num_envs: int, render_mode: str | None = Non
     check_kwargs(constructor, kwargs)
     construct = functools.partial(constructor, **as_declared(constructor, kwargs))
     try:
-        env = construct()
+        env = with_auto_reset(construct())
     except Exception as error:
-        is_stock = getattr(constructor, "__module__", "").startswith(("gymnasium.", "ale_py."))
-        if not (is_stock or recipe.id.startswith("envpool:")):
+        if not _is_stock(recipe, constructor):
             raise  # the user's own code keeps its traceback
         raise ConfigError(f"Cannot make {recipe.id} with {kwargs}: {error!r:.300}") from None
-    if not isinstance(env, gym.vector.VectorEnv):
+    core = env if isinstance(env, gym.vector.VectorEnv) else getattr(env, "unwrapped", env)
+    if not hasattr(core, "num_envs"):
+        raise _no_vector_env(recipe, env)
+    if core.num_envs != num_envs:
         raise ConfigError(
-            f"{recipe.id} gave a {type(env).__name__}, and env.vector=true needs a "
-            "gymnasium.vector.VectorEnv."
-        )
-    if env.num_envs != num_envs:
-        raise ConfigError(
-            f"{recipe.id} was given num_envs={num_envs}, and made {env.num_envs} envs. It must "
-            "make as many as it is asked for: n_envs for training, and one for evaluation."
+            f"{recipe.id} was given num_envs={num_envs}, and made {core.num_envs} envs. It must "
+            "make as many as it is asked for: n_envs for training, and fewer for evaluation."
         )
     if _is_pool(env):
         if "seed" in kwargs or not takes_argument(constructor, "seed"):
@@ -71,23 +135,23 @@ def make_vector_env(recipe: Recipe, num_envs: int, render_mode: str | None = Non
     return _wrapped(env, recipe)
 
 
-def reset_mode(env: VectorEnv) -> AutoresetMode:
-    """When the env resets a copy whose episode has ended. A wrong guess would learn in silence."""
-    # ALE writes its mode into the metadata that all vector envs inherit, so that cannot be trusted.
-    is_inherited = env.metadata is gym.vector.VectorEnv.metadata
-    declared = None if is_inherited else env.metadata.get("autoreset_mode")
-    try:
-        return AutoresetMode(declared or getattr(env.unwrapped, "autoreset_mode", None))
-    except ValueError:
-        raise ConfigError(
-            f"{type(env.unwrapped).__name__} must say when it resets an env whose episode has "
-            'ended. Give its class `metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}`, or '
-            "SAME_STEP or DISABLED, from gymnasium.vector."
-        ) from None
+def _is_stock(recipe: Recipe, constructor: Callable[..., Any]) -> bool:
+    return recipe.id.startswith("envpool:") or getattr(constructor, "__module__", "").startswith(
+        _STOCK
+    )
+
+
+def _no_vector_env(recipe: Recipe, env: object) -> ConfigError:
+    return ConfigError(
+        f"{recipe.id} gave a {type(env).__name__}, and env.vector=true needs a "
+        "gymnasium.vector.VectorEnv, or a simulator of tensors that has `num_envs`."
+    )
 
 
 def step_limit(env: VectorEnv, recipe: Recipe) -> int | None:
     """The longest episode, if the env tells."""
+    if isinstance(env, NumpyView):
+        return env.held.simulator.step_limit
     core: Any = env.unwrapped
     if _is_pool(env):
         return int(core.config["max_episode_steps"])
@@ -100,7 +164,9 @@ def _constructor(recipe: Recipe, source: Any) -> Callable[..., Any]:
     if isinstance(source, EnvSpec):
         source = source.vector_entry_point
         source = load_env_creator(source) if isinstance(source, str) else source
-    is_single = isinstance(source, type) and not issubclass(source, gym.vector.VectorEnv)
+    is_single = isinstance(source, type) and issubclass(source, gym.Env)
+    if is_single and "num_envs" in inspect.signature(source).parameters:
+        return source  # as Isaac Lab's are
     if source is None or is_single or not takes_argument(source, "num_envs"):
         raise ConfigError(
             f"{recipe.id} has no vector form. Drop env.vector=true, and n_envs makes copies of "
@@ -128,7 +194,11 @@ def _arguments(recipe: Recipe, source: Any, constructor: Callable[..., Any]) -> 
 def _wrapped(env: VectorEnv, recipe: Recipe) -> VectorEnv:
     for wrapper in recipe.wrappers:
         kind = locate(wrapper["_target_"])
-        if isinstance(kind, type) and issubclass(kind, gym.Wrapper):
+        if (
+            isinstance(kind, type)
+            and issubclass(kind, gym.Wrapper)
+            and not isinstance(env, gym.Env)
+        ):
             raise ConfigError(
                 f"{wrapper['_target_']} wraps a single env. With env.vector=true, use a vector "
                 "wrapper, such as those in gymnasium.wrappers.vector."
@@ -138,7 +208,10 @@ def _wrapped(env: VectorEnv, recipe: Recipe) -> VectorEnv:
 
 
 def _is_pool(env: VectorEnv) -> bool:
-    return any(kind.__module__.startswith("envpool.") for kind in type(env.unwrapped).__mro__)
+    return any(
+        kind.__module__.startswith("envpool.")
+        for kind in type(getattr(env, "unwrapped", env)).__mro__
+    )
 
 
 def attribute_reader(env: VectorEnv, name: str) -> Callable[[], Any] | None:
@@ -147,7 +220,8 @@ def attribute_reader(env: VectorEnv, name: str) -> Callable[[], Any] | None:
     holder = next((layer for layer in layers_of(env) if hasattr(layer, name)), None)
     if holder is not None:
         found = getattr(holder, name)
-        return found if callable(found) else lambda: getattr(holder, name)
+        read = found if callable(found) else lambda: getattr(holder, name)
+        return (lambda: env.to_numpy(read())) if isinstance(env, NumpyView) else read
     core = env.unwrapped
     if not isinstance(core, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
         return None

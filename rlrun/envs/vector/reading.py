@@ -13,8 +13,8 @@ import gymnasium as gym
 import numpy as np
 
 from rlrun.envs.info import InfoReader, as_number, look_up
-from rlrun.envs.interface import one_number
-from rlrun.envs.making.vector import VectorEnv, attribute_reader
+from rlrun.envs.interface import VectorEnv, one_number
+from rlrun.envs.making.vector import attribute_reader
 from rlrun.errors import RunError
 from rlrun.spaces.masks import check_mask
 from rlrun.spaces.observations import LARGEST_FLOAT32, Obs

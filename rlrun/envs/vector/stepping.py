@@ -10,9 +10,8 @@ from gymnasium.vector import AutoresetMode
 from rlrun.core.state import State
 from rlrun.envs.batch import Step
 from rlrun.envs.episodes import SUCCESS, Episode, EpisodeTracker
-from rlrun.envs.interface import reset_env, step_env
+from rlrun.envs.interface import VectorEnv, reset_env, reset_mode, step_env
 from rlrun.envs.making import atari
-from rlrun.envs.making.vector import VectorEnv, reset_mode
 from rlrun.envs.vector.reading import BatchReader, batch_numbers
 from rlrun.errors import RunError
 from rlrun.spaces.observations import Obs
@@ -49,8 +48,12 @@ class Stepper:
         self._begin(self._all, self._reader.frames(observations), observations, info)
 
     def step(self, actions: np.ndarray) -> Step:
+        return self.take(self.spaces.actions.decode_batch(actions))
+
+    def take(self, actions: Any) -> Step:
+        """As `step`, for actions in the env's own units."""
         reader, view, latest = self._reader, self.view, self.latest
-        result = step_env(self.env, self.spaces.actions.decode_batch(actions))
+        result = step_env(self.env, actions)
         observations, info = result[0], result[4]
         rewards = reader.rewards(result[1])
         terminated = reader.column(result[2], "a flag `terminated`", bool)

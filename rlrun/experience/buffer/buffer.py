@@ -4,9 +4,9 @@ Env n's transition at time t is row (t % length) * N + n. Raw values are stored,
 normalised when they are read. A row that is not `valid` is a step that nothing may learn from.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -57,6 +57,7 @@ class Buffer(Clock):
         self.packing = Packing(spaces.observations) or None
         self.memory: Memory | None = None  # of a recurrent policy; its exploration saves it
         self.goals: Goals | None = None  # for hindsight replay
+        self.gets_handles = False  # whether the envs' steps come on a device
         self.has_invalid_rows = False  # while it is False, readers need not look at `valid`
         self.extra = {
             name: np.full((length * n_envs, *column.shape), column.default, column.dtype)
@@ -97,6 +98,17 @@ class Buffer(Clock):
         is_scaled = self.obs_scaler or self.reward_scaler
         return not (self.has_invalid_rows or self.images or self.extra or is_scaled or self.packing)
 
+    def move(self, keep: Callable[..., Any]) -> None:
+        """Has `keep` take the columns to a device. The flags steer much of what the host does, so
+        they go only if the envs give them there."""
+        names = ["vector", "next_vector", "mask", "next_mask", "action", "reward"]
+        names += ["terminated", "ended"] * self.gets_handles
+        moved = {name: keep(getattr(self.columns, name), len(self)) for name in names}
+        self.columns = self.columns._replace(**moved)
+        self.extra |= {name: keep(self.extra[name]) for name in self.from_policy}
+        for store in self.images.values():
+            store.move(keep, self.time)
+
     def add(self, view: View, action: np.ndarray, step: Step, outputs: Outputs = ()) -> None:
         """Stores one vector step: what the agents saw, what they did, and what came of it.
 
@@ -128,8 +140,9 @@ class Buffer(Clock):
             self.columns.vector[rows] = self.packing.pack(view.obs["vector"])
             self.columns.next_vector[rows] = self.packing.pack(step.successor.obs["vector"])
         if self.images:
+            ended = np.asarray(step.ended)
             for name, store in self.images.items():
-                store.add(self.time, view.obs[name], step.successor.obs[name], step.ended)
+                store.add(self.time, view.obs[name], step.successor.obs[name], ended)
         self.advance(1)
         if self.goals:
             rows, vectors = self.latest(1)[0], (view.obs["vector"], step.successor.obs["vector"])
@@ -153,7 +166,7 @@ class Buffer(Clock):
     def cut_episodes(self, envs: np.ndarray) -> None:
         """Marks the newest step of `envs` as truncated, because they were reset from outside."""
         if self.time:
-            self.columns.ended[self.latest(1)[0, envs]] = True
+            self.columns.ended[self.latest(1)[0, envs]] = np.True_
             for store in self.images.values():
                 store.restart(self.time, envs)
         if self.memory:
@@ -181,7 +194,7 @@ class Buffer(Clock):
     def raw_observations(self, rows: np.ndarray, successor: bool = False) -> Obs:
         obs = {"vector": self.raw_vectors(rows, successor)} if self._has_vector else {}
         for name, store in self.images.items():
-            slots, envs = np.divmod(rows, self.n_envs)
+            slots, envs = np.divmod(np.asarray(rows), self.n_envs)
             times = self.time - 1 - (self.time - 1 - slots) % self.length
             obs[name] = store.read(times, envs, successor)
         return obs
@@ -261,9 +274,10 @@ class Buffer(Clock):
             "n_recorded": self.n_recorded,
             "has_invalid_rows": self.has_invalid_rows,
             "columns": {
-                name: column[: len(self)] for name, column in self.columns._asdict().items()
+                name: np.asarray(column[: len(self)])
+                for name, column in self.columns._asdict().items()
             },
-            "extra": {name: column[: len(self)] for name, column in self.extra.items()},
+            "extra": {name: np.asarray(column[: len(self)]) for name, column in self.extra.items()},
             "images": {name: store.state_dict(self.time) for name, store in self.images.items()},
             "reward_scaler": self.reward_scaler.state_dict() if self.reward_scaler else None,
         }

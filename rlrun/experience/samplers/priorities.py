@@ -51,7 +51,7 @@ class PrioritizedSampler(Sampler):
         self._n_unreported = 0
         if errors.size != len(rows):
             raise ConfigError(f"report_errors takes one error for each row, not {errors.shape}.")
-        self._set_errors(rows, errors)
+        self._set_errors(rows, np.asarray(errors))  # the host walks the tree, so it must know them
 
     def state_dict(self) -> State:
         priorities = self.tree[self._n_leaves :][: len(self.buffer)]

@@ -12,7 +12,6 @@ from rlrun.backends.fast.runtime.tape import run_table
 from rlrun.envs.episodes import Episode
 from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.collector import Agent, Collector
-from rlrun.experience.exploration import DRAWS_A_BLOCK
 
 
 class Loop(NamedTuple):
@@ -83,10 +82,10 @@ class CompiledCollector(Collector):
         buffer, tapes = self._buffer, self._tapes
         if tapes.refresh():
             self._use_tapes()
-        block, row = divmod(buffer.time, DRAWS_A_BLOCK)
+        block, row = divmod(buffer.time, self._exploration.block_steps)
         if block != tapes.block:
             tapes.load_draws(block)
-        count = min(vector_steps, DRAWS_A_BLOCK - row)
+        count = min(vector_steps, self._exploration.block_steps - row)
         usual, sys.unraisablehook = sys.unraisablehook, self._note_error
         try:
             taken, n_episodes, faulty = _take_steps(self._loop, buffer.time, count, until_episode)
@@ -119,5 +118,7 @@ class CompiledCollector(Collector):
             ended=envs.latest.ended,
             totals=envs.tracker.totals,
             blank=envs.tracker.blank,
-            finished=np.zeros((DRAWS_A_BLOCK * len(envs.stepping), len(envs.tracker.blank))),
+            finished=np.zeros(
+                (self._exploration.block_steps * len(envs.stepping), len(envs.tracker.blank))
+            ),
         )

@@ -15,7 +15,7 @@ from rlrun.envs.batch import Envs, Step
 from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.buffer.columns import empty_columns
 from rlrun.experience.collector import Agent
-from rlrun.experience.exploration import DRAWS_A_BLOCK, Draws
+from rlrun.experience.exploration import Draws
 
 _FIRST, _ZERO = np.zeros(1, np.int64), np.zeros(1, np.float32)
 
@@ -44,9 +44,9 @@ class StepTapes:
         self.draw = np.zeros(1, np.int64)
         self.slot = np.zeros(1, np.int64)
         self.block = -1  # the number of the block of draws that the next four arrays hold
-        self.n_random = np.zeros(DRAWS_A_BLOCK, np.int64)
-        self.explore = np.zeros((DRAWS_A_BLOCK, buffer.n_envs), bool)
-        self._uniform = np.zeros((DRAWS_A_BLOCK, *self.actions.shape))
+        self.n_random = np.zeros(self._exploration.block_steps, np.int64)
+        self.explore = np.zeros((self._exploration.block_steps, buffer.n_envs), bool)
+        self._uniform = np.zeros((self._exploration.block_steps, *self.actions.shape))
         self._noise = np.zeros_like(self._uniform)
 
         self.remembering = Tape(list(map(_copying, self.seen.arrays(), view.arrays())))
@@ -69,8 +69,8 @@ class StepTapes:
         return True
 
     def load_draws(self, block: int) -> None:
-        """Takes in the random numbers of `DRAWS_A_BLOCK` vector steps."""
-        draws, _ = self._exploration.draws(block * DRAWS_A_BLOCK)
+        """Takes in the random numbers of a block of vector steps."""
+        draws, _ = self._exploration.draws(block * self._exploration.block_steps)
         self.block = block
         self.draws = draws
         self.n_random[:] = draws.n_random
@@ -80,7 +80,7 @@ class StepTapes:
 
     def choose(self, time: int) -> np.ndarray:
         """Returns `actions`, as picked for vector step `time`."""
-        block, row = divmod(time, DRAWS_A_BLOCK)
+        block, row = divmod(time, self._exploration.block_steps)
         if block != self.block:
             self.load_draws(block)
         self.draw[0] = row

@@ -1,0 +1,1 @@
+"""Batched simulators that give torch tensors or JAX arrays, perhaps on a GPU."""
