@@ -129,7 +129,7 @@ def race(name: str, contestants: list[str], repeats: int, peak: float) -> None:
         cells.append(f"loops from {min(times):.2f} to {max(times):.2f} s")
         rate = count * WORKLOADS[name].flops_per_update / median(who, "train_seconds")
         cells += [f"{median(who, 'peak_mb'):5.0f} MB", f"{rate / peak:4.0%} of the matrix peak"]
-        cells += [f"score {median(who, 'score'):.1f}"] if "score" in runs[who][0] else []
+        cells += [f"score {median(who, 'score'):.3g}"] if "score" in runs[who][0] else []
         print(f"  {who:<11} {'   '.join(cells)}", flush=True)
 
 

@@ -47,7 +47,7 @@ def race(name: str, device: str, deadline: float) -> None:
         print(f"{name} is not a fair race: {ours['n_updates']} and {theirs['n_updates']} updates")
     times = ours["train_seconds"], theirs["train_seconds"]
     line = f"{name}: rlrun {times[0]:.1f} s, {rival} {times[1]:.1f} s: {times[1] / times[0]:.1f}x"
-    scores = f", scores {ours['score']:.1f} and {theirs['score']:.1f}" if "score" in ours else ""
+    scores = f", scores {ours['score']:.3g} and {theirs['score']:.3g}" if "score" in ours else ""
     return print(f"{line} (the aim is {aim}x){scores}", flush=True)
 
 

@@ -42,7 +42,8 @@ class CartPoles:
         ended = terminated | truncated
         self.episode_length_buf *= ~ended
         self.state = torch.where(ended[:, None], self._first_states(), state)
-        return self.state, torch.ones_like(speed), terminated, truncated, {}
+        reward = torch.full_like(speed, SECONDS)  # for each second aloft, so 4 at the most
+        return self.state, reward, terminated, truncated, {}
 
     def close(self):
         pass

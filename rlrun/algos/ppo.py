@@ -4,8 +4,6 @@ import itertools
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
-
 from rlrun.algos.base.algorithm import Metrics, averaged
 from rlrun.algos.base.deep import check_schedule
 from rlrun.algos.base.on_policy import KEPT_FROM_ACTING, OnPolicyAlgorithm, PolicyBatch
@@ -20,6 +18,7 @@ from rlrun.spaces.masks import USUAL_PLACES
 from rlrun.spaces.spaces import Spaces
 
 _KL_MARGIN = 1.5  # an estimate from one minibatch is noisy; Stable-Baselines3 allows the same
+_RATE = "train/learning_rate"
 _RATE_FACTOR, _LOWEST_RATE, _HIGHEST_RATE = 1.5, 1e-5, 1e-2  # of an adaptive rate, as in rsl_rl
 
 
@@ -76,9 +75,10 @@ class PPO(OnPolicyAlgorithm):
         old_value: Tensor,
         clip_range: Tensor,
         lr: Tensor,
+        adapts: bool = False,
     ) -> tuple[dict[str, Tensor], Tensor | float]:
-        """Returns the metrics, and whether the policy was near enough to take the step. An
-        adaptive rate always takes it."""
+        """Returns the metrics, and whether the policy was near enough to take the step. If the
+        rate `adapts`, the metrics have the one that was used."""
         policy = self.policy(batch.obs, batch.mask)
         advantage = (
             ops.standardize(batch.advantage) if self.normalize_advantage else batch.advantage
@@ -108,6 +108,8 @@ class PPO(OnPolicyAlgorithm):
             "train/value_loss": value_loss,
             "train/loss": loss,
         }
+        if adapts:
+            metrics[_RATE] = lr = self._adapted(lr, approx_kl)
         limit = None if self._is_adaptive else self.target_kl
         is_near = approx_kl <= _KL_MARGIN * limit if limit else 1.0
         self.optimizer.minimize(loss, lr, only_if=is_near)
@@ -124,19 +126,20 @@ class PPO(OnPolicyAlgorithm):
         clip_range = clip_schedule(step)
         rollout = self.rollout(self.gae_lambda, with_log_probs=True)
 
-        results = []
+        results: list[Metrics] = []
         epochs = (self.minibatches(rollout, self.batch_size) for _ in range(self.n_epochs))
         for picked, batch in itertools.chain.from_iterable(epochs):
             lr = base_rate * self._rate_factor if self._is_adaptive else lr
+            adapts = self._is_adaptive and bool(results)  # the first step is from the old policy
             metrics, has_stepped = self.gradient_step(
-                batch, rollout.log_prob[picked], rollout.value[picked], clip_range, lr
+                batch, rollout.log_prob[picked], rollout.value[picked], clip_range, lr, adapts
             )
+            if adapts:
+                self._rate_factor = metrics.pop(_RATE) / base_rate
             results.append(metrics)
             if not has_stepped:
                 break
             self.n_updates += 1
-            if self._is_adaptive and len(results) > 1:  # the first step starts from the old policy
-                self._adapt_rate(metrics["train/approx_kl"])
 
         metrics = averaged(results) | {"train/clip_range": clip_range}
         if self.clip_range_vf:
@@ -153,10 +156,8 @@ class PPO(OnPolicyAlgorithm):
         if self._is_adaptive:
             self._rate_factor = state.get("rate_factor", 1.0)  # a resume may have turned it on
 
-    def _adapt_rate(self, kl: Any) -> None:
-        """It uses no `if`, which would have to wait for a device."""
+    def _adapted(self, lr: Tensor, kl: Tensor) -> Tensor:
         assert self.target_kl
-        change = np.where(kl < self.target_kl / 2, _RATE_FACTOR, 1.0)
-        change = np.where(kl > self.target_kl * 2, 1 / _RATE_FACTOR, change)
-        limits = _LOWEST_RATE / self.lr, _HIGHEST_RATE / self.lr
-        self._rate_factor = np.clip(self._rate_factor * change, *limits)
+        lr = ops.where(kl < self.target_kl / 2, lr * _RATE_FACTOR, lr)
+        lr = ops.where(kl > self.target_kl * 2, lr / _RATE_FACTOR, lr)
+        return ops.clip(lr, _LOWEST_RATE, _HIGHEST_RATE)

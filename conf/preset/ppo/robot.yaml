@@ -1,4 +1,6 @@
 # For simulators with thousands of copies. These are rsl_rl's usual settings for legged robots.
+# Values are not clipped: `clip_range_vf` stops their gradient, which rsl_rl's form of it does not,
+# and at the highest rates the critic then overshoots.
 total_steps: 147_456_000 # 1,500 rollouts, also for another n_envs
 n_envs: 4096
 normalize:
@@ -15,5 +17,4 @@ algo:
   n_epochs: 5
   ent_coef: 0.01
   vf_coef: 1.0
-  clip_range_vf: 0.2
   max_grad_norm: 1.0
