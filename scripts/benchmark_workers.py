@@ -1,38 +1,160 @@
-"""Times collection with and without env workers, on an env that burns 5 ms of CPU a step.
+"""Times env workers: benchmark_workers.py [mujoco] [sleeping] [ray]
 
-.venv/bin/python scripts/benchmark_workers.py
+`mujoco` sets the gain of `env.workers=auto` beside that of a bare lockstep loop, on three real
+envs. `sleeping` times eight workers on envs that wait. `ray` needs a cluster, and times up to 32.
 """
 
+import argparse
 import json
-import statistics
+import multiprocessing
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from statistics import median
 
-from gymnasium.envs.classic_control import CartPoleEnv
+import gymnasium as gym
+import numpy as np
+
+REAL = {
+    "HalfCheetah-v5": 2500,
+    "Ant-v5": 500,
+    "LunarLander-v3": 3000,
+}  # vector steps of the bare loop
+COLLECTING = "algo=ppo preset=none algo.n_epochs=1 algo.batch_size=2048 algo.n_steps=256"
 
 
-class BusyCartPole(CartPoleEnv):
-    def step(self, action: Any) -> Any:
-        until = time.thread_time() + 0.005
-        while time.thread_time() < until:
-            pass
-        return super().step(action)
+class Sleeping(gym.Env):
+    observation_space, action_space = gym.spaces.Box(-1, 1, (4,)), gym.spaces.Discrete(2)
+
+    def __init__(self, seconds):
+        self.seconds = seconds
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age = 0
+        return self.np_random.random(4, np.float32), {}
+
+    def step(self, action):
+        time.sleep(self.seconds)
+        self.age += 1
+        return self.np_random.random(4, np.float32), 1.0, False, self.age == 100, {}
 
 
-def collecting_seconds(workers: int) -> float:
-    """The rollout is longer than the run, so all the time goes to acting and stepping."""
-    settings = f"algo=ppo n_envs=4 env.workers={workers} total_steps=1600 callbacks=none"
+def train(settings, rlrun=("-m", "rlrun")):
     with tempfile.TemporaryDirectory() as root:
-        command = [sys.executable, "-m", "rlrun", f"env={__file__}:BusyCartPole", f"root={root}"]
-        subprocess.run([*command, *settings.split()], check=True, capture_output=True)
-        return json.loads(next(Path(root).glob("*/run.json")).read_text())["train_seconds"]
+        command = [sys.executable, *rlrun, *settings.split(), f"root={root}", "logger=csv"]
+        subprocess.run(command, check=True, capture_output=True)
+        return json.loads(next(Path(root).glob("*/run.json")).read_text())
+
+
+def step_some(name, count, vector_steps, wait=lambda _: None, tell=lambda _: None):
+    envs = [gym.make(name, disable_env_checker=True) for _ in range(count)]
+    actions = [[env.action_space.sample() for env in envs] for _ in range(64)]
+    for seed, env in enumerate(envs):
+        env.reset(seed=seed)
+    for time_ in range(1, vector_steps + 1):
+        if time_ == 2:  # by now, both sides have started
+            began = time.perf_counter()
+        wait(time_)
+        for env, action in zip(envs, actions[time_ % 64], strict=True):
+            if any(env.step(action)[2:4]):
+                env.reset()
+        tell(time_)
+    return time.perf_counter() - began
+
+
+def follow(name, vector_steps, counters):
+    def wait(time_):
+        while counters[0] < time_:
+            pass
+
+    step_some(name, 4, vector_steps, wait, lambda time_: counters.__setitem__(1, time_))
+
+
+def gain_of_a_bare_loop(name, vector_steps):
+    """Two processes step four envs each, and spin on a counter. They choose and store nothing."""
+
+    def wait_for_the_other(time_):
+        while counters[1] < time_:
+            pass
+
+    counters = multiprocessing.RawArray("q", 2)
+    other = multiprocessing.Process(target=follow, args=(name, vector_steps, counters))
+    other.start()
+    shared = step_some(
+        name, 4, vector_steps, lambda t: counters.__setitem__(0, t), wait_for_the_other
+    )
+    other.join()
+    return step_some(name, 8, vector_steps) / shared
+
+
+def on_real_envs(repeats):
+    for name, steps in REAL.items():
+        gains, bare = [], []
+        for _ in range(repeats):
+            settings = f"{COLLECTING} env={name} n_envs=8 total_steps=10000000 callbacks.eval=null"
+            settings += " callbacks.stop_on_time.seconds=3"
+            alone, auto = (train(f"{settings} env.workers={n}") for n in (0, "auto"))
+            gains.append(rate_of(auto) / rate_of(alone))
+            bare.append(gain_of_a_bare_loop(name, steps))
+        print(
+            f"{name}: a step takes {auto['pace']['seconds'] * 1e6:.0f} us. "
+            f"{auto['workers']} workers gain {median(gains):.2f}x, and the bare loop {median(bare):.2f}x",
+            flush=True,
+        )
+
+
+def rate_of(run):
+    return run["step"] / run["train_seconds"]
+
+
+def on_sleeping_envs():
+    """The first evaluation starts its workers, so the figure is from the later ones."""
+    settings = f"{COLLECTING} env={__file__}:Sleeping env.kwargs.seconds=0.005 n_envs=8"
+    settings += " callbacks.eval={episodes:8,test_episodes:0} total_steps=1200"
+    times = {}
+    for workers in (0, 8):
+        once, thrice = (
+            train(f"{settings} env.workers={workers} callbacks.eval.every={n}") for n in (1200, 400)
+        )
+        first, total = (run["wall_seconds"] - run["train_seconds"] for run in (once, thrice))
+        times[workers] = np.array([once["train_seconds"], (total - first) / 2, first])
+    print(
+        "8 workers gain {:.1f}x in training, {:.1f}x in evaluation, and {:.1f}x in the first".format(
+            *times[0] / times[8]
+        )
+    )
+
+
+def on_ray(rlrun):
+    for seconds, counts in ((0.05, (2, 8, 32)), (0.005, (2, 8, 32)), (0.001, (2, 8))):
+        for count in counts:
+            settings = f"{COLLECTING} env={__file__}:Sleeping env.kwargs.seconds={seconds}"
+            steps = count * int(min(2 / seconds, 200))
+            settings += f" n_envs={count} env.workers={count} total_steps={steps}"
+            rate = rate_of(train(f"{settings} env.cluster=ray callbacks=none", rlrun))
+            print(
+                f"{seconds * 1000:g} ms a step, {count} workers: {rate * seconds:.1f}x", flush=True
+            )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["mujoco", "sleeping"])
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--node-address", help="this machine's, if Ray cannot find it out")
+    options = parser.parse_args()
+    if "mujoco" in options.parts:
+        on_real_envs(options.repeats)
+    if "sleeping" in options.parts:
+        on_sleeping_envs()
+    if "ray" in options.parts:
+        start = f"import ray; ray.init('auto', _node_ip_address={options.node_address!r})"
+        program = f"{start}; from rlrun.cli.main import main; main()"
+        on_ray(("-c", program) if options.node_address else ("-m", "rlrun"))
 
 
 if __name__ == "__main__":
-    rounds = [(collecting_seconds(0), collecting_seconds(2)) for _ in range(3)]
-    alone, shared = map(statistics.median, zip(*rounds, strict=True))
-    print(f"in process {alone:.2f} s, 2 workers {shared:.2f} s: {alone / shared:.2f}x")
+    main()

@@ -38,7 +38,10 @@ def check_use_of_data(
     if isinstance(algorithm, OfflineAlgorithm):
         if not config.data:
             raise ConfigError(f"{name} learns from recorded steps. Add data=FILE.npz.")
-        for key, is_set in (("n_envs", config.n_envs > 1), ("env.workers", config.env.workers)):
+        for key, is_set in (
+            ("n_envs", config.n_envs > 1),
+            ("env.workers", config.env.asks_for_workers),
+        ):
             if is_set:
                 raise ConfigError(f"{name} collects nothing, so it has no use for {key}. Drop it.")
         for kind in callbacks:

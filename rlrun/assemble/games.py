@@ -1,14 +1,11 @@
 """The part of a set-up that concerns PettingZoo envs."""
 
-from typing import Any, cast
+from typing import Any
 
 from rlrun.algos.base.algorithm import Algorithm
-from rlrun.envs.batch import Envs
 from rlrun.envs.checks.inspection import EnvInfo
-from rlrun.envs.local.envs import LocalEnvs
 from rlrun.envs.recipe import SELF, Recipe
 from rlrun.errors import ConfigError
-from rlrun.experience.pool import Pool
 
 _POOL_KEYS = ("pool_size", "pool_every", "pool_share")
 _OPPONENT_KEYS = ("opponent", "eval_opponent", *_POOL_KEYS)
@@ -32,11 +29,6 @@ def check_game(algorithm: Algorithm[Any], env: EnvInfo) -> None:
         raise ConfigError("A policy always draws level with itself. Drop env.eval_opponent=self.")
     elif recipe.opponent != SELF:
         _refuse_keys(recipe, _POOL_KEYS, "is for self-play, and env.opponent names another")
-    elif recipe.workers:
-        raise ConfigError(
-            "Self-play cannot use env.workers, since its opponents live in the trainer's process. "
-            "Drop that key, or fix the opponent with env.opponent."
-        )
 
 
 def game_notices(env: EnvInfo) -> list[str]:
@@ -49,13 +41,6 @@ def game_notices(env: EnvInfo) -> list[str]:
     if env.could_be_team:
         lines.append("If these agents work together, train on the env's parallel form instead")
     return lines
-
-
-def seat_opponents(pool: Pool, envs: Envs) -> None:
-    """The first games have begun against a random player. They go on against the pool."""
-    for member in cast(LocalEnvs, envs).members.values():
-        assert member.seat
-        member.seat.set_opponents(pool)
 
 
 def _refuse_keys(recipe: Recipe, keys: tuple[str, ...], why: str) -> None:

@@ -18,10 +18,12 @@ from rlrun.assemble.sources import (
     CompiledSource,
     EnvSource,
     TensorSource,
+    WorkerSource,
     open_source,
     why_not_compiled,
 )
 from rlrun.assemble.testing import check_judging, inspect_cases, inspect_test_env, try_judging
+from rlrun.assemble.workers import Staffing, asked_for, chosen
 from rlrun.backend import Backend
 from rlrun.callbacks import Callback, Evaluate
 from rlrun.config.general import GeneralConfig
@@ -32,6 +34,7 @@ from rlrun.core.values import tagged_in
 from rlrun.envs.checks.goals import GoalEnvInfo, inspect_goals
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.checks.interference import why_not_to_copy
+from rlrun.envs.checks.pace import Pace
 from rlrun.envs.recipe import CannotCoexist
 from rlrun.errors import ConfigError
 from rlrun.experience.buffer.buffer import Buffer
@@ -61,6 +64,7 @@ class Plan:
     eval_env: EnvInfo | None  # None if the run is not evaluated
     test_env: EnvInfo | None  # None if it has no closing test
     backend: Backend
+    staffing: Staffing
     n_rows: int  # actions that are chosen at once: one for each env, or each agent of a team
     buffer_length: int  # in vector steps
     bytes_needed: dict[str, int]  # by the config key that asks for them
@@ -94,6 +98,7 @@ class Plan:
             obstacle = self.why_in_python
             stepping = f"; the env runs in Python: {obstacle}" if obstacle else "; compiled env"
         lines = [f"Backend: {backend.name} on {backend.device} ({backend.reason}{stepping})"]
+        lines += [self.staffing.notice] if self.staffing.notice else []
         if self.buffer_notice:
             lines.append(f"The buffer stays on the host, since {self.buffer_notice}")
         if self.env.tensor_device not in (None, "cpu") and not self.steps_on_device:
@@ -141,11 +146,13 @@ def make_plan(
     thorough: bool = False,
     objects: Iterable[Callback] = (),
     has_begun: bool = False,
+    pace: Pace | None = None,
 ) -> Plan:
     """Unless the run is to be `here`, this machine's memory and GPUs have no say.
 
     A `thorough` plan plays a whole episode to see whether copies of the env interfere. `objects`
-    are callbacks that join the config's. A run that `has_begun` has any data in its replay buffer.
+    are callbacks that join the config's. A run that `has_begun` has any data in its replay buffer,
+    and may know the `pace` of its env.
     """
     algorithm: Algorithm[Learner] = build(config.algo)
     if algorithm.is_bandit and config.env.vector:
@@ -177,6 +184,10 @@ def make_plan(
     )
     options = next((config.callback_settings(name, Evaluate) for name in names), None)
     check_judging(source.env, options)
+    staffing = Staffing()
+    if config.env.asks_for_workers:
+        staffing = asked_for(config, source.env, here)
+    source = WorkerSource(config, source.env, staffing.crew) if staffing.crew else source
     eval_env = test_env = None
     if options:
         eval_env = source.inspect_evaluation_env()
@@ -229,6 +240,17 @@ def make_plan(
     why_in_python = _why_not_compiled(algorithm, source.env, [*kinds, *map(type, objects)])
     if backend.name == "fast" and not why_in_python:
         source = CompiledSource(config, source.env)
+    # Neither a table nor a classic-control env is worth timing.
+    is_cheap = spaces.table or not why_not_compiled(
+        replace(source.env, recipe=replace(config.env, native=True))
+    )
+    is_free = (
+        type(source) is EnvSource and config.env.workers == "auto" and not (is_offline or is_cheap)
+    )
+    if is_free and here and (pace or not has_begun):
+        extensions = [*kinds, *map(type, objects), type(algorithm)]
+        staffing = chosen(config, source.env, extensions, cadence.period, pace)
+        source = WorkerSource(config, source.env, staffing.crew) if staffing.crew else source
     return Plan(
         config=config,
         algorithm=algorithm,
@@ -236,6 +258,7 @@ def make_plan(
         eval_env=eval_env,
         test_env=test_env,
         backend=backend,
+        staffing=staffing,
         n_rows=n_rows,
         buffer_length=length,
         bytes_needed=needs,

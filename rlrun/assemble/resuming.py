@@ -18,6 +18,7 @@ from rlrun.config.schema import RunConfig
 from rlrun.config.trust import code_of, remember
 from rlrun.core.arguments import check_arguments
 from rlrun.core.state import State, flatten
+from rlrun.envs.checks.pace import Pace
 from rlrun.envs.making.data_files import explaining_missing_data
 from rlrun.errors import ConfigError, is_users_file, on_failure
 from rlrun.runs.checkpoint import read_checkpoint
@@ -94,7 +95,8 @@ def resume(
     planned = _as_it_began(config, state["machine"], changes) if state else config
     data_files = manifest.get("data_files", {})
     with noting_state(config.to_dict()), explaining_missing_data(data_files, config.env):
-        plan = make_plan(planned, objects=objects.values(), has_begun=bool(state))
+        pace = Pace(**manifest["pace"]) if state and manifest.get("pace") else None
+        plan = make_plan(planned, objects=objects.values(), has_begun=bool(state), pace=pace)
     for notice in plan.notices():
         log.info(notice)
     if state and Spaces.from_dict(state["policy"]["spaces"]) != plan.env.spaces:
@@ -119,6 +121,10 @@ def resume(
         facts = facts_of(plan) | now | {key: manifest[key] for key in _ORIGIN if key in manifest}
         facts["objects"] |= manifest.get("objects", {})
         facts |= {"exact": was_exact, "resumes": [*earlier, record]}
+        facts["restarts"], facts["pace"] = (
+            manifest.get("restarts", []),
+            facts["pace"] or manifest.get("pace"),
+        )
         if edits := _edits_since(manifest, facts) if state else []:
             record["edited"] = edits
             differences += [f"{name} has changed" for name in edits]

@@ -21,6 +21,7 @@ from rlrun.envs.recipe import EVERY_AGENT, Recipe
 from rlrun.envs.tensor.stepping import Device
 from rlrun.envs.vector.envs import VectorEnvs
 from rlrun.envs.vector.tensor_envs import TensorEnvs
+from rlrun.envs.workers.crew import Crew
 from rlrun.envs.workers.envs import WorkerEnvs
 from rlrun.envs.workers.parcel import pack_ingredients
 from rlrun.errors import ConfigError
@@ -36,6 +37,7 @@ class EnvSource:
     """
 
     kind: Callable[[Copies], Envs] = LocalEnvs
+    crew: Crew | None = None
 
     def __init__(self, config: RunConfig, env: EnvInfo) -> None:
         self.config = config
@@ -74,21 +76,20 @@ class EnvSource:
 
 
 class WorkerSource(EnvSource):
-    """Copies of a Gymnasium env, shared out among subprocesses. Evaluation stays in this one."""
+    """Copies of a Gymnasium env, shared out among a crew of workers."""
 
-    kind = WorkerEnvs
+    crew: Crew
+
+    def __init__(self, config: RunConfig, env: EnvInfo, crew: Crew) -> None:
+        super().__init__(config, env)
+        self.crew, self.kind = crew, functools.partial(WorkerEnvs, crew=crew)
 
     def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
-        recipe = self.config.env
-        if recipe.workers > self.config.n_envs:
-            raise ConfigError(
-                f"env.workers={recipe.workers} needs as many envs. Set n_envs={recipe.workers}."
-            )
-        pack_ingredients(recipe)
+        pack_ingredients(self.config.env)
         super().check(eval_env, thorough)
 
     def _neighbour(self, eval_env: EnvInfo | None) -> Recipe | None:
-        is_alone = self.config.n_envs == self.config.env.workers
+        is_alone = self.config.n_envs == self.crew.n_workers
         return None if is_alone else self.config.env.for_copy(1)
 
 
@@ -145,7 +146,7 @@ class CompiledSource(EnvSource):
 
 def open_source(config: RunConfig, dtype: str) -> EnvSource:
     """Inspects the env that the config names, for observations of type `dtype`."""
-    if config.env.vector and config.env.workers:
+    if config.env.vector and config.env.asks_for_workers:
         raise ConfigError(
             "env.workers cannot share out a vector env, which steps all its copies itself. "
             "Drop env.workers or env.vector."
@@ -158,7 +159,7 @@ def open_source(config: RunConfig, dtype: str) -> EnvSource:
         return TensorSource(config, env)
     if config.env.vector:
         return VectorSource(config, env)
-    return WorkerSource(config, env) if config.env.workers else EnvSource(config, env)
+    return EnvSource(config, env)
 
 
 def why_not_compiled(env: EnvInfo) -> str | None:
@@ -176,7 +177,7 @@ def why_not_compiled(env: EnvInfo) -> str | None:
         return "its observation has a large Discrete"
     if env.spaces.observations.stack > 1:
         return "env.frame_stack is set"
-    return "env.workers is set" if recipe.workers else env.alteration
+    return "env.workers is set" if recipe.asks_for_workers else env.alteration
 
 
 def _is_unaltered_classic_control(env: EnvInfo) -> bool:

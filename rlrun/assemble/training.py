@@ -14,7 +14,7 @@ from rlrun.assemble.checksums import checksums_of_objects, checksums_of_run, not
 from rlrun.assemble.compiled_check import compare_forms
 from rlrun.assemble.data import load_data
 from rlrun.assemble.extensions import guard_of_algorithm, make_callbacks, make_outlets
-from rlrun.assemble.games import is_self_play, seat_opponents
+from rlrun.assemble.games import is_self_play
 from rlrun.assemble.plan import Plan, giving_way, make_plan
 from rlrun.assemble.testing import baselines_of
 from rlrun.assemble.warm_start import take_policy
@@ -28,6 +28,7 @@ from rlrun.envs.batch import Envs, NoEnvs
 from rlrun.errors import ConfigError, on_failure
 from rlrun.evaluation.closing import ClosingTest
 from rlrun.evaluation.evaluator import Evaluator
+from rlrun.evaluation.workers import EvaluationWorkers
 from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.buffer.columns import stored_keys
 from rlrun.experience.buffer.goals import Goals
@@ -104,6 +105,9 @@ def facts_of(plan: Plan) -> dict[str, Any]:
         "seed": plan.config.seed,
         "backend_reason": plan.backend.reason,
         "native_env": plan.native,
+        "workers": plan.source.crew.n_workers if plan.source.crew else 0,
+        "pace": plan.staffing.pace and plan.staffing.pace._asdict(),
+        "restarts": [],
         "objects": checksums_of_objects(plan.config.to_dict()),
         **checksums_of_run(plan.config, opened),
         "exact": True,
@@ -149,14 +153,16 @@ def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | No
     buffer.memory = exploration.memory
     guard = guard_of_algorithm(config, algorithm, policy)
     agent = Agent(exploration, buffer, guard.sandbox if guard else nullcontext())
+    if crew := plan.source.crew:
+        crew.clock = lambda: buffer.n_steps
     envs = NoEnvs() if plan.is_offline else plan.source.make_envs(stored_keys(plan.extra_columns))
     plays_itself = is_self_play(plan.env) and not plan.is_offline
     with on_failure(envs.close):
         if plan.goals and buffer.goals:
             buffer.goals.judge = functools.partial(envs.judge, plan.goals.methods)
-        pool = Pool(policy, buffer, config.env, config.horizon) if plays_itself else None
+        pool = Pool(policy, config.env, config.horizon) if plays_itself else None
         if pool:
-            seat_opponents(pool, envs)
+            envs.set_opponents(pool)  # the first games have begun against a random player
         evaluator = _make_evaluator(plan, exploration, envs, callbacks)
         parts = Components(
             env=plan.env,
@@ -171,6 +177,7 @@ def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | No
             closing_test=_make_closing_test(plan, evaluator),
             watch=Watch(_setup_of(plan), config.horizon, may_run_networks=not guard),
             pool=pool,
+            crew=crew,
             data_checksum=checksum if plan.is_offline else None,
             recorder=recorder,
             algorithm_guard=guard,
@@ -246,6 +253,7 @@ def _make_evaluator(
         eval_epsilon=epsilon.eval if epsilon else None,
         training_epsilon=exploration.epsilon,
         make_env=functools.partial(plan.source.make_evaluation_env, plan.eval_env),
+        workers=EvaluationWorkers(crew) if (crew := plan.source.crew) and crew.evaluates else None,
         shield=envs.shielding_generators,
         is_self_play=is_self_play(plan.env),
         # A regression only gains from more rows, so the held-out ones can be kept for the test.

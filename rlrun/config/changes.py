@@ -18,7 +18,8 @@ _CHANGEABLE = {
     "callbacks.eval.test_* env.test_* env.baseline": True,  # the closing test picks nothing
     "callbacks.eval.* callbacks.epsilon.eval": False,  # scores would stop being comparable
     "callbacks.*": True,
-    "env.workers env.worker_timeout env.native env.repeat_side_effects": True,
+    "env.workers env.worker_timeout env.restarts env.cluster": True,
+    "env.native env.repeat_side_effects": True,
 }
 _IDS = ("env.id", "env.eval_id")
 _SUPPLIED = (*_IDS, "env.kwargs.", "env.eval_kwargs.")

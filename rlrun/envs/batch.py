@@ -56,6 +56,13 @@ class Envs:
         has the arrays of `latest`."""
         raise NotImplementedError
 
+    def rest(self) -> None:
+        """No step will come for a while."""
+
+    def set_opponents(self, opponents: Any) -> None:
+        """For self-play, with `Snapshots`. They also take over the games that are under way."""
+        raise NotImplementedError
+
     def catch_up(self) -> list[Episode]:
         """Those that have ended, and that no step has told of yet."""
         return []

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
-from rlrun.core.arguments import Count, Fraction, Positive, Range
+from rlrun.core.arguments import Count, CountOrZero, Fraction, Positive, Range
 from rlrun.core.state import merged
 from rlrun.core.values import REPLACE, is_tagged
 from rlrun.envs.cases import Case, named_cases, seeded_cases
@@ -37,8 +37,10 @@ class Recipe:
     native: bool = True
     vector: bool = False
     action_limit: Positive | None = None  # bounds a tensor env's actions, as SAC and TD3 need
-    workers: Annotated[int, Range(0, 1024)] = 0
+    workers: Literal["auto"] | Annotated[int, Range(0, 1024)] = "auto"
     worker_timeout: Positive = 60.0
+    restarts: CountOrZero = 3  # how many dead or hung simulators in a row are replaced
+    cluster: Literal["ray"] | None = None
     index_kwarg: str | None = None
     image: bool | None = None  # null: decided by the observation space
     eval_id: str | None = None  # another env to evaluate on, whose arguments are `eval_kwargs`
@@ -61,6 +63,10 @@ class Recipe:
     announce_limit: bool = True  # wrappers are told `max_episode_steps`
     compare_eval_spaces: bool = True  # the evaluation env must have those of training
     consecutive_seeds: bool = True  # for the episodes of the run's evaluations
+
+    @property
+    def asks_for_workers(self) -> bool:
+        return self.workers not in (0, "auto") or bool(self.cluster)
 
     @property
     def reductions(self) -> dict[str, str]:

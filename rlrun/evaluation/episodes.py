@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Protocol, cast
 
@@ -19,6 +20,7 @@ from rlrun.envs.games.seat import EndedEarly
 from rlrun.evaluation.env import EvaluationEnv
 from rlrun.evaluation.results import Evaluation, Goal
 from rlrun.evaluation.together import BatchChooser, Playing, play_together
+from rlrun.evaluation.trace import Trace
 from rlrun.experience.buffer.clock import Clock
 from rlrun.experience.collector import Agent
 from rlrun.experience.exploration import Exploration
@@ -93,9 +95,23 @@ class Contestant(Protocol):
         """What plays the cases at once."""
 
 
+Played = tuple[Episode, bool]  # and whether it ended before the cap
+
+
+class Relay:
+    """An evaluation env that has its episodes played elsewhere."""
+
+    trace: Trace | None
+
+    def episodes(
+        self, contestant: Contestant, cases: Sequence[Case], settings: EvalSettings, poll: Poll
+    ) -> Generator[Played, None, None]:
+        raise NotImplementedError
+
+
 def play(
     contestant: Contestant,
-    env: PlayedEnv,
+    env: PlayedEnv | Relay,
     cases: Sequence[Case],
     settings: EvalSettings,
     poll: Poll = lambda: None,
@@ -107,30 +123,49 @@ def play(
     played: list[Episode] = []
     capped = 0
     at_once = env.n_copies if isinstance(env, EvaluationEnv) and not cases[0].name else 1
-    while len(played) < len(cases) and (budget > 0 or len(played) < fewest):
-        some = cases[len(played) : len(played) + at_once]
-        with lingering():
-            if isinstance(env, EvaluationEnv) and at_once > 1:
-                start = functools.partial(contestant.start_together, env, some, settings)
-                results = play_together(start, env, some, settings.max_steps, poll)
-            else:
-                results = [_play_one(contestant, env, some[0], settings, poll)]
-        for episode, has_ended in results:
+    if isinstance(env, Relay):
+        episodes = env.episodes(contestant, cases, settings, poll)
+    else:
+        episodes = _episodes(contestant, env, cases, settings, poll, at_once)
+    with closing(episodes):
+        for episode, has_ended in episodes:
             played.append(episode)
             capped += not has_ended
             budget -= max(episode.length, _STEPS_OF_A_START)
-    trace = env.trace if isinstance(env, EvaluationEnv) else None
+            if budget <= 0 and len(played) >= fewest and not len(played) % at_once:
+                break
+    trace = env.trace if isinstance(env, EvaluationEnv | Relay) else None
     return replace(Evaluation.of(played, capped), cases=tuple(cases[: len(played)]), trace=trace)
 
 
-def _play_one(
+def play_one(
     contestant: Contestant, env: PlayedEnv, case: Case, settings: EvalSettings, poll: Poll
-) -> tuple[Episode, bool]:
+) -> Played:
     try:
-        ended = contestant.play(env, case, settings, poll)
+        with lingering():
+            ended = contestant.play(env, case, settings, poll)
     except EndedEarly as ending:
         ended = ending.args[0]
     return ended or env.episode(), ended is not None
+
+
+def _episodes(
+    contestant: Contestant,
+    env: Any,
+    cases: Sequence[Case],
+    settings: EvalSettings,
+    poll: Poll,
+    at_once: int,
+) -> Generator[Played, None, None]:
+    for first in range(0, len(cases), at_once):
+        if at_once == 1:
+            yield play_one(contestant, env, cases[first], settings, poll)
+            continue
+        some = cases[first : first + at_once]
+        start = functools.partial(contestant.start_together, env, some, settings)
+        with lingering():
+            batch = play_together(start, env, some, settings.max_steps, poll)
+        yield from batch
 
 
 @dataclass(frozen=True)

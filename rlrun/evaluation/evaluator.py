@@ -19,15 +19,17 @@ from rlrun.envs.calls import COMPILED, Call
 from rlrun.envs.cases import seeded_cases
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.games.opponents import PolicyOpponent
+from rlrun.envs.local.checked import CheckedEnv
 from rlrun.envs.recipe import second_copy_failed
 from rlrun.errors import ConfigError
 from rlrun.evaluation.changes import EnvChanges
-from rlrun.evaluation.env import EvaluationEnv
+from rlrun.evaluation.env import EvaluationEnv, traced_env
 from rlrun.evaluation.episodes import EvalOptions, EvalSettings, Learned, PlayedEnv, goal_of, play
 from rlrun.evaluation.history import History
 from rlrun.evaluation.results import Evaluation
 from rlrun.evaluation.video import Camera, filming
 from rlrun.evaluation.video_writer import ffmpeg
+from rlrun.evaluation.workers import EvaluationWorkers, RemoteEnv
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
 from rlrun.runs.directory import RunDirectory
@@ -56,6 +58,7 @@ class Evaluator:
     make_env: Callable[[str | None], PlayedEnv]
     shield: Callable[[], AbstractContextManager[None]]
     is_self_play: bool
+    workers: EvaluationWorkers | None = None  # where it plays, unless it must see the env
     picks_nothing: bool = False
 
     def __post_init__(self) -> None:
@@ -82,7 +85,7 @@ class Evaluator:
         """Refuses an evaluation env that cannot be made beside the training envs."""
         with ExitStack() as stack:
             try:
-                env = stack.enter_context(self.opened())
+                env = stack.enter_context(self.opened(here=True))
             except ConfigError:
                 raise
             except Exception as error:  # alone, the inspection could make it
@@ -109,7 +112,7 @@ class Evaluator:
 
     def call(self, call: Call, is_setup: bool) -> list[Any]:
         """Makes a call on a new evaluation env, and on every later one."""
-        with self.opened() as env:
+        with self.opened(here=True) as env:
             results, has_changed = self.changes.add(_in_python(env).checked, call, is_setup)
         self._is_best_outdated |= has_changed
         return results
@@ -120,7 +123,7 @@ class Evaluator:
         settings = self.settings(step)
         with self.opened() as env:
             for call in calls:
-                _in_python(env).prepare(methodcaller("call", call))
+                _changeable(env).prepare(methodcaller("call", call))
             result = play(self._learned, env, self.cases, settings, poll)
         if result.capped and not self._has_warned_of_cap:
             self._has_warned_of_cap = True
@@ -139,9 +142,9 @@ class Evaluator:
         seed = derive_seed(self.seed, "challenge", step)
         cases = seeded_cases(seed, self.options.episodes, self.env.recipe.consecutive_seeds)
         with self.opened() as env:
-            seat = _in_python(env).checked.seat
-            assert seat
-            seat.opponents = PolicyOpponent(self._champion)
+            is_remote = isinstance(env, RemoteEnv)
+            champion = env.desk.stand_in(self._champion) if is_remote else self._champion
+            _changeable(env).prepare(functools.partial(_seat, PolicyOpponent(champion)))
             return play(self._learned, env, cases, sampling, poll)
 
     def record(self, step: int, result: Evaluation, challenge: Evaluation | None = None) -> bool:
@@ -209,9 +212,18 @@ class Evaluator:
 
     @contextmanager
     def opened(
-        self, opener: Callable[..., Any] | None = None, env: EnvInfo | None = None
+        self,
+        opener: Callable[..., Any] | None = None,
+        env: EnvInfo | None = None,
+        here: bool = False,
     ) -> Iterator[Any]:
         """A new evaluation env, or the one that `opener` makes from its recipe or from `env`'s."""
+        if self.workers and opener in (None, traced_env) and not (here or self.options.render):
+            recipe, is_traced = (env or self.env).recipe, opener is traced_env
+            remote = RemoteEnv(self.workers, recipe, self.policy.spaces, self.seed, is_traced)
+            remote.prepare(self.changes.repeat)
+            yield remote
+            return
         with self.shield():
             if opener:
                 opened = opener((env or self.env).recipe, self.policy.spaces, self.seed)
@@ -258,6 +270,15 @@ class Evaluator:
         if self._champion or self.changes.names:  # a later best may have a lower score
             return best["step"] >= held["step"] and (is_as_good or self._is_best_outdated)
         return is_as_good or self._has_new_env
+
+
+def _seat(opponents: PolicyOpponent, env: CheckedEnv) -> None:
+    assert env.seat
+    env.seat.opponents = opponents
+
+
+def _changeable(env: Any) -> EvaluationEnv | RemoteEnv:
+    return env if isinstance(env, RemoteEnv) else _in_python(env)
 
 
 def _in_python(env: PlayedEnv) -> EvaluationEnv:

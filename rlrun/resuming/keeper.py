@@ -16,6 +16,7 @@ from rlrun.resuming.plain import NotPlain, freeze, overwrite, thaw
 from rlrun.usercode.effects import SideEffect
 
 _MOST_NAMED = 3
+_FILLED_BY_PRINTING = (".low_repr", ".high_repr")  # of a Box, in the trainer but in no worker
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,8 @@ class Keeper:
 
 
 def _differing(before: dict[str, int], after: dict[str, int]) -> list[str]:
-    return [name for name in before | after if before.get(name) != after.get(name)]
+    names = (name for name in before | after if not name.endswith(_FILLED_BY_PRINTING))
+    return [name for name in names if before.get(name) != after.get(name)]
 
 
 def _frozen(inventory: Inventory, names: Iterable[str]) -> State:

@@ -46,6 +46,7 @@ _IRRELEVANT = (
     *("rlrun.backends.fast.learner.", "rlrun.backends.fast.samplers.uniform."),
     *("rlrun.experience.samplers.hindsight.", "rlrun.experience.samplers.priorities."),
     *("rlrun.backends.fast.samplers.priorities.", "rlrun.nn.learner.ProgramCache"),
+    "rlrun.envs.games.opponents.Snapshots",
     *("rlrun.spaces.actions.Actions", "rlrun.spaces.observations.Observations"),
     *("rlrun.spaces.structured.StructuredActions", "rlrun.backends.torch.device."),
     *("rlrun.experience.pool.", "rlrun.envs.games.opponents.PolicyOpponent", "rlrun.policy.Player"),

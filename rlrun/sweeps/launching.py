@@ -95,7 +95,8 @@ class Launcher:
         if (count := self._plugins.launcher["n_jobs"]) != -1:
             return int(count if count > 0 else max(1, usable_cores() + 1 + count))
         threads = 1 if config["threads"] == "auto" else config["threads"]
-        return max(1, usable_cores() // int(max(threads, config["env"]["workers"])))
+        workers = 0 if config["env"]["workers"] == "auto" else config["env"]["workers"]
+        return max(1, usable_cores() // int(max(threads, workers)))
 
     def _launch(self, jobs: Sequence[Job]) -> Sequence[Any]:
         launcher = hydra_plugins.Plugins.instance().instantiate_launcher(

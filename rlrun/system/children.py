@@ -1,10 +1,12 @@
 """rlrun's own child processes, which notice when their parent lets go of them, or dies."""
 
 import os
+import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from rlrun.system.process import close_in_forks
@@ -29,3 +31,17 @@ def when_untied(action: Callable[[], None]) -> None:
         action()
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def kill_with_children(child: subprocess.Popen[bytes]) -> None:
+    """For one that was started in a session of its own. It may have ended already."""
+    if child.stdin and not child.stdin.closed:  # or else its number may be another's by now
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.stdin.close()
+    child.wait()
+
+
+def die_with_children() -> None:
+    """For a process that was started in a session of its own."""
+    os.killpg(0, signal.SIGKILL)

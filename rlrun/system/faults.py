@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 STALL_SECONDS = 20.0
 _POLLS_IN_A_STALL = 10
-_STDERR = 2
+_STDERR, _YEAR = 2, 3e7
 
 
 @contextmanager
@@ -42,6 +42,29 @@ def reporting_faults(owns_process: bool) -> Iterator[None]:
         stack.callback(watcher.join)
         stack.callback(done.set)
         yield
+
+
+@contextmanager
+def noting_stacks(file: int, seconds: float, task: Callable[[], object]) -> Iterator[None]:
+    """Writes the stack to a file on a segfault, and when `task` gives the same for `seconds`."""
+    done = threading.Event()
+
+    def put_off() -> None:
+        latest = None
+        while not done.is_set():
+            if (current := task()) is None or current is not latest:
+                faulthandler.dump_traceback_later(min(seconds, _YEAR), file=file)
+            latest = current
+            done.wait(min(seconds / _POLLS_IN_A_STALL, 1))
+
+    faulthandler.enable(file, all_threads=False)
+    (thread := threading.Thread(target=put_off, daemon=True)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        faulthandler.cancel_dump_traceback_later()
 
 
 def _watch(thread: int, done: threading.Event, owns_process: bool) -> None:

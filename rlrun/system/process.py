@@ -54,6 +54,11 @@ def letting_threads_sleep() -> Iterator[None]:
             os.environ.pop("OMP_WAIT_POLICY", None)
 
 
+def owns_process() -> bool:
+    """Whether this process is rlrun's own, and not a program that uses the Python API."""
+    return bool(_hidden_arguments)
+
+
 def command_arguments() -> list[str]:
     """The arguments of the command, even while `sys.argv` hides them from the user's code."""
     return _hidden_arguments[-1] if _hidden_arguments else sys.argv[1:]

@@ -12,6 +12,7 @@ from rlrun.core.state import State
 from rlrun.diagnosis.watch import Watch
 from rlrun.envs.batch import Envs
 from rlrun.envs.checks.inspection import EnvInfo
+from rlrun.envs.workers.crew import Crew
 from rlrun.errors import Interrupted
 from rlrun.evaluation.closing import ClosingTest
 from rlrun.evaluation.evaluator import Evaluator
@@ -76,6 +77,7 @@ class Components:
     closing_test: ClosingTest | None
     watch: Watch
     pool: Pool | None  # None unless the run is self-play
+    crew: Crew | None  # None unless the envs are in workers
     data_checksum: int | None  # None unless the run learns from recorded data alone
     recorder: Recorder
     algorithm_guard: Guard | None  # if any of its code is the user's

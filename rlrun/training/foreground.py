@@ -67,6 +67,8 @@ def _summary(run: Run, resume: str) -> str:
         lines.append(
             f"{manifest['rows_counted']:,} of the {manifest['step']:,} rows shown counted."
         )
+    if count := len(manifest["restarts"]):
+        lines.append(f"Simulators that died or hung, and were replaced: {count}. See run.json.")
     is_over = manifest["status"] != "interrupted"
     lines += verdict(manifest)
     lines += [f"Finding: {each['message']}" for each in manifest["findings"]]

@@ -62,6 +62,8 @@ class TrainingLoop:
         while True:
             update_count = next_multiple(count, self.period)
             ahead = min(pause_step - step, update_count - count)
+            if self._parts.pool:
+                ahead = min(ahead, self._parts.pool.refresh(step) - step)
             episodes = collector.collect(-(-ahead // self._buffer.n_envs), until_episode)
             if episodes:
                 recorder.add_episodes(episodes)
@@ -70,6 +72,7 @@ class TrainingLoop:
                 self._update(step)
             is_due = step >= pause_step or self._state.signal or time.monotonic() >= pause_time
             if is_due or (episodes and until_episode):
+                self._parts.envs.rest()
                 recorder.add_episodes(late := self._parts.envs.catch_up())
                 return episodes + late if until_episode else []
 
@@ -82,6 +85,8 @@ class TrainingLoop:
             metrics["train/eps"] = parts.exploration.epsilon(self.step)
         if regrets := parts.envs.regrets():
             metrics["rollout/cumulative_regret"] = sum(regrets)
+        if parts.crew and parts.crew.restarts:
+            metrics["time/restarts"] = len(parts.crew.restarts)
         if parts.env.is_log:
             metrics["rollout/rows_counted"] = parts.recorder.n_episodes
         metrics["time/episodes"] = parts.recorder.n_episodes
@@ -95,6 +100,7 @@ class TrainingLoop:
 
     def _update(self, step: int) -> None:
         buffer = self._buffer
+        self._parts.envs.rest()
         if self._submit:
             self._submit()  # the new steps, so that a gradient step's job holds nothing else
         try:

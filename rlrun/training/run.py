@@ -89,6 +89,8 @@ class Run:
         self._writer = RunWriter(handle, self._progress)
         self.state.directory = self._writer.directory.path
         self._writer.note_differences(list(differences))
+        if crew := self.parts.crew:  # one list, so that the files have each restart at once
+            crew.restarts[:0], handle.facts["restarts"] = handle.facts["restarts"], crew.restarts
 
     def interrupt(self, signal: int) -> None:
         """Makes `learn` save and return soon. Safe to call from a signal handler."""
@@ -147,6 +149,8 @@ class Run:
             if self.state.directory:
                 stack.callback(self._writer.handle.lock.close)
             stack.callback(self.parts.envs.close)
+            if self.parts.evaluator and self.parts.evaluator.workers:
+                stack.callback(self.parts.evaluator.workers.close)
             stack.callback(self.dispatcher.close)
             if self._is_running:
                 self.learn(until=self.step)

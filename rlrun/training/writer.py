@@ -48,7 +48,7 @@ class RunWriter:
     def write_checkpoint(self, state: State, keep: int) -> None:
         """Replaces the last checkpoint, and leaves `keep` checkpoints with it."""
         whole = state | {"config": self.handle.config, "machine": self.handle.machine}
-        whole["exact"] = self.handle.facts["exact"]
+        whole["exact"] = self._is_exact()
         self.directory.write_last(whole, self.checkpoint_step, keep)
         is_first = self.checkpoint_step is None
         self.checkpoint_step = state["step"]
@@ -93,4 +93,8 @@ class RunWriter:
             "error": summary(error) if error else None,
             **self.handle.machine,
             **self.handle.facts,
+            "exact": self._is_exact(),
         }
+
+    def _is_exact(self) -> bool:
+        return bool(self.handle.facts["exact"]) and not self.handle.facts["restarts"]

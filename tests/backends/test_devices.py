@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from rlrun.assemble.plan import make_plan
+from rlrun.backends.torch.backend import TorchBackend
 from tests.networks import DROPOUT
 from tests.support import assert_same_run, configure, manifest, quick, tiny, train
 
@@ -17,6 +18,7 @@ from tests.support import assert_same_run, configure, manifest, quick, tiny, tra
 )
 def test_auto_keeps_only_small_networks_off_a_gpu(monkeypatch, settings, device):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(TorchBackend, "free_bytes", lambda _: 2**40)
     assert make_plan(configure(settings)).backend.device == device
 
 

@@ -1,9 +1,6 @@
-"""Ray runs only in network namespaces with no route out, which takes root and iproute2."""
+"""Sweeps under Hydra's Ray launcher, and Ray Tune."""
 
 import json
-import os
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,16 +8,13 @@ import pytest
 
 from rlrun.system.lock import is_locked
 from tests.support import REPOSITORY, RLRUN, assert_same_run, manifest, train, wait_for
+from tests.sweeps.cluster import IN_NAMESPACES, ended, isolated, on_two_hosts
 from tests.sweeps.common import SMALL, SWEEP, jobs, waiting
 from tests.test_docs import blocks
 
 pytest.importorskip("hydra_plugins.hydra_ray_launcher")
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("ip"), reason="needs root and `ip`"),
-]
+pytestmark = IN_NAMESPACES
 
-HERE = Path(__file__).parent
 ENV = "env=mine/gated_env.py:Gated"
 ON_RAY = [
     "hydra/launcher=ray",
@@ -28,31 +22,6 @@ ON_RAY = [
     "hydra.launcher.ray.init._node_ip_address=10.77.0.1",
     "hydra.launcher.ray.remote.num_cpus=1",
 ]
-
-
-def on_two_hosts(hidden, *command):
-    Path("runs").mkdir()
-    return isolated(sys.executable, HERE / "two_hosts.py", *hidden, "--", *command)
-
-
-def isolated(*command):
-    Path("mine").mkdir()
-    shutil.copy(HERE / "gated_env.py", "mine")
-    unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
-    env = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
-    }
-    with Path("out.txt").open("w") as out:
-        command = [*unshare, HERE / "isolated.sh", *command]
-        return subprocess.Popen(command, env=env, stdout=out, stderr=out)
-
-
-def ended(process):
-    try:
-        return process.wait(120), Path("out.txt").read_text()
-    finally:
-        process.kill()
 
 
 def test_a_job_whose_host_is_killed_resumes_on_another():

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.core.seeding import derive_seed, stream
+from rlrun.core.state import checksum
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.interface import wrappers_of
 from rlrun.envs.local.checked import CheckedEnv
@@ -96,6 +97,20 @@ def why_not_to_copy(info: EnvInfo) -> str | None:
                 return None
         traces.append(trace)
     return None if traces[0] == traces[1] else "This env does not follow its seed"
+
+
+def shared_state(info: EnvInfo) -> str | None:
+    """Something of one copy that another changes, so that it matters which share a process."""
+    with info.trial_env(0) as env:
+        env.reset(0)
+        keeper = Keeper(lambda: [env.env.unwrapped, *wrappers_of(env.env)])
+        generators = {
+            name: checksum({"of": each}) for name, each in keeper.generator_states().items()
+        }
+        _visit(info, info.recipe.for_copy(1), env)
+        changed, now = keeper.changed(), keeper.generator_states()
+    changed += [name for name, old in generators.items() if checksum({"of": now.get(name)}) != old]
+    return next(iter(changed), None)
 
 
 def _play(info: EnvInfo, neighbour: Recipe | None, steps: int) -> _Play:

@@ -62,6 +62,22 @@ class PolicyOpponent(Opponents):
         return self._policy.start()
 
 
+class Snapshots(Opponents):
+    """Opponent 0 is the policy that is learning, and the others are its past selves. `count` gives
+    how many of those there are by now, and they are picked with the chance `share`."""
+
+    def __init__(self, policies: list[Policy], share: float, count: Callable[[], int]) -> None:
+        self.policies, self.share, self.count = policies, share, count
+
+    def pick(self, rng: np.random.Generator) -> int:
+        if len(self.policies) > 1 and rng.random() < self.share:
+            return 1 + int(rng.integers(self.count()))
+        return 0
+
+    def start(self, number: int) -> Player:
+        return self.policies[number].start()
+
+
 def find_opponents(name: str, env: gym.Env[Any, Any], actions: Actions) -> Opponents:
     """Those that `env.opponent` names. In self-play, the run then puts its own in their place."""
     if name in (SELF, RANDOM):

@@ -34,11 +34,16 @@ class TeamEnvs(Envs):
         reward[:], acted, terminated[:], is_done, _ = self._split(joint.successor, successor).T
         self._split(self._games.view, self.view)
         valid = acted > 0
+        if joint.valid is not None:  # a worker was lost
+            valid &= joint.valid.repeat(self._n_agents)
         ended[:] = (is_done > 0) | ~valid | joint.ended.repeat(self._n_agents)
         n_idle = len(valid) - int(valid.sum())
         return self.latest._replace(
             episodes=joint.episodes, valid=valid if n_idle else None, n_resets=n_idle
         )
+
+    def rest(self) -> None:
+        self._games.rest()
 
     def call(self, call: Call, restart: bool) -> list[Any]:
         results = self._games.call(call, restart)

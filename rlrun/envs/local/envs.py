@@ -115,6 +115,17 @@ class LocalEnvs(Envs):
         self._show_all()
         return results
 
+    def restart(self, occasion: str) -> None:
+        """Begins new episodes, which are others for each `occasion`."""
+        for index, env in self.members.items():
+            env.reset(derive_seed(env_seed(self._seed, index), occasion))
+        self._show_all()
+
+    def set_opponents(self, opponents: Any) -> None:
+        for env in self.members.values():
+            assert env.seat
+            env.seat.set_opponents(opponents)
+
     def judge(self, methods: GoalMethods, *arguments: np.ndarray) -> list[np.ndarray]:
         index, env = next(iter(self.members.items()))
         try:

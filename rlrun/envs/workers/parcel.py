@@ -1,32 +1,31 @@
 """Python objects on their way between a trainer and its own env workers.
 
 A closure or a notebook's class cannot be imported, so only cloudpickle can take it there. These
-bytes cross a private socket between a process and its child, and never reach a file.
+bytes cross a private socket or the user's own Ray cluster, and never reach a file.
 """
 
+import functools
+import os
 import pickle
 import sys
 from typing import Any
 
 import cloudpickle
 import gymnasium as gym
-import numpy as np
 
 from rlrun.core import secrets, values
 from rlrun.envs.games.opponents import STORED
 from rlrun.envs.making.lookup import find_env
 from rlrun.envs.recipe import Recipe
-from rlrun.errors import ConfigError, summary
+from rlrun.errors import ConfigError, is_users_file, summary
 from rlrun.usercode import targets
 
 
-def pack(thing: Any, what: str) -> np.ndarray:
+def pack(thing: Any, what: str) -> bytes:
     """`thing` as bytes. `what` names it in an error."""
-    for name, module in list(sys.modules.items()):
-        if name.startswith(targets.USER_FILE) and module.__name__ == name:  # no import finds these
-            cloudpickle.register_pickle_by_value(module)
+    _register_user_files(len(sys.modules))
     try:
-        return np.frombuffer(cloudpickle.dumps(thing), np.uint8)
+        return cloudpickle.dumps(thing)
     except Exception as error:
         raise ConfigError(
             f"{what} cannot be sent between processes ({summary(error)}). Have the env open what "
@@ -34,28 +33,38 @@ def pack(thing: Any, what: str) -> np.ndarray:
         ) from None
 
 
-def unpack(parcel: np.ndarray) -> Any:
-    return pickle.loads(parcel.tobytes())  # noqa: S301
+@functools.lru_cache(maxsize=1)
+def _register_user_files(n_modules: int) -> None:
+    """No import finds these. It is done again whenever the number of modules has changed."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith(targets.USER_FILE) and module.__name__ == name:
+            cloudpickle.register_pickle_by_value(module)
 
 
-def pack_ingredients(recipe: Recipe) -> np.ndarray:
+def unpack(parcel: bytes) -> Any:
+    return pickle.loads(parcel)  # noqa: S301
+
+
+def pack_ingredients(recipe: Recipe) -> bytes:
     """All that a recipe names and only this process has."""
-    arguments = [recipe.kwargs, recipe.wrappers]
+    arguments = recipe.arguments
     objects = {name: values.kept(name) for name in values.tagged_in(arguments, "object")}
     named = [recipe.id, recipe.opponent, *(wrapper["_target_"] for wrapper in recipe.wrappers)]
+    named += [recipe.baseline] if recipe.baseline else []
     code = {name: targets.locate(name) for name in named if targets.is_in_memory(name)}
     spec = gym.registry.get(recipe.id)  # the program may have registered it
     policy = STORED.get(recipe.opponent)
     opponent = policy and (recipe.opponent, policy.blueprint, policy.state_dict())
-    return pack(
-        (objects, code, spec, opponent, secrets.typed_in(arguments)),
-        "The env, or one of its wrappers or arguments,",
-    )
+    contents = objects, code, spec, opponent, secrets.typed_in(arguments)
+    inner = pack(contents, "The env, or one of its wrappers or arguments,")
+    return pickle.dumps(([*filter(is_users_file, map(os.path.abspath, sys.path))], inner))
 
 
-def unpack_ingredients(parcel: np.ndarray) -> None:
+def unpack_ingredients(parcel: bytes) -> None:
     """Makes the recipe of `pack_ingredients` work in this process."""
-    objects, code, spec, opponent, typed = unpack(parcel)
+    folders, inner = unpack(parcel)
+    targets.extend_path(folders)
+    objects, code, spec, opponent, typed = unpack(inner)
     secrets.learn(typed)
     for name, value in objects.items():
         values.keep_as(name, value)

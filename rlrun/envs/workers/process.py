@@ -1,93 +1,102 @@
-"""The program of an env worker: it steps its share of the envs, as the trainer asks."""
+"""The program of a worker: it carries out the trainer's orders, one at a time."""
 
 import contextlib
-import os
-import signal
+import mmap
+import pickle
 import sys
 import traceback
+from collections.abc import Callable
 from multiprocessing.connection import Connection
+from typing import Any
 
-import numpy as np
-
-from rlrun.core.state import State
-from rlrun.envs.batch import Step
-from rlrun.envs.goals import GoalMethods
-from rlrun.envs.local.envs import LocalEnvs
-from rlrun.envs.workers.channel import bytes_of, receive, send, send_raw
-from rlrun.envs.workers.parcel import pack, unpack, unpack_ingredients
+from rlrun.envs.workers.link import REST, STEP, Spinner
+from rlrun.envs.workers.parcel import pack
+from rlrun.envs.workers.stand_ins import Question
 from rlrun.errors import ConfigError, RunError
-from rlrun.system.children import when_untied
-from rlrun.system.faults import reporting_faults
+from rlrun.system.children import die_with_children, when_untied
+from rlrun.system.faults import noting_stacks, reporting_faults
 from rlrun.system.process import close_in_forks, handling_signals, hiding_arguments
 from rlrun.usercode.sandbox import lingering
 
 
-def _serve(connection: Connection) -> None:
-    order = receive(connection)
-    unpack_ingredients(order["ingredients"])
-    spaces = (copies := unpack(order["copies"])).spaces
-    with contextlib.closing(LocalEnvs(copies, order["indices"])) as envs:
-        actions = np.zeros((len(envs.members), spaces.actions.size), spaces.actions.exact_type)
-        memory = bytes_of([actions])
-        send_raw(connection, envs.view.arrays(), {})
+class _HungUp(BaseException):
+    """The trainer is done. It passes through the `except Exception` of an env."""
+
+
+class Station:
+    """What a worker keeps between orders. `step` is what it does on that message."""
+
+    step: Callable[[], Any]
+    show: Callable[[], None]  # puts what its envs see into the memory
+
+    def __init__(self, connection: Connection, memory: mmap.mmap, spins: bool) -> None:
+        self._connection, self.memory = connection, memory
+        self._spinner = Spinner(connection) if spins else None
+        self.envs: Any = None
+        self.task: object | None = None  # another for each message, and None while it waits
+
+    def serve(self) -> None:
         while True:
+            message = self._receive()
             try:
-                order = receive(connection, memory)
-            except (EOFError, ConnectionError):  # the trainer is done
-                return
-            if "method" in order:
-                _answer_method(connection, envs, order)
-            elif "judge" in order:  # for each batch of hindsight replay, so it is not pickled
-                results = envs.judge(GoalMethods(*order["judge"]), *order["arguments"])
-                send(connection, {"results": results})
-            else:
-                _answer_step(connection, envs, envs.step(actions))
+                if message == STEP:
+                    result = self.step()
+                else:
+                    function, arguments = pickle.loads(message)  # noqa: S301
+                    result = function(self, *arguments)
+                answer = b"" if result is None else pack(("result", result), "A result")
+            except Exception as error:  # the worker lives on, since a callback may expect one
+                is_explained = isinstance(error, RunError | ConfigError)
+                text = str(error) if is_explained else "".join(traceback.format_exception(error))
+                kind = "refusal" if isinstance(error, ConfigError) else "error"
+                answer = pickle.dumps((kind, text.strip()))
+            self._send(answer)
 
+    def ask(self, *question: Any) -> Any:
+        self._send(pickle.dumps(("question", question)))
+        return pickle.loads(self._receive())  # noqa: S301
 
-def _answer_step(connection: Connection, envs: LocalEnvs, step: Step) -> None:
-    note: State = {}
-    if step.episodes:
-        note["episodes"] = [episode.to_state() for episode in step.episodes]
-    if step.valid is not None:
-        note["valid"] = step.valid.tolist()
-    if regrets := envs.regrets():
-        note["regrets"] = regrets
-    send_raw(connection, [*envs.view.arrays(), *step.arrays()], note)
+    def close(self) -> None:
+        envs, self.envs = self.envs, None
+        if envs:
+            envs.close()
 
+    def _send(self, message: bytes) -> None:
+        try:
+            self._connection.send_bytes(message)
+        except OSError:
+            raise _HungUp from None
 
-def _answer_method(connection: Connection, envs: LocalEnvs, order: State) -> None:
-    """The worker lives on after a failure, since a callback may expect one."""
-    try:
-        results = getattr(envs, order["method"])(*unpack(order["arguments"]))
-        parcel = pack(results, f"The result of {order['about']}")
-    except Exception as error:
-        send(connection, _describe(error))
-    else:
-        send(connection, {"results": parcel, "view": envs.view.arrays(), "regrets": envs.regrets()})
-
-
-def _describe(error: Exception) -> State:
-    is_explained = isinstance(error, RunError | ConfigError)
-    text = str(error) if is_explained else "".join(traceback.format_exception(error)).strip()
-    return {"error": text, "is_config": isinstance(error, ConfigError)}
+    def _receive(self) -> bytes:
+        self.task = None
+        if self._spinner:
+            self._spinner.spin()
+        try:
+            while (message := self._connection.recv_bytes()) == REST:
+                pass
+        except (EOFError, OSError):
+            raise _HungUp from None
+        self.task = object()
+        return message
 
 
 def main() -> None:
-    close_in_forks(connection := Connection(int(sys.argv[1])))
-    # Even if it hangs in the env, it ends with the trainer, and so does any simulator of its own.
-    when_untied(lambda: os.killpg(0, signal.SIGKILL))
-    try:
-        # A scheduler signals every process of a job, and the trainer needs its envs to save them.
-        with (
-            handling_signals(lambda *_: None),
-            hiding_arguments([]),
-            reporting_faults(owns_process=True),
-            lingering(),
-        ):
-            _serve(connection)
-    except Exception as error:
-        with contextlib.suppress(OSError):
-            send(connection, _describe(error))
+    line, memory, notes, timeout, spins = sys.argv[1:]
+    close_in_forks(connection := Connection(int(line)))
+    when_untied(die_with_children)  # even if it hangs in the env
+    station = Station(connection, mmap.mmap(int(memory), 0), bool(int(spins)))
+    Question.ask = station.ask
+    # A scheduler signals every process of a job, and the trainer needs its envs to save them.
+    with (
+        handling_signals(lambda *_: None),
+        hiding_arguments([]),
+        reporting_faults(owns_process=False),
+        noting_stacks(int(notes), 0.75 * float(timeout), lambda: station.task),
+        lingering(),
+        contextlib.closing(station),
+        contextlib.suppress(_HungUp),
+    ):
+        station.serve()
 
 
 if __name__ == "__main__":
