@@ -17,6 +17,8 @@ from statistics import median
 import gymnasium as gym
 import numpy as np
 
+import rlrun
+
 REAL = {
     "HalfCheetah-v5": 2500,
     "Ant-v5": 500,
@@ -42,9 +44,9 @@ class Sleeping(gym.Env):
         return self.np_random.random(4, np.float32), 1.0, False, self.age == 100, {}
 
 
-def train(settings, rlrun=("-m", "rlrun")):
+def train(settings, program=("-m", "rlrun")):
     with tempfile.TemporaryDirectory() as root:
-        command = [sys.executable, *rlrun, *settings.split(), f"root={root}", "logger=csv"]
+        command = [sys.executable, *program, *settings.split(), f"root={root}", "logger=csv"]
         subprocess.run(command, check=True, capture_output=True)
         return json.loads(next(Path(root).glob("*/run.json")).read_text())
 
@@ -101,7 +103,7 @@ def on_real_envs(repeats):
             bare.append(gain_of_a_bare_loop(name, steps))
         print(
             f"{name}: a step takes {auto['pace']['seconds'] * 1e6:.0f} us. "
-            f"{auto['workers']} workers gain {median(gains):.2f}x, and the bare loop {median(bare):.2f}x",
+            f"auto gains {median(gains):.2f}x, and the bare loop {median(bare):.2f}x",
             flush=True,
         )
 
@@ -110,31 +112,42 @@ def rate_of(run):
     return run["step"] / run["train_seconds"]
 
 
+class TimesEvaluations(rlrun.Callback):
+    def __init__(self, file):
+        self.file = file
+
+    def before_eval(self, run):
+        self.began = time.perf_counter()
+
+    def after_eval(self, run, result):
+        with Path(self.file).open("a") as file:
+            print(time.perf_counter() - self.began, file=file)
+
+
 def on_sleeping_envs():
-    """The first evaluation starts its workers, so the figure is from the later ones."""
+    """The first evaluation also starts its workers, and tests whether they may share episodes."""
     settings = f"{COLLECTING} env={__file__}:Sleeping env.kwargs.seconds=0.005 n_envs=8"
-    settings += " callbacks.eval={episodes:8,test_episodes:0} total_steps=1200"
+    settings += " callbacks.eval={episodes:8,test_episodes:0,every:400} total_steps=1200"
+    settings += f" callbacks.clock._target_={__file__}:TimesEvaluations"
     times = {}
     for workers in (0, 8):
-        once, thrice = (
-            train(f"{settings} env.workers={workers} callbacks.eval.every={n}") for n in (1200, 400)
-        )
-        first, total = (run["wall_seconds"] - run["train_seconds"] for run in (once, thrice))
-        times[workers] = np.array([once["train_seconds"], (total - first) / 2, first])
+        with tempfile.NamedTemporaryFile("r") as file:
+            run = train(f"{settings} env.workers={workers} callbacks.clock.file={file.name}")
+            first, *later = map(float, file)
+        times[workers] = np.array([run["train_seconds"], median(later), first])
+    gains = times[0] / times[8]
     print(
-        "8 workers gain {:.1f}x in training, {:.1f}x in evaluation, and {:.1f}x in the first".format(
-            *times[0] / times[8]
-        )
+        "8 workers gain {:.1f}x in training, {:.1f}x in evaluation, {:.1f}x at first".format(*gains)
     )
 
 
-def on_ray(rlrun):
+def on_ray(program):
     for seconds, counts in ((0.05, (2, 8, 32)), (0.005, (2, 8, 32)), (0.001, (2, 8))):
         for count in counts:
             settings = f"{COLLECTING} env={__file__}:Sleeping env.kwargs.seconds={seconds}"
             steps = count * int(min(2 / seconds, 200))
             settings += f" n_envs={count} env.workers={count} total_steps={steps}"
-            rate = rate_of(train(f"{settings} env.cluster=ray callbacks=none", rlrun))
+            rate = rate_of(train(f"{settings} env.cluster=ray callbacks=none", program))
             print(
                 f"{seconds * 1000:g} ms a step, {count} workers: {rate * seconds:.1f}x", flush=True
             )

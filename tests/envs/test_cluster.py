@@ -74,5 +74,6 @@ def test_the_workers_of_a_killed_host_are_replaced():
     finally:
         code, out = ended(run)
     assert code == 0 and "made on worker" in out, out
-    (restart,) = manifest("runs/x_1")["restarts"]
-    assert "its machine" in restart["cause"] and manifest("runs/x_1")["step"] >= 1600
+    restarts = manifest("runs/x_1")["restarts"]  # Ray may first try the dead host again
+    assert restarts and all("its machine" in each["cause"] for each in restarts)
+    assert manifest("runs/x_1")["status"] == "finished"
