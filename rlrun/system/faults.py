@@ -80,7 +80,9 @@ def _watch(thread: int, done: threading.Event, owns_process: bool) -> None:
             place = _place_of_call(thread)
             if place and place not in told:
                 told.add(place)
-                log.warning(f"One call has taken {STALL_SECONDS:g} s so far, and is at {place}.")
+                text = f"One call has taken {STALL_SECONDS:g} s so far, and is at {place}."
+                # Handed over directly, since logging is silenced while an env is tried.
+                log.handle(log.makeRecord(log.name, logging.WARNING, "", 0, text, (), None))
             began = float("inf")  # it is told once
 
 

@@ -39,11 +39,11 @@ BEST, LAST = RUN / "checkpoints/best.safetensors", RUN / "checkpoints/last.safet
 COMMON = "preset=none name=x logger=csv callbacks.eval=null"
 
 
-def write_env(step, more=""):
-    """Its 25th step runs the statement `step`, on line 7."""
+def write_env(step, more="", at=24):
+    """After `at` steps, it runs the statement `step`, on line 7."""
     Path("e.py").write_text(
         "import ctypes, time\nfrom tests.tiny_envs import Counter\nKEPT = []\n"
-        "class E(Counter):\n def step(self, action):\n  if self.steps_taken == 24:\n"
+        f"class E(Counter):\n def step(self, action):\n  if self.steps_taken == {at}:\n"
         f"   {step}\n  return super().step(action)\n{more}"
     )
     return f"{A2C} env=e.py:E callbacks.eval=null total_steps=40".split()
@@ -221,10 +221,11 @@ def test_a_damaged_checkpoint_is_refused_and_what_is_left_is_named(cli, file, ve
     assert cli("eval", RUN, "--checkpoint", left.split()[0])[0] == 0
 
 
-def test_a_step_that_hangs_is_named_while_it_does(cli, monkeypatch):
+@pytest.mark.parametrize("at", [24, 5], ids=["in training", "as it is timed"])
+def test_a_step_that_hangs_is_named_while_it_does(cli, monkeypatch, at):
     monkeypatch.setattr(faults, "STALL_SECONDS", 0.2)
     monkeypatch.setattr(faults.faulthandler, "dump_traceback_later", lambda *_, **__: None)
-    code, _, err = cli(*write_env("time.sleep(1.5)"))
+    code, _, err = cli(*write_env("KEPT or KEPT.append(time.sleep(0.8))", at=at))
     assert code == 0 and err.count("e.py, line 7") == 1
 
 

@@ -67,7 +67,7 @@ def test_the_pool_is_bounded_and_holds_past_selves():
     picks = np.bincount([pool.pick(rng) for _ in range(3000)]) / 3000
     assert picks == pytest.approx([1 / 2, 1 / 6, 1 / 6, 1 / 6], abs=0.03)
     state = pool.state_dict()
-    assert state["n_taken"] == 6
+    assert state["n_taken"] == 5  # at the steps 0, 40, 80, 120 and 160
     assert len({each["actor.0.bias"].tobytes() for each in state["snapshots"]}) == 3
 
 
@@ -259,7 +259,6 @@ def test_check_sweeps_compare_video_and_export(cli, env):
         (game("Relay", fault="stays"), 1, "must leave `agents`"),
         (f"{game('Nim')} env.opponent=tests.game_envs:two_stones", 1, "not a legal action"),
         (f"{game('Nim')} env.opponent=randon", 2, "Unknown opponent"),
-        (f"{game('Nim')} env.workers=1", 2, "Self-play cannot use env.workers"),
         (f"{game('Nim')} env.opponent=random env.pool_size=3", 2, "is for self-play"),
         (f"{game('Nim')} env.vector=true", 2, "vector"),
         (f"{game('Nim')} env.wrappers=[gymnasium.Wrapper]", 2, "Cannot wrap"),

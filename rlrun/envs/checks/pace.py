@@ -10,7 +10,7 @@ from rlrun.envs.interface import wrappers_of
 from rlrun.resuming.keeper import Keeper
 from rlrun.usercode.effects import SideEffect, forbidding_effects
 
-_FEWEST_STEPS, _MOST_STEPS, _MOST_SECONDS = 3, 60, 0.03
+_FEWEST_STEPS, _MOST_STEPS, _MOST_SECONDS = 3, 20, 0.03
 
 
 class Pace(NamedTuple):

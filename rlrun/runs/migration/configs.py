@@ -35,6 +35,8 @@ def upgraded(config: State) -> State:
     is_table = env.get("id") == "rlrun.bandits.table.env:Table"
     if is_table and kwargs.get("action") and not kwargs.get("propensity"):
         kwargs["assume_uniform"] = True
+    if env.get("vector") and not re.match(_WITHOUT_IMAGES, str(env.get("id"))):
+        env["critic_only"] = []  # its policy saw every entry, even one named `critic`
     is_of_0_1 = env.pop("revision", 1) == 1
     if is_of_0_1:
         _keep_rules_of_0_1(env)
