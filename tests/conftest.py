@@ -38,6 +38,8 @@ def no_waiting_for_the_disk(monkeypatch):
 @pytest.fixture
 def cli(capsys, monkeypatch):
     """Runs the command in this process. Returns its exit code, stdout and stderr."""
+    for verb in ("train", "resume"):  # this process goes on, and must collect the run's garbage
+        monkeypatch.setattr(f"rlrun.cli.{verb}.settle", lambda: None)
 
     def run(*arguments):
         capsys.readouterr()

@@ -13,6 +13,7 @@ from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.sweep import SweepDirectory
+from rlrun.system.garbage import settle
 from rlrun.system.lock import RunLock
 
 
@@ -44,6 +45,7 @@ def _resume_run(options: argparse.Namespace) -> int:
     from rlrun.training.foreground import train
     from rlrun.usercode.targets import explaining_a_move
 
+    settle()
     directory = RunDirectory.existing(options.run)
     with closing(RunLock(directory.path)) as lock:
         manifest, written = directory.read_manifest(), directory.read_config()

@@ -7,6 +7,7 @@ from rlrun.cli.options import Parser, add_config_options
 from rlrun.core.terminal import say
 from rlrun.core.version import __version__
 from rlrun.errors import ConfigError, suggest
+from rlrun.system.garbage import collecting_rarely, settle
 
 if TYPE_CHECKING:
     from rlrun.config.compose import Composer
@@ -19,16 +20,18 @@ def run(arguments: list[str]) -> int:
         return 0
 
     # Each branch imports only what it needs, to answer quickly.
-    from rlrun.config.compose import Composer
+    with collecting_rarely():
+        from rlrun.config.compose import Composer
 
-    composer = Composer(options.config_dir, options.config_name)
+        composer = Composer(options.config_dir, options.config_name)
     if options.help:
         from rlrun.cli.help import help_text
 
         say(help_text(composer))
         return 0
 
-    from rlrun.config.trust import trusting
+    with collecting_rarely():
+        from rlrun.config.trust import trusting
 
     with trusting(options.trust):
         return _act(composer, options)
@@ -45,14 +48,17 @@ def _act(composer: "Composer", options: argparse.Namespace) -> int:
         return start(composer, options.overrides)
     overrides = normalize(options.overrides, multirun=False, shown_only=bool(options.cfg))
 
-    from rlrun.assemble.training import assemble
-    from rlrun.config.resolve import resolve
-    from rlrun.training.foreground import train
-
     if options.cfg:
         say(_describe(composer, overrides, options.cfg, options.package))
         return 0
-    return train(assemble(resolve(composer, overrides)))
+    with collecting_rarely():
+        from rlrun.assemble.training import assemble
+        from rlrun.config.resolve import resolve
+        from rlrun.training.foreground import train
+
+        settle()
+        training = assemble(resolve(composer, overrides))
+    return train(training)
 
 
 def _describe(composer: "Composer", overrides: list[str], part: str, package: str | None) -> str:

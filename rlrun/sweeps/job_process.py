@@ -49,7 +49,7 @@ def _work(sweep: SweepDirectory, job: Job, claiming: threading.Lock) -> None:
                     training = assemble(config, root=sweep.root, origin=origin)
                 job.run, job.changes = training.run_dir.name, []
                 sweep.write_job(job)
-            train(training, freeze=False, until=job.pause_at)
+            train(training, until=job.pause_at)
     run = RunDirectory(sweep.root / str(job.run))
     job.status = run.read_manifest()["status"]
     if job.status == "interrupted" and job.pause_at and run.last_evaluated_step() >= job.pause_at:

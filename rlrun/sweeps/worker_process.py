@@ -1,7 +1,5 @@
 """The process of a sweep's warm worker, which `rlrun.sweeps.workers` starts and talks to."""
 
-import ctypes
-import gc
 import importlib
 import io
 import json
@@ -14,6 +12,7 @@ from typing import NoReturn
 
 from rlrun.runs.sweep import SweepDirectory
 from rlrun.sweeps import job_process
+from rlrun.system.garbage import settle
 from rlrun.system.process import close_in_forks, handling_signals
 
 _USUAL_MODULES = [
@@ -35,7 +34,9 @@ def main(backend: str) -> None:
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's notice, which the parent acts on
     for module in _USUAL_MODULES + _MODULES_OF_BACKEND.get(backend, []):
         importlib.import_module(module)
-    _keep_libraries_for_good()
+    if backend == "fast":
+        importlib.import_module("rlrun.backends.fast.runtime.jit").load_all()
+    settle()
     # A scheduler signals every process. This one stays, to tell how the job has ended.
     with handling_signals(lambda *_: None):
         while request := sys.stdin.readline():
@@ -48,19 +49,6 @@ def main(backend: str) -> None:
             os._exit(0)  # it has nothing to save, and tidying up takes longer than a small job
     close_in_forks(answers)
     _become_job(*json.loads(request))
-
-
-def _keep_libraries_for_good() -> None:
-    """Spares each job collecting their garbage, and taking them apart as it exits. It still tidies
-    up all that may hold the user's objects, and so closes any file that they have left open."""
-    may_hold_objects = {"gymnasium", "rlrun", "__main__", *sys.stdlib_module_names}
-    libraries = [
-        dict(getattr(module, "__dict__", {}))
-        for name, module in sys.modules.copy().items()
-        if name.partition(".")[0] not in may_hold_objects
-    ]
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(libraries))
-    gc.freeze()
 
 
 def _tell(answers: io.FileIO, number: int) -> None:

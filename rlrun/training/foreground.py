@@ -1,12 +1,10 @@
 """A run that has its process to itself: its signals, its summary and its exit code."""
 
-import gc
 import logging
 import os
 import shlex
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing
 
 from rlrun.core.terminal import say
 from rlrun.errors import Abandoned, RunError
@@ -20,15 +18,11 @@ log = logging.getLogger(__name__)
 _SECONDS_TO_EXIT = 5.0
 
 
-def train(run: Run, freeze: bool = True, until: int | None = None) -> int:
-    """Trains to step `until` or to the end, and returns the exit code.
-
-    `freeze` is for a process whose garbage collector is not set up.
-    """
+def train(run: Run, until: int | None = None) -> int:
+    """Trains to step `until` or to the end, and returns the exit code."""
     resume = f"rlrun resume {shlex.quote(str(run.run_dir))}"
     watchdog = Watchdog(run.interrupt)
-    collecting = _collecting_only_new_garbage() if freeze else nullcontext()
-    with watchdog.watching(), closing(run), collecting:
+    with watchdog.watching(), closing(run):
         log.info(f"Run directory: {run.run_dir}")
         try:
             run.learn(until)
@@ -46,16 +40,6 @@ def train(run: Run, freeze: bool = True, until: int | None = None) -> int:
         timer.daemon = True
         timer.start()
     return code
-
-
-@contextmanager
-def _collecting_only_new_garbage() -> Iterator[None]:
-    """A full collection walks all of numba's or torch's objects, which takes 0.1 s each time."""
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
 
 
 def _summary(run: Run, resume: str) -> str:

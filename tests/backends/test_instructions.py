@@ -51,7 +51,7 @@ def test_a_64_column_tile_equals_numpys_on_any_cpu(height):
         tile((a, rows, terms, 0, 13), (b, 16, 96), (out, 16, 96, bias, 0, False), 2)
 
     starts = np.arange(9) * 13, np.arange(13)
-    run_instruction(Instruction(fill, fill.address), a, b, bias, out, *starts)
+    run_instruction(Instruction(fill, lambda: fill.address), a, b, bias, out, *starts)
 
     expected = np.full((9, 96), GUARD)
     expected[2 : 2 + height, 16:80] = (a.astype(float) @ b + bias)[2 : 2 + height, 16:80]

@@ -16,8 +16,6 @@ class FastLearner(GraphLearner[FastProgram]):
 
     def __init__(self, algo: TracedAlgorithm, spaces: Spaces, seed: int, threads: int) -> None:
         super().__init__(algo, spaces)
-        if self.memory_size:  # only such a run waits for these kernels, and not in its loop
-            import rlrun.backends.fast.compiler.recurrent  # noqa: F401
         self._threads = Threads(threads)
         self._weights: dict[str, Weights] = {}
         rng = stream(seed, "weights")

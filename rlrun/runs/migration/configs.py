@@ -17,6 +17,7 @@ STANDARDIZING = ("rlrun.algos.iql.IQL", "rlrun.bandits.algorithms.")
 _ADDED = (
     *("drop_unusable", "assume_uniform", "merge_numbers", "compare_eval_spaces", REPLACE),
     *("cnn_sees_edges", "convert_lists", "announce_limit", "atari_fire", "consecutive_seeds"),
+    "critic_only",
 )
 _WITHOUT_IMAGES = (
     r"rlrun\.|CartPole|Acrobot|MountainCar|Pendulum|LunarLander|BipedalWalker|FrozenLake|Taxi"

@@ -1,12 +1,15 @@
 """The ops on blocks of rows or columns, which distributional critics are made of."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from rlrun.backends.fast.compiler.matrix import Matrix
 from rlrun.backends.fast.runtime.jit import Floats, instruction, vector_instruction
 from rlrun.nn.graph import Tensor
+
+OPS = ("rows", "block_sums", "take_block", "sort", "quantile_huber")
 
 _ZERO, _HALF, _ONE, _NAN = map(np.float32, (0, 0.5, 1, math.nan))
 
@@ -130,7 +133,7 @@ def _quantile_terms(quantiles: Matrix, samples: Matrix) -> tuple[Matrix, Matrix]
         loss, slope = (writer.empty(own.rows, own.width) for _ in range(2))
         sizes = own.rows, own.width, samples.width
         writer.emit(
-            _quantile_huber._replace(n_results=2), loss, slope, own, samples, fractions, *sizes
+            replace(_quantile_huber, n_results=2), loss, slope, own, samples, fractions, *sizes
         )
         writer.shared[key] = loss.columns(0, quantiles.width), slope.columns(0, quantiles.width)
     return writer.shared[key]

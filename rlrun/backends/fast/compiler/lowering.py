@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from rlrun.backends.fast.compiler import convolutions, layers, rules
+from rlrun.backends.fast.compiler import blocks, convolutions, layers, rules
 from rlrun.backends.fast.compiler.matrix import Matrix, TapeWriter
+from rlrun.backends.fast.compiler.recurrent import Recurrence
 from rlrun.backends.fast.compiler.weights import AdamState, Weights
 from rlrun.backends.fast.kernels import elementwise
 from rlrun.backends.fast.kernels.threads import Threads
@@ -15,9 +16,6 @@ from rlrun.backends.fast.runtime.jit import aligned_zeros
 from rlrun.backends.fast.runtime.tape import Storage, Tape, TapeStep
 from rlrun.nn.graph import Graph, Tensor, constant_row
 from rlrun.nn.networks import Mlp, Optimizer, uses_batch_statistics
-
-if TYPE_CHECKING:
-    from rlrun.backends.fast.compiler.recurrent import Recurrence
 
 Key = TypeVar("Key")
 
@@ -98,12 +96,8 @@ class _Lowering:
                 features, self._encoder_backwards[node] = encoded
                 return features
             case "recurrent":
-                from rlrun.backends.fast.compiler import recurrent
-
                 weights, name = self._weights[node.detail[0]], node.detail[1]
-                layer = recurrent.Recurrence(
-                    weights.cells[name], weights, f"cells.{name}", *operands
-                )
+                layer = Recurrence(weights.cells[name], weights, f"cells.{name}", *operands)
                 self._recurrences[node] = layer
                 return layer.output()
             case "memory":
@@ -121,8 +115,8 @@ class _Lowering:
                 return result
             case "columns":
                 return operands[0].columns(*node.detail)
-            case op if op in rules.RARE_OPS:
-                return rules.rare_rules().value(node, operands)
+            case op if op in blocks.OPS:
+                return blocks.value(node, operands)
         return rules.VALUES[node.op](*operands)
 
     def _minimize(self, node: Tensor, lr: Matrix, only_if: Matrix) -> None:

@@ -1,20 +1,11 @@
 """Each op's value and gradient, in terms of the instructions."""
 
 from collections.abc import Callable
-from typing import Any
 
+from rlrun.backends.fast.compiler import blocks
 from rlrun.backends.fast.compiler.matrix import Matrix
 from rlrun.backends.fast.kernels import elementwise, rowwise
 from rlrun.nn.graph import Tensor
-
-RARE_OPS = ("rows", "block_sums", "take_block", "sort", "quantile_huber")
-
-
-def rare_rules() -> Any:
-    """Only a run that uses one of the `RARE_OPS` waits for their instructions to compile."""
-    from rlrun.backends.fast.compiler import blocks
-
-    return blocks
 
 
 def _log_softmax(x: Matrix) -> Matrix:
@@ -107,8 +98,8 @@ def gradient(
 ) -> Matrix:
     """The gradient at input `index` of a node, from the gradient at its result."""
     x = inputs[index]
-    if node.op in RARE_OPS:
-        return rare_rules().gradient(node, grad, inputs) if index == 0 else x * 0
+    if node.op in blocks.OPS:
+        return blocks.gradient(node, grad, inputs) if index == 0 else x * 0
     if node.op == "columns":
         return grad.surrounded(node.detail[0], x.width)
     if node.op == "concat":

@@ -24,6 +24,7 @@ from rlrun.backends.fast.runtime.jit import (
 )
 from rlrun.envs.compiled import CompiledEnv
 from rlrun.errors import ConfigError, at_line
+from rlrun.usercode.targets import is_ours
 
 user: Any = None  # each copy of the functions below has the user's function under this name
 
@@ -149,7 +150,9 @@ def _compile(caller: Any, function: UserFunction, kind: type[CompiledEnv]) -> In
         copy.__annotations__ = caller.__annotations__
         try:
             with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
-                _COMPILED[name] = guarded_instruction(copy)
+                instruction = guarded_instruction(copy, is_ours(kind))
+                instruction.address()
+            _COMPILED[name] = instruction
         except Exception as error:
             raise _refusal(error, function) from None
     return _COMPILED[name]

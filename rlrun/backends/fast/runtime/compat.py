@@ -1,16 +1,35 @@
-"""What needs to know how numba lays out its values, which numba does not document."""
+"""What needs to know how numba lays out its values and loads its cache, which it does not
+document."""
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numba import types
 from numba.core import cgutils
+from numba.core.caching import Cache
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 _GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
 _BIT_GENERATOR = types.NumPyRandomBitGeneratorType("bit_generator")
 _DRAWING = ("next_uint64", "next_uint32", "next_double")
+
+
+@contextmanager
+def loading_without_the_compiler(allocates: bool) -> Iterator[None]:
+    """Before it reads its cache, numba imports all that it could compile, which takes half a
+    second. Finished code needs none of that, and the compiler sets itself up if it has to run."""
+    if allocates:
+        rtsys.initialize(cpu_target.target_context)
+    usual, Cache.load_overload = Cache.load_overload, Cache._load_overload
+    try:
+        yield
+    finally:
+        Cache.load_overload = usual
 
 
 def addresses_of(rng: np.random.Generator) -> np.ndarray:

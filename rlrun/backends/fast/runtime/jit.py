@@ -1,7 +1,7 @@
 """Compiles kernels with numba, and caches them on disk.
 
-A kernel's annotations are its one signature. It is compiled when its module is imported, so no
-compiling happens inside a training loop, and no size or option ever asks for another version.
+A kernel's annotations are its one signature, so no size or option ever asks for another version.
+It is compiled or loaded when its module is imported, and an instruction when a tape first needs it.
 """
 
 import functools
@@ -11,16 +11,19 @@ import math
 import os
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
+from rlrun.backends.fast.runtime.compat import loading_without_the_compiler
 from rlrun.envs import episodes
 from rlrun.experience import returns
 
@@ -44,17 +47,25 @@ Integers = Annotated[np.ndarray, numba.types.CPointer(numba.int64)]
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 _REORDERING = {"reassoc", "contract", "nsz"}
 _KEPT_ALIVE: list[Any] = []  # an entry point does not own its code
+_DECLARED: list["Instruction"] = []
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Instruction(NamedTuple):
+@dataclass(frozen=True)
+class Instruction:
     """A kernel that a tape calls by its address. It takes only pointers and whole numbers, and
     its outputs come first."""
 
     function: Callable[..., None]
-    address: int
+    address: Callable[[], int]  # the first call compiles or loads it
     n_results: int = 1  # the step is kept if any of this many outputs is read
+
+
+def load_all() -> None:
+    """Loads each instruction that is declared by now, for a process that forks many runs."""
+    for each in _DECLARED:
+        each.address()
 
 
 def kernel(function: Function, *hints: Any) -> Function:
@@ -82,9 +93,9 @@ def exact_instruction(function: Callable[..., None]) -> Instruction:
     return _compile_instruction(function, False)
 
 
-def guarded_instruction(function: Callable[..., None]) -> Instruction:
-    """An exact one for calling the user's code, which may allocate, and has its indices checked."""
-    return _compile_instruction(function, False, _nrt=True, boundscheck=True)
+def guarded_instruction(function: Callable[..., None], is_ours: bool) -> Instruction:
+    """An exact one for calling an env's code, which may allocate, and has its indices checked."""
+    return _compile_instruction(function, False, is_ours, _nrt=True, boundscheck=True)
 
 
 def vector_instruction(function: Callable[..., None]) -> Instruction:
@@ -140,11 +151,18 @@ def _argument_types(function: Callable[..., Any], hints: tuple[Any, ...] = ()) -
 
 
 def _compile_instruction(
-    function: Callable[..., None], fastmath: bool | set[str], **options: bool
+    function: Callable[..., None], fastmath: bool | set[str], is_ours: bool = True, **options: bool
 ) -> Instruction:
-    signature = numba.void(*_argument_types(function))
-    _KEPT_ALIVE.append(compiled := _compile(function, numba.cfunc, signature, fastmath, **options))
-    return Instruction(function, compiled.address)
+    @functools.cache
+    def address() -> int:
+        signature = numba.void(*_argument_types(function))
+        compiled = _compile(function, numba.cfunc, signature, fastmath, is_ours, **options)
+        _KEPT_ALIVE.append(compiled)
+        return int(compiled.address)
+
+    declared = Instruction(function, address)
+    _DECLARED.extend([declared] * is_ours)
+    return declared
 
 
 def _compile(
@@ -152,11 +170,19 @@ def _compile(
     decorator: Any,
     signature: Any,
     fastmath: bool | set[str],
+    is_ours: bool = True,
     **options: bool,
 ) -> Any:
     # Without numba's runtime a kernel cannot allocate, and counts no references.
     options = {"_nrt": False} | options
     jit = functools.partial(decorator, signature, fastmath=fastmath, error_model="numpy", **options)
+    # The user's code may call routines that only numba's whole compiler provides.
+    loading = loading_without_the_compiler(options["_nrt"]) if is_ours else nullcontext()
+    with global_compiler_lock, loading:
+        return _through_the_cache(jit, function)
+
+
+def _through_the_cache(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
     folder = _cache_folder()
     # numba reads the folder when a function is decorated; other users of numba keep theirs.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder

@@ -47,7 +47,7 @@ class Tape:
         _lend_memory(steps)
         self.table = np.zeros((len(steps), ROW_WIDTH), np.int64)
         for row, (instruction, arguments) in zip(self.table, steps, strict=True):
-            row[: 1 + len(arguments)] = instruction.address, *map(_word, arguments)
+            row[: 1 + len(arguments)] = instruction.address(), *map(_word, arguments)
         self.run: Callable[[], None] = functools.partial(_run_from_python, self.table)
 
 
