@@ -48,10 +48,8 @@ def _hparams(settings: dict[str, Any], run_name: str) -> Summary:
     session.group_name = run_name  # or runs that have the same settings would be merged
     session.start_time_secs = time.time()
     for key, value in settings.items():
-        kind = (
-            "bool" if isinstance(value, bool) else "string" if isinstance(value, str) else "number"
-        )
-        setattr(session.hparams[key], f"{kind}_value", value)
+        field = {bool: "bool_value", str: "string_value"}.get(type(value), "number_value")
+        setattr(session.hparams[key], field, value)
     plugin = {"plugin_name": "hparams", "content": data.SerializeToString()}
     empty = {"dtype": "DT_FLOAT", "tensor_shape": {"dim": [{"size": 0}]}}
     tag = "_hparams_/session_start_info"

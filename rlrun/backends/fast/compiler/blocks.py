@@ -97,7 +97,7 @@ def value(node: Tensor, operands: list[Matrix]) -> Matrix:
         _flat(out).fill(_flat(x), 0, out.rows * out.width, start)
     elif node.op == "block_sums":
         blocks = out.rows * out.width
-        out = _shaped(_shaped(x, blocks, node.detail).sum_to(blocks, 1), *node.shape)
+        out = x.shaped(blocks, node.detail).sum_to(blocks, 1).shaped(*node.shape)
     elif node.op == "take_block":
         writer.emit(_take_block, out, *operands, x.rows, x.width // out.width, out.width)
     elif node.op == "sort":
@@ -112,10 +112,10 @@ def gradient(node: Tensor, grad: Matrix, operands: list[Matrix]) -> Matrix:
     x = operands[0]
     if node.op == "rows":
         padded = _flat(grad).surrounded(node.detail[0] * x.width, x.rows * x.width)
-        return _shaped(padded, x.rows, x.width)
+        return padded.shaped(x.rows, x.width)
     if node.op == "block_sums":
         blocks = grad.rows * grad.width
-        return _shaped(_shaped(grad, blocks, 1).broadcast(blocks, node.detail), x.rows, x.width)
+        return grad.shaped(blocks, 1).broadcast(blocks, node.detail).shaped(x.rows, x.width)
     if node.op == "take_block":
         out = x.writer.empty(x.rows, x.width)
         sizes = x.rows, x.width // grad.width, grad.width
@@ -139,9 +139,5 @@ def _quantile_terms(quantiles: Matrix, samples: Matrix) -> tuple[Matrix, Matrix]
     return writer.shared[key]
 
 
-def _shaped(x: Matrix, rows: int, width: int) -> Matrix:
-    return Matrix(x.writer, rows, width, x.storage)
-
-
 def _flat(x: Matrix) -> Matrix:
-    return _shaped(x, 1, x.rows * x.width)
+    return x.shaped(1, x.rows * x.width)

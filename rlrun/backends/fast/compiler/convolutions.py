@@ -25,8 +25,7 @@ def encoder(obs: dict[str, Matrix], weights: Weights) -> tuple[Matrix, EncoderBa
     for name, layers in weights.cnns.items():
         x, backwards = _scaled(obs[name], weights.observations.images[name].brightest), []
         for layer in layers:
-            patches = IndexedMatrix(x, *_patch_starts(layer, obs[name].rows, layer is layers[0]))
-            x, backward = _convolution(patches, weights, layer.name)
+            x, backward = _convolution(x, layer, obs[name].rows, layer is layers[0], weights)
             backwards.append(backward)
         start = sum(part.width for part in parts)
         passes.append((start, start + x.width, backwards))
@@ -55,13 +54,13 @@ def _scaled(image: Matrix, brightest: float) -> Matrix:
 def _patch_starts(
     layer: Convolution, images: int, channels_first: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Where each patch starts, and where each of its values lies from there, in torch's order."""
+    """Where each patch starts, and where each of its values lies from there, in rising order."""
     channels, height, width = layer.input_shape
     steps = (height * width, width, 1) if channels_first else (1, width * channels, channels)
     patch_steps = channels * height * width, steps[1] * layer.stride, steps[2] * layer.stride
     return (
         _offsets((images, *layer.output_shape[1:]), patch_steps),
-        _offsets((channels, *layer.kernel), steps),
+        np.sort(_offsets((channels, *layer.kernel), steps)),
     )
 
 
@@ -71,17 +70,27 @@ def _offsets(shape: tuple[int, ...], steps: tuple[int, ...]) -> np.ndarray:
     return functools.reduce(np.add.outer, axes).ravel()
 
 
-def _convolution(patches: IndexedMatrix, weights: Weights, layer: str) -> tuple[Matrix, Backward]:
-    writer = patches.source.writer
-    weight_name, bias_name = f"{layer}.weight", f"{layer}.bias"
+def _convolution(
+    x: Matrix, layer: Convolution, images: int, is_first: bool, weights: Weights
+) -> tuple[Matrix, Backward]:
+    writer, patches = x.writer, IndexedMatrix(x, *_patch_starts(layer, images, is_first))
+    is_dense = len(patches.row_starts) == images and layer.inputs * images == x.rows * x.width
+    weight_name, bias_name = f"{layer.name}.weight", f"{layer.name}.bias"
     weight, bias = (writer.wrap(weights.stored(name)) for name in (weight_name, bias_name))
     result = patches.product(weight, bias, relu=True)
 
     def backward(grad: Matrix, found: WeightGradients | None) -> Matrix:
-        grad = writer.apply(elementwise.relu_gradient, grad, result)
+        grad = grad.relu_gradient(result)
         if found is not None:
-            found[weight_name] = patches.transposed().product(grad)
+            found[weight_name] = (
+                x.shaped(images, layer.inputs).transposed_product(grad)
+                if is_dense
+                else patches.transposed().product(grad)
+            )
             found[bias_name] = grad.sum_to(1, grad.width)
-        return patches.gradient_at_source(grad.product(weight.transposed()))
+        at_patches = grad.product(weight.transposed())
+        if is_dense:
+            return at_patches.columns(0, layer.inputs).shaped(x.rows, x.width)
+        return patches.gradient_at_source(at_patches)
 
     return result, backward

@@ -103,7 +103,8 @@ def _activation(x: Matrix, kind: Activation, is_done: bool) -> tuple[Matrix, Bac
     apply = x.writer.apply
     if kind == "relu":
         result = x if is_done else x.maximum(0)
-        return result, lambda grad, _: apply(elementwise.relu_gradient, grad, result)
+        result.is_sparse = True
+        return result, lambda grad, _: grad.relu_gradient(result)
     if kind == "tanh":
         result = apply(elementwise.tanh, x)
         return result, lambda grad, _: apply(elementwise.tanh_gradient, grad, result)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from rlrun.backends.fast.kernels import elementwise, rowwise, tiles
+from rlrun.backends.fast.kernels import elementwise, rowwise, sparse, tiles
 from rlrun.backends.fast.runtime.jit import Instruction, aligned_zeros
 from rlrun.backends.fast.runtime.tape import Storage, TapeStep, step_on
 
@@ -73,6 +73,7 @@ class Matrix:
         self.rows, self.width = rows, width
         self.storage = storage
         self.constant: float | None = None  # what every element is, if that is known already
+        self.is_sparse = False  # whether about half of it is zeros, or more
 
     def __add__(self, other: Operand) -> "Matrix":
         return self.writer.apply(elementwise.add, self, other)
@@ -117,6 +118,12 @@ class Matrix:
         strides = start, outer[1], inner[1], source_start, outer[2], inner[2]
         self.writer.emit(rowwise.copy, self, source, outer[0], inner[0], *strides)
 
+    def shaped(self, rows: int, width: int) -> "Matrix":
+        """The same memory, read in rows of another length."""
+        out = Matrix(self.writer, rows, width, self.storage)
+        out.is_sparse = self.is_sparse
+        return out
+
     def copy(self) -> "Matrix":
         out = self.writer.empty(self.rows, self.width)
         out.fill(self, 0, self.width)
@@ -150,7 +157,7 @@ class Matrix:
         if width == self.width:
             return self
         out, size = self.writer.empty(self.rows, width), self.rows * width
-        Matrix(self.writer, 1, size, out.storage).fill(self.writer.constant(0), 0, size)
+        out.shaped(1, size).fill(self.writer.constant(0), 0, size)
         out.fill(self, before, self.width)
         return out
 
@@ -193,11 +200,24 @@ class Matrix:
 
     def transposed_product(self, right: "Matrix") -> "Matrix":
         """self.T @ right, where `right` is padded."""
+        if self.rows >= sparse.RUN and self.suits_sparse_product(right):
+            return self.transposed().indexed(self.rows).product(right)
         return self.indexed().transposed().product(right)
 
-    def indexed(self) -> "IndexedMatrix":
+    def suits_sparse_product(self, right: "Matrix") -> bool:
+        return self.is_sparse and not (self.width % tiles.LANES or right.width % sparse.PANEL)
+
+    def indexed(self, width: int | None = None) -> "IndexedMatrix":
+        """All its columns, or the first `width`."""
         multiples = self.writer.multiples
-        return IndexedMatrix(self, multiples(self.width, self.rows), multiples(1, self.width))
+        columns = multiples(1, width or self.width)
+        return IndexedMatrix(self, multiples(self.width, self.rows), columns)
+
+    def relu_gradient(self, result: "Matrix") -> "Matrix":
+        """This gradient, carried back through the ReLU that gave `result`."""
+        out = self.writer.apply(elementwise.relu_gradient, self, result)
+        out.is_sparse = True
+        return out
 
     def dots(self, right: "Matrix", bias: "Matrix | None" = None) -> "Matrix":
         """self @ right.T + bias, where `right` has few rows."""
@@ -210,6 +230,7 @@ class Matrix:
         """The transpose of a padded matrix, itself padded."""
         out = self.writer.empty(self.width, tiles.padded(self.rows))
         self.writer.emit(tiles.transpose, out, self, self.rows, self.width, out.width)
+        out.is_sparse = self.is_sparse
         return out
 
 
@@ -227,6 +248,7 @@ class IndexedMatrix(NamedTuple):
         """As `Matrix.product`."""
         out = self.source.writer.empty(len(self.row_starts), right.width)
         self.product_into(out, (0, out.rows), right, bias, relu)
+        out.is_sparse = relu
         return out
 
     def product_into(
@@ -241,12 +263,20 @@ class IndexedMatrix(NamedTuple):
         writer, inner = self.source.writer, len(self.column_starts)
         factors = self.source, right, bias or writer.constant(0, 1, right.width)
         starts = self.row_starts, self.column_starts
-        writer.emit(tiles.product, out, *factors, *starts, *rows, inner, right.width, relu)
+        has_runs = self._run() == inner or self._run() % sparse.RUN == 0
+        is_sparse = has_runs and self.source.suits_sparse_product(right)
+        instruction = sparse.sparse_product if is_sparse else tiles.product
+        writer.emit(instruction, out, *factors, *starts, *rows, inner, right.width, relu)
+
+    def _run(self) -> int:
+        """How many of a row's elements lie side by side, wherever it is cut into such pieces."""
+        breaks = np.flatnonzero(np.diff(self.column_starts) != 1) + 1
+        return int(np.gcd.reduce([*breaks, len(self.column_starts)]))
 
     def gradient_at_source(self, grad: Matrix) -> Matrix:
         """From the gradient at each element. Spare columns of `grad` are ignored."""
         writer = self.source.writer
         out = writer.empty(self.source.rows, self.source.width)
-        sizes = out.rows * out.width, grad.rows, len(self.column_starts), grad.width
+        sizes = out.rows * out.width, grad.rows, len(self.column_starts), grad.width, self._run()
         writer.emit(rowwise.add_up, out, grad, self.row_starts, self.column_starts, *sizes)
         return out

@@ -28,13 +28,16 @@ class Block(NamedTuple):
     stored_shape: tuple[int, int]
     shape: tuple[int, ...]  # as torch has it, and as a checkpoint does
     is_transposed: bool = False
+    patch: tuple[int, ...] = ()  # (height, width, channels) of inputs that have the channels last
 
     def stored(self, flat: np.ndarray) -> np.ndarray:
         size = math.prod(self.stored_shape)
         return flat[self.start : self.start + size].reshape(self.stored_shape)
 
     def view(self, flat: np.ndarray) -> np.ndarray:
-        """Without padding, in torch's shape."""
+        """Without padding, in torch's order. It has torch's shape, unless it is of a `patch`."""
+        if self.patch:
+            return self.stored(flat).reshape(*self.patch, -1).transpose(3, 2, 0, 1)
         stored = self.stored(flat).T if self.is_transposed else self.stored(flat)
         if len(self.shape) == 1:
             return stored[0, : self.shape[0]]
@@ -98,7 +101,8 @@ class Weights:
     def export(self, flat: np.ndarray | None = None) -> State:
         """The values, or an array that is laid out like them, by name."""
         flat = self.values if flat is None else flat
-        return {name: block.view(flat).copy() for name, block in self.blocks.items()}
+        blocks = self.blocks.items()
+        return {name: block.view(flat).copy().reshape(block.shape) for name, block in blocks}
 
     def restore(self, state: State, flat: np.ndarray | None = None) -> None:
         """The inverse of `export`."""
@@ -107,7 +111,8 @@ class Weights:
         for name, block in self.blocks.items():
             if state[name].shape != block.shape:
                 raise ValueError(f"{name} has shape {state[name].shape}, not {block.shape}")
-            block.view(self.values if flat is None else flat)[...] = state[name]
+            view = block.view(self.values if flat is None else flat)
+            view[...] = state[name].reshape(view.shape)
 
     def _view(self, name: str) -> np.ndarray:
         return self.blocks[name].view(self.values)
@@ -129,7 +134,8 @@ class Weights:
             is_dense = layer is layers[-1]
             inputs = (layer.inputs,) if is_dense else (layer.input_shape[0], *layer.kernel)
             stored = layer.inputs, layer.filters  # filters come in whole vectors, so none is padded
-            self._add(f"{layer.name}.weight", stored, (layer.filters, *inputs), True)
+            patch = () if layer is layers[0] else (*layer.kernel, layer.input_shape[0])
+            self._add(f"{layer.name}.weight", stored, (layer.filters, *inputs), True, patch)
             self._add(f"{layer.name}.bias", (1, layer.filters), (layer.filters,))
 
     def _add_mlp(self, name: str, mlp: Mlp, features: int) -> None:
@@ -155,9 +161,14 @@ class Weights:
             self._add(f"cells.{name}.bias_{source}", (1, width), (cell.gates,))
 
     def _add(
-        self, name: str, stored: tuple[int, int], shape: tuple[int, ...], transposed: bool = False
+        self,
+        name: str,
+        stored: tuple[int, int],
+        shape: tuple[int, ...],
+        transposed: bool = False,
+        patch: tuple[int, ...] = (),
     ) -> None:
-        self.blocks[name] = Block(self._size, stored, shape, transposed)
+        self.blocks[name] = Block(self._size, stored, shape, transposed, patch)
         self._size += padded(math.prod(stored))
 
 

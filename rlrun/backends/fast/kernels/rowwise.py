@@ -99,14 +99,17 @@ def add_up(
     rows: int,
     columns: int,
     stride: int,
+    run: int,
 ) -> None:
-    """`size` zeros, with each element (i, k) of `x` added at row_starts[i] + column_starts[k]."""
+    """`size` zeros, with each element (i, k) of `x` added at row_starts[i] + column_starts[k].
+    The columns lie side by side in pieces of `run`."""
     for i in range(size):
         out[i] = _ZERO
     for row in range(rows):
-        start = row_starts[row]
-        for column in range(columns):
-            out[start + column_starts[column]] += x[row * stride + column]
+        for column in range(0, columns, run):
+            target, source = row_starts[row] + column_starts[column], row * stride + column
+            for j in range(run):
+                out[target + j] += x[source + j]
 
 
 @instruction

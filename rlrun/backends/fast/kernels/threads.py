@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from rlrun.backends.fast.kernels import tiles
+from rlrun.backends.fast.kernels import sparse, tiles
 from rlrun.backends.fast.runtime.jit import I64x2, Integers, instruction, part, threaded_kernel
 from rlrun.backends.fast.runtime.tape import (
     ROW_WIDTH,
@@ -64,7 +64,7 @@ class Threads:
 
     def _parts_of(self, step: TapeStep) -> list[TapeStep]:
         """Nothing for a step that is not worth sharing."""
-        if step.instruction is not tiles.product:
+        if step.instruction not in (tiles.product, sparse.sparse_product):
             return []
         arguments: Any = step.arguments
         rows = arguments[_STOP] - arguments[_FIRST]
