@@ -216,11 +216,17 @@ class Player:
         """The action for the episode's next observation."""
         spaces = self._policy.spaces
         frame, legal = encode_frame(spaces, obs), encode_mask(spaces, obs, mask)
+        view = View.single(self._stacked(frame), legal)
+        return self._policy._act_on(view, deterministic, self._memory)
+
+    def _stacked(self, frame: Obs) -> Obs:
+        """Takes in the episode's next observation, encoded."""
+        observations = self._policy.spaces.observations
         if self._stack is None:
-            self._stack = spaces.observations.first_stack(frame)
+            self._stack = observations.first_stack(frame)
         else:
-            self._stack = spaces.observations.next_stack(self._stack, frame)
-        return self._policy._act_on(View.single(self._stack, legal), deterministic, self._memory)
+            self._stack = observations.next_stack(self._stack, frame)
+        return self._stack
 
     def state_dict(self) -> State:
         """What it remembers of the episode."""

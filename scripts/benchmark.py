@@ -104,7 +104,7 @@ def measure(
 def race(name: str, contestants: list[str], repeats: int, peak: float) -> None:
     if "rltools" in contestants:
         measure(name, "rltools")  # compiles it
-    measure(name, "fast", f"total_steps={16 * WORKLOADS[name].n_envs}")  # fills the kernel cache
+    measure(name, "fast", f"total_steps={WORKLOADS[name].first_update}")  # fills the kernel cache
     runs: dict[str, list[dict[str, float]]] = {contestant: [] for contestant in contestants}
     for _ in range(repeats):
         for contestant, results in runs.items():

@@ -31,6 +31,12 @@ class Workload:
         return self.settings.get("batch_size") or self.settings["n_steps"] * self.n_envs
 
     @property
+    def first_update(self) -> int:
+        """A step by which every kernel has been used."""
+        rollout = self.settings.get("n_steps", 0) * self.n_envs
+        return rollout or self.settings.get("learning_starts", 100) + 512
+
+    @property
     def flops_per_update(self) -> float:
         """Of the hidden layer's products alone, so a floor."""
         products = {"dqn": 4, "a2c": 6, "ppo": 6, "sac": 16, "tqc": 16, "td3": 11.5}[self.algo]
@@ -100,6 +106,7 @@ class TensorWorkload:
     hidden: list[int]
     rollouts: int
     n_envs, n_steps, flops_per_update = 4096, 24, 0
+    first_update = n_envs * n_steps
 
     def rlrun_settings(self, device: str = "cpu") -> list[str]:
         env = f"env={Path(__file__).with_name('tensor_cartpole.py')}:CartPoles"

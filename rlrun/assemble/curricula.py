@@ -47,7 +47,7 @@ def check_curricula(config: RunConfig, env: EnvInfo, eval_env: EnvInfo | None) -
 
 def _check_keys(curriculum: Curriculum, config: RunConfig, kinds: dict[str, type]) -> None:
     check_metric(curriculum.metric, config.env)
-    every = config.callback_settings("eval", Evaluate).every
+    every = config.callback_settings("eval", Evaluate).every or 0
     if curriculum.stages and "eval" in config.callbacks and every > config.total_steps:
         raise ConfigError(
             f"Stages advance at evaluations, and the first is at step {every:,}, after the run's "

@@ -28,6 +28,7 @@ from rlrun.envs.batch import Envs, NoEnvs
 from rlrun.errors import ConfigError, on_failure
 from rlrun.evaluation.closing import ClosingTest
 from rlrun.evaluation.evaluator import Evaluator
+from rlrun.evaluation.lockstep import Lockstep
 from rlrun.evaluation.workers import EvaluationWorkers
 from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.buffer.columns import stored_keys
@@ -254,6 +255,13 @@ def _make_evaluator(
         training_epsilon=exploration.epsilon,
         make_env=functools.partial(plan.source.make_evaluation_env, plan.eval_env),
         workers=EvaluationWorkers(crew) if (crew := plan.source.crew) and crew.evaluates else None,
+        lockstep=Lockstep(crew),
+        is_watched=any(
+            getattr(type(each), hook) is not getattr(Callback, hook)
+            for each in callbacks.values()
+            for hook in ("before_eval", "after_eval", "on_new_best")
+        ),
+        in_python=not plan.native,
         shield=envs.shielding_generators,
         is_self_play=is_self_play(plan.env),
         # A regression only gains from more rows, so the held-out ones can be kept for the test.

@@ -8,16 +8,22 @@ from rlrun.evaluation.episodes import EvalOptions
 from rlrun.training.callback import Callback
 from rlrun.training.context import Context
 
+USUAL_PERIOD = 10_000
+
 
 @dataclass(kw_only=True)
 class Evaluate(EvalOptions, Callback):
     """Evaluates every so many steps, and at the end. Its keys hold for every `run.evaluate()`."""
 
-    every: Count = 10_000
+    every: Count | None = None  # null: at those multiples of 10,000 that training has paid for
     _ends_first = True
 
+    def __post_init__(self) -> None:
+        self._is_spaced, self.every = self.every is None, self.every or USUAL_PERIOD
+
     def on_step(self, run: Context) -> None:
-        run.evaluate()
+        if not self._is_spaced or run.is_ending or run.is_evaluation_affordable:
+            run.evaluate()
 
     def on_end(self, run: Context) -> None:
         if run.last_evaluation_step != run.step:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -23,12 +23,13 @@ from rlrun.envs.interface import Adapter
 from rlrun.envs.local.checked import CheckedEnv
 from rlrun.errors import ConfigError, RunError
 from rlrun.evaluation.env import EvaluationEnv
-from rlrun.evaluation.episodes import EvalSettings, Poll, play
+from rlrun.evaluation.episodes import EvalSettings, Poll, RowChooser, play
 from rlrun.evaluation.results import Evaluation, Goal
 from rlrun.evaluation.together import BatchChooser, Playing
 from rlrun.policy import Policy
 from rlrun.spaces.actions import Actions
 from rlrun.spaces.rows import observation_row
+from rlrun.spaces.spaces import Spaces
 from rlrun.usercode.sandbox import Sandbox
 
 CONSTANT = "constant"
@@ -42,6 +43,13 @@ _STEPS_A_ROUND, _MOST_EPISODES_A_ROUND = 20_000, 200
 
 class Baseline(ABC):
     """A contestant that acts on the env's own observations."""
+
+    plays_in_lockstep: ClassVar[bool] = False
+
+    def start_in_lockstep(
+        self, seeds: Sequence[int], settings: EvalSettings, spaces: Spaces
+    ) -> RowChooser:
+        raise NotImplementedError
 
     @abstractmethod
     def start(self, env: CheckedEnv, seed: int) -> Chooser:
@@ -92,10 +100,23 @@ class RandomPlay(Baseline):
     """Takes any legal action with the same chance. If it `repeats`, every episode has the same
     draws."""
 
+    plays_in_lockstep = True
+
     repeats: bool = False
 
+    def start_in_lockstep(
+        self, seeds: Sequence[int], settings: EvalSettings, spaces: Spaces
+    ) -> RowChooser:
+        rngs, actions = list(map(self._stream, seeds)), spaces.actions
+        return lambda view, _: actions.random(
+            np.array([rng.random(actions.size) for rng in rngs]), view.mask
+        )
+
+    def _stream(self, seed: int) -> np.random.Generator:
+        return stream(0 if self.repeats else seed, "random play")
+
     def start(self, env: CheckedEnv, seed: int) -> Chooser:
-        actions, rng = env.spaces.actions, stream(0 if self.repeats else seed, "random play")
+        actions, rng = env.spaces.actions, self._stream(seed)
 
         def choose(_: Any, mask: np.ndarray | None) -> Any:
             uniform = rng.random((1, actions.size))

@@ -41,7 +41,8 @@ class EvaluationEnv(Envs):
         self._make(Case())
         self.latest = Step.zeros(spaces, 1)
         self.view = self.latest.successor
-        self._id, self._row = recipe.id, Row(*self.view, 0)
+        self._id = recipe.id
+        self.row = Row(*self.view, 0)  # where it puts what it sees
         self._decode_each = spaces.actions.decode_each
 
     @property
@@ -90,10 +91,11 @@ class EvaluationEnv(Envs):
         try:
             if self.trace:
                 self.trace.add_view(env.obs)
-            reward, _, has_ended = env.step_into(action, self._row)
+            with env.running:
+                reward, _, has_ended = env.step_into(action, self.row)
             if not env.is_valid:  # a logged row that does not count, so draw another
                 env.reset()
-                self._row.write(env)
+                self.row.write(env)
                 return False
         except RunError as error:
             raise self._blame(error) from None
@@ -123,7 +125,7 @@ class EvaluationEnv(Envs):
     def _reset(self) -> None:
         options = self._case.options
         self.checked.reset(self._case.seed, options and decoded(options))
-        self._row.write(self.checked)
+        self.row.write(self.checked)
 
     def _blame(self, error: RunError) -> RunError:
         where = f", in the case {self._case.name}" if self._case.name else ""

@@ -5,7 +5,9 @@ import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Protocol, cast
+from typing import Annotated, Any, ClassVar, Protocol, cast
+
+import numpy as np
 
 from rlrun.backend import Backend
 from rlrun.core.arguments import Count, Range
@@ -25,11 +27,13 @@ from rlrun.experience.buffer.clock import Clock
 from rlrun.experience.collector import Agent
 from rlrun.experience.exploration import Exploration
 from rlrun.policy import Policy
+from rlrun.spaces.spaces import Spaces, View
 from rlrun.usercode.sandbox import Sandbox, lingering
 
 _DEFAULT_STEP_CAP = 10_000
 _STEPS_OF_A_START = 10  # what beginning an episode costs
 
+RowChooser = Callable[[View, int], np.ndarray]  # from what a batch sees, and its step's number
 Poll = Callable[[], None]  # it may raise, to abandon what is being played
 
 
@@ -86,6 +90,13 @@ class PlayedEnv(Protocol):
 class Contestant(Protocol):
     """A policy or a baseline."""
 
+    plays_in_lockstep: ClassVar[bool]
+
+    def start_in_lockstep(
+        self, seeds: Sequence[int], settings: EvalSettings, spaces: Spaces
+    ) -> RowChooser:
+        """What acts in a row for each seed, just as `play` would in that case alone."""
+
     def play(self, env: Any, case: Case, settings: EvalSettings, poll: Poll) -> Episode | None:
         """One episode. None if it has not ended by the cap."""
 
@@ -102,6 +113,7 @@ class Relay:
     """An evaluation env that has its episodes played elsewhere."""
 
     trace: Trace | None
+    n_wanted: float = math.inf  # how many more episodes are likely to be asked for
 
     def episodes(
         self, contestant: Contestant, cases: Sequence[Case], settings: EvalSettings, poll: Poll
@@ -121,9 +133,10 @@ def play(
     """Plays the cases in order. Once it has played the `fewest`, and spent a `budget` of steps, it
     begins no other. An episode's noise comes from its case's seed alone."""
     played: list[Episode] = []
-    capped = 0
+    capped = spent = 0
     at_once = env.n_copies if isinstance(env, EvaluationEnv) and not cases[0].name else 1
     if isinstance(env, Relay):
+        env.n_wanted = fewest if budget < math.inf else math.inf
         episodes = env.episodes(contestant, cases, settings, poll)
     else:
         episodes = _episodes(contestant, env, cases, settings, poll, at_once)
@@ -131,9 +144,11 @@ def play(
         for episode, has_ended in episodes:
             played.append(episode)
             capped += not has_ended
-            budget -= max(episode.length, _STEPS_OF_A_START)
-            if budget <= 0 and len(played) >= fewest and not len(played) % at_once:
+            spent += max(episode.length, _STEPS_OF_A_START)
+            if spent >= budget and len(played) >= fewest and not len(played) % at_once:
                 break
+            if isinstance(env, Relay):
+                env.n_wanted = max(fewest, len(played) * budget / spent) - len(played)
     trace = env.trace if isinstance(env, EvaluationEnv | Relay) else None
     return replace(Evaluation.of(played, capped), cases=tuple(cases[: len(played)]), trace=trace)
 
@@ -172,13 +187,15 @@ def _episodes(
 class Learned:
     """A policy as a contestant. A collector plays for it, with no buffer to fill."""
 
+    plays_in_lockstep: ClassVar[bool] = True
+
     policy: Policy
     backend: Backend
 
     def play(
         self, env: PlayedEnv, case: Case, settings: EvalSettings, poll: Poll
     ) -> Episode | None:
-        agent = self._agent(case, settings, clock := Clock(n_envs=1))
+        agent = self._agent(case.seed, settings, clock := Clock(n_envs=1))
         env.begin(case, PolicyOpponent(self.policy, settings.deterministic))
         collector = self.backend.collector(cast(Envs, env), agent)
         while clock.time < settings.max_steps:
@@ -192,7 +209,7 @@ class Learned:
     def start_together(
         self, env: EvaluationEnv, cases: Sequence[Case], settings: EvalSettings, copies: Playing
     ) -> BatchChooser:
-        exploration, _, sandbox = self._agent(cases[0], settings, Clock(copies.count))
+        exploration, _, sandbox = self._agent(cases[0].seed, settings, Clock(copies.count))
 
         def choose(time: int) -> tuple[Any, Any]:
             with sandbox:
@@ -201,15 +218,28 @@ class Learned:
 
         return choose
 
-    def _agent(self, case: Case, settings: EvalSettings, clock: Clock) -> Agent:
+    def start_in_lockstep(
+        self, seeds: Sequence[int], settings: EvalSettings, spaces: Spaces
+    ) -> RowChooser:
+        exploration, _, sandbox = self._agent(seeds[0], settings, Clock(len(seeds)))
+        if settings.epsilon or not settings.deterministic:
+            exploration.rows = [self._agent(s, settings, Clock(1)).exploration for s in seeds]
+
+        def choose(view: View, time: int) -> np.ndarray:
+            with sandbox:
+                return exploration.choose(view, time)
+
+        return choose
+
+    def _agent(self, seed: int, settings: EvalSettings, clock: Clock) -> Agent:
         exploration = Exploration(
             self.policy,
             clock.n_envs,
-            case.seed,
+            seed,
             Schedule(settings.epsilon),
             greedy=settings.deterministic,
             uses_masks=settings.use_masking,
         )
         if not self.policy.learner.has_users_code:
             return Agent(exploration, clock)
-        return Agent(exploration, clock, Sandbox(derive_seed(case.seed, "acting")))
+        return Agent(exploration, clock, Sandbox(derive_seed(seed, "acting")))

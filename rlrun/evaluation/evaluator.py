@@ -26,6 +26,7 @@ from rlrun.evaluation.changes import EnvChanges
 from rlrun.evaluation.env import EvaluationEnv, traced_env
 from rlrun.evaluation.episodes import EvalOptions, EvalSettings, Learned, PlayedEnv, goal_of, play
 from rlrun.evaluation.history import History
+from rlrun.evaluation.lockstep import Lockstep, LockstepEnv
 from rlrun.evaluation.results import Evaluation
 from rlrun.evaluation.video import Camera, filming
 from rlrun.evaluation.video_writer import ffmpeg
@@ -37,6 +38,9 @@ from rlrun.runs.directory import RunDirectory
 log = logging.getLogger(__name__)
 
 _ONE_STEP = EvalSettings(max_steps=1)
+_TRAINING_PER_EVALUATING = 7  # in steps
+_ROWS_IN_A_STEP = 25  # a small network learns from so many in the time of an env's step
+_WIDEST_GAP = 0.24  # of a run, so that a curve keeps five points
 
 
 @dataclass(kw_only=True, eq=False)
@@ -58,7 +62,10 @@ class Evaluator:
     make_env: Callable[[str | None], PlayedEnv]
     shield: Callable[[], AbstractContextManager[None]]
     is_self_play: bool
+    is_watched: bool  # a callback acts on each evaluation
+    in_python: bool  # or else `make_env` gives a compiled env
     workers: EvaluationWorkers | None = None  # where it plays, unless it must see the env
+    lockstep: Lockstep  # where it plays, if the env allows that
     picks_nothing: bool = False
 
     def __post_init__(self) -> None:
@@ -80,6 +87,14 @@ class Evaluator:
     def saved_best(self) -> State | None:
         """What the file `best` holds."""
         return self._held or self.best
+
+    def is_affordable(self, step: int, rows_learned: int, horizon: int) -> bool:
+        """It goes by counts and not by the clock, so that a seed repeats."""
+        if self.is_watched or not (self.in_python and self.history.steps):
+            return True
+        gap, cost = step - self.history.steps[-1], self.history.latest_steps()
+        work = gap * (1 + rows_learned / max(step, 1) / _ROWS_IN_A_STEP)
+        return work >= _TRAINING_PER_EVALUATING * cost or gap >= horizon * _WIDEST_GAP
 
     def check_env(self) -> None:
         """Refuses an evaluation env that cannot be made beside the training envs."""
@@ -121,7 +136,8 @@ class Evaluator:
         """Scores the policy, and changes nothing. `poll` may raise to abandon that, and `calls`
         are for this one env."""
         settings = self.settings(step)
-        with self.opened() as env:
+        calls = list(calls)
+        with self.opened(here=bool(calls) and self.env.is_forgetful) as env:
             for call in calls:
                 _changeable(env).prepare(methodcaller("call", call))
             result = play(self._learned, env, self.cases, settings, poll)
@@ -218,21 +234,32 @@ class Evaluator:
         here: bool = False,
     ) -> Iterator[Any]:
         """A new evaluation env, or the one that `opener` makes from its recipe or from `env`'s."""
-        if self.workers and opener in (None, traced_env) and not (here or self.options.render):
-            recipe, is_traced = (env or self.env).recipe, opener is traced_env
+        info, is_traced = env or self.env, opener is traced_env
+        recipe = info.recipe
+        is_free = (is_traced or not opener) and not (here or self.options.render)
+        is_stock = info.is_forgetful and not self.changes.names
+        if is_free and is_stock and (is_traced or self.in_python):
+            yield LockstepEnv(self.lockstep, recipe, self.policy.spaces, self.seed, is_traced)
+            return
+        if self.workers and is_free:
             remote = RemoteEnv(self.workers, recipe, self.policy.spaces, self.seed, is_traced)
             remote.prepare(self.changes.repeat)
             yield remote
             return
         with self.shield():
             if opener:
-                opened = opener((env or self.env).recipe, self.policy.spaces, self.seed)
+                opened = opener(recipe, self.policy.spaces, self.seed)
             else:
                 opened = closing(self.make_env("human" if self.options.render else None))
             with opened as played:
                 if isinstance(played, EvaluationEnv):
                     played.prepare(self.changes.repeat)
                 yield played
+
+    def close(self) -> None:
+        self.lockstep.close()
+        if self.workers:
+            self.workers.close()
 
     def state_dict(self) -> State:
         return {

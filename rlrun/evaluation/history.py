@@ -43,6 +43,10 @@ class History:
         name = (names | {"success_rate": "successes"}).get(metric, metric)
         return np.array([row.get(name, 0 * row["ep_lengths"]) for row in self._rows], float)
 
+    def latest_steps(self) -> int:
+        """That the latest evaluation took."""
+        return int(self._rows[-1]["ep_lengths"].sum())
+
     def episodes_at(self, step: int) -> set[tuple[float, int]]:
         """The reward and the length of each, if there was an evaluation at that step."""
         rows = (row for at, row in zip(self.steps, self._rows, strict=True) if at == step)

@@ -89,6 +89,7 @@ class Exploration:
             1, min(_STEPS_A_BLOCK, _MOST_ROWS_A_BLOCK // n_envs)
         )  # drawn at once
         self._block = -1
+        self.rows: list[Exploration] = []  # if there are any, each env has the draws of one
 
     def move(self, keep: Callable[[np.ndarray], np.ndarray]) -> None:
         """Has `keep` take all that acting writes to a device."""
@@ -157,6 +158,10 @@ class Exploration:
             self.memory.load_state_dict(state["memory"])
 
     def _draw(self, block: int) -> Draws:
+        if self.rows:
+            *parts, _ = zip(*(row._draw(block) for row in self.rows), strict=True)
+            roll, explore, uniform, noise = (np.concatenate(each, axis=1) for each in parts)
+            return Draws(roll, explore, uniform, noise, explore.sum(axis=1).tolist())
         rng = stream(self._seed, "exploration", block)
         times = np.arange(block * self.block_steps, (block + 1) * self.block_steps)
         steps = np.maximum(times - self.first_time, 0) * self._n_envs

@@ -77,6 +77,8 @@ class Actions:
         """As `decode`, for each row of actions of shape (N, size)."""
         if self.kind == "Discrete" and not self.low[0]:
             return actions.ravel().tolist()
+        if self.kind == "Box" and self.shape:
+            return list(self.decode_batch(actions))
         return [self.decode(action) for action in actions]
 
     def decode_batch(self, actions: np.ndarray) -> Any:

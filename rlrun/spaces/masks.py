@@ -75,6 +75,10 @@ def check_mask(given: Any, actions: Actions, live: bool = True) -> np.ndarray:
     A state in which the episode has ended needs no legal action; then all count as legal.
     """
     size = sum(actions.counts)
+    if type(given) is np.ndarray and given.shape == (size,) and given.itemsize == 1:
+        flags = given.tobytes()  # the usual mask, which bytes check quicker than NumPy starts
+        if actions.n_choices == 1 and 1 in flags and not flags.translate(None, b"\0\1"):
+            return given.astype(bool)
     if given is None:
         if live:
             raise RunError("the action mask is missing")

@@ -58,13 +58,13 @@ class Entry:
         return functools.reduce(operator.getitem, self.path, whole)
 
     def encode(self, observation: Any) -> np.ndarray:
-        value = self._read(observation)
+        value, is_whole = self._read(observation)
         if self.kind == "one_hot":
             return self._one_hot(value)
         if value.ndim != 1:
             value = value.ravel()
         # A sum is finite only if all its terms are, and Python adds a few faster than NumPy starts.
-        is_finite = len(value) <= _FEW and math.isfinite(sum(value.tolist()))
+        is_finite = is_whole or (len(value) <= _FEW and math.isfinite(sum(value.tolist())))
         if not (is_finite or self.dtype == "uint8" or np.isfinite(value).all()):
             raise RunError(f"the {self.label} holds NaN or inf")
         if self.kind != "image":
@@ -99,8 +99,9 @@ class Entry:
         np.put_along_axis(encoded, choices.astype(np.int64) + offsets[:-1], 1, axis=1)
         return encoded
 
-    def _read(self, observation: Any) -> np.ndarray:
-        """A copy of this entry, since envs may reuse their arrays."""
+    def _read(self, observation: Any) -> tuple[np.ndarray, bool]:
+        """A copy of this entry, since envs may reuse their arrays, and whether it came as an array
+        of whole numbers."""
         try:
             for key in self.path:
                 observation = observation[key]
@@ -115,7 +116,7 @@ class Entry:
             raise RunError(
                 f"the {self.label} has shape {value.shape}, and its space says {tuple(self.shape)}"
             )
-        return value
+        return value, type(observation) is np.ndarray and observation.dtype.kind in "biu"
 
     def _check_fits_in_bytes(self, given: np.ndarray) -> None:
         if given.dtype.kind == "b" or given.dtype == np.uint8:

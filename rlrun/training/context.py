@@ -99,6 +99,13 @@ class Context:
         return steps[-1] if steps else None
 
     @property
+    def is_evaluation_affordable(self) -> bool:
+        """Whether training has taken several times the steps of the latest evaluation since."""
+        parts = self._parts
+        evaluator = self._evaluator("is_evaluation_affordable")
+        return evaluator.is_affordable(self.step, parts.algorithm.rows_learned, parts.horizon)
+
+    @property
     def checkpoint_seconds(self) -> float:
         """How long it took to write the latest checkpoint."""
         return self._state.checkpoint_seconds

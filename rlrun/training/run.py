@@ -149,8 +149,8 @@ class Run:
             if self.state.directory:
                 stack.callback(self._writer.handle.lock.close)
             stack.callback(self.parts.envs.close)
-            if self.parts.evaluator and self.parts.evaluator.workers:
-                stack.callback(self.parts.evaluator.workers.close)
+            if self.parts.evaluator:
+                stack.callback(self.parts.evaluator.close)
             stack.callback(self.dispatcher.close)
             if self._is_running:
                 self.learn(until=self.step)

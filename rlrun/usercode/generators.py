@@ -17,6 +17,8 @@ from rlrun.core.state import State
 
 _numpy_random: Any = np.random  # its stubs lack get_bit_generator and set_bit_generator
 
+_get_bit_generator = _numpy_random.get_bit_generator
+
 _WORDS = 624  # of a Mersenne Twister. One more holds its position
 
 
@@ -105,6 +107,24 @@ def write_globals(generators: Generators, replaced: Generators, seed: int | None
         _torch_generator().set_state(of_torch)
     elif replaced.torch is not None and seed is not None:
         _torch_generator().manual_seed(seed)
+
+
+def swap_if_untouched(written: Generators, new: Generators) -> bool:
+    """Puts `new` in place, if that takes no more than copying it over what was `written` last.
+    Returns whether it did. `startswith` is the quickest way to compare bytes with memory."""
+    python, spare, numpy, numpy_spare, _, _ = written
+    is_untouched = (
+        _PYTHON.gauss_next is spare is numpy_spare is new.python_spare is new.numpy_spare is None
+        and type(numpy) is type(new.numpy) is bytes
+        and type(_PYTHON_MEMORY) is memoryview
+        and python.startswith(_PYTHON_MEMORY)
+        and numpy.startswith(_NUMPY_MEMORY)
+        and _get_bit_generator() is _NUMPY
+        and "torch" not in sys.modules
+    )
+    if is_untouched:
+        _PYTHON_MEMORY[:], _NUMPY_MEMORY[:] = new.python, new.numpy  # type: ignore[assignment]
+    return is_untouched
 
 
 def export_globals(seed: int) -> State:

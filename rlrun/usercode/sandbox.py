@@ -1,8 +1,10 @@
 """Runs a piece of the user's code as if the process were its own."""
 
 import _signal  # type: ignore[import-not-found]  # `signal.getsignal` is 100 times slower
+import functools
 import os
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Iterator
@@ -20,6 +22,7 @@ from rlrun.usercode.generators import (
     import_globals,
     read_globals,
     seed_globals,
+    swap_if_untouched,
     write_globals,
 )
 
@@ -76,6 +79,27 @@ class Sandbox:
                 _TURN.release()
         if isinstance(error, SystemExit) and not _came_from_a_signal_handler(trace):
             raise RunError(f"{place_of(error)} called sys.exit with code {error.code!r}") from None
+
+    def hand_over(self, new: "Sandbox") -> None:
+        """Call it from inside, to go on in `new`. That is quicker than leaving and entering, and
+        next to free if the code so far has left the generators and the directory alone."""
+        OPEN_CALLS[-1] = object()
+        if not self._had_turns[-1]:
+            new.was_shared = True
+            return
+        _HOST.entered[-1], old = new, _HOST.installed
+        if (
+            old
+            and old._generators
+            and new._generators
+            and not (old.folder or new.folder or _HOST.may_have_moved)
+            and swap_if_untouched(old._generators, new._generators)
+        ):
+            _HOST.installed = new
+        else:
+            _hear_of_moves()
+            _HOST.install(new)
+            _HOST.may_have_moved = False
 
     def seed(self, seed: int) -> None:
         """Call it from inside."""
@@ -139,6 +163,7 @@ class _Host:
         self.installed: Sandbox | None = None  # None is the program itself
         self.entered: list[Sandbox] = []  # outermost first
         self.depth_at_fork = 0
+        self.may_have_moved = True  # to another directory, since that was last looked at
         self._generators: Generators | None = read_globals()
         self._seed = None  # the program's generators are never seeded
         self._handlers: list[Any] = []
@@ -185,6 +210,17 @@ class _Host:
             if handler is not None and _signal.getsignal(number) is not handler:
                 with suppress(ValueError):  # only the main thread may, and it set that one itself
                     signal.signal(number, handler)
+
+
+@functools.cache
+def _hear_of_moves() -> None:
+    """Asking for the directory after each step would take a tenth of a quick env's time."""
+
+    def hear(event: str, _: object) -> None:
+        if event == "os.chdir":
+            _HOST.may_have_moved = True
+
+    sys.addaudithook(hear)
 
 
 class _Thread(threading.local):

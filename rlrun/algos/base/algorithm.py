@@ -148,6 +148,11 @@ class Algorithm(ABC, Generic[LearnerT]):
         if not self.n_updates:
             self.learner.sync_targets()
 
+    @property
+    def rows_learned(self) -> int:
+        """Roughly how many transitions its gradient steps have gone through."""
+        return self.n_updates * (getattr(self, "batch_size", None) or 1)
+
     def state_dict(self) -> State:
         """What resuming needs besides the learner and the buffer."""
         return {"rng": self.rng.bit_generator.state, "n_updates": self.n_updates}

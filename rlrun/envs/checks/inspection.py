@@ -16,7 +16,7 @@ from rlrun.envs.interface import RowEnv, close_env, reset_env, wrappers_of
 from rlrun.envs.local.checked import CheckedEnv
 from rlrun.envs.making import atari
 from rlrun.envs.making.lookup import find_env
-from rlrun.envs.making.single import ONLY_LIMITING, is_well_known, make_env
+from rlrun.envs.making.single import ONLY_LIMITING, is_forgetful, is_well_known, make_env
 from rlrun.envs.making.vector import look_for_tensors
 from rlrun.envs.recipe import Recipe, warn_of_mixing
 from rlrun.envs.tensor.stepping import why_read_each_step
@@ -48,6 +48,7 @@ class EnvInfo:
     is_log: bool
     is_well_known: bool  # none of the user's code is part of it
     spaces_shown: str
+    is_forgetful: bool = False  # it is known to keep nothing from one episode to the next
     is_compiled_env: bool = False  # a `CompiledEnv`
     alteration: str | None = None  # what of such an env its compiled functions would bypass
     compiled_info_keys: Sequence[str] = ()
@@ -197,6 +198,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         is_log=bool(table and table.is_log),
         is_well_known=is_well_known(recipe, env),
         spaces_shown=f"{env.observation_space} observations and {env.action_space} actions",
+        is_forgetful=is_forgetful(recipe, env),
         is_compiled_env=compiled is not None,
         alteration=_alteration(env, mask),
         compiled_info_keys=compiled.info_keys if compiled else (),

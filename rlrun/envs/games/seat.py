@@ -5,6 +5,7 @@ import functools
 import inspect
 import zlib
 from collections import defaultdict
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -17,7 +18,9 @@ from rlrun.envs.games.opponents import Opponents, find_opponents
 from rlrun.envs.interface import Adapter
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import RunError
+from rlrun.policy import Player, Policy
 from rlrun.spaces.masks import MaskSource, check_mask, find_mask
+from rlrun.spaces.observations import Obs
 from rlrun.spaces.structured import describe_actions
 
 _BOOKS = ("_cumulative_rewards", "terminations", "truncations", "infos")  # that `last` reads
@@ -60,6 +63,9 @@ class SeatEnv(Adapter):
         self.opponent_checksum = self.opponents.fingerprint  # a resume compares all attributes
         self._n_games = 0
         self._players: list[Any] = []  # one for each seat
+        self._is_open = False  # whether the learner's move of the next step is made already
+        self._asked: _Turn | None = None  # the turn after that move, if it awaits a `reply`
+        self.reply: Any = None
 
     @property
     def n_agents(self) -> int:
@@ -72,7 +78,7 @@ class SeatEnv(Adapter):
             return None
         own = self._totals[self._seat]
         others = [self._totals[name] for name in self._agents.names if name != self._seat]
-        lead, margin = (0, 0) if self.game.agents else (own - max(others), own - np.mean(others))
+        lead, margin = (0, 0) if self._living else (own - max(others), own - fmean(others))
         fingerprint = zlib.crc32(repr([self._seat, self._moves, own, others]).encode())
         return GameResult(str(self._seat), int(np.sign(lead)), float(margin), fingerprint)
 
@@ -92,8 +98,27 @@ class SeatEnv(Adapter):
                 raise EndedEarly(self._totals[self._seat])
         raise RunError("its games end before any agent can move")
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def open_step(self, action: Any) -> tuple[Policy, Obs, np.ndarray | None] | None:
+        """Makes the move of the next `step` ahead of it. If a policy that can be asked in a batch
+        is to answer, it returns that with what it sees, and `reply` must then be set."""
         self._move(action)
+        self._is_open = True
+        if not self._living or self._mover == self._seat or self._actions.has_reals:
+            return None
+        player = self._players[self._agents.index(self._mover)]
+        if not isinstance(player, Player) or (policy := player._policy).memory_size:
+            return None
+        self._asked = turn = self._turn()
+        if turn.terminated or turn.truncated:
+            return None
+        layout = policy.spaces.observations
+        frame = layout.widened(layout.acting.encode(turn.observation))
+        return policy, player._stacked(frame), self._mask_of(turn)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if not self._is_open:
+            self._move(action)
+        self._is_open = False
         if (turn := self._play_until_my_turn()) is None:
             raise RunError(
                 f"{self._seat} left the game without a last turn. An agent that is done must stay "
@@ -135,7 +160,7 @@ class SeatEnv(Adapter):
             "n_games": self._n_games,
             "seed": self._seed,
             "picks": self._picks,
-            "moves": list(self._moves),
+            "moves": self._moves[: len(self._moves) - self._is_open],
             "players": [player.state_dict() for player in self._players],
             "early_reward": self._early_reward,
             "position": checksum({"seen": self._turn().observation}),
@@ -159,7 +184,9 @@ class SeatEnv(Adapter):
         self._players = [self.opponents.start(pick) for pick in picks]
         self._moves: list[Any] = []
         self._totals: dict[Any, float] = defaultdict(float)
+        self._is_open, self._asked, self.reply = False, None, None
         self.game.reset(seed=seed)
+        self._look()
         first = self._turn()
         self._mask: MaskSource | None = find_mask(
             self._mask_setting, self, first.observation, first.info
@@ -174,22 +201,28 @@ class SeatEnv(Adapter):
     def _play_until_my_turn(self) -> _Turn | None:
         """None if the game ends first."""
         for _ in range(_MOST_MOVES):
-            if not self.game.agents:
+            if not self._living:
                 return None
-            name, turn = self.game.agent_selection, self._turn()
+            name, turn, self._asked = self._mover, self._asked or self._turn(), None
             self._totals[name] += turn.reward
             if name == self._seat:
                 return turn
             is_done = turn.terminated or turn.truncated
             self._move(None if is_done else self._reply(name, turn))
-            if is_done and name in self.game.agents:
+            if is_done and name in self._living:
                 raise RunError(f"{name} is done, but step(None) did not remove it")
         raise RunError(f"the others made {_MOST_MOVES:,} moves, and {self._seat} never got a turn")
 
+    def _mask_of(self, turn: _Turn) -> np.ndarray | None:
+        if not self._mask:
+            return None
+        return check_mask(self._mask.read(self, turn.observation, turn.info), self._actions)
+
     def _reply(self, name: Any, turn: _Turn) -> Any:
-        given = self._mask and self._mask.read(self, turn.observation, turn.info)
-        mask = check_mask(given, self._actions) if self._mask else None
-        player = self._players[self._agents.index(name)]
+        if (action := self.reply) is not None:
+            self.reply = None
+            return action
+        mask, player = self._mask_of(turn), self._players[self._agents.index(name)]
         action = player.act(turn.observation, mask, self.opponents.is_deterministic)
         if isinstance(space := self.action_space, gym.spaces.Discrete):
             is_whole = isinstance(action, int | np.integer) and 0 <= action - space.start < space.n
@@ -198,8 +231,7 @@ class SeatEnv(Adapter):
         return action
 
     def _turn(self) -> _Turn:
-        name = getattr(self.game, "agent_selection", None)
-        if name not in self.game.agents:
+        if (name := self._mover) not in self._living:
             raise RunError(f"its agent_selection is {name!r}, which is not among its `agents`")
         try:
             observation, *rest = self.game.last()
@@ -216,3 +248,8 @@ class SeatEnv(Adapter):
             action.item() if isinstance(action, np.generic) else copy.deepcopy(action)
         )
         self.game.step(action)
+        self._look()
+
+    def _look(self) -> None:
+        """Once for each move, since a read through PettingZoo's wrappers takes microseconds."""
+        self._living, self._mover = [*self.game.agents], getattr(self.game, "agent_selection", None)

@@ -69,7 +69,7 @@ class CheckedEnv:
         self.seat = core if isinstance(core := self.env.unwrapped, SeatEnv) else None
         self.is_well_known = is_well_known(recipe, self.env)
         # Such an env touches nothing of the process as it runs, and a sandbox would slow it down.
-        self._running = nullcontext() if self.is_well_known else self.sandbox
+        self.running = nullcontext() if self.is_well_known else self.sandbox
         self.spaces = spaces
         self._encode = spaces.observations.encode
         self._decode = spaces.actions.decode
@@ -92,7 +92,7 @@ class CheckedEnv:
 
     def reset(self, seed: int | None = None, options: Any = None) -> None:
         self._tracker.begin(0)
-        with self._running if seed is None else self.sandbox:
+        with self.running if seed is None else self.sandbox:
             if seed is not None:
                 self.sandbox.seed(seed)
             observation, info = reset_env(self.env, seed, options)
@@ -106,21 +106,16 @@ class CheckedEnv:
     def step(self, action: np.ndarray) -> tuple[float, bool, bool]:
         """Returns the reward to learn from, whether the return ends here, and whether the
         episode does. A time limit ends the episode but not the return."""
-        with self._running:
+        with self.running:
             return self._take_in(step_env(self.env, self._decode(action)))
 
     def step_into(self, action: Any, row: "Row") -> tuple[float, bool, bool]:
         """As `step`, for an action in the env's own units. What it sees next is put in `row`.
 
-        The usual step goes there directly, and `obs` is then that row's memory. Anything else,
-        whether right or wrong, is left to the full checks.
+        Call it inside `running`. The usual step goes there directly, and `obs` is then that row's
+        memory. Anything else, whether right or wrong, is left to the full checks.
         """
-        if self.is_well_known:
-            result = step_env(self.env, action)
-        else:
-            with self.sandbox:
-                result = step_env(self.env, action)
-        observation, reward, terminated, truncated, info = result
+        observation, reward, terminated, truncated, info = result = step_env(self.env, action)
         if not (
             type(observation) is np.ndarray
             and (observation.shape, observation.dtype) in self._plain_layouts
@@ -128,8 +123,7 @@ class CheckedEnv:
             and math.hypot(reward, *observation.tolist()) < LARGEST_FLOAT32  # so none is NaN
             and (not info or _KEYS_THAT_ARE_READ.isdisjoint(info))
         ):
-            with self._running:
-                outcome = self._take_in(result)
+            outcome = self._take_in(result)
             row.write(self)
             return outcome
         row.vector[...] = observation

@@ -11,6 +11,7 @@ from rlrun.core.state import State, check_storable
 from rlrun.envs.batch import Copies, Envs, Step
 from rlrun.envs.calls import Call
 from rlrun.envs.episodes import Episode
+from rlrun.envs.games.replies import Replies
 from rlrun.envs.goals import GoalMethods, judge
 from rlrun.envs.local.checked import Row
 from rlrun.envs.local.resumable import ResumableEnv
@@ -58,9 +59,17 @@ class LocalEnvs(Envs):
                 env.watch(bulk)
         self.view = View.zeros(spaces, len(self.members))
         self.latest = Step.zeros(spaces, len(self.members), len(stored_keys))
-        self._successors_to_view = list(
-            zip(self.latest.successor.arrays(), self.view.arrays(), strict=True)
+        # Python writes to a memoryview quicker than to an array.
+        self._flat: list[Any] = [array.data for array in self.latest[1:4]]
+        pairs = zip(self.latest.successor.arrays(), self.view.arrays(), strict=True)
+        self._successors_to_view = [(a.data.cast("B"), b.data.cast("B")) for a, b in pairs]
+        *_, (self._stepping, last) = self.members.items()
+        # That of the last copy, which is still in place after the step before.
+        self._sandbox = None if last.is_well_known else last.sandbox
+        self._hand_over = (
+            last.sandbox.hand_over if self._sandbox and len(self.members) > 1 else None
         )
+        self._replies = Replies(n_envs) if last.seat else None
         self._decode_each, self._exact_type = spaces.actions.decode_each, spaces.actions.exact_type
         size = spaces.actions.size * np.dtype(self._exact_type).itemsize
         self._rows = [
@@ -71,36 +80,56 @@ class LocalEnvs(Envs):
         self._show_all()
 
     def step(self, actions: np.ndarray) -> Step:
-        successors, reward, terminated, ended, _, _, _, info = self.latest
-        decoded = self._decode_each(actions)
+        try:
+            if not self._sandbox:
+                return self._step(actions)
+            with self._sandbox:
+                return self._step(actions)
+        except RunError as error:
+            raise self._blame(self._stepping, error) from None
+
+    def _step(self, actions: np.ndarray) -> Step:
+        reward, terminated, ended = self._flat
+        info, decoded, hand_over = self.latest.info, self._decode_each(actions), self._hand_over
+        if self._replies:
+            self._prepare_replies(self._replies, decoded)
         logged = actions.astype(self._exact_type, copy=False).tobytes()
         episodes: list[Episode] = []
         restarted, valid = [], None
         for row, index, env, successor, its_bytes in self._rows:
-            try:
-                env.log.add(logged[its_bytes])
-                reward[row], terminated[row], is_over = env.step_into(decoded[row], successor)
-                ended[row] = is_over
-                if info is not None:
-                    info[row] = env.stored_numbers
-                if not env.is_valid:
-                    valid = np.ones(len(ended), bool) if valid is None else valid
-                    valid[row] = False
-                if is_over:
-                    env.log.end_episode((episode := env.episode).reward)
-                    if env.is_valid:
-                        episodes.append(episode)
-                    env.reset()
-                    restarted.append((row, env))
-            except RunError as error:
-                raise self._blame(index, error) from None
+            self._stepping = index
+            if hand_over:
+                hand_over(env.sandbox)
+            env.log.add(logged[its_bytes])
+            reward[row], terminated[row], is_over = env.step_into(decoded[row], successor)
+            ended[row] = is_over
+            if info is not None:
+                info[row] = env.stored_numbers
+            if not env.is_valid:
+                valid = np.ones(len(ended), bool) if valid is None else valid
+                valid[row] = False
+            if is_over:
+                env.log.end_episode((episode := env.episode).reward)
+                if env.is_valid:
+                    episodes.append(episode)
+                env.reset()
+                restarted.append((row, env))
         for source, target in self._successors_to_view:
-            target[...] = source
+            target[:] = source
         for row, env in restarted:
             self._view_rows[row].write(env)
         if episodes or valid is not None:
-            return Step(successors, reward, terminated, ended, episodes, valid, 0, info)
+            return Step(*self.latest[:4], episodes=episodes, valid=valid, info=info)
         return self.latest
+
+    def _prepare_replies(self, replies: Replies, decoded: list[Any]) -> None:
+        for action, (index, env) in zip(decoded, self.members.items(), strict=True):
+            assert env.seat
+            self._stepping = index
+            if self._hand_over:
+                self._hand_over(env.sandbox)
+            replies.ask(index, env.seat, action)
+        replies.answer()
 
     def call(self, call: Call, restart: bool) -> list[Any]:
         results = []

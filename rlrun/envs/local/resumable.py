@@ -14,15 +14,12 @@ from rlrun.envs.episodes import RETURN, SUCCESS
 from rlrun.envs.games.joint import JointEnv
 from rlrun.envs.interface import wrappers_of
 from rlrun.envs.local.checked import CheckedEnv
-from rlrun.envs.making.single import is_stock
+from rlrun.envs.making.single import KEEPING_THEIR_WORLD, is_stock
 from rlrun.envs.recipe import Recipe
 from rlrun.resuming.action_log import MOST_REPEATED, ActionLog, not_repeated
 from rlrun.resuming.restorable import STEPS_AHEAD, Calls, Restorable
 from rlrun.spaces.spaces import Spaces
 from rlrun.usercode.effects import SideEffect, forbidding_effects
-
-# Their physics world outlives `reset`, so only all their steps from the very start restore them.
-_REPEATED_WHOLE = ("BipedalWalker", "CarRacing")
 
 # Simulators that cannot be looked into, but that the same steps are known to restore in these envs.
 _KNOWN_SIMULATORS = ("gymnasium.envs.box2d.", "ale_py.", "mpe2.")
@@ -41,7 +38,8 @@ class ResumableEnv(CheckedEnv, Restorable):
         ancestors, savers = type(simulated).__mro__, self._savers()
         # A wrapper's state_dict says nothing of a stock env inside it, whose steps are harmless.
         self._repeats = not savers or (is_stock(self._core) and self._core not in savers)
-        self._repeats_whole = any(kind.__name__ in _REPEATED_WHOLE for kind in ancestors)
+        # Only all their steps from the very start restore these.
+        self._repeats_whole = any(kind.__name__ in KEEPING_THEIR_WORLD for kind in ancestors)
         self._has_emulator = any(kind.__module__.startswith("ale_py.") for kind in ancestors)
         self._is_known = any(kind.__module__.startswith(_KNOWN_SIMULATORS) for kind in ancestors)
         self.log = ActionLog(spaces.actions, overlap=not self.is_well_known)

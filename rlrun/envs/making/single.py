@@ -27,6 +27,9 @@ _WELL_KNOWN = (
 )
 
 
+KEEPING_THEIR_WORLD = ("BipedalWalker", "CarRacing")  # whose physics outlives `reset`
+
+
 class _AnnouncedLimit(gym.wrappers.TimeLimit[Any, Any]):
     """Tells what the limit on an episode's steps is, and leaves it to another layer to enforce."""
 
@@ -111,6 +114,13 @@ def is_well_known(recipe: Recipe, env: gym.Env[Any, Any]) -> bool:
     entry_point = str(getattr(env.unwrapped.spec, "entry_point", "rlrun."))
     is_ours = entry_point.startswith(_WELL_KNOWN) and not (has_factory or has_objects)
     return is_ours and not recipe.vector and all(map(is_stock, (*wrappers_of(env), env.unwrapped)))
+
+
+def is_forgetful(recipe: Recipe, env: gym.Env[Any, Any]) -> bool:
+    """Whether an episode is known to depend on its seed alone, and not on those before it."""
+    kind = type(env.unwrapped)
+    is_plain = kind.__module__.startswith(("gymnasium.envs.", "ale_py.", "rlrun.envs.no_velocity"))
+    return is_plain and kind.__name__ not in KEEPING_THEIR_WORLD and is_well_known(recipe, env)
 
 
 def is_stock(layer: gym.Env[Any, Any]) -> bool:

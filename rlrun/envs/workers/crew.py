@@ -5,7 +5,7 @@ import os
 import pickle
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,6 +36,8 @@ class Crew:
     cluster: Cluster | None = None
     clock: Callable[[], int] = lambda: 0  # the run's step
     restarts: list[dict[str, Any]] = field(default_factory=list)
+    steppers: Sequence["Worker"] = ()  # those of the training envs, which an evaluation may borrow
+    replace: Callable[[dict[Any, Lost]], None] = lambda _: None  # any of those that is lost
 
     def start(self, n_bytes: int = 0, n_sent: int = 0, reserves_a_core: bool = False) -> Link:
         timeout = self.recipe.worker_timeout

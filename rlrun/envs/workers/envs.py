@@ -76,6 +76,7 @@ class WorkerEnvs(Envs):
         self._opponents: Snapshots | None = None
         self._own: LocalEnvs | None = None  # the trainer's share, which has the last rows
         self._is_resting = True
+        crew.steppers, crew.replace = self._workers, self._replace
         shares = np.array_split(range(n_envs), crew.n_workers + crew.trainer_steps)
         with on_failure(self.close):
             for number, indices in enumerate(shares[: crew.n_workers]):

@@ -33,6 +33,7 @@ class Station:
         self._connection, self.memory = connection, memory
         self._spinner = Spinner(connection) if spins else None
         self.envs: Any = None
+        self.guest: Any = None  # the copies of an evaluation that borrows this worker
         self.task: object | None = None  # another for each message, and None while it waits
 
     def serve(self) -> None:
@@ -57,9 +58,9 @@ class Station:
         return pickle.loads(self._receive())  # noqa: S301
 
     def close(self) -> None:
-        envs, self.envs = self.envs, None
-        if envs:
-            envs.close()
+        held, self.envs, self.guest = (self.envs, self.guest), None, None
+        for each in filter(None, held):
+            each.close()
 
     def _send(self, message: bytes) -> None:
         try:

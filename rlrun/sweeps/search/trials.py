@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from rlrun.callbacks import Evaluate
+from rlrun.callbacks.evaluate import USUAL_PERIOD, Evaluate
 from rlrun.runs.sweep import SUCCEEDED, Job
 from rlrun.usercode.targets import locate
 
@@ -92,9 +92,12 @@ def short_label(label: str) -> str:
 
 def evaluation_period(config: dict[str, Any]) -> int | None:
     """None if the run is not evaluated."""
+    return next((each.get("every") or USUAL_PERIOD for each in _evaluations(config)), None)
+
+
+def _evaluations(config: dict[str, Any]) -> list[dict[str, Any]]:
     specs = config["callbacks"].values()
-    evaluations = (each for each in specs if issubclass(locate(each["_target_"]), Evaluate))
-    return next((each.get("every", Evaluate.every) for each in evaluations), None)
+    return [each for each in specs if issubclass(locate(each["_target_"]), Evaluate)]
 
 
 def rungs_of(config: dict[str, Any]) -> dict[int, int]:
@@ -107,5 +110,7 @@ def rungs_of(config: dict[str, Any]) -> dict[int, int]:
 def aim_at_next_rung(job: Job) -> None:
     """Sets where the job pauses next. After the last rung it runs to its end."""
     assert job.config
+    for each in _evaluations(job.config):  # or the one at a rung might be left out
+        each["every"] = each.get("every") or USUAL_PERIOD
     later = [each for each in rungs_of(job.config).items() if each[0] > (job.rung or 0)]
     job.rung, job.pause_at = later[0] if later else (None, None)
