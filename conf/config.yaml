@@ -15,7 +15,7 @@ n_envs: 1
 log_every: 1000
 backend: auto         # auto, torch or fast
 device: auto          # auto, cpu, cuda or cuda:N
-threads: auto         # CPU threads; auto is 1 on fast and for a small network, else every core
+threads: auto         # torch's CPU threads; auto is 1 for a small network, else every core
 root: runs
 name: null            # null is <algo>_<env>; the run directory is <root>/<name>_<N>
 init_from: null       # a run whose policy to begin with

@@ -29,6 +29,7 @@ class Learner(ABC):
 
     memory_size = 0  # of a recurrent policy's state
     extra_normals = 0  # columns that it needs in `noise`, after the usual ones
+    rows_stand_alone = False  # whether a row's action has the same bits in a batch of any size
     has_users_code = False  # whether acting runs a module that is not rlrun's
 
     @abstractmethod

@@ -1,10 +1,10 @@
-"""Times rlrun's backends against Stable-Baselines3 (SB3), and RLtools and rsl_rl if installed.
+"""Times rlrun's backends against Stable-Baselines3 (SB3), and other rivals if they are installed.
 
     scripts/setup bench box2d mujoco minatar atari
     .venv/bin/python scripts/benchmark.py [WORKLOAD ...]
 
-Every run is a new process on one core with one thread, but for `fast-2`. The contestants take
-turns, so that a noisy machine slows them alike. docs/performance.md has the method and the figures.
+Every run is a new process on one core with one thread. The contestants take turns, so that a noisy
+machine slows them alike. docs/performance.md has the method and the figures.
 """
 
 import argparse
@@ -30,8 +30,8 @@ CONTESTANTS = [
     "fast",
     "torch",
     "rltools",
+    "rejax",
     "fast-gym",
-    "fast-2",
     "fast-vector",
     "fast-per",
 ]
@@ -39,7 +39,6 @@ _SETTINGS = {
     "fast": ["backend=fast"],
     "torch": ["backend=torch"],
     "fast-gym": ["backend=fast", "env.native=false"],  # RLtools steps Gymnasium's env too
-    "fast-2": ["backend=fast", "threads=2"],
     "fast-vector": ["backend=fast", "env.vector=true"],
     "fast-per": ["backend=fast", "algo.replay=prioritized"],
 }
@@ -50,16 +49,24 @@ _ONLY_ON = {
     "rsl_rl": _OF_TENSORS,
     "rltools": ("sac-small", "td3-small"),
     "fast-gym": ("sac-small", "td3-small"),
-    "fast-2": ("sac-cheetah",),
+    "rejax": ("ppo-small", "ppo-many"),
     "fast-vector": ("ppo-many",),
     "fast-per": ("dqn-small",),
 }
-_CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+sse4.2,+popcnt,+f16c,+lzcnt,+movbe",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 
 
-def use_cores(count: int) -> None:
-    if _CORES:
-        os.sched_setaffinity(0, _CORES[-count:])
+def use_one_core() -> None:
+    if hasattr(os, "sched_getaffinity"):
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
 
 
 def matrix_peak() -> float:
@@ -83,7 +90,7 @@ def measure(
                 device,
             ]
         else:
-            settings = (WORKLOADS | ON_A_GPU)[name].rlrun_settings(device)
+            settings = (WORKLOADS | ON_A_GPU)[name].rlrun_settings(device, device == "cpu")
             settings += [*_SETTINGS[contestant], f"device={device}", *more]
             arguments = ["-m", "rlrun", *settings, f"root={folder}"]
         began = time.perf_counter()
@@ -102,13 +109,12 @@ def measure(
 
 
 def race(name: str, contestants: list[str], repeats: int, peak: float) -> None:
-    if "rltools" in contestants:
-        measure(name, "rltools")  # compiles it
+    for who in {"rltools", "rejax"} & {*contestants}:
+        measure(name, who)  # compiles it
     measure(name, "fast", f"total_steps={WORKLOADS[name].first_update}")  # fills the kernel cache
     runs: dict[str, list[dict[str, float]]] = {contestant: [] for contestant in contestants}
     for _ in range(repeats):
         for contestant, results in runs.items():
-            use_cores(2 if contestant == "fast-2" else 1)
             results.append(measure(name, contestant))
     updates = {who: {run["n_updates"] for run in results} for who, results in runs.items()}
     # A vector env's resets fill rows of a rollout and are no steps, so it takes a few more updates.
@@ -122,7 +128,7 @@ def race(name: str, contestants: list[str], repeats: int, peak: float) -> None:
     print(f"{name}: {count:,} gradient steps each, median of {repeats}")
     for who in contestants:
         cells = []
-        for label, key in (("loop", "train_seconds"), ("process", "process_seconds")):
+        for label, key in (("command", "process_seconds"), ("loop", "train_seconds")):
             ratio = median(contestants[0], key) / median(who, key)
             cells.append(f"{label} {median(who, key):6.2f} s {ratio:5.1f}x")
         times = [run["train_seconds"] for run in runs[who]]
@@ -138,18 +144,20 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", help=f"default: {', '.join(WORKLOADS)}")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", help=f"some of {','.join(CONTESTANTS)}; ratios are to the first")
+    parser.add_argument("--avx2", action="store_true", help="hold all contestants to AVX2")
     options = parser.parse_args()
+    os.environ |= AVX2 if options.avx2 else {}
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"unknown workload {unknown.pop()}; choose from {', '.join(WORKLOADS)}")
     if not (options.only or importlib.util.find_spec("stable_baselines3")):
         sys.exit("The benchmark needs Stable-Baselines3. Run: scripts/setup bench")
-    optional = ("rltools", "rsl_rl")
+    optional = ("rltools", "rsl_rl", "rejax")
     installed = [who for who in CONTESTANTS if who not in optional or importlib.util.find_spec(who)]
     contestants = options.only.split(",") if options.only else installed
     if unknown := set(contestants) - set(installed):
         parser.error(f"cannot run {unknown.pop()}; choose from {','.join(installed)}")
     os.environ |= {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
-    use_cores(1)
+    use_one_core()
     print(f"Matrix peak: {(peak := matrix_peak()) / 1e9:.0f} GFLOP/s")
     for name in options.workloads or WORKLOADS:
         usual = [who for who in contestants if name in _ONLY_ON.get(who, [name])]

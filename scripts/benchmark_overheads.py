@@ -77,11 +77,11 @@ def two_moves(count=10_000):
 
 
 def self_play(repeats):
-    """The rollout is longer than the run, so nothing is learned, and the pool fills early."""
+    """The rollout is longer than the run, so nothing is learned."""
     settings = "algo=ppo env=pettingzoo.classic.connect_four_v3:env preset=ppo/connect_four"
-    settings += " callbacks=none total_steps=16000 algo.n_steps=1000 env.pool_every=100"
+    settings += " callbacks=none total_steps=40000 algo.n_steps=2000"
     pairs = [
-        (train(*settings.split())["train_seconds"] / 0.016, two_moves()) for _ in range(repeats)
+        (train(*settings.split())["train_seconds"] / 0.04, two_moves()) for _ in range(repeats)
     ]
     report("A step of self-play, over the game's two moves", pairs, "us")
 

@@ -4,6 +4,7 @@ import importlib
 import json
 import statistics
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -11,18 +12,47 @@ from typing import Any
 from workloads import ON_A_GPU, WORKLOADS, TensorWorkload, Workload
 
 
-def sb3_envs(workload: Workload) -> Any:
+def sb3_envs(workload: Workload, count: int, **atari: Any) -> Any:
     from stable_baselines3.common.env_util import make_atari_env, make_vec_env
     from stable_baselines3.common.vec_env import VecFrameStack
 
     if workload.cnn == "nature":
         importlib.import_module("ale_py")
         # SB3's wrapper skips the frames, as rlrun's does.
-        games = make_atari_env(workload.env, workload.n_envs, seed=0, env_kwargs={"frameskip": 1})
+        games = make_atari_env(
+            workload.env, count, seed=0, env_kwargs={"frameskip": 1}, wrapper_kwargs=atari
+        )
         return VecFrameStack(games, 4)
     if workload.cnn == "small":
         importlib.import_module("minatar.gym").register_envs()
-    return make_vec_env(workload.env, workload.n_envs, seed=0)
+    return make_vec_env(workload.env, count, seed=0)
+
+
+def sb3_evaluation(workload: Workload, folder: Path) -> Any:
+    """The callback as SB3's docs set it up. Its `seconds` are those that it has taken."""
+    from stable_baselines3.common.callbacks import EvalCallback
+    from stable_baselines3.common.vec_env import VecTransposeImage
+
+    class Timed(EvalCallback):
+        seconds = 0.0
+
+        def _on_step(self) -> bool:
+            began = time.perf_counter()
+            super()._on_step()
+            self.seconds += time.perf_counter() - began
+            return True
+
+    env, (every, episodes) = (
+        sb3_envs(workload, 1, terminal_on_life_loss=False),
+        workload.evaluations,
+    )
+    return Timed(
+        VecTransposeImage(env) if workload.cnn == "nature" else env,
+        n_eval_episodes=episodes,
+        eval_freq=every // workload.n_envs,
+        log_path=str(folder),
+        best_model_save_path=str(folder),
+    )
 
 
 def sb3_small_cnn() -> type:
@@ -63,11 +93,13 @@ def train_sb3(workload: Workload, folder: Path, device: str) -> dict[str, float]
     policy = "CnnPolicy" if workload.cnn else "MlpPolicy"
     if workload.lstm:
         kind, policy = importlib.import_module("sb3_contrib").RecurrentPPO, "MlpLstmPolicy"
-    model = kind(policy, sb3_envs(workload), seed=0, device=device, **arguments)
+    model = kind(policy, sb3_envs(workload, workload.n_envs), seed=0, device=device, **arguments)
+    evaluation = sb3_evaluation(workload, folder) if device == "cpu" else None
     model.set_logger(configure(str(folder), ["stdout", "csv", "tensorboard"]))
     began = time.perf_counter()
-    model.learn(workload.steps)
-    seconds = time.perf_counter() - began
+    model.learn(workload.steps, evaluation)
+    seconds = time.perf_counter() - began - (evaluation.seconds if evaluation else 0)
+    model.save(folder / "last")
     optimizer = getattr(model, "critic", model.policy).optimizer
     return {"train_seconds": seconds, "n_updates": steps_of(optimizer)}
 
@@ -83,7 +115,9 @@ def train_rltools(workload: Workload, folder: Path, device: str) -> dict[str, fl
     warm_up = workload.settings["learning_starts"]
     module = getattr(rltools, workload.algo.upper())(
         lambda: gym.wrappers.RescaleAction(gym.make(workload.env), -1.0, 1.0),
-        enable_evaluation=False,
+        enable_evaluation=True,
+        evaluation_interval=workload.evaluations[0],
+        num_evaluation_episodes=workload.evaluations[1],
         STEP_LIMIT=workload.steps,
         N_WARMUP_STEPS=warm_up,
         OPTIMIZER_ALPHA=workload.settings["learning_rate"],
@@ -96,6 +130,41 @@ def train_rltools(workload: Workload, folder: Path, device: str) -> dict[str, fl
     while not state.step():
         steps += 1
     return {"train_seconds": time.perf_counter() - began, "n_updates": steps - warm_up}
+
+
+def train_rejax(workload: Workload, folder: Path, device: str) -> dict[str, float]:
+    """On gymnax's own form of the env. The whole run is one compiled program, with its
+    evaluations, and JAX keeps that in a cache on disk as rlrun keeps its kernels."""
+    import jax
+    import rejax
+
+    jax.config.update("jax_compilation_cache_dir", str(Path(tempfile.gettempdir(), "rejax-cache")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    settings, rows = workload.settings, workload.settings["n_steps"] * workload.n_envs
+    algorithm = rejax.PPO.create(
+        env=workload.env,
+        agent_kwargs={"hidden_layer_sizes": workload.hidden, "activation": "tanh"},
+        total_timesteps=workload.steps,
+        eval_freq=workload.evaluations[0],
+        skip_initial_evaluation=True,
+        num_envs=workload.n_envs,
+        num_steps=settings["n_steps"],
+        num_epochs=settings["n_epochs"],
+        num_minibatches=rows // workload.batch_size,
+        learning_rate=settings.get("learning_rate", 3e-4),
+        ent_coef=settings.get("ent_coef", 0.0),
+        max_grad_norm=0.5,
+    )
+    algorithm = algorithm.replace(
+        eval_callback=lambda algo, state, rng: rejax.evaluate.evaluate(
+            algo.make_act(state), rng, algo.env, algo.env_params, workload.evaluations[1], 500
+        )
+    )
+    key = jax.random.PRNGKey(0)
+    program = jax.jit(algorithm.train).lower(key).compile()
+    began = time.perf_counter()
+    state, _ = jax.block_until_ready(program(key))
+    return {"train_seconds": time.perf_counter() - began, "n_updates": int(state.actor_ts.step)}
 
 
 def train_rsl_rl(workload: TensorWorkload, folder: Path, device: str) -> dict[str, float]:
@@ -141,7 +210,7 @@ def steps_of(optimizer: Any) -> int:
     return int(next(iter(optimizer.state.values()))["step"])
 
 
-PEERS = {"sb3": train_sb3, "rltools": train_rltools, "rsl_rl": train_rsl_rl}
+PEERS = {"sb3": train_sb3, "rltools": train_rltools, "rejax": train_rejax, "rsl_rl": train_rsl_rl}
 
 if __name__ == "__main__":
     peer, name, folder, device = sys.argv[1:]

@@ -31,6 +31,12 @@ class Workload:
         return self.settings.get("batch_size") or self.settings["n_steps"] * self.n_envs
 
     @property
+    def evaluations(self) -> tuple[int, int]:
+        """The steps between two, and the episodes of each. The last is at the end."""
+        count = 4 if self.steps >= 40_000 else 1
+        return self.steps // count, 2 if self.cnn == "nature" else 10
+
+    @property
     def first_update(self) -> int:
         """A step by which every kernel has been used."""
         rollout = self.settings.get("n_steps", 0) * self.n_envs
@@ -60,7 +66,7 @@ class Workload:
             arguments["exploration_fraction"] = self.epsilon[1] / self.steps
         return arguments
 
-    def rlrun_settings(self, device: str = "cpu") -> list[str]:
+    def rlrun_settings(self, device: str = "cpu", evaluates: bool = False) -> list[str]:
         sb3_defaults = {"dqn": {"buffer_size": 1_000_000}}.get(self.algo, {})
         algo = sb3_defaults | self.settings | {"hidden": self.hidden}
         settings = [f"algo.{key.replace('learning_rate', 'lr')}={v}" for key, v in algo.items()]
@@ -75,7 +81,9 @@ class Workload:
         if self.cnn:
             settings.append("env.image=true")
         common = f"algo={self.algo} env={self.env} total_steps={self.steps} n_envs={self.n_envs}"
-        return [*common.split(), *settings, "preset=none", "callbacks.eval=null", "threads=1"]
+        evaluation = "{{every:{},episodes:{}}}".format(*self.evaluations) if evaluates else "null"
+        settings += ["preset=none", f"callbacks.eval={evaluation}", "threads=1"]
+        return [*common.split(), *settings]
 
 
 _DQN = {"batch_size": 64, "learning_starts": 1000}
@@ -108,7 +116,8 @@ class TensorWorkload:
     n_envs, n_steps, flops_per_update = 4096, 24, 0
     first_update = n_envs * n_steps
 
-    def rlrun_settings(self, device: str = "cpu") -> list[str]:
+    def rlrun_settings(self, device: str = "cpu", evaluates: bool = False) -> list[str]:
+        """It is never evaluated, since rsl_rl has no evaluation."""
         env = f"env={Path(__file__).with_name('tensor_cartpole.py')}:CartPoles"
         steps = f"total_steps={self.rollouts * self.n_steps * self.n_envs}"
         common = "algo=ppo preset=ppo/robot env.vector=true callbacks.eval=null threads=1"

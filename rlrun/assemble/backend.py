@@ -35,9 +35,7 @@ class Blueprint:
     backend: Backend
 
     def __call__(self) -> Policy:
-        # A copy only acts, so it needs no threads of its own.
-        backend = replace(self.backend, threads=1) if self.backend.name == "fast" else self.backend
-        return make_policy(self.config, build(self.config.algo), self.spaces, backend)
+        return make_policy(self.config, build(self.config.algo), self.spaces, self.backend)
 
 
 def choose_backend(
@@ -54,8 +52,7 @@ def choose_backend(
     if config.backend == "fast" or (config.backend == "auto" and not (obstacle or large)):
         asked = config.backend == "fast"
         reason = "backend=fast was asked for" if asked else "a small model on the CPU"
-        count = 1 if config.threads == "auto" or not algorithm.is_traced else config.threads
-        return FastBackend(reason, threads=min(count, usable_cores()))
+        return FastBackend(reason)
     if "torch" not in algorithm.backends:
         if config.device.startswith("cuda"):
             raise ConfigError(f"{algorithm.name} runs on the CPU only. Use device=auto.")

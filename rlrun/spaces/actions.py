@@ -11,6 +11,8 @@ from gymnasium import spaces
 
 from rlrun.errors import ConfigError
 
+_LOWEST, _HIGHEST = np.array(-1, np.float32), np.array(1, np.float32)
+
 
 @dataclass(frozen=True)
 class Actions:
@@ -101,8 +103,15 @@ class Actions:
         noise[..., : self.n_choices] = uniform[..., : self.n_choices]
         return noise
 
+    @cached_property
+    def _is_unit_box(self) -> bool:
+        is_real = self.continuous and self.dtype.startswith("float")
+        return is_real and {*self.low} == {-1} and {*self.high} == {1}
+
     def _in_units(self, action: np.ndarray) -> np.ndarray:
         low, high, centre, radius = self.bounds
+        if self._is_unit_box:  # the usual case, in half the calls
+            return np.minimum(np.maximum(action, _LOWEST), _HIGHEST).astype(self.dtype, copy=False)
         if self.continuous:
             value = np.minimum(np.maximum(centre + radius * action, low), high)
             value = value if self.dtype.startswith("float") else np.rint(value)

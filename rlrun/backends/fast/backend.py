@@ -21,7 +21,7 @@ class FastBackend(Backend):
     def learner(self, algo: TracedAlgorithm, spaces: Spaces, seed: int) -> GraphLearner[Any]:
         from rlrun.backends.fast.learner import FastLearner
 
-        return FastLearner(algo, spaces, seed, self.threads)
+        return FastLearner(algo, spaces, seed)
 
     def collector(self, envs: Envs, agent: Agent) -> Collector:
         if not isinstance(agent.exploration.policy.learner, GraphLearner):

@@ -2,7 +2,6 @@
 
 from rlrun.backends.fast.compiler.lowering import FastProgram
 from rlrun.backends.fast.compiler.weights import AdamState, Weights
-from rlrun.backends.fast.kernels.threads import Threads
 from rlrun.core.seeding import stream
 from rlrun.core.state import State
 from rlrun.nn.graph import Graph
@@ -14,9 +13,10 @@ from rlrun.spaces.spaces import Spaces
 class FastLearner(GraphLearner[FastProgram]):
     """Its state has the names and shapes of the torch learner's, so checkpoints interchange."""
 
-    def __init__(self, algo: TracedAlgorithm, spaces: Spaces, seed: int, threads: int) -> None:
+    rows_stand_alone = True
+
+    def __init__(self, algo: TracedAlgorithm, spaces: Spaces, seed: int) -> None:
         super().__init__(algo, spaces)
-        self._threads = Threads(threads)
         self._weights: dict[str, Weights] = {}
         rng = stream(seed, "weights")
         for name, network in self.networks.items():
@@ -33,7 +33,7 @@ class FastLearner(GraphLearner[FastProgram]):
 
     def compile(self, graph: Graph) -> FastProgram:
         optimizers = {name: (each, self._adam[name]) for name, each in self.optimizers.items()}
-        return FastProgram(graph, self._weights, optimizers, self._threads)
+        return FastProgram(graph, self._weights, optimizers)
 
     def weights(self) -> State:
         return self.network.export()

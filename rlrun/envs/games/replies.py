@@ -10,8 +10,8 @@ from rlrun.spaces.spaces import View
 
 
 class Replies:
-    """A game always has the same row among all `n_games`, so that its opponent's move does not
-    depend on which other games share its process."""
+    """An opponent's move must not depend on which other games share its process. So where a
+    batch's size matters, a game always has the same row among all `n_games`."""
 
     def __init__(self, n_games: int) -> None:
         self._n_games = n_games
@@ -25,6 +25,7 @@ class Replies:
         if policy not in self._batches:
             self._batches[policy] = _Batch(policy, self._n_games, mask is not None)
         batch = self._batches[policy]
+        row = len(batch.seats) if policy.learner.rows_stand_alone else row
         for name, part in batch.view.obs.items():
             part[row] = obs[name]
         if batch.view.mask is not None:
@@ -36,7 +37,7 @@ class Replies:
         for batch in self._batches.values():
             seats, batch.seats = batch.seats, []
             if seats:
-                actions, decode = batch.choose(), batch.policy.spaces.actions.decode
+                actions, decode = batch.choose(len(seats)), batch.policy.spaces.actions.decode
                 for row, seat in seats:
                     seat.reply = decode(actions[row])
 
@@ -49,10 +50,14 @@ class _Batch:
         self.uniform = np.zeros((rows, actions.size + 1))  # the last says whether to explore
         self.seats: list[tuple[int, SeatEnv]] = []
 
-    def choose(self) -> np.ndarray:
-        policy, noise = self.policy, self.uniform[:, :-1]
-        chosen = policy.choose(*self.view, noise)
+    def choose(self, count: int) -> np.ndarray:
+        policy = self.policy
+        # Each size is traced, so there are few.
+        rows = slice(1 << (count - 1).bit_length() if policy.learner.rows_stand_alone else None)
+        obs = {name: part[rows] for name, part in self.view.obs.items()}
+        mask = None if self.view.mask is None else self.view.mask[rows]
+        chosen = policy.choose(obs, mask, noise := self.uniform[rows, :-1])
         if policy.epsilon:
-            explore = self.uniform[:, -1] < policy.epsilon
-            chosen[explore] = policy.spaces.actions.random(noise, self.view.mask)[explore]
+            explore = self.uniform[rows, -1] < policy.epsilon
+            chosen[explore] = policy.spaces.actions.random(noise, mask)[explore]
         return chosen

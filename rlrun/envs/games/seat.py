@@ -24,6 +24,7 @@ from rlrun.spaces.observations import Obs
 from rlrun.spaces.structured import describe_actions
 
 _BOOKS = ("_cumulative_rewards", "terminations", "truncations", "infos")  # that `last` reads
+_WRAPPERS = "pettingzoo.utils.wrappers."
 _MOST_MOVES = 100_000  # of the others, between two of the learner's
 _MOST_GAMES = 10  # in a row that end before the learner's first move; then it takes the next seat
 
@@ -251,5 +252,8 @@ class SeatEnv(Adapter):
         self._look()
 
     def _look(self) -> None:
-        """Once for each move, since a read through PettingZoo's wrappers takes microseconds."""
-        self._living, self._mover = [*self.game.agents], getattr(self.game, "agent_selection", None)
+        """Once for each move, and past PettingZoo's wrappers, through which a read is slow."""
+        game = self.game
+        while type(game).__module__.startswith(_WRAPPERS) and "agent_selection" not in vars(game):
+            game = game.env
+        self._living, self._mover = [*game.agents], getattr(game, "agent_selection", None)

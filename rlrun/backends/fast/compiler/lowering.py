@@ -11,7 +11,6 @@ from rlrun.backends.fast.compiler.matrix import Matrix, TapeWriter
 from rlrun.backends.fast.compiler.recurrent import Recurrence
 from rlrun.backends.fast.compiler.weights import AdamState, Weights
 from rlrun.backends.fast.kernels import elementwise
-from rlrun.backends.fast.kernels.threads import Threads
 from rlrun.backends.fast.runtime.jit import aligned_zeros
 from rlrun.backends.fast.runtime.tape import Storage, Tape, TapeStep
 from rlrun.nn.graph import Graph, Tensor, constant_row
@@ -28,14 +27,13 @@ class FastProgram:
         graph: Graph,
         weights: dict[str, Weights],
         optimizers: dict[str, tuple[Optimizer, AdamState]],
-        threads: Threads,
     ) -> None:
         self.inputs = [aligned_zeros(*node.shape) for node in graph.inputs]
         self.outputs = [aligned_zeros(*node.shape) for node in graph.outputs]
         lowering = _Lowering(graph, self.inputs, weights, optimizers)
         for node, array in zip(graph.outputs, self.outputs, strict=True):
             lowering.values[node].store_in(array)
-        self.tape = threads.share_out(Tape(_without_dead_steps(lowering.writer.steps)))
+        self.tape = Tape(_without_dead_steps(lowering.writer.steps))
 
         self._slots = [
             (index, array.reshape(node.detail[1]))

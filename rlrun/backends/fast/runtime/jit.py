@@ -73,11 +73,6 @@ def kernel(function: Function, *hints: Any) -> Function:
     return _compile(function, numba.njit, _argument_types(function, hints), False)
 
 
-def threaded_kernel(function: Function) -> Function:
-    """A `kernel` that lets other threads run Python meanwhile."""
-    return _compile(function, numba.njit, _argument_types(function), False, nogil=True)
-
-
 def vector_kernel(function: Function) -> Function:
     """May reorder sums and fuse multiplies, which lets reductions vectorise. NaN stays NaN."""
     return _compile(function, numba.njit, _argument_types(function), _REORDERING)
