@@ -64,9 +64,12 @@ AVX2 = {
 }
 
 
-def use_one_core() -> None:
-    if hasattr(os, "sched_getaffinity"):
-        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+_CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+
+
+def use_cores(count: int) -> None:
+    if _CORES:
+        os.sched_setaffinity(0, _CORES[-count:])
 
 
 def matrix_peak() -> float:
@@ -157,7 +160,7 @@ def main() -> None:
     if unknown := set(contestants) - set(installed):
         parser.error(f"cannot run {unknown.pop()}; choose from {','.join(installed)}")
     os.environ |= {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
-    use_one_core()
+    use_cores(1)
     print(f"Matrix peak: {(peak := matrix_peak()) / 1e9:.0f} GFLOP/s")
     for name in options.workloads or WORKLOADS:
         usual = [who for who in contestants if name in _ONLY_ON.get(who, [name])]

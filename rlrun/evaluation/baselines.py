@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -44,7 +44,7 @@ _STEPS_A_ROUND, _MOST_EPISODES_A_ROUND = 20_000, 200
 class Baseline(ABC):
     """A contestant that acts on the env's own observations."""
 
-    plays_in_lockstep: ClassVar[bool] = False
+    plays_in_lockstep = False
 
     def start_in_lockstep(
         self, seeds: Sequence[int], settings: EvalSettings, spaces: Spaces

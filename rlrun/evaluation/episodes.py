@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Protocol, cast
+from typing import Annotated, Any, Protocol, cast
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from rlrun.evaluation.trace import Trace
 from rlrun.experience.buffer.clock import Clock
 from rlrun.experience.collector import Agent
 from rlrun.experience.exploration import Exploration
+from rlrun.nn.learner import GraphLearner
 from rlrun.policy import Policy
 from rlrun.spaces.spaces import Spaces, View
 from rlrun.usercode.sandbox import Sandbox, lingering
@@ -90,7 +91,8 @@ class PlayedEnv(Protocol):
 class Contestant(Protocol):
     """A policy or a baseline."""
 
-    plays_in_lockstep: ClassVar[bool]
+    @property
+    def plays_in_lockstep(self) -> bool: ...
 
     def start_in_lockstep(
         self, seeds: Sequence[int], settings: EvalSettings, spaces: Spaces
@@ -187,10 +189,13 @@ def _episodes(
 class Learned:
     """A policy as a contestant. A collector plays for it, with no buffer to fill."""
 
-    plays_in_lockstep: ClassVar[bool] = True
-
     policy: Policy
     backend: Backend
+
+    @property
+    def plays_in_lockstep(self) -> bool:
+        """A user's own learner may expect no more rows than it trains with."""
+        return isinstance(self.policy.learner, GraphLearner)
 
     def play(
         self, env: PlayedEnv, case: Case, settings: EvalSettings, poll: Poll

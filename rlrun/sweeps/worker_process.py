@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from rlrun.backends.fast.backend import FastBackend
 from rlrun.runs.sweep import SweepDirectory
 from rlrun.sweeps import job_process
 from rlrun.system.garbage import settle
@@ -19,13 +20,7 @@ _USUAL_MODULES = [
     "gymnasium.envs.classic_control",
     *(f"rlrun.loggers.{name}" for name in ("csv", "json", "tensorboard")),
 ]
-_MODULES_OF_BACKEND = {
-    "fast": [
-        f"rlrun.backends.fast.{name}"
-        for name in ("collect.compiled", "collect.python", "samplers.uniform")
-    ],
-    "torch": ["rlrun.backends.torch.backend"],
-}
+_MODULES_OF_BACKEND = {"torch": ["rlrun.backends.torch.backend"]}
 
 
 def main(backend: str) -> None:
@@ -35,7 +30,7 @@ def main(backend: str) -> None:
     for module in _USUAL_MODULES + _MODULES_OF_BACKEND.get(backend, []):
         importlib.import_module(module)
     if backend == "fast":
-        importlib.import_module("rlrun.backends.fast.runtime.jit").load_all()
+        FastBackend.preload()
     settle()
     # A scheduler signals every process. This one stays, to tell how the job has ended.
     with handling_signals(lambda *_: None):

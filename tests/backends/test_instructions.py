@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlrun.backends.fast.kernels import elementwise, tiles
+from rlrun.backends.fast.kernels import elementwise, sparse, tiles
 from rlrun.backends.fast.runtime.jit import Floats, Instruction, Integers
 from tests.backends.parity import run_instruction
 
@@ -83,3 +83,24 @@ def test_exp_is_right_to_float32_keeps_nan_and_gives_no_denormals():
     np.testing.assert_allclose(found, np.exp(x), rtol=3e-7)
     _, extremes = applied(elementwise.exp, [-88, -1e30, -np.inf, 89, 1e30, np.inf])
     assert extremes.tolist() == [0] * 3 + [np.inf] * 3
+
+
+@given(
+    rows=st.integers(1, 30) | st.just(400),
+    inner=st.integers(1, 200),
+    panels=st.integers(1, 3),
+    density=st.sampled_from([0, 0.3, 1]),
+    relu=st.booleans(),
+)
+def test_skipping_zeros_changes_no_number(rows, inner, panels, density, relu):
+    columns, width = panels * sparse.PANEL, tiles.padded(inner)
+    a, b, bias = operands(rows, inner, columns)
+    a *= np.random.default_rng(0).random(a.shape) < density
+    a[-1, -1] = np.nan
+    left = np.pad(a, [(0, 0), (0, width - inner)], constant_values=GUARD)
+    starts, results = (np.arange(rows) * width, np.arange(inner)), []
+    for instruction in (sparse.sparse_product, tiles.product):
+        results.append(out := np.full((rows + 1, columns), GUARD, np.float32))
+        run_instruction(instruction, out, left, b, bias, *starts, 0, rows, inner, columns, relu)
+    np.testing.assert_array_equal(*results)
+    assert np.isnan(out[-2]).all()

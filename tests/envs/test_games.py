@@ -1,6 +1,7 @@
 """Turn-based games and teams, against answers that can be worked out by hand."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,17 @@ import rlrun
 from rlrun.envs.episodes import GameResult
 from rlrun.evaluation.results import Evaluation
 from tests.contracts.test_resume import assert_exact, interrupt_at
-from tests.support import QUICK, assert_same_run, episodes, in_ci, logged, manifest, needs, train
+from tests.support import (
+    QUICK,
+    assert_same_run,
+    build,
+    episodes,
+    in_ci,
+    logged,
+    manifest,
+    needs,
+    train,
+)
 
 pytest.importorskip("pettingzoo")
 
@@ -57,6 +68,25 @@ def test_self_play_finds_the_minimax_moves(settings, again):
     decisive = [n for n in range(2, 8) if len(set(move_values(n, again))) == 2]
     found = [policy.act({"observation": n, "action_mask": [1, 1]}) for n in decisive]
     assert len(found) >= 3 and found == [np.argmax(move_values(n, again)) for n in decisive]
+
+
+@pytest.mark.parametrize("backend", ["fast", "torch"])
+def test_each_game_of_a_batch_gets_the_reply_to_its_own_position(backend):
+    """The opponent takes one stone from an even pile, and two from an odd one."""
+    nim = game("Nim", stones="[7]")
+    settings = f"algo=a2c backend={backend} n_envs=5 algo.hidden=[] callbacks=none"
+    with closing(build(settings, nim, "env.pool_size=0")) as run:
+        policy, envs = run.parts.policy, run.parts.envs
+        weights = policy.get_weights()
+        weights["actor.0.weight"][:] = (
+            50 * np.eye(2)[np.arange(len(envs.view.obs["vector"].T)) % 2].T
+        )
+        policy.set_weights(weights)
+        before = envs.view.obs["vector"].argmax(axis=1)
+        envs.step(np.array([[0], [1], [0], [1], [0]]))
+        left = before - [1, 2, 1, 2, 1]
+        assert len({*left % 2}) == 2
+        np.testing.assert_array_equal(envs.view.obs["vector"].argmax(axis=1), left - 1 - left % 2)
 
 
 def test_the_pool_is_bounded_and_holds_past_selves():

@@ -58,7 +58,9 @@ def test_a_stored_run_loads_scores_and_resumes(cli, name):
     assert code == 0 and f"Resuming at step {before['step']}" in err
     assert after["status"] == "finished" and after["n_updates"] > before["n_updates"]
     assert [step // 20 for step in logged("old", "time/fps")] == [1, 2, 3, 4, 5]
-    if name not in ("qr_dqn", "tqc"):  # whose priorities 0.2 got wrong
+    if name == "self-play":  # whose opponents have other draws, and so play other games
+        assert episodes("old")[:5] == [tuple(each) for each in OUTCOMES[name]["episodes"][:5]]
+    elif name not in ("qr_dqn", "tqc"):  # whose priorities 0.2 got wrong
         assert_outcome("old", name)
 
 

@@ -1,7 +1,11 @@
 """Each piece of the user's code has global generators of its own."""
 
+import os
 import random
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -49,6 +53,28 @@ def test_sandboxes_and_their_host_draw_as_if_each_were_alone(script):
         else:
             with sandboxes[who]:
                 assert draw(random, np.random, None) == expected
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from([*DRAWS[:-1], "move", *[None] * 4]))))
+def test_sandboxes_that_hand_over_draw_and_move_as_if_each_were_alone(script):
+    """Without torch, as on the fast backend, where the quick way is open."""
+    sandboxes, private = [Sandbox(seed) for seed in range(3)], list(map(Private, range(3)))
+    folders = [home := Path.cwd()] * 3
+    outer = Sandbox(3)
+    with outer, mock.patch.dict(sys.modules):
+        del sys.modules["torch"]
+        for who, draw in script:
+            outer.hand_over(sandboxes[who])
+            assert Path.cwd() == folders[who]
+            if draw == "move":
+                folders[who] = home / str(who)
+                folders[who].mkdir(exist_ok=True)
+                os.chdir(folders[who])
+            elif draw:
+                assert draw(random, np.random, 0) == draw(
+                    private[who].python, private[who].numpy, 0
+                )
+    assert Path.cwd() == home
 
 
 def test_a_host_keeps_a_bit_generator_of_its_own_choice():

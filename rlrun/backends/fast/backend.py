@@ -18,6 +18,15 @@ class FastBackend(Backend):
 
     name = "fast"
 
+    @staticmethod
+    def preload() -> None:
+        """Loads the usual kernels, for a process that forks many runs."""
+        from rlrun.backends.fast.collect import compiled, python  # noqa: F401
+        from rlrun.backends.fast.runtime.jit import load_all
+        from rlrun.backends.fast.samplers import uniform  # noqa: F401
+
+        load_all()
+
     def learner(self, algo: TracedAlgorithm, spaces: Spaces, seed: int) -> GraphLearner[Any]:
         from rlrun.backends.fast.learner import FastLearner
 

@@ -19,6 +19,7 @@ _ADDED = (
     *("cnn_sees_edges", "convert_lists", "announce_limit", "atari_fire", "consecutive_seeds"),
     "critic_only",
 )
+_OLD_DEFAULTS = (("env.workers", 0), ("callbacks.eval.every", 10_000))
 _WITHOUT_IMAGES = (
     r"rlrun\.|CartPole|Acrobot|MountainCar|Pendulum|LunarLander|BipedalWalker|FrozenLake|Taxi"
     r"|Ant-|HalfCheetah|Hopper|Humanoid|Swimmer|Walker2d"
@@ -50,8 +51,9 @@ def upgraded(config: State) -> State:
     return concealed(map_arguments(config, _as_plain_text))
 
 
-def is_added_key(key: str) -> bool:
-    return key.rpartition(".")[2] in _ADDED
+def is_of_a_release(key: str, value: Any) -> bool:
+    """Whether a stored setting comes from this migration, or is a default that has changed."""
+    return key.rpartition(".")[2] in _ADDED or (key, value) in _OLD_DEFAULTS
 
 
 def with_moved_names(tree: Any) -> Any:

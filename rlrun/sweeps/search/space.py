@@ -15,7 +15,7 @@ from rlrun.config.resolve import resolve
 from rlrun.core.state import flatten
 from rlrun.errors import ConfigError, suggest
 from rlrun.runs.migration import FORMAT
-from rlrun.runs.migration.configs import is_added_key
+from rlrun.runs.migration.configs import is_of_a_release
 from rlrun.runs.sweep import Job
 from rlrun.sweeps.jobs import JobMaker, key_of
 from rlrun.sweeps.search.testing import check_test_seeds, starting_overrides
@@ -104,7 +104,7 @@ def keep_settings(composer: Composer, search: dict[str, Any]) -> None:
     has_files = composer.folders or any("experiment=" in each for each in sample["overrides"])
     can_pin = not (has_files or search["space"].keys() & set(GROUPS))
     for key in edited:
-        if not (can_pin or is_added_key(key)):
+        if not (can_pin or is_of_a_release(key, before[key])):
             raise ConfigError(
                 f"{key} was {before[key]} when this search began, and its files now give "
                 f"{now.get(key)}. Put that back, or start a new search."
