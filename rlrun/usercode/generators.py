@@ -47,6 +47,7 @@ def _bytes_of_python(offset: int = object.__basicsize__) -> memoryview | _Public
 
 _PYTHON: Any = random.random.__self__  # type: ignore[attr-defined]
 _PYTHON_MEMORY = _bytes_of_python()
+_IS_MEMORY = isinstance(_PYTHON_MEMORY, memoryview)
 
 _NUMPY: Any = _numpy_random.get_bit_generator()
 if type(_NUMPY) is not np.random.MT19937:
@@ -109,22 +110,22 @@ def write_globals(generators: Generators, replaced: Generators, seed: int | None
         _torch_generator().manual_seed(seed)
 
 
-def swap_if_untouched(written: Generators, new: Generators) -> bool:
-    """Puts `new` in place, if that takes no more than copying it over what was `written` last.
-    Returns whether it did. `startswith` is the quickest way to compare bytes with memory."""
-    python, spare, numpy, numpy_spare, _, _ = written
-    is_untouched = (
-        _PYTHON.gauss_next is spare is numpy_spare is new.python_spare is new.numpy_spare is None
-        and type(numpy) is type(new.numpy) is bytes
-        and type(_PYTHON_MEMORY) is memoryview
-        and python.startswith(_PYTHON_MEMORY)
-        and numpy.startswith(_NUMPY_MEMORY)
+def swap_if_untouched(written: Any, new: Any) -> bool:
+    """Puts the `new` generators in place of those `written` last, if nothing has drawn from either
+    since they were seeded. `startswith` is the quickest way to compare bytes with memory."""
+    if (
+        written.is_as_seeded
+        and new.is_as_seeded
+        and _IS_MEMORY
+        and written.python.startswith(_PYTHON_MEMORY)
+        and written.numpy.startswith(_NUMPY_MEMORY)
         and _get_bit_generator() is _NUMPY
         and "torch" not in sys.modules
-    )
-    if is_untouched:
-        _PYTHON_MEMORY[:], _NUMPY_MEMORY[:] = new.python, new.numpy  # type: ignore[assignment]
-    return is_untouched
+    ):
+        _PYTHON_MEMORY[:] = new.python
+        _NUMPY_MEMORY[:] = new.numpy
+        return True
+    return False
 
 
 def export_globals(seed: int) -> State:
