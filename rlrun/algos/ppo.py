@@ -27,6 +27,7 @@ class PPO(OnPolicyAlgorithm):
     """Takes many gradient steps on each rollout, and stays near the policy that collected it."""
 
     changeable = ("batch_size", "n_epochs", "gae_lambda", "clip_range*", "target_kl")
+    keeps_budgets = True
 
     lr_schedule: Literal["constant", "linear", "exponential", "cosine", "adaptive"] = "constant"  # type: ignore[assignment]
     batch_size: Count

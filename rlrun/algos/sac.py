@@ -27,6 +27,7 @@ class SAC(SoftAlgorithm):
     """Values actions by the lower of two critics."""
 
     changeable = ("tau",)
+    keeps_budgets = True
 
     tau: PositiveFraction
 

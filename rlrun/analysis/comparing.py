@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -18,10 +19,12 @@ from rlrun.analysis.statistics import (
     FEWEST_SEEDS,
     Estimate,
     estimate_iqm,
+    feasible_first,
     probability_of_improvement,
 )
 from rlrun.analysis.tasks import notices_of_versions, task_settings
 from rlrun.errors import ConfigError, suggest
+from rlrun.evaluation.budgets import excess
 from rlrun.runs.sweep import SUCCEEDED
 
 Score = Literal["test", "final", "mean", "best"]
@@ -78,6 +81,34 @@ class Group:
         if self.measure.score == "test" and up_to == np.inf:
             return np.array([run.test["mean_reward"] for run in self.runs if run.test])
         return np.array([self.measure.of(values[steps <= up_to]) for steps, values in self.curves])
+
+    @property
+    def budgets(self) -> dict[str, float]:
+        return self.runs[0].budgets
+
+    def costs(self, up_to: float = np.inf) -> list[dict[str, float]]:
+        """For each seed, where its score comes from, or else in its latest evaluation."""
+        found = []
+        for run, (steps, values) in zip(self.runs, self.curves, strict=True):
+            evaluated = run.evaluations()[0] if self.budgets else steps
+            limit = up_to
+            if self.measure.score == "best":
+                limit = steps[np.argmax(self.measure.sign * values[steps <= up_to])]
+            step = int(evaluated[evaluated <= limit].max(initial=evaluated.min()))
+            is_tested = self.measure.score == "test" and up_to == np.inf
+            found.append(run.costs(None if is_tested else step))
+        return found
+
+    @cached_property
+    def mean_costs(self) -> dict[str, float]:
+        return {key: fmean(each[key] for each in self.costs()) for key in self.budgets}
+
+    @property
+    def excess(self) -> float:
+        return excess(self.mean_costs, self.budgets)
+
+    def excesses(self, up_to: float = np.inf) -> np.ndarray:
+        return np.array([excess(each, self.budgets) for each in self.costs(up_to)])
 
     @property
     def worst(self) -> float:
@@ -148,7 +179,7 @@ def compare(records: list[Record], left_out: list[LeftOut], measure: Measure) ->
             groups.append(Group(seeds, [curves[run.path] for run in seeds], measure))
         for group, label in zip(groups, labels_of([each.runs for each in groups]), strict=True):
             group.label = label
-        groups.sort(key=lambda group: -measure.sign * group.iqm.value)
+        groups.sort(key=lambda group: (group.excess, -measure.sign * group.iqm.value))
         comparison.tasks.append(task := Task(name, groups))
         _pair_up(task, comparison.warnings)
     _warn(comparison, [record for record in records if record.status == "failed"])
@@ -242,7 +273,7 @@ def _pair_up(task: Task, warnings: list[str]) -> None:
     pairs = list(itertools.combinations(task.groups, 2))
     if len(task.groups) > _MOST_FOR_ALL_PAIRS:
         pairs = pairs[: len(task.groups) - 1]  # the best against each other one
-    for first, second in pairs:
+    for first, second in (pair for pair in pairs if pair[0].budgets == pair[1].budgets):
         limit = _common_limit(first, second)
         ours, theirs = first.last_step(limit), second.last_step(limit)
         if ours is None or theirs is None:
@@ -251,10 +282,11 @@ def _pair_up(task: Task, warnings: list[str]) -> None:
                 f"by step {limit:,.0f}, where the other ends."
             )
             continue
-        sign = first.measure.sign
-        probability = probability_of_improvement(
-            sign * first.scores(limit), sign * second.scores(limit)
-        )
+        sides = [
+            (each.measure.sign * each.scores(limit), each.excesses(limit))
+            for each in (first, second)
+        ]
+        probability = probability_of_improvement(*feasible_first(*sides))
         task.pairs.append(Pair(first, second, (ours, theirs), probability))
 
 

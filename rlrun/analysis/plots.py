@@ -12,6 +12,7 @@ from matplotlib.ticker import EngFormatter
 from rlrun.analysis.colours import MOST_CURVES
 from rlrun.analysis.curves import Band
 from rlrun.analysis.figures import Layout, save_figure
+from rlrun.analysis.statistics import Estimate
 
 _X_LABELS = {"steps": "steps", "seconds": "wall time (s)", "regret": "steps"}
 _MOST_MARKED = 15  # points
@@ -84,6 +85,36 @@ def draw_scores(
         axes.figure.set_figheight(lines * 1.25 * layout.font / 72)  # type: ignore[union-attr]
         if baselines:
             layout.legend(axes, _draw_baselines(axes.axvline, baselines), [*baselines])
+
+    save_figure(stem, draw)
+
+
+class Point(NamedTuple):
+    """One group's place in a trade-off."""
+
+    label: str
+    colour: str
+    budget: float
+    cost: float
+    score: Estimate
+
+
+def draw_trade_off(stem: Path, key: str, quantity: str, points: list[Point]) -> None:
+    """Each group's score by its cost, with its budget as a dotted line."""
+
+    def draw(axes: Axes, layout: Layout) -> None:
+        marks, ordered = [], sorted(points, key=lambda point: point.budget)[:MOST_CURVES]
+        for _, colour, budget, cost, score in ordered:
+            errors = _errors(Band(*np.array([[cost, *score]], float).T))
+            marks.append(
+                axes.errorbar(
+                    [cost], [score.value], errors, fmt="o", color=colour or None, capsize=3
+                )
+            )
+            axes.axvline(budget, color=colour or None, linestyle=":", linewidth=1)
+        axes.set(xlabel=f"{key} in an episode (dotted: its budget)")
+        axes.set(ylabel=_upright(f"{quantity} (IQM)", layout))
+        layout.legend(axes, marks, [point.label for point in ordered])
 
     save_figure(stem, draw)
 

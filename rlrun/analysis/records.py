@@ -21,7 +21,7 @@ from rlrun.envs.recipe import Recipe
 from rlrun.evaluation.results import Goal
 from rlrun.loggers.base import STEP
 from rlrun.runs.checksums import Checksums, of_learning, of_task
-from rlrun.runs.directory import RunDirectory, read_evaluations
+from rlrun.runs.directory import RunDirectory, costs_at, read_evaluations
 from rlrun.usercode.targets import is_process_only, locate
 
 Curve = tuple[np.ndarray, np.ndarray]  # steps, rising, and a value at each
@@ -63,6 +63,19 @@ class Record:
 
     def evaluations(self) -> Curve:
         return read_evaluations(self.path)
+
+    @property
+    def budgets(self) -> dict[str, float]:
+        given = ((key.partition("env.constraints."), v) for key, v in self.settings.items())
+        return {
+            key: float(v) for (before, _, key), v in given if key and not before and v is not None
+        }
+
+    def costs(self, step: int | None) -> dict[str, float]:
+        """The mean of each that has a budget, in the evaluation at a step, or else in the test."""
+        if step is not None:
+            return costs_at(self.path, step, self.budgets)
+        return {key: each["mean"] for key, each in (self.test or {}).get("constraints", {}).items()}
 
     def baseline_scores(self, figure: str) -> dict[str, float]:
         """On the evaluation episodes, for those that have the figure."""
@@ -113,7 +126,7 @@ def read_run(path: Path) -> Record:
     )
     config |= {"env": _ENV_DEFAULTS | config["env"], "algo": _with_defaults(config["algo"])}
     if "eval" in config["callbacks"]:
-        config["callbacks"]["eval"] = Goal()._asdict() | config["callbacks"]["eval"]
+        config["callbacks"]["eval"] = Goal().keys | config["callbacks"]["eval"]
     config = map_texts(config, comparable)
     settings = {key: value for key, value in flatten(config).items() if _matters(key)}
     settings |= {

@@ -15,7 +15,7 @@ from rlrun.analysis.latex import as_latex
 from rlrun.analysis.statistics import interquartile_mean
 from rlrun.analysis.tables import as_dict, method, sections
 
-_FIGURES = r"(steps|seconds|regret|aggregate|profiles)(_[0-9]+)?\.(png|svg|pdf)"
+_FIGURES = r"(steps|seconds|regret|aggregate|profiles|tradeoff)(_[0-9]+)*\.(png|svg|pdf)"
 _OURS = re.compile(rf"{_FIGURES}|(groups|pairs|runs|curves|aggregates|profiles)\.csv")
 
 
@@ -32,6 +32,7 @@ def write_report(comparison: Comparison, folder: Path) -> None:
     for number, (title, tables) in enumerate(sections(comparison)):
         body += [pages.tag("h2", title), *map(pages.table, tables)]
         if number < len(comparison.tasks):
+            body += _trade_offs(comparison, number, figures) if figures else []
             body += _curves(comparison, number, figures, points)
         elif figures:
             body += _draw_aggregates(comparison, figures)
@@ -70,6 +71,30 @@ def tables_as_html(comparison: Comparison) -> str:
         body += [pages.tag("h4", title), *map(pages.table, tables)]
     body += [pages.tag("p", f"Left out {path}: {why}") for path, why in comparison.left_out]
     return "\n".join(body)
+
+
+def _trade_offs(comparison: Comparison, number: int, folder: Path) -> list[str]:
+    """A figure of the score by the cost, for each key that has had more than one budget."""
+    from rlrun.analysis.plots import Point, draw_trade_off
+
+    groups, images = comparison.tasks[number].groups, list[str]()
+    for key in dict.fromkeys(key for group in groups for key in group.budgets):
+        points = [
+            Point(
+                g.label,
+                comparison.colours.get(g.label, ""),
+                g.budgets[key],
+                g.mean_costs[key],
+                g.iqm,
+            )
+            for g in groups
+            if key in g.budgets
+        ]
+        if len({point.budget for point in points}) > 1:
+            stem = folder / f"tradeoff_{number + 1}_{len(images) + 1}"
+            draw_trade_off(stem, key, comparison.measure.metric or "reward", points)
+            images.append(pages.image(stem.with_suffix(".svg"), f"The score by {key}"))
+    return images
 
 
 def _curves(

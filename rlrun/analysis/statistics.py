@@ -60,3 +60,11 @@ def probability_of_improvement(ours: np.ndarray, theirs: np.ndarray) -> Estimate
     variance = p * (1 - p) * (1 + others * ((1 - p) / (2 - p) + p / (1 + p))) / n_pairs
     plausible = p[np.abs(p - value) - 0.5 / n_pairs <= Z_95 * np.sqrt(variance)]
     return Estimate(value, float(plausible[0]), float(plausible[-1]))
+
+
+def feasible_first(*sides: tuple[np.ndarray, np.ndarray]) -> list[np.ndarray]:
+    """From each side's scores and excesses over a budget, numbers that rank as they should: any
+    seed within its budget above any that is not, and those by how far they are over."""
+    lowest = min(scores.min() for scores, _ in sides)
+    step = 1 + abs(lowest)
+    return [np.where(over, lowest - step * (1 + over), scores) for scores, over in sides]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rlrun.analysis.comparing import Comparison, Task
+from rlrun.analysis.comparing import Comparison, Group, Task
 from rlrun.analysis.statistics import FEWEST_SEEDS, Estimate
 from rlrun.core.text import table, visible
 
@@ -24,6 +24,7 @@ def as_dict(comparison: Comparison) -> dict[str, Any]:
             groups.append(
                 {"env": task.name, "label": group.label, "seeds": len(runs), "step": group.step}
                 | {"iqm": iqm.value, "low": iqm.low, "high": iqm.high, "worst": group.worst}
+                | _budget_columns(group)
                 | {"runs": runs}
             )
         for pair in task.pairs:
@@ -48,6 +49,22 @@ def as_dict(comparison: Comparison) -> dict[str, Any]:
         "left_out": [{"path": str(path), "why": why} for path, why in comparison.left_out],
         "warnings": comparison.warnings,
     }
+
+
+def _budget_columns(group: Group) -> dict[str, Any]:
+    columns = {f"budget/{key}": budget for key, budget in group.budgets.items()}
+    columns |= {f"cost/{key}": cost for key, cost in group.mean_costs.items()}
+    return columns and columns | {"feasible": not group.excess}
+
+
+def _budget_cell(group: Group) -> str:
+    if not group.budgets:
+        return "no budget"
+    costs = (
+        f"{key} {group.mean_costs[key]:.4g} of {most:g}" for key, most in group.budgets.items()
+    )
+    seeds = f"{int((group.excesses() == 0).sum())} of {len(group.runs)} seeds within"
+    return f"{'OVER' if group.excess else 'within'}: {', '.join(costs)} ({seeds})"
 
 
 def method(comparison: Comparison) -> str:
@@ -112,7 +129,12 @@ def _task_tables(task: Task) -> list[Table]:
         ]
         for pair in task.pairs
     ]
-    tables = [(["group", "seeds", "step", "IQM", "95% interval", "worst seed"], groups)]
+    header = ["group", "seeds", "step", "IQM", "95% interval", "worst seed"]
+    if any(group.budgets for group in task.groups):
+        header.append("budget")
+        for row, group in zip(groups, task.groups, strict=True):
+            row.append(_budget_cell(group))
+    tables = [(header, groups)]
     if pairs:
         tables.append((["A", "B", "at step", "P(A beats B)", "95% interval"], pairs))
     return tables

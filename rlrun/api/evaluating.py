@@ -123,9 +123,9 @@ def evaluate(
         played = named_cases(listed, fresh_seed(config.seed) if seed is None else seed)
 
     options = config.callback_settings("eval", Evaluate)
-    goal = goal_of(options)
+    goal = goal_of(options, info)
     if goal.metric.startswith("info/") and goal.metric[5:] not in info.recipe.reductions:
-        goal = Goal()
+        goal = Goal(budgets=goal.budgets)
     settings = EvalSettings.of(options, info, 0.0, 0.0)
     is_by_rows = (
         has_rows(info) and not listed and seed != config.seed and (info.is_log or not count)

@@ -1,18 +1,23 @@
 """Using a trained policy: filming it, recording it and exporting it."""
 
+import logging
 import os
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from rlrun.api.subjects import AnyEnv, RunOrPolicy, checked_counts, env_for, open_policy
+from rlrun.assemble.loading import Saved
 from rlrun.assemble.scoring import Score, cases_of, score
 from rlrun.core.seeding import derive_seed
 from rlrun.errors import ConfigError, require_extra
 from rlrun.evaluation.env import EvaluationEnv
 from rlrun.evaluation.recording import StepRecorder
 from rlrun.evaluation.video import filming
+from rlrun.runs.directory import RunDirectory, costs_at
 from rlrun.system.files import output_file, replacing
+
+log = logging.getLogger(__name__)
 
 
 def record_video(
@@ -92,4 +97,21 @@ def export_onnx(
     with replacing(file := output_file(path, "policy", ".onnx")) as draft:
         draft.write_bytes(to_onnx(saved).SerializeToString())
         verify(draft, saved, env_for(saved, env, keys, trust).recipe)
+    _warn_if_over_budget(saved)
     return file
+
+
+def _warn_if_over_budget(saved: Saved) -> None:
+    """By the closing test if that was of this checkpoint, and otherwise by its evaluation."""
+    if not (budgets := saved.config.env.budgets):
+        return
+    costs = {}
+    if saved.directory and saved.step is not None:
+        costs = costs_at(saved.directory, saved.step, budgets)
+        test = RunDirectory(saved.directory).read_manifest().get("test")
+        if test and test["step"] == saved.step:
+            costs = {key: each["mean"] for key, each in test["constraints"].items()}
+    if not costs:
+        log.warning("This policy's costs were never measured. See `rlrun eval` before you use it.")
+    for key in (key for key in costs if costs[key] > budgets[key]):
+        log.warning(f"This policy is over budget: {key} is {costs[key]:.4g}, for {budgets[key]:g}.")

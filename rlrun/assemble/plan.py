@@ -11,6 +11,7 @@ from rlrun.algos.base.algorithm import Algorithm
 from rlrun.algos.base.deep import DeepAlgorithm
 from rlrun.algos.base.offline import OfflineAlgorithm
 from rlrun.assemble.backend import choose_backend
+from rlrun.assemble.constraints import check_constraints, try_costs, with_enough_episodes
 from rlrun.assemble.curricula import calls_envs, check_curricula
 from rlrun.assemble.data import check_use_of_data, data_notices, open_data
 from rlrun.assemble.games import check_game, game_notices, is_self_play
@@ -40,6 +41,7 @@ from rlrun.errors import ConfigError
 from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.buffer.columns import Column, source_fault
 from rlrun.experience.buffer.goals import goal_columns
+from rlrun.experience.buffer.prices import cost_columns
 from rlrun.experience.data.encoding import RecordingEncoder
 from rlrun.policy import Learner
 from rlrun.spaces.packing import Packing
@@ -177,6 +179,9 @@ def make_plan(
         return make_plan(limited, here, thorough, objects)
     _check_fit(config, algorithm, source.env)
     check_game(algorithm, source.env)
+    check_constraints(config, algorithm, source.env)
+    if not has_begun:
+        config = with_enough_episodes(config, source.env)
     kinds = [locate(spec["_target_"]) for spec in config.callbacks.values()]
     check_use_of_data(config, algorithm, kinds)
     names = (
@@ -198,12 +203,13 @@ def make_plan(
         for env in filter(None, (source.env, eval_env, test_env)):
             if env.refusal:
                 raise ConfigError(env.refusal)
+            try_costs(env, derive_seed(config.seed, "inspection"))
         source.check(eval_env, thorough)
         for env in filter(None, (eval_env, test_env)):
             try_judging(env, config.seed, tries_baseline=env is test_env)
     notices = check_curricula(config, source.env, eval_env)
 
-    goals, columns = None, algorithm.extra_columns(spaces)
+    goals, columns = None, algorithm.extra_columns(spaces) | cost_columns(config.env.budgets)
     _check_columns(columns, algorithm, source.env)
     if algorithm.relabels_goals:
         goals = inspect_goals(source.env, derive_seed(config.seed, "inspection"), not has_begun)

@@ -33,6 +33,7 @@ from rlrun.evaluation.workers import EvaluationWorkers
 from rlrun.experience.buffer.buffer import Buffer
 from rlrun.experience.buffer.columns import stored_keys
 from rlrun.experience.buffer.goals import Goals
+from rlrun.experience.buffer.prices import Prices
 from rlrun.experience.collector import Agent, Collector
 from rlrun.experience.exploration import Exploration
 from rlrun.experience.pool import Pool
@@ -212,6 +213,8 @@ def _make_buffer(plan: Plan, policy: Policy) -> Buffer:
     scalers = policy.scaler, reward_scaler
     buffer = Buffer(spaces, plan.buffer_length, plan.n_rows, *scalers, plan.extra_columns)
     buffer.goals = Goals(spaces, plan.goals) if plan.goals else None
+    if budgets := config.env.budgets:
+        buffer.prices = Prices(budgets, plan.n_rows, config.horizon)
     return buffer
 
 

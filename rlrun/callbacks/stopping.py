@@ -30,7 +30,7 @@ class StopOnReward(Callback):
         self._goal = goal
 
     def after_eval(self, run: Context, result: Evaluation) -> None:
-        if result.mean_reward >= self._goal:
+        if result.mean_reward >= self._goal and run.merit(result) != -math.inf:
             run.stop(f"mean reward {result.mean_reward:g} reached the threshold {self._goal:g}")
 
 
@@ -54,7 +54,7 @@ class StopOnPlateau(Callback):
         self._seen += 1
         if (score := run.merit(result)) > self._best + self.min_delta:
             self._best, self._waited = score, 0
-        elif self._seen > self.min_evals:
+        elif self._seen > self.min_evals and not score == self._best == -math.inf:
             self._waited += 1
         if self._waited >= self.patience:
             run.stop(f"no improvement in {self._waited} evaluations")

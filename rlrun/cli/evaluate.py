@@ -90,7 +90,13 @@ def _as_json(result: "Score") -> dict[str, Any]:
 
 
 def _lines(result: "Score", subject: str) -> Iterator[str]:
-    from rlrun.evaluation.contest import leading, lines_against, score_in, with_interval
+    from rlrun.evaluation.contest import (
+        leading,
+        lines_against,
+        lines_of_budgets,
+        score_in,
+        with_interval,
+    )
     from rlrun.evaluation.verdict import amount
 
     figures, summary, count = result.figures, result.summary(), len(result.rewards)
@@ -118,4 +124,5 @@ def _lines(result: "Score", subject: str) -> Iterator[str]:
     if "metric" in figures and figures["against"]:
         goal = leading(figures)
         yield f"By {goal['metric']}, which is {with_interval(score_in(goal), goal)}:"
+    yield from lines_of_budgets(figures)
     yield from lines_against(figures)

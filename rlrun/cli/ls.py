@@ -20,7 +20,7 @@ def run(arguments: list[str]) -> int:
 
     from rlrun.analysis.finding import find_runs
     from rlrun.analysis.records import as_text, differing
-    from rlrun.evaluation.contest import with_interval
+    from rlrun.evaluation.verdict import in_brief
 
     root = options.root or "runs"
     records, broken = find_runs([root] if options.root or Path(root).is_dir() else [])
@@ -52,7 +52,7 @@ def run(arguments: list[str]) -> int:
             row["seed"],
             row["status"],
             f"{row['step']:,}/{row['total_steps']:,}",
-            with_interval(row["test"]["mean_reward"], row["test"], "") if row["test"] else "",
+            in_brief(row["test"]) if row["test"] else "",
             figure(row["best_mean_reward"]),
             as_text(row["settings"]),
         ]

@@ -11,7 +11,7 @@ from rlrun.config.validate import is_default_name
 from rlrun.core.terminal import figure, say
 from rlrun.core.text import table, visible
 from rlrun.errors import ConfigError
-from rlrun.evaluation.contest import with_interval
+from rlrun.evaluation.verdict import in_brief
 from rlrun.runs.documents import config_text
 from rlrun.runs.sweep import Job, SweepDirectory
 from rlrun.sweeps.search.tables import test_results, trials_table
@@ -49,7 +49,7 @@ def summarize(sweep: SweepDirectory, manifest: dict[str, Any], jobs: list[Job]) 
 def _test_of(sweep: SweepDirectory, job: Job) -> str:
     with suppress(ConfigError):
         if (run := sweep.run_of(job)) and (test := run.read_manifest().get("test")):
-            return with_interval(test["mean_reward"], test, "")
+            return in_brief(test)
     return ""
 
 
@@ -91,6 +91,7 @@ def _summarize_search(sweep: SweepDirectory, direction: str, jobs: list[Job]) ->
 def _write_winner(sweep: SweepDirectory, winner: Trial, n_trials: int) -> None:
     over = f", the mean of {len(winner.jobs)} seeds" if len(winner.jobs) > 1 else ""
     headline = f"Trial {winner.number} is the best of {n_trials}, with {figure(winner.mean)}{over}"
+    headline += ", though none met the budget" * bool(winner.excess)
     config = winner.jobs[0].config or {}
     left_out = ["root", "logger", *["name"] * is_default_name(config)]
     config = {key: value for key, value in config.items() if key not in left_out}

@@ -29,6 +29,8 @@ def beats_random(outcome: Outcome) -> bool:
     """A few episodes have a wide interval or none, so there it is enough to win nearly all."""
     if not (lead := leading(outcome.figures)["against"].get(RANDOM)):
         return False
+    if outcome.figures.get("feasible") and not lead["feasible"]:
+        return True
     wins_most = lead["wins"] >= 0.8 * lead["episodes"] and lead["difference"] > 0
     return _is_ahead(lead, 1) or wins_most
 
@@ -37,9 +39,19 @@ def is_solved(outcome: Outcome, setup: Setup) -> bool:
     """Whether the env itself says that the policy is good enough."""
     figures, threshold = outcome.figures, setup.threshold
     has_reached = threshold is not None and figures["mean_reward"] >= threshold
-    return beats_random(outcome) and (
-        has_reached or figures.get("success_rate", 0) >= _SOLVING_RATE
-    )
+    has_reached = has_reached or figures.get("success_rate", 0) >= _SOLVING_RATE
+    return beats_random(outcome) and has_reached and figures.get("feasible", True)
+
+
+def of_budgets(outcome: Outcome, step: int) -> Iterator[Finding]:
+    for key, cost in outcome.figures.get("constraints", {}).items():
+        if (cost["mean"] if cost["low"] is None else cost["low"]) > cost["budget"]:
+            yield Finding(
+                "over_budget",
+                f"The policy is over its budget: {key} is {number(cost['mean'])}, for "
+                f"{number(cost['budget'])}. Check that any policy can keep to that, and that the "
+                f"observation shows what causes it. Try total_steps={2 * step}.",
+            )
 
 
 def actions_move_it(outcome: Outcome) -> bool:

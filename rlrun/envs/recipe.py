@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
-from rlrun.core.arguments import Count, CountOrZero, Fraction, Positive, Range
-from rlrun.core.state import merged
+from rlrun.core.arguments import Count, CountOrZero, Fraction, Positive, Range, convert
+from rlrun.core.state import flatten, merged
 from rlrun.core.values import REPLACE, is_tagged
 from rlrun.envs.cases import Case, named_cases, seeded_cases
 from rlrun.envs.info import check_info_keys
@@ -49,6 +49,7 @@ class Recipe:
     drop_unusable: bool = False  # also leave out all those that no network takes
     repeat_side_effects: bool = False  # whether a resume may repeat steps that act on the world
     info_keys: dict[str, Any] | list[str] | str | None = field(default_factory=dict)
+    constraints: dict[str, Any] = field(default_factory=dict)  # a budget for each key of `info`
     # For PettingZoo envs.
     opponent: str = SELF  # or random, a run's directory, or a function
     eval_opponent: str | None = None  # null: `opponent`, or random in self-play
@@ -71,7 +72,16 @@ class Recipe:
     @property
     def reductions(self) -> dict[str, str]:
         """How the values of each of `info_keys` become one for an episode."""
-        return check_info_keys(self.info_keys)
+        given = check_info_keys(self.info_keys)
+        for key in (key for key in self.budgets if given.get(key, "sum") != "sum"):
+            raise ConfigError(f"A budget is for a sum, so drop {key} from env.info_keys.")
+        return given | dict.fromkeys(self.budgets, "sum")
+
+    @property
+    def budgets(self) -> dict[str, float]:
+        """What the mean over episodes of each summed key of `info` must not exceed."""
+        given = flatten(self.constraints).items()
+        return {k: convert(v, float, f"env.constraints.{k}") for k, v in given if v is not None}
 
     @property
     def arguments(self) -> list[Any]:

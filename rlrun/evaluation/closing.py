@@ -115,7 +115,7 @@ class _Sitting:
             log.warning(f"In the closing test, {result.cap_notice(self._settings.max_steps)}")
         if self._goal.metric not in result.summary():
             log.warning(f"The env never gave {self._goal.metric}, so the test goes by the reward.")
-            self._goal = Goal()
+            self._goal = Goal(budgets=self._goal.budgets)
         baselines = self._of_each_baseline(
             lambda each: self._play(each, result.cases, 2 * self._budget)
         )
@@ -229,7 +229,8 @@ class _Sitting:
             sample = functools.partial(self._play, self._learned, deterministic=False)
             tried = sample(result.cases[: max(_FEWEST, len(result.cases) // 4)], self._budget / 4)
             greedy = result.only(range(len(tried.rewards)))
-            if goal.sign * (goal.of(tried) - goal.of(greedy)) > 0:
+            is_better = goal.sign * (goal.of(tried) - goal.of(greedy)) > 0
+            if is_better and not goal.excess(tried):
                 is_whole = len(tried.rewards) == len(result.rewards)
                 yield SAMPLING, tried if is_whole else sample(result.cases, self._budget)
         scores = goal.sign * evaluator.history.values(goal.metric).mean(axis=1)

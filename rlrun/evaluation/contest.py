@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.core.intervals import mean_interval
+from rlrun.evaluation.budgets import budget_figures
 from rlrun.evaluation.results import Evaluation, Goal
 
 Figures = dict[str, Any]
@@ -37,9 +38,11 @@ class Contest:
             figures["capped"] = result.capped
         if result.effective_rows is not None:
             figures["effective_sample_size"] = result.effective_rows
-        if goal != Goal():
-            figures["metric"] = goal._asdict() | self._by(goal.metric, goal.sign, "value")
-        return figures
+        if goal.keys != Goal().keys:
+            figures["metric"] = goal.keys | self._by(goal.metric, goal.sign, "value")
+        for name, each in self.baselines.items():
+            leading(figures)["against"][name] |= budget_figures(each.info, goal.budgets)
+        return figures | budget_figures(result.info, goal.budgets)
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each episode."""
@@ -138,7 +141,24 @@ def lines_against(figures: Figures) -> Iterator[str]:
         if "effective_sample_size" not in figures:  # one row's estimate says nothing
             text += f", better in {lead['wins']:,} and worse in {lead['losses']:,} of "
             text += counted(lead["episodes"], "episode")
-        yield text + "."
+        yield f"{text}.{_costs_of_a_baseline(lead)}"
+
+
+def lines_of_budgets(figures: Figures) -> Iterator[str]:
+    """A sentence for each cost."""
+    for key, cost in figures.get("constraints", {}).items():
+        where = "OVER" if cost["mean"] > cost["budget"] else "within"
+        yield (
+            f"Its {key} is {with_interval(cost['mean'], cost)}, {where} the budget of "
+            f"{number(cost['budget'])}. Episodes over it: {cost['share_over']:.0%}."
+        )
+
+
+def _costs_of_a_baseline(lead: Figures) -> str:
+    if "constraints" not in lead:
+        return ""
+    costs = ", ".join(f"{key} {number(each['mean'])}" for key, each in lead["constraints"].items())
+    return f" That is {'within' if lead['feasible'] else 'over'} budget, with {costs}."
 
 
 def _columns(result: Evaluation) -> dict[str, list[Any]]:

@@ -53,8 +53,8 @@ class EvalOptions:
     test_steps: Count | None = None  # null: by the run's length
 
 
-def goal_of(options: EvalOptions) -> Goal:
-    return Goal(options.metric, options.lower_is_better)
+def goal_of(options: EvalOptions, env: EnvInfo) -> Goal:
+    return Goal(options.metric, options.lower_is_better, env.recipe.budgets)
 
 
 @dataclass(frozen=True)

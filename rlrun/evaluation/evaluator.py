@@ -71,7 +71,7 @@ class Evaluator:
     def __post_init__(self) -> None:
         self.cases = self.env.recipe.evaluation_cases(self.seed, self.options.episodes)
         self._learned = Learned(self.policy, self.backend)
-        self.goal = goal_of(self.options)
+        self.goal = goal_of(self.options, self.env)
         self._champion = self.policy.blueprint() if self.is_self_play else None  # plays as `best`
         self._has_warned_of_cap = False
         self.history = History()
@@ -170,7 +170,7 @@ class Evaluator:
         fixed opponent is always beaten, the challenge alone decides.
         """
         self.history.add(step, result)
-        lead, scores = math.inf, self._scores(result)
+        lead, scores = math.inf, self.goal.scores(result)
         if self.best and not (self._is_best_outdated or self.picks_nothing):
             ranks = zip(self.goal.rank(scores), self.goal.rank(self.best), strict=True)
             lead = next((ours - theirs for ours, theirs in ranks if ours != theirs), 0)
@@ -277,14 +277,11 @@ class Evaluator:
         self._saved_data_checksum = state["data_checksum"]
         self.changes.load_state_dict(state["changes"])
 
-    def _scores(self, result: Evaluation) -> dict[str, float]:
-        return {"mean_reward": result.mean_reward, self.goal.metric: self.goal.of(result)}
-
     def _scores_of(self, best: State) -> dict[str, float]:
         present = self.policy.state_dict()
         self.policy.load_state_dict(best["policy"])
         try:
-            return self._scores(self.play(best["step"], lambda: None))
+            return self.goal.scores(self.play(best["step"], lambda: None))
         finally:
             self.policy.load_state_dict(present)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,16 +12,37 @@ from rlrun.core.intervals import wilson_interval
 from rlrun.envs.cases import Case
 from rlrun.envs.episodes import Episode, GameResult
 from rlrun.envs.info import OfferedKeys, mean_of_given
+from rlrun.evaluation.budgets import Budgets, excess_of
 from rlrun.evaluation.trace import Trace
 
 _OUTCOMES = {"win": 1, "draw": 0, "loss": -1}
 
 
 class Goal(NamedTuple):
-    """What makes one evaluation better than another: a figure of its `summary`."""
+    """What makes one evaluation better than another: first that it keeps any `budgets`, and then
+    a figure of its `summary`."""
 
     metric: str = "mean_reward"
     lower_is_better: bool = False
+    budgets: Budgets = MappingProxyType({})
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        """As `callbacks.eval` has them."""
+        return {"metric": self.metric, "lower_is_better": self.lower_is_better}
+
+    def excess(self, result: "Evaluation") -> float:
+        return excess_of(result.info, self.budgets)
+
+    def scores(self, result: "Evaluation") -> dict[str, float]:
+        """What `rank` goes by."""
+        scores = {"mean_reward": result.mean_reward, self.metric: self.of(result)}
+        if self.budgets:
+            # Among many evaluations near a budget, the one that earns most is likely to be over
+            # it in truth. So one that is within it by more than its noise comes first.
+            doubt = excess_of(result.info, self.budgets, errors=1)
+            scores |= {"excess": self.excess(result), "doubt": doubt}
+        return scores
 
     @property
     def sign(self) -> int:
@@ -31,10 +53,11 @@ class Goal(NamedTuple):
             return result.mean_reward
         return mean_of_given(result.values(self.metric).tolist())
 
-    def rank(self, figures: Mapping[str, Any]) -> tuple[float, float]:
+    def rank(self, figures: Mapping[str, Any]) -> tuple[float, ...]:
         """Higher is better. The reward breaks a tie, and a figure that was never given is worst."""
         value = self.sign * figures[self.metric]
-        return -math.inf if math.isnan(value) else value, figures["mean_reward"]
+        within = (-figures["excess"], -figures["doubt"]) if self.budgets else ()
+        return *within, -math.inf if math.isnan(value) else value, figures["mean_reward"]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from rlrun.evaluation.contest import (
     counted,
     leading,
     lines_against,
+    lines_of_budgets,
     number,
     score_in,
     with_interval,
@@ -15,10 +16,18 @@ from rlrun.evaluation.contest import (
 
 
 def verdict(manifest: Mapping[str, Any]) -> list[str]:
-    """The test's score, or why there is none, and then a sentence for each baseline."""
+    """The test's score, or why there is none, and then a sentence for each cost and baseline."""
+    lines = _scores(manifest)
+    if manifest.get("best_excess"):
+        lines.append("No checkpoint met the budget in its evaluation. The best is the nearest.")
+    return lines
+
+
+def _scores(manifest: Mapping[str, Any]) -> list[str]:
     if test := manifest.get("test"):
         played = f"The best checkpoint, of step {test['step']:,}, played {amount(test, 'new ')}."
-        return [f"Test {headline(test)}. {played}", *lines_against(test), *_remarks(test)]
+        details = *lines_of_budgets(test), *lines_against(test), *_remarks(test)
+        return [f"Test {headline(test)}. {played}", *details]
     lines = [f"No test: {why}."] if (why := manifest.get("untested")) else []
     if (score := manifest.get("best_mean_reward")) is not None:
         at = f" at step {manifest['best_step']:,}" if manifest.get("best_step") else ""
@@ -36,6 +45,12 @@ def headline(figures: Figures) -> str:
     goal = leading(figures)
     name = goal.get("metric", "score")
     return ", ".join([f"{name}: {with_interval(score_in(goal), goal)}", *_beside(figures, name)])
+
+
+def in_brief(test: Figures) -> str:
+    """For a cell of a table."""
+    text = with_interval(test["mean_reward"], test, "")
+    return text + ", over budget" * (not test.get("feasible", True))
 
 
 def amount(figures: Figures, adjective: str = "") -> str:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -192,6 +193,14 @@ def episodes_at(folder: Path, step: int) -> tuple[np.ndarray, np.ndarray]:
             return file["results"][row], file["ep_lengths"][row]
     except (OSError, ValueError, LookupError, EOFError, BadZipFile):
         return np.zeros(0), np.zeros(0)
+
+
+def costs_at(folder: Path, step: int, keys: Iterable[str]) -> dict[str, float]:
+    """The mean of each of these keys of `info`, if there was an evaluation at `step`."""
+    if not keys or step not in (steps := read_evaluations(folder)[0].tolist()):
+        return {}
+    with np.load(folder / "evaluations.npz", allow_pickle=False) as file:
+        return {key: float(file[f"info/{key}"][steps.index(step)].mean()) for key in keys}
 
 
 def run_path(given: object) -> Path:

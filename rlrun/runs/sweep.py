@@ -40,7 +40,10 @@ class Job:
     trial: int | None = None
     status: str = "pending"  # or one of a run's, or `paused` at a rung
     run: str | None = None  # its folder in the root
-    score: float | None = None  # its latest mean evaluation reward, once it has ended or paused
+    # Its latest mean evaluation reward, once it has ended or paused. Under budgets it is that of
+    # its best checkpoint, and `excess` is the share by which that is over them.
+    score: float | None = None
+    excess: float = 0.0
     error: str | None = None
     warnings: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)  # overrides that its run has yet to take

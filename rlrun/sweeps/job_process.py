@@ -55,6 +55,8 @@ def _work(sweep: SweepDirectory, job: Job, claiming: threading.Lock) -> None:
     if job.status == "interrupted" and job.pause_at and run.last_evaluated_step() >= job.pause_at:
         job.status = "paused"
     job.score = run.final_score() if job.status in (*SUCCEEDED, "paused") else None
+    if job.score is not None and "best_excess" in (manifest := run.read_manifest()):
+        job.score, job.excess = manifest["best_mean_reward"], manifest["best_excess"]
 
 
 def main(sweep: SweepDirectory, number: int) -> None:

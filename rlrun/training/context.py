@@ -1,5 +1,6 @@
 """The `run` that callbacks are handed."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -151,9 +152,10 @@ class Context:
         return result
 
     def merit(self, result: Evaluation) -> float:
-        """The figure that picks the best checkpoint, negated if lower is better."""
+        """The figure that picks the best checkpoint, negated if lower is better. Over a budget of
+        `env.constraints`, it is minus infinity."""
         goal = self._evaluator("merit").goal
-        return goal.sign * goal.of(result)
+        return -math.inf if goal.excess(result) else goal.sign * goal.of(result)
 
     def call_envs(self, name: str, /, *args: Any, where: str = "train", **kwargs: Any) -> list[Any]:
         """Calls a method of each env, or reads an attribute, and returns the results.

@@ -83,6 +83,8 @@ class TrainingLoop:
         metrics["train/n_updates"] = parts.algorithm.n_updates
         if parts.algorithm.epsilon_greedy:
             metrics["train/eps"] = parts.exploration.epsilon(self.step)
+        if parts.buffer.prices:
+            metrics |= parts.buffer.prices.metrics()
         if regrets := parts.envs.regrets():
             metrics["rollout/cumulative_regret"] = sum(regrets)
         if parts.crew and parts.crew.restarts:
@@ -104,6 +106,8 @@ class TrainingLoop:
         if self._submit:
             self._submit()  # the new steps, so that a gradient step's job holds nothing else
         try:
+            if buffer.prices:
+                buffer.update_prices(buffer.prices)
             with self._sandbox:
                 if buffer.obs_scaler or buffer.reward_scaler:
                     with buffer.updating_statistics(buffer.time - self.updated_time):

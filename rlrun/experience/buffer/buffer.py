@@ -16,12 +16,15 @@ from rlrun.experience.buffer.clock import Clock
 from rlrun.experience.buffer.columns import Column, empty_columns
 from rlrun.experience.buffer.frames import FrameStore
 from rlrun.experience.buffer.goals import INFO_COLUMN, OUTCOME_COLUMN, Goals
+from rlrun.experience.buffer.prices import COSTS, Prices
 from rlrun.experience.memory import Memory
 from rlrun.policy import Outputs
 from rlrun.spaces.observations import Obs
 from rlrun.spaces.packing import Packing
 from rlrun.spaces.scalers import ObservationScaler, RewardScaler
 from rlrun.spaces.spaces import Spaces, View
+
+_STEPS_FOR_PRICES = 128
 
 Array = TypeVar("Array")  # a NumPy array, which a traced method gets as a tensor
 
@@ -57,6 +60,7 @@ class Buffer(Clock):
         self.packing = Packing(spaces.observations) or None
         self.memory: Memory | None = None  # of a recurrent policy; its exploration saves it
         self.goals: Goals | None = None  # for hindsight replay
+        self.prices: Prices | None = None  # of the costs, under `env.constraints`
         self.gets_handles = False  # whether the envs' steps come on a device
         self.has_invalid_rows = False  # while it is False, readers need not look at `valid`
         self.extra = {
@@ -209,6 +213,8 @@ class Buffer(Clock):
 
     def rewards(self, rows: np.ndarray) -> np.ndarray:
         reward = self.columns.reward.take(rows)
+        if self.prices:
+            reward = self.prices(reward, self.extra[COSTS].take(np.asarray(rows), 0))
         return self.reward_scaler(reward) if self.reward_scaler else reward
 
     def cuts(self, rows: np.ndarray) -> np.ndarray:
@@ -257,6 +263,15 @@ class Buffer(Clock):
         if scaler:
             self._add_statistics(scaler, rows[valid])
 
+    def update_prices(self, prices: Prices) -> None:
+        """Call it before each update. It waits for enough new steps, while the buffer has them."""
+        count = self.time - prices.time
+        if count * self.n_envs >= _STEPS_FOR_PRICES or 2 * count > self.length:
+            rows, columns = self.latest(count), self.columns
+            rewards, ended = (np.asarray(c.take(rows)) for c in (columns.reward, columns.ended))
+            prices.add(rewards, self.extra[COSTS][rows], ended, columns.valid[rows])
+            prices.time = self.time
+
     def _add_statistics(self, scaler: ObservationScaler, rows: np.ndarray) -> None:
         if not self.goals:
             return scaler.add(
@@ -280,6 +295,7 @@ class Buffer(Clock):
             "extra": {name: np.asarray(column[: len(self)]) for name, column in self.extra.items()},
             "images": {name: store.state_dict(self.time) for name, store in self.images.items()},
             "reward_scaler": self.reward_scaler.state_dict() if self.reward_scaler else None,
+            **({"prices": self.prices.state_dict()} if self.prices else {}),
         }
 
     def load_state_dict(self, state: State) -> None:
@@ -295,6 +311,8 @@ class Buffer(Clock):
             store.load_state_dict(state["images"][name])
         if self.reward_scaler:
             self.reward_scaler.load_state_dict(state["reward_scaler"])
+        if self.prices:
+            self.prices.load_state_dict(state["prices"])
 
     def _mark_validity(self, valid: np.ndarray | None) -> None:
         """No return runs into an invalid row or out of one, so it is cut off on both sides."""

@@ -140,11 +140,12 @@ class Search:
         if is_unfinished or self._scheduler.holds(trial.jobs) or number not in self._open:
             return
         paused = [job for job in trial.jobs if job.status == "paused"]
+        value = trial.value(self._settings["direction"])
         if trial.status not in _STATES:
             rung = min(job.rung or 0 for job in paused)  # a kill may have come between two seeds
             asked = self._open[number]
-            if trial.mean is not None and rung == trial.rung:
-                asked.report(trial.mean, rung)
+            if value is not None and rung == trial.rung:
+                asked.report(value, rung)
             if trial.mean is None or self._is_start(number) or not asked.should_prune():
                 self._send_on([job for job in paused if job.rung == rung])
                 return
@@ -153,7 +154,7 @@ class Search:
             if run := self._sweep.run_of(job):
                 run.write_manifest(run.read_manifest() | {"status": "pruned"})
             self._write(job)
-        score = trial.mean if trial.status == "finished" else None
+        score = value if trial.status == "finished" else None
         asked, state = self._open.pop(number), _STATES[trial.status]
         if score is not None and studies.lies_outside(asked, self._plan["space"]):
             asked.report(score, WHOLE_RUN)

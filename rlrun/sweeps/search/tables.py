@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rlrun.analysis.statistics import estimate_iqm, probability_of_improvement
+from rlrun.analysis.statistics import estimate_iqm, feasible_first, probability_of_improvement
 from rlrun.analysis.tables import Table, estimate_cells
 from rlrun.core.terminal import figure
 from rlrun.runs.sweep import SUCCEEDED, Job
@@ -17,6 +17,7 @@ def trials_table(trials: Sequence[Trial]) -> Table:
     rows = []
     for trial in trials:
         status = f"pruned {trial.rung}/8" if trial.status == "pruned" else trial.status
+        status += ", over budget" * bool(trial.excess)
         values = [short_label(trial.settings.get(key, "")) for key in keys]
         rows.append([str(trial.number), status, figure(trial.mean), *values])
     return ["trial", "status", "mean", *(key.removeprefix("algo.") for key in keys)], rows
@@ -24,12 +25,13 @@ def trials_table(trials: Sequence[Trial]) -> Table:
 
 def test_results(jobs: Sequence[Job], winner: Trial, direction: str) -> tuple[Table, str] | None:
     """The scores on the test seeds, and a sentence that compares them. None if there are none."""
-    rows, scores = [], {}
+    rows, scores, excesses = [], {}, {}
     for name, tests in tests_of(jobs, winner).items():
-        found = [job.score for job in tests if job.status in SUCCEEDED and job.score is not None]
+        found = [job for job in tests if job.status in SUCCEEDED and job.score is not None]
         seeds = str(len(found)) if len(found) == len(tests) else f"{len(found)} of {len(tests)}"
         if found:
-            scores[name] = np.array(found)
+            scores[name], excesses[name] = np.array([(job.score, job.excess) for job in found]).T
+            seeds += f", {over} over budget" if (over := np.count_nonzero(excesses[name])) else ""
             rows.append([name, seeds, *estimate_cells(estimate_iqm(scores[name]), ".5g")])
         elif tests:
             rows.append([name, seeds, "-", "-"])
@@ -38,7 +40,8 @@ def test_results(jobs: Sequence[Job], winner: Trial, direction: str) -> tuple[Ta
     verdict = ""
     if len(scores) == 2:
         sign = -1 if direction == "minimize" else 1
-        chance = probability_of_improvement(sign * scores["winner"], sign * scores[START])
+        sides = ((sign * scores[name], excesses[name]) for name in ("winner", START))
+        chance = probability_of_improvement(*feasible_first(*sides))
         verdict = "P(winner beats start) is {} (95% interval: {}).".format(
             *estimate_cells(chance, ".2f")
         )

@@ -12,6 +12,8 @@ from rlrun.usercode.targets import locate
 
 START = "start"  # the `tests` of a job that has the settings from which the search began
 
+_BEYOND_ANY_SCORE = 1e30
+
 RUNGS, WHOLE_RUN = (1, 2, 4), 8  # in eighths of a run
 
 
@@ -36,6 +38,17 @@ class Trial:
         """Of each seed's latest evaluation, if all have one."""
         scores = [job.score for job in self.jobs if job.score is not None]
         return fmean(scores) if len(scores) == len(self.jobs) and self.status != "failed" else None
+
+    @property
+    def excess(self) -> float:
+        """How far its seeds are over their budgets."""
+        return fmean(job.excess for job in self.jobs)
+
+    def value(self, direction: str) -> float | None:
+        """What Optuna is told, which goes by ranks: over a budget is worse than any score."""
+        if self.mean is None or not self.excess:
+            return self.mean
+        return (1 if direction == "minimize" else -1) * _BEYOND_ANY_SCORE * (1 + self.excess)
 
     @property
     def rung(self) -> int | None:
@@ -65,11 +78,11 @@ def ranked(trials: Iterable[Trial], direction: str) -> list[Trial]:
     sign = 1 if direction == "minimize" else -1
 
     def place(trial: Trial) -> tuple[int, int, float]:
-        if trial.mean is None or trial.status not in ("finished", "pruned"):
+        if (value := trial.value(direction)) is None or trial.status not in ("finished", "pruned"):
             return 2, 0, 0
         if trial.status == "finished":
-            return 0, 0, sign * trial.mean
-        return 1, -(trial.rung or 0), sign * trial.mean
+            return 0, 0, sign * value
+        return 1, -(trial.rung or 0), sign * value
 
     return sorted(trials, key=place)
 
