@@ -220,6 +220,12 @@ class Player:
         view = View.single(self._stacked(frame), legal)
         return self._policy._act_on(view, deterministic, self._memory)
 
+    def _act_by(self, obs: Any, mask: Any, noise: np.ndarray | None) -> Any:
+        """As `act`, with the noise given, or None for the greedy action."""
+        policy, spaces = self._policy, self._policy.spaces
+        view = View.single(self._stacked(encode_frame(spaces, obs)), encode_mask(spaces, obs, mask))
+        return spaces.actions.decode(policy.choose(*view, noise, self._memory)[0])
+
     def _stacked(self, frame: Obs) -> Obs:
         """Takes in the episode's next observation, encoded."""
         observations = self._policy.spaces.observations

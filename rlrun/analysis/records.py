@@ -30,7 +30,7 @@ Curve = tuple[np.ndarray, np.ndarray]  # steps, rising, and a value at each
 _BOOKKEEPING = (
     *("seed", "root", "name", "log_every", "python_path", "logger.", "algo.name"),
     *("callbacks.checkpoint.", "callbacks.video.", "callbacks.eval.render", "env.worker"),
-    *("env.restarts", "env.cluster"),
+    *("env.restarts", "env.cluster", "env.split_roles"),
     *("env.info_keys", "env.repeat_side_effects", "env.drop_unusable"),
     *("env.baseline", "env.consecutive_seeds", "callbacks.eval.test_"),
 )

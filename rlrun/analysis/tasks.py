@@ -13,7 +13,7 @@ from rlrun.envs.recipe import RANDOM, SELF
 _OF_THE_TASK, _OF_LEARNING = "env.checksum.", "checksum."  # the keys that `with_versions` adds
 _TASK_KEYS = (
     *("env.kwargs.", "env.eval_kwargs.", "env.eval_id", "env.wrappers", "env.max_episode_steps"),
-    *("env.test_kwargs.", "env.eval_cases", "env.test_cases"),
+    *("env.test_kwargs.", "env.eval_cases", "env.test_cases", "env.fixed.", "env.sides"),
     *("env.changed_by", "callbacks.eval.max_steps", _OF_THE_TASK),
 )
 

@@ -86,7 +86,7 @@ def _changed_env(saved: Saved, env: AnyEnv, keys: dict[str, Any]) -> EnvInfo:
     if keys.get("opponent") == SELF:
         raise ConfigError("To play a policy against itself, give its run as the opponent.")
     if "opponent" in keys and (info.is_team or not info.n_agents):
-        raise ConfigError("Only a turn-based PettingZoo game has an opponent.")
+        raise ConfigError("Only a turn-based PettingZoo game, or opposed sides, have an opponent.")
     own = gym.registry.get(saved.config.env.id.rpartition(":")[2])
     is_an_object = env is not None and not isinstance(env, str)
     if is_an_object and info.step_limit is None and own and own.max_episode_steps:

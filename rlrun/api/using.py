@@ -3,12 +3,14 @@
 import logging
 import os
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rlrun.api.subjects import AnyEnv, RunOrPolicy, checked_counts, env_for, open_policy
 from rlrun.assemble.loading import Saved
 from rlrun.assemble.scoring import Score, cases_of, score
+from rlrun.cast import policy_of
 from rlrun.core.seeding import derive_seed
 from rlrun.errors import ConfigError, require_extra
 from rlrun.evaluation.env import EvaluationEnv
@@ -29,11 +31,13 @@ def record_video(
     seed: int | None = None,
     checkpoint: str | None = None,
     deterministic: bool | None = None,
+    role: str | None = None,
     trust: bool = False,
     **keys: Any,
 ) -> Score:
     """Films episodes as an .mp4 or .gif file, and returns their scores. It needs no display.
 
+    With a `role`, they are that one's, and otherwise each role's in turn.
     The other arguments are those of `evaluate`.
     """
     count, seed = checked_counts(episodes, seed)
@@ -41,6 +45,10 @@ def record_video(
     file = output_file(path, "video", ".mp4", ".gif")
     info = env_for(saved, env, keys, trust)
     with filming(info.recipe, saved.policy.spaces, saved.config.seed, file) as camera:
+        if role is not None:
+            policy_of(saved.policy, role, "--role")
+            assert camera.checked.seat
+            camera.checked.seat.agents.keep_to(role)
         return score(saved, info, camera, cases_of(saved.config, count, seed), deterministic)
 
 
@@ -64,6 +72,8 @@ def record_data(
     saved = open_policy(run, checkpoint, env, trust)
     file = output_file(path, "episodes", ".npz")
     info = env_for(saved, env, keys, trust)
+    if info.spaces.roles:
+        raise ConfigError("This run has a policy for each role, and data= holds the steps of one.")
     if info.is_log:
         raise ConfigError("This run's env is a log, so it has no new steps to record.")
     # Or else a clone would be scored on the very episodes that it has learned from.
@@ -81,11 +91,14 @@ def export_onnx(
     env: AnyEnv = None,
     *,
     checkpoint: str | None = None,
+    role: str | None = None,
+    sample: bool = False,
     trust: bool = False,
     **keys: Any,
 ) -> Path:
-    """Writes the greedy policy as an ONNX file, once that has given its actions in the env.
+    """Writes the policy as an ONNX file, once that has given its actions in the env.
 
+    It takes the greedy action, unless it is to `sample`. A run with several roles needs a `role`.
     The other arguments are those of `evaluate`.
     """
     packages = ["onnx", "onnxruntime", "onnxscript"]
@@ -94,9 +107,12 @@ def export_onnx(
     from rlrun.export.verify import verify
 
     saved = open_policy(run, checkpoint, env, trust)
+    exported = replace(saved, policy=policy_of(saved.policy, role, "--role"))
     with replacing(file := output_file(path, "policy", ".onnx")) as draft:
-        draft.write_bytes(to_onnx(saved).SerializeToString())
-        verify(draft, saved, env_for(saved, env, keys, trust).recipe)
+        model = to_onnx(exported, "drawn" if sample else "none")
+        checked = to_onnx(exported, "given") if sample else model
+        verify(checked, saved, exported.policy, env_for(saved, env, keys, trust).recipe)
+        draft.write_bytes(model.SerializeToString())
     _warn_if_over_budget(saved)
     return file
 

@@ -12,7 +12,9 @@ from rlrun.backends.fast.backend import FastBackend
 from rlrun.bandits.policy import BanditPolicy
 from rlrun.bandits.ridge import RidgeLearner
 from rlrun.callbacks import Epsilon
+from rlrun.cast import Cast
 from rlrun.config.schema import RunConfig
+from rlrun.core.seeding import derive_seed
 from rlrun.errors import ConfigError
 from rlrun.nn.cnn import encoder_size
 from rlrun.policy import Learner, Policy
@@ -45,6 +47,9 @@ def choose_backend(
     is_free = config.device == "auto" and config.backend != "fast"
     if is_free and env_device not in (None, "cpu"):
         config = replace(config, device=str(env_device))
+    spaces = max(
+        spaces.roles.values() or [spaces], key=lambda own: bool(_why_large(algorithm, own))
+    )
     large = _why_large(algorithm, spaces)
     obstacle = _obstacle(config, algorithm)
     if config.backend == "fast" and obstacle:
@@ -73,16 +78,27 @@ def make_policy(
 ) -> Policy:
     """A new policy, with the algorithm's learner on that backend."""
     with backend.working():
-        learner = algorithm.make_learner(backend, spaces, config.seed)
+        if spaces.roles:
+            learner: Learner = _make_cast(config, spaces, backend)
+        else:
+            learner = algorithm.make_learner(backend, spaces, config.seed)
     if isinstance(learner, RidgeLearner):
         policy: Policy = BanditPolicy(spaces, learner, config.seed)
     else:
-        policy = Policy(spaces, learner, config.normalize.obs, config.seed)
+        policy = Policy(spaces, learner, config.normalize.obs and not spaces.roles, config.seed)
     policy.blueprint = Blueprint(config, spaces, backend)
     if algorithm.epsilon_greedy:
         epsilon = config.callback_settings("epsilon", Epsilon)
         policy.epsilon = epsilon.over(config.horizon)(sys.maxsize)
     return policy
+
+
+def _make_cast(config: RunConfig, spaces: Spaces, backend: Backend) -> Cast:
+    policies = {}
+    for name, own in spaces.roles.items():
+        seeded = replace(config, seed=derive_seed(config.seed, f"role {name}"))
+        policies[name] = make_policy(seeded, build(config.algo), own, backend)
+    return Cast(spaces, policies)
 
 
 def _obstacle(config: RunConfig, algorithm: Algorithm[Learner]) -> str | None:

@@ -45,6 +45,8 @@ def checksums_of_env(recipe: Recipe, opened: Iterable[str]) -> dict[str, Any]:
     """The same, for the task alone."""
     task = {name: each.checksum for name, each in code_of_env(recipe).items()}
     task |= _of_opponent(recipe.eval_opponent or recipe.opponent)
+    for name in recipe.fixed.values():
+        task |= _of_opponent(name)
     task |= _of_variables({"env": vars(recipe)})
     return {"data_files": find_data_files(recipe, opened), "checksums": {"task": task}}
 

@@ -9,10 +9,11 @@ from typing import Any
 from rlrun.assemble.backend import choose_backend, make_policy
 from rlrun.backend import Backend
 from rlrun.bandits.policy import read_bandit
+from rlrun.cast import policy_of
 from rlrun.config.schema import RunConfig
 from rlrun.config.trust import check_trust, code_of, trusting
 from rlrun.envs.games.opponents import STORED, names_a_run
-from rlrun.envs.recipe import SELF, Recipe
+from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError
 from rlrun.policy import Policy
 from rlrun.runs.checkpoint import read_checkpoint
@@ -34,17 +35,21 @@ class Saved:
 
 
 def load(
-    run: str | os.PathLike[str], checkpoint: str | None = None, *, trust: bool = False
+    run: str | os.PathLike[str],
+    checkpoint: str | None = None,
+    *,
+    role: str | None = None,
+    trust: bool = False,
 ) -> Policy:
     """The policy of a run's checkpoint: by default the best, or the last if there is no best.
 
-    `run` may also be a file that a bandit policy's `save` wrote. With `trust`, it runs the code
-    that someone else's run names.
+    `run` may also be a file that a bandit policy's `save` wrote. A run with several roles needs a
+    `role`. With `trust`, it runs the code that someone else's run names.
     """
     if (path := run_path(run)).is_file() and path.parent.name != "checkpoints":
         return read_bandit(path)
     with trusting(trust):
-        return load_saved(run, checkpoint).policy
+        return policy_of(load_saved(run, checkpoint).policy, role)
 
 
 def load_saved(run: str | os.PathLike[str], checkpoint: str | None) -> Saved:
@@ -89,10 +94,11 @@ def admit(config: dict[str, Any], section: str, run: Path | None) -> None:
 
 def load_opponents(recipe: Recipe) -> None:
     """Their code was vouched for with the config that names them."""
-    for name in filter(names_a_run, {recipe.opponent, recipe.eval_opponent or SELF}):
+    for name in filter(names_a_run, recipe.others):
         try:
-            STORED[name] = load(name, trust=True)
+            with trusting(True):
+                STORED[name] = load_saved(name, None).policy
         except ConfigError as error:
             raise ConfigError(
-                f"Cannot load the opponent, which env.opponent names: {error}"
+                f"Cannot load the opponent, which env.opponent or env.fixed names: {error}"
             ) from None

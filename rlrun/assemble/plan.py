@@ -14,7 +14,7 @@ from rlrun.assemble.backend import choose_backend
 from rlrun.assemble.constraints import check_constraints, try_costs, with_enough_episodes
 from rlrun.assemble.curricula import calls_envs, check_curricula
 from rlrun.assemble.data import check_use_of_data, data_notices, open_data
-from rlrun.assemble.games import check_game, game_notices, is_self_play
+from rlrun.assemble.games import check_cast, check_game, game_notices, is_self_play, with_sides
 from rlrun.assemble.sources import (
     CompiledSource,
     EnvSource,
@@ -177,7 +177,10 @@ def make_plan(
         log.info(f"{algorithm.name} needs bounded actions, so env.action_limit=1")
         limited = replace(config, env=replace(config.env, action_limit=1.0))
         return make_plan(limited, here, thorough, objects)
+    if not has_begun and (sided := with_sides(config, source.env)):
+        return make_plan(sided, here, thorough, objects)
     _check_fit(config, algorithm, source.env)
+    check_cast(config, algorithm, source.env)
     check_game(algorithm, source.env)
     check_constraints(config, algorithm, source.env)
     if not has_begun:
@@ -221,7 +224,10 @@ def make_plan(
     needs_data = config.data and (is_offline or not has_begun)
     data = open_data(config, algorithm, source.env) if needs_data else None
     length = data.recording.n_rows if data and is_offline else -(-cadence.memory // n_rows)
-    buffer = Buffer.bytes_needed(spaces, length, n_rows, columns)
+    buffer = sum(
+        Buffer.bytes_needed(each, length, n_rows, columns)
+        for each in spaces.roles.values() or [spaces]
+    )
     needs = algorithm.bytes_needed(spaces)
     if is_self_play(source.env) and isinstance(algorithm, DeepAlgorithm) and not is_offline:
         needs["env.pool_size"] = config.env.pool_size * algorithm.bytes_of_networks(spaces)
@@ -280,6 +286,8 @@ def make_plan(
 def _why_on_host(algorithm: Algorithm[Learner], spaces: Spaces, size: int, free: int) -> str | None:
     if not algorithm.is_traced:
         return f"{algorithm.name} has a learner of its own"
+    if spaces.roles:
+        return "each role has one"
     if algorithm.relabels_goals:
         return "hindsight replay asks the env for rewards"
     if Packing(spaces.observations):
@@ -325,6 +333,9 @@ def _check_fit(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -
 
 
 def _refusal(algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:
+    if spaces.roles:
+        refusals = ((name, _refusal(algorithm, own)) for name, own in spaces.roles.items())
+        return next((f"for the role {name}, {why}" for name, why in refusals if why), None)
     is_unfit = spaces.actions.is_mixed and not (
         algorithm.is_traced and algorithm.takes_mixed_actions
     )

@@ -48,7 +48,7 @@ class EnvSource:
 
     def check(self, eval_env: EnvInfo | None, thorough: bool) -> None:
         """Refuses envs that cannot run together in this way."""
-        if self.env.n_agents and not self.env.is_team:
+        if self.env.n_agents and not self.env.is_parallel:
             check_rewards(self.env, _inspection_seed(self.config))
         if not self.env.is_well_known and (neighbour := self._neighbour(eval_env)):
             check_independent(self.env, neighbour, self.config.n_envs, thorough)

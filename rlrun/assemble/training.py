@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from rlrun.assemble.backend import make_policy
 from rlrun.assemble.checksums import checksums_of_objects, checksums_of_run, noting_state
@@ -16,9 +16,11 @@ from rlrun.assemble.data import load_data
 from rlrun.assemble.extensions import guard_of_algorithm, make_callbacks, make_outlets
 from rlrun.assemble.games import is_self_play
 from rlrun.assemble.plan import Plan, giving_way, make_plan
+from rlrun.assemble.roles import learning_of
 from rlrun.assemble.testing import baselines_of
 from rlrun.assemble.warm_start import take_policy
 from rlrun.callbacks import Callback, Checkpoint, Epsilon, Evaluate
+from rlrun.cast import Cast
 from rlrun.config.schema import RunConfig
 from rlrun.config.trust import code_of, remember
 from rlrun.core.schedules import Schedule
@@ -140,11 +142,14 @@ def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | No
         take_policy(policy, algorithm, config.init_from)
     if policy.scaler and config.init_from and config.algo.get("critic_warmup"):
         policy.scaler.is_frozen = True  # other statistics would make it another policy
-    buffer = _make_buffer(plan, policy)
+    if isinstance(policy.learner, Cast):
+        algorithm, buffer = cast(tuple[Any, Buffer], learning_of(plan, policy.learner))
+    else:
+        buffer = _make_buffer(plan, policy)
     checksum = load_data(buffer, plan.data, plan.env, is_new) if plan.data else None
     buffer.gets_handles = plan.steps_on_device
     algorithm.attach(policy.learner, plan.backend, buffer, config.seed, config.horizon)
-    if not plan.buffer_notice:
+    if not (plan.buffer_notice or plan.env.spaces.roles):
         buffer.move(plan.backend.keep)
     policy.after_set_weights = algorithm.follow_new_weights
     if plan.is_offline:  # the data stays in its file, so the run's own buffer is only its clock
@@ -192,6 +197,8 @@ def build_run(plan: Plan, is_new: bool = True, objects: dict[str, Callback] | No
 
 def _check_critics(plan: Plan, policy: Policy) -> None:
     learner, layout = policy.learner, plan.env.spaces.observations
+    if isinstance(learner, Cast):
+        learner = next(iter(learner.policies.values())).learner
     is_traced = isinstance(learner, GraphLearner)
     if layout.acting is layout or (isinstance(learner, GraphLearner) and learner.has_critics):
         return
@@ -266,7 +273,7 @@ def _make_evaluator(
         ),
         in_python=not plan.native,
         shield=envs.shielding_generators,
-        is_self_play=is_self_play(plan.env),
+        is_self_play=is_self_play(plan.env) and plan.env.n_sides > 1,
         # A regression only gains from more rows, so the held-out ones can be kept for the test.
         picks_nothing=plan.algorithm.is_bandit and bool(plan.env.spaces.table),
     )

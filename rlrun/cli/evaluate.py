@@ -92,8 +92,7 @@ def _as_json(result: "Score") -> dict[str, Any]:
 def _lines(result: "Score", subject: str) -> Iterator[str]:
     from rlrun.evaluation.contest import (
         leading,
-        lines_against,
-        lines_of_budgets,
+        lines_of_details,
         score_in,
         with_interval,
     )
@@ -102,12 +101,13 @@ def _lines(result: "Score", subject: str) -> Iterator[str]:
     figures, summary, count = result.figures, result.summary(), len(result.rewards)
     if result.checkpoint:
         subject = f"The {result.checkpoint} checkpoint (step {result.step:,})"
-    repeats = f", which repeat {figures['episodes']:,}" * (figures["episodes"] < count)
+    repeats = f", which repeat {result.n_distinct():,}" * (result.n_distinct() < count)
     yield f"{subject}, {amount(figures | {'episodes': count})}{repeats}:"
     spread = f"std {summary['std_reward']:.3g}"
     if figures["low"] is not None:
         spread = f"95% interval {figures['low']:.5g} to {figures['high']:.5g}, {spread}"
-    yield f"  reward   {summary['mean_reward']:.5g} ({spread})"
+    whose = f" as {figures['role']}" if "role" in figures else ""
+    yield f"  reward   {summary['mean_reward']:.5g}{whose} ({spread})"
     yield f"  length   {summary['mean_ep_length']:.5g} (std {summary['std_ep_length']:.3g})"
     if "success_rate" in summary:
         yield f"  success  {summary['success_rate']:.1%}"
@@ -124,5 +124,4 @@ def _lines(result: "Score", subject: str) -> Iterator[str]:
     if "metric" in figures and figures["against"]:
         goal = leading(figures)
         yield f"By {goal['metric']}, which is {with_interval(score_in(goal), goal)}:"
-    yield from lines_of_budgets(figures)
-    yield from lines_against(figures)
+    yield from lines_of_details(figures)

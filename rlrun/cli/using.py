@@ -11,16 +11,18 @@ from rlrun.core.arguments import Count, CountOrZero, convert
 from rlrun.core.terminal import say
 from rlrun.core.text import table
 from rlrun.errors import ConfigError, suggest
+from rlrun.runs.naming import folder_name
 
 
 def video(arguments: list[str]) -> int:
     parser = policy_parser("video", "Film a checkpoint. It needs no display.")
     add_episode_options(parser, default=1)
     parser.add_argument("--out", metavar="FILE", help=".mp4 or .gif; default: RUN/video.mp4")
+    parser.add_argument("--role", metavar="NAME", help="whose episodes, if there are several roles")
     options = parser.parse_intermixed_args(arguments)
 
     path = _out_file(options, "video", ".mp4", ".gif")
-    result = rlrun.record_video(options.run, path, **policy_arguments(options))
+    result = rlrun.record_video(options.run, path, role=options.role, **policy_arguments(options))
     say(f"Wrote {path}: {result.lengths.sum():,} steps, mean reward {result.mean_reward:.5g}.")
     return 0
 
@@ -42,11 +44,14 @@ def record(arguments: list[str]) -> int:
 
 def export(arguments: list[str]) -> int:
     parser = policy_parser("export", "Write a policy as ONNX, and verify it.")
-    parser.add_argument("--out", metavar="FILE", help="default: RUN/policy.onnx")
+    parser.add_argument("--out", metavar="FILE", help="default: RUN/policy.onnx, or ROLE.onnx")
+    parser.add_argument("--role", metavar="NAME", help="which policy, if each role has one")
+    parser.add_argument("--sample", action="store_true", help="draw actions, as a mixed strategy")
     options = parser.parse_intermixed_args(arguments)
 
-    path = _out_file(options, "policy", ".onnx")
-    rlrun.export_onnx(options.run, path, **policy_arguments(options))
+    path = _out_file(options, folder_name(options.role) if options.role else "policy", ".onnx")
+    chosen = {"role": options.role, "sample": options.sample}
+    rlrun.export_onnx(options.run, path, **chosen, **policy_arguments(options))
 
     import onnx
 

@@ -120,15 +120,21 @@ def described_file(path: Path) -> str:
 
 def _targets_of_env(env: dict[str, Any]) -> list[str]:
     ids = [str(env.get(key)) for key in ("id", "eval_id")]
-    opponents = [str(env.get(key)) for key in (*_OPPONENTS, "baseline")]
+    opponents = [*_others(env), str(env.get("baseline"))]
     wrappers = env["wrappers"] if isinstance(env.get("wrappers"), list) else []
     named = [each for each in wrappers if isinstance(each, str)]
     return [*(each for each in ids if ":" in each), *filter(names_a_function, opponents), *named]
 
 
+def _others(env: dict[str, Any]) -> list[str]:
+    """The functions and the runs that play beside the policy."""
+    fixed = env["fixed"].values() if isinstance(env.get("fixed"), dict) else ()
+    named = *map(env.get, _OPPONENTS), *fixed
+    return [str(each) for each in named if each not in (None, SELF, RANDOM)]
+
+
 def _opposing_runs(env: dict[str, Any]) -> list[str]:
-    names = (str(env[key]) for key in _OPPONENTS if env.get(key) not in (None, SELF, RANDOM))
-    return [name for name in names if not names_a_function(name)]
+    return [name for name in _others(env) if not names_a_function(name)]
 
 
 def _code_in_values(tree: Any) -> Iterator[str]:

@@ -96,6 +96,7 @@ def _check_env(env: Recipe, code: UserCode) -> Recipe:
         eval_id=env.eval_id and remembered(env.eval_id),
         opponent=_check_opponent(env.opponent, code),
         eval_opponent=env.eval_opponent and _check_opponent(env.eval_opponent, code),
+        fixed={role: _check_fixed(role, who, code) for role, who in env.fixed.items()},
         baseline=env.baseline and check_rule(env.baseline, code),
         eval_cases=check_cases(env.eval_cases, "env.eval_cases"),
         test_cases=check_cases(env.test_cases, "env.test_cases"),
@@ -125,6 +126,12 @@ def check_rule(name: str, code: UserCode) -> str:
 
 def _absolute(data: str) -> str:
     return data if data.startswith(MINARI) else str(Path(data).expanduser().absolute())
+
+
+def _check_fixed(role: str, who: str, code: UserCode) -> str:
+    if who == SELF:
+        raise ConfigError(f"To have the role {role} learn, leave it out of env.fixed.")
+    return _check_opponent(who, code)
 
 
 def _check_opponent(opponent: str, code: UserCode) -> str:

@@ -1,6 +1,7 @@
 """Findings about the policy that a run has ended with, from its closing test."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -92,6 +93,16 @@ def of_score(outcome: Outcome, setup: Setup, step: int, has_cause: bool) -> Iter
             f"The policy is no better than random play, as far as {played} can tell: its lead is "
             f"{with_interval(lead['difference'], lead)}. {advice}",
         )
+
+
+def of_roles(outcome: Outcome, setup: Setup, step: int) -> Iterator[Finding]:
+    """Opposed ones are judged one by one."""
+    if "role" not in outcome.figures:
+        yield from of_score(outcome, setup, step, has_cause=False)
+        return
+    for role, figures in outcome.figures["roles"].items():
+        for code, message in of_score(replace(outcome, figures=figures), setup, step, False):
+            yield Finding(code, message.replace("The policy", f"The policy of {role}", 1))
 
 
 def of_other_ways(outcome: Outcome, setup: Setup) -> Iterator[Finding]:

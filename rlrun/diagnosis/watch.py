@@ -34,6 +34,9 @@ class Watch:
 
     def sample(self, step: int, recent: Sequence[Episode], n_episodes: int) -> None:
         """`recent` are the latest of the run's `n_episodes`."""
+        if self.setup.env.spaces.roles:  # whose steps are in a buffer for each
+            self._step = step
+            return
         buffer = self.setup.algorithm.buffer
         vector_steps = min(buffer.time - self._time, -(-_MOST_STEPS // buffer.n_envs))
         rows = buffer.latest(vector_steps).ravel()
@@ -68,6 +71,8 @@ class Watch:
                 *self.findings_so_far(True),
                 *of_training.of_rise(self._windows, evaluator, step),
             ]
+        if self.setup.env.spaces.roles:
+            return [*of_policy.of_roles(outcome, self.setup, step)]
         if evaluator.changes.names:  # its evaluations are of unlike tasks
             evaluator = None
         if of_policy.is_solved(outcome, self.setup):

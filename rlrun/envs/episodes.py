@@ -24,6 +24,7 @@ class GameResult(NamedTuple):
     outcome: int  # 1 for a win, 0 for a draw and -1 for a loss
     margin: float  # its total reward, less the mean of the other seats' totals
     fingerprint: int  # of its moves and its rewards; equal for repeats of one game
+    side: int = 0
 
 
 @dataclass(slots=True)
@@ -40,7 +41,8 @@ class Episode:
     offered: dict[str, str] = field(default_factory=dict)
     """The keys that the env's `info` has had, each with why it is no number, or else with ""."""
 
-    game: GameResult | None = None  # how it ended, if it was a turn-based game
+    game: GameResult | None = None  # how it ended, if it was a game between sides
+    role: str | None = None  # whose reward it is, if the env has several roles
 
     def to_state(self) -> list[Any]:
         """The arguments that make it again, without its game."""

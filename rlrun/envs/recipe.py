@@ -57,12 +57,16 @@ class Recipe:
     pool_every: Count | None = None  # null: so that the pool spans the run
     pool_share: Fraction = 0.5  # of the opponents; the rest are the present policy
     agent_id: bool = False
+    roles: dict[str, Any] = field(default_factory=dict)  # the agents that share each policy
+    fixed: dict[str, str] = field(default_factory=dict)  # who plays the roles that do not learn
+    sides: list[Any] = field(default_factory=list)  # the agents of each; empty: as the rewards show
     # Rules that are rarely worth turning off.
     atari_fire: bool = True  # FIRE is pressed after a reset and after a lost life
     cnn_sees_edges: bool = True  # the small CNN covers the last cells of an odd side
     convert_lists: bool = True  # into tuples or arrays, where an argument is declared as one
     announce_limit: bool = True  # wrappers are told `max_episode_steps`
     compare_eval_spaces: bool = True  # the evaluation env must have those of training
+    split_roles: bool = True  # agents with unlike names or opposed rewards are told apart unasked
     consecutive_seeds: bool = True  # for the episodes of the run's evaluations
 
     @property
@@ -82,6 +86,11 @@ class Recipe:
         """What the mean over episodes of each summed key of `info` must not exceed."""
         given = flatten(self.constraints).items()
         return {k: convert(v, float, f"env.constraints.{k}") for k, v in given if v is not None}
+
+    @property
+    def others(self) -> list[str]:
+        """All who may play the agents that the policy does not."""
+        return [*dict.fromkeys([self.opponent, self.eval_opponent or SELF, *self.fixed.values()])]
 
     @property
     def arguments(self) -> list[Any]:

@@ -18,6 +18,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from rlrun.core.seeding import derive_seed, stream
 from rlrun.envs.cases import Case, seeded_cases
 from rlrun.envs.episodes import Episode
+from rlrun.envs.games.agents import Shown
 from rlrun.envs.games.opponents import FunctionOpponent, Opponents
 from rlrun.envs.interface import Adapter
 from rlrun.envs.local.checked import CheckedEnv
@@ -197,17 +198,23 @@ class Rule(Baseline):
             return getattr(source(**({"env": core} if _names_env(source) else {})), self._method)
 
         def choose(obs: Any, mask: np.ndarray | None) -> Any:
+            if not (env.seat and isinstance(obs, Shown)):
+                return choose_in(obs, mask, env.env.action_space, env.spaces.actions)
+            agents, role = env.seat.agents, obs.role
+            own = agents.own_action_spaces[role], agents.own_actions[role]
+            return agents.lifted(role, choose_in(obs.own, obs.mask, *own))
+
+        def choose_in(obs: Any, mask: Any, space: gym.Space[Any], actions: Actions) -> Any:
             with sandbox:
                 seen = table.decode(obs) if table and np.shape(obs) == (table.width,) else obs
                 action = function()(seen, None if mask is None else mask.copy(), **given)
             if table and isinstance(action, str) and action in table.arms:
                 action = table.arms.index(action)
-            if (member := _as_member(action, env.env.action_space)) is None:
+            if (member := _as_member(action, space)) is None:
                 raise RunError(
-                    f"The rule {self.name} chose {action!r:.60}, which is not in "
-                    f"{env.env.action_space}."
+                    f"The rule {self.name} chose {action!r:.60}, which is not in {space}."
                 )
-            if mask is not None and not _is_legal(member, mask, env.spaces.actions):
+            if mask is not None and not _is_legal(member, mask, actions):
                 raise RunError(f"The rule {self.name} chose {action!r:.60}, which is not legal.")
             return member
 

@@ -30,7 +30,18 @@ class Contest:
         return Contest(self.result.only(places), played)
 
     def figures(self, goal: Goal) -> Figures:
-        """By the reward, and under `metric` by any other goal."""
+        """By the reward, and under `metric` by any other goal. Each role has its own under
+        `roles`. If those are opposed, the rest is of the one that `role` names."""
+        result = self.result
+        roles = {
+            role: self.only(result.places_of(role))._figures(goal)
+            for role in dict.fromkeys(result.roles)
+        }
+        if role := result.leading_role:
+            return roles[role] | {"role": role, "roles": roles}
+        return self._figures(goal) | ({"roles": roles} if roles else {})
+
+    def _figures(self, goal: Goal) -> Figures:
         result = self.result
         figures = self._by("mean_reward", 1) | {"episodes": result.n_distinct()}
         figures |= {name: _finite(value) for name, value in result.summary().items()}
@@ -51,6 +62,7 @@ class Contest:
         columns |= {"name": [each.name for each in result.cases]} if result.cases[0].name else {}
         if not result.trace or result.trace.fingerprints:  # the rows of a table have no seeds
             columns["seed"] = [each.seed for each in result.cases]
+        columns |= {"role": [*result.roles]} if result.roles else {}
         columns |= _columns(result)
         for name, each in self.baselines.items():
             columns |= {f"{name}/{key}": values for key, values in _columns(each).items()}
@@ -142,6 +154,21 @@ def lines_against(figures: Figures) -> Iterator[str]:
             text += f", better in {lead['wins']:,} and worse in {lead['losses']:,} of "
             text += counted(lead["episodes"], "episode")
         yield f"{text}.{_costs_of_a_baseline(lead)}"
+
+
+def lines_of_roles(figures: Figures) -> Iterator[str]:
+    """Each role's score, where there are several. Opposed ones have their baselines too."""
+    roles = figures.get("roles", {})
+    for role, own in roles.items() if len(roles) > 1 else ():
+        score = with_interval(own["mean_reward"], own)
+        yield f"As {role}: {score}, in {counted(own['episodes'], 'episode')}."
+        yield from (f"  {line}" for line in lines_against(own) if "role" in figures)
+
+
+def lines_of_details(figures: Figures) -> list[str]:
+    """All that follows a score: its costs, its roles and its baselines."""
+    against = () if "role" in figures else lines_against(figures)
+    return [*lines_of_budgets(figures), *lines_of_roles(figures), *against]
 
 
 def lines_of_budgets(figures: Figures) -> Iterator[str]:

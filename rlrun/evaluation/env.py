@@ -61,7 +61,7 @@ class EvaluationEnv(Envs):
     def begin(self, case: Case, teammates: Opponents | None = None) -> None:
         """Raises `EndedEarly` with the episode, if a game is over before the policy's move.
 
-        In a parallel env, `teammates` play the other agents.
+        `teammates` play the other agents of its side.
         """
         if self.trace:
             self.trace.begin()
@@ -70,8 +70,8 @@ class EvaluationEnv(Envs):
                 self.close()
                 self._make(case)
             self._case = case
-            if teammates and (seat := self.checked.seat) and seat.is_team:
-                seat.opponents = teammates
+            if self.checked.seat:
+                self.checked.seat.teammates = teammates
             self._reset()
         except EndedEarly as ending:
             episode = replace(self.checked.episode, reward=float(ending.args[0]))

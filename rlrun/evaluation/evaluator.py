@@ -175,7 +175,10 @@ class Evaluator:
             ranks = zip(self.goal.rank(scores), self.goal.rank(self.best), strict=True)
             lead = next((ours - theirs for ours, theirs in ranks if ours != theirs), 0)
             if challenge:
-                margin = fmean(game.margin for game in challenge.games)
+                has_roles = challenge.leading_role
+                margin = (
+                    challenge.margin() if has_roles else fmean(g.margin for g in challenge.games)
+                )
                 lead = round(lead + margin / 2, 9) or lead  # what one side wins, the other loses
         # Of two policies with a perfect score, the longer trained fails less on new episodes.
         if lead >= 0 and not math.isnan(result.mean_reward):

@@ -32,6 +32,8 @@ class History:
         self.steps.append(step)
         row = {"results": result.rewards, "ep_lengths": result.lengths}
         row |= {} if result.successes is None else {"successes": result.successes}
+        if role := result.leading_role:
+            row["scored"] = np.array(result.roles) == role
         self._rows.append(row | {f"info/{key}": values for key, values in result.info.items()})
         # The file is rewritten whole, so a long history is written ever less often.
         if len(self.steps) >= 1.01 * self._written:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
@@ -37,6 +38,8 @@ class Goal(NamedTuple):
     def scores(self, result: "Evaluation") -> dict[str, float]:
         """What `rank` goes by."""
         scores = {"mean_reward": result.mean_reward, self.metric: self.of(result)}
+        if result.leading_role:  # a checkpoint holds all roles, so the gain of each counts
+            scores["merit"] = fmean(result.role_rewards().values())
         if self.budgets:
             # Among many evaluations near a budget, the one that earns most is likely to be over
             # it in truth. So one that is within it by more than its noise comes first.
@@ -55,7 +58,7 @@ class Goal(NamedTuple):
 
     def rank(self, figures: Mapping[str, Any]) -> tuple[float, ...]:
         """Higher is better. The reward breaks a tie, and a figure that was never given is worst."""
-        value = self.sign * figures[self.metric]
+        value = figures.get("merit", self.sign * figures[self.metric])
         within = (-figures["excess"], -figures["doubt"]) if self.budgets else ()
         return *within, -math.inf if math.isnan(value) else value, figures["mean_reward"]
 
@@ -71,6 +74,7 @@ class Evaluation:
     info: dict[str, np.ndarray] = field(default_factory=dict)  # for each of `env.info_keys`
     offered: OfferedKeys = field(default_factory=OfferedKeys, repr=False, compare=False)
     games: tuple[GameResult, ...] = field(default=(), kw_only=True)  # for a turn-based game
+    roles: tuple[str, ...] = field(default=(), kw_only=True)  # if the env has several
     cases: tuple[Case, ...] = field(default=(), kw_only=True, repr=False)
     trace: Trace | None = field(default=None, kw_only=True, repr=False, compare=False)
     effective_rows: float | None = field(default=None, kw_only=True)  # of an estimate from a log
@@ -86,11 +90,13 @@ class Evaluation:
             info={key: np.array([each.info[key] for each in episodes]) for key in episodes[0].info},
             offered=OfferedKeys(each.offered for each in episodes),
             games=tuple(each.game for each in episodes if each.game),
+            roles=tuple(each.role for each in episodes if each.role),
         )
 
     @property
     def mean_reward(self) -> float:
-        """The mean over the episodes that count, or NaN if none does."""
+        """The mean over the episodes that count, or NaN if none does. Opposed roles are never
+        averaged, so there it is that of the `leading_role`."""
         return float(self._counted.mean()) if len(self._counted) else math.nan
 
     @property
@@ -100,7 +106,27 @@ class Evaluation:
 
     @property
     def _counted(self) -> np.ndarray:
-        return self.rewards[~np.isnan(self.rewards)]
+        rewards = (
+            self.rewards[self.places_of(role)] if (role := self.leading_role) else self.rewards
+        )
+        return rewards[~np.isnan(rewards)]
+
+    @property
+    def leading_role(self) -> str | None:
+        """The first of the roles that have played, if they are opposed."""
+        is_split = len({*self.roles}) > 1 and len({game.side for game in self.games}) > 1
+        return self.roles[0] if is_split else None
+
+    def places_of(self, role: str) -> list[int]:
+        return [at for at, each in enumerate(self.roles) if each == role]
+
+    def role_rewards(self) -> dict[str, float]:
+        return {r: float(self.rewards[self.places_of(r)].mean()) for r in dict.fromkeys(self.roles)}
+
+    def margin(self) -> float:
+        """In the games, with each side counting alike, so that an easier one is no advantage."""
+        sides = {game.side for game in self.games}
+        return fmean(fmean(g.margin for g in self.games if g.side == side) for side in sides)
 
     def values(self, metric: str) -> np.ndarray:
         """Each episode's part in one of the figures of `summary`. NaN is none."""
@@ -137,6 +163,7 @@ class Evaluation:
             successes=None if self.successes is None else self.successes[at],
             info={key: values[at] for key, values in self.info.items()},
             games=self.games and tuple(self.games[place] for place in at),
+            roles=self.roles and tuple(self.roles[place] for place in at),
             cases=tuple(self.cases[place] for place in at),
             trace=trace and replace(trace, fingerprints=[trace.fingerprints[i] for i in at]),
         )
@@ -177,6 +204,7 @@ class Evaluation:
         }
         if self.successes is not None:
             figures["success_rate"] = float(self.successes.mean())
+        figures |= {f"role/{role}/mean_reward": mean for role, mean in self.role_rewards().items()}
         seats = dict.fromkeys(game.seat for game in self.games)
         for seat in [None, *seats] if seats else ():
             outcomes = np.array([game.outcome for game in self.games if seat in (None, game.seat)])

@@ -7,8 +7,7 @@ from rlrun.evaluation.contest import (
     Figures,
     counted,
     leading,
-    lines_against,
-    lines_of_budgets,
+    lines_of_details,
     number,
     score_in,
     with_interval,
@@ -26,8 +25,11 @@ def verdict(manifest: Mapping[str, Any]) -> list[str]:
 def _scores(manifest: Mapping[str, Any]) -> list[str]:
     if test := manifest.get("test"):
         played = f"The best checkpoint, of step {test['step']:,}, played {amount(test, 'new ')}."
-        details = *lines_of_budgets(test), *lines_against(test), *_remarks(test)
-        return [f"Test {headline(test)}. {played}", *details]
+        opening = f"Test {headline(test)}. {played}"
+        if "role" in test:
+            opening = f"Test of the best checkpoint, of step {test['step']:,}, on new episodes."
+            opening += " Each role played the run's fixed opponent."
+        return [opening, *lines_of_details(test), *_remarks(test)]
     lines = [f"No test: {why}."] if (why := manifest.get("untested")) else []
     if (score := manifest.get("best_mean_reward")) is not None:
         at = f" at step {manifest['best_step']:,}" if manifest.get("best_step") else ""
@@ -50,6 +52,7 @@ def headline(figures: Figures) -> str:
 def in_brief(test: Figures) -> str:
     """For a cell of a table."""
     text = with_interval(test["mean_reward"], test, "")
+    text += f" as {test['role']}" if "role" in test else ""
     return text + ", over budget" * (not test.get("feasible", True))
 
 

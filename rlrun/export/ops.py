@@ -47,7 +47,16 @@ def _huber(graph: Graph, x: str) -> str:
     return graph.op("Mul", slope, graph.op("Sub", x, graph.op("Mul", slope, _HALF)))
 
 
+def _sample(graph: Graph, weights: str, uniform: str) -> str:
+    """Counts the choices whose running sums are at or below the drawn level."""
+    running = graph.op("CumSum", weights, np.int64(1))
+    level = graph.op("Mul", uniform, graph.op("ReduceSum", weights, _ACROSS))
+    is_passed = graph.op("LessOrEqual", graph.columns(running, 0, -1), level)
+    return graph.op("ReduceSum", graph.cast(is_passed, "float32"), _ACROSS)
+
+
 _COMPOSED: dict[str, Callable[..., str]] = {
+    "sample": _sample,
     "greater": lambda g, a, b: g.cast(g.op("Greater", a, b), "float32"),
     "clip": Graph.clip,
     "where": lambda g, condition, a, b: g.op("Where", g.cast(condition, "bool"), a, b),

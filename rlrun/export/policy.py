@@ -1,8 +1,8 @@
-"""A run's greedy policy as one ONNX model."""
+"""A run's policy as one ONNX model."""
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import onnx
@@ -13,16 +13,18 @@ from rlrun.errors import ConfigError
 from rlrun.export import spaces as ends
 from rlrun.export.graph import OPSET, Graph
 from rlrun.export.ops import encoder, translate
-from rlrun.nn.distributions import choices_of
+from rlrun.nn.distributions import Greedy, NoisyAction, choices_of
 from rlrun.nn.learner import GraphLearner
 from rlrun.nn.networks import POLICY_NETWORK
+from rlrun.spaces.actions import Actions
 from rlrun.spaces.scalers import CLIP
 from rlrun.spaces.spaces import Spaces
 
 
-def to_onnx(saved: Saved) -> onnx.ModelProto:
+def to_onnx(saved: Saved, noise: Literal["none", "drawn", "given"] = "none") -> onnx.ModelProto:
     """The model takes raw observations, any mask and any state. It gives the env's own
-    actions, and any next state."""
+    actions, and any next state. With `noise` it samples them, from numbers that it draws itself
+    or that it is given, and also gives the probabilities of any choices."""
     policy, graph = saved.policy, Graph()
     spaces, learner, actions = policy.spaces, policy.learner, policy.spaces.actions
     parts = ends.encode(graph, spaces.observations.acting)
@@ -36,8 +38,13 @@ def to_onnx(saved: Saved) -> onnx.ModelProto:
 
     next_state: list[str] = []
     if isinstance(learner, GraphLearner):
-        given = [*parts.values(), *filter(None, [mask, state])]
-        action, *next_state = _traced_outputs(graph, given, learner)
+        drawn = (
+            None if noise == "none" else _noise(graph, next(iter(parts.values())), actions, noise)
+        )
+        given = [*parts.values(), *filter(None, [mask, state, drawn])]
+        action, *next_state = _traced_outputs(graph, given, learner, greedy=not drawn)
+    elif noise != "none":
+        raise _no_mixed_strategy(saved.config.algo["name"])
     elif isinstance(learner, RidgeLearner):
         scores = _linear(graph, parts, spaces, learner.weights()["theta"], learner.algo.intercept)
         scores = graph.op("Where", mask, scores, -np.inf) if mask else scores
@@ -48,6 +55,10 @@ def to_onnx(saved: Saved) -> onnx.ModelProto:
             "it. In Python, rlrun.load(RUN).act(obs) gives its actions."
         )
     ends.add_outputs(graph, ends.legal(graph, action, mask, actions) if mask else action, actions)
+    if noise != "none" and actions.counts:
+        heads = [graph.columns("scores", head.start, head.stop) for head in actions.heads]
+        chances = graph.op("Concat", *(graph.op("Softmax", h, axis=1) for h in heads), axis=1)
+        graph.output("probabilities", chances, "float32", [sum(actions.counts)])
     for value in next_state:
         graph.output("next_state", value, "float32", [policy.memory_size])
     config = saved.config
@@ -57,8 +68,31 @@ def to_onnx(saved: Saved) -> onnx.ModelProto:
     return graph.model(facts)
 
 
-def _traced_outputs(graph: Graph, given: list[str], learner: GraphLearner[Any]) -> list[str]:
-    traced, distribution = learner.trace_policy(True, layout=learner.spaces.observations.acting)
+def _noise(graph: Graph, batch: str, actions: Actions, source: str) -> str:
+    """Uniform numbers for the choices, and normal ones for the reals."""
+    if source == "given":
+        return graph.input("noise", "float32", [actions.size])
+    rows, drawn = graph.op("Shape", batch, end=1), []
+    counts = {"Uniform": actions.n_choices, "Normal": actions.size - actions.n_choices}
+    for kind, count in ((kind, count) for kind, count in counts.items() if count):
+        zeros = graph.op("ConstantOfShape", graph.op("Concat", rows, np.array([count]), axis=0))
+        drawn.append(graph.op(f"Random{kind}Like", zeros))
+    return graph.op("Concat", *drawn, axis=1)
+
+
+def _no_mixed_strategy(algo: str) -> ConfigError:
+    return ConfigError(
+        f"{algo} learns one action for each observation, so it has nothing to sample. Drop "
+        "--sample, or train with algo=ppo or algo=sac."
+    )
+
+
+def _traced_outputs(
+    graph: Graph, given: list[str], learner: GraphLearner[Any], greedy: bool
+) -> list[str]:
+    traced, distribution = learner.trace_policy(greedy, layout=learner.spaces.observations.acting)
+    if not greedy and type(distribution) in (Greedy, NoisyAction):
+        raise _no_mixed_strategy(getattr(learner.algo, "name", "This algorithm"))
     outputs = list(traced.outputs)
     if choices := choices_of(distribution):
         traced.outputs.append(choices.scores)

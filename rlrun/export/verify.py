@@ -5,7 +5,6 @@ import functools
 import operator
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +12,15 @@ import onnx
 import onnxruntime
 
 from rlrun.assemble.loading import Saved
+from rlrun.cast import Cast
 from rlrun.core.seeding import stream
 from rlrun.envs.local.checked import CheckedEnv
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import RunError
 from rlrun.export.spaces import input_name, input_type, output_name
+from rlrun.policy import Policy
 from rlrun.spaces.actions import Actions
-from rlrun.spaces.spaces import View
+from rlrun.spaces.spaces import Spaces, View
 from rlrun.spaces.structured import leaves_of_actions
 
 OBSERVATIONS = 512
@@ -37,9 +38,11 @@ class _Sample(NamedTuple):
     is_first: bool  # of its episode
 
 
-def verify(path: Path, saved: Saved, recipe: Recipe) -> None:
-    """Raises `RunError` unless the two agree on every observation."""
-    model, policy = onnx.load_model_from_string(path.read_bytes()), saved.policy
+def verify(model: onnx.ModelProto, saved: Saved, policy: Policy, recipe: Recipe) -> None:
+    """Raises `RunError` unless the model agrees with the `policy` on every observation. That is
+    the saved one, or one of its roles. A model that takes noise is held to the policy's samples."""
+    model = onnx.load_model_from_string(model.SerializeToString())
+    is_sampled = any(each.name == "noise" for each in model.graph.input)
     if not policy.spaces.actions.continuous:  # two choices may be so close that rounding decides
         model.graph.output.append(onnx.ValueInfoProto(name="scores"))
     options = onnxruntime.SessionOptions()
@@ -48,7 +51,8 @@ def verify(path: Path, saved: Saved, recipe: Recipe) -> None:
     names = [output.name for output in session.get_outputs()]
 
     # With memory the steps go one by one, and the graph only ever sees its own states.
-    samples, size = list(_play(saved, recipe)), 1 if policy.memory_size else _BATCH
+    samples = list(_play(saved, policy, recipe, is_sampled))
+    size = 1 if policy.memory_size else _BATCH
     state: dict[str, np.ndarray] = {}
     for start, stop in [(0, 1), *((at, at + size) for at in range(1, len(samples), size))]:
         some = samples[start:stop]
@@ -81,18 +85,26 @@ def _compare(actions: Actions, action: Any, results: dict[str, np.ndarray]) -> N
             )
 
 
-def _play(saved: Saved, recipe: Recipe) -> Iterator[_Sample]:
+def _play(saved: Saved, exported: Policy, recipe: Recipe, is_sampled: bool) -> Iterator[_Sample]:
     """A policy with memory plays whole episodes. Any other is restarted often, to see more."""
     policy, rng = saved.policy, stream(saved.config.seed, "export")
     longest = _LONGEST_WITH_MEMORY if policy.memory_size else _LONGEST_EPISODE
-    count = 0
+    count, actions = 0, exported.spaces.actions
+    roles = policy.learner.policies if isinstance(policy.learner, Cast) else {}
     with closing(_RawEnv(recipe, policy.spaces, saved.config.seed)) as env:
         while count < OBSERVATIONS:
             env.reset(int(rng.integers(2**31)))
-            player = policy.start()
+            if roles and roles[env.given.role] is not exported:
+                continue
+            player = exported.start()
             memory = np.zeros((1, policy.memory_size), np.float32) if policy.memory_size else None
             for time in range(longest):
-                yield _Sample(env.inputs(), player.act(env.raw[-1], env.mask), time == 0)
+                inputs, noise = env.inputs(exported.spaces), None
+                if is_sampled:
+                    noise = actions.noise(rng.random((1, actions.size)), rng).astype(np.float32)
+                    inputs["noise"] = noise[0]
+                action = player._act_by(env.raw[-1], inputs.get("mask"), noise)
+                yield _Sample(inputs, action, time == 0)
                 count += 1
                 action = policy.choose(*View.single(env.obs, env.mask), None, memory)[0]
                 if rng.random() < _RANDOM_SHARE:
@@ -108,11 +120,16 @@ class _RawEnv(CheckedEnv):
 
     def reset(self, seed: int | None = None, options: Any = None) -> None:
         super().reset(seed, options)
-        self.raw = [copy.deepcopy(self.given)] * self.spaces.observations.stack
+        self.raw = [self._latest()] * self.spaces.observations.stack
 
-    def inputs(self) -> dict[str, np.ndarray]:
-        found = {} if self.mask is None else {"mask": self.mask}
-        observations, start = self.spaces.observations.acting, 0
+    def _latest(self) -> Any:
+        return copy.deepcopy(self.given.own if self.spaces.roles and self.given else self.given)
+
+    def inputs(self, spaces: Spaces) -> dict[str, np.ndarray]:
+        """For a policy with these `spaces`, which may be one role's."""
+        mask = self.given.mask if self.spaces.roles else self.mask
+        found = {} if mask is None else {"mask": mask}
+        observations, start = spaces.observations.acting, 0
         for entry in observations.entries:
             frames = list(map(entry.part_of, self.raw))
             stacked = np.array([np.reshape(f, entry.shape) for f in frames], input_type(entry))
@@ -127,5 +144,5 @@ class _RawEnv(CheckedEnv):
 
     def step(self, action: np.ndarray) -> tuple[float, bool, bool]:
         result = super().step(action)
-        self.raw = [*self.raw[1:], copy.deepcopy(self.given)]
+        self.raw = [*self.raw[1:], self._latest()]
         return result

@@ -177,6 +177,8 @@ def read_evaluations(folder: Path) -> tuple[np.ndarray, np.ndarray]:
     try:
         with np.load(path, allow_pickle=False) as file:
             steps, results = file["timesteps"].astype(np.int64), file["results"].astype(float)
+            if "scored" in file:  # the episodes of one role, among opposed ones
+                results = np.where(file["scored"], results, np.nan)
         results = results.reshape(len(steps), -1)
     except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
         raise ConfigError(f"Cannot read {path}: it is damaged ({error!r:.80}).") from None

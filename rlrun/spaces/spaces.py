@@ -1,6 +1,6 @@
 """What a policy must know about an env, and a batch of what it sees there."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ class Spaces:
     actions: Actions
     mask: MaskSource | None = None
     table: TableEncoding | None = None
+    roles: "dict[str, Spaces]" = field(default_factory=dict)  # each one's own, if it is a cast's
 
     def misfit(self, other: "Spaces") -> str | None:
         """Why a policy for these spaces cannot act in an env with the `other` ones, if so."""
@@ -44,7 +45,7 @@ class Spaces:
         return None
 
     def to_dict(self) -> State:
-        return asdict(self)
+        return {key: part for key, part in asdict(self).items() if key != "roles" or part}
 
     @classmethod
     def from_dict(cls, saved: State) -> "Spaces":
@@ -54,6 +55,7 @@ class Spaces:
             actions_from_dict(saved["actions"]),
             MaskSource(**saved["mask"]) if saved["mask"] else None,
             TableEncoding(**saved["table"]) if saved["table"] else None,
+            {name: cls.from_dict(each) for name, each in saved.get("roles", {}).items()},
         )
 
 

@@ -15,7 +15,7 @@ _LOCAL_LAUNCHERS = (
 )
 # An override that cannot name code or a file: a number, a word, or a list or range of those.
 _HARMLESS = re.compile(
-    r"\+*(?!experiment|python_path|logger|env\.(eval_)?opponent)[\w.]+="
+    r"\+*(?!experiment|python_path|logger|env\.(eval_)?opponent|env\.fixed)[\w.]+="
     r"(?:[\w\s,'\[\]()+-]|(?<=\w):(?=\d|true|false)|[{}]|(?<=\d)\.)*"
 )
 _PLAIN_LOGGER = r"logger=(?:console|csv|json|tensorboard|default|none|[',\[\]])+"

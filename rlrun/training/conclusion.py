@@ -71,7 +71,7 @@ class Conclusion:
             if outcome:
                 self._outcome, self._why_untested = outcome, outcome.why_untested
                 contest = outcome.contest
-                rows = contest.rows()[: outcome.figures["episodes"]]
+                rows = contest.rows()[: contest.result.n_distinct()]
                 shares = action_shares(contest.result.trace, parts.env.spaces)
                 directory.write_test({"episodes": rows[:_MOST_ROWS], "actions": shares})
         self._concluded_at = step

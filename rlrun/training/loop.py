@@ -11,6 +11,7 @@ from rlrun.core.handles import Handle, on_host
 from rlrun.core.schedules import next_multiple
 from rlrun.envs.episodes import Episode
 from rlrun.errors import Diverged, RunError
+from rlrun.experience.buffer.roles import CastBuffer
 from rlrun.training.components import Components, RunState
 from rlrun.usercode.targets import is_ours
 
@@ -83,6 +84,10 @@ class TrainingLoop:
         metrics["train/n_updates"] = parts.algorithm.n_updates
         if parts.algorithm.epsilon_greedy:
             metrics["train/eps"] = parts.exploration.epsilon(self.step)
+        if isinstance(parts.buffer, CastBuffer):
+            if parts.env.n_sides > 1 and len(parts.buffer.roles) > 1:
+                metrics.pop("rollout/ep_rew_mean", None)  # one side's gain is the other's loss
+            metrics |= parts.buffer.metrics()
         if parts.buffer.prices:
             metrics |= parts.buffer.prices.metrics()
         if regrets := parts.envs.regrets():

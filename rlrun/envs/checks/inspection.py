@@ -11,6 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from rlrun.envs.checks.running_statistics import refusal_of_statistics
 from rlrun.envs.compiled import CompiledEnv, overridden_method
+from rlrun.envs.games.joint import JointEnv
 from rlrun.envs.games.seat import SeatEnv
 from rlrun.envs.interface import RowEnv, close_env, reset_env, wrappers_of
 from rlrun.envs.local.checked import CheckedEnv
@@ -27,6 +28,7 @@ from rlrun.resuming.inventory import Inventory
 from rlrun.spaces.describing import describe_observations
 from rlrun.spaces.masks import MaskSource, check_mask, find_mask
 from rlrun.spaces.observations import Observations
+from rlrun.spaces.roles import with_roles
 from rlrun.spaces.spaces import Spaces
 from rlrun.spaces.structured import describe_actions
 from rlrun.usercode.effects import noting_reads
@@ -53,7 +55,11 @@ class EnvInfo:
     alteration: str | None = None  # what of such an env its compiled functions would bypass
     compiled_info_keys: Sequence[str] = ()
     n_agents: int = 0  # of a PettingZoo env
-    is_team: bool = False  # a parallel one
+    roles: Sequence[str] = ()  # of each agent
+    n_sides: int = 0  # on which some agent learns
+    are_opposed: bool = False
+    is_parallel: bool = False
+    is_team: bool = False  # a parallel one whose agents all learn, on one side
     could_be_team: bool = False  # an AEC env that has a parallel form
     data_checksum: int | None = None  # of its attributes, where it is an evaluation env of its own
     files_read: Sequence[str] = ()  # as it was made and reset
@@ -184,6 +190,8 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
     )
     compiled = env.unwrapped if isinstance(env.unwrapped, CompiledEnv) else None
     spaces = Spaces(observations, actions, mask, table.encoding if table else None)
+    if (agents := seat and seat.agents) and agents.is_cast:
+        spaces = with_roles(spaces, {role: agents.masks[role] for role in agents.parts})
     view = getattr(env.unwrapped, "vector_env", None)
     simulator = view.held.simulator if isinstance(view, NumpyView) else None
     return EnvInfo(
@@ -203,6 +211,10 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         alteration=_alteration(env, mask),
         compiled_info_keys=compiled.info_keys if compiled else (),
         n_agents=seat.n_agents if seat else 0,
+        roles=[*agents.roles.values()] if agents else (),
+        n_sides=len({agents.sides[name] for name in agents.learners}) if agents else 0,
+        are_opposed=bool(agents and agents.are_opposed),
+        is_parallel=bool(seat and seat.is_parallel),
         is_team=bool(seat and seat.is_team),
         could_be_team=bool(seat and seat.metadata.get("is_parallelizable")),
         refusal=refusal_of_statistics(env, lambda: reset_env(env, seed + 1)),
@@ -211,6 +223,8 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
 
 def _critic_only(env: gym.Env[Any, Any], recipe: Recipe) -> list[str]:
     """Isaac Lab and mjlab keep the critic's inputs under `critic`, beside `policy` or `actor`."""
+    if isinstance(env.unwrapped, JointEnv):  # whose rows are split up before any policy sees them
+        return []
     names = {*getattr(env.observation_space, "keys", tuple)()}
     is_usual = recipe.vector and "critic" in names and names & {"policy", "actor"}
     return ["critic"] * bool(is_usual) if recipe.critic_only is None else recipe.critic_only

@@ -33,12 +33,12 @@ class JointEnv(Adapter):
                 'observation or info, as "action_mask", and rename action_masks().'
             )
         self.game, self._info_keys = game, list(recipe.reductions)
-        self._agents = agents = Agents(game, recipe.agent_id)
+        self._agents = agents = Agents(game, recipe, is_parallel=True)
         self._actions = describe_actions(agents.action_space)
         self.action_space = spaces.Tuple([agents.action_space] * len(agents.names))
         observations, infos = self._reset_game(0)
         first = next(iter(observations))
-        shown = agents.shown(first, observations[first])
+        shown = agents.shown(first, observations[first], infos.get(first))
         self._mask = find_mask(recipe.mask, self, shown, infos.get(first, {}))
         own: Any = agents.observation_space
         if self._mask and self._mask.place == "obs":
@@ -51,13 +51,15 @@ class JointEnv(Adapter):
         super().reset(seed=seed)
         observations, infos = self._reset_game(int(self.np_random.integers(2**31)))
         name = next(iter(observations))
-        self._shown = [self._agents.shown(name, observations[name])] * len(self._agents.names)
+        first = self._agents.shown(name, observations[name], infos.get(name))
+        self._shown = [first] * len(self._agents.names)
         self._has_joined, self._total = np.zeros(len(self._shown), bool), 0.0
         return self._joined(observations, infos, np.zeros((len(self._shown), SIGNALS)))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         acting = {name: self._agents.index(name) for name in self.game.agents}
-        result = self.game.step({name: action[index] for name, index in acting.items()})
+        sent = {name: self._agents.sent(name, action[index]) for name, index in acting.items()}
+        result = self.game.step(sent)
         observations, rewards, terminations, truncations, infos = _dicts(result, 5, "step")
         signals = np.zeros((len(self._shown), SIGNALS))
         for name in [*acting, *self.game.agents]:
@@ -92,11 +94,12 @@ class JointEnv(Adapter):
         self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], signals: np.ndarray
     ) -> tuple[Any, dict[str, Any]]:
         """The `info` has the agents' mean of each of `env.info_keys`."""
-        names = self._agents.names
+        names, living = self._agents.names, self.game.agents
         for index, name in enumerate(names):
             if observations.get(name) is not None:
-                self._shown[index] = self._agents.shown(name, observations[name])
-                self._has_joined[index] |= name in self.game.agents
+                is_live, seen = name in living, observations[name]
+                self._shown[index] = self._agents.shown(name, seen, infos.get(name), is_live)
+                self._has_joined[index] |= is_live
         signals[:, -1] = self._has_joined
         joint: dict[str, Any] = {
             "agents": tuple(self._shown),

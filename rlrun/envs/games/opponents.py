@@ -7,6 +7,7 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
+from rlrun.cast import Cast, policy_of
 from rlrun.core.state import State, checksum
 from rlrun.envs.recipe import RANDOM, SELF
 from rlrun.errors import ConfigError
@@ -76,6 +77,37 @@ class Snapshots(Opponents):
 
     def start(self, number: int) -> Player:
         return self.policies[number].start()
+
+
+class InOwnTerms(Opponents):
+    """In a cast's game, one that takes an agent's own observation, and gives its own action."""
+
+    def __init__(self, inner: Opponents) -> None:
+        self._inner, self.fingerprint = inner, inner.fingerprint
+
+    def start(self, number: int) -> "OwnPlayer":  # type: ignore[override]
+        return OwnPlayer(self._inner.start(number))
+
+
+class OwnPlayer:
+    """It is asked through `inner`."""
+
+    def __init__(self, inner: Any) -> None:
+        self.inner = inner
+        self.state_dict, self.load_state_dict = inner.state_dict, inner.load_state_dict
+
+
+def find_fixed(name: str, env: gym.Env[Any, Any], role: str, actions: Actions) -> Opponents:
+    """What `env.fixed` names for a role. `actions` are the role's own."""
+    if not names_a_run(name):
+        return InOwnTerms(find_opponents(name, env, actions))
+    stored = STORED[name]
+    policy = policy_of(stored, role if isinstance(stored.learner, Cast) else None)
+    if policy.spaces.actions != actions:
+        raise ConfigError(f"env.fixed: {name} was trained on other actions than those of {role}.")
+    opponent = PolicyOpponent(policy)
+    opponent.fingerprint = checksum(policy.state_dict())
+    return InOwnTerms(opponent)
 
 
 def find_opponents(name: str, env: gym.Env[Any, Any], actions: Actions) -> Opponents:

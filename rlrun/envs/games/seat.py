@@ -14,7 +14,14 @@ import numpy as np
 from rlrun.core.state import State, checksum
 from rlrun.envs.episodes import GameResult
 from rlrun.envs.games.agents import Agents
-from rlrun.envs.games.opponents import Opponents, find_opponents
+from rlrun.envs.games.opponents import (
+    InOwnTerms,
+    Opponents,
+    OwnPlayer,
+    find_fixed,
+    find_opponents,
+    names_a_function,
+)
 from rlrun.envs.interface import Adapter
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import RunError
@@ -47,21 +54,32 @@ class SeatEnv(Adapter):
     """A step is the learner's move and all replies to it, so its reward and its successor are
     those that the learner's next turn shows. Each reset moves the learner to the next seat.
 
-    `game` is an AEC env. If `is_team`, it stands for a parallel env, where nobody wins or loses.
+    `game` is an AEC env, which may stand for a parallel one. If that `is_team`, all its agents
+    learn and are on one side, so nobody wins or loses.
     """
+
+    teammates: Opponents | None = None  # who plays the learner's side; None: opponent 0 does
 
     reports_early_ends = False  # training has no use for such a game, but a score must count it
 
-    def __init__(self, game: Any, recipe: Recipe, is_team: bool) -> None:
-        self.game, self.is_team = game, is_team
-        self._agents = agents = Agents(game, recipe.agent_id)
+    def __init__(self, game: Any, recipe: Recipe, is_parallel: bool) -> None:
+        self.game, self.is_parallel = game, is_parallel
+        self._agents = agents = Agents(game, recipe, is_parallel)
+        self.is_team = is_parallel and not (agents.are_opposed or recipe.fixed)
         self.observation_space, self.action_space = agents.observation_space, agents.action_space
         self.metadata = dict(getattr(game, "metadata", {}))
         self.render_mode = getattr(game, "render_mode", None)
         self._actions = describe_actions(self.action_space)
         self._mask_setting = recipe.mask
         self.opponents = find_opponents(recipe.opponent, self, self._actions)
-        self.opponent_checksum = self.opponents.fingerprint  # a resume compares all attributes
+        if agents.is_cast and names_a_function(recipe.opponent):
+            self.opponents = InOwnTerms(self.opponents)
+        self._fixed = {
+            role: find_fixed(who, self, role, agents.own_actions[role])
+            for role, who in recipe.fixed.items()
+        }
+        # A resume compares all attributes.
+        self.opponent_checksum = sum(o.fingerprint for o in (self.opponents, *self._fixed.values()))
         self._n_games = 0
         self._players: list[Any] = []  # one for each seat
         self._is_open = False  # whether the learner's move of the next step is made already
@@ -73,15 +91,30 @@ class SeatEnv(Adapter):
         return len(self._agents.names)
 
     @property
+    def agents(self) -> Agents:
+        return self._agents
+
+    @property
+    def totals(self) -> dict[Any, float]:
+        """Each agent's reward in this game so far."""
+        return self._totals
+
+    @property
+    def role(self) -> str | None:
+        """The learner's in this game, if there are several."""
+        roles = self._agents.roles
+        return roles[self._seat] if len({*roles.values()}) > 1 else None
+
+    @property
     def result(self) -> GameResult | None:
         """By the seats' total rewards. A game that has not ended is a draw."""
-        if self.is_team or self.n_agents == 1:
+        if not self._agents.are_opposed:
             return None
-        own = self._totals[self._seat]
-        others = [self._totals[name] for name in self._agents.names if name != self._seat]
+        own, side = self._totals[self._seat], self._agents.sides[self._seat]
+        others = [self._totals[name] for name, its in self._agents.sides.items() if its != side]
         lead, margin = (0, 0) if self._living else (own - max(others), own - fmean(others))
         fingerprint = zlib.crc32(repr([self._seat, self._moves, own, others]).encode())
-        return GameResult(str(self._seat), int(np.sign(lead)), float(margin), fingerprint)
+        return GameResult(str(self._seat), int(np.sign(lead)), float(margin), fingerprint, side)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -102,7 +135,7 @@ class SeatEnv(Adapter):
     def open_step(self, action: Any) -> tuple[Policy, Obs, np.ndarray | None] | None:
         """Makes the move of the next `step` ahead of it. If a policy that can be asked in a batch
         is to answer, it returns that with what it sees, and `reply` must then be set."""
-        self._move(action)
+        self._move(self._agents.sent(self._seat, action))
         self._is_open = True
         if not self._living or self._mover == self._seat or self._actions.has_reals:
             return None
@@ -118,7 +151,7 @@ class SeatEnv(Adapter):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self._is_open:
-            self._move(action)
+            self._move(self._agents.sent(self._seat, action))
         self._is_open = False
         if (turn := self._play_until_my_turn()) is None:
             raise RunError(
@@ -134,7 +167,7 @@ class SeatEnv(Adapter):
     def set_opponents(self, opponents: Opponents) -> None:
         """They also take over the game that is under way."""
         self.opponents = opponents
-        self._players = [opponents.start(pick) for pick in self._picks]
+        self._seat_players()
 
     def render(self) -> Any:
         return self.game.render()
@@ -179,10 +212,10 @@ class SeatEnv(Adapter):
             player.load_state_dict(its_state)
 
     def _begin(self, seed: int, picks: list[int]) -> None:
-        names = self._agents.names
+        names = self._agents.learners
         self._seat = names[(self._n_games - 1) % len(names)]
         self._seed, self._picks = seed, picks
-        self._players = [self.opponents.start(pick) for pick in picks]
+        self._seat_players()
         self._moves: list[Any] = []
         self._totals: dict[Any, float] = defaultdict(float)
         self._is_open, self._asked, self.reply = False, None, None
@@ -192,6 +225,18 @@ class SeatEnv(Adapter):
         self._mask: MaskSource | None = find_mask(
             self._mask_setting, self, first.observation, first.info
         )
+
+    def _seat_players(self) -> None:
+        agents, self._players = self._agents, []
+        for name, pick in zip(agents.names, self._picks, strict=True):
+            who = self.opponents
+            if agents.roles[name] in self._fixed:
+                who = self._fixed[agents.roles[name]]
+            elif agents.sides[name] == agents.sides[self._seat] and (
+                self.is_team or name != self._seat
+            ):
+                who, pick = self.teammates or who, 0
+            self._players.append(who.start(pick))
 
     def _play_out(self) -> None:
         """The learner is done, and the game goes on until all results are known."""
@@ -222,10 +267,22 @@ class SeatEnv(Adapter):
     def _reply(self, name: Any, turn: _Turn) -> Any:
         if (action := self.reply) is not None:
             self.reply = None
-            return action
-        mask, player = self._mask_of(turn), self._players[self._agents.index(name)]
-        action = player.act(turn.observation, mask, self.opponents.is_deterministic)
-        if isinstance(space := self.action_space, gym.spaces.Discrete):
+            return self._agents.sent(name, action)
+        agents, seen, player = (
+            self._agents,
+            turn.observation,
+            self._players[self._agents.index(name)],
+        )
+        is_ally = self.teammates and agents.sides[name] == agents.sides[self._seat]
+        is_greedy = (
+            self.teammates if is_ally and self.teammates else self.opponents
+        ).is_deterministic
+        if isinstance(player, OwnPlayer):
+            action = player.inner.act(seen.own, mask := seen.mask, False)
+        else:
+            action = agents.sent(name, player.act(seen, mask := self._mask_of(turn), is_greedy))
+            mask = seen.mask if agents.is_cast else mask
+        if isinstance(space := agents.own_action_spaces[agents.roles[name]], gym.spaces.Discrete):
             is_whole = isinstance(action, int | np.integer) and 0 <= action - space.start < space.n
             if not is_whole or (mask is not None and not mask[action - space.start]):
                 raise RunError(f"the opponent chose {action!r}, which is not a legal action")
@@ -242,7 +299,7 @@ class SeatEnv(Adapter):
             raise RunError(
                 f"it must keep an entry for {name} in each of {', '.join(_BOOKS)}"
             ) from None
-        return _Turn(self._agents.shown(name, observation), *rest)
+        return _Turn(self._agents.shown(name, observation, rest[3], not any(rest[1:3])), *rest)
 
     def _move(self, action: Any) -> None:
         self._moves.append(

@@ -87,7 +87,7 @@ class CheckedEnv:
         """The current episode so far, in the env's own rewards."""
         episode = self._tracker.episode(self._totals.tolist())
         if self.seat:
-            episode.game = self.seat.result
+            episode.game, episode.role = self.seat.result, self.seat.role
         return episode
 
     def reset(self, seed: int | None = None, options: Any = None) -> None:

@@ -49,12 +49,14 @@ def pack_ingredients(recipe: Recipe) -> bytes:
     """All that a recipe names and only this process has."""
     arguments = recipe.arguments
     objects = {name: values.kept(name) for name in values.tagged_in(arguments, "object")}
-    named = [recipe.id, recipe.opponent, *(wrapper["_target_"] for wrapper in recipe.wrappers)]
+    named = [recipe.id, *recipe.others, *(wrapper["_target_"] for wrapper in recipe.wrappers)]
     named += [recipe.baseline] if recipe.baseline else []
     code = {name: targets.locate(name) for name in named if targets.is_in_memory(name)}
     spec = gym.registry.get(recipe.id)  # the program may have registered it
-    policy = STORED.get(recipe.opponent)
-    opponent = policy and (recipe.opponent, policy.blueprint, policy.state_dict())
+    stored = {
+        name: STORED[name] for name in (recipe.opponent, *recipe.fixed.values()) if name in STORED
+    }
+    opponent = [(name, policy.blueprint, policy.state_dict()) for name, policy in stored.items()]
     contents = objects, code, spec, opponent, secrets.typed_in(arguments)
     inner = pack(contents, "The env, or one of its wrappers or arguments,")
     return pickle.dumps(([*filter(is_users_file, map(os.path.abspath, sys.path))], inner))
@@ -70,8 +72,7 @@ def unpack_ingredients(parcel: bytes) -> None:
         values.keep_as(name, value)
     for target, thing in code.items():
         targets.keep_as(target, thing)
-    if opponent:
-        name, blueprint, state = opponent
+    for name, blueprint, state in opponent:
         STORED[name] = blueprint()
         STORED[name].load_state_dict(state)
     if spec:

@@ -17,7 +17,7 @@ STANDARDIZING = ("rlrun.algos.iql.IQL", "rlrun.bandits.algorithms.")
 _ADDED = (
     *("drop_unusable", "assume_uniform", "merge_numbers", "compare_eval_spaces", REPLACE),
     *("cnn_sees_edges", "convert_lists", "announce_limit", "atari_fire", "consecutive_seeds"),
-    "critic_only",
+    *("critic_only", "split_roles"),
 )
 _OLD_DEFAULTS = (("env.workers", 0), ("callbacks.eval.every", 10_000))
 _WITHOUT_IMAGES = (
@@ -33,6 +33,7 @@ def upgraded(config: State) -> State:
     config = with_moved_names(config)
     env, algo = config["env"], config.get("algo")
     env |= {"drop": [], "drop_unusable": True, "consecutive_seeds": False}
+    env["split_roles"] = False
     kwargs = env.get("kwargs") or {}
     is_table = env.get("id") == "rlrun.bandits.table.env:Table"
     if is_table and kwargs.get("action") and not kwargs.get("propensity"):

@@ -1,0 +1,20 @@
+# For Hopper-v5 under a speed limit, which it may break in 25 steps of an episode.
+total_steps: 2_000_000
+n_envs: 8
+normalize:
+  obs: true
+  reward: true
+env:
+  wrappers:
+    - {_target_: rlrun.envs.speed_limit.SpeedLimit, limit: 0.7402}
+  constraints: {cost: 25}
+algo:
+  lr: 6.0e-4
+  lr_schedule: linear
+  n_steps: 256
+  batch_size: 128
+  n_epochs: 10
+  log_std_init: -0.5
+callbacks:
+  eval:
+    every: 100_000
