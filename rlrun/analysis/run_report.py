@@ -1,5 +1,6 @@
 """One run as an HTML page."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,7 +35,7 @@ def _sections(directory: RunDirectory) -> Iterator[str]:
     goal = Goal(
         *(
             record.settings.get(f"callbacks.eval.{key}") or usual
-            for key, usual in Goal()._asdict().items()
+            for key, usual in Goal().keys.items()
         )
     )
     env = record.env.rpartition("/")[2] if ".py:" in record.env else record.env
@@ -88,7 +89,7 @@ def _curves(record: Record, goal: Goal, best_step: int | None) -> Iterator[str]:
     steps, scores = (
         read_evaluations(record.path) if is_reward else record.logged(f"eval/{goal.metric}")
     )
-    if len(steps):
+    if len(steps) and "role" not in (record.test or {}):
         series = [Series("validation", _BLUE, _plain_band(steps, scores))]
         if best_step in steps:
             at = steps == best_step
@@ -102,6 +103,27 @@ def _curves(record: Record, goal: Goal, best_step: int | None) -> Iterator[str]:
         series = [Series("mean of the last 100 episodes", _GREEN, _plain_band(steps, scores))]
         drawing = curve_drawing("steps", "Training, while it explores", "reward", series, {})
         yield pages.image(as_svg(drawing), "The reward in training")
+    for title, quantity, tags, lines in _further_curves(record):
+        curves = {label: record.logged(tag) for label, tag in tags.items()}
+        series = [
+            Series(label, colour, _plain_band(*curve))
+            for (label, curve), colour in zip(curves.items(), (_BLUE, _GREEN), strict=True)
+            if len(curve[0])
+        ]
+        if series:
+            yield pages.image(as_svg(curve_drawing("steps", title, quantity, series, lines)), title)
+
+
+def _further_curves(record: Record) -> Iterator[tuple[str, str, dict[str, str], dict[str, float]]]:
+    """The title, the quantity, the tags and the straight lines of each cost's and role's figure."""
+    for key, budget in record.budgets.items():
+        tags = {"validation": f"eval/info/{key}", "training": f"rollout/info/{key}"}
+        yield f"The cost {key}", "sum over an episode", tags, {"budget": budget}
+    for found in filter(
+        None, map(re.compile("rollout/role/(.+)/ep_rew_mean").fullmatch, record.tags())
+    ):
+        tags = {"validation": f"eval/role/{found[1]}/mean_reward", "training": found[0]}
+        yield f"The role {found[1]}", "reward", tags, {}
 
 
 def _plain_band(steps: np.ndarray, values: np.ndarray) -> Band:
@@ -118,7 +140,7 @@ def _episodes(rows: list[dict[str, Any]], goal: Goal) -> Iterator[str]:
     own = [
         key
         for key in rows[0]
-        if key in ("name", "seed", "reward", "length", "success") or key.startswith("info/")
+        if key in ("name", "role", "seed", "reward", "length", "success") or key.startswith("info/")
     ]
     header = own + [key for key in rows[0] if key.endswith(f"/{column}") and key not in own]
     parts = {"Worst": ranked[:_SHOWN], "Best": ranked[::-1][:_SHOWN]}

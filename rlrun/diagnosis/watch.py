@@ -78,8 +78,9 @@ class Watch:
         if of_policy.is_solved(outcome, self.setup):
             return [*of_policy.of_other_ways(outcome, self.setup)]
         causes = [*self._causes(outcome), *of_policy.of_other_ways(outcome, self.setup)]
-        causes += of_policy.of_budgets(outcome, step)
         if self.setup.env.recipe.budgets:  # under which a score may well fall as training goes on
+            causes = [each for each in causes if each.code != "fell_after_peak"]
+            causes += of_policy.of_budgets(outcome, step)
             return [*causes, *of_policy.of_score(outcome, self.setup, step, bool(causes))]
         if evaluator and not self.setup.env.spaces.table:
             causes += of_training.of_gap(self._windows, evaluator, outcome, self.setup)

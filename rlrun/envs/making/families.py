@@ -9,5 +9,6 @@ ENV_FAMILIES = {
     "mujoco": r"(Ant|HalfCheetah|Hopper|Humanoid|Walker2d)-v5",
     "tictactoe": r"pettingzoo\.classic\.tictactoe_v3:env",
     "connect_four": r"pettingzoo\.classic\.connect_four_v3:env",
+    "simple_speaker_listener": r"mpe2\.simple_speaker_listener_v\d:parallel_env",
     "simple_spread": r"mpe2\.simple_spread_v\d:parallel_env",
 }

@@ -51,9 +51,9 @@ class Prices:
             return
         self._moments.add(np.column_stack([rewards[valid], costs[valid]]))
         progress = rewards.size / self._horizon
-        if len(finished := self._finished(costs * valid[..., None], ended, valid)):
-            self._recent *= np.exp(-progress / _MEMORY)
-            self._recent += [(finished**power).sum(axis=0) for power in range(3)]
+        finished = self._finished(costs * valid[..., None], ended, valid)
+        self._recent *= np.exp(-progress / _MEMORY)
+        self._recent += [(finished**power).sum(axis=0) for power in range(3)]
         error = self._error()
         self._integral = (self._integral + _INTEGRAL_GAIN * progress * error).clip(
             0, _HIGHEST_LEVEL
