@@ -35,11 +35,13 @@ class Goal(NamedTuple):
     def excess(self, result: "Evaluation") -> float:
         return excess_of(result.info, self.budgets)
 
-    def scores(self, result: "Evaluation") -> dict[str, float]:
-        """What `rank` goes by."""
-        scores = {"mean_reward": result.mean_reward, self.metric: self.of(result)}
+    def scores(self, result: "Evaluation") -> dict[str, Any]:
+        """What `rank` goes by, and any roles' own."""
+        scores: dict[str, Any] = {"mean_reward": result.mean_reward, self.metric: self.of(result)}
+        if len(roles := result.role_rewards()) > 1:
+            scores["roles"] = roles
         if result.leading_role:  # a checkpoint holds all roles, so the gain of each counts
-            scores["merit"] = fmean(result.role_rewards().values())
+            scores["merit"] = fmean(roles.values())
         if self.budgets:
             # Among many evaluations near a budget, the one that earns most is likely to be over
             # it in truth. So one that is within it by more than its noise comes first.

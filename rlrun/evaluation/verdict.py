@@ -38,7 +38,10 @@ def _scores(manifest: Mapping[str, Any]) -> list[str]:
             for name, scores in manifest.get("eval_baselines", {}).items()
             if "mean_reward" in scores
         )
-        lines.append(f"Best evaluation: {score:.5g}{at}, which being picked may flatter.{others}")
+        roles = [f"{own:.5g} as {role}" for role, own in manifest.get("best_roles", {}).items()]
+        scored = " and ".join(roles) or f"{score:.5g}"
+        others = "" if roles else others
+        lines.append(f"Best evaluation: {scored}{at}, which being picked may flatter.{others}")
     return lines
 
 

@@ -307,7 +307,7 @@ class Run:
             "train_seconds": round(stopwatch.train_seconds, 4),
             "wall_seconds": round(stopwatch.wall_seconds, 4),
             "best_mean_reward": best["mean_reward"] if best else None,
-            **({"best_excess": best["excess"]} if best and "excess" in best else {}),
+            **{f"best_{key}": best[key] for key in ("excess", "roles") if best and key in best},
             "best_step": best["step"] if best else None,
             "eval_env_changes": parts.evaluator.changes.names if parts.evaluator else [],
             "stop_reason": self.state.stop_reason,

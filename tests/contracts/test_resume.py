@@ -46,6 +46,8 @@ MATRIX = {case: f"{quick(case)} {DEEP} {DECAY if 'dqn' in case else ''}" for cas
     "hindsight-own-class": f"{quick('dqn-fast')} {goal_env('Bits')} {HINDSIGHT} {OWN_DQN}",
     "prioritized-own-class": f"{quick('dqn-fast')} algo.replay=prioritized {OWN_DQN}",
     "prioritized": f"{quick('sac-torch')} algo.replay=prioritized normalize.obs=true",
+    "budget": f"{quick('ppo-fast')} env=tests.budget_envs:Throttle env.constraints.cost=1 {DEEP}",
+    "budget-sac": f"{quick('sac-torch')} env=tests.budget_envs:Offers env.constraints.cost=1",
     "linucb": "algo=linucb env=bandit-items algo.batch_size=7 n_envs=2",
     "lints": "algo=lints env=bandit-wheel backend=torch",
 }

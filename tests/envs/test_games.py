@@ -27,6 +27,7 @@ pytest.importorskip("pettingzoo")
 
 from tests.game_envs import game, move_values
 
+SIGNAL, HUNT = "env=tests.role_envs:Signal", "env=tests.role_envs:Hunt"
 ONE_STONE = "env.opponent=tests.game_envs:one_stone"
 SMALL = "algo.hidden=[16] callbacks=none"
 
@@ -233,6 +234,12 @@ def test_a_team_learns_roles_only_when_its_agents_are_told_apart():
         in_ci(f"{QUICK['dqn-fast']} {game('Relay')} n_envs=2 env.workers=2 algo.n_steps=2"),
         in_ci(f"{QUICK['ppo-fast']} {game('Nim')} {ONE_STONE} n_envs=2 env.workers=2"),
         in_ci(f"{QUICK['ppo-fast']} env=pettingzoo.classic.connect_four_v3:env"),
+        f"{QUICK['ppo-fast']} {SIGNAL} algo.recurrent=gru normalize.obs=true",
+        f"{QUICK['ppo-torch']} {SIGNAL} env.critic_only=[state] env.frame_stack=2 n_envs=2",
+        f"{QUICK['dqn-fast']} {HUNT} normalize.reward=true n_envs=2",
+        f"{QUICK['a2c-fast']} {HUNT} env.fixed.hunter=random",
+        in_ci(f"{QUICK['ppo-fast']} {HUNT} n_envs=2 env.workers=2"),
+        in_ci(f"{QUICK['ppo-fast']} {SIGNAL} n_envs=2 env.workers=2"),
         pytest.param(
             f"{QUICK['ppo-fast']} env=mpe2.simple_spread_v4:parallel_env",
             marks=[pytest.mark.ci, needs("mpe2")],
@@ -281,7 +288,7 @@ def test_check_sweeps_compare_video_and_export(cli, env):
 @pytest.mark.parametrize(
     ("settings", "code", "message"),
     [
-        (game("Nim", fault="unlike"), 2, "observation_space of first is Dict"),
+        (f"{game('Nim', fault='unlike')} env.roles.all=*", 2, "observation_space of first is Dict"),
         (game("Nim", fault="infos"), 2, "must keep an entry for first in each of"),
         (game("Nim", fault="stays"), 1, "step(None) did not remove it"),
         (game("Nim", fault="vanishes"), 1, "left the game without a last turn"),

@@ -15,7 +15,7 @@ from rlrun.spaces.scalers import Moments
 COSTS = "costs"  # the buffer's column
 
 _INTEGRAL_GAIN = 12.0  # over a whole run
-_PROPORTIONAL_GAIN = 0.1
+_PROPORTIONAL_GAIN = 0.2
 _MEMORY = 0.01  # of a run; the estimate of an episode's cost forgets over so much
 _MARGIN = 0.03  # of a budget. A policy that aimed at it exactly would miss it half the time
 _HIGHEST_LEVEL = 7.0  # at which a cost weighs a thousand times as much as the reward
