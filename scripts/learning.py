@@ -43,6 +43,9 @@ class Row(NamedTuple):
 
 _PARKING = "env=highway_env:parking-v0", "preset=sac/parking"
 _SPREAD = ("env=mpe2.simple_spread_v4:parallel_env",)
+_TALK = ("env=mpe2.simple_speaker_listener_v4:parallel_env",)
+_SLOW_HOPPER = "env=Hopper-v5", "preset=ppo/slow_hopper"
+_SLOW_CHEETAH = "env=HalfCheetah-v5", "preset=sac/slow_cheetah"
 _BITS = (
     "env=stable_baselines3.common.envs:BitFlippingEnv",
     "env.kwargs.n_bits=15",
@@ -86,6 +89,9 @@ ROWS = [
     Row("sac", "parking-v0", "-6.8 (100k)", -6.8, seeds=3, settings=_PARKING),
     Row("dqn", "BitFlippingEnv", "none", 0.9, settings=_BITS, metric="success_rate"),
     Row("ppo", "simple_spread", "MAPPO: -18.1 (6M)", -18.1, seeds=3, settings=_SPREAD),
+    Row("ppo", "speaker_listener", "none", -15, settings=_TALK),
+    Row("ppo", "slow_hopper", "1,713 (10M)", 1500, seeds=3, settings=_SLOW_HOPPER),
+    Row("sac", "slow_cheetah", "2,834 (1M)", 2700, settings=_SLOW_CHEETAH),
 ]
 
 
