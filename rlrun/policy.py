@@ -10,15 +10,23 @@ import numpy as np
 from rlrun.core.handles import Handle
 from rlrun.core.seeding import stream
 from rlrun.core.state import State, flatten, split
-from rlrun.errors import Diverged, suggest
+from rlrun.errors import ConfigError, Diverged, suggest
 from rlrun.spaces.observations import Obs
-from rlrun.spaces.raw import encode_frame, encode_many, encode_mask, encode_one
-from rlrun.spaces.scalers import ObservationScaler
+from rlrun.spaces.raw import (
+    capacities_for,
+    encode_frame,
+    encode_many,
+    encode_mask,
+    encode_one,
+    rows_of,
+)
+from rlrun.spaces.scalers import scaler_for
 from rlrun.spaces.spaces import Spaces, View
 from rlrun.usercode.sandbox import is_inside_a_sandbox
 
 _MOST_ROWS = 1024  # at a time, which bounds the memory that a large batch takes
 _NORMALIZER = "normalizer."
+_MOST_SIZES = 8  # of its sets, for which a policy keeps a twin
 
 Outputs = Sequence[tuple[str, np.ndarray]]
 """Values that acting gives besides the action: each one's name, and its array (N, width)."""
@@ -62,19 +70,19 @@ class Learner(ABC):
 class Policy:
     """A trained agent.
 
-    `blueprint` makes a new policy of the same kind, and `epsilon` is the chance of a random action
-    when it samples.
+    `blueprint` makes a new policy of the same kind, for its own spaces or for those given.
+    `epsilon` is the chance of a random action when it samples.
     """
 
-    blueprint: "Callable[[], Policy]"
+    blueprint: "Callable[..., Policy]"
     epsilon = 0.0
     after_set_weights: Callable[[], None] | None = None  # of the algorithm that trains it
 
     def __init__(self, spaces: Spaces, learner: Learner, normalize: bool, seed: int = 0) -> None:
         self.spaces = spaces
         self.learner = learner
-        real_valued = spaces.observations.real_valued()
-        self.scaler = ObservationScaler(real_valued) if normalize and real_valued.any() else None
+        self.scaler = scaler_for(spaces.observations) if normalize else None
+        self._twins: dict[tuple[int, ...], Policy] = {}
         self.memory_size = learner.memory_size
         self._rng = stream(seed, "application")
 
@@ -85,7 +93,8 @@ class Policy:
         `mask`, one inside the observation is used; otherwise every action counts as legal.
         """
         self._refuse_memory()
-        return self._act_on(encode_one(self.spaces, obs, mask), deterministic)
+        sized = self._sized_for([obs], [mask])
+        return sized._act_on(encode_one(sized.spaces, obs, mask), deterministic)
 
     def act_batch(self, observations: Any, masks: Any = None, deterministic: bool = True) -> Any:
         """An array with the action for each observation, as `act` gives it.
@@ -93,6 +102,10 @@ class Policy:
         `observations` is a list, or a batch as a Gymnasium vector env returns it.
         """
         self._refuse_memory()
+        if self.spaces.observations.has_sets:
+            observations = rows_of(observations)
+            if observations and (sized := self._sized_for(observations, masks)) is not self:
+                return sized.act_batch(observations, masks, deterministic)
         view, actions = encode_many(self.spaces, observations, masks), self.spaces.actions
         chosen = np.zeros((len(view.arrays()[0]), actions.size), actions.exact_type)
         for start in range(0, len(chosen), _MOST_ROWS):
@@ -127,6 +140,30 @@ class Policy:
         twin.set_weights(self.get_weights())
         twin._rng = self._rng.spawn(1)[0]  # or all copies would sample alike
         return twin
+
+    def sized(self, capacities: Mapping[str, int]) -> "Policy":
+        """This policy as it is now, for sets with these numbers of slots."""
+        if not capacities or capacities == self.spaces.capacities:
+            return self
+        if (key := tuple(capacities.values())) not in self._twins:
+            if len(self._twins) >= _MOST_SIZES:
+                self._twins.clear()
+            self._twins[key] = self.blueprint(self.spaces.sized(capacities))
+        twin = self._twins[key]
+        twin.epsilon, twin._rng = self.epsilon, self._rng
+        try:
+            twin.load_state_dict(self.state_dict())
+        except (ValueError, RuntimeError):
+            raise ConfigError(
+                f"This policy's weights depend on the sizes of its sets, {self.spaces.capacities}, "
+                f"so it cannot take {capacities}."
+            ) from None
+        return twin
+
+    def _sized_for(self, frames: Sequence[Any], masks: Any) -> "Policy":
+        if not self.spaces.observations.has_sets:
+            return self
+        return self.sized(capacities_for(self.spaces, frames, masks))
 
     @property
     def arms(self) -> list[str]:
@@ -215,10 +252,10 @@ class Player:
 
     def act(self, obs: Any, mask: Any = None, deterministic: bool = True) -> Any:
         """The action for the episode's next observation."""
-        spaces = self._policy.spaces
-        frame, legal = encode_frame(spaces, obs), encode_mask(spaces, obs, mask)
+        policy = self._policy._sized_for([obs], [mask])
+        frame, legal = encode_frame(policy.spaces, obs), encode_mask(policy.spaces, obs, mask)
         view = View.single(self._stacked(frame), legal)
-        return self._policy._act_on(view, deterministic, self._memory)
+        return policy._act_on(view, deterministic, self._memory)
 
     def _act_by(self, obs: Any, mask: Any, noise: np.ndarray | None) -> Any:
         """As `act`, with the noise given, or None for the greedy action."""
@@ -261,7 +298,7 @@ def _fitted(given: Mapping[str, Any], own: dict[str, np.ndarray]) -> dict[str, n
             raise ValueError(f"{name} must have shape {own[name].shape}, not {array.shape}.")
         if not np.isfinite(array).all():
             raise ValueError(f"{name} holds NaN or inf.")
-        if name == f"{_NORMALIZER}variance" and (array < 0).any():
+        if name.startswith(_NORMALIZER) and name.endswith(".variance") and (array < 0).any():
             raise ValueError(
                 f"{name} cannot be negative. Leave the normaliser's arrays as they are."
             )

@@ -22,8 +22,10 @@ from rlrun.spaces.spaces import Spaces
 class DQN(OffPolicyAlgorithm):
     """Learns the value of each action, and takes the best one."""
 
-    epsilon_greedy = True
+    epsilon_greedy = takes_picks = True
     changeable = ("tau", "target_update_interval")
+
+    _picks = False
 
     tau: PositiveFraction
     target_update_interval: Count
@@ -34,7 +36,10 @@ class DQN(OffPolicyAlgorithm):
         return unless_discrete(spaces)
 
     def build(self, spaces: Spaces) -> None:
-        self.model = Network(q=self.mlp(spaces.actions.counts[0] + self.dueling))
+        self._picks = bool(spaces.picked)
+        self.model = Network(
+            q=self.mlp(spaces.actions.counts[0] + self.dueling, scores_choices=True)
+        )
         self.target = Target(self.model)
         self.optimizer = Optimizer(self.model, self.max_grad_norm)
 
@@ -46,6 +51,8 @@ class DQN(OffPolicyAlgorithm):
         n_actions = out.width - 1
         advantage = ops.columns(out, 0, n_actions)
         value = ops.columns(out, n_actions, out.width)
+        if self._picks:  # a mean over the choices would count the empty slots
+            return value + advantage
         return value + advantage - ops.sum(advantage) / n_actions
 
     def policy(self, obs: Observation, mask: Tensor | None) -> Greedy:

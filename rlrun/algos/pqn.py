@@ -20,7 +20,7 @@ _BETA2 = 0.999  # Adam's
 class PQN(DeepAlgorithm):
     """Q-learning on fresh rollouts. LayerNorm stands in for replay and a target network."""
 
-    epsilon_greedy = True
+    epsilon_greedy = takes_picks = True
     changeable = ("batch_size", "n_epochs", "q_lambda")
 
     n_steps: Count  # per env, in one rollout
@@ -35,7 +35,7 @@ class PQN(DeepAlgorithm):
         return Cadence(self.n_steps * n_envs, self.n_steps * n_envs, "algo.n_steps")
 
     def build(self, spaces: Spaces) -> None:
-        self.model = Network(q=self.mlp(spaces.actions.counts[0]))
+        self.model = Network(q=self.mlp(spaces.actions.counts[0], scores_choices=True))
         self.optimizer = Optimizer(self.model, self.max_grad_norm)
 
     def policy(self, obs: Observation, mask: Tensor | None) -> Greedy:

@@ -17,6 +17,8 @@ from rlrun.spaces.spaces import Spaces
 class QRDQN(DQN):
     """Learns the quantiles of each action's return, and takes the action with the best mean."""
 
+    takes_picks = False
+
     n_quantiles: Annotated[int, Range(1, 1000)]
     dueling: bool = False
 

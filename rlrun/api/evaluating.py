@@ -67,6 +67,8 @@ _OF_READING = (
     "drop",
     "drop_unusable",
     "critic_only",
+    "entities",
+    "picks",
 )
 
 
@@ -291,7 +293,8 @@ def _env_for_a_policy(
         if tested.test_kwargs:
             log.info("The env has the run's env.test_kwargs")
     keys = {key.replace("test_kwargs", "eval_kwargs", 1): value for key, value in keys.items()}
-    return replace(env_for(saved, env, keys, trust), spaces=saved.policy.spaces)
+    info = env_for(saved, env, keys, trust)
+    return replace(info, spaces=saved.policy.spaces.sized(info.spaces.capacities))
 
 
 def _is_its_own(saved: Saved, env: AnyEnv | Config, keys: dict[str, Any]) -> bool:

@@ -44,7 +44,7 @@ def record_video(
     saved = open_policy(run, checkpoint, env, trust)
     file = output_file(path, "video", ".mp4", ".gif")
     info = env_for(saved, env, keys, trust)
-    with filming(info.recipe, saved.policy.spaces, saved.config.seed, file) as camera:
+    with filming(info.recipe, info.spaces, saved.config.seed, file) as camera:
         if role is not None:
             policy_of(saved.policy, role, "--role")
             assert camera.checked.seat
@@ -74,6 +74,8 @@ def record_data(
     info = env_for(saved, env, keys, trust)
     if info.spaces.roles:
         raise ConfigError("This run has a policy for each role, and data= holds the steps of one.")
+    if info.spaces.observations.has_sets:
+        raise ConfigError("This run's observation holds a set, which a data file cannot.")
     if info.is_log:
         raise ConfigError("This run's env is a log, so it has no new steps to record.")
     # Or else a clone would be scored on the very episodes that it has learned from.
@@ -107,11 +109,14 @@ def export_onnx(
     from rlrun.export.verify import verify
 
     saved = open_policy(run, checkpoint, env, trust)
+    policy_of(saved.policy, role, "--role")  # before the env is made
+    info = env_for(saved, env, keys, trust)
+    saved = replace(saved, policy=saved.policy.sized(info.spaces.capacities))
     exported = replace(saved, policy=policy_of(saved.policy, role, "--role"))
     with replacing(file := output_file(path, "policy", ".onnx")) as draft:
         model = to_onnx(exported, "drawn" if sample else "none")
         checked = to_onnx(exported, "given") if sample else model
-        verify(checked, saved, exported.policy, env_for(saved, env, keys, trust).recipe)
+        verify(checked, saved, exported.policy, info.recipe)
         draft.write_bytes(model.SerializeToString())
     _warn_if_over_budget(saved)
     return file

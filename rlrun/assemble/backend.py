@@ -36,8 +36,10 @@ class Blueprint:
     spaces: Spaces
     backend: Backend
 
-    def __call__(self) -> Policy:
-        return make_policy(self.config, build(self.config.algo), self.spaces, self.backend)
+    def __call__(self, spaces: Spaces | None = None) -> Policy:
+        return make_policy(
+            self.config, build(self.config.algo), spaces or self.spaces, self.backend
+        )
 
 
 def choose_backend(

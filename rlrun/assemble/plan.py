@@ -15,6 +15,7 @@ from rlrun.assemble.constraints import check_constraints, try_costs, with_enough
 from rlrun.assemble.curricula import calls_envs, check_curricula
 from rlrun.assemble.data import check_use_of_data, data_notices, open_data
 from rlrun.assemble.games import check_cast, check_game, game_notices, is_self_play, with_sides
+from rlrun.assemble.sets import check_sets, with_picks
 from rlrun.assemble.sources import (
     CompiledSource,
     EnvSource,
@@ -179,7 +180,10 @@ def make_plan(
         return make_plan(limited, here, thorough, objects)
     if not has_begun and (sided := with_sides(config, source.env)):
         return make_plan(sided, here, thorough, objects)
+    if not has_begun and (picking := with_picks(config, source.env)):
+        return make_plan(picking, here, thorough, objects)
     _check_fit(config, algorithm, source.env)
+    check_sets(config, algorithm, source.env)
     check_cast(config, algorithm, source.env)
     check_game(algorithm, source.env)
     check_constraints(config, algorithm, source.env)
@@ -290,6 +294,8 @@ def _why_on_host(algorithm: Algorithm[Learner], spaces: Spaces, size: int, free:
         return "each role has one"
     if algorithm.relabels_goals:
         return "hindsight replay asks the env for rewards"
+    if spaces.observations.has_sets:
+        return "it holds sets"
     if Packing(spaces.observations):
         return "it holds a large Discrete"
     if size > _SHARE_FOR_A_BUFFER * free:
@@ -340,6 +346,10 @@ def _refusal(algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:
         algorithm.is_traced and algorithm.takes_mixed_actions
     )
     mixed = "its actions cannot have both discrete and Box parts" if is_unfit else None
+    if spaces.observations.has_sets and (algorithm.is_bandit or not algorithm.is_traced):
+        return "it cannot read a set: a Sequence, a Graph or env.entities"
+    if spaces.picked and not algorithm.takes_picks:
+        return "it cannot use env.picks"
     return algorithm.refusal(spaces) or mixed
 
 

@@ -76,7 +76,7 @@ def own_env(saved: Saved) -> EnvInfo:
     name = recipe.id.rpartition(":")[2]
     with explaining_a_move(f"Give its new place, as in env.id=NEW/PATH.py:{name}."):
         env = _inspect(saved, inspected)
-    if env.spaces != saved.policy.spaces:
+    if not saved.policy.spaces.fits(env.spaces):
         cause = ", or env.eval_kwargs changes them" if inspected.eval_kwargs else ""
         raise ConfigError(
             f"The spaces or the data of {recipe.id} have changed since this run was trained{cause}."
@@ -164,7 +164,7 @@ def _has_only_repeated(saved: Saved, env: EnvInfo, result: Score) -> bool:
                 return False
     cases = config.env.evaluation_cases(config.seed, len(rewards))
     with (
-        traced_env(env.recipe, saved.policy.spaces, config.seed) as played,
+        traced_env(env.recipe, env.spaces, config.seed) as played,
         saved.backend.working(),
     ):
         again = play(Learned(saved.policy, saved.backend), played, cases, settings_of(saved, env))

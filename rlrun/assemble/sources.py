@@ -173,6 +173,8 @@ def why_not_compiled(env: EnvInfo) -> str | None:
         return "it is neither an rlrun.CompiledEnv nor an unaltered classic-control env"
     if env.spaces.observations.images:
         return "its observation is an image"
+    if env.spaces.observations.has_sets:
+        return "its observation holds a set"
     if Packing(env.spaces.observations):
         return "its observation has a large Discrete"
     if env.spaces.observations.stack > 1:

@@ -25,7 +25,7 @@ def take_policy(policy: Policy, algorithm: Algorithm[Learner], init_from: str) -
     source = ParentRun.read(init_from)
     path, saved = source.path, source.policy
     spaces = dataclasses.replace(Spaces.from_dict(saved["spaces"]), mask=policy.spaces.mask)
-    if spaces != policy.spaces:
+    if not spaces.fits(policy.spaces):
         raise ConfigError(f"init_from: {path} was trained on other observations or actions.")
     if bool(saved["normalizer"]) != bool(policy.scaler):
         raise ConfigError(

@@ -26,6 +26,7 @@ def run(arguments: list[str]) -> int:
     from rlrun.algos.base.deep import DeepAlgorithm
     from rlrun.assemble.compiled_check import COMPARED_STEPS, compare_forms
     from rlrun.assemble.plan import giving_way, make_plan
+    from rlrun.assemble.sets import set_advice
     from rlrun.assemble.training import build_run
     from rlrun.config.compose import Composer
     from rlrun.config.overrides import normalize
@@ -95,6 +96,8 @@ def run(arguments: list[str]) -> int:
     elif is_deep and not (is_special or has_own_preset(composer, overrides)):
         advice = first_choice(spaces.actions, trial.steps / trial.seconds)
         say(f"Settings: this env has no preset of its own. A good start is {advice}")
+    if advice_on_sets := set_advice(plan.env):
+        say(f"Sets: {advice_on_sets}")
     for warning in trial.warnings:
         log.warning(warning)
     setup = built.parts.watch.setup

@@ -14,7 +14,8 @@ from rlrun.spaces.spaces import Spaces
 _OF_THE_POLICY = (
     *("algo.hidden", "algo.activation", "algo.layer_norm", "algo.dueling"),
     *("algo.recurrent", "algo.recurrent_size", "normalize.obs", "env.image", "env.frame_stack"),
-    *("env.frame_padding", "env.drop"),
+    *("env.frame_padding", "env.drop", "env.entities", "env.picks"),
+    *("algo.entity_width", "algo.attention_layers"),
 )
 # The policy runs without these, but it was trained for them.
 _OF_THE_TASK = (
@@ -35,8 +36,9 @@ def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
     wanted = {key: theirs[key] for key in _OF_THE_POLICY if key in theirs}
     if wanted.get("env.frame_padding") == "first":
         del wanted["env.frame_padding"]
-    if wanted.get("env.drop") == []:
-        del wanted["env.drop"]
+    for key in ("env.drop", "env.entities", "env.picks"):
+        if not wanted.get(key):
+            wanted.pop(key, None)
     if "theta" in source.policy["weights"]:
         wanted["algo.standardize_rewards"] = "moments" in source.policy["weights"]
     if source.has("q") and "algo.n_quantiles" in theirs:

@@ -46,7 +46,10 @@ class Recipe:
     eval_id: str | None = None  # another env to evaluate on, whose arguments are `eval_kwargs`
     drop: list[str] = field(default_factory=list)  # entries of the observation to leave out
     critic_only: list[str] | None = None  # null: `critic`, in a simulator that has that entry
-    drop_unusable: bool = False  # also leave out all those that no network takes
+    drop_unusable: bool = False  # also leave out all texts, Sequences and Graphs
+    entities: list[str] = field(default_factory=list)  # padded Boxes to read as sets
+    max_entities: Annotated[int, Range(1, 65_536)] | None = None  # of a Sequence or a Graph
+    picks: str | Literal[False] | None = None  # the set that the action picks from; null: found out
     repeat_side_effects: bool = False  # whether a resume may repeat steps that act on the world
     info_keys: dict[str, Any] | list[str] | str | None = field(default_factory=dict)
     constraints: dict[str, Any] = field(default_factory=dict)  # a budget for each key of `info`

@@ -35,7 +35,7 @@ class EvaluationEnv(Envs):
     def __init__(
         self, recipe: Recipe, spaces: Spaces, seed: int, render_mode: str | None = None
     ) -> None:
-        self.recipe, self._spaces, self._render_mode = recipe, spaces, render_mode
+        self.recipe, self.spaces, self._render_mode = recipe, spaces, render_mode
         self._seed = derive_seed(seed, "evaluation env")
         self._preparations: list[Callable[[CheckedEnv], object]] = []
         self._make(Case())
@@ -115,7 +115,7 @@ class EvaluationEnv(Envs):
 
     def _make(self, case: Case) -> None:
         recipe, self._case = self.recipe.for_case(case), case
-        self.checked = CheckedEnv(recipe, self._spaces, self._seed, self._render_mode)
+        self.checked = CheckedEnv(recipe, self.spaces, self._seed, self._render_mode)
         self._is_open = True
         if self.checked.seat:
             self.checked.seat.reports_early_ends = True

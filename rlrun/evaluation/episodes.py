@@ -80,6 +80,8 @@ class EvalSettings:
 class PlayedEnv(Protocol):
     """`Envs` of one copy, whose episodes begin when it is told."""
 
+    spaces: Spaces
+
     def begin(self, case: Case, teammates: Opponents | None = None) -> None: ...
 
     def episode(self) -> Episode:
@@ -114,6 +116,7 @@ Played = tuple[Episode, bool]  # and whether it ended before the cap
 class Relay:
     """An evaluation env that has its episodes played elsewhere."""
 
+    spaces: Spaces
     trace: Trace | None
     n_wanted: float = math.inf  # how many more episodes are likely to be asked for
 
@@ -134,6 +137,8 @@ def play(
 ) -> Evaluation:
     """Plays the cases in order. Once it has played the `fewest`, and spent a `budget` of steps, it
     begins no other. An episode's noise comes from its case's seed alone."""
+    if isinstance(contestant, Learned) and contestant.policy.spaces.capacities:
+        contestant = Learned(contestant.policy.sized(env.spaces.capacities), contestant.backend)
     played: list[Episode] = []
     capped = spent = 0
     at_once = env.n_copies if isinstance(env, EvaluationEnv) and not cases[0].name else 1

@@ -242,16 +242,16 @@ class Evaluator:
         is_free = (is_traced or not opener) and not (here or self.options.render)
         is_stock = info.is_forgetful and not self.changes.names
         if is_free and is_stock and (is_traced or self.in_python):
-            yield LockstepEnv(self.lockstep, recipe, self.policy.spaces, self.seed, is_traced)
+            yield LockstepEnv(self.lockstep, recipe, info.spaces, self.seed, is_traced)
             return
         if self.workers and is_free:
-            remote = RemoteEnv(self.workers, recipe, self.policy.spaces, self.seed, is_traced)
+            remote = RemoteEnv(self.workers, recipe, info.spaces, self.seed, is_traced)
             remote.prepare(self.changes.repeat)
             yield remote
             return
         with self.shield():
             if opener:
-                opened = opener(recipe, self.policy.spaces, self.seed)
+                opened = opener(recipe, info.spaces, self.seed)
             else:
                 opened = closing(self.make_env("human" if self.options.render else None))
             with opened as played:

@@ -163,7 +163,7 @@ class LockstepEnv(Relay):
     def __init__(
         self, copies: Lockstep, recipe: Recipe, spaces: Spaces, seed: int, is_traced: bool
     ) -> None:
-        self._copies, self._making = copies, _Making(recipe, spaces, seed)
+        self._copies, self._making, self.spaces = copies, _Making(recipe, spaces, seed), spaces
         self.trace = Trace() if is_traced else None
 
     def episodes(
@@ -185,7 +185,7 @@ class LockstepEnv(Relay):
     def _round(
         self, contestant: Contestant, cases: Sequence[Case], settings: EvalSettings, poll: Poll
     ) -> list[_Ending]:
-        spaces = self._making.spaces
+        spaces = self.spaces
         view, seeds = View.zeros(spaces, ROWS), [case.seed for case in cases]
         if view.mask is not None:
             view.mask[:] = True  # in the rows that are not in use

@@ -74,6 +74,7 @@ class RemoteEnv(Relay):
     def __init__(
         self, team: EvaluationWorkers, recipe: Recipe, spaces: Spaces, seed: int, is_traced: bool
     ) -> None:
+        self.spaces = spaces
         self._team, self._recipe, self._rest = team, recipe, (spaces, seed)
         self._changes: list[Callable[[CheckedEnv], object]] = []
         self.desk, self.trace = Desk(), Trace() if is_traced else None

@@ -7,6 +7,7 @@ import numpy as np
 
 from rlrun.core.state import State
 from rlrun.export.graph import Graph
+from rlrun.export.items import ON_ITEMS
 from rlrun.nn.cnn import cnn_layers
 from rlrun.nn.graph import Tensor, constant_row
 from rlrun.nn.networks import (
@@ -105,10 +106,11 @@ def translate(
     known: dict[Tensor, str],
     network: Network,
     weights: State,
+    encode: Callable[[dict[str, str]], str],
 ) -> dict[Tensor, str]:
     """Adds the `nodes`, in their order, and returns the ONNX value of each.
 
-    `known` has the values of the inputs and of the encoder's features.
+    `known` has the values of the inputs, and `encode` adds the encoder for an observation's parts.
     """
     values, states = dict(known), {}
     for node in nodes:
@@ -117,6 +119,10 @@ def translate(
         operands = [values[each] for each in node.inputs]
         if node.op == "constant":
             values[node] = graph.constant(constant_row(node))
+        elif node.op == "features":
+            values[node] = encode(dict(zip(node.detail[1], operands, strict=True)))
+        elif node.op in ON_ITEMS:
+            values[node] = ON_ITEMS[node.op](graph, node, *operands)
         elif node.op == "parameter":
             values[node] = graph.constant(weights[node.detail[1]][None])
         elif node.op == "recurrent":

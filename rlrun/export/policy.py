@@ -1,6 +1,7 @@
 """A run's policy as one ONNX model."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -28,12 +29,12 @@ def to_onnx(saved: Saved, noise: Literal["none", "drawn", "given"] = "none") -> 
     policy, graph = saved.policy, Graph()
     spaces, learner, actions = policy.spaces, policy.learner, policy.spaces.actions
     parts = ends.encode(graph, spaces.observations.acting)
+    mask = ends.add_mask(graph, spaces, parts)
     if policy.scaler and "vector" in parts:
         seen = np.concatenate([np.arange(*span) for span in spaces.observations.spans(False)])
         centred = graph.op("Sub", parts["vector"], np.asarray(policy.scaler.shift)[seen])
         scaled = graph.op("Mul", centred, np.asarray(policy.scaler.scale)[seen])
         parts["vector"] = graph.clip(scaled, np.float32(-CLIP), np.float32(CLIP))
-    mask = graph.input("mask", "bool", [sum(actions.counts)]) if spaces.mask else None
     state = graph.input("state", "float32", [policy.memory_size]) if policy.memory_size else None
 
     next_state: list[str] = []
@@ -98,18 +99,15 @@ def _traced_outputs(
         traced.outputs.append(choices.scores)
     nodes = traced.needed_nodes()
     known = {node: graph.cast(x, "float32") for node, x in zip(traced.inputs, given, strict=True)}
-    for node in nodes:
-        if node.op == "features":
-            inputs = dict(zip(node.detail[1], map(known.__getitem__, node.inputs), strict=True))
-            known[node] = _features(graph, inputs, learner)
-    values = translate(graph, nodes, known, learner.networks[POLICY_NETWORK], learner.weights())
+    network, encode = learner.networks[POLICY_NETWORK], partial(_features, graph, learner)
+    values = translate(graph, nodes, known, network, learner.weights(), encode)
     if choices:
         graph.name("scores", values[choices.scores])
     return [values[node] for node in outputs]
 
 
-def _features(graph: Graph, inputs: dict[str, str], learner: GraphLearner[Any]) -> str:
-    observations = learner.spaces.observations.acting
+def _features(graph: Graph, learner: GraphLearner[Any], inputs: dict[str, str]) -> str:
+    observations = learner.encoded
     if not learner.algo.network:
         return encoder(graph, inputs, observations, learner.weights())
     from rlrun.backends.torch.graph_learner import TorchGraphLearner

@@ -1,12 +1,17 @@
 """The graph's two ends: what `Observations.encode` and `Actions.decode` do, in ONNX."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from rlrun.export.graph import Graph
 from rlrun.spaces.actions import Actions
+from rlrun.spaces.masks import ITEMS
 from rlrun.spaces.observations import Entry, Observations
+from rlrun.spaces.sets import SetEntry, picked_set
+from rlrun.spaces.spaces import Spaces
 from rlrun.spaces.structured import Leaf, leaves_of_actions
 
 
@@ -23,13 +28,16 @@ def encode(graph: Graph, observations: Observations) -> dict[str, str]:
     frames = [observations.stack] if observations.stack > 1 else []
     raw = {
         input_name(entry): graph.input(input_name(entry), input_type(entry), frames + entry.shape)
-        for entry in observations.entries
+        for entry in [each for whole in observations.entries for each in inputs_of(whole)]
     }
     # Until the last reshape, each frame is a row of its own.
     parts = {}
     if observations.flat:
         pieces = [
-            _flat(graph, raw[input_name(e)], e, observations.dtype) for e in observations.flat
+            _set(graph, raw, e)
+            if isinstance(e, SetEntry)
+            else _flat(graph, raw[input_name(e)], e, observations.dtype)
+            for e in observations.flat
         ]
         parts["vector"] = graph.op("Concat", *pieces, axis=1)
     for name, entry in observations.images.items():
@@ -38,6 +46,58 @@ def encode(graph: Graph, observations: Observations) -> dict[str, str]:
             planes = graph.reshape(parts[name], *entry.shape[-3:])
             parts[name] = graph.op("Transpose", planes, perm=[0, 3, 1, 2])
     return {name: graph.reshape(part, *observations.shapes[name]) for name, part in parts.items()}
+
+
+def add_mask(graph: Graph, spaces: Spaces, parts: dict[str, str]) -> str | None:
+    """An input, unless the present items are all that makes the mask."""
+    if not spaces.mask:
+        return None
+    choices, picked = sum(spaces.actions.counts), picked_set(spaces.observations.acting)
+    if spaces.mask.place != ITEMS or not picked:
+        return graph.input("mask", "bool", [choices])
+    flags = graph.columns(parts["vector"], picked.flags.start, picked.flags.stop)
+    spare = np.array([0, 0, 0, choices - picked.entry.capacity], np.int64)
+    return graph.cast(graph.op("Pad", flags, spare, np.float32(1)), "bool")
+
+
+def inputs_of(entry: Entry) -> list[Entry]:
+    """Its inputs to the graph. A set has those of its items, then their flags, and for a Graph
+    then the flags of its pairs and those of its edges."""
+    if not isinstance(entry, SetEntry):
+        return [entry]
+
+    def padded(leaves: list[Entry], name: list[Any], axes: int) -> list[Entry]:
+        slots = [entry.capacity] * axes
+        return [
+            replace(leaf, path=[*entry.path, *name, *leaf.path], shape=[*slots, *leaf.shape])
+            for leaf in leaves
+        ]
+
+    flag, found = [Entry([], "binary", [], dtype="bool")], padded(entry.item, [], 1)
+    if entry.form != "padded":
+        found += padded(flag, ["present"], 1)
+    if entry.form == "graph":
+        found += padded(flag, ["linked"], 2) + padded(entry.edge, ["edges"], 2)
+    return found
+
+
+def _set(graph: Graph, raw: dict[str, str], entry: SetEntry) -> str:
+    given, slots = (raw[input_name(each)] for each in inputs_of(entry)), entry.capacity
+
+    def encoded(leaves: list[Entry]) -> list[str]:
+        return [_flat(graph, next(given), leaf, "float32") for leaf in leaves]
+
+    flag, items = [Entry([], "binary", [])], graph.op("Concat", *encoded(entry.item), axis=1)
+    if entry.form == "padded":
+        largest = graph.op("ReduceMax", graph.op("Abs", items), np.array([1], np.int64))
+        present = graph.cast(graph.cast(largest, "bool"), "float32")
+    else:
+        (present,) = encoded(flag)
+    parts = [graph.reshape(items, slots * entry.item_width), graph.reshape(present, slots)]
+    if entry.form == "graph":
+        pairs = graph.op("Concat", *encoded([*flag, *entry.edge]), axis=1)
+        parts.append(graph.reshape(pairs, slots * slots * entry.pair_width))
+    return graph.op("Concat", *parts, axis=1)
 
 
 def output_name(leaf: Leaf) -> str:

@@ -17,9 +17,11 @@ from rlrun.core.seeding import stream
 from rlrun.envs.local.checked import CheckedEnv
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import RunError
-from rlrun.export.spaces import input_name, input_type, output_name
+from rlrun.export.spaces import input_name, input_type, inputs_of, output_name
 from rlrun.policy import Policy
 from rlrun.spaces.actions import Actions
+from rlrun.spaces.masks import ITEMS
+from rlrun.spaces.sets import SetEntry
 from rlrun.spaces.spaces import Spaces, View
 from rlrun.spaces.structured import leaves_of_actions
 
@@ -113,6 +115,21 @@ def _play(saved: Saved, exported: Policy, recipe: Recipe, is_sampled: bool) -> I
                     break
 
 
+def _padded(entry: SetEntry, observation: Any) -> dict[str, np.ndarray]:
+    """A set's inputs to the graph."""
+    inputs = inputs_of(entry)
+    arrays = [np.zeros(each.shape, input_type(each)) for each in inputs]
+    rows: tuple[np.ndarray, ...] = (np.arange(entry.count(observation)),)
+    filled = [(rows, values) for values in [*entry.item_values(observation), True]]
+    if entry.form == "graph":
+        links, edges = entry.edge_values(observation)
+        filled += [(tuple(links.T), values) for values in [True, *edges]]
+    for array, (place, values) in zip(arrays, filled, strict=False):
+        given = values if values is True else np.reshape(values, array[place].shape)
+        np.add.at(array, place, np.asarray(given, array.dtype))
+    return {input_name(each): array for each, array in zip(inputs, arrays, strict=True)}
+
+
 class _RawEnv(CheckedEnv):
     """Also keeps the stack of observations as the env gave them."""
 
@@ -128,9 +145,13 @@ class _RawEnv(CheckedEnv):
     def inputs(self, spaces: Spaces) -> dict[str, np.ndarray]:
         """For a policy with these `spaces`, which may be one role's."""
         mask = self.given.mask if self.spaces.roles else self.mask
-        found = {} if mask is None else {"mask": mask}
+        is_derived = spaces.mask and spaces.mask.place == ITEMS
+        found = {} if mask is None or is_derived else {"mask": mask}
         observations, start = spaces.observations.acting, 0
         for entry in observations.entries:
+            if isinstance(entry, SetEntry):
+                found |= _padded(entry, self.raw[-1])
+                continue
             frames = list(map(entry.part_of, self.raw))
             stacked = np.array([np.reshape(f, entry.shape) for f in frames], input_type(entry))
             if (padding := observations.padding) is not None:

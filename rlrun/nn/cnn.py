@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from rlrun.errors import ConfigError
 from rlrun.spaces.observations import Observations
+from rlrun.spaces.sets import context_of
 
 _SMALLEST, _SMALLEST_FOR_NATURE = 4, 36  # pixels along the shorter side
 
@@ -58,4 +59,4 @@ def encoder_size(observations: Observations) -> tuple[int, int]:
     """The weights of all the CNNs, and the features that they give together with the vector."""
     cnns = [cnn_layers(observations, name) for name in observations.images]
     weights = sum((layer.inputs + 1) * layer.filters for layers in cnns for layer in layers)
-    return weights, observations.width + sum(layers[-1].filters for layers in cnns)
+    return weights, context_of(observations).width + sum(layers[-1].filters for layers in cnns)

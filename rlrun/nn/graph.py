@@ -18,7 +18,11 @@ Operand: TypeAlias = "Tensor | float | np.ndarray"
 WEIGHT_READERS = ("features", "recurrent", "mlp", "parameter")
 _WEIGHT_WRITERS = ("minimize", "polyak_update")
 _WITHOUT_GRADIENT = ("stop_gradient", "greater", "argmax", "sample", "memory", "sort")
-_FIXED_SECOND_INPUT = ("take", "take_block", "quantile_huber")
+_ON_SLOTS = ("to_items", "from_items", "sum_items", "repeat_for_items")
+# How many of an op's first inputs have a gradient, if not all.
+_MOVING_INPUTS = dict.fromkeys(("take", "take_block", "quantile_huber", *_ON_SLOTS), 1) | {
+    "attention": 3
+}
 
 current_graph: ContextVar["Graph"] = ContextVar("current_graph")
 
@@ -28,9 +32,10 @@ class Tensor:
 
     It has a row for each sample of a batch, or else `rows` is None and its one row holds for
     them all. In arithmetic, such a row repeats down a batch, and a single column repeats across.
+    A tensor of items has a row for each item of each sample's set, whose slots `present` flags.
     """
 
-    __slots__ = ("detail", "graph", "inputs", "op", "rows", "weights_version", "width")
+    __slots__ = ("detail", "graph", "inputs", "op", "present", "rows", "weights_version", "width")
     __array_ufunc__ = None  # so that `array * tensor` comes to __rmul__
 
     def __init__(
@@ -40,6 +45,7 @@ class Tensor:
         self.inputs = inputs
         self.rows, self.width = rows, width
         self.detail = detail  # what the op needs besides its inputs, such as a range of columns
+        self.present: Tensor | None = _set_of(op, inputs)
         self.graph = active_graph()
         self.weights_version = self.graph.versions[detail[0]] if op in WEIGHT_READERS else 0
 
@@ -261,6 +267,19 @@ def elementwise(op: str, *operands: Operand) -> Tensor:
 def _differentiable_inputs(node: Tensor) -> tuple[Tensor, ...]:
     if node.op in _WITHOUT_GRADIENT:
         return ()
-    if node.op in _FIXED_SECOND_INPUT:
-        return node.inputs[:1]
-    return node.inputs[1:] if node.op == "where" else node.inputs
+    return node.inputs[1:] if node.op == "where" else node.inputs[: _MOVING_INPUTS.get(node.op)]
+
+
+def _set_of(op: str, inputs: tuple[Tensor, ...]) -> Tensor | None:
+    """The flags of the set whose items are the rows of an op's result, if they are."""
+    if op in _ON_SLOTS:
+        return inputs[1] if op in ("to_items", "repeat_for_items") else None
+    if op == "attention":
+        return inputs[0].present
+    sets = {each.present for each in inputs if each.rows}
+    if len(sets) > 1:
+        raise ConfigError("The items of one set fit only each other. Use ops.repeat_for_items.")
+    present = sets.pop() if sets else None
+    if present is not None and op in ("mean", "rows"):
+        raise ConfigError(f"ops.{op} cannot take items. Use ops.sum_items or ops.from_items first.")
+    return present

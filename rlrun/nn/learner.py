@@ -25,10 +25,12 @@ from rlrun.nn.networks import (
     state_key,
     uses_batch_statistics,
 )
+from rlrun.nn.sets import SetEncoder
 from rlrun.nn.staleness import StalenessCheck
 from rlrun.nn.tracing import Builder, flatten, trace
 from rlrun.policy import Learner, Outputs
 from rlrun.spaces.observations import Obs, Observations
+from rlrun.spaces.sets import context_of
 from rlrun.spaces.spaces import Spaces
 from rlrun.usercode.targets import Spec, is_ours
 
@@ -42,6 +44,8 @@ class TracedAlgorithm(Protocol):
     """What a learner asks of its algorithm."""
 
     network: Spec | None  # the user's own encoder
+    entity_width: int
+    attention_layers: int
 
     def build(self, spaces: Spaces) -> None: ...
 
@@ -85,6 +89,9 @@ class GraphLearner(Learner, Generic[ProgramT]):
         self.algo = algo
         self.spaces = spaces
         self.has_users_code = bool(algo.network)
+        acting = spaces.observations.acting
+        # What the backend's encoder takes. The built-in network for sets is made of ops.
+        self.encoded = acting if algo.network else context_of(acting)
         self._compiled: ProgramCache[ProgramT] = ProgramCache()
         with at_the_users_line(algo.build):
             algo.build(spaces)
@@ -239,8 +246,11 @@ class GraphLearner(Learner, Generic[ProgramT]):
             if part.name:
                 raise ConfigError(f"self.{name} and self.{part.name} are one object. Drop one.")
             part.name = name
+        layout, sets = self.spaces.observations, None
+        if layout.has_sets and not self.algo.network:
+            sets = SetEncoder(layout.acting, self.algo.entity_width, self.algo.attention_layers)
         for network in self.networks.values():
-            network.layout = self.spaces.observations
+            network._fit(layout, sets)
         needed = [each.network for each in self.optimizers.values()]
         needed += [each.source for each in self.networks.values() if isinstance(each, Target)]
         if not all(network.name for network in needed):
@@ -258,6 +268,12 @@ class GraphLearner(Learner, Generic[ProgramT]):
             )
         if mask is not None and mask not in sources:
             raise ConfigError("The env has action masks. Pass `mask` on to the distribution.")
+        has_item_scores = self.algo.network or any(node.op == "from_items" for node in sources)
+        if self.spaces.picked and not has_item_scores:
+            raise ConfigError(
+                "With env.picks, `policy` must score each item. Make its part with "
+                "self.mlp(..., scores_choices=True)."
+            )
         if any(node.op == "mean" for node in sources):
             raise ConfigError("`policy` must treat each observation alone, and ops.mean does not.")
         if any(node.op == "rows" or uses_batch_statistics(node) for node in sources):

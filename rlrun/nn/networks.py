@@ -5,14 +5,17 @@ attribute, so those names are keys in a checkpoint.
 """
 
 import functools
+import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NoReturn
 
 from rlrun.errors import ConfigError, suggest
 from rlrun.nn import ops
 from rlrun.nn.graph import WEIGHT_READERS, Operand, Tensor, active_graph, as_tensor, record
+from rlrun.nn.sets import SetEncoder
 from rlrun.spaces.observations import Observations
+from rlrun.spaces.sets import picked_set
 
 Activation = Literal["relu", "tanh", "elu", "gelu", "silu"]
 Observation = Mapping[str, Tensor]
@@ -68,6 +71,7 @@ class Mlp:
 
     With an `output_gain` its weights start orthogonal, and otherwise as torch.nn.Linear's do.
     With a `cell`, the features pass through that first. A `renorm` comes before every layer.
+    With `inputs`, it takes a tensor of that width in place of an observation.
     """
 
     outputs: int
@@ -79,6 +83,8 @@ class Mlp:
     cell: Cell | None = None
     renorm: BatchRenorm | None = None
     critic_inputs: int = 0  # the width of the entries that only critics see, if it is one
+    inputs: int | None = None
+    scores_choices: bool = False  # whether its first outputs are one for each choice of the action
 
     def __post_init__(self) -> None:
         if min(self.outputs, *self.hidden, self.extra_inputs + 1) < 1:
@@ -86,11 +92,8 @@ class Mlp:
 
     def sizes(self, features: int) -> list[int]:
         """The widths of its input and of each layer."""
-        return [
-            (self.cell.size if self.cell else features) + self.critic_inputs + self.extra_inputs,
-            *self.hidden,
-            self.outputs,
-        ]
+        first = self.inputs or (self.cell.size if self.cell else features)
+        return [first + self.critic_inputs + self.extra_inputs, *self.hidden, self.outputs]
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,7 @@ class Network(_Declared):
     """
 
     layout: Observations  # the learner sets it
+    _sets: SetEncoder | None = None  # None if there are no sets, or the user's network reads them
 
     def __init__(self, **parts: Mlp | Parameter | None) -> None:
         self.parts = {name: part for name, part in parts.items() if part is not None}
@@ -130,10 +134,30 @@ class Network(_Declared):
             if name in ("encoder", "layout", "parts", "source") or hasattr(Target, name):
                 raise ConfigError(f"A network's part cannot be called {name}. Rename it.")
 
+    def _fit(self, layout: Observations, sets: SetEncoder | None) -> None:
+        """Adds the parts that reading sets and picking from one take."""
+        self.layout = layout
+        mlps = {n: p for n, p in self.parts.items() if isinstance(p, Mlp) and not p.inputs}
+        self._sets = sets = sets if mlps else None
+        for name, (first, *hidden, last) in sets.sizes().items() if sets else ():
+            self.parts[name] = Mlp(last, tuple(hidden), inputs=first)
+        picked = picked_set(layout)
+        for name, mlp in mlps.items():
+            if picked and mlp.scores_choices:
+                # A score for empty slots, the outputs after the slots, and a query for the items.
+                outputs = 1 + mlp.outputs - picked.entry.capacity + (sets.width if sets else 0)
+                self.parts[name] = replace(mlp, outputs=outputs)
+                if sets:
+                    self.parts[f"{name}_scorer"] = Mlp(
+                        1, (sets.width,), inputs=sets.width, output_gain=mlp.output_gain
+                    )
+
     def __getattr__(self, name: str) -> Callable[..., Tensor]:
         parts = vars(self).get("parts", {})  # there are none while `copy` rebuilds the object
         if name not in parts:
             raise AttributeError(f"this network has no part {name}. {suggest(name, parts)}")
+        if isinstance(parts[name], Mlp) and parts[name].inputs:
+            return functools.partial(self._call_on_rows, name)
         call = self._call_mlp if isinstance(parts[name], Mlp) else self._read_parameter
         return functools.partial(call, name, parts[name])
 
@@ -163,13 +187,50 @@ class Network(_Declared):
         detail = self.name, name, bool(training and mlp.renorm)
         if mlp.critic_inputs:
             extra = _columns_of(obs["vector"], self.layout.spans(critic_only=True)), *extra
-        return record("mlp", [features, *extra], rows, mlp.outputs, detail)
+        out = record("mlp", [features, *extra], rows, mlp.outputs, detail)
+        is_pointer = mlp.scores_choices and picked_set(self.layout)
+        return self._with_item_scores(name, out, obs) if is_pointer else out
+
+    def _call_on_rows(self, name: str, x: Tensor) -> Tensor:
+        mlp = self.parts[name]
+        assert isinstance(mlp, Mlp)
+        if not isinstance(x, Tensor) or x.width != mlp.inputs or not x.rows:
+            raise ConfigError(f"{name} takes a batch or items, with {mlp.inputs} columns.")
+        return record("mlp", [x], x.rows, mlp.outputs, (self._known_name(), name, False))
+
+    def _with_item_scores(self, name: str, out: Tensor, obs: Observation) -> Tensor:
+        """A score for each slot of the picked set, and then the part's other outputs."""
+        seen, sets, picked = self._seen(obs), self._sets, picked_set(self.layout.acting)
+        assert picked
+        n_others = out.width - (sets.width if sets else 0)
+        if sets:
+            query = ops.columns(out, n_others, out.width)
+            scores = sets.scores(seen["vector"], query, f"{name}_scorer", self._call_on_rows)
+        else:
+            scores = _split_of(self._encoded(seen), picked.entry.capacity)[1]
+        present = ops.columns(seen["vector"], picked.flags.start, picked.flags.stop)
+        scores = ops.where(present, scores, ops.columns(out, 0, 1))
+        return ops.concat(scores, ops.columns(out, 1, n_others)) if n_others > 1 else scores
 
     def _features(self, obs: Observation) -> Tensor:
+        seen = self._seen(obs)
+        if sets := self._sets:
+            context = self._encoded(seen | {"vector": sets.context(seen["vector"])})
+            return ops.concat(context, sets.summary(seen["vector"], self._call_on_rows))
+        if picked := picked_set(self.layout):
+            return _split_of(self._encoded(seen), picked.entry.capacity)[0]
+        return self._encoded(seen)
+
+    def _encoded(self, seen: Observation) -> Tensor:
+        rows = next(iter(seen.values())).rows
+        return record("features", seen.values(), rows, 0, (self._known_name(), tuple(seen)))
+
+    def _seen(self, obs: Observation) -> dict[str, Tensor]:
+        """The parts of the observation that a policy acts on."""
         seen = {
             key: part for key, part in obs.items() if not key.startswith((_MEMORY, RESETS, PICKED))
         }
-        name, layout = self._known_name(), self.layout
+        layout = self.layout
         if (
             layout.acting is not layout
             and "vector" in seen
@@ -179,8 +240,7 @@ class Network(_Declared):
                 seen["vector"] = _columns_of(seen["vector"], spans)
             else:
                 del seen["vector"]
-        rows = next(iter(seen.values())).rows
-        return record("features", seen.values(), rows, 0, (name, tuple(seen)))
+        return seen
 
     def _recall(self, name: str, obs: Observation) -> Tensor:
         """The op `recurrent` takes the features, the first states, and any resets and picks."""
@@ -196,6 +256,19 @@ class Network(_Declared):
 
 def _columns_of(vector: Tensor, spans: list[tuple[int, int]]) -> Tensor:
     return ops.concat(*(ops.columns(vector, *span) for span in spans))
+
+
+def _split_of(encoded: Tensor, slots: int) -> tuple[Tensor, Tensor]:
+    """The features of the user's network, and the scores of the picked items that precede them."""
+    return (
+        record("columns", [encoded], encoded.rows, 0, (slots, sys.maxsize)),
+        record("columns", [encoded], encoded.rows, slots, (0, slots)),
+    )
+
+
+def summary_width(network: Network) -> int:
+    """How many features the sets add to those of the backend's encoder."""
+    return network._sets.width * len(network._sets.sets) if network._sets else 0
 
 
 def uses_batch_statistics(node: Tensor) -> bool:

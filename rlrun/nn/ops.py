@@ -3,6 +3,8 @@
 A tensor has shape (batch, width). `sum`, `max` and their like work along each row and give a
 column, of shape (batch, 1). Only `mean`, `standardize` and `rows` look across the batch. A `mask`
 has 1 for each legal column, and None allows them all.
+
+A tensor of *items* has a row for each item of a set, in each sample. Ops along rows work on it too.
 """
 
 import builtins
@@ -212,6 +214,64 @@ def concat(*parts: Tensor) -> Tensor:
     return record("concat", tensors, tensors[0].rows, builtins.sum(each.width for each in tensors))
 
 
+def to_items(x: Tensor, present: Tensor) -> Tensor:
+    """The items in `x`, which has a block of columns for each flag of `present`."""
+    x, present = as_tensor(x), as_tensor(present)
+    _check_blocks(x, present.width)
+    _check_samples(x, present)
+    return record("to_items", [x, present], math.prod(present.shape), x.width // present.width)
+
+
+def from_items(items: Tensor) -> Tensor:
+    """The inverse of `to_items`. An empty slot gets zeros."""
+    present = _flags_of(items)
+    return record("from_items", [items, present], present.rows, items.width * present.width)
+
+
+def sum_items(items: Tensor) -> Tensor:
+    """The sum of each sample's items."""
+    present = _flags_of(items)
+    return record("sum_items", [items, present], present.rows, items.width)
+
+
+def repeat_for_items(x: Tensor, items: Tensor) -> Tensor:
+    """Each sample's row of `x`, for each of its `items`."""
+    x, present = as_tensor(x), _flags_of(items)
+    _check_samples(x, present)
+    return record("repeat_for_items", [x, present], items.rows, x.width)
+
+
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    heads: int = 1,
+    edges: Tensor | None = None,
+    reverse: bool = False,
+) -> Tensor:
+    """For each item of `query`, a mean of its sample's values (Vaswani et al., 2017). It is 0 if
+    there is none. The keys and the values are the items of one set, which may be another.
+
+    `edges` has a flag and E features for each ordered pair of one set's slots. An item then hears
+    only those with an edge to it, or with `reverse` from it. The features extend the key and the
+    value of each head, so the query and the result have E more columns for each, at their end.
+    """
+    asking, answering = _flags_of(query), _flags_of(key)
+    _check_samples(asking, answering)
+    if _flags_of(value) is not answering or value.width != key.width or key.width % heads:
+        raise ConfigError(f"The keys and values must be alike, and divide into {heads} heads.")
+    inputs, n_features = [key, value, asking, answering], 0
+    if edges is not None:
+        _check_samples(edges := as_tensor(edges), asking)
+        if asking is not answering or edges.width % asking.width**2:
+            raise ConfigError("`edges` needs a block of columns for each pair of one set's slots.")
+        inputs, n_features = [*inputs, edges], edges.width // asking.width**2 - 1
+    if query.width != (width := key.width + heads * n_features):
+        raise ConfigError(f"The query needs {width} columns, and has {query.width}.")
+    scaled = query * (1 / math.sqrt(width // heads))
+    return record("attention", [scaled, *inputs], query.rows, width, (heads, bool(reverse)))
+
+
 # The ops that users get are the functions so far.
 __all__ = [name for name, each in [*vars().items()] if getattr(each, "__module__", "") == __name__]
 
@@ -226,6 +286,17 @@ def masked(x: Tensor, mask: Tensor | None, illegal: float) -> Tensor:
     if mask.width != x.width:
         raise ConfigError(f"The mask has shape {mask.shape}, and the tensor has {x.shape}.")
     return where(mask, x, illegal)
+
+
+def _flags_of(items: Tensor) -> Tensor:
+    if (present := as_tensor(items).present) is None:
+        raise ConfigError("This needs the items of a set, as ops.to_items gives them.")
+    return present
+
+
+def _check_samples(x: Tensor, present: Tensor) -> None:
+    if not x.rows or x.rows != present.rows or x.present is not None:
+        raise ConfigError(f"This needs a row for each of {present.rows} samples, not {x.shape}.")
 
 
 def _check_index(x: Tensor, index: Tensor) -> None:

@@ -114,6 +114,8 @@ def trace(
             tensors, named_tensors = builder_of([arguments, named])(iter(graph.inputs))
             result = function(*tensors, **named_tensors)
             graph.outputs = [as_tensor(leaf) for leaf in _leaves_of([result])]
+            if any(each.present is not None for each in graph.outputs):
+                raise ConfigError("A traced method cannot return items. Use ops.from_items.")
             if earlier and graph.outline != earlier.outline:
                 raise changed_since_traced()
     finally:

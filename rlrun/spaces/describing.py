@@ -1,16 +1,37 @@
 """Decides how each part of an observation space is encoded."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from rlrun.errors import ConfigError, suggest
-from rlrun.spaces.observations import Entry, Observations, Path
+from rlrun.spaces.observations import Entry, Observations, Path, name_of
+from rlrun.spaces.sets import SetEntry
 
 _SMALLEST_IMAGE = 8  # smaller grids, such as MiniGrid's 7x7 codes, suit an MLP
+_USUAL_ITEMS, _USUAL_NODES = 64, 32  # a Graph takes room for every pair of its nodes
+_MOST_CHOICES_AS_ITEMS = 256
+
+
+@dataclass(frozen=True)
+class SetKeys:
+    """What the keys of `env` say of sets. `choices` are those of a Discrete action."""
+
+    entities: Collection[str] = ()
+    picks: str | None = None
+    max_entities: int | None = None
+    choices: int | None = None
+
+    def capacity(self, name: str, is_graph: bool) -> int:
+        """The slots of a Sequence or a Graph."""
+        if name == self.picks and self.choices:
+            return min(self.choices, self.max_entities or self.choices)
+        # The action may yet turn out to pick from it.
+        choices = min(self.choices or 0, _MOST_CHOICES_AS_ITEMS)
+        return self.max_entities or max(_USUAL_NODES if is_graph else _USUAL_ITEMS, choices)
 
 
 def describe_observations(
@@ -22,11 +43,13 @@ def describe_observations(
     sees_edges: bool = True,
     drop: Collection[str] = (),
     critic_only: Collection[str] = (),
+    sets: SetKeys | None = None,
 ) -> tuple[Observations, dict[str, spaces.Space[Any]]]:
     """The encoding of `space` without its top-level key `skip` and the entries in `drop`. Also
     the other entries that no network takes, by their names.
 
-    `image` says whether grids are images. By default their type, bounds and size decide.
+    `image` says whether grids are images. By default their type, bounds and size decide. Without
+    `sets`, no entry is read as one.
     """
     entries, left_out, leaves = [], {}, list(named_leaves(space, []))
     names = {name_of(path[:depth]) for path, _ in leaves for depth in range(1, len(path) + 1)}
@@ -38,7 +61,8 @@ def describe_observations(
         own_names = {name_of(path[: depth + 1]) for depth in range(len(path))}
         if own_names & {*drop} or (skip is not None and path[:1] == [skip]):
             continue
-        if entry := _image(path, leaf, image, sees_edges) or _entry(path, leaf, dtype):
+        entry: Entry | None = _set(path, leaf, sets) if sets else None
+        if entry := entry or _image(path, leaf, image, sees_edges) or _entry(path, leaf, dtype):
             entries.append(replace(entry, critic_only=bool(own_names & {*critic_only})))
         else:
             left_out[name_of(path)] = leaf
@@ -55,12 +79,59 @@ def describe_observations(
         raise ConfigError(
             f"env.image=true needs a Box or MultiBinary of 2 to 4 axes, and {space} has none."
         )
+    if sets:
+        _check_sets(entries, sets, stack)
     return Observations(entries, stack, dtype), left_out
 
 
-def name_of(path: Path) -> str:
-    """An entry's name in `env.drop`, such as `orders` or `sensors.1`."""
-    return ".".join(map(str, path))
+def _set(path: Path, space: spaces.Space[Any], keys: SetKeys) -> SetEntry | None:
+    name, edge_space = name_of(path), None
+    form: Any
+    if isinstance(space, spaces.Sequence):
+        form, item_space = "stacked" if space.stack else "listed", space.feature_space
+    elif isinstance(space, spaces.Graph):
+        form, item_space, edge_space = "graph", space.node_space, space.edge_space
+    elif name in keys.entities or name == keys.picks:
+        if not isinstance(space, spaces.Box | spaces.MultiBinary) or len(space.shape) != 2:
+            raise ConfigError(
+                f"env.{'picks' if name == keys.picks else 'entities'}: {name} is {space}, and a "
+                "set must be a Sequence, a Graph, or a Box of shape (items, features)."
+            )
+        row = Entry([], "real" if isinstance(space, spaces.Box) else "binary", [space.shape[1]])
+        return SetEntry(path, "set", [space.shape[0]], item=[row], is_picked=name == keys.picks)
+    else:
+        return None
+    item, edge = _leaves(item_space), [] if edge_space is None else _leaves(edge_space)
+    if not item or edge is None:
+        return None
+    shape = [keys.capacity(name, form == "graph")]
+    return SetEntry(
+        path, "set", shape, form=form, item=item, edge=edge, is_picked=name == keys.picks
+    )
+
+
+def _leaves(space: spaces.Space[Any]) -> list[Entry] | None:
+    """Those of an item or an edge. None if no network takes one of them."""
+    found = [_entry(path, leaf, "float32") for path, leaf in named_leaves(space, [])]
+    return [*filter(None, found)] if all(found) else None
+
+
+def _check_sets(entries: list[Entry], keys: SetKeys, stack: int) -> None:
+    sets = {entry.name: entry for entry in entries if isinstance(entry, SetEntry)}
+    for key, given in (("entities", keys.entities), ("picks", [keys.picks] if keys.picks else [])):
+        for name in {*given} - {*sets}:
+            advice = suggest(name, [entry.name for entry in entries])
+            raise ConfigError(f"env.{key}: the observation has no set {name}. {advice}")
+    if keys.max_entities and all(entry.form == "padded" for entry in sets.values()):
+        raise ConfigError("env.max_entities is for a Sequence or a Graph, and there is none.")
+    for entry in sets.values():
+        if stack > 1 or entry.critic_only:
+            key = "frame_stack" if stack > 1 else "critic_only"
+            raise ConfigError(f"env.{key} cannot take the {entry.label}, which is a set.")
+        if entry.is_picked and (keys.choices or 0) < entry.capacity:
+            raise ConfigError(
+                f"env.picks needs a Discrete action, with a choice for each item of {entry.name}."
+            )
 
 
 def named_leaves(space: spaces.Space[Any], path: Path) -> Iterator[tuple[Path, spaces.Space[Any]]]:

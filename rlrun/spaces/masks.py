@@ -11,6 +11,7 @@ from rlrun.errors import ConfigError, RunError
 from rlrun.spaces.actions import Actions
 
 _PLACES = ("method", "info", "obs")
+ITEMS = "items"  # the place of a mask that allows the present items of a picked set
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class MaskSource:
     name: str
 
     def __str__(self) -> str:
+        if self.place == ITEMS:
+            return f"the items that {self.name} holds"
         return f"{self.name}()" if self.place == "method" else f'{self.place}["{self.name}"]'
 
     def read(self, env: gym.Env[Any, Any], observation: Any, info: Mapping[str, Any]) -> Any:

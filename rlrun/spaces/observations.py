@@ -25,12 +25,17 @@ _FEW = 64  # numbers
 _DIM = 16  # a frame of fractions that stays below this loses too much as whole numbers
 
 
+def name_of(path: Path) -> str:
+    """An entry's name in `env.drop`, such as `orders` or `sensors.1`. The whole is `obs`."""
+    return ".".join(map(str, path)) or "obs"
+
+
 @dataclass(frozen=True)
 class Entry:
     """One leaf of the observation space."""
 
     path: Path
-    kind: Literal["real", "binary", "one_hot", "image"]
+    kind: Literal["real", "binary", "one_hot", "image", "set"]
     shape: list[int]
     counts: list[int] = field(default_factory=list)  # one_hot: values per element
     starts: list[int] = field(default_factory=list)
@@ -44,6 +49,15 @@ class Entry:
     def label(self) -> str:
         return "observation" + "".join(f"[{key!r}]" for key in self.path)
 
+    @property
+    def name(self) -> str:
+        return name_of(self.path)
+
+    @cached_property
+    def alone(self) -> "Entry":
+        """As it would be if it were the whole observation."""
+        return replace(self, path=[])
+
     @cached_property
     def width(self) -> int:
         return sum(self.counts) if self.kind == "one_hot" else math.prod(self.shape)
@@ -52,6 +66,20 @@ class Entry:
     def image_shape(self) -> tuple[int, ...]:
         height, width = self.shape[-3:-1] if self.channels_last else self.shape[-2:]
         return (math.prod(self.shape) // (height * width), height, width)
+
+    def real_valued(self) -> np.ndarray:
+        """Which of its encoded numbers are measurements rather than flags."""
+        return np.full(self.width, self.kind == "real")
+
+    def notice(self) -> str | None:
+        """How it is read, if its space alone may leave that open."""
+        grid = f"{self.label} of shape {tuple(self.shape)}"
+        if self.kind == "image":
+            channels, height, width = self.image_shape
+            return f"The {grid} is an image: {height}x{width}, in {channels} channels"
+        if self.kind != "one_hot" and sum(size >= _SMALLEST_GRID for size in self.shape) > 1:
+            return f"The {grid} is flattened. For a CNN, set env.image=true"
+        return None
 
     def part_of(self, whole: Any) -> Any:
         """Its part of an observation, of a batch of them, or of their space."""
@@ -171,6 +199,16 @@ class Observations:
         return [entry for entry in self.entries if entry.kind != "image"]
 
     @cached_property
+    def has_sets(self) -> bool:
+        return any(entry.kind == "set" for entry in self.entries)
+
+    def placed(self) -> Iterator[tuple[Entry, slice]]:
+        """Each entry of the vector, with its place in one frame."""
+        start = 0
+        for entry in self.flat:
+            yield entry, slice(start, start := start + entry.width)
+
+    @cached_property
     def images(self) -> dict[str, Entry]:
         found = [entry for entry in self.entries if entry.kind == "image"]
         return {f"image{index}": entry for index, entry in enumerate(found)}
@@ -234,21 +272,12 @@ class Observations:
         return obs | {"vector": vector}
 
     def notices(self) -> Iterator[str]:
-        """How each grid is read, since its space alone may leave that open."""
-        for entry in self.entries:
-            grid = f"{entry.label} of shape {tuple(entry.shape)}"
-            if entry.kind == "image":
-                channels, height, width = entry.image_shape
-                yield f"The {grid} is an image: {height}x{width}, in {channels} channels"
-            elif (
-                entry.kind != "one_hot" and sum(size >= _SMALLEST_GRID for size in entry.shape) > 1
-            ):
-                yield f"The {grid} is flattened. For a CNN, set env.image=true"
+        return filter(None, (entry.notice() for entry in self.entries))
 
     def real_valued(self) -> np.ndarray:
         """Which elements of the vector are measurements rather than flags. Shape (D,)."""
-        real = np.array([entry.kind == "real" for entry in self.flat], bool)
-        return np.tile(np.repeat(real, [entry.width for entry in self.flat]), self.stack)
+        real = [np.zeros(0, bool), *(entry.real_valued() for entry in self.flat)]
+        return np.tile(np.concatenate(real), self.stack)
 
     def encode(self, observation: Any) -> Obs:
         """One frame, not yet stacked."""

@@ -11,6 +11,7 @@ from rlrun.errors import RunError
 from rlrun.spaces.masks import check_mask
 from rlrun.spaces.observations import Obs
 from rlrun.spaces.rows import mask_row
+from rlrun.spaces.sets import sets_of
 from rlrun.spaces.spaces import Spaces, View
 
 
@@ -27,8 +28,37 @@ def encode_mask(spaces: Spaces, frame: Any, mask: Any) -> np.ndarray | None:
     source = spaces.mask
     if mask is None and source and source.place == "obs" and isinstance(frame, Mapping):
         mask = frame.get(source.name)
+    if mask is None and spaces.picked:
+        mask = spaces.item_mask(encode_frame(spaces, frame)["vector"])
     with _as_value_error():
         return None if mask is None else check_mask(mask, spaces.actions)
+
+
+def capacities_for(spaces: Spaces, frames: Sequence[Any], masks: Any) -> dict[str, int]:
+    """The slots that each set needs for these observations, and their masks if there are any."""
+    found, source = spaces.capacities, spaces.mask
+    mask = None if masks is None else masks[0]
+    if mask is None and source and source.place == "obs" and isinstance(frames[0], Mapping):
+        mask = frames[0].get(source.name)
+    for entry, _ in sets_of(spaces.observations):
+        with _as_value_error():
+            count = max(map(entry.count, frames))
+        if entry.form == "padded":
+            found[entry.name] = count
+        elif entry.is_picked and mask is not None:
+            found[entry.name] = max(1, entry.capacity + np.size(mask) - spaces.actions.counts[0])
+        elif count > entry.capacity:
+            # Doubling keeps the sizes few, but would move any choices that follow the slots.
+            has_spare = entry.is_picked and spaces.actions.counts[0] > entry.capacity
+            found[entry.name] = count if has_spare else 1 << (count - 1).bit_length()
+    return found
+
+
+def rows_of(observations: Any) -> list[Any]:
+    """Each observation of a list, or of a dict of batches."""
+    if not isinstance(observations, Mapping):
+        return list(observations)
+    return [_row(observations, row) for row in range(_count(observations))]
 
 
 def encode_one(spaces: Spaces, obs: Any, mask: Any) -> View:

@@ -1,9 +1,13 @@
 """Running statistics for observations and rewards."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rlrun.core.handles import running_sums
 from rlrun.core.state import State
+from rlrun.spaces.observations import Observations
+from rlrun.spaces.sets import sets_of
 
 CLIP = 10.0
 _EPSILON, _NO_VARIANCE = 1e-8, 1e-60
@@ -70,6 +74,73 @@ class ObservationScaler:
         scale = 1 / np.sqrt(self.moments.variance + _EPSILON)
         self.shift = np.where(self._real_valued, self.moments.mean, 0).astype(np.float32)
         self.scale = np.where(self._real_valued, scale, 1).astype(np.float32)
+
+
+class _Group(NamedTuple):
+    """Rows of the vector's columns that share their statistics, each in use if its flag is set."""
+
+    columns: np.ndarray
+    flags: np.ndarray | None
+    moments: Moments
+
+
+class SetScaler(ObservationScaler):
+    """The items of a set share their statistics, as do its edges, and empty slots count for
+    nothing. So its state does not depend on the number of slots."""
+
+    def __init__(self, observations: Observations) -> None:
+        places, real = np.arange(observations.width), observations.real_valued()
+        self._groups: dict[str, _Group] = {}
+        for index, place in enumerate(sets_of(observations)):
+            entry, real[place.items] = place.entry, False
+            items = places[place.items].reshape(entry.capacity, -1)
+            kinds = {"items": (entry.item, items, places[place.flags])}
+            if entry.edge:
+                pairs = places[place.pairs].reshape(-1, entry.pair_width)
+                kinds["edges"] = entry.edge, pairs[:, 1:], pairs[:, 0]
+            for kind, (leaves, columns, flags) in kinds.items():
+                columns = columns[:, np.concatenate([leaf.real_valued() for leaf in leaves])]
+                self._groups[f"{kind}{index}"] = _Group(columns, flags, Moments(columns.shape[1:]))
+        self.moments = Moments(places[real].shape)
+        self._groups["others"] = _Group(places[real][None], None, self.moments)
+        self._width = observations.width
+        self.is_frozen = False
+        self._refresh()
+
+    def add(self, vectors: np.ndarray, columns: np.ndarray | None = None) -> None:
+        if self.is_frozen:
+            return
+        places = np.arange(self._width)
+        if columns is not None:
+            places[columns] = np.arange(len(columns))
+        for group in self._groups.values():
+            rows = vectors[:, places[group.columns]]
+            rows = rows[:, 0] if group.flags is None else rows[vectors[:, places[group.flags]] != 0]
+            if len(rows):
+                group.moments.add(rows)
+        self._refresh()
+
+    def state_dict(self) -> State:
+        return {name: group.moments.state_dict() for name, group in self._groups.items()}
+
+    def load_state_dict(self, state: State) -> None:
+        for name, group in self._groups.items():
+            group.moments.load_state_dict(state[name])
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self.shift, self.scale = np.zeros(self._width, np.float32), np.ones(self._width, np.float32)
+        for columns, _, moments in self._groups.values():
+            self.shift[columns] = moments.mean
+            self.scale[columns] = 1 / np.sqrt(moments.variance + _EPSILON)
+
+
+def scaler_for(observations: Observations) -> ObservationScaler | None:
+    """None if there is nothing to scale."""
+    if observations.has_sets:
+        return SetScaler(observations)
+    real_valued = observations.real_valued()
+    return ObservationScaler(real_valued) if real_valued.any() else None
 
 
 class RewardScaler:

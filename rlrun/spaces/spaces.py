@@ -1,6 +1,8 @@
 """What a policy must know about an env, and a batch of what it sees there."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +10,8 @@ import numpy as np
 from rlrun.core.state import State
 from rlrun.spaces.actions import Actions
 from rlrun.spaces.masks import MaskSource
-from rlrun.spaces.observations import Entry, Obs, Observations
+from rlrun.spaces.observations import Obs, Observations
+from rlrun.spaces.sets import PlacedSet, entry_from_dict, picked_set, sets_of, with_capacities
 from rlrun.spaces.structured import actions_from_dict
 from rlrun.spaces.table import TableEncoding
 
@@ -23,8 +26,42 @@ class Spaces:
     table: TableEncoding | None = None
     roles: "dict[str, Spaces]" = field(default_factory=dict)  # each one's own, if it is a cast's
 
+    @cached_property
+    def picked(self) -> PlacedSet | None:
+        """The set whose items are the action's choices."""
+        return picked_set(self.observations)
+
+    @property
+    def capacities(self) -> dict[str, int]:
+        """The slots of each set, by its name."""
+        return {entry.name: entry.capacity for entry, _ in sets_of(self.observations)}
+
+    def sized(self, capacities: Mapping[str, int]) -> "Spaces":
+        """With other numbers of slots. The action has a choice for each that is picked from."""
+        sized = replace(self, observations=with_capacities(self.observations, capacities))
+        if not (self.picked and sized.picked):
+            return sized
+        high = self.actions.high[0] + sized.picked.entry.capacity - self.picked.entry.capacity
+        return replace(sized, actions=replace(self.actions, high=[high]))
+
+    def item_mask(self, vectors: np.ndarray) -> np.ndarray:
+        """It allows each item that is present, and any choices after the slots."""
+        assert self.picked
+        mask = np.ones((*vectors.shape[:-1], self.actions.counts[0]), bool)
+        mask[..., : self.picked.entry.capacity] = vectors[..., self.picked.flags]
+        return mask
+
+    def fits(self, other: "Spaces") -> bool:
+        """Whether they are the same, but for the sizes of any sets."""
+        return self.sized(other.capacities) == other
+
     def misfit(self, other: "Spaces") -> str | None:
         """Why a policy for these spaces cannot act in an env with the `other` ones, if so."""
+        if (sized := self.sized(other.capacities)) != self:
+            return sized.misfit(other)
+        if self.picked and other.picked and self.actions.counts != other.actions.counts:
+            spare = self.actions.counts[0] - self.picked.entry.capacity
+            return f"the policy has {spare} choices besides the items. See env.max_entities"
         if self.table != other.table:
             return (
                 "each table is scaled by its own rows. To score the policy on other rows, pass "
@@ -49,7 +86,7 @@ class Spaces:
 
     @classmethod
     def from_dict(cls, saved: State) -> "Spaces":
-        entries = [Entry(**entry) for entry in saved["observations"]["entries"]]
+        entries = [entry_from_dict(entry) for entry in saved["observations"]["entries"]]
         return cls(
             Observations(**saved["observations"] | {"entries": entries}),
             actions_from_dict(saved["actions"]),

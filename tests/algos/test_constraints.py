@@ -19,7 +19,8 @@ OFFERS = "env=tests.budget_envs:Offers"
 COMMON = (
     "algo.hidden=[32] algo.gamma=1 algo.lr=5e-3 callbacks.eval={every:400,episodes:1,test_steps:40}"
 )
-PPO = f"algo=ppo {COMMON} n_envs=4 algo.n_steps=32 algo.batch_size=128 algo.ent_coef=0.05 total_steps=8000"
+PPO = f"algo=ppo {COMMON} n_envs=4 total_steps=8000"
+PPO += " algo.n_steps=32 algo.batch_size=128 algo.ent_coef=0.05"
 SAC = f"algo=sac {COMMON} algo.batch_size=64 algo.tau=0.1 algo.ent_coef=0.1 total_steps=4000"
 ci = pytest.mark.ci
 
@@ -49,9 +50,7 @@ ci = pytest.mark.ci
             marks=ci,
         ),
         pytest.param(f"{SAC} {OFFERS} env.constraints.cost=2.5", 7, marks=ci),
-        pytest.param(
-            f"{SAC} {OFFERS} env.constraints.cost=2.5 backend=torch", 7, marks=ci
-        ),
+        pytest.param(f"{SAC} {OFFERS} env.constraints.cost=2.5 backend=torch", 7, marks=ci),
     ],
 )
 def test_it_finds_the_best_offers_within_its_budget(settings, reward):

@@ -47,6 +47,9 @@ class Algorithm(ABC, Generic[LearnerT]):
     takes_mixed_actions: ClassVar[bool] = False
     """Whether its actions may hold both choices and reals, as a Dict or a Tuple can."""
 
+    takes_picks: ClassVar[bool] = False
+    """Whether it may be used with `env.picks`, for which its policy must score each item."""
+
     keeps_budgets: ClassVar[bool] = False
     """Whether it may be used with `env.constraints`, whose prices lower the buffer's rewards."""
 

@@ -11,12 +11,14 @@ from rlrun.algos.base.algorithm import Algorithm
 from rlrun.backend import Backend
 from rlrun.core.arguments import Fraction, NonNegative, Positive, Range
 from rlrun.core.schedules import Schedule, Shape, check_ends
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, suggest
 from rlrun.experience.buffer.columns import empty_outputs
 from rlrun.nn import Distribution, Greedy, Tensor
 from rlrun.nn.graph import current_graph
 from rlrun.nn.learner import GraphLearner
 from rlrun.nn.networks import POLICY_NETWORK, Activation, Mlp, Observation
+from rlrun.nn.sets import HEAD_SIZE, items_in
+from rlrun.spaces.sets import context_of, sets_of
 from rlrun.spaces.spaces import Spaces
 from rlrun.usercode.targets import Spec, is_ours
 
@@ -45,10 +47,14 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
     activation: Activation = "relu"
     layer_norm: bool = False
     network: Spec | None = None
+    entity_width: Annotated[int, Range(HEAD_SIZE, 1024)] = 64  # the features of a set's item
+    attention_layers: Annotated[int, Range(0, 16)] = 1
     max_grad_norm: Positive | None = None
 
     def __post_init__(self) -> None:
         check_schedule("algo.lr", self.lr_schedule, self.lr_final)
+        if self.entity_width % HEAD_SIZE:
+            raise ConfigError(f"algo.entity_width must be a multiple of {HEAD_SIZE}.")
 
     @property
     def is_traced(self) -> bool:
@@ -86,20 +92,34 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
         hidden: list[int] | None = None,
         output_gain: float | None = None,
         sees: Literal["acting", "all"] = "acting",
+        scores_choices: bool = False,
+        inputs: int | None = None,
     ) -> Mlp:
         """A part for a `Network`, with this algorithm's `hidden`, `activation` and `layer_norm`.
 
         It maps an observation, and `extra_inputs` more columns such as an action, to `outputs`
         columns. With an `output_gain`, its weights start orthogonal. A critic `sees` all, which
-        takes in the entries of `env.critic_only`.
+        takes in the entries of `env.critic_only`. If its first outputs are one for each choice of
+        the action, it `scores_choices`, and with `env.picks` each then comes from its item. With
+        `inputs`, it maps a tensor of that width, such as a set's items, and no observation.
         """
         widths = tuple(self.hidden if hidden is None else hidden)
         mlp = Mlp(outputs, widths, self.activation, self.layer_norm, extra_inputs, output_gain)
+        mlp = replace(mlp, scores_choices=scores_choices, inputs=inputs)
         return replace(mlp, critic_inputs=self._critic_inputs) if sees == "all" else mlp
+
+    def items(self, obs: Observation, name: str) -> Tensor:
+        """The items of the observation's set `name`, for a traced method."""
+        whole = getattr(self, POLICY_NETWORK).layout
+        layout = whole if obs["vector"].width == whole.width else whole.acting
+        sets = {place.entry.name: place for place in sets_of(layout)}
+        if name not in sets:
+            raise ConfigError(f"The observation has no set {name}. {suggest(name, sets)}")
+        return items_in(obs["vector"], sets[name])
 
     def weight_count(self, spaces: Spaces, features: int | None = None) -> int:
         """Roughly how many weights its largest MLP has."""
-        inputs = features or spaces.observations.width or _CNN_FEATURES
+        inputs = features or context_of(spaces.observations).width or _CNN_FEATURES
         actions = spaces.actions
         outputs = sum(actions.counts) + actions.size - actions.n_choices
         return sum(map(math.prod, itertools.pairwise([inputs, *self._widest()[1], outputs])))
@@ -110,6 +130,10 @@ class DeepAlgorithm(Algorithm[GraphLearner[Any]]):
     def bytes_needed(self, spaces: Spaces) -> dict[str, int]:
         key, widths = self._widest()
         per_row = sum(map(math.prod, spaces.observations.shapes.values())) + sum(widths)
+        slots = sum(spaces.capacities.values())
+        per_row += (
+            slots * (1 + self.attention_layers) * self.entity_width * (3 + slots // HEAD_SIZE)
+        )
         return {
             f"algo.{key}": self.bytes_of_networks(spaces),
             # A batch, and its activations and their gradients.

@@ -21,7 +21,7 @@ from rlrun.nn.networks import Cell, Observation, cells_of, state_after
 from rlrun.spaces.observations import Obs
 from rlrun.spaces.spaces import Spaces
 
-_CHUNK, _CHUNK_OF_IMAGES = 1024, 256  # rows in one forward pass, which bounds its memory
+_CHUNK, _CHUNK_TO_ENCODE = 1024, 256  # rows in one forward pass, which bounds its memory
 _MOST_INPUTS = 2**24  # in such a pass
 _MANY_ENVS = 32
 
@@ -56,7 +56,7 @@ class OnPolicyAlgorithm(DeepAlgorithm):
     """Learns from the steps that its present policy has just taken, and then drops them."""
 
     changeable: ClassVar[Sequence[str]] = ("ent_coef", "vf_coef", "sequence_length")
-    takes_mixed_actions = True
+    takes_mixed_actions = takes_picks = True
 
     critic_hidden: Widths | None = None  # null: as `hidden`
     n_steps: Count  # per env, in one rollout
@@ -76,7 +76,8 @@ class OnPolicyAlgorithm(DeepAlgorithm):
 
     @property
     def _shares_an_encoder(self) -> bool:
-        return bool(self.network or self.learner.spaces.observations.images)
+        observations = self.learner.spaces.observations
+        return bool(self.network or observations.images or observations.has_sets)
 
     @property
     def _cell(self) -> Cell | None:
@@ -96,6 +97,8 @@ class OnPolicyAlgorithm(DeepAlgorithm):
     def refusal(self, spaces: Spaces) -> str | None:
         if self.recurrent and spaces.observations.acting is not spaces.observations:
             return "algo.recurrent cannot go with env.critic_only"
+        if self.recurrent and spaces.picked:
+            return "algo.recurrent cannot go with env.picks"
         return None
 
     def weight_count(self, spaces: Spaces, features: int | None = None) -> int:
@@ -135,12 +138,13 @@ class OnPolicyAlgorithm(DeepAlgorithm):
 
     def build(self, spaces: Spaces) -> None:
         self._actions = actions = spaces.actions
-        chunk = _CHUNK_OF_IMAGES if spaces.observations.images else _CHUNK
+        is_encoded = spaces.observations.images or spaces.observations.has_sets
+        chunk = _CHUNK_TO_ENCODE if is_encoded else _CHUNK
         self._chunk = max(1, min(chunk, _MOST_INPUTS // (spaces.observations.width or 1)))
         # The small gain at the actor's output makes the first policy close to uniform.
         actor_gain, critic_gain = (0.01, 1.0) if self.ortho_init else (None, None)
         n_reals = actions.size - actions.n_choices
-        actor = self.mlp(sum(actions.counts) + n_reals, output_gain=actor_gain)
+        actor = self.mlp(sum(actions.counts) + n_reals, output_gain=actor_gain, scores_choices=True)
         critic = self.mlp(1, hidden=self.critic_hidden, output_gain=critic_gain, sees="all")
         self.model = Network(
             actor=replace(actor, cell=self._cell),

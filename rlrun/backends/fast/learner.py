@@ -20,7 +20,7 @@ class FastLearner(GraphLearner[FastProgram]):
         self._weights: dict[str, Weights] = {}
         rng = stream(seed, "weights")
         for name, network in self.networks.items():
-            self._weights[name] = weights = Weights(network, spaces.observations.acting)
+            self._weights[name] = weights = Weights(network, self.encoded)
             if isinstance(network, Target):
                 weights.values[:] = self._weights[network.source.name].values
             else:

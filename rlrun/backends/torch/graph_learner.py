@@ -147,7 +147,7 @@ class TorchGraphLearner(GraphLearner[TorchProgram], ModuleLearner):
                     source = self._networks[network.source.name]
                     module = copy.deepcopy(source).requires_grad_(False)
                 else:
-                    module = NetworkModule(network, spaces.observations.acting, algo.network)
+                    module = NetworkModule(network, self.encoded, algo.network)
                 self._networks[name] = module.to(self.device)
         self.network = self._networks[POLICY_NETWORK]
         for name, each in self.optimizers.items():

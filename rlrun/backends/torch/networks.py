@@ -11,12 +11,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rlrun.backends.torch.named_parts import parts_by_name, shapes_by_name
 from rlrun.backends.torch.recurrent import make_cell
 from rlrun.backends.torch.renorm import Renorm
 from rlrun.errors import ConfigError
 from rlrun.nn import networks as declared
 from rlrun.nn.cnn import cnn_layers
 from rlrun.spaces.observations import Observations
+from rlrun.spaces.sets import picked_set
 from rlrun.usercode.sandbox import Sandbox
 from rlrun.usercode.targets import Spec, build
 
@@ -68,14 +70,19 @@ class RenormalizedMlp(Mlp):
 
 
 class Encoder(nn.Module):
-    """The vector as it is, beside a CNN's features for each image; or the user's own network."""
+    """The vector as it is, beside a CNN's features for each image; or the user's own network.
+    If that scores picked items, the scores come first, and are not counted in `width`."""
 
     def __init__(self, observations: Observations, custom: Spec | None) -> None:
         super().__init__()
         shapes = observations.shapes
         self._brightest = {name: entry.brightest for name, entry in observations.images.items()}
+        self._observations, picked = observations, picked_set(observations)
+        self._n_scores = picked.entry.capacity if picked else 0
+        example = {name: torch.zeros(2, *shape) for name, shape in shapes.items()}
+        shapes = shapes_by_name(observations, example) if custom else shapes
         try:
-            self.custom = build(custom, dict(shapes)) if custom else None
+            self.custom = build(custom, shapes) if custom else None
         except KeyError as error:
             raise _missing_part(error, shapes) from None
         self.cnns = nn.ModuleDict(
@@ -86,24 +93,36 @@ class Encoder(nn.Module):
             raise ConfigError("algo.network must name a torch.nn.Module.")
         try:
             with torch.no_grad():
-                features = self.eval()({n: torch.zeros(2, *shape) for n, shape in shapes.items()})
+                features = self.eval()(example)
         except KeyError as error:
             raise _missing_part(error, shapes) from None
         if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 2:
             raise ConfigError("algo.network must return one tensor of shape (batch, features).")
-        self.width = features.shape[1]
+        self.width = features.shape[1] - self._n_scores
 
     def forward(self, obs: dict[str, Tensor]) -> Tensor:
         if self.is_identity:
             return obs["vector"]
         if self.custom is not None:
-            return self.custom(obs | {n: obs[n] / top for n, top in self._brightest.items()})
+            scaled = obs | {n: obs[n] / top for n, top in self._brightest.items()}
+            result = self.custom(parts_by_name(self._observations, scaled))
+            return _scores_and_features(result, self._n_scores) if self._n_scores else result
         parts = [obs["vector"]] if "vector" in obs else []
         for name, cnn in self.cnns.items():
             # Every layer keeps this layout, which spares the convolutions reordering their inputs.
             image = obs[name].to(torch.float32, memory_format=torch.channels_last, copy=True)
             parts.append(cnn(image.div_(self._brightest[name])))
         return torch.cat(parts, dim=1)
+
+
+def _scores_and_features(result: Any, slots: int) -> Tensor:
+    is_pair = isinstance(result, tuple) and [getattr(each, "ndim", 0) for each in result] == [2, 2]
+    if not is_pair or result[1].shape[1] != slots:
+        raise ConfigError(
+            "With env.picks, algo.network must return two tensors: the features, of shape (batch, "
+            f"features), and a score for each item, of shape (batch, {slots})."
+        )
+    return torch.cat(result[::-1], dim=1)
 
 
 class NetworkModule(nn.Module):
@@ -118,13 +137,14 @@ class NetworkModule(nn.Module):
         gains = {}
         if any(isinstance(part, declared.Mlp) for part in network.parts.values()):
             self.encoder = Encoder(observations, custom)
+            width = self.encoder.width + declared.summary_width(network)
         for name, part in network.parts.items():
             if isinstance(part, declared.Parameter):
                 setattr(
                     self, name, nn.Parameter(torch.zeros(part.size) + torch.tensor(part.initial))
                 )
                 continue
-            sizes = part.sizes(self.encoder.width)
+            sizes = part.sizes(width)
             kind = partial(RenormalizedMlp, part.renorm) if part.renorm else Mlp
             mlp = kind(sizes, part.activation, part.layer_norm)
             setattr(self, name, mlp)
@@ -132,7 +152,6 @@ class NetworkModule(nn.Module):
                 gains[mlp] = part.output_gain
         cells = declared.cells_of(network)
         if cells:
-            width = self.encoder.width
             self.cells = nn.ModuleDict({name: make_cell(c, width) for name, c in cells.items()})
         if gains:
             _initialize_orthogonally(self.encoder.cnns, {})

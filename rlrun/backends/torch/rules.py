@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rlrun.backends.torch import items
+
 _HIGHEST_UNIFORM = 1 - 2**-53  # rounding to float32 may have made it 1
 
 
@@ -52,7 +54,8 @@ def _take_block(size: int, x: Tensor, index: Tensor) -> Tensor:
 
 # These take the node's `detail` first.
 VALUES_WITH_DETAIL: dict[str, Callable[..., Tensor]] = {
-    "columns": lambda span, x: x.narrow(1, span[0], span[1] - span[0]),
+    "attention": items.attention,
+    "columns": lambda span, x: x[:, span[0] : span[1]],
     "rows": lambda span, x: x[span[0] : span[1]],
     "block_sums": lambda size, x: x.unflatten(1, (-1, size)).sum(2),
     "take_block": _take_block,
@@ -84,4 +87,5 @@ VALUES: dict[str, Callable[..., Tensor]] = {
     "sample": _sample,
     "log_softmax": lambda x: x.log_softmax(1),
     "concat": lambda *parts: torch.cat(parts, 1),
+    **items.MOVES,
 }

@@ -25,8 +25,9 @@ from rlrun.envs.tensor.view import NumpyView
 from rlrun.errors import ConfigError, RunError, located
 from rlrun.resuming.checksums import of_primitives
 from rlrun.resuming.inventory import Inventory
-from rlrun.spaces.describing import describe_observations
-from rlrun.spaces.masks import MaskSource, check_mask, find_mask
+from rlrun.spaces.actions import Actions
+from rlrun.spaces.describing import SetKeys, describe_observations
+from rlrun.spaces.masks import ITEMS, MaskSource, check_mask, find_mask
 from rlrun.spaces.observations import Observations
 from rlrun.spaces.roles import with_roles
 from rlrun.spaces.spaces import Spaces
@@ -135,7 +136,7 @@ def inspect_evaluation_env(training: EnvInfo, n_envs: int, seed: int) -> EnvInfo
         raise ConfigError(
             f"With {key}: {error}".replace("env.kwargs.", "env.eval_kwargs.")
         ) from None
-    if env.spaces != training.spaces:
+    if not training.spaces.fits(env.spaces):
         found = f"has {env.spaces_shown}, and training has {training.spaces_shown}"
         if env.spaces_shown == training.spaces_shown:
             found = "has another mask, or encodes its data otherwise"
@@ -169,7 +170,10 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         sees_edges=recipe.cnn_sees_edges,
         drop=recipe.drop,
         critic_only=_critic_only(env, recipe),
+        sets=_set_keys(recipe, actions),
     )
+    if not mask and recipe.picks:
+        mask = MaskSource(ITEMS, recipe.picks)
     observations = _padded(observations, recipe)
     observations.encode(observation)
     if not recipe.drop_unusable:
@@ -178,6 +182,11 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
     spec = source if isinstance(source, EnvSpec) else env.unwrapped.spec
     table = env.unwrapped if isinstance(env.unwrapped, RowEnv) else None
     seat = env.unwrapped if isinstance(env.unwrapped, SeatEnv) else None
+    if seat and observations.has_sets:
+        raise ConfigError(
+            "A PettingZoo env cannot have sets: no Sequence, Graph or env.entities. Pad them into "
+            "a plain Box, or leave them out with env.drop."
+        )
     if seat and observations.padding is not None:
         raise ConfigError("A PettingZoo env cannot use env.frame_padding. Drop it.")
     if recipe.raw_scores and (seat or recipe.vector):
@@ -219,6 +228,13 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         could_be_team=bool(seat and seat.metadata.get("is_parallelizable")),
         refusal=refusal_of_statistics(env, lambda: reset_env(env, seed + 1)),
     )
+
+
+def _set_keys(recipe: Recipe, actions: Actions) -> SetKeys | None:
+    if recipe.drop_unusable and not (recipe.entities or recipe.picks or recipe.max_entities):
+        return None
+    choices = actions.counts[0] if actions.kind == "Discrete" else None
+    return SetKeys(recipe.entities, recipe.picks or None, recipe.max_entities, choices)
 
 
 def _critic_only(env: gym.Env[Any, Any], recipe: Recipe) -> list[str]:

@@ -32,6 +32,7 @@ def find_sides(info: EnvInfo) -> list[list[str]]:
                 break
     if not returns or not np.ptp(returns, axis=0).any():
         return []
+    assert seat
     columns = dict(zip(seat.agents.names, np.array(returns, float).T, strict=True))
     sides: list[list[Any]] = []
     for name, own in columns.items():

@@ -33,7 +33,7 @@ from rlrun.envs.making.raw_scores import RAW_REWARD
 from rlrun.envs.making.single import is_well_known, make_env
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import RunError
-from rlrun.spaces.masks import check_mask
+from rlrun.spaces.masks import ITEMS, check_mask
 from rlrun.spaces.observations import LARGEST_FLOAT32, Obs
 from rlrun.spaces.spaces import Spaces
 from rlrun.usercode.sandbox import Sandbox
@@ -197,6 +197,8 @@ class CheckedEnv:
         if source := self.spaces.mask:
             # Nothing follows a terminal state, and many envs cannot work out a mask for one.
             given = None if terminated else source.read(self.env, observation, info)
+            if source.place == ITEMS and not terminated:
+                given = self.spaces.item_mask(self.obs["vector"])
             self.mask = check_mask(given, self.spaces.actions, live=not ended)
         elif self._expects_masks and "action_mask" in info:
             raise RunError(

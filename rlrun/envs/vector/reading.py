@@ -16,7 +16,7 @@ from rlrun.envs.info import InfoReader, as_number, look_up
 from rlrun.envs.interface import VectorEnv, one_number
 from rlrun.envs.making.vector import attribute_reader
 from rlrun.errors import RunError
-from rlrun.spaces.masks import check_mask
+from rlrun.spaces.masks import ITEMS, check_mask
 from rlrun.spaces.observations import LARGEST_FLOAT32, Obs
 from rlrun.spaces.rows import final_step, info_row, mask_row, observation_row
 from rlrun.spaces.spaces import Spaces
@@ -67,7 +67,11 @@ class BatchReader:
         source, actions = self._spaces.mask, self._spaces.actions
         assert source
         holder = info if source.place == "info" else batch
-        given: Any = self._mask_method() if self._mask_method else holder.get(source.name)
+        given: Any
+        if source.place == ITEMS:
+            given = self._spaces.item_mask(self.frames(batch)["vector"])
+        else:
+            given = self._mask_method() if self._mask_method else holder.get(source.name)
         is_given = info.get(f"_{source.name}") if source.place == "info" else None
         if is_given is None:
             is_given = np.full(self._count, given is not None)
@@ -111,6 +115,8 @@ class BatchReader:
             # A method would speak of the new episode.
             holder = {"info": final_info, "obs": observation}.get(source.place) or {}
             given = None if terminated else holder.get(source.name)
+            if source.place == ITEMS and frame and not terminated:
+                given = self._spaces.item_mask(frame["vector"])
             return frame, check_mask(given, self._spaces.actions, live=False), final_info
 
     def successes(self, info: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rlrun.backends.fast.compiler import blocks, convolutions, layers, rules
+from rlrun.backends.fast.compiler import blocks, convolutions, items, layers, rules
 from rlrun.backends.fast.compiler.matrix import Matrix, TapeWriter
 from rlrun.backends.fast.compiler.recurrent import Recurrence
 from rlrun.backends.fast.compiler.weights import AdamState, Weights
@@ -69,6 +69,7 @@ class _Lowering:
         self._mlp_backwards: dict[Tensor, layers.Backward] = {}
         self._encoder_backwards: dict[Tensor, convolutions.EncoderBackward] = {}
         self._recurrences: dict[Tensor, Recurrence] = {}
+        self._attentions: dict[Tensor, items.Attention] = {}
         self.writer = TapeWriter()
         self.values: dict[Tensor, Matrix] = {}
         for node in graph.needed_nodes():
@@ -113,6 +114,11 @@ class _Lowering:
                 return result
             case "columns":
                 return operands[0].columns(*node.detail)
+            case "attention":
+                self._attentions[node] = items.Attention(*node.detail, *operands)
+                return self._attentions[node].output
+            case op if op in items.MOVES:
+                return items.move(op, *operands)
             case op if op in blocks.OPS:
                 return blocks.value(node, operands)
         return rules.VALUES[node.op](*operands)
@@ -147,6 +153,13 @@ class _Lowering:
             elif node.op == "recurrent":
                 at_input = self._recurrences[node].backward(grads[node], own)
                 _accumulate(grads, node.inputs[0], at_input)
+            elif node.op == "attention":
+                at_inputs = self._attentions[node].backward(grads[node])
+                for each, grad in zip(node.inputs, at_inputs, strict=False):
+                    _accumulate(grads, each, grad)
+            elif node.op in items.MOVES:
+                grad = items.move(items.MOVES[node.op], grads[node], operands[1])
+                _accumulate(grads, node.inputs[0], grad)
             elif node.op == "mlp":
                 is_its_own = node.detail[0] == network
                 at_input = self._mlp_backwards[node](grads[node], own if is_its_own else None)

@@ -7,7 +7,7 @@ import numpy as np
 
 from rlrun.backends.fast.kernels import elementwise, rowwise, sparse, tiles
 from rlrun.backends.fast.runtime.jit import Instruction, aligned_zeros
-from rlrun.backends.fast.runtime.tape import Storage, TapeStep, step_on
+from rlrun.backends.fast.runtime.tape import Live, Storage, TapeStep, step_on
 
 Operand: TypeAlias = "Matrix | float"
 
@@ -66,7 +66,8 @@ class TapeWriter:
 
 
 class Matrix:
-    """Float32 values of shape (rows, width), as they will be when the tape is run."""
+    """Float32 values of shape (rows, width), as they will be when the tape is run. For the items
+    of a set, `rows` is `Live`."""
 
     def __init__(self, writer: TapeWriter, rows: int, width: int, storage: Storage) -> None:
         self.writer = writer
@@ -173,7 +174,8 @@ class Matrix:
         elif rows == self.rows:
             lines = rows, self.width, self.width, 1
         elif width % tiles.LANES == 0:
-            return self.writer.constant(1 / divided_by, 1, self.rows).product(self)
+            ones = self.writer.constant(1 / divided_by, 1, self.rows)
+            return ones.indexed(self.rows).product(self)
         else:
             lines = width, self.rows, 1, width
         out = self.writer.empty(rows, width)
@@ -200,7 +202,8 @@ class Matrix:
 
     def transposed_product(self, right: "Matrix") -> "Matrix":
         """self.T @ right, where `right` is padded."""
-        if self.rows >= sparse.RUN and self.suits_sparse_product(right):
+        is_tall = self.rows >= sparse.RUN and not isinstance(self.rows, Live)
+        if is_tall and self.suits_sparse_product(right):
             return self.transposed().indexed(self.rows).product(right)
         return self.indexed().transposed().product(right)
 
@@ -210,8 +213,8 @@ class Matrix:
     def indexed(self, width: int | None = None) -> "IndexedMatrix":
         """All its columns, or the first `width`."""
         multiples = self.writer.multiples
-        columns = multiples(1, width or self.width)
-        return IndexedMatrix(self, multiples(self.width, self.rows), columns)
+        shape = self.rows, width or self.width
+        return IndexedMatrix(self, multiples(self.width, shape[0]), multiples(1, shape[1]), shape)
 
     def relu_gradient(self, result: "Matrix") -> "Matrix":
         """This gradient, carried back through the ReLU that gave `result`."""
@@ -240,13 +243,18 @@ class IndexedMatrix(NamedTuple):
     source: Matrix
     row_starts: np.ndarray
     column_starts: np.ndarray
+    in_use: tuple[int, int] | None = None  # how many of each, which may be `Live`; by default all
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.in_use or (len(self.row_starts), len(self.column_starts))
 
     def transposed(self) -> "IndexedMatrix":
-        return IndexedMatrix(self.source, self.column_starts, self.row_starts)
+        return IndexedMatrix(self.source, self.column_starts, self.row_starts, self.shape[::-1])
 
     def product(self, right: Matrix, bias: Matrix | None = None, relu: bool = False) -> Matrix:
         """As `Matrix.product`."""
-        out = self.source.writer.empty(len(self.row_starts), right.width)
+        out = self.source.writer.empty(self.shape[0], right.width)
         self.product_into(out, (0, out.rows), right, bias, relu)
         out.is_sparse = relu
         return out
@@ -260,7 +268,7 @@ class IndexedMatrix(NamedTuple):
         relu: bool = False,
     ) -> None:
         """Computes the `rows` of the product from the first to the second, which is left out."""
-        writer, inner = self.source.writer, len(self.column_starts)
+        writer, inner = self.source.writer, self.shape[1]
         factors = self.source, right, bias or writer.constant(0, 1, right.width)
         starts = self.row_starts, self.column_starts
         has_runs = self._run() == inner or self._run() % sparse.RUN == 0

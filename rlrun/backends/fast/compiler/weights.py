@@ -11,7 +11,16 @@ from rlrun.backends.fast.kernels.tiles import padded
 from rlrun.backends.fast.runtime.jit import aligned_zeros
 from rlrun.core.state import State
 from rlrun.nn.cnn import Convolution, cnn_layers, encoder_size
-from rlrun.nn.networks import CELL_BLOCKS, RENORM_BLOCKS, Cell, Mlp, Network, Parameter, cells_of
+from rlrun.nn.networks import (
+    CELL_BLOCKS,
+    RENORM_BLOCKS,
+    Cell,
+    Mlp,
+    Network,
+    Parameter,
+    cells_of,
+    summary_width,
+)
 from rlrun.spaces.observations import Observations
 
 _HIDDEN_GAIN = math.sqrt(2)
@@ -56,7 +65,7 @@ class Weights:
         if any(isinstance(part, Mlp) for part in self.parts.values()):
             for image in observations.images:
                 self._add_cnn(image)
-        _, features = encoder_size(observations)
+        features = encoder_size(observations)[1] + summary_width(network)
         for name, part in self.parts.items():
             if isinstance(part, Parameter):
                 self._add(name, (1, part.size), (part.size,))

@@ -49,7 +49,8 @@ class CompiledEnvs(Envs):
     def __init__(
         self, env: EnvInfo, copies: list[CompiledEnv], label: str, stored_keys: Sequence[str] = ()
     ) -> None:
-        spaces, count = env.spaces, len(copies)
+        self.spaces = spaces = env.spaces
+        count = len(copies)
         self._env = env
         self._label = label
         self._raised: BaseException | None = None

@@ -83,19 +83,24 @@ def where(out: Floats, condition: Floats, a: Floats, b: Floats, size: int) -> No
         out[i] = first if condition[i] != _ZERO else second
 
 
+@inlined
+def exp_of(x: np.float32) -> np.float32:
+    """exp(n log 2 + r) = 2^n exp(r), where |r| < 0.35 leaves a short Taylor series."""
+    held = min(x, _EXP_HIGHEST) if x > _EXP_LOWEST else _EXP_LOWEST
+    n = np.rint(held * np.float32(1 / math.log(2)))
+    # log 2 in two pieces, of which the first multiplies exactly.
+    r = x - n * np.float32(355 / 512) - n * np.float32(math.log(2) - 355 / 512)
+    series = np.float32(1 / 720) + r * np.float32(1 / 5040)
+    series = np.float32(1 / 24) + r * (np.float32(1 / 120) + r * series)
+    series = _ONE + r * (_ONE + r * (_HALF + r * (np.float32(1 / 6) + r * series)))
+    result = np.int32(np.int32(n) + 127 << 23).view(np.float32) * series
+    return _ZERO if x < _EXP_LOWEST else _INFINITY if x > _EXP_OVERFLOW else result
+
+
 @instruction
 def exp(out: Floats, x: Floats, size: int) -> None:
-    """exp(n log 2 + r) = 2^n exp(r), where |r| < 0.35 leaves a short Taylor series."""
     for i in range(size):
-        held = min(x[i], _EXP_HIGHEST) if x[i] > _EXP_LOWEST else _EXP_LOWEST
-        n = np.rint(held * np.float32(1 / math.log(2)))
-        # log 2 in two pieces, of which the first multiplies exactly.
-        r = x[i] - n * np.float32(355 / 512) - n * np.float32(math.log(2) - 355 / 512)
-        series = np.float32(1 / 720) + r * np.float32(1 / 5040)
-        series = np.float32(1 / 24) + r * (np.float32(1 / 120) + r * series)
-        series = _ONE + r * (_ONE + r * (_HALF + r * (np.float32(1 / 6) + r * series)))
-        result = np.int32(np.int32(n) + 127 << 23).view(np.float32) * series
-        out[i] = _ZERO if x[i] < _EXP_LOWEST else _INFINITY if x[i] > _EXP_OVERFLOW else result
+        out[i] = exp_of(x[i])
 
 
 @instruction

@@ -153,7 +153,7 @@ def product(
     is_packed = stop - first >= FEW_ROWS and inner * columns > _CACHED
     for top in range(first, stop, ROWS_AT_ONCE):
         bottom = min(top + ROWS_AT_ONCE, stop)
-        for term in range(0, inner, _DEPTH):
+        for term in range(0, max(inner, 1), _DEPTH):  # a sum of no terms is stored too
             depth = min(_DEPTH, inner - term)
             left = a, row_starts, inner_starts, term, depth
             begun, begun_stride = (out, columns) if term else (bias, 0)

@@ -27,6 +27,17 @@ def shuffle(builder: Any, left: Any, right: Any, order: list[int]) -> Any:
     )
 
 
+def add_scaled(builder: Any, totals: list[Any], factor: Any, vectors: list[Any]) -> None:
+    """Adds each vector to its total, times the float that `factor` points to."""
+    multiply_add = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(VECTOR, [VECTOR] * 3), f"llvm.fmuladd.v{LANES}f32"
+    )
+    first = builder.insert_element(ZERO, builder.load(factor), ir.IntType(64)(0))
+    spread = shuffle(builder, first, ZERO, [0] * LANES)
+    for vector, total in zip(vectors, totals, strict=True):
+        builder.store(builder.call(multiply_add, [spread, vector, builder.load(total)]), total)
+
+
 class Tile:
     """The sums of a product for some `rows` and `width` vectors, which stay in registers.
 
@@ -52,18 +63,11 @@ class Tile:
     def add(self, term: Any, factors: list[Any]) -> None:
         """Adds that row of `b` to each row's sums, times the float that its factor points to."""
         builder = self._builder
-        multiply_add = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(VECTOR, [VECTOR] * 3), f"llvm.fmuladd.v{LANES}f32"
-        )
         line = builder.gep(self._b, [builder.mul(term, self._b_stride)])
         zero = term.type(0)
         vectors = [load(builder, line, zero, zero, place) for place in self._b_places]
         for factor, totals in zip(factors, self._totals, strict=True):
-            first = builder.insert_element(ZERO, builder.load(factor), zero)
-            spread = shuffle(builder, first, ZERO, [0] * LANES)
-            for vector, total in zip(vectors, totals, strict=True):
-                added = builder.call(multiply_add, [spread, vector, builder.load(total)])
-                builder.store(added, total)
+            add_scaled(builder, totals, factor, vectors)
 
     def store(self) -> None:
         builder = self._builder

@@ -11,7 +11,15 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from rlrun.backends.fast.runtime.jit import I64x2, Instruction, aligned_zeros, kernel, unchecked
+from rlrun.backends.fast.runtime.jit import (
+    I64x2,
+    Instruction,
+    Integers,
+    aligned_zeros,
+    instruction,
+    kernel,
+    unchecked,
+)
 
 _ARGUMENTS = 11  # the most that an instruction takes
 ROW_WIDTH = 1 + _ARGUMENTS
@@ -24,6 +32,24 @@ class Storage:
 
     size: int
     array: np.ndarray | None = None
+
+
+class Live(int):
+    """A size that is known only as the tape runs: `factor` times what `counter` then holds. As an
+    int, it is the most that the size can be."""
+
+    counter: np.ndarray
+    factor: int
+
+    def __new__(cls, most: int, counter: np.ndarray, factor: int = 1) -> "Live":
+        live = super().__new__(cls, most)
+        live.counter, live.factor = counter, factor
+        return live
+
+    def __mul__(self, other: int) -> "Live":
+        return Live(int(self) * other, self.counter, self.factor * other)
+
+    __rmul__ = __mul__
 
 
 class TapeStep(NamedTuple):
@@ -45,10 +71,28 @@ class Tape:
     def __init__(self, steps: list[TapeStep]) -> None:
         self.steps = steps
         _lend_memory(steps)
-        self.table = np.zeros((len(steps), ROW_WIDTH), np.int64)
-        for row, (instruction, arguments) in zip(self.table, steps, strict=True):
-            row[: 1 + len(arguments)] = instruction.address(), *map(_word, arguments)
+        n_live = sum(isinstance(each, Live) for step in steps for each in step.arguments)
+        self.table = np.zeros((len(steps) + n_live, ROW_WIDTH), np.int64)
+        for row, (called, arguments) in zip(self.table, self._with_sizing(steps), strict=True):
+            row[: 1 + len(arguments)] = called.address(), *map(_word, arguments)
         self.run: Callable[[], None] = functools.partial(_run_from_python, self.table)
+
+    def _with_sizing(self, steps: list[TapeStep]) -> list[TapeStep]:
+        """Before a step come others that write its `Live` sizes into its row of the table."""
+        rows: list[TapeStep] = []
+        for step in steps:
+            live = [
+                (at, each) for at, each in enumerate(step.arguments, 1) if isinstance(each, Live)
+            ]
+            row = self.table[len(rows) + len(live)]
+            rows += [step_on(_set_size, row[at:], size.counter, size.factor) for at, size in live]
+            rows.append(step)
+        return rows
+
+
+@instruction
+def _set_size(word: Integers, counter: Integers, factor: int) -> None:
+    word[0] = counter[0] * factor
 
 
 def _word(argument: Storage | int) -> int:
