@@ -66,7 +66,7 @@ class EnvSource:
 
     def make_evaluation_env(self, env: EnvInfo, render_mode: str | None) -> PlayedEnv:
         """A new one, of which `env` is the inspection."""
-        return EvaluationEnv(env.recipe, self.env.spaces, self.config.seed, render_mode)
+        return EvaluationEnv(env.recipe, env.spaces, self.config.seed, render_mode)
 
     def _neighbour(self, eval_env: EnvInfo | None) -> Recipe | None:
         """An env that will share a process with the first training copy, if any will."""

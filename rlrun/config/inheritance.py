@@ -15,8 +15,8 @@ _OF_THE_POLICY = (
     *("algo.hidden", "algo.activation", "algo.layer_norm", "algo.dueling"),
     *("algo.recurrent", "algo.recurrent_size", "normalize.obs", "env.image", "env.frame_stack"),
     *("env.frame_padding", "env.drop", "env.entities", "env.picks"),
-    *("algo.entity_width", "algo.attention_layers"),
 )
+_OF_SETS = ("algo.entity_width", "algo.attention_layers")  # which conf/ does not list
 # The policy runs without these, but it was trained for them.
 _OF_THE_TASK = (
     *("env.id", "env.kwargs.", "env.wrappers", "env.max_episode_steps", "env.mask"),
@@ -41,6 +41,8 @@ def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
             wanted.pop(key, None)
     if "theta" in source.policy["weights"]:
         wanted["algo.standardize_rewards"] = "moments" in source.policy["weights"]
+    if source.has("set0_embed") and "hidden" in algo:
+        wanted |= {key: theirs[key] for key in _OF_SETS if key in theirs}
     if source.has("q") and "algo.n_quantiles" in theirs:
         wanted["algo.n_quantiles"] = theirs["algo.n_quantiles"]
     for image in Spaces.from_dict(source.policy["spaces"]).observations.images.values():
@@ -61,7 +63,7 @@ def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
         section = values.get(name)
         if key in given or not isinstance(section, dict) or section.get(inner) == value:
             continue
-        if inner in section or name == "env":
+        if inner in section or name == "env" or key in _OF_SETS:
             section[inner] = changed[key] = value
     return changed
 

@@ -18,6 +18,7 @@ from rlrun.nn.networks import (
     Cell,
     Mlp,
     Network,
+    all_parts,
     cells_of,
 )
 from rlrun.spaces.observations import Observations
@@ -135,7 +136,7 @@ def translate(
         elif node.op == "mlp":
             x = graph.op("Concat", *operands, axis=1) if len(operands) > 1 else operands[0]
             name = node.detail[1]
-            spec = network.parts[name]
+            spec = all_parts(network)[name]
             assert isinstance(spec, Mlp)
             values[node] = _mlp(graph, x, spec, name, weights)
         elif node.op == "columns":

@@ -285,7 +285,7 @@ class GraphLearner(Learner, Generic[ProgramT]):
                     "with the policy. Make what it needs a part of that network."
                 )
             if node.op == "mlp" and self._is_a_critic(
-                self.networks[POLICY_NETWORK].parts[node.detail[1]]
+                self.networks[POLICY_NETWORK].parts.get(node.detail[1])
             ):
                 raise ConfigError(f"`policy` uses {node.detail[1]}, which sees env.critic_only.")
 

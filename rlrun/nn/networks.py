@@ -128,6 +128,7 @@ class Network(_Declared):
 
     def __init__(self, **parts: Mlp | Parameter | None) -> None:
         self.parts = {name: part for name, part in parts.items() if part is not None}
+        self._of_sets: dict[str, Mlp] = {}
         for name, part in self.parts.items():
             if not isinstance(part, Mlp | Parameter):
                 raise ConfigError(f"The part {name} must be self.mlp(...) or a Parameter.")
@@ -140,7 +141,7 @@ class Network(_Declared):
         mlps = {n: p for n, p in self.parts.items() if isinstance(p, Mlp) and not p.inputs}
         self._sets = sets = sets if mlps else None
         for name, (first, *hidden, last) in sets.sizes().items() if sets else ():
-            self.parts[name] = Mlp(last, tuple(hidden), inputs=first)
+            self._of_sets[name] = Mlp(last, tuple(hidden), inputs=first)
         picked = picked_set(layout)
         for name, mlp in mlps.items():
             if picked and mlp.scores_choices:
@@ -148,7 +149,7 @@ class Network(_Declared):
                 outputs = 1 + mlp.outputs - picked.entry.capacity + (sets.width if sets else 0)
                 self.parts[name] = replace(mlp, outputs=outputs)
                 if sets:
-                    self.parts[f"{name}_scorer"] = Mlp(
+                    self._of_sets[f"{name}_scorer"] = Mlp(
                         1, (sets.width,), inputs=sets.width, output_gain=mlp.output_gain
                     )
 
@@ -192,7 +193,7 @@ class Network(_Declared):
         return self._with_item_scores(name, out, obs) if is_pointer else out
 
     def _call_on_rows(self, name: str, x: Tensor) -> Tensor:
-        mlp = self.parts[name]
+        mlp = all_parts(self)[name]
         assert isinstance(mlp, Mlp)
         if not isinstance(x, Tensor) or x.width != mlp.inputs or not x.rows:
             raise ConfigError(f"{name} takes a batch or items, with {mlp.inputs} columns.")
@@ -264,6 +265,11 @@ def _split_of(encoded: Tensor, slots: int) -> tuple[Tensor, Tensor]:
         record("columns", [encoded], encoded.rows, 0, (slots, sys.maxsize)),
         record("columns", [encoded], encoded.rows, slots, (0, slots)),
     )
+
+
+def all_parts(network: Network) -> dict[str, Mlp | Parameter]:
+    """Those that were declared, and those that read sets for them."""
+    return network.parts | network._of_sets
 
 
 def summary_width(network: Network) -> int:

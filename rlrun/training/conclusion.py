@@ -72,7 +72,7 @@ class Conclusion:
                 self._outcome, self._why_untested = outcome, outcome.why_untested
                 contest = outcome.contest
                 rows = contest.rows()[: contest.result.n_distinct()]
-                shares = action_shares(contest.result.trace, parts.env.spaces)
+                shares = action_shares(contest.result.trace, parts.closing_test.env.spaces)
                 directory.write_test({"episodes": rows[:_MOST_ROWS], "actions": shares})
         self._concluded_at = step
         # On a copy, since a run that is extended must sample as if it had never ended.

@@ -13,6 +13,7 @@ from rlrun.runs.checkpoint import read_checkpoint
 from tests.data_envs import random_steps
 from tests.goal_envs import goal_env
 from tests.memory_envs import env
+from tests.set_envs import PICKING
 from tests.support import (
     QUICK,
     applied,
@@ -48,6 +49,8 @@ MATRIX = {case: f"{quick(case)} {DEEP} {DECAY if 'dqn' in case else ''}" for cas
     "prioritized": f"{quick('sac-torch')} algo.replay=prioritized normalize.obs=true",
     "budget": f"{quick('ppo-fast')} env=tests.budget_envs:Throttle env.constraints.cost=1 {DEEP}",
     "budget-sac": f"{quick('sac-torch')} env=tests.budget_envs:Offers env.constraints.cost=1",
+    "sets": f"{quick('ppo-fast')} {PICKING} env.kwargs.form=graph {DEEP}",
+    "sets-dqn": f"{quick('dqn-torch')} {PICKING} env.kwargs.form=dicts {DEEP}",
     "linucb": "algo=linucb env=bandit-items algo.batch_size=7 n_envs=2",
     "lints": "algo=lints env=bandit-wheel backend=torch",
 }

@@ -128,13 +128,14 @@ def test_every_op_that_torch_runs_has_a_translation_to_onnx():
     export = pytest.importorskip("rlrun.export.ops", exc_type=ImportError)
     from rlrun.backends.torch.rules import VALUES, VALUES_WITH_DETAIL
 
-    translated = {*export._SAME, *export._COMPOSED, *export._ON_BLOCKS, "columns"}
-    not_for_a_greedy_policy = {"mean", "rows", "sample"}
-    assert {*VALUES, *VALUES_WITH_DETAIL} - translated == not_for_a_greedy_policy
+    translated = {*export._SAME, *export._COMPOSED, *export._ON_BLOCKS, *export.ON_ITEMS, "columns"}
+    not_for_a_policy = {"mean", "rows"}
+    assert {*VALUES, *VALUES_WITH_DETAIL} - translated == not_for_a_policy
 
 
 def test_every_public_op_is_tested():
-    assert set(ops.__all__) <= ELEMENTWISE.keys() | ROWWISE.keys()
+    on_items = {"to_items", "from_items", "sum_items", "repeat_for_items", "attention"}
+    assert set(ops.__all__) - on_items <= ELEMENTWISE.keys() | ROWWISE.keys()  # see test_item_ops
 
 
 @pytest.mark.sampled

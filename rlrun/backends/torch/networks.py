@@ -138,7 +138,7 @@ class NetworkModule(nn.Module):
         if any(isinstance(part, declared.Mlp) for part in network.parts.values()):
             self.encoder = Encoder(observations, custom)
             width = self.encoder.width + declared.summary_width(network)
-        for name, part in network.parts.items():
+        for name, part in declared.all_parts(network).items():
             if isinstance(part, declared.Parameter):
                 setattr(
                     self, name, nn.Parameter(torch.zeros(part.size) + torch.tensor(part.initial))

@@ -18,6 +18,7 @@ from rlrun.nn.networks import (
     Mlp,
     Network,
     Parameter,
+    all_parts,
     cells_of,
     summary_width,
 )
@@ -57,7 +58,7 @@ class Weights:
     """The values of one network, and room for their gradients. Names are those of torch."""
 
     def __init__(self, network: Network, observations: Observations) -> None:
-        self.parts = network.parts
+        self.parts = all_parts(network)
         self.observations = observations
         self.blocks: dict[str, Block] = {}
         self.cnns: dict[str, list[Convolution]] = {}  # for each image
