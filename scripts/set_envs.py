@@ -10,11 +10,11 @@ from gymnasium.spaces import Box, Dict, Discrete, Sequence
 class Orders(gym.Env):
     """A courier takes one of the open orders, twenty times, for its pay less the way to it."""
 
-    def __init__(self, fewest=2, most=8):
+    def __init__(self, fewest=2, most=8, slots=None):
         self.fewest, self.most = fewest, most
         orders = Sequence(Box(0, 1, (3,)), stack=True)
         self.observation_space = Dict(courier=Box(0, 1, (2,)), orders=orders)
-        self.action_space = Discrete(most)
+        self.action_space = Discrete(slots or most)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

@@ -15,7 +15,7 @@ from rlrun.assemble.constraints import check_constraints, try_costs, with_enough
 from rlrun.assemble.curricula import calls_envs, check_curricula
 from rlrun.assemble.data import check_use_of_data, data_notices, open_data
 from rlrun.assemble.games import check_cast, check_game, game_notices, is_self_play, with_sides
-from rlrun.assemble.sets import check_sets, with_picks
+from rlrun.assemble.sets import check_sets, with_general_keys, with_picks
 from rlrun.assemble.sources import (
     CompiledSource,
     EnvSource,
@@ -180,8 +180,9 @@ def make_plan(
         return make_plan(limited, here, thorough, objects)
     if not has_begun and (sided := with_sides(config, source.env)):
         return make_plan(sided, here, thorough, objects)
-    if not has_begun and (picking := with_picks(config, source.env)):
-        return make_plan(picking, here, thorough, objects)
+    for fitting in (with_general_keys, with_picks) if not has_begun else ():
+        if fitted := fitting(config, source.env):
+            return make_plan(fitted, here, thorough, objects)
     _check_fit(config, algorithm, source.env)
     check_sets(config, algorithm, source.env)
     check_cast(config, algorithm, source.env)

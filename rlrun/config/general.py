@@ -11,7 +11,15 @@ from rlrun.config.sources import built_in_algorithms
 from rlrun.core.arguments import Count, convert
 from rlrun.errors import ConfigError
 
-FITTED = ("n_envs", "algo.n_steps", "algo.learning_starts")
+# The network for sets is deep, and the usual rates and passes overfit it.
+_FOR_SETS: dict[str, dict[str, Any]] = {
+    "PPO": {"lr": 1e-3, "n_epochs": 3},
+    "DQN": {"lr": 5e-4, "batch_size": 64, "train_freq": 4, "n_steps": 1},
+}
+
+FITTED = {"n_envs", "algo.n_steps", "algo.learning_starts"} | {
+    f"algo.{key}" for keys in _FOR_SETS.values() for key in keys
+}
 """The keys that are fitted to the run, unless the user has set them."""
 
 _OF_THE_NETWORK = {
@@ -29,6 +37,7 @@ class GeneralConfig(RunConfig):
 
     without_preset: Callable[[], RunConfig] = field(repr=False, compare=False)
     with_fewest_envs: Callable[[], RunConfig] | None = field(repr=False, compare=False)
+    for_sets: dict[str, Any] = field(repr=False, compare=False)  # keys of `algo`
 
 
 def is_unasked(values: dict[str, Any]) -> bool:
@@ -53,6 +62,12 @@ def fewest_envs(values: dict[str, Any], given: Collection[str]) -> int | None:
         return None
     workers = values["env"].get("workers")
     return max(1, workers) if type(workers) is int else 1
+
+
+def keys_for_sets(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
+    """Those of `algo` that change if the observation turns out to hold a set."""
+    keys = _FOR_SETS.get(values["algo"]["_target_"].rpartition(".")[2], {})
+    return {key: value for key, value in keys.items() if f"algo.{key}" not in given}
 
 
 def fit_rollout(values: dict[str, Any], given: Collection[str]) -> None:

@@ -20,6 +20,7 @@ from rlrun.config.general import (
     fit_rollout,
     fit_short_run,
     is_unasked,
+    keys_for_sets,
     suits,
 )
 from rlrun.config.inheritance import inherit, left_behind
@@ -127,6 +128,7 @@ def _checked(
         **vars(config),
         without_preset=functools.partial(again, "preset", "none"),
         with_fewest_envs=functools.partial(again, "n_envs", fewest) if can_shrink else None,
+        for_sets=keys_for_sets(values, given),
     )
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import rlrun
 from rlrun import ConfigError, RunError
+from rlrun.assemble.plan import make_plan
 from rlrun.spaces.describing import SetKeys, describe_observations
 from rlrun.spaces.scalers import scaler_for
 from tests.device import use_stand_in
@@ -19,6 +20,7 @@ from tests.support import (
     QUICK,
     assert_same_run,
     build,
+    configure,
     in_ci,
     learned,
     manifest,
@@ -219,6 +221,11 @@ def test_the_path_of_a_gpu_learns_what_the_cpu_does(monkeypatch):
 def test_a_budget_is_kept_among_items():
     run = train(PPO, PICKING, "env.constraints.cost=3 total_steps=1000")
     assert manifest(run.run_dir)["test"]["feasible"]
+
+
+def test_the_general_preset_is_gentler_with_sets():
+    plan = make_plan(configure("algo=ppo algo.n_epochs=7", PICKING))
+    assert (plan.algorithm.lr, plan.algorithm.n_epochs) == (1e-3, 7)
 
 
 def test_the_mask_shows_that_the_action_picks(cli):
