@@ -49,7 +49,7 @@ class Ledger(gym.Env):
 
 
 class Inbox(gym.Env):
-    """Its observation has an entry that no network takes. It pays for each letter of its texts."""
+    """Its observation has a Sequence, which 0.2 left out. It pays for each letter of its texts."""
 
     action_space = spaces.Discrete(2)
     observation_space = spaces.Dict(
@@ -67,3 +67,11 @@ class Inbox(gym.Env):
     def step(self, action):
         self.t += 1
         return {"hour": np.float32([self.t]), "mail": (1,)}, self.reward, self.t == 3, False, {}
+
+
+class InboxOfTexts(Inbox):
+    """No network takes its mail."""
+
+    observation_space = spaces.Dict(
+        hour=spaces.Box(0, 3, (1,)), mail=spaces.Sequence(spaces.Text(4))
+    )

@@ -119,7 +119,7 @@ def test_normalised_rewards_are_reported_raw_and_constants_stay_finite(cli, case
 
 
 def test_an_entry_that_would_leave_the_policy_blind_is_refused_unless_it_is_dropped(cli):
-    inbox = "env=tests.fixture_envs:Inbox env.kwargs={password:a,template:b} total_steps=16"
+    inbox = "env=tests.fixture_envs:InboxOfTexts env.kwargs={password:a,template:b} total_steps=16"
     settings = f"{QUICK['a2c-fast']} {inbox}".split()
     code, _, err = cli(*settings)
     assert code == 2 and "mail, a Sequence" in err and "'env.drop=[mail]'" in err

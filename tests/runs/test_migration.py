@@ -57,9 +57,8 @@ def test_an_episode_under_way_keeps_its_info():
 )
 def test_a_revision_becomes_the_keys_that_can_matter(env, turned_off):
     found = upgraded({"env": env})["env"]
-    assert {key for key, value in found.items() if value is False} == turned_off | {
-        "consecutive_seeds"
-    }
+    always = {"consecutive_seeds", "split_roles"}
+    assert {key for key, value in found.items() if value is False} == turned_off | always
     assert "revision" not in found and upgraded({"env": found})["env"] == found
 
 
