@@ -112,6 +112,19 @@ def require_extra(purpose: str, extra: str, packages: str, *modules: str) -> Non
         raise missing_extra(purpose, extra, packages)
 
 
+def has_torch() -> bool:
+    """rlrun installs it, except on Intel Macs, for which there is no recent release."""
+    return bool(importlib.util.find_spec("torch"))
+
+
+def require_torch(purpose: str) -> None:
+    if not has_torch():
+        raise ConfigError(
+            f"{purpose} needs torch. Run: pip install torch. An Intel Mac has none that is recent "
+            "enough, and trains with backend=fast."
+        )
+
+
 @contextmanager
 def on_failure(undo: Callable[[], object]) -> Iterator[None]:
     """Calls `undo` if the block raises anything."""

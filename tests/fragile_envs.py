@@ -10,6 +10,19 @@ import gymnasium as gym
 import numpy as np
 
 
+def segfault():
+    """Not by ctypes, which on Windows turns it into an exception."""
+    return np.lib.stride_tricks.as_strided(np.zeros(1), (2,), (2**46,))[1]
+
+
+def hang(seconds):
+    """With Python's lock held."""
+    if sys.platform == "win32":
+        ctypes.PyDLL("kernel32").Sleep(1000 * seconds)
+    else:
+        ctypes.PyDLL(None).sleep(seconds)
+
+
 class Walk(gym.Env):
     """It shows its age and a random number, and lasts 4 to 7 steps. A step may take `seconds`."""
 
@@ -57,14 +70,14 @@ class Fragile(Walk):
 
     def go_wrong(self):
         if self.how == "segfault":
-            ctypes.string_at(0)
+            segfault()
         if self.how == "exit":
             os._exit(3)
         if self.how == "hang":
             Path("hanging").touch()
             time.sleep(600)
         if self.how == "native-hang":
-            ctypes.PyDLL(None).sleep(600)  # with Python's lock held
+            hang(600)
         raise ZeroDivisionError("the env's own bug")
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import gymnasium as gym
 
 import rlrun
+from rlrun.system.children import kill
 
 TRIPWIRE = f"callbacks.tripwire._target_={__file__}:Tripwire"
 SNARE = f"env.wrappers=[{__file__}:Snare]"
@@ -47,4 +48,4 @@ def trip(now, hook):
         if what == "raise":
             raise ZeroDivisionError(f"the {'env' if hook == 'env' else 'callback'}'s own bug")
         for name in what.split():
-            os.kill(os.getpid(), getattr(signal, name))
+            kill(os.getpid()) if name == "SIGKILL" else signal.raise_signal(getattr(signal, name))

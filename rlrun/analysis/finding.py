@@ -1,5 +1,6 @@
 """Finds the runs in the paths that a user gives."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,6 +11,7 @@ from rlrun.analysis.tasks import with_versions
 from rlrun.analysis.zoo import is_zoo_run, read_zoo_run
 from rlrun.errors import ConfigError
 from rlrun.runs.sweep import SweepDirectory
+from rlrun.system.paths import matching
 
 _DEEPEST = 4  # folders below a root
 
@@ -24,7 +26,7 @@ class LeftOut(NamedTuple):
 def find_runs(paths: Iterable[str]) -> tuple[list[Record], list[LeftOut]]:
     """Each path is a run, a sweep, or a folder with runs in it. A run counts once."""
     found: dict[Path, Record | LeftOut] = {}
-    for path in (Path(each).expanduser() for each in paths):
+    for path in (path for each in paths for path in matching(each)):
         if not path.is_dir():
             raise ConfigError(f"There is no folder {path}. Give a run, a sweep, or a root.")
         for item in _within(path, _DEEPEST):
@@ -70,7 +72,7 @@ def _read(path: Path, is_zoo: bool = False) -> Record | LeftOut:
             return LeftOut(path, "it has no run.json")
         return read_zoo_run(path) if is_zoo else read_run(path)
     except ConfigError as error:
-        return LeftOut(path, str(error).replace(f"{path}/", ""))
+        return LeftOut(path, str(error).replace(f"{path}{os.sep}", ""))
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, OSError) as error:
         return LeftOut(path, f"its files are damaged ({error!r:.80})")
 

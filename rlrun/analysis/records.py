@@ -22,6 +22,7 @@ from rlrun.evaluation.results import Goal
 from rlrun.loggers.base import STEP
 from rlrun.runs.checksums import Checksums, of_learning, of_task
 from rlrun.runs.directory import RunDirectory, costs_at, read_evaluations
+from rlrun.system.held import newest
 from rlrun.usercode.targets import is_process_only, locate
 
 Curve = tuple[np.ndarray, np.ndarray]  # steps, rising, and a value at each
@@ -110,7 +111,7 @@ class Record:
     def _logs(self) -> Iterator[list[dict[str, Any]]]:
         for name, read in (("progress.csv", csv.DictReader), ("progress.jsonl", _json_rows)):
             try:
-                with (self.path / name).open(encoding="utf-8-sig", newline="") as file:
+                with newest(self.path / name).open(encoding="utf-8-sig", newline="") as file:
                     rows = list(map(dict, read(file)))
             except (OSError, ValueError, TypeError, csv.Error):
                 continue

@@ -15,6 +15,7 @@ from rlrun.evaluation.contest import number
 from rlrun.evaluation.results import Goal
 from rlrun.evaluation.verdict import verdict
 from rlrun.runs.directory import RunDirectory, read_evaluations
+from rlrun.system.paths import as_written
 
 _SHOWN = 5  # of the worst episodes, and of the best
 _BLUE, _ORANGE, _GREEN = "#0072B2", "#D55E00", "#009E73"
@@ -38,7 +39,7 @@ def _sections(directory: RunDirectory) -> Iterator[str]:
             for key, usual in Goal().keys.items()
         )
     )
-    env = record.env.rpartition("/")[2] if ".py:" in record.env else record.env
+    env = as_written(record.env).name if ".py:" in record.env else record.env
     state = f"{record.status} at step {record.step:,} after {record.wall_seconds:,.1f} s"
     yield pages.tag("p", f"{record.algo} on {env}, seed {record.seed}: {state}.", ' class="note"')
     first, *others = verdict(manifest) or ["It has no score, since it was never evaluated."]

@@ -2,7 +2,6 @@
 
 import copy
 import os
-import shlex
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -19,6 +18,7 @@ from rlrun.config.schema import RunConfig
 from rlrun.config.trust import trusting
 from rlrun.errors import ConfigError
 from rlrun.runs.migration.configs import upgraded
+from rlrun.system import shell
 
 
 class Config:
@@ -93,7 +93,7 @@ class Config:
         for name, section in sections.items():
             config = config.set(callbacks={name: None}).set(callbacks={name: section})
         checked, classes = config._resolve(), [type(each).__name__ for each in given.values()]
-        origin = {"command": shlex.join(sys.orig_argv), "callback_objects": classes or None}
+        origin = {"command": shell.join(sys.orig_argv), "callback_objects": classes or None}
         root = Path(checked.root).expanduser().absolute()  # a notebook may change its folder
         return Trainer(assemble(checked, root=root, origin=origin, callbacks=given))
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import shlex
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,6 +18,7 @@ from rlrun.config.validate import validate
 from rlrun.envs.recipe import Recipe
 from rlrun.errors import ConfigError, on_failure
 from rlrun.runs.directory import RunDirectory
+from rlrun.system import shell
 from rlrun.system.lock import RunLock
 from rlrun.usercode.targets import explaining_a_move
 
@@ -60,7 +60,7 @@ def resume(
         config = validate(values, folders=[Path.cwd()])
 
     close_idle_trainer(directory.path)
-    lock, command = RunLock(directory.path), shlex.join(sys.orig_argv)
+    lock, command = RunLock(directory.path), shell.join(sys.orig_argv)
     with on_failure(lock.close):
         return Trainer(resuming.resume(directory, lock, config, objects, command))
 

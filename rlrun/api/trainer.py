@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shlex
 import signal
 import threading
 import weakref
@@ -18,6 +17,7 @@ from rlrun.errors import RunError
 from rlrun.evaluation.verdict import verdict
 from rlrun.loggers.base import STEP
 from rlrun.policy import Policy
+from rlrun.system import shell
 from rlrun.system.faults import reporting_faults
 from rlrun.system.process import handling_signals
 from rlrun.training.conclusion import WORTH_A_WARNING
@@ -103,7 +103,7 @@ class Trainer:
     def _train(self, until: int | None, keep_open: bool) -> dict[str, float]:
         run, state = self._run, self._run.state
         if not self._closer.alive:
-            resume = f"`rlrun resume {shlex.quote(str(self.run_dir))}`, or rlrun.resume"
+            resume = f"`rlrun resume {shell.quote(self.run_dir)}`, or rlrun.resume"
             raise RunError(f"This trainer has failed or is closed. To go on: {resume}")
         if until or not self.done:
             state.stop_reason = state.signal = None

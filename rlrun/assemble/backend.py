@@ -15,7 +15,7 @@ from rlrun.callbacks import Epsilon
 from rlrun.cast import Cast
 from rlrun.config.schema import RunConfig
 from rlrun.core.seeding import derive_seed
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, has_torch, require_torch
 from rlrun.nn.cnn import encoder_size
 from rlrun.policy import Learner, Policy
 from rlrun.spaces.spaces import Spaces
@@ -56,6 +56,8 @@ def choose_backend(
     obstacle = _obstacle(config, algorithm)
     if config.backend == "fast" and obstacle:
         raise ConfigError(f"backend=fast cannot run this: {obstacle}. Use backend=auto.")
+    if config.backend == "auto" and large and not (obstacle or has_torch()):
+        return FastBackend("torch is not installed")
     if config.backend == "fast" or (config.backend == "auto" and not (obstacle or large)):
         asked = config.backend == "fast"
         reason = "backend=fast was asked for" if asked else "a small model on the CPU"
@@ -65,6 +67,7 @@ def choose_backend(
             raise ConfigError(f"{algorithm.name} runs on the CPU only. Use device=auto.")
         return Backend(f"the reference learner of {algorithm.name}")
 
+    require_torch("The torch backend")
     from rlrun.backends.torch.backend import TorchBackend, pick_device
 
     threads = config.threads
@@ -132,6 +135,7 @@ def _weight_count(algorithm: Algorithm[Learner], spaces: Spaces) -> int:
     if not isinstance(algorithm, DeepAlgorithm):
         return 0
     if algorithm.network:
+        require_torch("algo.network")
         from rlrun.backends.torch.networks import custom_encoder_size
 
         weights, features = custom_encoder_size(spaces.observations.acting, algorithm.network)

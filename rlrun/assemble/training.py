@@ -43,8 +43,9 @@ from rlrun.loggers.recorder import Recorder
 from rlrun.nn.learner import GraphLearner
 from rlrun.policy import Policy
 from rlrun.runs.naming import claim_numbered
-from rlrun.runs.provenance import cpu_features, cpu_name, provenance, versions
+from rlrun.runs.provenance import cpu_features, provenance, versions
 from rlrun.spaces.scalers import RewardScaler
+from rlrun.system.cpu import cpu_name
 from rlrun.system.lock import RunLock
 from rlrun.training.components import Components, RunState
 from rlrun.training.dispatch import Dispatcher
@@ -77,7 +78,9 @@ def assemble(
         path = claim_numbered(root or Path(config.root).expanduser(), config.name)
         try:
             with on_failure(lambda: shutil.rmtree(path, ignore_errors=True)):
-                run.open(RunHandle(path, RunLock(path), config.to_dict(), machine, facts))
+                lock = RunLock(path)
+                with on_failure(lock.close):  # Windows deletes no open file
+                    run.open(RunHandle(path, lock, config.to_dict(), machine, facts))
         except OSError as error:
             raise ConfigError(
                 f"Cannot write in {path}: {error.strerror}. Choose another root=."

@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from rlrun.cli.options import Parser, add_config_options
-from rlrun.core.terminal import say
 from rlrun.errors import ConfigError, RunError
+from rlrun.system.terminal import say
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import rlrun
 from rlrun.cli.options import Parser
-from rlrun.core.terminal import say
+from rlrun.system.terminal import say
 
 log = logging.getLogger(__name__)
 

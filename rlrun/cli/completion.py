@@ -6,8 +6,8 @@ import re
 from contextlib import suppress
 
 from rlrun.cli.main import VERBS
-from rlrun.core.terminal import say
 from rlrun.errors import ConfigError
+from rlrun.system.terminal import say
 
 _INSTALL = {
     "install=bash": "complete -o nospace -o default -C 'rlrun -sc query=bash' rlrun",

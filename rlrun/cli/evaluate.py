@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import rlrun
 from rlrun.cli.using import add_episode_options, policy_arguments, policy_parser
-from rlrun.core.terminal import reserve_stdout, say
 from rlrun.errors import ConfigError
+from rlrun.system.terminal import reserve_stdout, say
 
 if TYPE_CHECKING:
     from rlrun.assemble.scoring import Score

@@ -2,14 +2,14 @@
 
 import argparse
 import logging
-import shlex
 from pathlib import Path
 from typing import Any
 
 import rlrun
 from rlrun.cli.options import Parser
-from rlrun.core.terminal import say
 from rlrun.errors import ConfigError
+from rlrun.system import shell
+from rlrun.system.terminal import say
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def _import_model(path: Path, env: str, keys: dict[str, Any], options: argparse.
     if options.out:
         raise ConfigError("A model becomes a run, which root= and name= place. Drop --out.")
     run = rlrun.import_sb3(path, env, vecnormalize=options.vecnormalize, **keys)
-    say(f"Imported as {run}. Next:\n  rlrun eval {shlex.quote(str(run))} --episodes 100")
+    say(f"Imported as {run}. Next:\n  rlrun eval {shell.quote(run)} --episodes 100")
 
 
 def _import_settings(
@@ -67,4 +67,4 @@ def _import_settings(
     if left_out:
         log.warning("\n  ".join(["These settings were not carried over:", *left_out]))
     whole = "" if left_out else ", with every setting"
-    say(f"Wrote {out}{whole}. Next:\n  rlrun {shlex.quote(f'experiment={out}')}")
+    say(f"Wrote {out}{whole}. Next:\n  rlrun {shell.quote(f'experiment={out}')}")

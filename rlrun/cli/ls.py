@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.cli.options import Parser
-from rlrun.core.terminal import figure, say
 from rlrun.core.text import table
+from rlrun.system.terminal import figure, say
 
 _FIELDS = ("algo", "env", "seed", "status", "step", "total_steps")
 

@@ -6,10 +6,10 @@ import signal
 import sys
 from typing import NoReturn
 
-from rlrun.core.terminal import report, show_notices
 from rlrun.errors import ConfigError, nearest
 from rlrun.system.faults import reporting_faults
 from rlrun.system.process import hiding_arguments, letting_threads_sleep
+from rlrun.system.terminal import report, show_notices
 
 # Each verb's module and function. It is imported only when it is asked for.
 VERBS = {

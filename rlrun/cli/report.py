@@ -2,7 +2,7 @@
 
 import rlrun
 from rlrun.cli.options import Parser
-from rlrun.core.terminal import say
+from rlrun.system.terminal import say
 
 
 def run(arguments: list[str]) -> int:

@@ -1,20 +1,21 @@
 """`rlrun resume RUN [key=value ...]`: continues a run in its own directory."""
 
 import argparse
-import shlex
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from rlrun.cli.options import Parser, add_trust_option
-from rlrun.core.terminal import say
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import read_checkpoint
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.sweep import SweepDirectory
+from rlrun.system import shell
 from rlrun.system.garbage import settle
 from rlrun.system.lock import RunLock
+from rlrun.system.paths import as_written
+from rlrun.system.terminal import say
 
 
 def run(arguments: list[str]) -> int:
@@ -62,7 +63,7 @@ def _resume_run(options: argparse.Namespace) -> int:
         with explaining_a_move(f"Give the new place, as in {moves}."):
             config = validate(values, folders=[Path.cwd()])
         if status == "finished" and config.total_steps <= step:
-            given = shlex.join(options.overrides) or "the edit to config.yaml"
+            given = shell.join(options.overrides) or "the edit to config.yaml"
             raise ConfigError(
                 f"The run has finished at step {step:,}, so {given} would change nothing. "
                 "Set total_steps above that."
@@ -78,7 +79,7 @@ def _moves(tree: Any, key: str = "") -> Iterator[str]:
     elif isinstance(tree, str):
         file, _, name = tree.rpartition(":")
         if file.endswith(".py") and not Path(file).expanduser().exists():
-            yield f"{key}=NEW/PATH/{Path(file).name}:{name}"
+            yield f"{key}=NEW/PATH/{as_written(file).name}:{name}"
 
 
 def _is_unedited(directory: RunDirectory) -> bool:
@@ -89,5 +90,5 @@ def _is_unedited(directory: RunDirectory) -> bool:
 def _nothing_to_do(manifest: dict[str, Any], run: str) -> str:
     if manifest["status"] == "stopped":
         return f"The run has already stopped: {manifest.get('stop_reason')}. Change that to go on."
-    extend = f"rlrun resume {shlex.quote(run)} total_steps={2 * manifest['step']}"
+    extend = f"rlrun resume {shell.quote(run)} total_steps={2 * manifest['step']}"
     return f"The run has already finished, at step {manifest['step']:,}. To extend it: {extend}"

@@ -1,11 +1,10 @@
 """`rlrun -m` and `rlrun resume SWEEP`: starts the launcher, and stays with it to the end."""
 
 import logging
-import os
 import signal
 import subprocess
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from types import FrameType
 
@@ -13,16 +12,16 @@ from rlrun.cli.sweep_summary import summarize
 from rlrun.cli.sweep_watcher import Watcher
 from rlrun.config.compose import Composer
 from rlrun.config.trust import check_trust, remember
-from rlrun.core.terminal import say
 from rlrun.runs.sweep import SUCCEEDED, SweepDirectory
 from rlrun.sweeps.planning import create
 from rlrun.sweeps.plugins import Plugins
 from rlrun.sweeps.reopening import reopen
 from rlrun.sweeps.trust import code_of_sweep, own_code_of_sweep
-from rlrun.system.children import start_tied
+from rlrun.system.children import APART, end_group, start_tied
 from rlrun.system.files import refuse_links
 from rlrun.system.lock import RunLock, wait_until_free
-from rlrun.system.process import STOP_SIGNALS, handling_signals
+from rlrun.system.process import HANG_UP, STOP_SIGNALS, handling_signals
+from rlrun.system.terminal import say
 
 log = logging.getLogger(__name__)
 
@@ -57,22 +56,20 @@ def _conduct(sweep: SweepDirectory) -> int:
 
         def handle(number: int, _: FrameType | None) -> None:
             if received and number == signal.SIGINT:
-                _signal_all(launcher, signal.SIGKILL)
+                end_group(launcher)
                 raise KeyboardInterrupt
             received.append(number)
             sweep.set_stopping(True)
 
         # Slurm's jobs outlive the terminal that submitted them.
         on_slurm = Plugins(**manifest["hydra"]).launcher_kind == "submitit_slurm"
-        with handling_signals(
-            handle, [n for n in STOP_SIGNALS if not (on_slurm and n == signal.SIGHUP)]
-        ):
+        with handling_signals(handle, [n for n in STOP_SIGNALS if not (on_slurm and n == HANG_UP)]):
             while watcher.update() or (launcher.poll() is None and not received):
                 time.sleep(watcher.pause)
             try:
                 launcher.wait(_SECONDS_TO_WIND_DOWN)
             except subprocess.TimeoutExpired:  # it is waiting for jobs that have yet to start
-                _signal_all(launcher, signal.SIGTERM)
+                end_group(launcher, gently=True)
             launcher.communicate()
         jobs = watcher.finish()
 
@@ -100,10 +97,5 @@ def _start_launcher(sweep: SweepDirectory, cwd: str) -> subprocess.Popen[bytes]:
             stdout=output,
             stderr=output,
             cwd=cwd if Path(cwd).is_dir() else None,
-            start_new_session=True,  # out of the reach of Ctrl-C
+            **APART,
         )
-
-
-def _signal_all(launcher: subprocess.Popen[bytes], number: int) -> None:
-    with suppress(ProcessLookupError):
-        os.killpg(launcher.pid, number)

@@ -1,14 +1,12 @@
 """What a sweep shows at its end: a table of its jobs, or a search's ranking and winner."""
 
 import csv
-import shlex
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from rlrun.config.validate import is_default_name
-from rlrun.core.terminal import figure, say
 from rlrun.core.text import table, visible
 from rlrun.errors import ConfigError
 from rlrun.evaluation.verdict import in_brief
@@ -16,13 +14,15 @@ from rlrun.runs.documents import config_text
 from rlrun.runs.sweep import Job, SweepDirectory
 from rlrun.sweeps.search.tables import test_results, trials_table
 from rlrun.sweeps.search.trials import Trial, ranked, short_label, tests_of, trials_of, winner_of
+from rlrun.system import shell
 from rlrun.system.files import replace_text
+from rlrun.system.terminal import figure, say
 
 
 def summarize(sweep: SweepDirectory, manifest: dict[str, Any], jobs: list[Job]) -> None:
     if not any(job.attempts or job.error for job in jobs) and not sweep.stopping:
         return
-    statuses, path = {job.status for job in jobs}, shlex.quote(str(sweep.path))
+    statuses, path = {job.status for job in jobs}, shell.quote(sweep.path)
     if manifest["search"]:
         _summarize_search(sweep, manifest["hydra"]["sweeper"]["direction"], jobs)
     else:
@@ -78,12 +78,12 @@ def _summarize_search(sweep: SweepDirectory, direction: str, jobs: list[Job]) ->
             for job in each
             if job.run
         }
-        patterns = (shlex.quote(str(sweep.root / stem)) + "_*" for stem in sorted(stems))
+        patterns = (shell.quote(f"{sweep.root / stem}_*") for stem in sorted(stems))
         say(f"For their curves: rlrun compare {' '.join(patterns)}")
     else:
         say("Being picked flatters that score, so try other seeds:")
         seeds = "'hydra.sweeper.test_seeds=range(100,110)'"
-        say(f"  rlrun resume {shlex.quote(str(sweep.path))} {seeds}")
+        say(f"  rlrun resume {shell.quote(sweep.path)} {seeds}")
     if not sweep.stopping and (folder / "report.html").is_file():
         say(f"Report: {folder / 'report.html'}")
 
@@ -97,4 +97,4 @@ def _write_winner(sweep: SweepDirectory, winner: Trial, n_trials: int) -> None:
     config = {key: value for key, value in config.items() if key not in left_out}
     path = sweep.path / "best.yaml"
     replace_text(path, f"# {headline}:\n# {visible(winner.label)}\n{config_text(config)}")
-    say(f"{headline}. To run it:\n  rlrun {shlex.quote(f'experiment={path}')}")
+    say(f"{headline}. To run it:\n  rlrun {shell.quote(f'experiment={path}')}")

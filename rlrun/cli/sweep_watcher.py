@@ -8,12 +8,12 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
-from rlrun.core.terminal import figure, say
 from rlrun.core.text import visible
 from rlrun.errors import ConfigError
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.search.trials import short_label, trials_of, winner_of
+from rlrun.system.terminal import figure, say
 
 _ENDED = (*SUCCEEDED, "failed", "pruned")
 _IN_MANIFEST = ("number", "label", "trial", "status", "run", "score", "error")

@@ -4,10 +4,10 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from rlrun.cli.options import Parser, add_config_options
-from rlrun.core.terminal import say
 from rlrun.core.version import __version__
 from rlrun.errors import ConfigError, suggest
 from rlrun.system.garbage import collecting_rarely, settle
+from rlrun.system.terminal import say
 
 if TYPE_CHECKING:
     from rlrun.config.compose import Composer

@@ -8,10 +8,10 @@ from typing import Any
 import rlrun
 from rlrun.cli.options import Parser, add_trust_option
 from rlrun.core.arguments import Count, CountOrZero, convert
-from rlrun.core.terminal import say
 from rlrun.core.text import table
 from rlrun.errors import ConfigError, suggest
 from rlrun.runs.naming import folder_name
+from rlrun.system.terminal import say
 
 
 def video(arguments: list[str]) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 from rlrun.core.secrets import has_reference
 from rlrun.core.state import flatten
 from rlrun.errors import ConfigError
+from rlrun.system.paths import as_written
 from rlrun.usercode.targets import Spec, build, is_ours, is_process_only
 
 # No saved state has a shape or a meaning that depends on these. The first match decides. Each
@@ -84,11 +85,11 @@ def _may_change(key: str, old: Any, new: Any, algo: Spec) -> bool:
         return _without_references(old) == _without_references(new)  # a secret that was renewed
     if key == "data":
         return bool(old and new)  # a file that has moved; the resume checks that it is the same
-    if key == "env.opponent" and all(str(each).startswith("/") for each in (old, new)):
+    if key == "env.opponent" and all(as_written(str(each)).is_absolute() for each in (old, new)):
         return True  # a run or a file that has moved; the resume checks that it is the same
     if fnmatchcase(key, "env.wrappers.*._target_") or key in _PATHS:
-        is_same_name = str(old).rpartition("/")[2] == str(new).rpartition("/")[2]
-        return is_same_name and "/" in str(old)  # the same file, in a folder that has moved
+        before, now = as_written(str(old)), as_written(str(new))
+        return before.name == now.name != str(old)  # the same file, in a folder that has moved
     if key.startswith("algo."):
         return build(algo).may_change(key.removeprefix("algo."), old, new)
     for patterns, allowed in _CHANGEABLE.items():

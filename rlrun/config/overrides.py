@@ -10,6 +10,7 @@ from hydra.errors import HydraException
 from rlrun.config.files import GROUPS, picks
 from rlrun.core.secrets import is_secret_name, reference_for
 from rlrun.errors import ConfigError
+from rlrun.system.paths import is_windows_path
 
 _TEXT_KEYS = ("name", "root", "init_from", "data", "env.id", "env.eval_id", *GROUPS)
 
@@ -74,7 +75,8 @@ def _choice(group: str, value: str, multirun: bool) -> str | None:
 
 
 def _value(key: str, value: str, multirun: bool) -> str:
-    if key in _TEXT_KEYS and value != "null" and not value.startswith("{"):
+    is_text = key in _TEXT_KEYS and value != "null" and not value.startswith("{")
+    if is_text or is_windows_path(value):  # Hydra would read `\\` and `\(` as escapes
         return _text(value, multirun)
     try:
         parsed = parse(f"key={value}")

@@ -27,6 +27,7 @@ from rlrun.errors import ConfigError
 from rlrun.loggers.base import Logger
 from rlrun.loggers.remote import RemoteLogger
 from rlrun.runs.directory import RunDirectory
+from rlrun.system.paths import resolved
 from rlrun.usercode.targets import is_in_memory, locate, split_target
 
 _OPPONENTS = ("opponent", "eval_opponent")
@@ -55,7 +56,7 @@ def trusting(wanted: bool = True) -> Iterator[None]:
 
 def check_trust(code: Iterable[str], source: str | os.PathLike[str]) -> None:
     """Refuses what this user has not vouched for. `source` is the run or the file that names it."""
-    files = {each: re.match(r"(/.*\.py):", each) for each in code}
+    files = {each: re.match(r"((?:[A-Za-z]:)?[/\\].*\.py):", each) for each in code}
     present = [each for each, file in files.items() if not file or Path(file[1]).exists()]
     unknown = [each for each in present if not _is_known(each)]
     if unknown and not _is_trusting.get():
@@ -188,7 +189,7 @@ def _part(target: str) -> Any:
 
 def _absolute(target: str) -> str:
     where, name = split_target(target)
-    return f"{Path(where).expanduser().resolve()}:{name}" if where.endswith(".py") else target
+    return f"{resolved(Path(where).expanduser())}:{name}" if where.endswith(".py") else target
 
 
 def _folders(python_path: Iterable[str]) -> list[str]:

@@ -24,7 +24,7 @@ from rlrun.errors import ConfigError, nearest
 from rlrun.evaluation.baselines import Rule
 from rlrun.experience.data.reading import MINARI
 from rlrun.runs.naming import folder_name
-from rlrun.usercode.targets import locate
+from rlrun.usercode.targets import has_colon, locate
 
 _OTHER_NAMES = {"total_timesteps": "total_steps", "n_timesteps": "total_steps", "algorithm": "algo"}
 
@@ -43,6 +43,10 @@ def validate(
     if values.get("name") is None:
         values["name"] = _default_name(values, choices)
     config = RunConfig(**check_arguments(RunConfig, values, ""))
+    if config.device == "mps":
+        raise ConfigError(
+            "device=mps lacks float64, in which rlrun keeps its sums on a GPU. Use device=auto."
+        )
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", config.device):
         raise ConfigError(f"device must be auto, cpu, cuda or cuda:N, not {config.device!r}.")
     if not config.root or "\0" in config.root:
@@ -88,7 +92,7 @@ def validate_env(section: dict[str, Any], folders: Sequence[Path]) -> Recipe:
 
 def _check_env(env: Recipe, code: UserCode) -> Recipe:
     def remembered(env_id: str) -> str:
-        return code.remember(env_id) if ":" in env_id else env_id
+        return code.remember(env_id) if has_colon(env_id) else env_id
 
     env = dataclasses.replace(
         env,

@@ -1,6 +1,7 @@
 """A run's evaluations so far, and `evaluations.npz`."""
 
 import itertools
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from rlrun.errors import warn_once
 from rlrun.evaluation.results import Evaluation
 from rlrun.system.files import replacing
+from rlrun.system.held import put_back
 
 
 class History:
@@ -23,7 +25,8 @@ class History:
         """Takes the file back to what the checkpoint knew, if the run is resumed."""
         self._path, self._written = directory / "evaluations.npz", 0
         if not self.steps:
-            self._path.unlink(missing_ok=True)
+            with suppress(PermissionError):  # it is held, and the first evaluation replaces it
+                put_back(self._path).unlink(missing_ok=True)
         self.flush()
 
     def add(self, step: int, result: Evaluation) -> None:
@@ -60,7 +63,7 @@ class History:
     def flush(self) -> None:
         if self._path and self._written < len(self.steps):
             try:
-                with replacing(self._path) as draft, draft.open("wb") as file:
+                with replacing(self._path, is_log=True) as draft, draft.open("wb") as file:
                     np.savez(file, **self.arrays())  # type: ignore[arg-type]
                 self._written = len(self.steps)
             except OSError as error:  # the checkpoint has the history too, and a resume writes it

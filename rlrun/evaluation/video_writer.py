@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rlrun.errors import missing_extra
+from rlrun.system.children import APART
 
 _FORMATS = {
     # H.264 in this pixel format plays everywhere, and needs even sides.
@@ -40,7 +41,7 @@ class VideoWriter:
     def add(self, frame: np.ndarray, fps: float) -> None:
         self._process = self._process or self._start(frame.shape[0], frame.shape[1], fps)
         assert self._process.stdin
-        with suppress(BrokenPipeError):  # its exit code tells
+        with suppress(OSError):  # its exit code tells
             self._process.stdin.write(frame.tobytes())
 
     def finish(self) -> str | None:
@@ -57,10 +58,9 @@ class VideoWriter:
         source = f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {fps} -i -"
         limit = f"-r {min(fps, _FASTEST_GIF)}" if self._ending == ".gif" else ""
         options = f"-y -v error {source} {limit} {_FORMATS[self._ending]}".split()
-        # In a session of its own, so that Ctrl-C is rlrun's to handle.
         return subprocess.Popen(
             [self._program, *options, f"file:{self._file}"],
             stdin=subprocess.PIPE,
             stderr=self._errors,
-            start_new_session=True,
+            **APART,  # so that Ctrl-C is rlrun's to handle
         )

@@ -8,7 +8,9 @@ from collections.abc import Iterable, Mapping
 
 from rlrun.core.text import as_cell
 from rlrun.loggers.base import STEP, Logger, RunInfo
-from rlrun.loggers.files import append_to, lines_of, rewrite
+from rlrun.loggers.files import lines_of, rewrite
+from rlrun.system.files import append_to
+from rlrun.system.held import newest
 
 
 class CsvLogger(Logger):
@@ -29,7 +31,7 @@ class CsvLogger(Logger):
     def _add_columns(self, columns: Iterable[str]) -> None:
         wanted = [*self._columns, *columns]
         rewrite(self._path, lambda content, _: cut_back(content, math.inf, wanted), 0)
-        with self._path.open(encoding="utf-8", newline="") as file:
+        with newest(self._path).open(encoding="utf-8", newline="") as file:
             self._columns = next(csv.reader(file), [])
         if not self._columns:  # it could not be read, and has been set aside
             self._add_columns(wanted)

@@ -3,13 +3,12 @@
 import csv
 import io
 import logging
-import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import TextIO
 
 from rlrun.system.files import replacing
+from rlrun.system.held import put_back
 
 log = logging.getLogger(__name__)
 
@@ -20,20 +19,10 @@ A half-written last record is sound: a kill leaves one.
 """
 
 
-def append_to(path: Path) -> TextIO:
-    """Opens a log for appending, and never through a symbolic link."""
-
-    def opener(name: str, flags: int) -> int:
-        return os.open(name, flags | os.O_NOFOLLOW, 0o666)
-
-    return open(path, "a", encoding="utf-8", newline="", opener=opener)
-
-
-def rewrite(path: Path, cut_back: CutBack, limit: int, *, always: bool = False) -> None:
-    """A link is replaced with a file, so that nothing is written through it afterwards.
-
-    With `always`, a new file takes the path even when there is nothing to cut.
-    """
+def rewrite(log_path: Path, cut_back: CutBack, limit: int, may_move: bool = True) -> None:
+    """A link is replaced with a file, so that nothing is written through it afterwards. If another
+    program holds the log and it `may_move`, it goes on in a copy."""
+    path = put_back(log_path)
     content = path.read_bytes() if path.is_file() else b""
     try:
         kept, is_sound = cut_back(content, limit)
@@ -46,8 +35,8 @@ def rewrite(path: Path, cut_back: CutBack, limit: int, *, always: bool = False) 
             shutil.copyfile(path, draft, follow_symlinks=False)
         log.warning(f"{path} is damaged. It keeps what could be read, and the rest is in {copy}.")
     is_own = path.is_file() and not path.is_symlink() and path.stat().st_nlink == 1
-    if always or kept != content or not is_own:
-        with replacing(path) as draft:
+    if kept != content or not is_own:
+        with replacing(log_path, is_log=may_move) as draft:
             draft.write_bytes(kept)
 
 

@@ -5,7 +5,8 @@ import math
 from collections.abc import Mapping
 
 from rlrun.loggers.base import STEP, Logger, RunInfo
-from rlrun.loggers.files import append_to, lines_of
+from rlrun.loggers.files import lines_of
+from rlrun.system.files import append_to
 
 
 class JsonLogger(Logger):

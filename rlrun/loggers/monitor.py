@@ -11,7 +11,8 @@ from pathlib import Path
 
 from rlrun.core.text import as_cell
 from rlrun.envs.episodes import Episode
-from rlrun.loggers.files import append_to, lines_of, rewrite
+from rlrun.loggers.files import lines_of, rewrite
+from rlrun.system.files import append_to
 
 _MOST_WAITING = 1000  # lines
 _COLUMNS = ("r", "l", "t")

@@ -17,6 +17,7 @@ from rlrun.loggers.base import STEP, Logger, RunInfo
 from rlrun.loggers.console import ConsoleLogger
 from rlrun.loggers.files import CutBack, rewrite
 from rlrun.loggers.monitor import Monitor
+from rlrun.system.held import Held
 
 log = logging.getLogger(__name__)
 
@@ -172,6 +173,8 @@ def cut_back_logs(directory: Path, step: int) -> None:
             from rlrun.loggers.tensorboard import cut_back  # slow to import
         try:
             if cut_back:
-                rewrite(path, cut_back, step)
+                rewrite(path, cut_back, step, may_move=path.name in _CUT_BACKS)
+        except Held:  # by TensorBoard, which the next event file tells to forget those points
+            pass
         except OSError as error:
             log.warning(f"Cannot cut back {path}: {error.strerror}. Rows may repeat in it.")

@@ -8,6 +8,7 @@ import functools
 import json
 import logging
 import os
+import secrets
 import subprocess
 import threading
 import time
@@ -18,9 +19,10 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from rlrun.loggers.base import Logger, RunInfo
-from rlrun.loggers.files import append_to, rewrite
+from rlrun.loggers.files import rewrite
 from rlrun.loggers.json import cut_back
-from rlrun.system.children import start_tied
+from rlrun.system.children import APART, start_tied
+from rlrun.system.files import append_to, replace_text
 from rlrun.usercode.targets import build, locate
 
 log = logging.getLogger(__name__)
@@ -35,6 +37,11 @@ class Service(NamedTuple):
     queue: str  # the name of the file in the run's directory
     sender: str  # the module of the process
     variables: dict[str, str]  # defaults for its environment
+
+    @property
+    def claim(self) -> str:
+        """The name of the file that says which sender the queue belongs to."""
+        return f"{self.queue}.sender"
 
 
 class Row(NamedTuple):
@@ -56,19 +63,19 @@ class RemoteLogger(Logger, ABC):
 
     def start(self, run: RunInfo) -> None:
         self._queue = run.directory / self.service.queue
-        # A killed run's sender may still be at work, and a new file tells it to leave the queue.
-        rewrite(self._queue, functools.partial(cut_back, step_key=0), run.logged_step, always=True)
+        # A killed run's sender may still be at work, and a new claim tells it to leave the queue.
+        replace_text(run.directory / self.service.claim, token := secrets.token_hex(8))
+        cut = functools.partial(cut_back, step_key=0)
+        rewrite(self._queue, cut, run.logged_step, may_move=False)
         settings = json.dumps([str(run.directory.resolve()), self.settings(run), run.logged_step])
-        with self._queue.open("rb") as queue:
-            self._sender = start_tied(
-                [self.service.sender, str(queue.fileno())],
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[queue.fileno()],
-                env=self.service.variables | dict(os.environ),
-                start_new_session=True,  # out of the reach of Ctrl-C
-                bufsize=0,
-            )
+        self._sender = start_tied(
+            [self.service.sender, token],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=self.service.variables | dict(os.environ),
+            bufsize=0,
+            **APART,
+        )
         self._tell(settings)
         self._relay = threading.Thread(target=self._relay_warnings, daemon=True)
         self._relay.start()
@@ -88,7 +95,7 @@ class RemoteLogger(Logger, ABC):
 
     def _tell(self, line: str) -> None:
         assert self._sender.stdin
-        with suppress(BrokenPipeError):  # the relay reports its death
+        with suppress(OSError):  # the relay reports its death
             self._sender.stdin.write(f"{line}\n".encode())
 
     def _relay_warnings(self) -> None:

@@ -9,16 +9,17 @@ import csv
 import itertools
 import json
 import os
-import select
 import sys
 import time
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar
+from typing import Any, ClassVar
 
 from rlrun.loggers.base import STEP
 from rlrun.loggers.remote import Row, Service, parse_row
 from rlrun.runs.directory import RunDirectory
+from rlrun.system.children import Lines, take_stdin
+from rlrun.system.held import newest
 from rlrun.system.lock import one_at_a_time
 
 SUPERSEDED = "superseded"
@@ -40,7 +41,7 @@ class Sender(ABC):
         self._history: list[Row] = []  # that a new run at the service has yet to get
         self.directory = directory
         self.settings = settings
-        self._queue = os.fdopen(int(sys.argv[1]), "rb")  # a resume puts a new file at its path
+        self._queue, self._claim = directory / self.service.queue, directory / self.service.claim
         self._offset = 0
         self._known_step: int | None = None
 
@@ -74,28 +75,31 @@ class Sender(ABC):
         while rows := self._history[:_ROWS_A_BATCH]:
             self.send_rows(rows)
             self._known_step, self._history = rows[-1].step, self._history[_ROWS_A_BATCH:]
-        self._queue.seek(self._offset)
-        while lines := [
-            s for s in itertools.islice(self._queue, _ROWS_A_BATCH) if s.endswith(b"\n")
-        ]:
+        while lines := self._next_lines():
             # An exact resume repeats the rows after its checkpoint.
             if rows := [r for r in map(parse_row, lines) if r and r.step > self._known_step]:
                 self.send_rows(rows)
             self._offset += sum(map(len, lines))
-            self._queue.seek(self._offset)
 
     def finish(self, status: str) -> None:
         self.end(status)
         if not self.is_superseded():
-            (self.directory / self.service.queue).unlink()
+            self._queue.unlink()
+            self._claim.unlink()
 
     def is_superseded(self) -> bool:
         """Whether the run has been resumed, and so has a newer sender."""
         try:
-            current = (self.directory / self.service.queue).stat()
+            return self._claim.read_text() != sys.argv[1]
         except FileNotFoundError:
             return True
-        return not os.path.samestat(current, os.fstat(self._queue.fileno()))
+
+    def _next_lines(self) -> list[bytes]:
+        """The queue is open only for an instant, since Windows replaces no open file."""
+        with self._queue.open("rb") as queue:
+            queue.seek(self._offset)
+            lines = [s for s in itertools.islice(queue, _ROWS_A_BATCH) if s.endswith(b"\n")]
+        return [] if self.is_superseded() else lines
 
     def _has_diverged(self) -> bool:
         """Whether the resumed run may log other values than it did before."""
@@ -105,29 +109,29 @@ class Sender(ABC):
     def _rows_before_the_resume(self) -> list[Row]:
         now = int(1000 * time.time())
         with contextlib.suppress(OSError, ValueError, KeyError):  # the run may have no CSV file
-            lines = (self.directory / "progress.csv").read_text("utf-8-sig").splitlines()
+            lines = newest(self.directory / "progress.csv").read_text("utf-8-sig").splitlines()
             rows = [{k: float(v) for k, v in row.items() if v} for row in csv.DictReader(lines)]
             return [Row(int(row[STEP]), now, row) for row in rows if row[STEP] <= self._resumed_at]
         return []
 
 
 def warn(text: str) -> None:
-    with contextlib.suppress(BrokenPipeError):  # the run was killed
+    with contextlib.suppress(OSError):  # the run was killed
         os.write(_WARNINGS, " ".join(text.split()).encode(errors="replace") + b"\n")
 
 
 def serve(kind: type[Sender]) -> None:
     """The whole life of the process."""
-    orders = os.fdopen(0, "rb", buffering=0)
+    orders = Lines(os.fdopen(take_stdin(), "rb", buffering=0))
     os.dup2(2, 1)  # the services print links to their runs
-    directory, settings, resumed_at = json.loads(orders.readline())
+    directory, settings, resumed_at = json.loads(orders.next() or "")
     sender = kind(Path(directory), settings, resumed_at)
     with one_at_a_time(sender.turn_folder()):  # a killed run's sender may still be at work
         if not sender.is_superseded():  # or it would mark the resumed run as killed
             _send_until_told(sender, orders)
 
 
-def _send_until_told(sender: Sender, orders: BinaryIO) -> None:
+def _send_until_told(sender: Sender, orders: Lines) -> None:
     service, status, is_down = sender.service, None, False
     while True:
         try:
@@ -147,5 +151,5 @@ def _send_until_told(sender: Sender, orders: BinaryIO) -> None:
                     "The rows wait until it answers."
                 )
             is_down = True
-        if select.select([orders], [], [], _SECONDS_BETWEEN_SENDS)[0]:
-            status = orders.readline().decode().strip() or "killed"
+        if (order := orders.next(_SECONDS_BETWEEN_SENDS)) is not None:
+            status = order.decode().strip() or "killed"

@@ -24,6 +24,7 @@ from rlrun.runs.migration import FORMAT
 from rlrun.runs.migration.configs import upgraded, with_moved_names
 from rlrun.runs.secrets import read_secrets, write_secrets
 from rlrun.system.files import replace_text, replacing, sync
+from rlrun.system.held import newest, patiently, put_back
 from rlrun.system.lock import is_locked
 
 # The fields of run.json that are read back, and what they must be.
@@ -87,7 +88,7 @@ class RunDirectory:
         for file in self.path.iterdir():
             with suppress(OSError):  # a log that cannot be read must not cost the checkpoint
                 if file.is_file():
-                    sync(file)  # after a power cut, no log may be behind the checkpoint
+                    sync(put_back(file))  # after a power cut, no log may be behind the checkpoint
         last = self.checkpoint("last")
         if keep > 1 and previous_step not in (None, state["step"]):
             (older := self.checkpoint(f"step_{previous_step}")).unlink(missing_ok=True)
@@ -98,7 +99,8 @@ class RunDirectory:
                     shutil.copyfile(last, draft)
         write_checkpoint(last, state)
         for step in self._older_steps()[keep - 1 :]:
-            self.checkpoint(f"step_{step}").unlink()
+            with suppress(PermissionError):  # it is held, and goes the next time
+                self.checkpoint(f"step_{step}").unlink()
 
     def clear_after(self, step: int) -> None:
         """Removes checkpoints from `step` on, and the drafts that a kill left behind."""
@@ -106,7 +108,7 @@ class RunDirectory:
             draft.unlink()
         for later in self._older_steps():
             if later >= step:
-                self.checkpoint(f"step_{later}").unlink()
+                patiently(self.checkpoint(f"step_{later}").unlink)
 
     def write_config(self, config: dict[str, Any]) -> None:
         write_secrets(self.path, config)
@@ -172,7 +174,7 @@ def _fits(field: str, value: Any) -> bool:
 
 def read_evaluations(folder: Path) -> tuple[np.ndarray, np.ndarray]:
     """The step and the mean reward of each, or nothing if the run was never evaluated."""
-    if not (path := folder / "evaluations.npz").exists():
+    if not (path := newest(folder / "evaluations.npz")).exists():
         return np.zeros(0, np.int64), np.zeros(0)
     try:
         with np.load(path, allow_pickle=False) as file:
@@ -190,7 +192,7 @@ def read_evaluations(folder: Path) -> tuple[np.ndarray, np.ndarray]:
 def episodes_at(folder: Path, step: int) -> tuple[np.ndarray, np.ndarray]:
     """The rewards and lengths of the evaluation at `step`, or nothing if they cannot be read."""
     try:
-        with np.load(folder / "evaluations.npz", allow_pickle=False) as file:
+        with np.load(newest(folder / "evaluations.npz"), allow_pickle=False) as file:
             row = file["timesteps"].tolist().index(step)
             return file["results"][row], file["ep_lengths"][row]
     except (OSError, ValueError, LookupError, EOFError, BadZipFile):
@@ -201,7 +203,7 @@ def costs_at(folder: Path, step: int, keys: Iterable[str]) -> dict[str, float]:
     """The mean of each of these keys of `info`, if there was an evaluation at `step`."""
     if not keys or step not in (steps := read_evaluations(folder)[0].tolist()):
         return {}
-    with np.load(folder / "evaluations.npz", allow_pickle=False) as file:
+    with np.load(newest(folder / "evaluations.npz"), allow_pickle=False) as file:
         return {key: float(file[f"info/{key}"][steps.index(step)].mean()) for key in keys}
 
 

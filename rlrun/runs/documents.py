@@ -10,6 +10,7 @@ import yaml
 from rlrun.core.yaml_checks import read_yaml_with
 from rlrun.errors import ConfigError
 from rlrun.runs.checkpoint import check_format
+from rlrun.system.held import patiently
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
@@ -28,7 +29,8 @@ def read_yaml(path: Path, safe_loader: type[yaml.SafeLoader]) -> dict[str, Any]:
 def read_json(path: Path) -> dict[str, Any]:
     """A file's top-level mapping, or else a `ConfigError` that names the file."""
     try:
-        return _mapping(json.loads(path.read_bytes()), path)
+        # Windows refuses a file for the instant in which its writer replaces it.
+        return _mapping(json.loads(patiently(path.read_bytes, 1)), path)
     except (OSError, ValueError, RecursionError) as error:
         raise ConfigError(f"Cannot read {path}: {error}.") from None
 

@@ -5,13 +5,14 @@ import re
 from pathlib import Path
 
 from rlrun.errors import ConfigError
+from rlrun.system.paths import allowed_name, check_allowed
 
 _LONGEST_NAME = 200  # bytes; file systems allow 255, and the number needs some
 
 
 def folder_name(name: str) -> str:
     """`name` as one visible folder: no separators, control characters or leading dots."""
-    safe = re.sub(r"[/\\:\x00-\x1f\x7f-\x9f]", "-", name)
+    safe = re.sub(r"[/\\:\x00-\x1f\x7f-\x9f]", "-", allowed_name(name))
     safe = re.sub(r"^\.+", lambda dots: "_" * len(dots[0]), safe)
     try:
         size = len(os.fsencode(safe))
@@ -26,6 +27,7 @@ def folder_name(name: str) -> str:
 
 def claim_numbered(root: Path, name: str) -> Path:
     """Makes `<root>/<name>_<N>`, with N above every number in use. `mkdir` settles races."""
+    check_allowed(root)
     name = folder_name(name)
     pattern = re.compile(re.escape(name) + r"_([0-9]+)")
     try:

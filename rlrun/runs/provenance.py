@@ -3,18 +3,17 @@
 import importlib.metadata
 import os
 import platform
-import re
-import shlex
 import subprocess
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from rlrun.core.secrets import masked
 from rlrun.core.version import __version__
+from rlrun.system import shell
+from rlrun.system.cpu import vector_features
 from rlrun.system.process import command_arguments
 
 _LIBRARIES = ("gymnasium", "numpy", "torch", "numba", "llvmlite", "hydra-core", "safetensors")
@@ -47,7 +46,7 @@ def provenance() -> dict[str, Any]:
     dirty = bool(_git("status", "--porcelain", "--untracked-files=no")) if commit else None
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "command": shlex.join(["rlrun", *map(masked, command_arguments())]),
+        "command": shell.join(["rlrun", *map(masked, command_arguments())]),
         "git_commit": commit,
         "git_dirty": dirty,
     }
@@ -66,23 +65,10 @@ def versions(also: Iterable[str] = ()) -> dict[str, str]:
     return found
 
 
-def cpu_name() -> str:
-    return _cpu_field("model name") or platform.machine()
-
-
 def cpu_features() -> str:
-    """Those that bear on arithmetic. Virtual machines with one CPU name differ in them."""
-    flags = (_cpu_field("flags") or _cpu_field("Features")).split()
-    vector = sorted(f for f in flags if re.match("s?sse|avx|fma|f16c|amx|asimd|sve|bf16", f))
-    return " ".join(vector + [f"{n}={os.environ[n]}" for n in _CPU_VARIABLES if n in os.environ])
-
-
-def _cpu_field(name: str) -> str:
-    try:
-        found = re.search(rf"^{name}\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    except OSError:
-        found = None
-    return found[1] if found else ""
+    """Those that bear on arithmetic, and the variables that overrule them."""
+    overruling = [f"{name}={os.environ[name]}" for name in _CPU_VARIABLES if name in os.environ]
+    return " ".join(vector_features() + overruling)
 
 
 def _git(*arguments: str) -> str | None:

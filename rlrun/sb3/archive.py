@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.errors import ConfigError
+from rlrun.errors import ConfigError, require_torch
 from rlrun.sb3.defaults import DEFAULTS
 from rlrun.sb3.settings import ACTIVATIONS
 
@@ -75,6 +75,7 @@ class Model:
 
 def read_model(path: Path) -> Model:
     """Refuses a model that rlrun's networks cannot stand for."""
+    require_torch("Reading a model of SB3's")
     from rlrun.backends.torch.modules import read_torch_weights
 
     try:

@@ -9,7 +9,6 @@ from pathlib import Path
 from rlrun.config.compose import Composer
 from rlrun.config.trust import trusting
 from rlrun.core.secrets import masked
-from rlrun.core.terminal import report
 from rlrun.errors import ConfigError, Interrupted, RunError
 from rlrun.runs.sweep import SweepDirectory
 from rlrun.sweeps.jobs import JobMaker
@@ -19,6 +18,7 @@ from rlrun.sweeps.task import Task
 from rlrun.system.children import when_untied
 from rlrun.system.lock import RunLock
 from rlrun.system.process import hiding_arguments
+from rlrun.system.terminal import report
 
 
 def launch(sweep: SweepDirectory) -> None:

@@ -3,9 +3,9 @@
 import filecmp
 import shutil
 from collections.abc import Iterable
-from pathlib import Path
 
 from rlrun.runs.sweep import SweepDirectory
+from rlrun.system.paths import mirrored, unmirrored
 from rlrun.usercode.files import user_files
 from rlrun.usercode.targets import CODE_COPY
 
@@ -13,7 +13,7 @@ from rlrun.usercode.targets import CODE_COPY
 def copy_code(sweep: SweepDirectory, folders: Iterable[str]) -> None:
     """The files that checking the jobs has imported."""
     for file in user_files(folders):
-        copy = sweep.path.joinpath("code", *file.parts[1:])
+        copy = sweep.path / "code" / mirrored(file)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
 
@@ -23,7 +23,7 @@ def code_variables(sweep: SweepDirectory) -> dict[str, str]:
     better, since they have their data files beside them."""
     mirror = sweep.path / "code"
     for copy in mirror.rglob("*.py"):
-        original = Path("/", copy.relative_to(mirror))
+        original = unmirrored(copy.relative_to(mirror))
         if not (original.is_file() and filecmp.cmp(original, copy, shallow=False)):
             return {CODE_COPY: str(mirror)}
     return {}

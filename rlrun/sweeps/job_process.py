@@ -1,17 +1,13 @@
 """The process of one job of a sweep: it starts its run, or resumes it."""
 
 import logging
-import os
 import signal
-import sys
 import threading
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 from rlrun.assemble.resuming import resume
 from rlrun.assemble.training import assemble
 from rlrun.config.trust import trusting
-from rlrun.core.terminal import report, show_notices
 from rlrun.errors import summary
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
@@ -19,7 +15,8 @@ from rlrun.sweeps.reopening import config_of, has_finished
 from rlrun.system.children import when_untied
 from rlrun.system.faults import reporting_faults
 from rlrun.system.lock import RunLock, wait_until_free
-from rlrun.system.process import hiding_arguments
+from rlrun.system.process import hiding_arguments, signal_main_thread
+from rlrun.system.terminal import report, show_notices
 from rlrun.training.foreground import train
 
 _MOST_WARNINGS = 5
@@ -66,7 +63,7 @@ def main(sweep: SweepDirectory, number: int) -> None:
 
     def save_and_end() -> None:
         with claiming:
-            os.kill(os.getpid(), signal.SIGTERM)
+            signal_main_thread(signal.SIGTERM)
 
     when_untied(save_and_end)
     try:
@@ -77,7 +74,3 @@ def main(sweep: SweepDirectory, number: int) -> None:
         report(error)
         job.status, job.error = "failed", summary(error)
     sweep.write_job(job)
-
-
-if __name__ == "__main__":
-    main(SweepDirectory(Path(sys.argv[1])), int(sys.argv[2]))

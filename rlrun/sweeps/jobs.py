@@ -3,7 +3,6 @@
 import dataclasses
 import math
 import re
-import shlex
 from itertools import islice
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
@@ -21,6 +20,7 @@ from rlrun.errors import ConfigError
 from rlrun.runs.migration import FORMAT
 from rlrun.runs.migration.sweeps import former_defaults
 from rlrun.runs.sweep import Job
+from rlrun.system import shell
 
 _MOST_JOBS = 10_000
 
@@ -74,7 +74,7 @@ class JobMaker:
         options = [f"--config-dir={folder}" for folder in self.composer.folders]
         if self.composer.config_name != "config":
             options.append(f"--config-name={self.composer.config_name}")
-        command = shlex.join(["rlrun", *options, *(masked(_as_typed(each)) for each in overrides)])
+        command = shell.join(["rlrun", *options, *(masked(_as_typed(each)) for each in overrides)])
         return Job(number, label, command, config.to_dict(), settings=settings, backend=backend)
 
     def _try(self, config: RunConfig) -> tuple[RunConfig, str]:

@@ -1,7 +1,6 @@
 """Readies a sweep to go on. Nothing is written until all is accepted."""
 
 import logging
-import shlex
 from contextlib import chdir
 from dataclasses import asdict
 from pathlib import Path
@@ -19,6 +18,7 @@ from rlrun.sweeps.code import copy_code
 from rlrun.sweeps.plugins import Plugins, change_plugins
 from rlrun.sweeps.search.space import keep_settings
 from rlrun.sweeps.search.testing import check_test_seeds
+from rlrun.system import shell
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def reopen(sweep: SweepDirectory, arguments: list[str]) -> None:
         if job.number in left and changes:
             job.config = configs[job.number].to_dict()
             job.changes += changes if job.run else []
-            job.command += "" if job.run else f" {shlex.join(changes)}"
+            job.command += "" if job.run else f" {shell.join(changes)}"
         # One whose run was finished by hand goes through a worker too, which records it.
         if (job.number in left or job.status not in SUCCEEDED) and not sweep.is_alive(job):
             job.status = "pending"

@@ -14,11 +14,12 @@ from rlrun.errors import ConfigError
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
 from rlrun.sweeps.code import code_variables
 from rlrun.sweeps.workers import Setting, Worker
+from rlrun.system.children import cause_of_death
 from rlrun.system.lock import RunLock, wait_until_free
-from rlrun.system.process import STOP_SIGNALS, handling_signals
+from rlrun.system.process import STOP_SIGNALS, TIME_IS_UP, handling_signals
 
 _POLL_SECONDS = 0.1
-_TIME_IS_UP = signal.SIGUSR2  # submitit has Slurm send it shortly before the time limit
+_SIGKILL = 9
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Task:
         wait_until_free(sweep.folder(number))  # an earlier attempt may still be saving
         received: list[int] = []
         # submitit ignores SIGTERM. On the other it would requeue the job before that has saved.
-        notices = [signal.SIGTERM, _TIME_IS_UP] if self.launcher_kind.startswith("submitit") else []
+        notices = [signal.SIGTERM, TIME_IS_UP] if self.launcher_kind.startswith("submitit") else []
         with (
             closing(RunLock(sweep.folder(number))),
             handling_signals(lambda notice, _: received.append(notice), notices),
@@ -64,8 +65,8 @@ class Task:
 
     def _leave_for_a_requeue(self, received: list[int]) -> None:
         """To return would tell submitit that the job is complete."""
-        if _TIME_IS_UP in received or self.launcher_kind == "submitit_local":
-            signal.raise_signal(_TIME_IS_UP)
+        if TIME_IS_UP in received or self.launcher_kind == "submitit_local":
+            signal.raise_signal(TIME_IS_UP)
         if self.launcher_kind == "submitit_slurm":
             # Slurm requeues a job that it has preempted, and not one that the user has cancelled.
             sys.exit(128 + signal.SIGTERM)
@@ -96,9 +97,8 @@ def _record_death(sweep: SweepDirectory, job: Job, code: int, was_asked: bool) -
     if was_asked or -code in STOP_SIGNALS or code - 128 in STOP_SIGNALS:
         job.status = "interrupted"
     else:
-        how = f"exited with code {code}" if code >= 0 else f"got signal {-code}"
-        hint = ", which often means that memory ran out" if code == -signal.SIGKILL else ""
-        job.status, job.error = "failed", f"Its process {how}{hint}."
+        hint = ", which often means that memory ran out" if code == -_SIGKILL else ""
+        job.status, job.error = "failed", f"Its process died {cause_of_death(code)}{hint}."
         if run := sweep.run_of(job):
             with suppress(ConfigError, OSError):
                 run.write_manifest(run.read_manifest() | {"status": "failed", "error": job.error})

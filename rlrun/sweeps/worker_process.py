@@ -13,8 +13,9 @@ from typing import NoReturn
 from rlrun.backends.fast.backend import FastBackend
 from rlrun.runs.sweep import SweepDirectory
 from rlrun.sweeps import job_process
+from rlrun.system.children import FORKS_SAFELY
 from rlrun.system.garbage import settle
-from rlrun.system.process import close_in_forks, handling_signals
+from rlrun.system.process import TIME_IS_UP, close_in_forks, handling_signals
 
 _USUAL_MODULES = [
     "gymnasium.envs.classic_control",
@@ -26,7 +27,12 @@ _MODULES_OF_BACKEND = {"torch": ["rlrun.backends.torch.backend"]}
 def main(backend: str) -> None:
     answers = io.FileIO(os.dup(1), "w")
     os.dup2(2, 1)
-    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's notice, which the parent acts on
+    signal.signal(TIME_IS_UP, signal.SIG_IGN)  # the parent acts on it
+    if not FORKS_SAFELY:
+        if request := sys.stdin.readline():
+            _tell(answers, os.getpid())
+            _become_job(*json.loads(request))
+        return
     for module in _USUAL_MODULES + _MODULES_OF_BACKEND.get(backend, []):
         importlib.import_module(module)
     if backend == "fast":
@@ -47,7 +53,7 @@ def main(backend: str) -> None:
 
 
 def _tell(answers: io.FileIO, number: int) -> None:
-    with suppress(BrokenPipeError):  # the parent has died, and the job will notice that too
+    with suppress(OSError):  # the parent has died, and the job will notice that too
         answers.write(f"{number}\n".encode())
 
 
@@ -55,10 +61,6 @@ def _become_job(sweep: str, number: int, output: str) -> NoReturn:
     with Path(output).open("ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
-    if sys.platform != "linux":  # macOS's own libraries do not survive a fork
-        os.execv(
-            sys.executable, [sys.executable, "-P", "-m", job_process.__name__, sweep, str(number)]
-        )
     job_process.main(SweepDirectory(Path(sweep)), number)
     sys.exit()
 

@@ -2,20 +2,18 @@
 
 A worker runs none of the user's code and no job itself, so each job starts from the same state.
 It reads a line for each job, and answers with that job's process id and then its exit code.
+Where forking is not safe, a worker turns into its one job.
 """
 
 import atexit
 import json
-import os
-import select
-import signal
 import subprocess
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from rlrun.system.children import start_tied
+from rlrun.system.children import Lines, kill, start_tied
 
 _SECONDS_TO_SAVE = 600.0
 
@@ -46,7 +44,7 @@ class Worker:
             )
         assert self._process.stdin
         assert self._process.stdout
-        self._requests, self._answers = self._process.stdin, self._process.stdout
+        self._requests, self._answers = self._process.stdin, Lines(self._process.stdout)
         self._job_pid: int | None = None
         self.exit_code: int | None = None  # of the latest job, once that has ended
 
@@ -62,14 +60,14 @@ class Worker:
 
     def start(self, sweep: str, number: int, output: Path) -> None:
         self._job_pid = self.exit_code = None
-        with suppress(BrokenPipeError):  # `wait` will find that the worker has died
+        with suppress(OSError):  # `wait` will find that the worker has died
             self._requests.write(json.dumps([sweep, number, str(output)]).encode() + b"\n")
 
     def wait(self, seconds: float) -> bool:
         """Returns whether the job has ended."""
-        while self.exit_code is None and select.select([self._answers], [], [], seconds)[0]:
+        while self.exit_code is None and (answer := self._answers.next(seconds)) is not None:
             # A job keeps this pipe open too, so it runs on undisturbed if only its worker dies.
-            if not (answer := self._answers.readline()):
+            if not answer:
                 self.exit_code = self._process.wait()
             elif self._job_pid is None:
                 self._job_pid = int(answer)
@@ -85,7 +83,7 @@ class Worker:
         # The job saves and ends by itself, unless native code has hung with Python's lock held.
         self._requests.close()
         while not self.wait(_SECONDS_TO_SAVE):
-            os.kill(self._job_pid or self._process.pid, signal.SIGKILL)
+            kill(self._job_pid or self._process.pid)
         self._close()
         assert self.exit_code is not None
         return self.exit_code
@@ -93,7 +91,6 @@ class Worker:
     def _close(self) -> None:
         self._requests.close()
         self._process.wait()
-        self._answers.close()
 
 
 @atexit.register

@@ -1,1 +1,1 @@
-"""All that depends on the operating system: signals, forks, limits, locks and safe writes."""
+"""All that depends on the operating system: processes, signals, limits, locks, paths and files."""

@@ -2,7 +2,6 @@
 
 import faulthandler
 import logging
-import os
 import sys
 import threading
 import time
@@ -12,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from rlrun.errors import place_in
+from rlrun.system.process import at_fork
 from rlrun.system.watchdog import OPEN_CALLS
 
 log = logging.getLogger(__name__)
@@ -96,4 +96,4 @@ def _place_of_call(thread: int) -> str | None:
 
 
 # A child has no copy of the timer's thread, and would wait for it as it exits.
-os.register_at_fork(before=faulthandler.cancel_dump_traceback_later)
+at_fork(before=faulthandler.cancel_dump_traceback_later)

@@ -2,7 +2,7 @@
 
 import math
 import os
-import resource
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,11 +11,18 @@ from rich.filesize import decimal
 
 from rlrun.errors import ConfigError
 
+if sys.platform == "win32":
+    import psutil
+else:
+    import resource
+
 _PROCESS, _CGROUPS = Path("/proc/self"), Path("/sys/fs/cgroup")
 
 
 def available_bytes() -> int:
     """The memory that this process may use, within its control groups and `ulimit`."""
+    if sys.platform == "win32":
+        return psutil.virtual_memory().total
     page = os.sysconf("SC_PAGE_SIZE")
     limits = [page * os.sysconf("SC_PHYS_PAGES")]
     for folder in _cgroup_folders("memory"):
@@ -28,8 +35,18 @@ def available_bytes() -> int:
     return min(limits)
 
 
+def address_space() -> int | None:
+    """The bytes that `ulimit -v` allows, if it is set."""
+    if sys.platform == "win32":
+        return None
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
 def usable_cores() -> int:
     """The cores that this process may use, within its affinity and control groups."""
+    if sys.platform == "win32":
+        return len(psutil.Process().cpu_affinity())
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = [cores or 1]
     for folder in _cgroup_folders("cpu"):

@@ -1,9 +1,9 @@
 """One writer for each run. The system drops the lock when its process dies, however it dies."""
 
 import errno
-import fcntl
 import logging
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +11,16 @@ from pathlib import Path
 
 from rlrun.errors import ConfigError, on_failure
 from rlrun.system.process import close_in_forks
+
+if sys.platform == "win32":
+    from rlrun.system.windows import lock as _lock
+else:
+    import fcntl
+
+    def _lock(descriptor: int, shared: bool, wait: bool) -> None:
+        kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB * (not wait))
+
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +54,7 @@ class RunLock:
     def _acquire(self, directory: Path) -> None:
         for _ in range(10):  # `is_locked` in another process holds it for an instant
             try:
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                _lock(self._file.fileno(), shared=False, wait=False)
             except BlockingIOError:
                 time.sleep(0.02)
                 continue
@@ -62,7 +72,7 @@ def is_locked(directory: Path) -> bool:
     """Whether a live process holds the directory's lock."""
     try:
         with (directory / _NAME).open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            _lock(file.fileno(), shared=True, wait=False)
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
@@ -76,10 +86,13 @@ def wait_until_free(directory: Path) -> None:
 @contextmanager
 def one_at_a_time(directory: Path) -> Iterator[None]:
     """Waits for any other process that is inside this context for the same directory."""
-    descriptor = os.open(directory, os.O_RDONLY)
+    if sys.platform == "win32":  # which locks only files
+        descriptor = os.open(directory / ".turn", os.O_RDONLY | os.O_CREAT)
+    else:
+        descriptor = os.open(directory, os.O_RDONLY)
     try:
         with suppress(OSError):  # a file system without locks
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            _lock(descriptor, shared=False, wait=True)
         yield
     finally:
         os.close(descriptor)

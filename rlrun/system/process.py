@@ -10,7 +10,15 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Protocol
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+if sys.platform == "win32":
+    from rlrun.system import windows
+
+    HANG_UP = signal.SIGBREAK  # Ctrl-Break, or a window that closes
+else:
+    HANG_UP = signal.SIGHUP
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, HANG_UP)
+TIME_IS_UP = getattr(signal, "SIGUSR2", HANG_UP)  # submitit has Slurm send it before a time limit
 
 
 class _Closable(Protocol):
@@ -69,8 +77,10 @@ def handling_signals(
     handle: Callable[[int, FrameType | None], None], numbers: Iterable[int] = STOP_SIGNALS
 ) -> Iterator[None]:
     """A forked child gets the handlers that were there before, so it can be terminated."""
-    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-    wanted = [number for number in numbers if not (number == signal.SIGHUP and under_nohup)]
+    under_nohup = signal.getsignal(HANG_UP) == signal.SIG_IGN
+    wanted = [number for number in numbers if not (number == HANG_UP and under_nohup)]
+    if sys.platform == "win32" and HANG_UP in wanted:
+        windows.signal_as_the_window_closes()
     before = {number: signal.signal(number, handle) for number in wanted}
     _replaced_handlers.append(before)
     try:
@@ -79,6 +89,20 @@ def handling_signals(
         _restore(before)
         if before in _replaced_handlers:  # or else this is a forked child
             _replaced_handlers.remove(before)
+
+
+def signal_main_thread(number: int) -> None:
+    """From another thread. It also ends a wait of the main thread's, on Windows only if SIGINT."""
+    if sys.platform == "win32":
+        signal.raise_signal(number)
+    else:
+        signal.pthread_kill(threading.main_thread().ident or 0, number)
+
+
+def at_fork(**hooks: Callable[[], None]) -> None:
+    """As `os.register_at_fork`, on any system."""
+    if sys.platform != "win32":
+        os.register_at_fork(**hooks)
 
 
 def close_in_forks(file: _Closable) -> None:
@@ -110,6 +134,4 @@ def _after_fork_in_child() -> None:
     _after_fork()
 
 
-os.register_at_fork(
-    before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child
-)
+at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)

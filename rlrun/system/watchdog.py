@@ -4,6 +4,7 @@ import math
 import os
 import select
 import signal
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 
 from rlrun.errors import Abandoned
-from rlrun.system.process import STOP_SIGNALS, handling_signals
+from rlrun.system.process import STOP_SIGNALS, handling_signals, signal_main_thread
 
 PATIENCE = 10.0  # seconds; schedulers tend to wait 30 between SIGTERM and SIGKILL
 _POLL_SECONDS = 0.2
@@ -38,7 +39,7 @@ def _current_call() -> object | None:
 
 
 class Watchdog:
-    """Calls `stop` on SIGINT, SIGTERM or SIGHUP. A second Ctrl-C exits at once.
+    """Calls `stop` on any of the `STOP_SIGNALS`. A second Ctrl-C exits at once.
 
     A call that then goes on for `PATIENCE` seconds, and for twice as long as any before it, gets
     `Abandoned` raised in it. If even that does not end it, the process exits.
@@ -52,10 +53,10 @@ class Watchdog:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        # Python runs no handler while native code runs, but it writes to this pipe at once.
-        reader, writer = os.pipe()
-        os.set_blocking(writer, False)
-        before = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        # Python runs no handler while native code runs, but it writes to this socket at once.
+        reader, writer = socket.socketpair()
+        writer.setblocking(False)
+        before = signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
         thread = threading.Thread(target=self._watch, args=[reader], daemon=True)
         thread.start()
         try:
@@ -63,10 +64,10 @@ class Watchdog:
                 yield
         finally:
             signal.set_wakeup_fd(before)
-            os.write(writer, b"\0")
+            writer.send(b"\0")
             thread.join()
-            os.close(reader)
-            os.close(writer)
+            reader.close()
+            writer.close()
 
     def _handle(self, number: int, _: FrameType | None) -> None:
         if self._is_prodding:  # the signal is the watchdog's own, and no second Ctrl-C
@@ -84,14 +85,14 @@ class Watchdog:
         self.signal = self.signal or number
         self._stop(number)
 
-    def _watch(self, reader: int) -> None:
+    def _watch(self, reader: socket.socket) -> None:
         call, began, longest = None, 0.0, 0.0
         signalled = math.inf
         while True:
             if select.select([reader], [], [], _POLL_SECONDS)[0]:
-                if not (number := os.read(reader, 1)[0]):
+                if not (number := reader.recv(1)[0]):
                     return
-                if number in STOP_SIGNALS:
+                if number in STOP_SIGNALS and not self.abandoned:  # or else it may be a prod
                     self._note(number)
             now = time.monotonic()
             if self.signal:
@@ -107,7 +108,7 @@ class Watchdog:
                     _exit_now(self.signal, "The user's code hangs, so nothing more was saved.\n")
                 self.abandoned, began = call, now
                 self._is_prodding = True
-                signal.pthread_kill(threading.main_thread().ident or 0, self.signal)
+                signal_main_thread(signal.SIGINT)
 
 
 def _exit_now(number: int, notice: str) -> None:

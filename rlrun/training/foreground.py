@@ -2,13 +2,13 @@
 
 import logging
 import os
-import shlex
 import threading
 from contextlib import closing
 
-from rlrun.core.terminal import say
 from rlrun.errors import Abandoned, RunError
 from rlrun.evaluation.verdict import verdict
+from rlrun.system import shell
+from rlrun.system.terminal import say
 from rlrun.system.watchdog import Watchdog
 from rlrun.training.run import Run
 
@@ -20,7 +20,7 @@ _SECONDS_TO_EXIT = 5.0
 
 def train(run: Run, until: int | None = None) -> int:
     """Trains to step `until` or to the end, and returns the exit code."""
-    resume = f"rlrun resume {shlex.quote(str(run.run_dir))}"
+    resume = f"rlrun resume {shell.quote(run.run_dir)}"
     watchdog = Watchdog(run.interrupt)
     with watchdog.watching(), closing(run):
         log.info(f"Run directory: {run.run_dir}")
@@ -43,7 +43,7 @@ def train(run: Run, until: int | None = None) -> int:
 
 
 def _summary(run: Run, resume: str) -> str:
-    manifest, quoted = run.manifest, shlex.quote(str(run.run_dir))
+    manifest, quoted = run.manifest, shell.quote(run.run_dir)
     why = f": {manifest['stop_reason']}" if manifest["stop_reason"] else ""
     when = f"at step {manifest['step']:,} after {manifest['wall_seconds']:.1f} s"
     lines = [f"{manifest['status'].capitalize()} {when}{why}."]
@@ -59,5 +59,5 @@ def _summary(run: Run, resume: str) -> str:
     lines.append(f"Saved in {run.run_dir}. Next:")
     lines.append(f"  rlrun report {quoted}" if is_over else f"  {resume}")
     if any(run.run_dir.glob("events.out.tfevents.*")):
-        lines.append(f"  tensorboard --logdir {shlex.quote(str(run.run_dir.parent))}")
+        lines.append(f"  tensorboard --logdir {shell.quote(run.run_dir.parent)}")
     return "\n".join(lines)

@@ -14,7 +14,7 @@ from typing import Any
 
 from rlrun.core.state import State
 from rlrun.errors import RunError, place_of
-from rlrun.system.process import STOP_SIGNALS
+from rlrun.system.process import STOP_SIGNALS, at_fork
 from rlrun.system.watchdog import OPEN_CALLS
 from rlrun.usercode.generators import (
     Generators,
@@ -242,4 +242,4 @@ def _end_forked_child(error: BaseException) -> None:
 
 
 _TURN, _HOST, _THREAD = threading.RLock(), _Host(), _Thread()
-os.register_at_fork(after_in_child=_HOST.note_fork)
+at_fork(after_in_child=_HOST.note_fork)

@@ -18,6 +18,7 @@ from rlrun.core.arguments import type_hints
 from rlrun.core.secrets import revealed
 from rlrun.core.values import from_text, is_tagged, only_in_its_process, tagged_in, with_tuples
 from rlrun.errors import ConfigError, RunError, nearest, on_failure, suggest
+from rlrun.system.paths import is_windows_path, mirrored, resolved
 from rlrun.usercode.sandbox import Sandbox, is_inside_a_sandbox
 
 Spec = dict[str, Any]
@@ -75,9 +76,14 @@ def arguments_of(spec: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in spec.items() if key != "_target_"}
 
 
+def has_colon(target: str) -> bool:
+    """Other than that of a drive."""
+    return ":" in target[2 * is_windows_path(target) :]
+
+
 def split_target(target: str) -> tuple[str, str]:
     """The module or file, and the name inside it."""
-    where, _, name = target.rpartition(":" if ":" in target else ".")
+    where, _, name = target.rpartition(":" if has_colon(target) else ".")
     return where, name
 
 
@@ -130,7 +136,7 @@ def is_process_only(value: Any) -> bool:
 def locate(target: str) -> Any:
     """The object that a `_target_` names."""
     where, name = split_target(target)
-    if not where or not name or (name == "py" and ":" not in target):
+    if not where or not name or (name == "py" and not has_colon(target)):
         raise ConfigError(f"Cannot find {target!r}. Write module.Name or path/to/file.py:Name.")
     module = import_source(where, name)
     found = getattr(module, name, None)
@@ -181,7 +187,7 @@ def extend_path(folders: Iterable[str]) -> None:
 def copy_of(path: Path) -> Path:
     """A sweep's copy of one of the user's files, or else the file itself."""
     mirror = os.environ.get(CODE_COPY)
-    return twin if mirror and (twin := Path(mirror, *path.parts[1:])).exists() else path
+    return twin if mirror and (twin := mirror / mirrored(path)).exists() else path
 
 
 def _class_in_main(name: str) -> type | None:
@@ -204,7 +210,7 @@ def _import_module(name: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    path = copy_of(path.resolve())
+    path = copy_of(resolved(path))
     if not path.is_file():
         match = nearest(path.name, (file.name for file in path.parent.glob("*.py")))
         raise MissingCode(f"No file {path}." + (f" Did you mean {match}?" if match else ""))

@@ -1,12 +1,13 @@
 """A cache of kernels that is damaged, full or shared costs a compile, and never a run."""
 
 import os
-import resource
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from tests.processes import limiting
 
 SCRIPT = """
 import logging; logging.basicConfig(level="INFO")
@@ -38,7 +39,7 @@ def test_a_damaged_file_is_compiled_again_once():
 
 @pytest.mark.ci
 def test_a_full_disk_gets_one_warning():
-    said = compiles(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)))
+    said = compiles(**limiting("FSIZE", 100))
     assert said.count("Cannot keep kernels") == 1
 
 

@@ -1,6 +1,5 @@
 import json
 import os
-import signal
 import subprocess
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import yaml
 
 import rlrun
 from rlrun.runs.checkpoint import read_checkpoint
+from tests.processes import IN_A_TERMINAL, TERMINATED, press_ctrl_c, terminate
 from tests.support import (
     BACKENDS,
     RLRUN,
@@ -58,14 +58,14 @@ def test_eval_of_a_run_that_was_never_evaluated(cli):
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_and_exits_with_its_code(number):
+@pytest.mark.parametrize(("stop", "code"), [(press_ctrl_c, 130), (terminate, TERMINATED)])
+def test_a_signal_saves_and_exits_with_its_code(stop, code):
     command = [*RLRUN, "total_steps=1e9", "name=x"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **IN_A_TERMINAL) as process:
         assert process.stdout.readline().startswith("step ")
-        process.send_signal(number)
+        stop(process)
         process.communicate(timeout=60)
     found = manifest("runs/x_1")
-    assert process.returncode == 128 + number and found["status"] == "interrupted"
+    assert process.returncode == code and found["status"] == "interrupted"
     saved = read_checkpoint(Path("runs/x_1/checkpoints/last.safetensors"), "step")
     assert saved["step"] == found["step"] > 0

@@ -1,5 +1,4 @@
 import os
-import pty
 import select
 import shutil
 import subprocess
@@ -7,6 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from tests.processes import windows_lacks
 
 
 @pytest.mark.parametrize(
@@ -36,11 +37,12 @@ def test_tab_completion(cli, monkeypatch, line, expected):
 
 @pytest.mark.ci
 @pytest.mark.parametrize("command", ["bash --norc -i", "zsh -f -i"])
+@windows_lacks("pseudo-terminals")
 def test_tab_in_a_real_shell(command):
     name, *_ = arguments = command.split()
     if not (shutil.which(name) and shutil.which("setsid")):
         pytest.skip(f"needs {name} and setsid")
-    terminal, side = pty.openpty()
+    terminal, side = os.openpty()
     variables = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", "HOME": str(Path.cwd())}
     shell = subprocess.Popen(
         ["setsid", "--ctty", *arguments], stdin=side, stdout=side, stderr=side, env=variables

@@ -1,6 +1,5 @@
 import json
 import re
-import resource
 import shutil
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import yaml
 import rlrun
 from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
 from rlrun.runs.directory import RunDirectory
+from tests.processes import limiting
 from tests.support import (
     RLRUN,
     assert_same_run,
@@ -191,9 +191,6 @@ def test_a_second_ctrl_c_exits_without_saving():
 
 @pytest.mark.ci
 def test_a_disk_that_fills_up_fails_the_run_and_its_checkpoint_resumes(cli):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))
-
     settings = [
         "preset=none",
         "algo.hidden=[8]",
@@ -202,7 +199,7 @@ def test_a_disk_that_fills_up_fails_the_run_and_its_checkpoint_resumes(cli):
         "name=x",
     ]
     assert cli(*settings)[0] == 0
-    done = run_process(*settings, preexec_fn=limit)
+    done = run_process(*settings, **limiting("FSIZE", 150_000))
     assert (
         done.returncode == 1 and "File too large" in done.stderr and "Traceback" not in done.stderr
     )
@@ -215,11 +212,12 @@ def test_a_large_buffer_is_mapped_and_comes_back_whole(cli, monkeypatch):
     whole, half = (train(*SMALL, f"total_steps={n} schedule_steps=50").run_dir for n in (100, 50))
     buffer = read_checkpoint(half / "checkpoints/last.safetensors", "buffer")["buffer"]
     assert isinstance(buffer["columns"]["vector"], np.memmap)
-    cli("resume", half, "total_steps=100")
+    del buffer  # Windows replaces no file that is mapped
+    assert cli("resume", half, "total_steps=100")[0] == 0
     assert_same_run(whole, half)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in Linux's unit")
+@pytest.mark.skipif(sys.platform != "linux", reason="this system lacks Linux's getrusage")
 def test_saving_does_not_copy_the_arrays():
     code = (
         "import numpy, pathlib, resource; from rlrun.runs.checkpoint import write_checkpoint\n"

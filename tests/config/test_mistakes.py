@@ -70,7 +70,7 @@ MISTAKES = {
     "algo=linucb env=bandit-wheel env.kwargs.delta=2": "env.kwargs.delta",
     "algo=linucb env=table": "env.kwargs.path",
     "algo=linucb env=table env.kwargs.path=a.csv": "env.kwargs.label=COLUMN",
-    "algo=linucb env=table env.kwargs={path:a.csv,label:x}": "No such file",
+    "algo=linucb env=table env.kwargs={path:a.csv,label:x}": "a.csv: ",
     "env=table env.kwargs.held_out=true": "rows kept for evaluation",
     "check algo.gamma=2": "algo.gamma",
     "algo=dqnn": "Did you mean algo=dqn?",

@@ -1,6 +1,5 @@
 """Whatever fails, what was learned is saved, and no resume destroys a better policy."""
 
-import resource
 import shutil
 import signal
 from pathlib import Path
@@ -15,6 +14,7 @@ from rlrun.callbacks import Checkpoint
 from rlrun.runs.checkpoint import read_checkpoint, write_checkpoint
 from rlrun.runs.directory import RunDirectory
 from rlrun.system import faults
+from tests.processes import limiting
 from tests.support import (
     A2C,
     QUICK,
@@ -232,15 +232,18 @@ def test_a_step_that_hangs_is_named_while_it_does(cli, monkeypatch, at):
 @pytest.mark.ci
 @pytest.mark.parametrize("workers", [0, 1])
 def test_a_segfault_is_named(workers):
-    done = run_process(*write_env("ctypes.string_at(0)"), f"env.workers={workers}", env=WITH_TESTS)
-    assert done.returncode == (1 if workers else -signal.SIGSEGV)
+    env = write_env("from tests.fragile_envs import segfault; segfault()")
+    done = run_process(*env, f"env.workers={workers}", env=WITH_TESTS)
+    assert done.returncode in ([1] if workers else [-signal.SIGSEGV, 0xC0000005])
     assert 'e.py", line 7 in step' in done.stderr
 
 
 @pytest.mark.ci
 def test_a_hang_with_pythons_lock_held_is_named():
     more = "from rlrun.system import faults\nfaults.STALL_SECONDS = 0.5\ntime.sleep(3)"
-    done = run_process(*write_env("ctypes.PyDLL(None).sleep(4)", more), env=WITH_TESTS)
+    done = run_process(
+        *write_env("from tests.fragile_envs import hang; hang(4)", more), env=WITH_TESTS
+    )
     assert done.returncode == 0 and 'e.py", line 7 in step' in done.stderr
 
 
@@ -249,7 +252,7 @@ def test_a_leak_is_named_and_costs_no_training():
     done = run_process(
         *write_env("while True: KEPT.append(bytes(10**6))"),
         env=WITH_TESTS,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (3 * 10**9,) * 2),
+        **limiting("AS", 3 * 10**9),
     )
     assert done.returncode == 1 and "e.py, line 7" in done.stderr
     assert "buffer_size" not in done.stderr and manifest(RUN)["checkpoint_step"] == 24

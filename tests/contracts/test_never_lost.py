@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import rlrun
+from tests.processes import symlink
 from tests.support import (
     A2C,
     WITH_TESTS,
@@ -160,11 +161,11 @@ def test_a_damaged_manifest_resumes_or_is_named(cli, fields, code):
     assert manifest(RUN)["status"] == "finished"
 
 
-@pytest.mark.parametrize("make_link", [os.symlink, os.link])
+@pytest.mark.parametrize("make_link", [symlink, os.link])
 def test_no_link_in_a_received_run_is_written_through(cli, make_link):
     train(*LOGGED)
     names = ["progress.csv", "progress.jsonl", "monitor.csv", "evaluations.npz", ".run.json.tmp"]
-    names += [".lock"] * (make_link is os.symlink) + ["checkpoints/best.safetensors"]
+    names += [".lock"] * (make_link is symlink) + ["checkpoints/best.safetensors"]
     (RUN / "events.out.tfevents.0").mkdir()  # one log that fails must not spare the others
     (precious := Path("precious").absolute()).write_text("keep\nme\n")
     for name in names:
@@ -177,7 +178,7 @@ def test_no_link_in_a_received_run_is_written_through(cli, make_link):
 def test_a_linked_folder_of_checkpoints_is_refused(cli):
     train(*LOGGED)
     (RUN / "checkpoints").rename("elsewhere")
-    (RUN / "checkpoints").symlink_to(Path("elsewhere").absolute())
+    symlink(Path("elsewhere").absolute(), RUN / "checkpoints")
     code, _, err = cli("resume", RUN, "total_steps=160")
     assert code == 2 and "checkpoints is a link" in err
 

@@ -13,6 +13,7 @@ from rlrun.runs.checkpoint import read_checkpoint
 from tests.data_envs import random_steps
 from tests.goal_envs import goal_env
 from tests.memory_envs import env
+from tests.processes import KILLED
 from tests.set_envs import PICKING
 from tests.support import (
     QUICK,
@@ -126,7 +127,7 @@ def test_sigkill_with_half_written_logs_and_a_resume_in_a_new_process(cli, case)
     arguments = f"{COMMON} {MATRIX[case]}".split()
     assert cli(*arguments)[0] == 0
     arm(145, "SIGKILL")
-    assert run_process(*arguments).returncode == -9
+    assert run_process(*arguments).returncode == KILLED
     for log in [*RUN.glob("*.csv"), *RUN.glob("*.jsonl"), *RUN.glob("events.*")]:
         with log.open("ab") as file:
             file.write(b"1")

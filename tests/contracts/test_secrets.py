@@ -1,6 +1,7 @@
 """A password or a token reaches the user's code, and nothing that is shown, shared or sent."""
 
 import shutil
+import os
 import stat
 from pathlib import Path
 
@@ -65,7 +66,8 @@ def test_a_secret_reaches_the_env_and_at_most_one_private_file(cli, monkeypatch,
     assert episodes("runs/x_1") == [(1.0, 1)] * 30
     private = [] if setting == FROM_A_VARIABLE else sorted(Path("runs").glob("*/secrets.json"))
     assert sorted(holders()) == private and len(private) in (0, 2)
-    assert all(stat.S_IMODE(file.stat().st_mode) == 0o600 for file in private)
+    if os.name == "posix":  # on Windows, a file is as private as its folder
+        assert all(stat.S_IMODE(file.stat().st_mode) == 0o600 for file in private)
 
 
 def test_a_secret_that_python_gives_is_kept_alike():

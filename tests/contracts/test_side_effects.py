@@ -7,7 +7,7 @@ import pytest
 from tests.support import A2C, manifest
 
 DESK = """
-import sqlite3, subprocess
+import sqlite3, subprocess, sys
 import gymnasium as gym, numpy as np
 
 def to_a_file(desk):
@@ -22,7 +22,7 @@ def to_a_database(desk):
     to_a_file(desk)
 
 def by_a_process(desk):
-    subprocess.run("printf x >> orders", shell=True)
+    subprocess.run([sys.executable, "-S", "-c", "open('orders', 'a').write('x')"])
 
 def despite_errors(desk):
     try:

@@ -32,7 +32,7 @@ def test_eval_and_compare_tell_only_once_the_file_has_changed(cli, prices):
     assert "my prices.csv has changed" in cli("eval", RUN)[2]
     assert cli(*TRAIN, "seed=2")[0] == 0
     told = "".join(cli("compare", "runs")[1:])
-    assert "my prices.csv was not the same for runs/x_1 and runs/x_3" in told
+    assert f"my prices.csv was not the same for {Path('runs/x_1')} and {Path('runs/x_3')}" in told
 
 
 @pytest.mark.parametrize("command", [["eval"], ["resume", "total_steps=40"]])

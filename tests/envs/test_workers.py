@@ -1,11 +1,12 @@
+import multiprocessing
 import os
-import signal
-import socket
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import rlrun
@@ -38,8 +39,10 @@ RUN = "runs/x_1"
 
 
 def is_alive(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return state.stdout.strip()[:1] not in ("", "Z")
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def survivors():
@@ -101,7 +104,7 @@ def test_evaluation_is_shared_out_only_if_the_env_forgets_its_episodes():
 @pytest.mark.parametrize(
     ("how", "cause"),
     [
-        ("segfault", "died of signal 11"),
+        ("segfault", "error 0xC0000005" if sys.platform == "win32" else "died of signal 11"),
         in_ci("exit", "died with exit code 3"),
         in_ci("hang", "gave no answer in 2 s"),
         in_ci("native-hang", "gave no answer in 2 s"),
@@ -177,7 +180,7 @@ def test_an_evaluation_plays_a_lost_episode_again(cli):
 def test_a_worker_that_is_killed_while_idle_is_replaced():
     with closing(build(FRAGILE, "callbacks=none")) as run:
         run.learn(until=40, keep_open=True)
-        os.kill(survivors()[0], signal.SIGKILL)
+        psutil.Process(survivors()[0]).kill()
         run.state_dict()
         run.learn()
     assert manifest(RUN)["status"] == "finished" and len(manifest(RUN)["restarts"]) == 1
@@ -187,7 +190,7 @@ def test_a_worker_that_is_killed_while_idle_is_replaced():
 def test_nothing_outlives_a_killed_trainer(tmp_path):
     faults(1)
     shared_before, variables = (
-        {*Path("/dev/shm").iterdir()},
+        {*Path("/dev/shm").glob("*")},
         os.environ | {"TMPDIR": str(tmp_path / "t")},
     )
     Path("t").mkdir()
@@ -199,12 +202,13 @@ def test_nothing_outlives_a_killed_trainer(tmp_path):
         finally:
             trainer.kill()
     wait_for(lambda: not survivors())
-    assert {*Path("/dev/shm").iterdir()} <= shared_before and not [*Path("t").iterdir()]
+    assert {*Path("/dev/shm").glob("*")} <= shared_before and not [*Path("t").iterdir()]
 
 
 def test_spinning_that_keeps_failing_is_tried_ever_more_rarely():
-    ours, theirs = socket.socketpair()
-    with ours, theirs, closing(Spinner(ours)) as spinner:
+    ours, theirs = multiprocessing.Pipe()
+    with ours, theirs:
+        spinner = Spinner(ours)
         tries, select = [], spinner.select
         for count in range(600):
             spinner.select = lambda seconds, count=count: tries.append(count) or select(seconds)

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
 
 import rlrun
 from rlrun.config.cases import check_cases
@@ -41,7 +40,8 @@ def test_each_kind_of_baseline_plays_the_same_episodes(cli):
     with Path("rows.csv").open() as file:
         rows = list(csv.DictReader(file))
     leads = np.array([float(row["reward"]) - float(row["random/reward"]) for row in rows])
-    random, plain = against["random"], stats.ttest_1samp(leads, 0).confidence_interval()
+    margin = 1.984 * leads.std(ddof=1) / 10  # Student's t, for 99 degrees of freedom
+    random, plain = against["random"], (leads.mean() - margin, leads.mean() + margin)
     assert (len(rows), random["wins"], random["losses"]) == (100, sum(leads > 0), sum(leads < 0))
     assert random["difference"] == pytest.approx(leads.mean())
     assert (random["low"], random["high"]) == pytest.approx(plain, abs=0.05)

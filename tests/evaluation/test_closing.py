@@ -9,7 +9,6 @@ import pytest
 
 import rlrun
 from rlrun.evaluation.closing import ClosingTest
-from tests.game_envs import game
 from tests.judged_envs import LEARNS, RESETS, Coin, Quiz, quiz, right, rule
 from tests.support import QUICK, as_vector, manifest, needs, quick, tiny, train
 
@@ -172,7 +171,7 @@ def test_every_kind_of_run_has_a_verdict(settings):
 
 @needs("pettingzoo")
 def test_a_baseline_plays_every_agent_of_a_team_and_each_seat_of_a_game():
-    from tests.game_envs import Relay
+    from tests.game_envs import Relay, game
 
     seen = []
     spy = lambda obs, mask: seen.append(1) or 0  # noqa: E731

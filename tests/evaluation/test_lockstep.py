@@ -1,7 +1,5 @@
 """Episodes as a batch, and the spacing of the default evaluations."""
 
-import os
-import signal
 from contextlib import closing
 
 import numpy as np
@@ -47,7 +45,7 @@ def test_an_episode_in_a_batch_is_what_it_would_be_alone(setting, way):
 @pytest.mark.ci
 def test_a_worker_that_dies_in_an_evaluation_costs_no_episode():
     with closing(assemble(configure(SHORT, "algo=ppo env=CartPole-v1 env.workers=2"))) as run:
-        os.kill(run.parts.crew.steppers[0].link._process.pid, signal.SIGKILL)
+        run.parts.crew.steppers[0].link._process.kill()
         batch, single = both_ways(run, RandomPlay(), EvalSettings(20))
         assert batch.identities() == single.identities() and len(run.parts.crew.restarts) == 1
 

@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import subprocess
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
 
+from tests.processes import windows_lacks
 from tests.support import RLRUN, logged, train
 
 
@@ -38,12 +38,14 @@ def test_plain_lines_when_the_output_is_not_a_terminal(cli):
     code, out, _ = cli("total_steps=2000", "name=two words")
     assert code == 0 and "\x1b" not in out and "\r" not in out
     assert "step 2,000/2,000" in out and "steps/s" in out and "Test score: " in out
-    assert "rlrun report 'runs/two words_1'" in out and "tensorboard --logdir runs" in out
+    folder = r'"runs\two words_1"' if os.name == "nt" else "'runs/two words_1'"
+    assert f"rlrun report {folder}" in out and "tensorboard --logdir runs" in out
 
 
 @pytest.mark.ci
+@windows_lacks("pseudo-terminals")
 def test_a_progress_bar_on_a_terminal():
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     env = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
     with subprocess.Popen([*RLRUN, "total_steps=3000"], stdout=theirs, stderr=theirs, env=env):
         os.close(theirs)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.processes import KILLED
 from tests.support import A2C, applied, logged, needs, run_process, wait_for
 from tests.tripwire import TRIPWIRE, arm
 
@@ -63,7 +64,7 @@ def test_a_killed_and_resumed_run_is_one_wandb_run_with_one_value_a_step(cli):
     arm(250, "SIGKILL")
     settings = f"{A2C} total_steps=300 log_every=50 callbacks.checkpoint.every=100 {TRIPWIRE}"
     more = f"{applied('Metered')} env.info_keys={{cost:sum}} logger=wandb logger.wandb.tags=[a]"
-    assert run_process(*f"{settings} {more}".split()).returncode == -9
+    assert run_process(*f"{settings} {more}".split()).returncode == KILLED
     code, _, err = cli("resume", "runs/x_1")
     assert code == 0 and "Warning" not in err
 
@@ -129,7 +130,7 @@ def test_nothing_of_the_repository_or_the_machine_is_sent(cli):
 def test_an_inexact_resume_goes_on_in_a_new_run_that_has_only_true_rows(cli):
     arm(290, "SIGKILL")
     settings = f"{A2C} total_steps=300 log_every=50 callbacks.checkpoint.every=100 {TRIPWIRE}"
-    assert run_process(*settings.split(), "logger=wandb").returncode == -9
+    assert run_process(*settings.split(), "logger=wandb").returncode == KILLED
     wait_for(lambda: not Path("runs/x_1/wandb_queue.jsonl").exists())
     assert cli("resume", "runs/x_1", "algo.lr=0.5", "log_every=25")[0] == 0
     newest = json.loads(Path("runs/x_1/wandb_run.json").read_text())["id"]

@@ -37,7 +37,7 @@ def test_runs_started_together_each_get_a_number_above_the_highest(tmp_path):
 def test_any_name_counts_up_inside_root(cli, tmp_path, name, folder):
     for _ in range(2):
         code, out, _ = cli(f"name={name}", "total_steps=5", "root=a/b", "callbacks=none")
-    assert code == 0 and f"a/b/{folder}_2" in out
+    assert code == 0 and str(Path(f"a/b/{folder}_2")) in out
     found = {path.parent for path in tmp_path.rglob("run.json")}
     assert found == {tmp_path / "a/b" / f"{folder}_{number}" for number in (1, 2)}
 
@@ -45,7 +45,7 @@ def test_any_name_counts_up_inside_root(cli, tmp_path, name, folder):
 def test_a_run_leaves_the_documented_files_and_nothing_else(cli, tmp_path):
     assert cli("total_steps=100")[0] == 0
     run = tmp_path / "runs/dqn_CartPole-v1_1"
-    files = sorted(str(p.relative_to(run)) for p in tmp_path.rglob("*") if p.is_file())
+    files = sorted(p.relative_to(run).as_posix() for p in tmp_path.rglob("*") if p.is_file())
     assert [name.partition(".out")[0] for name in files] == [
         ".lock",
         "checkpoints/best.safetensors",

@@ -32,7 +32,7 @@ def stored(name):
     shutil.copytree(RUNS[name], "old")
     data = OF_0_2 if OF_0_2 in RUNS[name].parents else FIXTURES
     for file in (Path("old/config.yaml"), Path("old/run.json")):
-        file.write_text(re.sub("/data/(?!runs)", f"{data}/", file.read_text()))
+        file.write_text(re.sub("/data/(?!runs)", f"{data.as_posix()}/", file.read_text()))
     return manifest("old")
 
 

@@ -11,7 +11,7 @@ import pytest
 HERE = Path(__file__).parent
 IN_NAMESPACES = [
     pytest.mark.slow,
-    pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("ip"), reason="needs root and `ip`"),
+    pytest.mark.skipif(not shutil.which("ip") or os.geteuid() != 0, reason="needs root and `ip`"),
 ]
 
 

@@ -5,8 +5,10 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 
+from tests.processes import IN_A_TERMINAL, ON_WINDOWS, terminate
 from tests.support import RLRUN
 
 SWEEP = Path("runs/.sweeps/sweep_1")
@@ -15,6 +17,8 @@ SMALL = ["algo=a2c", "total_steps=200", "logger=csv", "callbacks.eval.episodes=2
 
 
 def launcher(name):
+    if ON_WINDOWS and name.startswith("submitit"):
+        pytest.skip("Windows lacks the signals that submitit needs")
     if name != "basic":
         pytest.importorskip(f"hydra_plugins.hydra_{name.partition('_')[0]}_launcher")
     return [f"hydra/launcher={name}", *(["hydra.launcher.n_jobs=2"] if name == "joblib" else [])]
@@ -35,7 +39,7 @@ def waiting():
 
 def parent_of(pid):
     """A job's parent is its worker, and the worker's is the launcher's task."""
-    return int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(pid)]))
+    return psutil.Process(pid).ppid()
 
 
 @contextmanager
@@ -44,10 +48,10 @@ def sweeping(*arguments, **options):
     Path("shut").touch()
     with Path("out.txt").open("w") as out:
         command = [*RLRUN, *map(str, arguments)]
-        process = subprocess.Popen(command, stdout=out, stderr=out, process_group=0, **options)
+        process = subprocess.Popen(command, stdout=out, stderr=out, **IN_A_TERMINAL, **options)
     try:
         yield process
     finally:
         Path("shut").unlink(missing_ok=True)
-        process.terminate()
+        process.poll() is None and terminate(process)
         process.wait(60)

@@ -12,6 +12,8 @@ from rlrun.config.compose import Composer
 from rlrun.runs.sweep import SweepDirectory
 from rlrun.sweeps import planning
 from rlrun.sweeps.reopening import reopen
+from rlrun.system.limits import usable_cores
+from tests.processes import ON_WINDOWS, press_ctrl_c, symlink
 from tests.support import (
     REPOSITORY,
     assert_same_run,
@@ -58,7 +60,9 @@ def test_failures_show_at_once_cost_no_other_job_and_can_be_resumed(cli):
         Path("shut").unlink()
         assert sweep.wait(60) == 1
     assert statuses() == ["finished", "failed", "failed", "failed"]
-    for job, why in zip(jobs()[1:], ["own bug", "signal 9", "code 0"], strict=True):
+    for job, why in zip(
+        jobs()[1:], ["own bug", "code 9" if ON_WINDOWS else "signal 9", "code 0"], strict=True
+    ):
         run = manifest(f"runs/{job['run']}")
         assert run["status"] == "failed" and why in run["error"] and why in job["error"]
     assert "Traceback" in (SWEEP / "jobs/2/output.log").read_text()
@@ -74,7 +78,7 @@ def test_failures_show_at_once_cost_no_other_job_and_can_be_resumed(cli):
 def test_ctrl_c_saves_the_running_jobs_and_resume_does_the_rest(cli, name, at_once):
     with sweeping("-m", GATED, f"seed=range({at_once + 1})", *SMALL, *launcher(name)) as sweep:
         wait_for(lambda: len(waiting()) == at_once)
-        os.killpg(sweep.pid, signal.SIGINT)
+        press_ctrl_c(sweep)
         assert sweep.wait(60) == 130
     assert statuses() == ["interrupted"] * at_once + ["pending"]
     assert "Traceback" not in Path("out.txt").read_text()
@@ -129,7 +133,7 @@ def test_a_worker_without_the_users_files_gets_them_from_the_sweep(cli):
     shutil.rmtree("mine")
     assert _conduct(SweepDirectory(SWEEP)) == 0
     assert {length for _, length in episodes("runs/x_1")} == {7}
-    assert manifest("runs/x_1")["env"] == f"{Path.cwd()}/mine/env.py:make"
+    assert manifest("runs/x_1")["env"] == f"{Path.cwd() / 'mine/env.py'}:make"
 
 
 @pytest.mark.ci
@@ -146,11 +150,11 @@ def test_a_job_on_the_copy_of_an_edited_module_records_where_the_original_is():
 def test_parallel_jobs_share_the_cores(cli):
     wide = "algo.hidden=[720,720] total_steps=5 seed=0,1 callbacks=none"
     assert cli("-m", *SMALL[:1], *wide.split(), "name=x", *launcher("joblib"))[0] == 0
-    assert manifest("runs/x_1")["threads"] == max(1, len(os.sched_getaffinity(0)) // 2)
+    assert manifest("runs/x_1")["threads"] == max(1, usable_cores() // 2)
 
 
 @pytest.mark.ci
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+@pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
 def test_a_limit_on_threads_is_no_limit_on_jobs(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     with sweeping("-m", GATED, "seed=0,1", *SMALL, launcher("joblib")[0]):
@@ -184,7 +188,7 @@ def test_a_stranger_that_takes_a_deleted_runs_name_is_left_alone(cli):
 
 def test_a_link_in_a_received_sweep_is_refused(cli):
     shutil.copytree(REPOSITORY / "tests/fixtures/sweep-format-1", "runs")
-    (SWEEP / "jobs/2/output.log").symlink_to(Path("precious").absolute())
+    symlink(Path("precious").absolute(), SWEEP / "jobs/2/output.log")
     code, _, err = cli("resume", SWEEP)
     assert code == 2 and "output.log is a link" in err and not Path("precious").exists()
 

@@ -2,11 +2,10 @@
 
 import csv
 import json
-import os
-import signal
 from pathlib import Path
 from statistics import fmean
 
+import psutil
 import pytest
 from rich.console import Console
 
@@ -19,6 +18,7 @@ from rlrun.sweeps import planning
 from rlrun.sweeps.jobs import JobMaker
 from rlrun.sweeps.search.trials import rungs_of
 from tests.analysis.common import fake_run
+from tests.processes import kill_all
 from tests.support import assert_same_run, configure, in_ci, logged, manifest, wait_for
 from tests.sweeps.common import SMALL, SWEEP, jobs, launcher, sweeping, waiting
 
@@ -120,8 +120,8 @@ def test_a_free_worker_goes_on_while_another_hangs_and_a_kill_loses_no_trial(cli
     space = IN_ORDER, "env=envs.py:make", "env.kwargs.n=0,1,2,3"
     with sweeping(*SEARCH, *SMALL, *space, *launcher("joblib")) as sweep:
         wait_for(lambda: waiting() and [j["status"] for j in jobs()].count("finished") == 3)
-        searcher = int(os.popen(f"pgrep -P {sweep.pid}").read())
-        os.killpg(searcher, signal.SIGKILL)
+        below = psutil.Process(sweep.pid).children(recursive=True)
+        kill_all(next(each.pid for each in below if "rlrun.sweeps" in each.cmdline()))
         sweep.wait(60)
     finished = jobs()[1:]
     assert cli("resume", SWEEP)[0] == 0

@@ -12,6 +12,7 @@ from rlrun.config.resolve import resolve
 from rlrun.sweeps import planning
 from rlrun.sweeps.reopening import reopen
 from tests.data_envs import random_steps
+from tests.processes import press_ctrl_c, windows_lacks
 from tests.support import CONTINUOUS_ONLY, assert_same_run, in_ci, manifest, wait_for
 from tests.sweeps.common import GATED, SMALL, SWEEP, jobs, launcher, sweeping, waiting
 
@@ -44,7 +45,7 @@ def test_an_interrupted_search_finishes_its_open_trial_and_can_grow(cli):
     size = "hydra.sweeper.n_trials=1", "hydra.sweeper.sampler.seed=3"
     with sweeping(*SEARCH, *size, GATED, *SMALL) as sweep:
         wait_for(waiting)
-        os.killpg(sweep.pid, signal.SIGINT)
+        press_ctrl_c(sweep)
         assert sweep.wait(60) == 130
     assert "would make a search's trials differ" in cli("resume", SWEEP, "total_steps=999")[2]
     assert cli("resume", SWEEP, "hydra.sweeper.n_trials=2")[0] == 0
@@ -136,6 +137,7 @@ def test_a_default_that_rlrun_has_changed_since_is_pinned():
 
 
 @pytest.mark.ci
+@windows_lacks("a SIGTERM between processes")
 def test_a_trial_whose_job_was_terminated_counts_once_it_is_resumed(cli):
     with sweeping(*SEARCH, "hydra.sweeper.n_trials=2", GATED, *SMALL) as sweep:
         wait_for(waiting)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.processes import windows_lacks
 from tests.support import manifest, wait_for
 from tests.sweeps import fake_slurm
 from tests.sweeps.common import (
@@ -19,7 +20,7 @@ from tests.sweeps.common import (
     waiting,
 )
 
-pytestmark = pytest.mark.ci
+pytestmark = [pytest.mark.ci, windows_lacks("Slurm")]
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from rlrun.system.children import FORKS_SAFELY
 from tests.support import wait_for
 from tests.sweeps.common import GATED, SMALL, parent_of, statuses, sweeping, waiting
 
@@ -31,6 +32,7 @@ class Untidy(CartPoleEnv):
 
 
 @pytest.mark.ci
+@pytest.mark.skipif(not FORKS_SAFELY, reason="this system lacks a safe fork")
 def test_jobs_share_a_worker_but_no_state_and_end_as_python_does(cli):
     Path("untidy.py").write_text(UNTIDY)
     code, _, err = cli("-m", "env=untidy.py:Untidy", *SMALL, "seed=0,1,2")
@@ -41,6 +43,7 @@ def test_jobs_share_a_worker_but_no_state_and_end_as_python_does(cli):
 
 
 @pytest.mark.ci
+@pytest.mark.skipif(not FORKS_SAFELY, reason="this system lacks a safe fork")
 def test_a_job_outlives_its_worker_and_the_next_gets_a_new_one():
     with sweeping("-m", GATED, *SMALL, "seed=0,1") as sweep:
         wait_for(waiting)

@@ -1,11 +1,11 @@
 """Limits on memory, cores and disk are honoured, or get one line."""
 
-import resource
 from pathlib import Path
 
 import pytest
 
 from rlrun.system import limits
+from tests.processes import limiting, windows_lacks
 from tests.support import needs, run_process, train
 
 
@@ -33,37 +33,38 @@ from tests.support import needs, run_process, train
         ("0::/", {"memory.max": "5000", "cpu.max": "100000 100000"}),
     ],
 )
+@windows_lacks("control groups")
 def test_the_tightest_control_group_counts(monkeypatch, groups, files):
     for name, text in (files | {"self/cgroup": groups}).items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text + "\n")
     monkeypatch.setattr(limits, "_PROCESS", Path("self"))
     monkeypatch.setattr(limits, "_CGROUPS", Path())
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
     assert (limits.available_bytes(), limits.usable_cores()) == (5000, 1)
 
 
 def limited(kind, size, *arguments):
-    done = run_process(*arguments, preexec_fn=lambda: resource.setrlimit(kind, (size, size)))
+    done = run_process(*arguments, **limiting(kind, size))
     assert "Traceback" not in done.stderr, done.stderr
     return done.returncode, done.stderr.splitlines()[-1]
 
 
 @pytest.mark.ci
 def test_a_buffer_beyond_ulimit_v_is_refused():
-    code, line = limited(resource.RLIMIT_AS, 3 * 10**9, "algo.buffer_size=1e8")
+    code, line = limited("AS", 3 * 10**9, "algo.buffer_size=1e8")
     assert code == 2 and "Lower algo.buffer_size" in line and not Path("runs").exists()
 
 
 @pytest.mark.ci
 def test_a_library_that_does_not_fit_under_ulimit_v_gets_one_line():
-    code, line = limited(resource.RLIMIT_AS, 5 * 10**8, "backend=torch", "algo.buffer_size=10")
+    code, line = limited("AS", 5 * 10**8, "backend=torch", "algo.buffer_size=10")
     assert code == 1 and "ulimit -v" in line
 
 
 @pytest.mark.ci
 def test_a_full_disk_under_a_sweep_leaves_nothing():
-    code, line = limited(resource.RLIMIT_FSIZE, 100, "-m", "seed=0,1")
+    code, line = limited("FSIZE", 100, "-m", "seed=0,1")
     assert code == 1 and "File too large" in line and not list(Path("runs/.sweeps").iterdir())
 
 
@@ -71,5 +72,5 @@ def test_a_full_disk_under_a_sweep_leaves_nothing():
 @needs("onnxruntime")
 def test_a_full_disk_under_an_export_leaves_nothing():
     run = train("total_steps=5 callbacks=none").run_dir
-    code, line = limited(resource.RLIMIT_FSIZE, 100, "export", run)
+    code, line = limited("FSIZE", 100, "export", run)
     assert code == 1 and "File too large" in line and not list(run.glob("*onnx*"))

@@ -5,12 +5,13 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 import rlrun
+from tests.processes import IN_A_TERMINAL, TERMINATED, kill_all, terminate, windows_lacks
 from tests.support import (
     A2C,
     RLRUN,
@@ -39,19 +40,18 @@ def arguments(*settings):
 @contextmanager
 def running(*settings, command=RLRUN):
     with Path("out.txt").open("w") as out:
-        options = {"stdout": out, "stderr": out, "env": WITH_TESTS, "process_group": 0}
+        options = {"stdout": out, "stderr": out, "env": WITH_TESTS, **IN_A_TERMINAL}
         process = subprocess.Popen([*command, *arguments(*settings)], **options)
     try:
         yield process
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        kill_all(process.pid)
         process.wait()
 
 
 def test_an_env_that_changes_its_folder_takes_only_itself_there(cli, tmp_path):
     code, out, _ = cli(*arguments(untidy("Wanders"), "n_envs=2 total_steps=20"))
-    assert code == 0 and "Saved in runs/x_1." in out and Path.cwd() == tmp_path
+    assert code == 0 and f"Saved in {RUN}." in out and Path.cwd() == tmp_path
     assert episodes(RUN) == [(20, 10)] * 2 and os.listdir("simulator") == ["pay"]  # noqa: PTH208
     assert json.loads(cli("eval", RUN, "--json")[1])["mean_reward"] == 20
 
@@ -96,14 +96,14 @@ def test_sys_exit_in_a_step_fails_the_run_and_says_where(cli, workers):
 def test_a_programs_own_exit_on_a_signal_passes_through_an_env():
     class Signals(rlrun.Callback):
         def on_start(self, run):
-            signal.raise_signal(signal.SIGUSR1)
+            signal.raise_signal(signal.SIGABRT)
 
-    before = signal.signal(signal.SIGUSR1, lambda *_: sys.exit(7))
+    before = signal.signal(signal.SIGABRT, lambda *_: sys.exit(7))
     try:
         with pytest.raises(SystemExit, match="7"):
             rlrun.Config("a2c").build(callbacks=[Signals()]).learn()
     finally:
-        signal.signal(signal.SIGUSR1, before)
+        signal.signal(signal.SIGABRT, before)
 
 
 @pytest.mark.parametrize("with_init_files", [True, False])
@@ -126,7 +126,7 @@ def test_an_env_cannot_take_the_signals_away(cli):
         "    def begin(self, seed):\n"
         "        if seed is not None: signal.signal(signal.SIGTERM, signal.SIG_IGN)\n"
         "        self.n = getattr(self, 'n', 0) + 1\n"
-        "        if self.n == 5: os.kill(os.getpid(), signal.SIGTERM)"
+        "        if self.n == 5: signal.raise_signal(signal.SIGTERM)"
     )
     before = signal.getsignal(signal.SIGTERM)
     code, _, _ = cli(*arguments("env=e.py:E total_steps=200 callbacks.eval={every:10,episodes:1}"))
@@ -134,6 +134,7 @@ def test_an_env_cannot_take_the_signals_away(cli):
 
 
 @pytest.mark.ci
+@windows_lacks("fork")
 def test_a_forked_helper_can_be_terminated_and_holds_no_lock_after_a_kill():
     settings = "total_steps=1e9 callbacks.eval={every:50,episodes:1} callbacks.checkpoint.every=120"
     with running(untidy("Forks"), settings) as process:
@@ -158,6 +159,7 @@ def _living_helpers():
 
 
 @pytest.mark.ci
+@windows_lacks("fork")
 def test_a_forked_child_that_exits_leaves_the_run_alone(cli):
     Path("e.py").write_text(
         f"{TENNER}import os, sys\nclass E(Tenner):\n    def pay(self):\n"
@@ -169,6 +171,7 @@ def test_a_forked_child_that_exits_leaves_the_run_alone(cli):
 
 
 @pytest.mark.ci
+@windows_lacks("fork")
 def test_a_signal_to_the_whole_group_kills_the_helper_and_still_saves():
     with running(untidy("Forks"), "total_steps=1e9 callbacks=none log_every=100") as process:
         wait_for(lambda: (RUN / "monitor.csv").exists() and episodes(RUN))
@@ -183,8 +186,8 @@ def test_a_step_that_hangs_is_given_up_after_a_signal_and_the_rest_is_saved(cli,
     settings = untidy("Stumbles", fate="hang"), f"total_steps=60 env.workers={workers}"
     with running(*settings, command=IMPATIENT) as process:
         wait_for(Path("stumbled").exists)
-        process.terminate()
-        assert process.wait(30) == 143
+        terminate(process)
+        assert process.wait(30) == TERMINATED
     assert manifest(RUN)["checkpoint_step"] == 24 and len(episodes(RUN)) == 2
     Path("mended").touch()
     code, _, err = cli("resume", RUN)
@@ -195,8 +198,8 @@ def test_a_step_that_hangs_is_given_up_after_a_signal_and_the_rest_is_saved(cli,
 def test_a_hang_that_swallows_exceptions_still_ends():
     with running(untidy("Stumbles", fate="stubborn"), command=IMPATIENT) as process:
         wait_for(Path("stumbled").exists)
-        process.terminate()
-        assert process.wait(30) == 143
+        terminate(process)
+        assert process.wait(30) == TERMINATED
     assert "nothing more was saved" in Path("out.txt").read_text()
 
 
@@ -214,6 +217,7 @@ def test_a_killed_sweep_ends_a_job_that_hangs():
     ("command", "code"),
     [(["env", "--default-signal=HUP", *RLRUN], 129), in_ci(["nohup", *RLRUN], 0)],
 )
+@windows_lacks("SIGHUP")
 def test_a_hang_up_saves_unless_it_is_ignored(command, code):
     with running(untidy("Stumbles", fate="crawl"), "total_steps=200", command=command) as process:
         wait_for(Path("stumbled").exists)

@@ -1,5 +1,6 @@
 """Times a few steps of an env."""
 
+import itertools
 import time
 from contextlib import suppress
 from typing import NamedTuple
@@ -8,9 +9,11 @@ from rlrun.core.seeding import stream
 from rlrun.envs.checks.inspection import EnvInfo
 from rlrun.envs.interface import wrappers_of
 from rlrun.resuming.keeper import Keeper
+from rlrun.system.cpu import CPU_TICK
 from rlrun.usercode.effects import SideEffect, forbidding_effects
 
-_FEWEST_STEPS, _MOST_STEPS, _MOST_SECONDS = 3, 20, 0.03
+_FEWEST_STEPS, _MOST_STEPS, _MOST_SECONDS = 4, 20, 0.03
+_FEWEST_TICKS, _QUICK_STEP = 8, 0.0005  # a step of fewer seconds hardly waits for anything
 
 
 class Pace(NamedTuple):
@@ -37,14 +40,22 @@ def _timed(info: EnvInfo, spares_the_world: bool) -> Pace:
         # A fault is the env's own, and training will show it.
         with forbidding_effects(spares_the_world), suppress(Exception):
             env.reset(0)
-            for count in range(_MOST_STEPS):
+            for count in itertools.count(1):
                 action = env.random_action(rng)
                 began, used = time.perf_counter(), time.process_time()
                 has_ended = env.step(action)[2]
                 readings.append((time.perf_counter() - began, time.process_time() - used))
-                if count >= _FEWEST_STEPS and sum(wall for wall, _ in readings) > _MOST_SECONDS:
+                if _is_enough(count, sum(wall for wall, _ in readings)):
                     break
                 if has_ended:
                     env.reset()
     seconds, used = sorted(readings or [(0.0, 0.0)])[len(readings) // 2]
+    if CPU_TICK:  # only the sum of many readings tells anything
+        total, used = (sum(each[part] for each in readings) for part in (0, 1))
+        return Pace(seconds, round(used / total, 2) if total >= _FEWEST_TICKS * CPU_TICK else 1)
     return Pace(seconds, round(used / seconds, 2) if seconds else 1)
+
+
+def _is_enough(count: int, seconds: float) -> bool:
+    is_timed = count >= _MOST_STEPS or (count >= _FEWEST_STEPS and seconds > _MOST_SECONDS)
+    return is_timed and (seconds >= _FEWEST_TICKS * CPU_TICK or seconds < count * _QUICK_STEP)

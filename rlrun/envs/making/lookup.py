@@ -17,7 +17,7 @@ from rlrun.envs.interface import OLD_GYM_ADVICE
 from rlrun.envs.making.families import ENV_FAMILIES
 from rlrun.envs.making.robots import find_task
 from rlrun.errors import ConfigError, missing_extra, nearest, suggest, warn_once
-from rlrun.usercode.targets import import_source, locate, split_target
+from rlrun.usercode.targets import has_colon, import_source, locate, split_target
 
 Factory = Callable[..., gym.Env[Any, Any]]
 
@@ -38,7 +38,7 @@ def find_env(env_id: str, vector: bool = False) -> EnvSpec | Factory:
         return _pool(env_id.removeprefix("envpool:"))
     if re.fullmatch(ENV_FAMILIES["robot"], env_id):
         return find_task(*env_id.split(":", 1))
-    if ":" not in env_id:
+    if not has_colon(env_id):
         if env_id.endswith(".py"):
             raise ConfigError(f"Name the class in that file too: env={env_id}:ClassName")
         _import_family(env_id)

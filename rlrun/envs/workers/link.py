@@ -1,4 +1,4 @@
-"""The line to one worker process: a socket for messages, and shared memory for arrays.
+"""The line to one worker process: a pipe for messages, and shared memory for arrays.
 
 The memory is a file without a name, so nothing of it outlives the processes, however they end.
 """
@@ -8,16 +8,15 @@ import mmap
 import multiprocessing.connection
 import os
 import re
-import selectors
-import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from rlrun.system.children import kill_with_children, start_tied
+from rlrun.system.children import APART, cause_of_death, kill_with_children, poller, start_tied
+from rlrun.system.paths import ON_WINDOWS
 from rlrun.system.process import close_in_forks
 
 STEP, REST = b"s", b"z"  # the two messages that are no pickles
@@ -25,6 +24,7 @@ SECONDS_TO_EXIT = 2.0
 
 _SPIN_SECONDS, _LONGEST_PAUSE = 0.001, 255
 _LONGEST_WAIT = 86_400.0  # seconds; the system's calls take no more
+_MOST_WAITED_FOR = 60 if ON_WINDOWS else None  # likewise
 
 
 class Lost(Exception):
@@ -59,10 +59,7 @@ class Spinner:
     that keeps failing, as when cores are short, it is tried ever more rarely."""
 
     def __init__(self, connection: Any) -> None:
-        selector = selectors.DefaultSelector()
-        selector.register(connection, selectors.EVENT_READ)
-        self.select: Callable[[float], object] = selector.select
-        self.close = selector.close
+        self.select = poller(connection)
         self._pause = self._next_pause = 0
 
     def spin(self) -> bool:
@@ -93,20 +90,18 @@ class ProcessLink:
     ) -> None:
         self._spins, self._patience, self.deadline = spins, timeout, 0.0
         self._notes = tempfile.TemporaryFile()  # noqa: SIM115
-        ours, theirs = socket.socketpair()
+        self.connection, theirs = multiprocessing.Pipe()
         with theirs, tempfile.TemporaryFile() as file:
             file.write(bytes(n_bytes or 1))  # so that a full disk shows now
             file.flush()
             self.memory = mmap.mmap(file.fileno(), 0)
-            handles = [theirs.fileno(), file.fileno(), self._notes.fileno()]
             self._process = start_tied(
-                ["rlrun.envs.workers.process", *map(str, [*handles, timeout, int(spins)])],
-                pass_fds=handles,
+                ["rlrun.envs.workers.process", str(timeout), str(int(spins))],
+                shared=[theirs, file, self._notes],
                 env=os.environ | variables,
                 cwd=cwd,
-                start_new_session=True,  # Ctrl-C is for the trainer, which then saves
+                **APART,  # Ctrl-C is for the trainer, which then saves
             )
-        self.connection = multiprocessing.connection.Connection(ours.detach())
         close_in_forks(self.connection)
         self._spinner = Spinner(self.connection)
 
@@ -119,7 +114,7 @@ class ProcessLink:
 
     def receive(self) -> bytes:
         if not self._spinner.select(0):
-            has_died = self._process.poll() is not None  # and a child of its own holds the socket
+            has_died = self._process.poll() is not None  # and a child of its own holds the pipe
             raise self._lost(None if has_died else f"gave no answer in {self._patience:g} s")
         try:
             return self.connection.recv_bytes()
@@ -131,7 +126,6 @@ class ProcessLink:
             self.send(REST, self._patience)
 
     def hang_up(self) -> None:
-        self._spinner.close()
         self.connection.close()
 
     def join(self, deadline: float) -> None:
@@ -147,7 +141,8 @@ class ProcessLink:
                 first._spinner.select(min(first.deadline - time.monotonic(), _LONGEST_WAIT))
             return links[:1] if first._spinner.select(0) else ()
         seconds = min(min(link.deadline for link in links) - time.monotonic(), _LONGEST_WAIT)
-        ready = multiprocessing.connection.wait([link.connection for link in links], seconds)
+        connections = [link.connection for link in links[:_MOST_WAITED_FOR]]
+        ready = multiprocessing.connection.wait(connections, seconds)
         return [link for link in links if link.connection in ready]
 
     def _lost(self, how: str | None) -> Lost:
@@ -156,17 +151,17 @@ class ProcessLink:
         notes = self._notes.read().decode(errors="replace")
         self.hang_up()
         self.join(time.monotonic() + (0 if how else SECONDS_TO_EXIT))
-        code = self._process.returncode
-        heading = "Timeout (" if how else "Fatal Python error"
-        how = how or (f"died of signal {-code}" if code < 0 else f"died with exit code {code}")
-        return Lost(how, _envs_frames(notes.rpartition(heading)[2] if heading in notes else ""))
+        heading = r"Timeout \(" if how else "Fatal Python error|Windows fatal exception"
+        *before, dump = re.split(heading, notes)
+        how = how or f"died {cause_of_death(self._process.returncode)}"
+        return Lost(how, _envs_frames(dump if before else ""))
 
 
 def _envs_frames(dump: str) -> str:
     """From faulthandler's dump, the main thread's calls beneath rlrun's, outermost first."""
     main = dump.rpartition("(most recent call first):")[2]
     frames: list[str] = []
-    for line in re.findall(r'(?m)^  File ".*', main):
+    for line in re.findall(r'(?m)^  File "[^\r\n]*', main):
         if Path(line.split('"')[1]).is_relative_to(Path(__file__).parents[2]):
             break
         frames.insert(0, line)

@@ -1,7 +1,7 @@
 """Python objects on their way between a trainer and its own env workers.
 
 A closure or a notebook's class cannot be imported, so only cloudpickle can take it there. These
-bytes cross a private socket or the user's own Ray cluster, and never reach a file.
+bytes cross a private pipe or the user's own Ray cluster, and never reach a file.
 """
 
 import functools

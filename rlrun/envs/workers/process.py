@@ -6,14 +6,13 @@ import pickle
 import sys
 import traceback
 from collections.abc import Callable
-from multiprocessing.connection import Connection
 from typing import Any
 
 from rlrun.envs.workers.link import REST, STEP, Spinner
 from rlrun.envs.workers.parcel import pack
 from rlrun.envs.workers.stand_ins import Question
 from rlrun.errors import ConfigError, RunError
-from rlrun.system.children import die_with_children, when_untied
+from rlrun.system.children import die_with_parent, shared_connection, shared_file
 from rlrun.system.faults import noting_stacks, reporting_faults
 from rlrun.system.process import close_in_forks, handling_signals, hiding_arguments
 from rlrun.usercode.sandbox import lingering
@@ -29,7 +28,7 @@ class Station:
     step: Callable[[], Any]
     show: Callable[[], None]  # puts what its envs see into the memory
 
-    def __init__(self, connection: Connection, memory: mmap.mmap, spins: bool) -> None:
+    def __init__(self, connection: Any, memory: mmap.mmap, spins: bool) -> None:
         self._connection, self.memory = connection, memory
         self._spinner = Spinner(connection) if spins else None
         self.envs: Any = None
@@ -82,17 +81,17 @@ class Station:
 
 
 def main() -> None:
-    line, memory, notes, timeout, spins = sys.argv[1:]
-    close_in_forks(connection := Connection(int(line)))
-    when_untied(die_with_children)  # even if it hangs in the env
-    station = Station(connection, mmap.mmap(int(memory), 0), bool(int(spins)))
+    timeout, spins, line, memory, notes = sys.argv[1:]
+    close_in_forks(connection := shared_connection(line))
+    die_with_parent()  # even if it hangs in the env
+    station = Station(connection, mmap.mmap(shared_file(memory), 0), bool(int(spins)))
     Question.ask = station.ask
     # A scheduler signals every process of a job, and the trainer needs its envs to save them.
     with (
         handling_signals(lambda *_: None),
         hiding_arguments([]),
         reporting_faults(owns_process=False),
-        noting_stacks(int(notes), 0.75 * float(timeout), lambda: station.task),
+        noting_stacks(shared_file(notes), 0.75 * float(timeout), lambda: station.task),
         lingering(),
         contextlib.closing(station),
         contextlib.suppress(_HungUp),

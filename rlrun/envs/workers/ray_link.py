@@ -15,6 +15,7 @@ from typing import Any
 
 from rlrun.envs.workers.link import SECONDS_TO_EXIT, Lost, ProcessLink
 from rlrun.errors import ConfigError, is_users_file, require_extra
+from rlrun.system.paths import mirrored
 from rlrun.usercode.files import user_files
 from rlrun.usercode.targets import CODE_COPY
 
@@ -112,9 +113,9 @@ class _Relay:
         if not (cwd.is_dir() and all(map(_is_here, files.items()))):
             self._copy = tempfile.TemporaryDirectory()
             mirror = variables[CODE_COPY] = self._copy.name
-            (cwd := Path(mirror, *cwd.parts[1:])).mkdir(parents=True, exist_ok=True)
+            (cwd := mirror / mirrored(cwd)).mkdir(parents=True, exist_ok=True)
             for file, content in files.items():
-                (twin := Path(mirror, *file.parts[1:])).parent.mkdir(parents=True, exist_ok=True)
+                (twin := mirror / mirrored(file)).parent.mkdir(parents=True, exist_ok=True)
                 twin.write_bytes(content)
         self._link, self._n_bytes = ProcessLink(n_bytes, timeout, False, variables, cwd), n_bytes
         atexit.register(self.close)

@@ -6,9 +6,9 @@ import numpy as np
 
 from rlrun.analysis.statistics import estimate_iqm, feasible_first, probability_of_improvement
 from rlrun.analysis.tables import Table, estimate_cells
-from rlrun.core.terminal import figure
 from rlrun.runs.sweep import SUCCEEDED, Job
 from rlrun.sweeps.search.trials import START, Trial, short_label, tests_of
+from rlrun.system.terminal import figure
 
 
 def trials_table(trials: Sequence[Trial]) -> Table:

@@ -1,6 +1,5 @@
 """Runs a search's winner, and the settings that it began from, on seeds that picked nothing."""
 
-import shlex
 from typing import Any
 
 from rlrun.config.files import GROUPS
@@ -9,6 +8,7 @@ from rlrun.errors import ConfigError
 from rlrun.runs.sweep import Job, SweepDirectory
 from rlrun.sweeps.jobs import JobMaker
 from rlrun.sweeps.search.trials import START, Trial
+from rlrun.system import shell
 
 
 def check_test_seeds(plan: dict[str, Any], test_seeds: list[int] | None) -> None:
@@ -43,7 +43,7 @@ def add_test_jobs(
         done = [job.config["seed"] for job in jobs if job.tests == tests and job.config]
         for seed in (each for each in seeds if each not in done):
             own = {"seed": seed, "name": f"{model.config['name']}-{role}"}
-            command = f"{model.command} {shlex.join(f'{key}={own[key]}' for key in own)}"
+            command = f"{model.command} {shell.join(f'{key}={own[key]}' for key in own)}"
             job = Job(jobs[-1].number + 1, f"{role} seed={seed}", command, model.config | own)
             job.tests, job.backend = tests, model.backend
             sweep.write_job(job)

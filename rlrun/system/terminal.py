@@ -4,7 +4,6 @@ import errno
 import logging
 import os
 import re
-import resource
 import sys
 import traceback
 from typing import TextIO
@@ -12,6 +11,8 @@ from typing import TextIO
 from rlrun.core.secrets import masked
 from rlrun.core.text import visible
 from rlrun.errors import DISK_FAULTS, ConfigError, RunError, is_users_file, place_in
+from rlrun.system.held import Held
+from rlrun.system.limits import address_space
 
 # What torch, the dynamic loader and Python say in place of a MemoryError.
 _NO_MEMORY = r"(?i)can(no|')t allocate memory|bad_alloc"
@@ -26,7 +27,7 @@ def say(text: str, error: bool = False) -> None:
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
     except OSError as fault:
-        is_closed = fault.errno in (errno.EPIPE, errno.EIO)  # as after `| head`, or a hang-up
+        is_closed = fault.errno in (errno.EPIPE, errno.EIO, errno.EINVAL)  # as after `| head`
         if not (error or is_closed):
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
@@ -52,7 +53,7 @@ def report(error: Exception) -> int:
     if shortage := _shortage(error):
         say("\n".join([f"Error: {shortage}", *getattr(error, "__notes__", [])]), error=True)
         return 1
-    if isinstance(error, ConfigError | RunError):
+    if isinstance(error, ConfigError | RunError | Held):
         say("\n".join([f"Error: {error}", *getattr(error, "__notes__", [])]), error=True)
         return 2 if isinstance(error, ConfigError) else 1
     print(masked("".join(traceback.format_exception(error))), end="", file=sys.stderr)
@@ -64,15 +65,14 @@ def _shortage(error: Exception) -> str | None:
     if isinstance(error, OSError) and error.errno in DISK_FAULTS:
         where = f" {error.filename}" if error.filename else ""
         return f"Cannot write{where}: {error.strerror}. Make room, or write somewhere else."
-    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
-    is_limited = limit != resource.RLIM_INFINITY
+    limit = address_space()
     texts = " ".join(str(each) for each in (error, error.__cause__, error.__context__))
     if (
         isinstance(error, MemoryError)
         or re.search(_NO_MEMORY, texts)
-        or (is_limited and re.search(_NO_ADDRESS_SPACE, texts))
+        or (limit and re.search(_NO_ADDRESS_SPACE, texts))
     ):
-        raised = f"raise `ulimit -v` above {limit // 1024:,}" if is_limited else "use more memory"
+        raised = f"raise `ulimit -v` above {limit // 1024:,}" if limit else "use more memory"
         frames = traceback.extract_tb(error.__traceback__)
         if any(is_users_file(frame.filename) for frame in frames):
             return (
