@@ -24,7 +24,8 @@ import ctypes, sys
 kernel = ctypes.windll.kernel32
 kernel.FreeConsole()
 assert kernel.AttachConsole(int(sys.argv[1]))
-kernel.SetConsoleCtrlHandler(ignore := ctypes.WINFUNCTYPE(int, ctypes.c_int)(lambda _: 1), True)
+ignore = ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_int)(lambda event: True)
+kernel.SetConsoleCtrlHandler(ignore, True)
 assert kernel.GenerateConsoleCtrlEvent(int(sys.argv[2]), 0)
 """
 

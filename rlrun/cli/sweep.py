@@ -1,6 +1,7 @@
 """`rlrun -m` and `rlrun resume SWEEP`: starts the launcher, and stays with it to the end."""
 
 import logging
+import os
 import signal
 import subprocess
 import time
@@ -13,6 +14,7 @@ from rlrun.cli.sweep_watcher import Watcher
 from rlrun.config.compose import Composer
 from rlrun.config.trust import check_trust, remember
 from rlrun.runs.sweep import SUCCEEDED, SweepDirectory
+from rlrun.sweeps.code import code_variables
 from rlrun.sweeps.planning import create
 from rlrun.sweeps.plugins import Plugins
 from rlrun.sweeps.reopening import reopen
@@ -82,7 +84,7 @@ def _conduct(sweep: SweepDirectory) -> int:
     if received:
         return 128 + received[0]
     if launcher.returncode:
-        died = f"The launcher died. See {sweep.launcher}/output.log"
+        died = f"The launcher died. See {sweep.launcher / 'output.log'}"
         say(f"Error: {error.read_text('utf-8') if error.exists() else died}", error=True)
     return 0 if is_clean else 2 if launcher.returncode == 2 else 1
 
@@ -97,5 +99,6 @@ def _start_launcher(sweep: SweepDirectory, cwd: str) -> subprocess.Popen[bytes]:
             stdout=output,
             stderr=output,
             cwd=cwd if Path(cwd).is_dir() else None,
+            env=os.environ | code_variables(sweep),
             **APART,
         )

@@ -82,7 +82,7 @@ def _summarize_search(sweep: SweepDirectory, direction: str, jobs: list[Job]) ->
         say(f"For their curves: rlrun compare {' '.join(patterns)}")
     else:
         say("Being picked flatters that score, so try other seeds:")
-        seeds = "'hydra.sweeper.test_seeds=range(100,110)'"
+        seeds = shell.quote("hydra.sweeper.test_seeds=range(100,110)")
         say(f"  rlrun resume {shell.quote(sweep.path)} {seeds}")
     if not sweep.stopping and (folder / "report.html").is_file():
         say(f"Report: {folder / 'report.html'}")

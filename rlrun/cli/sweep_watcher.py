@@ -102,7 +102,7 @@ class Watcher:
         elif job.status == "running":
             say(f"{name} resumed, on {job.host}." if job.attempts > 1 else f"{name} started.")
         elif job.status == "failed":
-            output = f" See {self._sweep.folder(job.number)}/output.log" if job.attempts else ""
+            output = f" See {self._sweep.folder(job.number) / 'output.log'}" if job.attempts else ""
             say(f"{name} failed: {job.error}{output}", error=True)
         elif job.status != "pending":
             score = "" if job.score is None else f", scoring {figure(job.score)}"

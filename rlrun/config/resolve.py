@@ -134,7 +134,8 @@ def _checked(
 
 def as_overrides(values: dict[str, Any]) -> str:
     """Dotted keys and their values, as one would type them."""
-    texts = (json.dumps(value, separators=(",", ":")).strip('"') for value in values.values())
+    compact = functools.partial(json.dumps, separators=(",", ":"), ensure_ascii=False)
+    texts = (each if isinstance(each, str) else compact(each) for each in values.values())
     return " ".join(f"{key}={text}" for key, text in zip(values, texts, strict=True))
 
 

@@ -11,6 +11,7 @@ from rlrun.config.sources import built_in_algorithms, built_in_target
 from rlrun.core.arguments import check_arguments, convert
 from rlrun.errors import ConfigError, UnknownKey, nearest
 from rlrun.loggers.base import Logger
+from rlrun.system.paths import absolute, is_foreign, resolved
 from rlrun.usercode.targets import (
     Spec,
     arguments_of,
@@ -49,14 +50,14 @@ class UserCode:
     """Finds the classes that a config names, in these folders too, and checks their arguments."""
 
     def __init__(self, folders: list[Path]) -> None:
-        self._folders = [folder.expanduser().resolve() for folder in folders]
+        self._folders = [resolved(folder.expanduser()) for folder in folders]
         self._modules: set[str] = set()
         extend_path(map(str, self._folders))
 
     def remember(self, target: str) -> str:
         where, name = split_target(target)
         if where.endswith(".py"):
-            return f"{Path(where).expanduser().resolve()}:{name}"
+            return f"{absolute(where)}:{name}"
         if not is_in_memory(where):
             self._modules.add(where.partition(".")[0])
         return target
@@ -77,7 +78,8 @@ class UserCode:
             module = sys.modules[name]
             places = getattr(module, "__path__", None) or [getattr(module, "__file__", None) or ""]
             homes |= {Path(place).resolve().parent for place in places if place}
-        return [str(each) for each in dict.fromkeys(self._folders) if {each, copy_of(each)} & homes]
+        used = (each for each in dict.fromkeys(self._folders) if {each, copy_of(each)} & homes)
+        return [each.as_posix() if is_foreign(each) else str(each) for each in used]
 
 
 def check_algorithm(spec: Spec, code: UserCode) -> Spec:

@@ -27,7 +27,7 @@ from rlrun.errors import ConfigError
 from rlrun.loggers.base import Logger
 from rlrun.loggers.remote import RemoteLogger
 from rlrun.runs.directory import RunDirectory
-from rlrun.system.paths import resolved
+from rlrun.system.paths import absolute
 from rlrun.usercode.targets import is_in_memory, locate, split_target
 
 _OPPONENTS = ("opponent", "eval_opponent")
@@ -189,7 +189,7 @@ def _part(target: str) -> Any:
 
 def _absolute(target: str) -> str:
     where, name = split_target(target)
-    return f"{resolved(Path(where).expanduser())}:{name}" if where.endswith(".py") else target
+    return f"{absolute(where)}:{name}" if where.endswith(".py") else target
 
 
 def _folders(python_path: Iterable[str]) -> list[str]:

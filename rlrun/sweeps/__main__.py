@@ -55,7 +55,8 @@ def main(sweep: SweepDirectory) -> int:
             report(error)
             message = str(error)
             if not isinstance(error, ConfigError | RunError):
-                message = f"The launcher failed: {error!r:.300}. See {sweep.launcher}/output.log"
+                output = sweep.launcher / "output.log"
+                message = f"The launcher failed: {error!r:.300}. See {output}"
             (sweep.launcher / "error").write_text(masked(message), encoding="utf-8")
             return 2 if isinstance(error, ConfigError) else 1
     return 0

@@ -70,7 +70,8 @@ class JobMaker:
                 config = resolve(self.composer, overrides, quiet=True)
             config, backend = giving_way(config, self._try)
         except ConfigError as error:
-            raise ConfigError(f"In the job {label}: {error}" if label else str(error)) from None
+            error.args = (f"In the job {label}: {error}" if label else str(error),)
+            raise
         options = [f"--config-dir={folder}" for folder in self.composer.folders]
         if self.composer.config_name != "config":
             options.append(f"--config-name={self.composer.config_name}")

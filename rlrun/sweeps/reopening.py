@@ -14,17 +14,27 @@ from rlrun.config.schema import RunConfig
 from rlrun.config.validate import validate
 from rlrun.errors import ConfigError
 from rlrun.runs.sweep import SUCCEEDED, Job, SweepDirectory
-from rlrun.sweeps.code import copy_code
+from rlrun.sweeps.code import copy_code, reading_the_copy
 from rlrun.sweeps.plugins import Plugins, change_plugins
 from rlrun.sweeps.search.space import keep_settings
 from rlrun.sweeps.search.testing import check_test_seeds
 from rlrun.system import shell
+from rlrun.usercode.targets import MissingCode
 
 log = logging.getLogger(__name__)
 
 
 def reopen(sweep: SweepDirectory, arguments: list[str]) -> None:
     """Makes pending the jobs that have work left."""
+    try:
+        _reopen(sweep, arguments)
+    except MissingCode:  # as when the sweep comes from another machine
+        with reading_the_copy(sweep):
+            _reopen(sweep, arguments)
+        log.info("Your code is no longer where it was, so the jobs use the sweep's copy of it")
+
+
+def _reopen(sweep: SweepDirectory, arguments: list[str]) -> None:
     manifest, jobs = sweep.read(), sweep.jobs()
     for_hydra = [each for each in arguments if each.lstrip("+~").startswith(("hydra.", "hydra/"))]
     changes = [each for each in arguments if each not in for_hydra]

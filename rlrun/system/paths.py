@@ -34,9 +34,15 @@ def resolved(path: Path) -> Path:
     return path if is_foreign(path) and not path.exists() else path.resolve()
 
 
+def absolute(text: str) -> str:
+    """As `resolved`. A path of another system keeps its spelling."""
+    path = resolved(Path(text).expanduser())
+    return text if is_foreign(path) else str(path)
+
+
 def mirrored(path: Path) -> Path:
     """An absolute path of any system as a relative one, for a folder that holds copies."""
-    whole = as_written(path.as_posix())
+    whole = path if path.is_absolute() else as_written(path.as_posix())
     return Path(quote(whole.drive, safe=""), *whole.parts[1:])
 
 

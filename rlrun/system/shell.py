@@ -13,7 +13,7 @@ def quote(word: str | os.PathLike[str]) -> str:
     text = os.fspath(word)
     if not paths.ON_WINDOWS:
         return shlex.quote(text)
-    if re.fullmatch(r"[\w+=:./\\-]+", text):
+    if re.fullmatch(r"(?!-\w.*[.:])[\w+=:./\\-]+", text):  # PowerShell would split `-a.b`
         return text
     if re.search('[$`"\u201c-\u201e]', text):
         return "'" + re.sub("(['\u2018-\u201b])", r"\1\1", text) + "'"

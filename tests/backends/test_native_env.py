@@ -153,7 +153,7 @@ def test_first_runs_in_parallel_share_one_cache_and_none_needs_it(tmp_path):
         first = list(pool.map(lambda _: run_process("total_steps=1200", env=env), range(3)))
     assert [done.returncode for done in first] == [0] * 3
     assert "Compiling" not in run_process("total_steps=1200", env=env).stderr
-    done = run_process("total_steps=1200", env=env | {"RLRUN_CACHE_DIR": "/dev/null/cache"})
+    done = run_process("total_steps=1200", env=env | {"RLRUN_CACHE_DIR": f"{__file__}/cache"})
     assert done.returncode == 0 and "no cache folder is writable" in done.stderr
     for number in range(2, 6):
         assert_same_run("runs/dqn_CartPole-v1_1", f"runs/dqn_CartPole-v1_{number}")

@@ -3,10 +3,12 @@ import json
 import os
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from tests.processes import ON_WINDOWS
 from tests.support import assert_same_run, needs, quick, tiny, train
 from tests.tiny_envs import Counter
 
@@ -45,7 +47,7 @@ def frames(path):
     return [np.frombuffer(frame, np.uint8).reshape(height, width, 3) for frame in reader]
 
 
-@pytest.mark.parametrize("name", ["-a: 100%d.mp4", "new/b.GIF"])
+@pytest.mark.parametrize("name", ["-a 100%d.mp4" if ON_WINDOWS else "-a: 100%d.mp4", "new/b.GIF"])
 def test_the_file_holds_every_frame(cli, name):
     run = train(FADING, "total_steps=5").run_dir
     assert cli("video", run, f"--out={name}", "--episodes", 2)[0] == 0
@@ -65,7 +67,7 @@ def test_render_uses_a_window_and_says_when_there_is_none(cli, monkeypatch):
     run = train(FADING, "total_steps=5").run_dir
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr("sys.platform", "linux")
+    monkeypatch.setattr("rlrun.evaluation.video.sys", SimpleNamespace(platform="linux"))
     assert "rlrun video" in cli("eval", run, "--render")[2]
     monkeypatch.setenv("DISPLAY", ":99")
     assert cli("eval", run, "--render")[0] == 0 and Path("shown").exists()
@@ -149,6 +151,7 @@ def test_a_video_that_fails_does_not_fail_the_run(cli):
     assert code == 0 and "There is no best_5.mp4: ZeroDivisionError" in err
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="this system lacks a mode without a display")
 def test_dm_control_is_moved_off_its_window_where_there_is_no_display(cli, monkeypatch):
     """A stand-in for its module that picks a renderer as it is imported."""
     Path("dm_control").mkdir()

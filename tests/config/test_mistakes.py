@@ -95,7 +95,7 @@ MISTAKES = {
     "n_envs=1e9": "at most 4,096",
     "name=${nowhere}": "nowhere",
     "name=" + "x" * 300: "between 1 and 200",
-    "root=/dev/null/runs": "Choose another root",
+    f"root={__file__}/runs": "Choose another root",
     "seed=0,1": "rlrun -m",
     "-m seed=range(0,1000000000)": "between 1 and 10,000 jobs",
     "-m algo.lr=interval(0.1,1)": "needs hydra/sweeper=optuna",

@@ -155,7 +155,7 @@ def test_an_exception_before_or_after_the_first_checkpoint_and_a_moved_directory
     cli(*arguments)
     arm(step, "raise")
     code, _, err = cli(*arguments, "root=elsewhere")
-    assert code == 1 and "tripwire.py" in err and "rlrun resume elsewhere/x_1" in err
+    assert code == 1 and "tripwire.py" in err and f"rlrun resume {Path('elsewhere/x_1')}" in err
     assert manifest("elsewhere/x_1")["status"] == "failed"
     shutil.move("elsewhere/x_1", RUN)
     code, _, err = cli("resume", RUN)

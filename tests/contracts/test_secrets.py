@@ -1,7 +1,7 @@
 """A password or a token reaches the user's code, and nothing that is shown, shared or sent."""
 
-import shutil
 import os
+import shutil
 import stat
 from pathlib import Path
 

@@ -85,7 +85,7 @@ def test_a_file_that_cannot_be_trusted_names_the_cause(content, message):
 
 
 def test_gaps_are_announced(cli):
-    Path("data.csv").write_text(CLEAN.replace("40", "NA") + "5,Oslo,#N/A\n")
+    Path("data.csv").write_text(CLEAN.replace("40", "NA") + "5,Oslo,#N/A\n", "utf-8")
     code, _, err = cli("check", "algo=linucb", "env=table", "env.kwargs={path:data.csv,label:plan}")
     assert (
         code == 0

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -71,6 +72,7 @@ def test_train_seconds_leaves_out_evaluation():
     assert found["wall_seconds"] - found["train_seconds"] >= 20 * 5 * 0.002
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="this system lacks git")
 def test_the_git_commit_and_dirty_flag():
     def git(*arguments):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]

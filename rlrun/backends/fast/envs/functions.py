@@ -180,4 +180,4 @@ def _refusal(error: Exception, function: UserFunction) -> ConfigError:
 
 
 def _is_ours_or_numbas(file: str) -> bool:
-    return Path(file).resolve() == Path(__file__).resolve() or "/numba/" in file
+    return Path(file).resolve() == Path(__file__).resolve() or "numba" in Path(file).parts[:-1]
