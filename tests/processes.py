@@ -17,7 +17,7 @@ IN_A_TERMINAL = (
     {"creationflags": subprocess.CREATE_NO_WINDOW} if ON_WINDOWS else {"process_group": 0}
 )
 KILLED = signal.SIGTERM if ON_WINDOWS else -signal.SIGKILL  # exit codes
-TERMINATED = 128 + (signal.SIGBREAK if ON_WINDOWS else signal.SIGTERM)
+TERMINATED = 128 + (signal.SIGINT if ON_WINDOWS else signal.SIGTERM)
 
 _PRESS = """
 import ctypes, sys
@@ -26,7 +26,7 @@ kernel.FreeConsole()
 assert kernel.AttachConsole(int(sys.argv[1]))
 ignore = ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_int)(lambda event: True)
 kernel.SetConsoleCtrlHandler(ignore, True)
-assert kernel.GenerateConsoleCtrlEvent(int(sys.argv[2]), 0)
+assert kernel.GenerateConsoleCtrlEvent(0, 0)
 """
 
 
@@ -43,15 +43,15 @@ def symlink(target, link):
 
 def press_ctrl_c(process):
     if ON_WINDOWS:
-        _press(process, signal.CTRL_C_EVENT)
+        subprocess.run([sys.executable, "-c", _PRESS, str(process.pid)], capture_output=True)
     else:
         os.killpg(process.pid, signal.SIGINT)
 
 
 def terminate(process):
-    """Asks it to end. On Windows, that is Ctrl-Break."""
+    """Asks it to end. Windows has only the keyboard for that."""
     if ON_WINDOWS:
-        _press(process, signal.CTRL_BREAK_EVENT)
+        press_ctrl_c(process)
     else:
         process.terminate()
 
@@ -71,8 +71,3 @@ def limiting(name, size):
     resource = pytest.importorskip("resource", reason="Windows lacks ulimit")
     kind = getattr(resource, f"RLIMIT_{name}")
     return {"preexec_fn": lambda: resource.setrlimit(kind, (size, size))}
-
-
-def _press(process, event):
-    command = [sys.executable, "-c", _PRESS, str(process.pid), str(int(event))]
-    subprocess.run(command, check=True, capture_output=True)

@@ -4,6 +4,7 @@ import json
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -20,10 +21,29 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
+def typed(page, languages=("sh",)):
+    lines = "\n".join(code for language, code in blocks(page) if language in languages)
+    return re.findall(r"^rlrun (.*)", lines, re.MULTILINE)
+
+
 def commands(page):
-    lines = "\n".join(code for language, code in blocks(page) if language == "sh")
-    found = re.findall(r"^rlrun (.*)", lines.replace("\\\n", " "), re.MULTILINE)
-    return [shlex.split(line, comments=True) for line in found]
+    return [shlex.split(line, comments=True) for line in typed(page)]
+
+
+def test_no_command_needs_a_unix_shell():
+    for line in (line for page in PAGES for line in typed(page, ("sh", "bash"))):
+        bare = re.sub(r"""'[^']*'|"[^"$`]*"|#.*""", "", line)
+        assert not re.search(r"""[][{}(),$&|;\\`"]""", bare), line
+
+
+@pytest.mark.ci
+@pytest.mark.skipif(not shutil.which("pwsh"), reason="this system lacks PowerShell")
+def test_powershell_reads_each_command_as_bash_does():
+    lines = [line for page in PAGES for line in typed(page, ("sh", "bash"))]
+    echo = f"& '{sys.executable}' -c 'import sys, json; print(json.dumps(sys.argv[1:]))'"
+    Path("a.ps1").write_text("\n".join(f"{echo} {line}" for line in lines), "utf-8")
+    found = subprocess.check_output(["pwsh", "-NoProfile", "a.ps1"]).splitlines()
+    assert [*map(json.loads, found)] == [shlex.split(line, comments=True) for line in lines]
 
 
 @pytest.mark.ci
