@@ -90,7 +90,7 @@ class Sender(ABC):
     def is_superseded(self) -> bool:
         """Whether the run has been resumed, and so has a newer sender."""
         try:
-            return self._claim.read_text() != sys.argv[1]
+            return self._claim.read_text() != sys.argv[1] or not self._queue.exists()
         except FileNotFoundError:
             return True
 

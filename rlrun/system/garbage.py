@@ -8,16 +8,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _RARELY = 200_000  # new objects between two collections; Python's own number is 700 or 2,000
+_LIBRARIES = {
+    *("numpy", "numba", "llvmlite", "scipy", "torch", "sympy", "hydra", "omegaconf", "antlr4"),
+    *("yaml", "rich", "pygments", "google", "tensorboard"),
+}
 
 
 def keep_libraries_for_good() -> None:
     """Spares a process taking them apart as it exits. It still tidies up all that may hold the
     user's objects, and so closes any file that they have left open."""
-    may_hold_objects = {"gymnasium", "rlrun", "__main__", *sys.stdlib_module_names}
     libraries = [
         dict(getattr(module, "__dict__", {}))
         for name, module in sys.modules.copy().items()
-        if name.partition(".")[0] not in may_hold_objects
+        if name.partition(".")[0] in _LIBRARIES
     ]
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(libraries))
 

@@ -22,6 +22,8 @@ COMMON = (
 PPO = f"algo=ppo {COMMON} n_envs=4 total_steps=8000"
 PPO += " algo.n_steps=32 algo.batch_size=128 algo.ent_coef=0.05"
 SAC = f"algo=sac {COMMON} algo.batch_size=64 algo.tau=0.1 algo.ent_coef=0.1 total_steps=4000"
+GRU = "algo.recurrent=gru algo.recurrent_size=16 algo.lr=2e-3 total_steps=16000"
+FINER = "algo.ent_coef=0.02 algo.lr=2e-3 total_steps=8000 callbacks.eval.episodes=30"
 ci = pytest.mark.ci
 
 
@@ -39,7 +41,7 @@ ci = pytest.mark.ci
         pytest.param(
             f"{PPO} {OFFERS} env.constraints.cost=2.5 env.kwargs.masked=true", 5, marks=ci
         ),
-        pytest.param(f"{PPO} {OFFERS} env.constraints.cost=2.5 algo.recurrent=gru", 7, marks=ci),
+        pytest.param(f"{PPO} {OFFERS} env.constraints.cost=2.5 {GRU}", 7, marks=ci),
         pytest.param(f"{PPO} {OFFERS} env.constraints.cost=2.5 backend=torch", 7, marks=ci),
         pytest.param(
             f"{PPO} env=tests.budget_envs:CompiledOffers env.constraints.cost=2.5", 7, marks=ci
@@ -60,7 +62,7 @@ def test_it_finds_the_best_offers_within_its_budget(settings, reward):
     assert manifest(run)["native_env"] == ("Compiled" in settings)
 
 
-@pytest.mark.parametrize("algo", [PPO, pytest.param(SAC, marks=ci)])
+@pytest.mark.parametrize("algo", [PPO, pytest.param(f"{SAC} {FINER}", marks=ci)])
 def test_the_price_is_the_lagrange_multiplier(algo):
     """At a throttle of 0.25, the root's slope is 1."""
     run = train(algo, "env=tests.budget_envs:Throttle env.constraints.cost=1 log_every=200").run_dir

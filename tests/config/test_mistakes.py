@@ -92,7 +92,7 @@ MISTAKES = {
     "~callbacks.nothing": "does not exist",
     "algo.buffer_size=1e14": "Lower algo.buffer_size, which takes 4.7 PB",
     "algo.batch_size=1e13": "Lower algo.batch_size",
-    "n_envs=1e9": "at most 4,096",
+    "n_envs=1e9": "at most 1,048,576",
     "name=${nowhere}": "nowhere",
     "name=" + "x" * 300: "between 1 and 200",
     f"root={__file__}/runs": "Choose another root",

@@ -74,8 +74,8 @@ def test_an_env_that_raises_leaves_all_that_was_learned(cli, case):
     [
         ("env.kwargs.fate=exit", 24),
         ("env.kwargs.fate=raise n_envs=3", 72),
-        in_ci("env.kwargs.fate=die n_envs=2 env.workers=2", 48),
-        in_ci("env.kwargs.fate=hang env.workers=1 env.worker_timeout=3", 24),
+        in_ci("env.kwargs.fate=die n_envs=2 env.workers=2 env.restarts=0", 48),
+        in_ci("env.kwargs.fate=hang env.workers=1 env.worker_timeout=3 env.restarts=0", 24),
     ],
 )
 def test_other_ways_for_an_env_to_fail(cli, more, saved):
@@ -233,7 +233,7 @@ def test_a_step_that_hangs_is_named_while_it_does(cli, monkeypatch, at):
 @pytest.mark.parametrize("workers", [0, 1])
 def test_a_segfault_is_named(workers):
     env = write_env("from tests.fragile_envs import segfault; segfault()")
-    done = run_process(*env, f"env.workers={workers}", env=WITH_TESTS)
+    done = run_process(*env, f"env.workers={workers}", "env.restarts=0", env=WITH_TESTS)
     assert done.returncode in ([1] if workers else [-signal.SIGSEGV, 0xC0000005])
     assert 'e.py", line 7 in step' in done.stderr
 

@@ -37,7 +37,7 @@ class Agents:
         self.names = list(getattr(game, "possible_agents", None) or ())
         if not self.names:
             raise ConfigError("A PettingZoo env must list its agents in possible_agents.")
-        self._game, self._recipe = game, recipe
+        self._game, self._mask_setting, self._shows_id = game, recipe.mask, recipe.agent_id
         self.roles = roles = roles_of(game, self.names, recipe)
         self.sides = sides_of(roles, recipe, is_parallel)
         self.learners = [name for name in self.names if roles[name] not in recipe.fixed]
@@ -114,7 +114,7 @@ class Agents:
         self._blanks = {role: _blank(space) for role, space in own.items()}
         self._all_legal = {r: np.ones(sum(self.own_actions[r].counts), bool) for r in self.parts}
         is_masked = any(self.masks[role] for role in self.parts)
-        self._mask_key = key_in_info(self._recipe.mask) if is_masked else None
+        self._mask_key = key_in_info(self._mask_setting) if is_masked else None
         if self._mask_key:
             size = sum(map(len, self._all_legal.values()))
             whole.append((self._mask_key, spaces.MultiBinary(size)))
@@ -123,7 +123,7 @@ class Agents:
 
     def _find_masks(self) -> dict[str, MaskSource | None]:
         """A role that is not in the game at its start can only show a mask in its space."""
-        game, setting, masks = self._game, self._recipe.mask, {}
+        game, setting, masks = self._game, self._mask_setting, {}
         is_off = not setting or setting in ("none", "off")
         if not is_off and (":" in str(setting) or hasattr(game, "action_masks")):
             raise ConfigError(
@@ -149,7 +149,7 @@ class Agents:
         return spaces.Box(-np.inf, np.inf, state.shape)
 
     def _with_id(self, own: spaces.Space[Any]) -> Any:
-        if not self._recipe.agent_id:
+        if not self._shows_id:
             return own
         parts = dict(own.spaces) if isinstance(own, spaces.Dict) else {OBSERVATION: own}
         if AGENT in parts:
@@ -158,7 +158,7 @@ class Agents:
 
     def _told(self, name: Any, observation: Any) -> Any:
         """With `env.agent_id`, which agent it is."""
-        if not self._recipe.agent_id or observation is None:
+        if not self._shows_id or observation is None:
             return observation
         is_dict = isinstance(self._own_spaces[self.roles[name]], spaces.Dict)
         is_dict = is_dict and isinstance(observation, Mapping)
