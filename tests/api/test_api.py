@@ -140,7 +140,8 @@ def test_a_factory_and_callback_objects(cli):
     assert yaml.safe_load((run / "config.yaml").read_text())["callbacks"]["eval"]["episodes"] == 3
     assert learned(SMALL, env=lambda: Counter()).name == "a2c_factory_2"
 
-    script = f"import rlrun, sys; rlrun.load('{run}').act([0]); sys.argv[1:] = ['eval', '{run}'];"
+    script = f"import rlrun, sys; sys.argv[1:] = ['eval', r'{run}'];"
+    script += "rlrun.load(sys.argv[2]).act([0]);"
     script += "from rlrun.cli.main import main; main()"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 2 and "only its own process had" in done.stderr

@@ -1,5 +1,6 @@
 """rlrun in a real Jupyter kernel."""
 
+import os
 import re
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,7 +45,8 @@ config = config.set(name="x", total_steps=20_000, log_every=500, callbacks="none
 def kernel():
     from jupyter_client.manager import KernelManager
 
-    manager = KernelManager(transport="ipc", ip="kernel", connection_file="kernel.json")
+    line = {"ip": "127.0.0.1"} if os.name == "nt" else {"transport": "ipc", "ip": "kernel"}
+    manager = KernelManager(connection_file="kernel.json", **line)
     manager.start_kernel()
     client = manager.client()
     client.start_channels()

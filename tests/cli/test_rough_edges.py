@@ -18,7 +18,8 @@ from tests.support import A2C, configure, needs, run_process, train
 @pytest.mark.ci
 def test_eval_json_parses_whatever_the_env_prints():
     Path("chatty.py").write_text(
-        "import atexit, ctypes, gymnasium\nprintf = ctypes.CDLL(None).printf\n"
+        "import atexit, ctypes, gymnasium, os\n"
+        "printf = ctypes.CDLL('ucrtbase' if os.name == 'nt' else None).puts\n"
         "def make():\n    print('Python'), printf(b'C\\n'), atexit.register(print, 'Bye')\n"
         "    return gymnasium.make('CartPole-v1')"
     )

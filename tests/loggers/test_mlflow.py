@@ -11,7 +11,7 @@ import rlrun
 from rlrun.loggers.base import RunInfo
 from rlrun.loggers.mlflow import MLFLOW, MlflowLogger
 from rlrun.system.lock import one_at_a_time
-from tests.processes import KILLED
+from tests.processes import KILLED, ON_WINDOWS
 from tests.support import A2C, logged, manifest, needs, quick, run_process, wait_for
 from tests.tripwire import TRIPWIRE, arm
 
@@ -38,12 +38,13 @@ def only_run(client, experiment="rlrun"):
 def test_a_killed_and_resumed_run_is_one_mlflow_run_with_one_value_a_step(cli):
     arm(250, "SIGKILL")
     settings = f"{quick('dqn-fast')} total_steps=300 log_every=50 callbacks.checkpoint.every=100"
-    named = "logger=mlflow", "name=é [1]", "root=a?b%20"
+    root = "a#b%20" if ON_WINDOWS else "a?b%20"
+    named = "logger=mlflow", "name=é [1]", f"root={root}"
     assert run_process(*settings.split(), TRIPWIRE, *named).returncode == KILLED
-    assert cli("resume", directory := "a?b%20/é [1]_1")[0] == 0
-    assert [path.name for path in Path().iterdir()] == ["a?b%20"]
+    assert cli("resume", directory := f"{root}/é [1]_1")[0] == 0
+    assert [path.name for path in Path().iterdir()] == [root]
 
-    client = client_of(shutil.copy("a?b%20/mlflow.db", "."))
+    client = client_of(shutil.copy(f"{root}/mlflow.db", "."))
     run = only_run(client)
     assert (run.info.run_name, run.info.status) == ("é [1]_1", "FINISHED")
     assert run.data.params["algo.hidden"] == "[16]"

@@ -1,6 +1,7 @@
 """W&B, offline. The tests read the log files that `wandb sync` would upload."""
 
 import json
+import shutil
 import socket
 import struct
 import subprocess
@@ -111,6 +112,7 @@ def test_rows_wait_while_wandb_fails_and_a_resume_sends_them(cli, monkeypatch):
     assert [step for step, _ in uploaded("runs/x_1")[1]] == [10, 20]
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="this system lacks git")
 def test_nothing_of_the_repository_or_the_machine_is_sent(cli):
     Path("train.py").write_text("1")
     for command in ("init -q", "remote add origin https://me:hunter2@example.invalid/a.git"):

@@ -84,8 +84,8 @@ def test_a_poor_trial_is_pruned_on_its_mean_and_the_winner_is_tested(cli):
         7,
         8,
     ]
-    flattered = {each["path"] for each in best["left_out"] if "fresh" in each["why"]}
-    assert flattered == {*runs[0], *runs[7]}
+    flattered = {Path(each["path"]) for each in best["left_out"] if "fresh" in each["why"]}
+    assert flattered == {*map(Path, runs[0] + runs[7])}
     assert cli(f"experiment={SWEEP}/best.yaml", "name=unpaused", "logger=csv")[0] == 0
     assert_same_run("runs/unpaused_1", runs[7][0])
 
