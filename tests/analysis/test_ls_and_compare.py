@@ -82,9 +82,9 @@ def test_groups_scores_and_pairs_by_hand(compared):
         ("env.vector=true", {}, False),
         ("env.atari=false", {}, False),
         ("env.raw_scores=true", {}, False),
-        ("env.opponent=tests.game_envs:one_stone", {}, False),
-        ("env.eval_opponent=tests.game_envs:one_stone", {}, False),
-        ("env.opponent=tests.game_envs:one_stone env.eval_opponent=random", {}, True),
+        ("env.opponent=tests.fragile_envs:always_one", {}, False),
+        ("env.eval_opponent=tests.fragile_envs:always_one", {}, False),
+        ("env.opponent=tests.fragile_envs:always_one env.eval_opponent=random", {}, True),
     ],
 )
 def test_different_set_ups_are_never_pooled(compared, settings, fields, paired):
