@@ -29,7 +29,7 @@ RUNS = {path.name: path for path in sorted([*FIXTURES.glob("format-1/*"), *OF_0_
 
 
 def stored(name):
-    if name == "self-play":
+    if name in ("self-play", "team"):
         pytest.importorskip("pettingzoo")
     shutil.copytree(RUNS[name], "old")
     data = OF_0_2 if OF_0_2 in RUNS[name].parents else FIXTURES
