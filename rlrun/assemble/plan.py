@@ -178,9 +178,7 @@ def make_plan(
         log.info(f"{algorithm.name} needs bounded actions, so env.action_limit=1")
         limited = replace(config, env=replace(config.env, action_limit=1.0))
         return make_plan(limited, here, thorough, objects)
-    if not has_begun and (sided := with_sides(config, source.env)):
-        return make_plan(sided, here, thorough, objects)
-    for fitting in (with_general_keys, with_picks) if not has_begun else ():
+    for fitting in () if has_begun else (with_sides, with_general_keys, with_picks):
         if fitted := fitting(config, source.env):
             return make_plan(fitted, here, thorough, objects)
     _check_fit(config, algorithm, source.env)

@@ -8,6 +8,7 @@ import numpy as np
 
 from rlrun.algos.base.algorithm import Algorithm
 from rlrun.config.general import GeneralConfig
+from rlrun.config.resolve import as_overrides
 from rlrun.config.schema import RunConfig
 from rlrun.core.seeding import derive_seed, stream
 from rlrun.envs.checks.inspection import EnvInfo
@@ -38,7 +39,8 @@ def with_general_keys(config: RunConfig, env: EnvInfo) -> RunConfig | None:
         return None
     if not env.spaces.observations.has_sets:
         return None
-    log.info(f"For sets, {' '.join(f'algo.{k}={v}' for k, v in config.for_sets.items())}")
+    keys = {f"algo.{key}": value for key, value in config.for_sets.items()}
+    log.info(f"For sets, {as_overrides(keys)}")
     return replace(config, algo=config.algo | config.for_sets, for_sets={})
 
 
