@@ -1,96 +1,143 @@
-"""Compares `preset=general` with Stable-Baselines3's defaults, for docs/learning.md.
+"""Sets `preset=general` against Stable-Baselines3's (SB3's) defaults, for docs/learning.md.
 
     scripts/setup box2d mujoco minatar
+    .venv/bin/pip install "shimmy[dm-control]"
+    .venv/bin/pip install --no-deps flappy-bird-gymnasium gymnasium-2048  # they pin an old pygame
     .venv/bin/python scripts/learning_general.py [ALGO ...]
 
-Both run in rlrun, for the same steps, with the same evaluations. Each run's best checkpoint then
-plays 30 new episodes. Run it again to go on after an interruption.
+None of these envs is among those of search_general.py. SB3's settings run in rlrun, once for the
+same steps and once for the same seconds. An algorithm that SB3 lacks meets the nearest that it has.
+Run it again to go on after an interruption.
 """
 
 import argparse
 import json
 import logging
+import os
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
-from statistics import fmean, median
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 import rlrun
+from rlrun.analysis.statistics import estimate_iqm
 from rlrun.sb3.zoo import translate
+
+ENVS: dict[str, dict[str, Any]] = {
+    "Flappy Bird": {
+        "id": "flappy_bird_gymnasium:FlappyBird-v0",
+        "kwargs": {"use_lidar": False},
+        "max_episode_steps": 2000,
+    },
+    "Space Invaders": {"id": "MinAtar/SpaceInvaders-v1"},
+    "FrozenLake 8x8": {"id": "FrozenLake8x8-v1"},
+    "2048": {
+        "id": "gymnasium_2048:gymnasium_2048/TwentyFortyEight-v0",
+        "max_episode_steps": 1000,  # an illegal move changes nothing, and ends nothing
+    },
+    "Pusher": {"id": "Pusher-v5"},
+    "Walker2d": {"id": "Walker2d-v5"},
+    "BipedalWalker": {"id": "BipedalWalker-v3"},
+    "Swing-up": {"id": "shimmy:dm_control/cartpole-swingup-v0"},
+}
+DISCRETE = ("Flappy Bird", "Space Invaders", "FrozenLake 8x8", "2048")
+BOX = ("Pusher", "Walker2d", "BipedalWalker", "Swing-up")
+EITHER = ("Flappy Bird", "Space Invaders", "Pusher", "Walker2d")
 
 
 class Suite(NamedTuple):
+    rival: str  # SB3's algorithm
     steps: int
-    seeds: int
-    tuned_on: str
-    held_out: str
+    envs: tuple[str, ...]
 
 
+# With Box actions and a replay buffer, the preset's own steps would take SB3's settings many hours.
 SUITES = {
-    "ppo": Suite(
-        200_000,
-        5,
-        "CartPole-v1 Acrobot-v1 Pendulum-v1 LunarLander-v3 Hopper-v5",
-        "MinAtar/Breakout-v1 Reacher-v5",
-    ),
-    "dqn": Suite(
-        100_000,
-        5,
-        "CartPole-v1 Acrobot-v1 MountainCar-v0 LunarLander-v3",
-        "FrozenLake-v1 MinAtar/Breakout-v1",
-    ),
-    "sac": Suite(
-        20_000,
-        3,
-        "Pendulum-v1 LunarLanderContinuous-v3 Hopper-v5 HalfCheetah-v5",
-        "InvertedDoublePendulum-v5 Reacher-v5",
-    ),
+    "ppo": Suite("ppo", 200_000, EITHER),
+    "dqn": Suite("dqn", 100_000, DISCRETE),
+    "sac": Suite("sac", 20_000, BOX),
+    "td3": Suite("td3", 20_000, BOX),
+    "ddpg": Suite("ddpg", 20_000, BOX),
+    "a2c": Suite("a2c", 200_000, EITHER),
+    "recurrent_ppo": Suite("ppo", 200_000, EITHER),
+    "pg": Suite("a2c", 200_000, EITHER),
+    "qr_dqn": Suite("dqn", 100_000, DISCRETE),
+    "pqn": Suite("dqn", 200_000, DISCRETE),
+    "tqc": Suite("sac", 20_000, BOX),
+    "crossq": Suite("sac", 20_000, BOX),
 }
 
 
-def measure(algo: str, env: str, settings: str, seed: int, root: Path) -> dict[str, float]:
-    folder = root / algo / env / settings / str(seed)
-    if (kept := folder / "figures.json").exists():
-        return json.loads(kept.read_text())
-    steps = SUITES[algo].steps
-    keys = {"preset": "general"}
-    if settings == "sb3":  # a section that says nothing gets all of SB3's defaults
-        keys = translate({"n_timesteps": steps}, algo).values
-    config = rlrun.Config(algo).set(**keys).environment(env)
-    config = config.set(seed=seed, total_steps=steps, root=folder, logger="csv")
-    with config.set(callbacks={"eval": {"every": steps // 5, "episodes": 5}}).build() as trainer:
-        trainer.learn()
-    figures = {
-        "score": rlrun.evaluate(trainer.run_dir, episodes=30).mean_reward,
-        "seconds": json.loads((trainer.run_dir / "run.json").read_text())["train_seconds"],
-    }
-    kept.write_text(json.dumps(figures))
-    return figures
+class Result(NamedTuple):
+    score: float  # of the closing test
+    seconds: float  # of training, with its evaluations
 
 
-def cells(results: list[dict[str, float]]) -> list[str]:
-    scores = [each["score"] for each in results]
-    digits = 0 if max(map(abs, scores)) > 30 else 2
-    mean, worst, best = (f"{summary(scores):,.{digits}f}" for summary in (fmean, min, max))
-    return [f"{mean} ({worst} to {best})", f"{median(each['seconds'] for each in results):.0f}"]
+class Stopwatch(rlrun.Callback):
+    """The seconds from the first step to the last evaluation."""
+
+    def on_start(self, run: Any) -> None:
+        self.began = run.seconds
+
+    def before_eval(self, run: Any) -> None:
+        self.seconds = run.seconds - self.began
+
+
+def train(config: rlrun.Config, folder: Path) -> Result:
+    if not (kept := folder / "result.json").exists():
+        watch = Stopwatch()
+        with config.set(root=folder, logger="csv").build(callbacks=[watch]) as trainer:
+            score = trainer.learn()["test/mean_reward"]
+        kept.write_text(json.dumps([score, watch.seconds]))
+    return Result(*json.loads(kept.read_text()))
+
+
+def race(algo: str, env: str, root: Path, seed: int) -> list[Result]:
+    """The preset, SB3's defaults for the same seconds, and SB3's defaults for the same steps."""
+    logging.getLogger("rlrun").setLevel(logging.ERROR)
+    rival, steps, _ = SUITES[algo]
+    shared = {"env": ENVS[env] | {"workers": 0}, "seed": seed, "total_steps": steps, "threads": 1}
+    folder = root / env / str(seed)
+    ours = train(rlrun.Config(algo).set(preset="general", **shared), folder / algo)
+    # A section of the Zoo that says nothing gets all of SB3's defaults.
+    theirs = rlrun.Config(rival).set(**translate({"n_timesteps": steps}, rival).values)
+    theirs = theirs.set(**shared)
+    in_time = theirs.set(total_steps=20 * steps, schedule_steps=steps)
+    in_time = in_time.set(callbacks={"stop_on_time": {"seconds": ours.seconds}})
+    in_time = in_time.set(callbacks={"eval": {"test_steps": 10_000}})
+    return [
+        ours,
+        train(in_time, folder / f"sb3_in_the_time_of_{algo}"),
+        train(theirs, folder / f"sb3_{rival}_{steps}"),
+    ]
+
+
+def cell(scores: np.ndarray, ours: np.ndarray) -> str:
+    """The interquartile mean, in bold if SB3's is not below the preset's."""
+    iqm = estimate_iqm(scores).value
+    text = f"{iqm:,.{0 if abs(iqm) >= 100 else 1 if abs(iqm) >= 1 else 2}f}"
+    return f"**{text}**" if scores is not ours and iqm >= estimate_iqm(ours).value else text
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("algos", nargs="*", help=f"default: {', '.join(SUITES)}")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument("--root", type=Path, default=Path("runs/learning/general"))
     options = parser.parse_args()
-    logging.getLogger("rlrun").setLevel(logging.ERROR)
 
-    print("| Algorithm | Env | `preset=general` | Seconds | SB3's defaults | Seconds |")
-    print("|---" * 6 + "|")
     for algo in options.algos or SUITES:
-        suite = SUITES[algo]
-        for env in f"{suite.tuned_on} {suite.held_out}".split():
-            row = [f"`{algo}`", f"{env}, held out" if env in suite.held_out else env]
-            for settings in ("general", "sb3"):
-                seeds = range(suite.seeds)
-                row += cells([measure(algo, env, settings, seed, options.root) for seed in seeds])
-            print(f"| {' | '.join(row)} |", flush=True)
+        cells = []
+        with ProcessPoolExecutor(options.workers) as pool:
+            seeds, envs = range(options.seeds), SUITES[algo].envs
+            races = [pool.map(partial(race, algo, env, options.root), seeds) for env in envs]
+            for results in races:
+                ours, *others = np.array(list(results))[:, :, 0].T
+                cells.append(" / ".join(cell(each, ours) for each in (ours, *others)))
+        print(f"| `{algo}` | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
