@@ -1,81 +1,121 @@
-"""Prints docs/reference.md, from the schema and the YAML files. A test compares the two."""
+"""Prints docs/reference.md, from the schema, conf/ and key_meanings.yaml. A test compares them."""
 
 import dataclasses
 import json
-from typing import Any, get_type_hints
+import types
+from collections import defaultdict
+from pathlib import Path
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import yaml
 
 import rlrun
 from rlrun.config.compose import Composer
 from rlrun.config.schema import Normalize, RunConfig
 from rlrun.config.sections import BUILT_IN_CALLBACKS, BUILT_IN_LOGGERS
-from rlrun.core.arguments import describe
 from rlrun.envs.recipe import Recipe
 from rlrun.usercode.targets import locate
 
 HEAD = """\
 # Config reference
 
-This page lists every key, with what it takes and its default before any preset.
-`scripts/reference.py` writes it from the schema. Each heading leads to the page that explains its
-keys. `algo.name` and `env.id` pick from their groups, as `algo=` and `env=` do."""
+This page, which `scripts/reference.py` writes, lists every key with its default before any
+[preset](configuration.md#presets). "Or else" says what `null` stands for. `rlrun --cfg job` shows
+the values that a command would use."""
 
+MEANINGS = yaml.safe_load(Path(__file__).with_name("key_meanings.yaml").read_text())
 _SECTIONS = ("normalize", "algo", "env", "callbacks", "logger")
+_SAME_AS_PPO = "maskable_ppo"
 
 
-def keys_of(kind: Any, prefix: str, values: dict[str, Any]) -> list[tuple[str, str, str]]:
-    """Each key, what it takes, and its default."""
-    hints, rows = get_type_hints(kind, include_extras=True), []
+@dataclasses.dataclass
+class Key:
+    name: str
+    takes: list[str]
+    default: str
+
+    def row(self) -> str:
+        takes = ", ".join(self.takes)
+        return f"| `{self.name}` | {takes} | {self.default} | {MEANINGS[self.name]} |"
+
+
+def kinds_of(hint: Any) -> list[str]:
+    """The types and the literal choices that a key takes, but for null."""
+    origin, members = get_origin(hint) or hint, get_args(hint)
+    if origin is Annotated:
+        return kinds_of(members[0])
+    if origin in (Union, types.UnionType):
+        return [kind for member in members for kind in kinds_of(member)]
+    if origin is Literal:
+        return [f"`{str(choice).lower()}`" for choice in members]
+    return [] if origin is types.NoneType else [origin.__name__.replace("Sequence", "list")]
+
+
+def keys_of(kind: Any, prefix: str, values: dict[str, Any]) -> list[Key]:
+    hints, keys = get_type_hints(kind, include_extras=True), []
     for field in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
         value = values.get(field.name, field.default)
-        default = "required" if value is dataclasses.MISSING else f"`{json.dumps(value)}`"
-        rows.append(
-            (
-                prefix + field.name,
-                describe(hints[field.name], exact=False),
-                default.replace('"', ""),
-            )
-        )
-    return rows
+        default = "required"
+        if value is not dataclasses.MISSING:
+            default = f"`{json.dumps(value, separators=(',', ':'))}`".replace('"', "")
+        keys.append(Key(prefix + field.name, kinds_of(hints[field.name]), default))
+    return keys
 
 
-def section(title: str, rows: list[tuple[str, str, str]]) -> str:
-    lines = [f"| `{key}` | {takes} | {default} |" for key, takes, default in rows]
-    return "\n".join([f"## {title}", "", "| Key | Takes | Default |", "|---|---|---|", *lines])
+def table(keys: list[Key]) -> str:
+    return "\n".join(
+        ["| Key | Takes | Default | Meaning |", "|---|---|---|---|", *map(Key.row, keys)]
+    )
 
 
-def algorithm_keys() -> list[tuple[str, str, str]]:
-    defaults: dict[tuple[str, str], dict[str, list[str]]] = {}
-    for name in Composer().choices("algo"):
+def as_one(name: str, by_algorithm: dict[str, Key]) -> Key:
+    """A key of several algorithms, with the commonest default first."""
+    users = defaultdict(list)
+    for algorithm, key in by_algorithm.items():
+        users[key.default].append(algorithm)
+    usual, *others = sorted(users, key=lambda default: -len(users[default]))
+    defaults = [usual, *(f"{each} ({', '.join(users[each])})" for each in others)]
+    takes = dict.fromkeys(kind for key in by_algorithm.values() for kind in key.takes)
+    return Key(name, list(takes), "; ".join(defaults))
+
+
+def algorithm_table() -> str:
+    """The keys stand in groups, each under the algorithms that have them."""
+    found: dict[str, dict[str, Key]] = defaultdict(dict)
+    for name in (each for each in Composer().choices("algo") if each != _SAME_AS_PPO):
         algo = rlrun.Config(name).set(preset="none").to_dict()["algo"]
-        for key, takes, default in keys_of(locate(algo["_target_"]), "algo.", algo):
-            if key != "algo.name":
-                defaults.setdefault((key, takes), {}).setdefault(default, []).append(name)
+        for key in keys_of(locate(algo["_target_"]), "algo.", algo):
+            found[key.name][name] = key
+    del found["algo.name"]
+    groups = defaultdict(list)
+    for name in sorted(found, key=list(MEANINGS).index):
+        groups[*found[name]].append(as_one(name, found[name]))
+    lines = [table([])]
+    for algorithms, keys in sorted(groups.items(), key=lambda group: -len(group[0])):
+        is_deep = algorithms == tuple(found["algo.lr"])
+        lines.append(f"| **{'All but bandits' if is_deep else ', '.join(algorithms)}** |")
+        lines += map(Key.row, keys)
+    return "\n".join(lines)
+
+
+def built_in_keys(group: str, kinds: dict[str, str]) -> list[Key]:
     return [
-        (key, takes, "; ".join(f"{value} ({', '.join(names)})" for value, names in found.items()))
-        for (key, takes), found in sorted(defaults.items())
+        key for name, kind in kinds.items() for key in keys_of(locate(kind), f"{group}.{name}.", {})
     ]
 
 
 def page() -> str:
     usual = rlrun.Config().set(preset="none").to_dict()
-    top = [r for r in keys_of(RunConfig, "", usual | {"name": None}) if r[0] not in _SECTIONS]
-    top += keys_of(Normalize, "normalize.", usual["normalize"])
-    callbacks, loggers = (
-        [
-            row
-            for name, kind in known.items()
-            for row in keys_of(locate(kind), f"{group}.{name}.", {})
-        ]
-        for group, known in (("callbacks", BUILT_IN_CALLBACKS), ("logger", BUILT_IN_LOGGERS))
-    )
-    sections = [
-        section("[Top level](configuration.md#top-level-keys)", top),
-        section("[`env`](environments.md)", keys_of(Recipe, "env.", usual["env"])),
-        section("[`algo`](algorithms.md)", algorithm_keys()),
-        section("[`callbacks`](callbacks.md)", callbacks),
-        section("[`logger`](tracking.md)", loggers),
-    ]
-    return "\n\n".join([HEAD, *sections])
+    top = [k for k in keys_of(RunConfig, "", usual | {"name": None}) if k.name not in _SECTIONS]
+    sections = {
+        "Top level": table(top + keys_of(Normalize, "normalize.", usual["normalize"])),
+        "`env`": table(keys_of(Recipe, "env.", usual["env"])),
+        "`algo`": "Each bold row names the algorithms that have the keys below it. "
+        f"`{_SAME_AS_PPO}` is `ppo` with `require_mask`.\n\n{algorithm_table()}",
+        "`callbacks`": table(built_in_keys("callbacks", BUILT_IN_CALLBACKS)),
+        "`logger`": table(built_in_keys("logger", BUILT_IN_LOGGERS)),
+    }
+    return "\n\n".join([HEAD, *(f"## {title}\n\n{text}" for title, text in sections.items())])
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@
 Each run draws one choice for every key, on top of the present preset, and trains on one env. Its
 score is its rank among that env's runs, less a toll for its time. A ridge regression gives each
 choice's effect, and the next draw is the best under a sample of those effects (Thompson sampling).
-So every run informs every key. Run it again to add runs, or several times at once to use more cores.
+So every run informs every key. Run it again to add runs, or twice at once to use two cores.
 """
 
 import argparse

@@ -10,6 +10,7 @@ from rich.filesize import decimal
 from rlrun.algos.base.algorithm import Algorithm
 from rlrun.algos.base.deep import DeepAlgorithm
 from rlrun.algos.base.offline import OfflineAlgorithm
+from rlrun.assemble.algorithm import check_fit, refusal_of, with_fitting_algorithm
 from rlrun.assemble.backend import choose_backend
 from rlrun.assemble.constraints import check_constraints, try_costs, with_enough_episodes
 from rlrun.assemble.curricula import calls_envs, check_curricula
@@ -28,9 +29,8 @@ from rlrun.assemble.testing import check_judging, inspect_cases, inspect_test_en
 from rlrun.assemble.workers import Staffing, asked_for, chosen
 from rlrun.backend import Backend
 from rlrun.callbacks import Callback, Evaluate
-from rlrun.config.general import GeneralConfig
+from rlrun.config.general import ComposedConfig, GeneralConfig
 from rlrun.config.schema import RunConfig
-from rlrun.config.sources import built_in_algorithms
 from rlrun.core.seeding import derive_seed
 from rlrun.core.values import tagged_in
 from rlrun.envs.checks.goals import GoalEnvInfo, inspect_goals
@@ -100,7 +100,8 @@ class Plan:
         if backend.name == "fast":
             obstacle = self.why_in_python
             stepping = f"; the env runs in Python: {obstacle}" if obstacle else "; compiled env"
-        lines = [f"Backend: {backend.name} on {backend.device} ({backend.reason}{stepping})"]
+        lines = list(self.config.notices) if isinstance(self.config, ComposedConfig) else []
+        lines.append(f"Backend: {backend.name} on {backend.device} ({backend.reason}{stepping})")
         lines += [self.staffing.notice] if self.staffing.notice else []
         if self.buffer_notice:
             lines.append(f"The buffer stays on the host, since {self.buffer_notice}")
@@ -162,6 +163,8 @@ def make_plan(
         raise ConfigError(f"{algorithm.name} cannot train on a vector env. Drop env.vector=true.")
     source = open_source(config, "float64" if algorithm.is_bandit else "float32")
     spaces = source.env.spaces
+    if fitted := with_fitting_algorithm(config, algorithm, source.env):
+        return make_plan(fitted, here, thorough, objects)
     if algorithm.relabels_goals and source.env.tensor_device:
         raise ConfigError("algo.replay=hindsight cannot be used with a simulator of tensors.")
     if isinstance(config, GeneralConfig) and spaces.observations.images:
@@ -173,7 +176,7 @@ def make_plan(
         config = with_fewest_envs()
         log.info(f"{reason}, so rlrun cannot be sure of its copies, and n_envs={config.n_envs}")
         return make_plan(config, here, thorough, objects)
-    is_refused = _refusal(algorithm, spaces) and spaces.actions.unbounded
+    is_refused = refusal_of(algorithm, spaces) and spaces.actions.unbounded
     if is_refused and source.env.tensor_device and not config.env.action_limit:
         log.info(f"{algorithm.name} needs bounded actions, so env.action_limit=1")
         limited = replace(config, env=replace(config.env, action_limit=1.0))
@@ -181,7 +184,7 @@ def make_plan(
     for fitting in () if has_begun else (with_sides, with_general_keys, with_picks):
         if fitted := fitting(config, source.env):
             return make_plan(fitted, here, thorough, objects)
-    _check_fit(config, algorithm, source.env)
+    check_fit(config, algorithm, source.env)
     check_sets(config, algorithm, source.env)
     check_cast(config, algorithm, source.env)
     check_game(algorithm, source.env)
@@ -313,43 +316,6 @@ def _check_columns(columns: dict[str, Column], algorithm: Algorithm[Learner], en
             fault = "rlrun does not keep the `info` of each agent of a parallel env"
         if column.source and fault:
             raise ConfigError(f"The column {name} cannot come from {column.source}: {fault}.")
-
-
-def _check_fit(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -> None:
-    if refusal := _refusal(algorithm, env.spaces):
-        others = (build(spec) for spec in built_in_algorithms().values())
-        usable = (each for each in others if config.data or not isinstance(each, OfflineAlgorithm))
-        fitting = [each.name for each in usable if not _refusal(each, env.spaces)]
-        raise ConfigError(
-            f"{algorithm.name} cannot train on {config.env.id}: {refusal}. "
-            f"These would do: {', '.join(fitting)}."
-        )
-    if algorithm.relabels_goals and env.spaces.observations.padding is not None:
-        raise ConfigError("algo.replay=hindsight cannot use env.frame_padding. Drop it.")
-    if env.is_log and not algorithm.is_bandit:
-        raise ConfigError(
-            f"{algorithm.name} cannot learn from a log. Use algo=linucb or algo=lints."
-        )
-    if algorithm.is_bandit and (config.normalize.obs or config.normalize.reward):
-        raise ConfigError(
-            f"{algorithm.name} cannot use normalize: its regression needs a fixed scale. "
-            "Scale the data with a wrapper in env.wrappers."
-        )
-
-
-def _refusal(algorithm: Algorithm[Learner], spaces: Spaces) -> str | None:
-    if spaces.roles:
-        refusals = ((name, _refusal(algorithm, own)) for name, own in spaces.roles.items())
-        return next((f"for the role {name}, {why}" for name, why in refusals if why), None)
-    is_unfit = spaces.actions.is_mixed and not (
-        algorithm.is_traced and algorithm.takes_mixed_actions
-    )
-    mixed = "its actions cannot have both discrete and Box parts" if is_unfit else None
-    if spaces.observations.has_sets and (algorithm.is_bandit or not algorithm.is_traced):
-        return "it cannot read a set: a Sequence, a Graph or env.entities"
-    if spaces.picked and not algorithm.takes_picks:
-        return "it cannot use env.picks"
-    return algorithm.refusal(spaces) or mixed
 
 
 def _why_not_compiled(

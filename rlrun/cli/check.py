@@ -30,7 +30,7 @@ def run(arguments: list[str]) -> int:
     from rlrun.assemble.training import build_run
     from rlrun.config.compose import Composer
     from rlrun.config.overrides import normalize
-    from rlrun.config.resolve import has_own_preset, resolve
+    from rlrun.config.resolve import resolve
     from rlrun.config.trust import trusting
     from rlrun.diagnosis.of_env import of_trial
     from rlrun.envs.checks.goals import goal_entries
@@ -41,9 +41,9 @@ def run(arguments: list[str]) -> int:
     composer = Composer(options.config_dir, options.config_name)
     overrides = normalize(options.overrides, multirun=False)
     with trusting(options.trust):
-        config = resolve(composer, overrides)
-    plan = giving_way(config, functools.partial(make_plan, thorough=True))
-    config = plan.config
+        composed = resolve(composer, overrides)
+    plan = giving_way(composed, functools.partial(make_plan, thorough=True))
+    config, is_tuned = plan.config, composed.is_tuned
     try:
         trial = try_env(plan.env, config.seed)
     except Exception as error:
@@ -93,7 +93,7 @@ def run(arguments: list[str]) -> int:
         fitting = "algo=sac " if spaces.actions.has_reals else "algo=dqn "
         algo = "" if hasattr(plan.algorithm, "replay") else fitting
         say(f"Goals: this is a goal env. If its reward is sparse, try {algo}algo.replay=hindsight")
-    elif is_deep and not (is_special or has_own_preset(composer, overrides)):
+    elif is_deep and not (is_special or is_tuned):
         advice = first_choice(spaces.actions, trial.steps / trial.seconds)
         say(f"Settings: this env has no preset of its own. A good start is {advice}")
     if advice_on_sets := set_advice(plan.env):
@@ -101,7 +101,7 @@ def run(arguments: list[str]) -> int:
     for warning in trial.warnings:
         log.warning(warning)
     setup = built.parts.watch.setup
-    is_tuned = has_own_preset(composer, overrides)  # and so known to find the env's reward
+    # A preset of the env's own is known to find its reward.
     findings = [] if plan.is_offline else of_trial(trial, setup, is_tuned or setup.starts_trained)
     for finding in findings:
         say(f"Finding: {finding.message}")

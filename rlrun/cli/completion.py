@@ -69,7 +69,7 @@ def _candidates(before: list[str], word: str) -> list[str]:
     groups = [each for each in ("algo", "callbacks") if picked[each] in built_in.choices(each)]
     chosen = [f"{group}={picked[group]}" for group in groups]
     chosen += [each for each in before if each in [f"logger={name}" for name in BUILT_IN_LOGGERS]]
-    config = resolve(built_in, chosen, quiet=True)
+    config = resolve(built_in, chosen)
     keys = [key for key in flatten(config.to_dict()) if not key.endswith("_target_")]
     # One level at a time, as with folders.
     level = re.compile(rf"{re.escape(word)}[^.]*\.?")

@@ -77,7 +77,7 @@ def _config_of(options: argparse.Namespace) -> "rlrun.Config":
     if not any(re.match(r"\+*(env|env\.id|experiment)=", each) for each in options.overrides):
         raise ConfigError("A rule has no run to say which env it is for. Add env= or experiment=.")
     with trusting(options.trust):
-        config = resolve(Composer(), normalize(options.overrides, multirun=False), quiet=True)
+        config = resolve(Composer(), normalize(options.overrides, multirun=False))
     return rlrun.Config.from_dict(config.to_dict())
 
 

@@ -67,7 +67,7 @@ def _describe(composer: "Composer", overrides: list[str], part: str, package: st
     from rlrun.config.resolve import resolve
     from rlrun.runs.documents import config_text
 
-    shown: Any = {} if part == "hydra" else resolve(composer, overrides, quiet=True).to_dict()
+    shown: Any = {} if part == "hydra" else resolve(composer, overrides).to_dict()
     if part != "job":
         hydra = composer.with_hydra(overrides).hydra
         shown["hydra"] = OmegaConf.to_container(hydra, enum_to_str=True)

@@ -111,6 +111,9 @@ class Composer:
         with self.explaining():
             ConfigLoaderImpl._apply_overrides_to_config(list(map(parse, overrides)), config)
 
+    def is_users(self, config_path: str) -> bool:
+        return any(find_file(folder, config_path) for folder in self.folders)
+
     def choices(self, group: str) -> list[str]:
         found = self.loader.get_group_options(group, ObjectType.CONFIG)
         for child in self.loader.get_group_options(group, ObjectType.GROUP):
@@ -180,16 +183,12 @@ class Composer:
         one also yields to their own `config.yaml`, and to an env's file that sets other keys."""
         choices, notes = config.hydra.runtime.choices, config.get(PRESET_KEY, {})
         algo, preset = choices.get("algo"), choices.get("preset")
-
-        def is_users(config_path: str) -> bool:
-            return any(find_file(folder, config_path) for folder in self.folders)
-
-        if preset != f"{algo}/{choices.get('env')}" or is_users(f"preset/{preset}"):
+        if preset != f"{algo}/{choices.get('env')}" or self.is_users(f"preset/{preset}"):
             return False
-        if UNASKED in notes and (is_users("config") or notes.get("env_sets_more")):
+        if UNASKED in notes and (self.is_users("config") or notes.get("env_sets_more")):
             return True
-        return is_users(f"algo/{algo}") and not (
-            UNASKED in notes and is_users(f"preset/{algo}/general")
+        return self.is_users(f"algo/{algo}") and not (
+            UNASKED in notes and self.is_users(f"preset/{algo}/general")
         )
 
 

@@ -24,6 +24,7 @@ GROUPS = ("algo", "env", "callbacks", "logger", "preset", "experiment")
 _PICKING_KEYS = {"env.id": {"env"}, "algo.name": {"algo", "algo._target_"}}
 PRESET_KEY = "_preset_"  # where files leave notes for the steps after composition
 UNASKED = "unasked"  # the note of a general preset that applies for want of another
+NAMES_ALGO = "names_algo"  # the note of an experiment that picks the algorithm
 _DEFAULT_CALLBACKS = ("epsilon", "eval", "checkpoint")
 
 
@@ -63,6 +64,8 @@ def load_file(path: Path, config_path: str, source: ConfigSource) -> ConfigResul
         if is_complete(content):
             content = _as_it_was_written(content, path)
         _lift_choices(content)
+        if "/algo" in str(content.get("defaults")) or "_target_" in str(content.get("algo")):
+            content.setdefault(PRESET_KEY, {})[NAMES_ALGO] = True
     return ConfigResult(source.provider, source.full_path(), OmegaConf.create(content), header)
 
 

@@ -1,4 +1,5 @@
-"""The general preset, where nobody has asked for it: it gives way to what a run cannot follow."""
+"""The choices that nobody has asked for: the algorithm and the general preset. They give way to
+what a run cannot follow."""
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -7,7 +8,7 @@ from typing import Any
 
 from rlrun.config.files import PRESET_KEY, UNASKED
 from rlrun.config.schema import RunConfig
-from rlrun.config.sources import built_in_algorithms
+from rlrun.config.sources import BUILT_IN, built_in_algorithms, find_file
 from rlrun.core.arguments import Count, convert
 from rlrun.errors import ConfigError
 
@@ -32,8 +33,18 @@ _OF_THE_NETWORK = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class GeneralConfig(RunConfig):
-    """A config with that preset. The fields make the ones that an env may turn out to need."""
+class ComposedConfig(RunConfig):
+    """A config as the groups have just given it, before the env has been seen."""
+
+    notices: list[str] = field(repr=False, compare=False)  # for the user, if this one is run
+    is_tuned: bool = field(repr=False, compare=False)  # by a preset, named or the env's own
+    # None if the user has named the algorithm.
+    with_algorithm: Callable[[str], RunConfig] | None = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeneralConfig(ComposedConfig):
+    """One with the general preset. The fields make the ones that an env may turn out to need."""
 
     without_preset: Callable[[], RunConfig] = field(repr=False, compare=False)
     with_fewest_envs: Callable[[], RunConfig] | None = field(repr=False, compare=False)
@@ -42,6 +53,12 @@ class GeneralConfig(RunConfig):
 
 def is_unasked(values: dict[str, Any]) -> bool:
     return UNASKED in values.get(PRESET_KEY, {})
+
+
+def tuned_algorithm(values: dict[str, Any], env: str) -> str | None:
+    """One that has a preset for this env, if the algorithm of `values` has none."""
+    tuned = (name for name in ("sac", "ppo") if find_file(BUILT_IN, f"preset/{name}/{env}"))
+    return next(tuned, None) if is_unasked(values) else None
 
 
 def suits(values: dict[str, Any], inherited: Collection[str]) -> bool:

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,9 +11,10 @@ from omegaconf import OmegaConf
 
 from rlrun.config.changes import refusal
 from rlrun.config.compose import Composer, to_plain
-from rlrun.config.files import GROUPS, PRESET_KEY, UNASKED, as_text, picking_key, picks
+from rlrun.config.files import GROUPS, NAMES_ALGO, PRESET_KEY, as_text, picking_key, picks
 from rlrun.config.general import (
     FITTED,
+    ComposedConfig,
     GeneralConfig,
     fewest_envs,
     fit_rollout,
@@ -22,52 +22,31 @@ from rlrun.config.general import (
     is_unasked,
     keys_for_sets,
     suits,
+    tuned_algorithm,
 )
 from rlrun.config.inheritance import inherit, left_behind
 from rlrun.config.many_envs import fit_to_many_envs
 from rlrun.config.overrides import normalize, quoted
-from rlrun.config.schema import RunConfig
 from rlrun.config.validate import validate
 from rlrun.core.state import flatten, merged
 from rlrun.errors import ConfigError
 
-log = logging.getLogger(__name__)
 
-
-def resolve(composer: Composer, overrides: list[str], quiet: bool = False) -> RunConfig:
+def resolve(composer: Composer, overrides: list[str]) -> ComposedConfig:
     """The checked config that the overrides of a command give."""
     composed, choices = composer.compose(overrides)
     values = to_plain(composed)
     given = {each.partition("=")[0].lstrip("+") for each in overrides}
-    inherited = inherit(values, given)
 
-    def again(key: str, value: Any) -> RunConfig:
-        return resolve(composer, [*overrides, *normalize([f"{key}={value}"], False)], quiet=True)
+    def again(key: str, value: Any) -> ComposedConfig:
+        return resolve(composer, [*overrides, *normalize([f"{key}={value}"], False)])
 
-    if is_unasked(values) and not suits(values, inherited):
-        return resolve(composer, [*overrides, "preset=none"], quiet)
-    if not quiet and (left := left_behind(values, given)):
-        log.info(
-            f"Not taken from init_from: {as_overrides(left)}. To begin from all of that run's "
-            "settings, add experiment=RUN/config.yaml."
-        )
-    config = _checked(composer, values, choices, given, again)
-    if "name" in values.get(PRESET_KEY, {}) and not quiet:
-        log.info(f"Preset: {values[PRESET_KEY]['name']} (preset=none turns it off)")
-    if inherited and not quiet:
-        log.info(f"To suit init_from: {as_overrides(inherited)}")
-    return config
-
-
-def has_own_preset(composer: Composer, overrides: list[str]) -> bool:
-    """Whether the overrides of a command bring in a preset, by name or through their env."""
-    notes = composer.compose(overrides)[0].get(PRESET_KEY, {})
-    return "name" in notes and UNASKED not in notes
+    return _checked(composer, values, choices, given, inherit(values, given), again)
 
 
 def resolve_values(
     composer: Composer, settings: Sequence[tuple[str, Any]], base: dict[str, Any] | None
-) -> RunConfig:
+) -> ComposedConfig:
     """`settings` are (key, value) in order. They go over `base`, a complete config, if given."""
     groups, values = {}, []
     for key, value in settings:
@@ -95,12 +74,10 @@ def resolve_values(
     given = {name for key, value in values for name in flatten({key: value})}
     inherited = inherit(plain, given | (flatten(base or {}).keys() - {"algo.critic_warmup"}))
 
-    def again(key: str, value: Any) -> RunConfig:
+    def again(key: str, value: Any) -> ComposedConfig:
         return resolve_values(composer, [*settings, (key, value)], base)
 
-    if is_unasked(plain) and not suits(plain, inherited):
-        return again("preset", "none")
-    return _checked(composer, plain, choices, given, again)
+    return _checked(composer, plain, choices, given | groups.keys(), inherited, again)
 
 
 def _checked(
@@ -108,13 +85,28 @@ def _checked(
     values: dict[str, Any],
     choices: dict[str, Any],
     given: set[str],
-    again: Callable[[str, Any], RunConfig],
-) -> RunConfig:
+    inherited: dict[str, Any],
+    again: Callable[[str, Any], ComposedConfig],
+) -> ComposedConfig:
     """`again` resolves the same settings with one more."""
+    notes = values.get(PRESET_KEY, {})
+    is_named = given & {"algo", "algo._target_"} or NAMES_ALGO in notes
+    is_open = choices.get("algo") == "dqn" and not (
+        is_named or composer.is_users(composer.config_name)
+    )
+    if is_open and (name := tuned_algorithm(values, choices["env"])):
+        return again("algo", name)
+    if is_unasked(values) and not suits(values, inherited):
+        return again("preset", "none")
+    unseen: dict[str, Any] = {
+        "notices": _notices(values, given, inherited),
+        "is_tuned": "name" in notes and not is_unasked(values),
+        "with_algorithm": functools.partial(again, "algo") if is_open else None,
+    }
     folders = [Path.cwd(), *composer.folders]
     fit_to_many_envs(values, given)
     if not is_unasked(values):
-        return validate(values, choices, folders)
+        return ComposedConfig(**vars(validate(values, choices, folders)), **unseen)
     if choices.get("experiment"):  # whose values may be the same as the preset's
         with suppress(ConfigError):
             own, now = flatten(again("preset", "none").to_dict()), flatten(values)
@@ -126,10 +118,26 @@ def _checked(
     can_shrink = fewest and fewest < config.n_envs
     return GeneralConfig(
         **vars(config),
+        **unseen,
         without_preset=functools.partial(again, "preset", "none"),
         with_fewest_envs=functools.partial(again, "n_envs", fewest) if can_shrink else None,
         for_sets=keys_for_sets(values, given),
     )
+
+
+def _notices(values: dict[str, Any], given: set[str], inherited: dict[str, Any]) -> list[str]:
+    """Where the settings came from that the user has not given."""
+    lines = []
+    if left := left_behind(values, given):
+        lines.append(
+            f"Not taken from init_from: {as_overrides(left)}. To begin from all of that run's "
+            "settings, add experiment=RUN/config.yaml."
+        )
+    if preset := values.get(PRESET_KEY, {}).get("name"):
+        lines.append(f"Preset: {preset} (preset=none turns it off)")
+    if inherited:
+        lines.append(f"To suit init_from: {as_overrides(inherited)}")
+    return lines
 
 
 def as_overrides(values: dict[str, Any]) -> str:

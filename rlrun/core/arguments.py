@@ -29,10 +29,9 @@ class Range:
     def holds(self, value: float) -> bool:
         return self.low <= value <= self.high and not (self.exclude_low and value == self.low)
 
-    def text(self, exact: bool) -> str:
+    def text(self) -> str:
         lower = f"{'above' if self.exclude_low else 'at least'} {self.low:,}"
-        is_open = self.high == math.inf or (self.high >= _MOST_STEPS and not exact)
-        return lower if is_open else f"{lower} and at most {self.high:,}"
+        return lower if self.high == math.inf else f"{lower} and at most {self.high:,}"
 
 
 _MOST_STEPS = 10**15  # exact as a float, and far from overflowing an int64
@@ -196,21 +195,19 @@ def _expect(condition: bool) -> None:
         raise _Mismatch
 
 
-def describe(hint: Any, exact: bool = True) -> str:
-    """Unless `exact`, it leaves out a limit that only guards against overflow."""
+def describe(hint: Any) -> str:
+    """What a key of this type takes, in words."""
     origin, members = get_origin(hint) or hint, get_args(hint)
     if origin is Annotated:
-        limits = [limit.text(exact) for limit in members if isinstance(limit, Range)]
-        return " that is ".join([describe(members[0], exact), *limits])
+        limits = [limit.text() for limit in members if isinstance(limit, Range)]
+        return " that is ".join([describe(members[0]), *limits])
     if origin in (Union, types.UnionType):
-        return ", or ".join(describe(member, exact) for member in members)
+        return ", or ".join(describe(member) for member in members)
     if origin is Literal:
         return " or ".join(str(choice) for choice in members)
     if origin in (list, Sequence):
         typed = members and members[0] is not Any
-        return "a list in [brackets]" + (
-            f", each item {describe(members[0], exact)}" if typed else ""
-        )
+        return "a list in [brackets]" + (f", each item {describe(members[0])}" if typed else "")
     return _NOUNS.get(origin, "a mapping of keys to values")
 
 

@@ -63,11 +63,11 @@ class JobMaker:
     def job(self, number: int, overrides: list[str], swept: list[str]) -> Job:
         label = label_of(settings := settings_of(overrides, swept))
         try:
-            config = resolve(self.composer, overrides, quiet=True)
+            config: RunConfig = resolve(self.composer, overrides)
             is_general = isinstance(config, GeneralConfig)
             if pins := former_defaults(self._version, config.algo, is_general, overrides):
                 overrides = [*overrides, *pins]
-                config = resolve(self.composer, overrides, quiet=True)
+                config = resolve(self.composer, overrides)
             config, backend = giving_way(config, self._try)
         except ConfigError as error:
             error.args = (f"In the job {label}: {error}" if label else str(error),)

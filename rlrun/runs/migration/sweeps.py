@@ -27,6 +27,12 @@ def upgraded_sweep(manifest: State) -> State:
     search["format"], sample["config"] = 1, upgraded(sample["config"])
     for overrides in (search["fixed"], sample["overrides"]):
         overrides[:] = [each for each in overrides if "env.revision=" not in each]
+        # Without a name it was DQN, also on an env that has a preset for another algorithm.
+        is_named = any(re.match(r"algo=|experiment=.*config\.yaml", each) for each in overrides)
+        if sample["config"]["algo"]["name"] == "dqn" and not (
+            is_named or "algo" in search["space"]
+        ):
+            overrides.insert(0, "algo=dqn")
     sampler = {k: v for k, v in sweeper["sampler"].items() if k not in _GONE_FROM_SAMPLERS}
     sweeper["sampler"] = sampler | {"_target_": sampler["_target_"].replace("MOTPE", "TPE")}
     described = sweeper.pop("search_space", None) or {}

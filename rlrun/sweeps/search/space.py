@@ -36,7 +36,12 @@ def plan_search(
     space = [each for each in given if each.is_sweep_override()]
 
     if space_name != "none" and (space_name or "algo" not in map(key_of, space)):
-        first = resolve(maker.composer, fixed + [_edges(each)[0] for each in space], quiet=True)
+        start = fixed + [_edges(each)[0] for each in space]
+        first = resolve(maker.composer, start)
+        if first.with_algorithm:  # the env decides, and the space's keys are that algorithm's
+            name = (maker.job(0, start, []).config or {})["algo"]["name"]
+            first = resolve(maker.composer, [*start, f"algo={name}"])
+            fixed.append(f"algo={name}")
         taken = {key for each in given for key in _keys_set(each)}
         names = [first.algo["name"], first.algo["_target_"].rpartition(".")[2].lower()]
         shipped = maker.parse(_read_space(maker, space_name, names))
