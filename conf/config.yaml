@@ -1,7 +1,7 @@
 # Later entries win over earlier ones, and the command line wins over all.
 defaults:
   - _self_
-  - algo: dqn
+  - algo: dqn  # unless none is named, and another suits the env better
   - env: CartPole-v1
   - callbacks: default
   - logger: default

@@ -6,7 +6,8 @@
     .venv/bin/python scripts/learning_general.py [ALGO ...]
 
 None of these envs is among those of search_general.py. SB3's settings run in rlrun, once for the
-same steps and once for the same seconds. An algorithm that SB3 lacks meets the nearest that it has.
+same steps and once for the same processor time. An algorithm that SB3 lacks meets the nearest that
+it has, and one that learns from recorded data meets its own plain defaults.
 Run it again to go on after an interruption.
 """
 
@@ -14,12 +15,14 @@ import argparse
 import json
 import logging
 import os
+import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from search_general import recorded
 
 import rlrun
 from rlrun.analysis.statistics import estimate_iqm
@@ -48,7 +51,7 @@ EITHER = ("Flappy Bird", "Space Invaders", "Pusher", "Walker2d")
 
 
 class Suite(NamedTuple):
-    rival: str  # SB3's algorithm
+    rival: str | None  # SB3's algorithm
     steps: int
     envs: tuple[str, ...]
 
@@ -67,6 +70,8 @@ SUITES = {
     "pqn": Suite("dqn", 200_000, DISCRETE),
     "tqc": Suite("sac", 20_000, BOX),
     "crossq": Suite("sac", 20_000, BOX),
+    "bc": Suite(None, 20_000, EITHER),
+    "iql": Suite(None, 30_000, EITHER),
 }
 
 
@@ -76,18 +81,28 @@ class Result(NamedTuple):
 
 
 class Stopwatch(rlrun.Callback):
-    """The seconds from the first step to the last evaluation."""
+    """The processor's seconds from the first step to the last evaluation. It stops the run at a
+    `limit`. Unlike the clock's seconds, these do not grow with other work on the machine."""
+
+    every_seconds = 0.05
+
+    def __init__(self, limit: float) -> None:
+        self.limit = limit
 
     def on_start(self, run: Any) -> None:
-        self.began = run.seconds
+        self.began = time.process_time()
+
+    def on_step(self, run: Any) -> None:
+        if time.process_time() - self.began >= self.limit:
+            run.stop("used as much time as the preset")
 
     def before_eval(self, run: Any) -> None:
-        self.seconds = run.seconds - self.began
+        self.seconds = time.process_time() - self.began
 
 
-def train(config: rlrun.Config, folder: Path) -> Result:
+def train(config: rlrun.Config, folder: Path, limit: float = np.inf) -> Result:
     if not (kept := folder / "result.json").exists():
-        watch = Stopwatch()
+        watch = Stopwatch(limit)
         with config.set(root=folder, logger="csv").build(callbacks=[watch]) as trainer:
             score = trainer.learn()["test/mean_reward"]
         kept.write_text(json.dumps([score, watch.seconds]))
@@ -100,17 +115,18 @@ def race(algo: str, env: str, root: Path, seed: int) -> list[Result]:
     rival, steps, _ = SUITES[algo]
     shared = {"env": ENVS[env] | {"workers": 0}, "seed": seed, "total_steps": steps, "threads": 1}
     folder = root / env / str(seed)
+    if rival:  # a section of the Zoo that says nothing gets all of SB3's defaults
+        theirs = rlrun.Config(rival).set(**translate({"n_timesteps": steps}, rival).values)
+    else:
+        shared["data"] = recorded(shared["env"], seed, folder / "teacher")
+        theirs = rlrun.Config(algo).set(preset="none")
     ours = train(rlrun.Config(algo).set(preset="general", **shared), folder / algo)
-    # A section of the Zoo that says nothing gets all of SB3's defaults.
-    theirs = rlrun.Config(rival).set(**translate({"n_timesteps": steps}, rival).values)
-    theirs = theirs.set(**shared)
+    theirs = theirs.set(**shared).set(callbacks={"eval": {"test_steps": 10_000}})
     in_time = theirs.set(total_steps=20 * steps, schedule_steps=steps)
-    in_time = in_time.set(callbacks={"stop_on_time": {"seconds": ours.seconds}})
-    in_time = in_time.set(callbacks={"eval": {"test_steps": 10_000}})
     return [
         ours,
-        train(in_time, folder / f"sb3_in_the_time_of_{algo}"),
-        train(theirs, folder / f"sb3_{rival}_{steps}"),
+        train(in_time, folder / f"in_the_time_of_{algo}", limit=ours.seconds),
+        train(theirs, folder / f"plain_{rival or algo}_{steps}"),
     ]
 
 

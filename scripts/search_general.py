@@ -29,6 +29,7 @@ class Space(NamedTuple):
     steps: int
     envs: list[str]
     choices: dict[str, list[Any]]
+    is_offline: bool = False
 
 
 DISCRETE = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "LunarLander-v3", "FrozenLake-v1"]
@@ -37,6 +38,7 @@ BOX = ["Pendulum-v1", "LunarLanderContinuous-v3", "Hopper-v5", "HalfCheetah-v5",
 BOX += ["InvertedDoublePendulum-v5"]
 EITHER = ["CartPole-v1", "Acrobot-v1", "LunarLander-v3", "Taxi-v4", "MinAtar/Breakout-v1"]
 EITHER += ["Pendulum-v1", "Hopper-v5", "HalfCheetah-v5", "Reacher-v5"]
+RECORDED = ["Acrobot-v1", "LunarLander-v3", "Pendulum-v1", "Hopper-v5", "HalfCheetah-v5"]
 HIDDEN_STATE = ["CartPoleNoVel-v1", "PendulumNoVel-v1", "popgym-RepeatPreviousEasy-v0"]
 
 _ON_POLICY = {
@@ -48,6 +50,7 @@ _ON_POLICY = {
 }
 _PPO = _ON_POLICY | {"algo.lr": [5e-4, 1e-3, 2e-3, 4e-3], "algo.gae_lambda": [0.8, 0.9, 0.95]}
 _PPO |= {"algo.n_steps": [64, 128, 256], "algo.batch_size": [128, 256], "algo.n_epochs": [5, 10]}
+_ONE_PASS = {"algo.lr": [1e-3, 2e-3, 4e-3, 8e-3], "algo.ent_coef": [0.0, 0.003, 0.01]}
 _VALUES = {
     "algo.lr": [5e-4, 1e-3, 2e-3, 4e-3],
     "algo.hidden": [[64, 64], [128, 128]],
@@ -68,27 +71,35 @@ _ACTOR_CRITIC = {
 }
 _TARGETS = {"algo.layer_norm": [True, False], "algo.tau": [0.005, 0.02, 0.05]}
 _ENTROPY = {"algo.ent_coef_init": [0.1, 1.0]}
-_NOISE = {"algo.noise_std": [0.1, 0.2, 0.4]}
+_RATE = {"algo.lr": [1e-3, 2e-3, 4e-3]}
+_DETERMINISTIC = _RATE | {"algo.noise_std": [0.1, 0.2, 0.4], "algo.n_steps": [1, 3]}
+_DETERMINISTIC |= {"algo.tau": [0.01, 0.05]}
+_CLONING = {"algo.lr": [3e-4, 1e-3, 3e-3], "algo.hidden": [[64, 64], [128, 128]]}
+_CLONING |= {"algo.layer_norm": [True, False]}
 
+# PPO, DQN and SAC search widely. Their kin start from what those found, and so search fewer keys.
 SPACES = {
     "ppo": Space(200_000, EITHER, _PPO | {"algo.critic_hidden": [[64, 64], [128, 128]]}),
-    "recurrent_ppo": Space(100_000, [*HIDDEN_STATE, "Acrobot-v1", "Reacher-v5"], _PPO),
+    "recurrent_ppo": Space(
+        100_000,
+        [*HIDDEN_STATE, "Acrobot-v1", "Reacher-v5"],
+        {"algo.lr": [1e-3, 2e-3, 4e-3], "algo.n_steps": [32, 64, 128], "algo.n_epochs": [4, 10]}
+        | {"algo.recurrent": ["lstm", "gru"], "algo.sequence_length": [8, 16, 32]},
+    ),
     "a2c": Space(
         200_000,
         EITHER,
-        _ON_POLICY
-        | {"algo.lr": [1e-3, 2e-3, 4e-3, 8e-3], "algo.n_steps": [4, 8, 16, 32]}
-        | {"algo.gae_lambda": [0.8, 0.9, 1.0], "algo.normalize_advantage": [True, False]},
+        _ONE_PASS
+        | {"algo.n_steps": [4, 8, 16, 32], "algo.gae_lambda": [0.8, 0.9, 1.0]}
+        | {"algo.normalize_advantage": [True, False]},
     ),
     "pg": Space(
         200_000,
         EITHER,
-        _ON_POLICY
-        | {"algo.lr": [1e-3, 2e-3, 4e-3, 8e-3], "algo.n_steps": [8, 16, 32, 64]}
-        | {"algo.normalize_returns": [True, False]},
+        _ONE_PASS | {"algo.n_steps": [8, 16, 32, 64], "algo.normalize_returns": [True, False]},
     ),
     "dqn": Space(100_000, DISCRETE, _DQN),
-    "qr_dqn": Space(100_000, DISCRETE, _DQN | {"algo.n_quantiles": [8, 16, 32]}),
+    "qr_dqn": Space(100_000, DISCRETE, _RATE | {"algo.n_quantiles": [8, 16, 32]}),
     "pqn": Space(
         200_000,
         DISCRETE,
@@ -97,10 +108,12 @@ SPACES = {
         | {"algo.q_lambda": [0.3, 0.65, 0.85]},
     ),
     "sac": Space(20_000, BOX, _ACTOR_CRITIC | _TARGETS | _ENTROPY),
-    "tqc": Space(20_000, BOX, {"algo.n_quantiles": [10, 25], "algo.lr": [1e-3, 2e-3, 4e-3]}),
-    "crossq": Space(20_000, BOX, _ACTOR_CRITIC | _ENTROPY | {"algo.policy_delay": [1, 3]}),
-    "td3": Space(20_000, BOX, _ACTOR_CRITIC | _TARGETS | _NOISE | {"algo.policy_delay": [1, 2]}),
-    "ddpg": Space(20_000, BOX, _ACTOR_CRITIC | _TARGETS | _NOISE),
+    "tqc": Space(20_000, BOX, _RATE | {"algo.n_quantiles": [10, 25]}),
+    "crossq": Space(20_000, BOX, _RATE | {"algo.policy_delay": [1, 3], "algo.n_steps": [1, 3]}),
+    "td3": Space(20_000, BOX, _DETERMINISTIC | {"algo.policy_delay": [1, 2]}),
+    "ddpg": Space(20_000, BOX, _DETERMINISTIC),
+    "bc": Space(20_000, RECORDED, _CLONING, is_offline=True),
+    "iql": Space(30_000, RECORDED, _CLONING | {"algo.tau": [0.005, 0.05]}, is_offline=True),
 }
 
 
@@ -112,6 +125,16 @@ class Curve(rlrun.Callback):
 
     def after_eval(self, run: Any, result: Any) -> None:
         self.scores.append(result.mean_reward)
+
+
+def recorded(env: dict[str, Any], seed: int, folder: Path) -> Path:
+    """A file of 30 episodes, in which PPO samples its actions after half of its usual training."""
+    if not (path := folder / "episodes.npz").exists():
+        teacher = rlrun.Config("ppo").set(env=env, preset="general", total_steps=100_000)
+        with teacher.set(seed=seed, root=folder, logger="none").build() as trainer:
+            trainer.learn()
+        rlrun.record_data(trainer.run_dir, path, episodes=30, deterministic=False)
+    return path
 
 
 def train(algo: str, env: str, keys: dict[str, Any], seed: int) -> dict[str, Any]:
@@ -173,6 +196,8 @@ def main() -> None:
             drawn = by_key(space, rng.multivariate_normal(mean, covariance))
             keys = {key: space.choices[key][each.argmax()] for key, each in drawn.items()}
             env = space.envs[len(runs) % len(space.envs)]
+            if space.is_offline:
+                keys["data"] = str(recorded({"id": env, "workers": 0}, 100, options.root / env))
             run = train(options.algo, env, keys, seed=int(rng.integers(100, 2**31)))
             print(json.dumps(run), file=log, flush=True)
 

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,8 @@ import pytest
 from tests.support import REPOSITORY, logged, write_examples
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+BUILD = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["tool"]["hatch"]["build"]
+IN_THE_WHEEL = BUILD["targets"]["wheel"]["force-include"]
 FEW_STEPS = ["total_steps=1100", "callbacks.eval.every=500", "callbacks.eval.episodes=1"]
 
 
@@ -80,6 +83,7 @@ def test_links_lead_to_files_and_headings(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page
         assert target.exists()
+        assert target.resolve().relative_to(REPOSITORY).parts[0] in IN_THE_WHEEL
         assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
@@ -89,9 +93,25 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_config_reference_is_in_step_with_the_schema():
-    page = runpy.run_path(REPOSITORY / "scripts/reference.py")["page"]() + "\n"
-    written = (REPOSITORY / "docs/reference.md").read_text()
+    script = runpy.run_path(REPOSITORY / "scripts/reference.py")
+    page, written = script["page"]() + "\n", (REPOSITORY / "docs/reference.md").read_text()
+    assert [key for key in script["MEANINGS"] if f"| `{key}` |" not in page] == []
     assert written == page, "Run: .venv/bin/python scripts/reference.py > docs/reference.md"
+
+
+def test_the_page_on_runs_lists_every_file_that_one_has(cli):
+    table = (REPOSITORY / "docs/run-directory.md").read_text().partition("## Using")[0]
+    listed = re.findall(r"`([^`]+)`", " ".join(re.findall(r"^\|([^|]*)", table, re.M)))
+    settings = "logger=[csv,json,tensorboard] callbacks.checkpoint.keep=2"
+    assert cli(*settings.split(), "callbacks.checkpoint.every=400", "name=x", *FEW_STEPS)[0] == 0
+    assert cli("report", "runs/x_1")[0] == cli("record", "runs/x_1", "--episodes=1")[0] == 0
+    files = [path for path in Path("runs/x_1").rglob("*") if path.is_file()]
+    assert len(files) > 10
+    assert [path for path in files if not any(map(path.match, listed))] == []
+
+
+def test_the_help_leads_to_the_manual(cli):
+    assert Path(cli("--help")[1].split("begins at ")[1].strip()) == PAGES[0]
 
 
 def test_the_keys_offered_to_sb3_users_exist():
@@ -104,7 +124,7 @@ def test_the_keys_offered_to_sb3_users_exist():
 @pytest.mark.ci
 def test_the_curriculum_page_passes_every_stage_and_learns(cli):
     """The optimum is to stock 8 units, which earns 4.99 a day, or 150 an episode."""
-    write_examples("curricula.md")
+    write_examples("callbacks.md")
     assert cli("experiment=shop.yaml")[0] == 0
     assert list(dict.fromkeys(logged("runs/ppo_Shop_1", "curriculum/demand").values()))[-2:] == [
         4,

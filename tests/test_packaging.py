@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -26,6 +27,8 @@ def test_an_installed_copy_trains_from_an_empty_folder(tmp_path, source):
     where = "from rlrun.config.sources import BUILT_IN; print(BUILT_IN, end='')"
     found = subprocess.check_output([sys.executable, "-c", where], text=True, **options)
     assert found == str(tmp_path / "site/rlrun/conf")
+    said = subprocess.check_output([tmp_path / "site/bin/rlrun", "--help"], text=True, **options)
+    assert Path(said.split("begins at ")[1].strip()).with_name("docs").joinpath("sets.md").exists()
     subprocess.run(
         [tmp_path / "site/bin/rlrun", "algo=dqn", "env=CartPole-v1"], check=True, **options
     )

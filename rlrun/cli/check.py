@@ -87,7 +87,7 @@ def run(arguments: list[str]) -> int:
         mean = mean_of_given(episode.info[key] for episode in trial.episodes)
         say(f'info["{key}"]: {mean:.5g}, as the {config.env.reductions[key]} of an episode')
     is_deep = isinstance(plan.algorithm, DeepAlgorithm)
-    # The general presets are for none of these.
+    # The first choice is for none of these.
     is_special = plan.goals or plan.is_offline or getattr(plan.algorithm, "recurrent", None)
     if len(goal_entries(spaces)) == 2 and not plan.goals:
         fitting = "algo=sac " if spaces.actions.has_reals else "algo=dqn "

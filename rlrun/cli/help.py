@@ -4,6 +4,7 @@ import textwrap
 
 from rlrun.config.compose import Composer
 from rlrun.config.files import GROUPS
+from rlrun.config.sources import BUILT_IN
 
 _TEMPLATE = """\
 rlrun trains reinforcement-learning agents from a config.
@@ -46,9 +47,12 @@ Options:
   -sc install=bash       tab completion: eval "$(rlrun -sc install=bash)"; or zsh
   --trust                run the code that someone else's run names
   --version
-  -h, --help             each command has its own: rlrun eval --help"""
+  -h, --help             each command has its own: rlrun eval --help
+
+The manual begins at {manual}"""
 
 _REMARKS = {
+    "algo": "by default, one that suits the env",
     "env": "or any Gymnasium id, module:Id-v0, module:Class, file.py:Class",
     "preset": "by default <algo>/<env>, or else general, which means <algo>/general",
     "experiment": "or the path of a YAML file",
@@ -66,4 +70,4 @@ def help_text(composer: Composer) -> str:
             subsequent_indent=" " * 14,
             break_on_hyphens=False,
         )
-    return _TEMPLATE.format(groups="\n".join(lines))
+    return _TEMPLATE.format(groups="\n".join(lines), manual=BUILT_IN.with_name("README.md"))

@@ -61,14 +61,15 @@ def tuned_algorithm(values: dict[str, Any], env: str) -> str | None:
     return next(tuned, None) if is_unasked(values) else None
 
 
-def suits(values: dict[str, Any], inherited: Collection[str]) -> bool:
-    """Whether the run is of the kind that the preset was tuned on. `inherited` are the keys that
-    had to change to fit the policy of `init_from`."""
+def suits(name: str, values: dict[str, Any], inherited: Collection[str]) -> bool:
+    """Whether the run is of the kind that the preset of `algo=name` was tuned on. `inherited` are
+    the keys that had to change to fit the policy of `init_from`."""
     algo = values["algo"]
     if not isinstance(algo, dict) or _OF_THE_NETWORK & {*inherited}:
         return False
     is_built_in = any(algo.get("_target_") == s["_target_"] for s in built_in_algorithms().values())
-    is_special = algo.get("network") or algo.get("recurrent") or algo.get("replay") == "hindsight"
+    has_added_memory = algo.get("recurrent") and name != "recurrent_ppo"
+    is_special = algo.get("network") or has_added_memory or algo.get("replay") == "hindsight"
     return is_built_in and not is_special
 
 

@@ -96,7 +96,7 @@ def _checked(
     )
     if is_open and (name := tuned_algorithm(values, choices["env"])):
         return again("algo", name)
-    if is_unasked(values) and not suits(values, inherited):
+    if is_unasked(values) and not suits(choices["algo"], values, inherited):
         return again("preset", "none")
     unseen: dict[str, Any] = {
         "notices": _notices(values, given, inherited),

@@ -1,4 +1,4 @@
-"""The typed config. Defaults, and what each key means, are in conf/config.yaml."""
+"""The typed config. Its defaults are in conf/config.yaml."""
 
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Annotated, Any, Literal, TypeVar

@@ -1,16 +1,17 @@
-# For an env that has no preset. Normalising makes the env's own scales irrelevant, and LayerNorm
-# lets the learning rate be high.
+# For an env that has no preset. Normalising makes the env's own scales irrelevant, LayerNorm lets
+# the learning rate be high, and short rollouts give many updates.
 total_steps: 200_000
 n_envs: 8
 normalize:
   obs: true
   reward: true
 algo:
-  lr: 2.0e-3
+  lr: 1.0e-3
   lr_schedule: linear
   activation: relu
   layer_norm: true
-  n_steps: 256
+  n_steps: 64
   batch_size: 256
+  gae_lambda: 0.9
   ent_coef: 0.003
   log_std_init: -0.5

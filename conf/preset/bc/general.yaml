@@ -1,0 +1,2 @@
+algo:
+  layer_norm: true
