@@ -58,6 +58,7 @@ env.roles: The agents that share [each policy](games.md#roles)
 env.fixed: Who plays the roles that do not learn
 env.sides: The agents of each opposed side
 env.atari_fire: Presses FIRE after a reset or a lost life
+env.cnn_layers: The CNN's convolutions, each as `[filters, kernel, stride]`
 env.cnn_sees_edges: The small CNN covers an odd side's last cells
 env.convert_lists: Makes tuples and arrays for arguments that are declared so
 env.announce_limit: Tells wrappers the time limit

@@ -108,6 +108,12 @@ SPACES = {
         | {"algo.q_lambda": [0.3, 0.65, 0.85]},
     ),
     "sac": Space(20_000, BOX, _ACTOR_CRITIC | _TARGETS | _ENTROPY),
+    "discrete_sac": Space(
+        50_000,
+        DISCRETE[:-1],
+        {"algo.ent_coef": [3e-4, 1e-3, 3e-3], "algo.n_steps": [1, 3], "algo.tau": [0.01, 0.05]}
+        | {"algo.train_freq": [2, 4]},
+    ),
     "tqc": Space(20_000, BOX, _RATE | {"algo.n_quantiles": [10, 25]}),
     "crossq": Space(20_000, BOX, _RATE | {"algo.policy_delay": [1, 3], "algo.n_steps": [1, 3]}),
     "td3": Space(20_000, BOX, _DETERMINISTIC | {"algo.policy_delay": [1, 2]}),
@@ -142,7 +148,8 @@ def train(algo: str, env: str, keys: dict[str, Any], seed: int) -> dict[str, Any
     steps, curve = SPACES[algo].steps, Curve()
     evaluation = {"every": steps // 4, "episodes": 8, "test_episodes": 0, "max_steps": 1000}
     with tempfile.TemporaryDirectory() as root:
-        config = rlrun.Config(algo).environment(env, workers=0).set(preset="general", **keys)
+        config = rlrun.Config(algo.removeprefix("discrete_")).environment(env, workers=0)
+        config = config.set(preset="general", **keys)
         config = config.set(seed=seed, total_steps=steps, root=root, logger="none")
         with config.set(callbacks={"eval": evaluation}).build(callbacks=[curve]) as trainer:
             began = time.process_time()

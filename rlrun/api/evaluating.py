@@ -63,6 +63,7 @@ _OF_READING = (
     "frame_padding",
     "mask",
     "image",
+    "cnn_layers",
     "cnn_sees_edges",
     "drop",
     "drop_unusable",

@@ -1,10 +1,13 @@
-"""Whether an algorithm can train on an env, and which one does if the user has named none."""
+"""Fits the algorithm to the env: whether it can train there, which one does if the user has named
+none, and with which general settings."""
 
 import logging
+from dataclasses import replace
 
 from rlrun.algos.base.algorithm import Algorithm
 from rlrun.algos.base.offline import OfflineAlgorithm
-from rlrun.config.general import ComposedConfig
+from rlrun.config.general import ComposedConfig, GeneralConfig
+from rlrun.config.resolve import as_overrides
 from rlrun.config.schema import RunConfig
 from rlrun.config.sources import built_in_algorithms
 from rlrun.envs.checks.inspection import EnvInfo
@@ -39,6 +42,19 @@ def with_fitting_algorithm(
         return None
     log.info(f"algo={name}, since {algorithm.name} cannot train on this env: {reason}")
     return config.with_algorithm(name)
+
+
+def with_general_keys(config: RunConfig, env: EnvInfo) -> RunConfig | None:
+    """The config with the general preset's values for this kind of env, if it lacks them."""
+    if not isinstance(config, GeneralConfig):
+        return None
+    spaces = env.spaces
+    has = {"sets": spaces.observations.has_sets, "discrete actions": not spaces.actions.has_reals}
+    for feature, keys in config.refits.items():
+        if keys and has[feature]:
+            log.info(f"For {feature}, {as_overrides({f'algo.{k}': v for k, v in keys.items()})}")
+            return replace(config, algo=config.algo | keys, refits=config.refits | {feature: {}})
+    return None
 
 
 def check_fit(config: RunConfig, algorithm: Algorithm[Learner], env: EnvInfo) -> None:

@@ -10,13 +10,18 @@ from rich.filesize import decimal
 from rlrun.algos.base.algorithm import Algorithm
 from rlrun.algos.base.deep import DeepAlgorithm
 from rlrun.algos.base.offline import OfflineAlgorithm
-from rlrun.assemble.algorithm import check_fit, refusal_of, with_fitting_algorithm
+from rlrun.assemble.algorithm import (
+    check_fit,
+    refusal_of,
+    with_fitting_algorithm,
+    with_general_keys,
+)
 from rlrun.assemble.backend import choose_backend
 from rlrun.assemble.constraints import check_constraints, try_costs, with_enough_episodes
 from rlrun.assemble.curricula import calls_envs, check_curricula
 from rlrun.assemble.data import check_use_of_data, data_notices, open_data
 from rlrun.assemble.games import check_cast, check_game, game_notices, is_self_play, with_sides
-from rlrun.assemble.sets import check_sets, with_general_keys, with_picks
+from rlrun.assemble.sets import check_sets, with_picks
 from rlrun.assemble.sources import (
     CompiledSource,
     EnvSource,

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from rlrun.algos.base.algorithm import Algorithm
-from rlrun.config.general import GeneralConfig
-from rlrun.config.resolve import as_overrides
 from rlrun.config.schema import RunConfig
 from rlrun.core.seeding import derive_seed, stream
 from rlrun.envs.checks.inspection import EnvInfo
@@ -31,17 +29,6 @@ def check_sets(config: RunConfig, algorithm: Algorithm[Any], env: EnvInfo) -> No
     for what in (what for what, is_there in obstacles.items() if is_there):
         if env.spaces.observations.has_sets:
             raise ConfigError(f"A set (a Sequence, a Graph or env.entities) cannot go with {what}.")
-
-
-def with_general_keys(config: RunConfig, env: EnvInfo) -> RunConfig | None:
-    """The config with the general preset's values for sets, if it lacks them."""
-    if not (isinstance(config, GeneralConfig) and config.for_sets):
-        return None
-    if not env.spaces.observations.has_sets:
-        return None
-    keys = {f"algo.{key}": value for key, value in config.for_sets.items()}
-    log.info(f"For sets, {as_overrides(keys)}")
-    return replace(config, algo=config.algo | config.for_sets, for_sets={})
 
 
 def with_picks(config: RunConfig, env: EnvInfo) -> RunConfig | None:

@@ -15,11 +15,17 @@ from rlrun.errors import ConfigError
 # The network for sets is deep, and the usual rates and passes overfit it.
 _FOR_SETS: dict[str, dict[str, Any]] = {
     "PPO": {"lr": 1e-3, "n_epochs": 3},
-    "DQN": {"lr": 5e-4, "batch_size": 64, "train_freq": 4, "n_steps": 1},
+    "DQN": {"lr": 5e-4, "n_steps": 1},
 }
 
-FITTED = {"n_envs", "algo.n_steps", "algo.learning_starts"} | {
-    f"algo.{key}" for keys in _FOR_SETS.values() for key in keys
+# SAC's usual target of entropy leaves a choice nearly random.
+_FOR_CHOICES: dict[str, dict[str, Any]] = {"SAC": {"ent_coef": 1e-3, "n_steps": 3, "train_freq": 2}}
+_REFITS = {"sets": _FOR_SETS, "discrete actions": _FOR_CHOICES}
+
+_OF_A_LEARNED_TEMPERATURE = {"algo.target_entropy", "algo.ent_coef_init"}
+
+FITTED = {"n_envs", "algo.n_steps", "algo.learning_starts", *_OF_A_LEARNED_TEMPERATURE} | {
+    f"algo.{key}" for refit in _REFITS.values() for keys in refit.values() for key in keys
 }
 """The keys that are fitted to the run, unless the user has set them."""
 
@@ -48,7 +54,7 @@ class GeneralConfig(ComposedConfig):
 
     without_preset: Callable[[], RunConfig] = field(repr=False, compare=False)
     with_fewest_envs: Callable[[], RunConfig] | None = field(repr=False, compare=False)
-    for_sets: dict[str, Any] = field(repr=False, compare=False)  # keys of `algo`
+    refits: dict[str, dict[str, Any]] = field(repr=False, compare=False)
 
 
 def is_unasked(values: dict[str, Any]) -> bool:
@@ -82,10 +88,15 @@ def fewest_envs(values: dict[str, Any], given: Collection[str]) -> int | None:
     return max(1, workers) if type(workers) is int else 1
 
 
-def keys_for_sets(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
-    """Those of `algo` that change if the observation turns out to hold a set."""
-    keys = _FOR_SETS.get(values["algo"]["_target_"].rpartition(".")[2], {})
-    return {key: value for key, value in keys.items() if f"algo.{key}" not in given}
+def refits(values: dict[str, Any], given: Collection[str]) -> dict[str, dict[str, Any]]:
+    """The keys of `algo` that change, by what the env may turn out to have."""
+    name = values["algo"]["_target_"].rpartition(".")[2]
+    if _OF_A_LEARNED_TEMPERATURE & {*given}:
+        given = {*given, "algo.ent_coef"}
+    return {
+        feature: {k: value for k, value in keys.get(name, {}).items() if f"algo.{k}" not in given}
+        for feature, keys in _REFITS.items()
+    }
 
 
 def fit_rollout(values: dict[str, Any], given: Collection[str]) -> None:

@@ -23,7 +23,8 @@ _OF_THE_TASK = (
     *("algo.gamma", "normalize.reward"),
 )
 _REPLAY_WARMUP, _ON_POLICY_WARMUP, _FEWEST_ROLLOUTS = 25_000, 50_000, 10
-_FIRST_TEMPERATURE = 0.01  # the usual 1 would trade a good policy's reward for entropy at once
+_USUAL_TEMPERATURES = 1.0, 0.1  # of the plain defaults, and of the general presets
+_FIRST_TEMPERATURE = 0.01  # those would trade a good policy's reward for entropy at once
 
 
 def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
@@ -45,7 +46,9 @@ def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
         wanted |= {key: theirs[key] for key in _OF_SETS if key in theirs}
     if source.has("q") and "algo.n_quantiles" in theirs:
         wanted["algo.n_quantiles"] = theirs["algo.n_quantiles"]
+    wanted["env.cnn_layers"] = None
     for image in Spaces.from_dict(source.policy["spaces"]).observations.images.values():
+        wanted["env.cnn_layers"] = image.cnn_layers
         if any(side % 2 for side in image.image_shape[1:]) and not image.sees_edges:
             wanted["env.cnn_sees_edges"] = False
     if source.squashes_mean is not None:
@@ -54,7 +57,7 @@ def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
         wanted["algo.critic_hidden"] = theirs.get("algo.critic_hidden", algo.get("critic_hidden"))
     elif algo.get("critic_warmup", 0) is None:
         wanted["algo.critic_warmup"] = _warmup(values)
-        if algo.get("ent_coef_init") == 1:
+        if algo.get("ent_coef_init") in _USUAL_TEMPERATURES:
             wanted["algo.ent_coef_init"] = _FIRST_TEMPERATURE
 
     changed = {}

@@ -10,7 +10,7 @@ from rlrun.envs.making.families import ENV_FAMILIES
 
 _MANY = 256  # copies; up to here, the usual defaults serve
 _USUAL_LOG_EVERY, _STEPS_A_ROW, _EVALUATIONS = 1000, 24, 10
-_GENERAL_STEPS = 32  # of each copy, in a rollout
+_GENERAL_STEPS = 32  # the most of each copy, in a rollout
 
 
 def fit_to_many_envs(values: dict[str, Any], given: Collection[str]) -> None:
@@ -32,7 +32,7 @@ def fit_to_many_envs(values: dict[str, Any], given: Collection[str]) -> None:
             and "algo.n_steps" not in given
             and algo.get("n_steps") == usual_steps
         ):
-            algo["n_steps"] = _GENERAL_STEPS
+            algo["n_steps"] = min(usual_steps, _GENERAL_STEPS)
         if type(n_steps := algo.get("n_steps")) is int:  # as many rollouts and batches as before
             for key, holder in (("total_steps", values), ("algo.batch_size", algo)):
                 name = key.removeprefix("algo.")

@@ -20,7 +20,7 @@ from rlrun.config.general import (
     fit_rollout,
     fit_short_run,
     is_unasked,
-    keys_for_sets,
+    refits,
     suits,
     tuned_algorithm,
 )
@@ -121,7 +121,7 @@ def _checked(
         **unseen,
         without_preset=functools.partial(again, "preset", "none"),
         with_fewest_envs=functools.partial(again, "n_envs", fewest) if can_shrink else None,
-        for_sets=keys_for_sets(values, given),
+        refits=refits(values, given),
     )
 
 

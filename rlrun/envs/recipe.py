@@ -43,6 +43,7 @@ class Recipe:
     cluster: Literal["ray"] | None = None
     index_kwarg: str | None = None
     image: bool | None = None  # null: decided by the observation space
+    cnn_layers: list[list[Count]] | None = None  # each [filters, kernel, stride]
     eval_id: str | None = None  # another env to evaluate on, whose arguments are `eval_kwargs`
     drop: list[str] = field(default_factory=list)  # entries of the observation to leave out
     critic_only: list[str] | None = None  # null: `critic`, in a simulator that has that entry

@@ -7,6 +7,7 @@ from rlrun.spaces.observations import Observations
 from rlrun.spaces.sets import context_of
 
 _SMALLEST, _SMALLEST_FOR_NATURE = 4, 36  # pixels along the shorter side
+_FILTERS_AT_ONCE = 16  # the fast backend's kernels write whole vectors
 
 
 class Convolution(NamedTuple):
@@ -33,10 +34,11 @@ def cnn_layers(observations: Observations, image: str) -> list[Convolution]:
     """The layers for one image. The last is a dense one: it sees its whole input."""
     shape = observations.shapes[image]
     _, height, width = shape
-    if min(height, width) < _SMALLEST:
+    given = observations.images[image].cnn_layers
+    if min(height, width) < _SMALLEST and not given:
         raise ConfigError(
             f"An image of {height}x{width} is too small for the built-in CNN. Drop env.image=true, "
-            "or give your own algo.network."
+            "or give your own env.cnn_layers or algo.network."
         )
     # Each stage is (filters, kernel, stride). The first set is that of Mnih et al. (2015).
     if min(height, width) >= _SMALLEST_FOR_NATURE:
@@ -46,13 +48,29 @@ def cnn_layers(observations: Observations, image: str) -> list[Convolution]:
         is_whole = observations.images[image].sees_edges
         kernel = (2 + height % 2, 2 + width % 2) if is_whole else (2, 2)
         stages, features = [(16, (3, 3), 1), (32, kernel, 2)], 128
+    stages = [*map(_stage, given)] if given else stages
     # The numbers in the names count the modules of a torch.nn.Sequential: ReLUs and Flatten too.
     prefix, layers = f"encoder.cnns.{image}", []
     for index, (filters, kernel, stride) in enumerate(stages):
+        if kernel[0] > shape[1] or kernel[1] > shape[2]:
+            raise ConfigError(
+                f"env.cnn_layers: layer {index + 1} sees only {shape[1]}x{shape[2]} pixels, too "
+                f"few for a kernel of {kernel[0]}. Use smaller kernels or strides."
+            )
         layers.append(Convolution(f"{prefix}.{2 * index}", shape, filters, kernel, stride))
         shape = layers[-1].output_shape
     dense = Convolution(f"{prefix}.{2 * len(stages) + 1}", shape, features, (shape[1], shape[2]), 1)
     return [*layers, dense]
+
+
+def _stage(layer: list[int]) -> tuple[int, tuple[int, int], int]:
+    if len(layer) != 3 or layer[0] % _FILTERS_AT_ONCE:
+        raise ConfigError(
+            f"env.cnn_layers: {layer} must be [filters, kernel, stride], with a multiple of "
+            f"{_FILTERS_AT_ONCE} filters."
+        )
+    filters, kernel, stride = layer
+    return filters, (kernel, kernel), stride
 
 
 def encoder_size(observations: Observations) -> tuple[int, int]:

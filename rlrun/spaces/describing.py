@@ -44,6 +44,7 @@ def describe_observations(
     drop: Collection[str] = (),
     critic_only: Collection[str] = (),
     sets: SetKeys | None = None,
+    cnn_layers: list[list[int]] | None = None,
 ) -> tuple[Observations, dict[str, spaces.Space[Any]]]:
     """The encoding of `space` without its top-level key `skip` and the entries in `drop`. Also
     the other entries that no network takes, by their names.
@@ -62,7 +63,8 @@ def describe_observations(
         if own_names & {*drop} or (skip is not None and path[:1] == [skip]):
             continue
         entry: Entry | None = _set(path, leaf, sets) if sets else None
-        if entry := entry or _image(path, leaf, image, sees_edges) or _entry(path, leaf, dtype):
+        entry = entry or _image(path, leaf, image, sees_edges, cnn_layers)
+        if entry := entry or _entry(path, leaf, dtype):
             entries.append(replace(entry, critic_only=bool(own_names & {*critic_only})))
         else:
             left_out[name_of(path)] = leaf
@@ -75,7 +77,12 @@ def describe_observations(
         raise ConfigError("env.critic_only leaves the policy nothing to see. Name fewer entries.")
     for entry in (entry for entry in entries if entry.critic_only and entry.kind == "image"):
         raise ConfigError(f"env.critic_only cannot take the {entry.label}, which is an image.")
-    if image and not any(entry.kind == "image" for entry in entries):
+    has_image = any(entry.kind == "image" for entry in entries)
+    if cnn_layers and not (has_image or image):
+        raise ConfigError(
+            "env.cnn_layers needs an image. Set env.image=true, or env.cnn_layers=null."
+        )
+    if image and not has_image:
         raise ConfigError(
             f"env.image=true needs a Box or MultiBinary of 2 to 4 axes, and {space} has none."
         )
@@ -158,7 +165,11 @@ def _entry(path: Path, space: spaces.Space[Any], dtype: str) -> Entry | None:
 
 
 def _image(
-    path: Path, space: spaces.Space[Any], wanted: bool | None, sees_edges: bool
+    path: Path,
+    space: spaces.Space[Any],
+    wanted: bool | None,
+    sees_edges: bool,
+    cnn_layers: list[list[int]] | None,
 ) -> Entry | None:
     shape = [int(size) for size in space.shape or ()]
     is_grid = isinstance(space, spaces.Box | spaces.MultiBinary) and len(shape) in (2, 3, 4)
@@ -178,6 +189,7 @@ def _image(
         brightest=brightest if 0 < brightest < 1e6 else 1.0,  # or else it has no real bound
         channels_last=channels_last,
         sees_edges=sees_edges and any(side % 2 for side in sides),
+        cnn_layers=cnn_layers or None,
     )
 
 

@@ -44,6 +44,7 @@ class Entry:
     channels_last: bool = False
     sees_edges: bool = False  # whether the small CNN covers the last cells of an odd side
     critic_only: bool = False
+    cnn_layers: list[list[int]] | None = None  # None: the usual ones for its size
 
     @property
     def label(self) -> str:

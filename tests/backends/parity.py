@@ -19,10 +19,10 @@ BACKENDS = {"torch": TorchBackend("a test"), "fast": FastBackend("a test")}
 _FENCE = 32  # floats on each side of an array
 
 
-def attached(algo, backend, inputs, action_space):
+def attached(algo, backend, inputs, action_space, **reading):
     """The algorithm with a learner, and with no env or buffer. `inputs` is a width or a space."""
     space = Box(-1, 1, (inputs,)) if isinstance(inputs, int) else inputs
-    observations, _ = describe_observations(space, image=not isinstance(inputs, int))
+    observations, _ = describe_observations(space, image=not isinstance(inputs, int), **reading)
     spaces = Spaces(observations, describe_actions(action_space))
     algo.learner = BACKENDS[backend].learner(algo, spaces, 0)
     return algo

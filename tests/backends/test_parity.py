@@ -31,14 +31,16 @@ ACTIONS = [
 ]
 
 
-def rounds(name, n_inputs, action_space, settings):
+def rounds(name, n_inputs, action_space, settings, **reading):
     """Twice: the algorithm on both backends in the same state, and makers of random numbers."""
     if settings["layer_norm"]:  # over one or two units, its gradient is all rounding error
         settings["hidden"] = [max(width, 3) for width in settings["hidden"]]
     rng = np.random.default_rng(0)
     with fenced_memory():
         pair = [
-            attached(build(algo_defaults(name) | settings), backend, n_inputs, action_space)
+            attached(
+                build(algo_defaults(name) | settings), backend, n_inputs, action_space, **reading
+            )
             for backend in ("torch", "fast")
         ]
         reference, compiled = (algo.learner for algo in pair)
@@ -197,6 +199,20 @@ def test_a_cnn_that_the_actor_and_the_critic_share(shape, rows):
         agree(
             pair, "gradient_step", PolicyBatch(obs, None, action, floats(rows), floats(rows)), 1e-4
         )
+
+
+@pytest.mark.ci
+@hypothesis_settings(max_examples=15)
+@given(st.lists(st.tuples(*map(st.sampled_from, ([16, 48], [1, 2], [1, 2]))), max_size=2))
+@example([(192, 4, 1), (32, 1, 1)])
+@example([(16, 4, 3), (16, 1, 1)])
+def test_a_cnn_of_the_users_layers(layers):
+    plain = {"hidden": [5], "layer_norm": False}
+    space, choices = images_and_more(2, 6, 7), spaces.Discrete(3)
+    for pair, rng, floats in rounds("a2c", space, choices, plain, cnn_layers=layers):
+        obs = observed(rng, pair[0], 5)
+        action = agree(pair, "act", obs, None, rng.random((5, 1)))
+        agree(pair, "gradient_step", PolicyBatch(obs, None, action, floats(5), floats(5)), 1e-4)
 
 
 def test_cnns_in_the_actor_the_critics_and_their_targets():

@@ -297,8 +297,8 @@ def test_init_from_lists_the_settings_of_the_task_that_it_leaves_behind(cli):
     ).run_dir
 
     def left(*settings):
-        err = cli("check", f"init_from={old}", *settings)[2]
-        return "".join(re.findall(r"Not taken from init_from: (.*)\. To", err)).split()
+        out = cli("check", f"init_from={old}", *settings)[1]
+        return "".join(re.findall(r"Not taken from init_from: (.*)\. To", out)).split()
 
     same = "algo=a2c", "env=e.py:Counter"
     assert sorted(left(*same)) == ["algo.gamma=0.8", "env.kwargs.length=7"]

@@ -66,8 +66,8 @@ def test_a_users_own_preset_named_general_wins():
 
 
 def test_an_algorithm_without_a_general_preset_names_those_with_one(cli):
-    code, _, err = cli("algo=a2c", "preset=general")
-    assert code == 2 and "algo=a2c has no general preset" in err and "dqn, maskable_ppo" in err
+    code, _, err = cli("algo=lints", "preset=general")
+    assert code == 2 and "algo=lints has no general preset" in err and "a2c, bc" in err
 
 
 def test_a_preset_tunes_callbacks_but_never_turns_them_on():

@@ -6,9 +6,10 @@ import pytest
 import yaml
 
 import rlrun
-from rlrun.config.sources import BUILT_IN
+from rlrun.assemble.plan import make_plan
+from rlrun.config.sources import BUILT_IN, built_in_algorithms
 from tests.networks import DROPOUT
-from tests.support import configure, manifest, tiny
+from tests.support import configure, in_ci, manifest, tiny
 
 PPO = yaml.safe_load((BUILT_IN / "preset/ppo/general.yaml").read_text())
 ROLLOUT = PPO["n_envs"] * PPO["algo"]["n_steps"]
@@ -32,13 +33,22 @@ def stored(run="runs/x_1"):
     return yaml.safe_load(Path(run, "config.yaml").read_text())
 
 
-@pytest.mark.parametrize("algo", ["dqn", "ppo", "maskable_ppo", "sac"])
+@pytest.mark.parametrize("algo", sorted(built_in_algorithms().keys() - {"linucb", "lints"}))
 def test_an_env_without_a_preset_gets_the_general_one(algo):
     settings = f"algo={algo} {tiny('Counter')}"
     unasked, asked, plain = (
         configure(settings, preset).to_dict() for preset in ("", "preset=general", "preset=none")
     )
     assert unasked == asked != plain
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_learned"),
+    [("", False), ("env.kwargs.box=true", True), ("algo.target_entropy=0.3", True)],
+)
+def test_sac_fixes_the_temperature_of_a_choice_unless_the_user_steers_it(settings, is_learned):
+    plan = make_plan(configure("algo=sac", tiny("Counter"), settings))
+    assert (plan.algorithm.ent_coef == "auto") == is_learned
 
 
 def test_python_gets_it_too():
@@ -59,7 +69,7 @@ def test_it_gives_way_to_what_it_was_not_tuned_on(settings):
 def test_fewer_envs_fill_the_same_rollout(n_envs):
     config = configure(f"algo=ppo env=FrozenLake-v1 n_envs={n_envs}")
     assert config.n_envs * config.algo["n_steps"] == ROLLOUT
-    assert configure("algo=ppo env=FrozenLake-v1 n_envs=1 algo.n_steps=64").algo["n_steps"] == 64
+    assert configure("algo=ppo env=FrozenLake-v1 n_envs=1 algo.n_steps=50").algo["n_steps"] == 50
 
 
 def test_it_falls_to_one_copy_of_an_env_that_allows_no_more(cli):
@@ -94,11 +104,18 @@ def test_an_env_whose_copies_cannot_be_vouched_for_gets_one(cli, step, orders):
 
 
 def test_a_value_in_the_users_file_stays_even_if_it_is_the_presets():
-    Path("mine.yaml").write_text("algo: {name: ppo, n_steps: 256}\nenv: FrozenLake-v1\nn_envs: 1")
-    assert configure("experiment=mine.yaml").algo["n_steps"] == 256 == PPO["algo"]["n_steps"]
+    Path("mine.yaml").write_text("algo: {name: ppo, n_steps: 64}\nenv: FrozenLake-v1\nn_envs: 1")
+    assert configure("experiment=mine.yaml").algo["n_steps"] == 64 == PPO["algo"]["n_steps"]
 
 
-@pytest.mark.parametrize("settings", ["algo=ppo", "algo=ppo n_envs=16", "algo=dqn", "algo=sac"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *("ppo", "ppo n_envs=16", "dqn", "sac"),
+        *map(in_ci, ("pg", "a2c", "pqn", "qr_dqn", "recurrent_ppo")),
+        *(in_ci(f"{algo} env.kwargs.box=true") for algo in ("td3", "ddpg", "tqc", "crossq")),
+    ],
+)
 def test_a_short_run_still_learns(cli, settings):
-    assert cli(*settings.split(), "env=FrozenLake-v1", "total_steps=200", "name=x")[0] == 0
+    assert cli(*f"algo={settings} {tiny('Counter')} total_steps=200 name=x".split())[0] == 0
     assert manifest("runs/x_1")["n_updates"] > 0

@@ -24,7 +24,7 @@ from rlrun.usercode.targets import decoded, import_path_of
 from tests.support import A2C, configure, episodes, learned, manifest, needs, tiny, train
 from tests.untidy_envs import Tenner
 
-SMALL = rlrun.Config("a2c").set(total_steps=10, logger="none", name="x")
+SMALL = rlrun.Config("a2c").set(preset="none", total_steps=10, logger="none", name="x")
 
 
 class Takes(Tenner):

@@ -1,14 +1,9 @@
-# For an env that has no preset. Small networks and batches make it quick. LayerNorm and scaled
-# rewards let the learning rate be high, and the targets follow closely.
-total_steps: 100_000
-normalize:
-  obs: true
-  reward: true
+# For an env that has no preset. It is TD3's, with three-step returns and a higher learning rate.
+defaults:
+  - /preset/td3/general@_global_
+  - _self_
+
 algo:
   lr: 2.0e-3
-  lr_schedule: linear
-  hidden: [128, 128]
-  layer_norm: true
-  batch_size: 64
-  learning_starts: 1000
-  tau: 0.05
+  n_steps: 3
+  noise_std: 0.1

@@ -1,2 +1,3 @@
+# For an env that has no preset. Targets that follow closely carry values back in fewer steps.
 algo:
-  layer_norm: true
+  tau: 0.05

@@ -1,15 +1,4 @@
-# For an env that has no preset. Five-step returns carry a distant reward back quickly, and
-# LayerNorm lets the learning rate be high.
-total_steps: 100_000
-normalize:
-  obs: true
-algo:
-  lr: 2.0e-3
-  lr_schedule: linear
-  layer_norm: true
-  batch_size: 128
-  train_freq: 2
-  target_update_interval: 250
-  n_steps: 5
-  double: true
-  dueling: true
+# A search found nothing to change for the quantiles.
+defaults:
+  - /preset/dqn/general@_global_
+  - _self_

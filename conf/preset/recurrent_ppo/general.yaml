@@ -1,16 +1,15 @@
-# For an env that has no preset. Normalising makes the env's own scales irrelevant, LayerNorm lets
-# the learning rate be high, and short rollouts give many updates.
+# For an env that has no preset. It is PPO's, with longer rollouts and a higher learning rate.
 total_steps: 200_000
 n_envs: 8
 normalize:
   obs: true
   reward: true
 algo:
-  lr: 1.0e-3
+  lr: 2.0e-3
   lr_schedule: linear
   activation: relu
   layer_norm: true
-  n_steps: 64
+  n_steps: 128
   batch_size: 256
   gae_lambda: 0.9
   ent_coef: 0.003

@@ -1,15 +1,4 @@
-# For an env that has no preset. Small networks and batches make it quick. LayerNorm and scaled
-# rewards let the learning rate be high, and the targets follow closely.
-total_steps: 100_000
-normalize:
-  obs: true
-  reward: true
-algo:
-  lr: 2.0e-3
-  lr_schedule: linear
-  hidden: [128, 128]
-  layer_norm: true
-  batch_size: 64
-  learning_starts: 1000
-  tau: 0.05
-  ent_coef_init: 0.1
+# A search found nothing to change for the quantiles.
+defaults:
+  - /preset/sac/general@_global_
+  - _self_

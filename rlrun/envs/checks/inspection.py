@@ -171,6 +171,7 @@ def _inspect(env: gym.Env[Any, Any], recipe: Recipe, seed: int, dtype: str) -> E
         drop=recipe.drop,
         critic_only=_critic_only(env, recipe),
         sets=_set_keys(recipe, actions),
+        cnn_layers=recipe.cnn_layers,
     )
     if not mask and recipe.picks:
         mask = MaskSource(ITEMS, recipe.picks)
