@@ -27,7 +27,7 @@ def main() -> None:
     print("|---" * 6 + "|")
     for game in options.games or GAMES:
         row = Row("ppo", f"pettingzoo.classic.{game}:env", published="none", goal=0, seeds=3)
-        runs = train(row, options.root / game, [], options.workers)
+        runs = train(row, options.root / game, ["env.workers=0"], options.workers)
         manifests = [json.loads((run / "run.json").read_text()) for run in runs]
         seconds = statistics.median(each["wall_seconds"] for each in manifests)
         for opponent in ("random", f"{OPPONENTS}:{GAMES[game]}"):

@@ -19,7 +19,9 @@ _FOR_SETS: dict[str, dict[str, Any]] = {
 }
 
 # SAC's usual target of entropy leaves a choice nearly random.
-_FOR_CHOICES: dict[str, dict[str, Any]] = {"SAC": {"ent_coef": 1e-3, "n_steps": 3, "train_freq": 2}}
+_FOR_CHOICES: dict[str, dict[str, Any]] = {
+    "SAC": {"ent_coef": 1e-3, "n_steps": 3, "train_freq": 2, "tau": 0.01}
+}
 _REFITS = {"sets": _FOR_SETS, "discrete actions": _FOR_CHOICES}
 
 _OF_A_LEARNED_TEMPERATURE = {"algo.target_entropy", "algo.ent_coef_init"}

@@ -1,19 +1,24 @@
+# The first layer sees every line of four, wherever it lies, and the second sums up what it found.
 # A short horizon suits tactics, and much entropy keeps the games varied.
-total_steps: 2_000_000
+total_steps: 1_800_000
 n_envs: 32
 env:
   pool_share: 0.3
+  image: true
+  cnn_layers: [[192, 4, 1], [32, 1, 1]]
 algo:
-  lr: 1.0e-3
+  lr: 2.0e-3
   lr_schedule: linear
-  gamma: 0.95
-  gae_lambda: 0.8
-  hidden: [256, 256]
+  gamma: 0.85
+  gae_lambda: 0.6
+  hidden: [128]
   activation: relu
-  n_steps: 64
-  batch_size: 256
-  n_epochs: 4
-  ent_coef: 0.1
+  layer_norm: true
+  n_steps: 256
+  batch_size: 512
+  n_epochs: 6
+  clip_range: 0.4
+  ent_coef: 0.15
 callbacks:
   eval:
     every: 250_000
