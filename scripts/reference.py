@@ -20,8 +20,8 @@ HEAD = """\
 # Config reference
 
 This page, which `scripts/reference.py` writes, lists every key with its default before any
-[preset](configuration.md#presets). "Or else" says what `null` stands for. `rlrun --cfg job` shows
-the values that a command would use."""
+[preset](configuration.md#presets). "Or else" says what `null` stands for. A run's `config.yaml` has
+the values that it used."""
 
 MEANINGS = yaml.safe_load(Path(__file__).with_name("key_meanings.yaml").read_text())
 _SECTIONS = ("normalize", "algo", "env", "callbacks", "logger")
@@ -79,11 +79,25 @@ def as_one(name: str, by_algorithm: dict[str, Key]) -> Key:
     return Key(name, list(takes), "; ".join(defaults))
 
 
+def plain_configs() -> dict[str, dict[str, Any]]:
+    names = (each for each in Composer().choices("algo") if each != _SAME_AS_PPO)
+    return {name: rlrun.Config(name).set(preset="none").to_dict() for name in names}
+
+
+def top_table() -> str:
+    found: dict[str, dict[str, Key]] = defaultdict(dict)
+    for name, config in plain_configs().items():
+        top = keys_of(RunConfig, "", config | {"name": None})
+        for key in top + keys_of(Normalize, "normalize.", config["normalize"]):
+            found[key.name][name] = key
+    return table([as_one(name, keys) for name, keys in found.items() if name not in _SECTIONS])
+
+
 def algorithm_table() -> str:
     """The keys stand in groups, each under the algorithms that have them."""
     found: dict[str, dict[str, Key]] = defaultdict(dict)
-    for name in (each for each in Composer().choices("algo") if each != _SAME_AS_PPO):
-        algo = rlrun.Config(name).set(preset="none").to_dict()["algo"]
+    for name, config in plain_configs().items():
+        algo = config["algo"]
         for key in keys_of(locate(algo["_target_"]), "algo.", algo):
             found[key.name][name] = key
     del found["algo.name"]
@@ -106,9 +120,8 @@ def built_in_keys(group: str, kinds: dict[str, str]) -> list[Key]:
 
 def page() -> str:
     usual = rlrun.Config().set(preset="none").to_dict()
-    top = [k for k in keys_of(RunConfig, "", usual | {"name": None}) if k.name not in _SECTIONS]
     sections = {
-        "Top level": table(top + keys_of(Normalize, "normalize.", usual["normalize"])),
+        "Top level": top_table(),
         "`env`": table(keys_of(Recipe, "env.", usual["env"])),
         "`algo`": "Each bold row names the algorithms that have the keys below it. "
         f"`{_SAME_AS_PPO}` is `ppo` with `require_mask`.\n\n{algorithm_table()}",

@@ -95,7 +95,9 @@ def run(arguments: list[str]) -> int:
         say(f"Goals: this is a goal env. If its reward is sparse, try {algo}algo.replay=hindsight")
     elif is_deep and not (is_special or is_tuned):
         advice = first_choice(spaces.actions, trial.steps / trial.seconds)
-        say(f"Settings: this env has no preset of its own. A good start is {advice}")
+        is_taken = advice.startswith(f"algo={plan.algorithm.name},")
+        verb = "Keep to" if is_taken else "Also try"
+        say(f"Settings: this env has no preset of its own. {verb} {advice}")
     if advice_on_sets := set_advice(plan.env):
         say(f"Sets: {advice_on_sets}")
     for warning in trial.warnings:

@@ -29,7 +29,7 @@ def test_a_slow_env_gets_a_replay_algorithm_that_takes_its_actions(space, steps_
 
 
 def test_the_suggested_settings_pass_the_check(cli):
-    (settings,) = re.findall(r"A good start is (.*), since", cli("check", "env=FrozenLake-v1")[1])
+    (settings,) = re.findall(r"Also try (.*), since", cli("check", "env=FrozenLake-v1")[1])
     code, out, err = cli("check", "env=FrozenLake-v1", *settings.split())
     assert code == 0 and "/general" in out + err
 
@@ -40,7 +40,7 @@ def test_the_suggested_settings_pass_the_check(cli):
 )
 def test_there_is_no_advice_with_a_preset_or_a_bandit_or_memory(cli, settings):
     code, out, _ = cli("check", *settings.split())
-    assert code == 0 and "A good start" not in out
+    assert code == 0 and "Settings:" not in out
 
 
 @pytest.mark.sampled
