@@ -73,6 +73,23 @@ def of_idle_actions(outcome: Outcome) -> Iterator[Finding]:
             yield idle_actions(moves, counted(len(random.rewards), "episode"))
 
 
+def of_giving_up(outcome: Outcome) -> Iterator[Finding]:
+    """A policy that reaches a goal is also brief, but it sheds most of random play's loss."""
+    ours, random = outcome.contest.result, outcome.contest.baselines.get(RANDOM)
+    if not random or outcome.figures.get("success_rate") or ours.rewards.max() >= 0:
+        return
+    length, usual_length = ours.lengths.mean(), random.lengths.mean()
+    loss, usual_loss = -ours.rewards.mean(), -random.rewards.mean()
+    if length < usual_length / 2 and loss > usual_loss / 2 > 0:
+        yield Finding(
+            "gives_up",
+            f"The policy ends its episodes early, and pays for it: their mean length is "
+            f"{number(length)}, against {number(usual_length)} for random play. Going on costs "
+            "reward too, so failing soon can score best. Add a reward for each step that it "
+            "lasts, or a larger penalty for failing.",
+        )
+
+
 def of_score(outcome: Outcome, setup: Setup, step: int, has_cause: bool) -> Iterator[Finding]:
     """With `has_cause`, another finding already says what to try."""
     figures = leading(outcome.figures)

@@ -84,6 +84,7 @@ class Watch:
             return [*causes, *of_policy.of_score(outcome, self.setup, step, bool(causes))]
         if evaluator and not self.setup.env.spaces.table:
             causes += of_training.of_gap(self._windows, evaluator, outcome, self.setup)
+        causes += of_policy.of_giving_up(outcome)
         rewards = outcome.contest.result.rewards
         is_at_its_top = outcome.figures["episodes"] > 1 and not np.ptp(rewards)
         is_at_its_top = is_at_its_top and of_policy.beats_random(outcome)

@@ -113,6 +113,8 @@ class _Sitting:
         result = self._play(self._learned, cases, self._budget)
         if result.capped:
             log.warning(f"In the closing test, {result.cap_notice(self._settings.max_steps)}")
+        if result.games:
+            self._remarks["opponent"] = self._test.env.recipe.as_evaluated().opponent
         if self._goal.metric not in result.summary():
             log.warning(f"The env never gave {self._goal.metric}, so the test goes by the reward.")
             self._goal = Goal(budgets=self._goal.budgets)

@@ -52,7 +52,10 @@ class Contest:
         if goal.keys != Goal().keys:
             figures["metric"] = goal.keys | self._by(goal.metric, goal.sign, "value")
         for name, each in self.baselines.items():
-            leading(figures)["against"][name] |= budget_figures(each.info, goal.budgets)
+            own = leading(figures)["against"][name]
+            own |= budget_figures(each.info, goal.budgets)
+            if each.capped:
+                own["capped"] = each.capped
         return figures | budget_figures(result.info, goal.budgets)
 
     def rows(self) -> list[dict[str, Any]]:

@@ -72,6 +72,13 @@ def _remarks(test: Figures) -> Iterator[str]:
         yield f"The baseline {name} failed: {why}."
     if "capped" in test:
         yield f"The step cap cut {counted(test['capped'], 'episode')} short."
+    elif cut := [name for name, each in leading(test)["against"].items() if "capped" in each]:
+        yield (
+            f"The step cap cut episodes of {' and '.join(cut)} short, but none of the policy's. "
+            "So the lead depends on callbacks.eval.max_steps."
+        )
+    if "opponent" in test and "role" not in test:
+        yield f"The opponent in all these games was {test['opponent']}."
     if "left_out" in test:
         yield f"These cases repeat validation, and are left out: {', '.join(test['left_out'])}."
     if share := test.get("share_in_validation"):

@@ -213,6 +213,19 @@ def test_eval_keeps_the_tests_set_up_under_a_key_or_a_new_place(cli):
     assert rlrun.evaluate(RUN, Quiz, against=right).against["right"]["mean_reward"] == 6
 
 
+def test_a_lead_over_a_baseline_that_was_cut_short_is_qualified(cli):
+    Path("rules.py").write_text("def stay(obs, mask): return 1")
+    ledge = "env=tests.evaluation.test_findings:Ledge env.kwargs.price=0 algo.gamma=0.99"
+    found, out, _ = run(cli, ledge, "env.baseline=rules.py:stay callbacks.eval.max_steps=15")
+    assert "capped" not in found["test"] and "rules.py:stay short, but none of the policy's" in out
+
+
+def test_a_games_verdict_names_the_opponent(cli):
+    pytest.importorskip("pettingzoo")
+    out = run(cli, "env=pettingzoo.classic.tictactoe_v3:env total_steps=8")[1]
+    assert "The opponent in all these games was random." in out
+
+
 def test_what_qualifies_a_verdict_is_said(cli):
     cases = (
         "env.eval_cases=[{options:{level:1}}] env.test_cases=[{name:old,options:{level:1}},{},{}]"

@@ -43,6 +43,27 @@ class Throttle(Quiz):
         return obs, float(action[0]), ended, False, {}
 
 
+class Ledge(Quiz):
+    """Each step costs about 1. One action of ten ends the episode, at a further `price`."""
+
+    action_space = gym.spaces.Discrete(10)
+
+    def __init__(self, price):
+        super().__init__(length=20)
+        self.price = price
+
+    def step(self, action):
+        obs, _, ended, *_ = super().step(0)
+        leaves = action == 0
+        return (
+            obs,
+            -1 - self.np_random.random() / 9 - self.price * leaves,
+            ended or leaves,
+            False,
+            {},
+        )
+
+
 def broken(fault):
     return f"env={__name__}:Broken env.kwargs.fault={fault}"
 
@@ -83,6 +104,12 @@ def test_the_advised_key_mends_a_scale(fault):
     found = train(LEARNS, broken(fault), KNOWN_EARLY[fault][1]).manifest
     unit = {"huge": 1e6, "tiny": 1e-6}.get(fault, 1)
     assert found["findings"] == [] and found["test"]["mean_reward"] > 3.6 * unit
+
+
+@pytest.mark.parametrize(("price", "is_a_failure"), [(8, True), (0, False)])
+def test_giving_up_is_told_from_reaching_a_goal(price, is_a_failure):
+    found = codes(f"env={__name__}:Ledge env.kwargs.price={price} algo.gamma=0.99")
+    assert ("gives_up" in found) == is_a_failure
 
 
 def test_a_fault_is_told_of_during_training(cli):
