@@ -11,7 +11,7 @@ import numpy as np
 from rlrun.core.secrets import masked
 from rlrun.envs.cases import Case, fresh_seed, named_cases, seeded_cases
 from rlrun.envs.checks.inspection import EnvInfo
-from rlrun.envs.recipe import RANDOM
+from rlrun.envs.recipe import RANDOM, SELF
 from rlrun.errors import located
 from rlrun.evaluation.baselines import Baseline, hides_variety
 from rlrun.evaluation.contest import Contest, Figures, leading
@@ -114,7 +114,8 @@ class _Sitting:
         if result.capped:
             log.warning(f"In the closing test, {result.cap_notice(self._settings.max_steps)}")
         if result.games:
-            self._remarks["opponent"] = self._test.env.recipe.as_evaluated().opponent
+            opponent = self._test.env.recipe.as_evaluated().opponent
+            self._remarks["opponent"] = RANDOM if opponent == SELF else opponent
         if self._goal.metric not in result.summary():
             log.warning(f"The env never gave {self._goal.metric}, so the test goes by the reward.")
             self._goal = Goal(budgets=self._goal.budgets)
