@@ -40,7 +40,7 @@ def with_fitting_algorithm(
         )
     else:
         return None
-    log.info(f"algo={name}, since the usual {algorithm.name} does not suit this env: {reason}")
+    log.info(f"algo={name}, since the usual {algorithm.name} cannot train on this env: {reason}")
     return config.with_algorithm(name)
 
 
