@@ -35,7 +35,11 @@ def test_it_trains(cli, env, algo):
     code, _, err = cli(*env.split(), *SHORT.split())
     assert code == 0, err
     assert manifest("runs/x_1")["algo"] == algo
-    assert (f"algo={algo}, since the usual dqn" in err) == (algo != "dqn") == ("dqn/general" not in err)
+    assert (
+        (f"algo={algo}, since the usual dqn" in err)
+        == (algo != "dqn")
+        == ("dqn/general" not in err)
+    )
 
 
 @pytest.mark.parametrize(
