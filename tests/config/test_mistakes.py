@@ -102,7 +102,7 @@ MISTAKES = {
     "-m root=a,b": "A sweep has one root",
     "-m hydra.sweep.dir=x": "root= says where",
     "-m search=ppo": "Add hydra/sweeper=optuna",
-    "-m algo=dqn env=CartPole-v1,Pendulum-v1 algo=ppo callbacks=until_solved": "In the job env=Pendulum-v1",
+    "-m env=CartPole-v1,Pendulum-v1 algo=ppo callbacks=until_solved": "In the job env=Pendulum-v1",
     "hydra/launcher=joblib": "Add -m",
     "algo.hidden=[1e6,1e6]": "at most 65,536",
     "algo.hidden=[6e4,6e4,6e4,6e4,6e4,6e4,6e4]": "Lower algo.hidden",
