@@ -133,3 +133,9 @@ def test_the_curriculum_page_passes_every_stage_and_learns(cli):
     figures = json.loads(cli("eval", "runs/ppo_Shop_1", "--json", "--episodes", 100)[1])
     assert figures["mean_reward"] > 135
     assert figures["mean_reward"] == pytest.approx(figures["info/sales"] - figures["info/holding"])
+
+
+@pytest.mark.ci
+def test_the_tutorials_policy_beats_its_rule(cli):
+    write_examples("tutorial.md")
+    assert "Beats rules.py:shorter_way" in cli("experiment=courier.yaml")[1]

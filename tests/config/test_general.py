@@ -104,8 +104,8 @@ def test_an_env_whose_copies_cannot_be_vouched_for_gets_one(cli, step, orders):
 
 
 def test_a_value_in_the_users_file_stays_even_if_it_is_the_presets():
-    Path("mine.yaml").write_text("algo: {name: ppo, n_steps: 64}\nenv: FrozenLake-v1\nn_envs: 1")
-    assert configure("experiment=mine.yaml").algo["n_steps"] == 64 == PPO["algo"]["n_steps"]
+    Path("mine.yaml").write_text("algo: {name: ppo, n_steps: 128}\nenv: FrozenLake-v1\nn_envs: 1")
+    assert configure("experiment=mine.yaml").algo["n_steps"] == 128 == PPO["algo"]["n_steps"]
 
 
 @pytest.mark.parametrize(

@@ -245,7 +245,7 @@ def test_defaults_follow_the_number_of_copies():
     assert robot.callbacks["eval"]["every"] == robot.total_steps // 10
     assert robot.log_every == 1024 * 24
     general = configure("algo=ppo", simulator("Plain", 4096))
-    assert (general.algo["n_steps"], general.algo["batch_size"]) == (32, 4096 * 16)
+    assert (general.algo["n_steps"], general.algo["batch_size"]) == (32, 4096 * 8)
     own = "algo.batch_size=256 log_every=1000 callbacks.eval.every=10000 total_steps=200000"
     given = configure("algo=ppo", simulator("Plain", 4096), own)
     assert (given.algo["batch_size"], given.log_every, given.total_steps) == (256, 1000, 200_000)

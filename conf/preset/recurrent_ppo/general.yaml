@@ -1,4 +1,4 @@
-# For an env that has no preset. It is PPO's, with longer rollouts and a higher learning rate.
+# For an env that has no preset. It is PPO's, with a higher learning rate.
 total_steps: 200_000
 n_envs: 8
 normalize:
