@@ -13,7 +13,14 @@ from tests.support import RLRUN
 
 SWEEP = Path("runs/.sweeps/sweep_1")
 GATED = f"env={Path(__file__).with_name('gated_env.py')}:Gated"
-SMALL = ["algo=a2c", "total_steps=200", "logger=csv", "callbacks.eval.episodes=2", "name=x"]
+SMALL = [
+    "algo=a2c",
+    "preset=none",
+    "total_steps=200",
+    "logger=csv",
+    "callbacks.eval.episodes=2",
+    "name=x",
+]
 
 
 def launcher(name):
