@@ -3,8 +3,8 @@
     scripts/setup box2d mujoco minatar pettingzoo popgym examples bench joblib
     .venv/bin/python scripts/learning.py [ALGO/ENV ...]
 
-Each row is a sweep of the preset as shipped. Each run's best checkpoint then plays 100 new
-episodes of Gymnasium's own env.
+Each row is a sweep of the preset as shipped. A run's score is that of its closing test, which plays
+the best checkpoint. The last checkpoint then plays the same episodes.
 """
 
 import argparse
@@ -22,11 +22,13 @@ import numpy as np
 import rlrun
 from rlrun.analysis.statistics import estimate_iqm
 from rlrun.analysis.tables import estimate_cells
+from rlrun.runs.directory import RunDirectory
 from rlrun.runs.sweep import SweepDirectory
+from rlrun.system.files import replace_text
 
 RLRUN = [sys.executable, "-m", "rlrun"]
-COLUMNS = ["Env", "Algorithm", "Steps", "Seeds", "IQM (95% interval)", "Worst seed", "Seconds"]
-COLUMNS += ["Published (steps)", "Goal"]
+COLUMNS = ["Env", "Algorithm", "Steps", "Seeds", "Best (95% interval)", "Worst seed", "Last"]
+COLUMNS += ["Seconds", "Published (steps)", "Goal"]
 
 WORST_SEEDS_SHARE = 0.7  # of a positive goal, which every seed must reach
 
@@ -39,6 +41,13 @@ class Row(NamedTuple):
     seeds: int = 10  # 3 will do where a run takes over two minutes
     settings: tuple[str, ...] = ()  # in place of `env`, where an id would not pick the preset
     metric: str = "mean_reward"
+
+
+class Scores(NamedTuple):
+    """Of a run's two checkpoints."""
+
+    best: float
+    last: float
 
 
 _PARKING = "env=highway_env:parking-v0", "preset=sac/parking"
@@ -107,28 +116,32 @@ def train(row: Row, root: Path, settings: list[str], workers: int) -> list[Path]
     return [root / str(job.run) for job in SweepDirectory(path).jobs()]
 
 
-def score(run: Path, metric: str) -> float:
-    if not (kept := run / "fresh_episodes.json").exists():
-        draft = kept.with_suffix(".tmp")
-        draft.write_text(json.dumps(rlrun.evaluate(run, episodes=100).summary()))
-        draft.replace(kept)
-    return json.loads(kept.read_text())[metric]
+def score(run: Path, metric: str = "mean_reward") -> Scores:
+    test = RunDirectory(run).read_manifest()["test"]
+    if not (kept := run / "last_checkpoint.json").exists():
+        last = rlrun.evaluate(run, episodes=test["episodes"], checkpoint="last")
+        replace_text(kept, json.dumps(last.summary()))
+    return Scores(test[metric], json.loads(kept.read_text())[metric])
 
 
-def cells(row: Row, runs: list[Path], scores: list[float]) -> list[str]:
-    manifests = [json.loads((run / "run.json").read_text()) for run in runs]
-    iqm, digits = (
-        estimate_iqm(np.array(scores)),
-        0 if abs(row.goal) > 400 else 1 + (0 < row.goal < 10),
+def cells(row: Row, runs: list[Path], scores: list[Scores]) -> list[str]:
+    manifests = [RunDirectory(run).read_manifest() for run in runs]
+    best, last = np.array(scores).T
+    iqm = estimate_iqm(best)
+    digits = 0 if abs(row.goal) > 400 else 1 + (0 < row.goal < 10)
+    is_met = (
+        iqm.value >= row.goal
+        and (row.goal < 0 or best.min() >= WORST_SEEDS_SHARE * row.goal)
+        and all(each["test"].get("feasible", True) for each in manifests)
     )
-    is_met = iqm.value >= row.goal and (row.goal < 0 or min(scores) >= WORST_SEEDS_SHARE * row.goal)
     return [
         row.env,
         f"`{row.algo}`",
         f"{manifests[0]['total_steps']:,}",
         str(len(runs)),
         "{} ({})".format(*estimate_cells(iqm, f",.{digits}f")),
-        f"{min(scores):,.{digits}f}",
+        f"{best.min():,.{digits}f}",
+        f"{estimate_iqm(last).value:,.{digits}f}",
         f"{statistics.median(each['wall_seconds'] for each in manifests):.0f}",
         row.published,
         f"{row.goal:,}" if is_met else f"{row.goal:,}: **missed**",

@@ -140,7 +140,7 @@ def cell(scores: np.ndarray, ours: np.ndarray) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("algos", nargs="*", help=f"default: {', '.join(SUITES)}")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument("--root", type=Path, default=Path("runs/learning/general"))
     options = parser.parse_args()

@@ -19,7 +19,7 @@ LANDER, PENDULUM = "LunarLander-v3", "Pendulum-v1"
 def teach(algo: str, env: str, episodes: int, root: Path) -> Path:
     """Trains a teacher by its preset, and returns the file of its episodes."""
     [teacher] = train(Row(algo, env, "", 0, seeds=1), root / f"teacher_{env}", [], workers=1)
-    print(f"The teacher on {env} scores {score(teacher, 'mean_reward'):.1f}.")
+    print(f"The teacher on {env} scores {score(teacher).best:.1f}.")
     rlrun.record_data(teacher, path := root / f"{env}.npz", episodes=episodes)
     return path
 

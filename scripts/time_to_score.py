@@ -28,7 +28,7 @@ from peers import train_sb3
 from workloads import WORKLOADS
 
 TIMED_SEEDS = 3
-COLUMNS = ["Env", "Steps", "Seeds", "Mean score (range)", "Seconds"]
+COLUMNS = ["Env", "Steps", "Seeds", "Best (range)", "Last", "Seconds"]
 COLUMNS += ["Published (steps)", "SB3's seconds", "Lead"]
 
 
@@ -66,22 +66,23 @@ def measure(row: Row, seed: int, root: Path) -> dict[str, float]:
     began = time.perf_counter()
     subprocess.run([*RLRUN, *settings, f"root={folder}"], check=True, capture_output=True)
     figures["seconds"] = time.perf_counter() - began
-    figures["score"] = score(max(folder.glob("sac_*"), key=os.path.getmtime), "mean_reward")
+    figures |= score(max(folder.glob("sac_*"), key=os.path.getmtime))._asdict()
     kept.write_text(json.dumps(figures))
     return figures
 
 
 def print_row(row: Row, results: list[dict[str, float]]) -> None:
-    scores, timed = [each["score"] for each in results], results[:TIMED_SEEDS]
+    scores, timed = [each["best"] for each in results], results[:TIMED_SEEDS]
     seconds = median(each["seconds"] for each in timed)
     cells = [row.env, f"{row.steps:,}", str(row.seeds)]
-    cells += [f"{fmean(scores):,.0f} ({min(scores):,.0f} to {max(scores):,.0f})", f"{seconds:.0f}"]
+    cells += [f"{fmean(scores):,.0f} ({min(scores):,.0f} to {max(scores):,.0f})"]
+    cells += [f"{fmean(each['last'] for each in results):,.0f}", f"{seconds:.0f}"]
     for steps, published in row.published.items():
         sb3_seconds = steps * median(each["sb3_step_seconds"] for each in timed)
         lead = f"{sb3_seconds / seconds:.0f}x" if fmean(scores) >= published else "**not reached**"
         cells += [f"{published:,} ({steps // 1000}k)", f"{sb3_seconds:,.0f}", lead]
         print(f"| {' | '.join(cells)} |", flush=True)
-        cells = [""] * 5
+        cells = [""] * 6
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rlrun.algos.base.algorithm import Algorithm
 from rlrun.algos.base.offline import OfflineAlgorithm
-from rlrun.config.general import ComposedConfig, GeneralConfig
+from rlrun.config.general import ComposedConfig
 from rlrun.config.resolve import as_overrides
 from rlrun.config.schema import RunConfig
 from rlrun.config.sources import built_in_algorithms
@@ -46,7 +46,7 @@ def with_fitting_algorithm(
 
 def with_general_keys(config: RunConfig, env: EnvInfo) -> RunConfig | None:
     """The config with the general preset's values for this kind of env, if it lacks them."""
-    if not isinstance(config, GeneralConfig):
+    if not isinstance(config, ComposedConfig):
         return None
     spaces = env.spaces
     has = {"sets": spaces.observations.has_sets, "discrete actions": not spaces.actions.has_reals}

@@ -94,10 +94,9 @@ def run(arguments: list[str]) -> int:
         algo = "" if hasattr(plan.algorithm, "replay") else fitting
         say(f"Goals: this is a goal env. If its reward is sparse, try {algo}algo.replay=hindsight")
     elif is_deep and not (is_special or is_tuned):
-        advice = first_choice(spaces.actions, trial.steps / trial.seconds)
-        is_taken = advice.startswith(f"algo={plan.algorithm.name},")
-        verb = "Keep to" if is_taken else "Also try"
-        say(f"Settings: this env has no preset of its own. {verb} {advice}")
+        first, reason = first_choice(spaces.actions, trial.steps / trial.seconds)
+        verb = "Keep to" if first == plan.algorithm.name else "Also try"
+        say(f"Settings: this env has no preset of its own. {verb} algo={first}, since {reason}")
     if advice_on_sets := set_advice(plan.env):
         say(f"Sets: {advice_on_sets}")
     for warning in trial.warnings:
@@ -111,14 +110,12 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def first_choice(actions: Any, steps_per_second: float) -> str:
-    """The settings to begin with, and the reason for them."""
+def first_choice(actions: Any, steps_per_second: float) -> tuple[str, str]:
+    """The algorithm to begin with, and the reason for it."""
     if steps_per_second >= _QUICK_STEPS_PER_SECOND:
-        algo, reason = "ppo", "the env's steps are quick"
-    elif actions.kind == "Discrete":
-        algo, reason = "dqn", "the env's steps are slow, and DQN reuses them"
-    elif actions.continuous and not actions.unbounded:
-        algo, reason = "sac", "the env's steps are slow, and SAC reuses them"
-    else:
-        algo, reason = "ppo", "neither DQN nor SAC takes these actions"
-    return f"algo={algo}, since {reason}"
+        return "ppo", "the env's steps are quick"
+    if actions.kind == "Discrete":
+        return "dqn", "the env's steps are slow, and DQN reuses them"
+    if actions.continuous and not actions.unbounded:
+        return "sac", "the env's steps are slow, and SAC reuses them"
+    return "ppo", "neither DQN nor SAC takes these actions"

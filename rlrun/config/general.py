@@ -14,7 +14,7 @@ from rlrun.errors import ConfigError
 
 # The network for sets is deep, and the usual rates and passes overfit it.
 _FOR_SETS: dict[str, dict[str, Any]] = {
-    "PPO": {"lr": 1e-3, "n_epochs": 3},
+    "PPO": {"n_epochs": 3},
     "DQN": {"lr": 5e-4, "n_steps": 1},
 }
 
@@ -48,15 +48,19 @@ class ComposedConfig(RunConfig):
     is_tuned: bool = field(repr=False, compare=False)  # by a preset, named or the env's own
     # None if the user has named the algorithm.
     with_algorithm: Callable[[str], RunConfig] | None = field(repr=False, compare=False)
+    refits: dict[str, dict[str, Any]] = field(repr=False, compare=False)  # of a general preset
 
 
 @dataclass(frozen=True, kw_only=True)
 class GeneralConfig(ComposedConfig):
-    """One with the general preset. The fields make the ones that an env may turn out to need."""
+    """One with the general preset, unasked. The fields make those that an env may need instead."""
 
     without_preset: Callable[[], RunConfig] = field(repr=False, compare=False)
     with_fewest_envs: Callable[[], RunConfig] | None = field(repr=False, compare=False)
-    refits: dict[str, dict[str, Any]] = field(repr=False, compare=False)
+
+
+def is_general(values: dict[str, Any]) -> bool:
+    return values.get(PRESET_KEY, {}).get("name", "").endswith("/general")
 
 
 def is_unasked(values: dict[str, Any]) -> bool:
@@ -92,6 +96,8 @@ def fewest_envs(values: dict[str, Any], given: Collection[str]) -> int | None:
 
 def refits(values: dict[str, Any], given: Collection[str]) -> dict[str, dict[str, Any]]:
     """The keys of `algo` that change, by what the env may turn out to have."""
+    if not is_general(values):
+        return {}
     name = values["algo"]["_target_"].rpartition(".")[2]
     if _OF_A_LEARNED_TEMPERATURE & {*given}:
         given = {*given, "algo.ent_coef"}

@@ -19,6 +19,7 @@ from rlrun.config.general import (
     fewest_envs,
     fit_rollout,
     fit_short_run,
+    is_general,
     is_unasked,
     refits,
     suits,
@@ -105,12 +106,13 @@ def _checked(
     }
     folders = [Path.cwd(), *composer.folders]
     fit_to_many_envs(values, given)
-    if not is_unasked(values):
-        return ComposedConfig(**vars(validate(values, choices, folders)), **unseen)
-    if choices.get("experiment"):  # whose values may be the same as the preset's
+    if is_general(values) and choices.get("experiment"):  # whose values may equal the preset's
         with suppress(ConfigError):
             own, now = flatten(again("preset", "none").to_dict()), flatten(values)
             given = given | {key for key in FITTED if key in now and own.get(key) == now[key]}
+    if not is_unasked(values):
+        config = validate(values, choices, folders)
+        return ComposedConfig(**vars(config), **unseen, refits=refits(values, given))
     fewest = fewest_envs(values, given)
     fit_rollout(values, given)
     fit_short_run(values, given)

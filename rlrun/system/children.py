@@ -7,8 +7,8 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 from rlrun.system.process import close_in_forks
@@ -91,15 +91,25 @@ def take_stdin() -> int:
     return tie
 
 
-def when_untied(action: Callable[[], None]) -> None:
-    """Acts once the parent has closed this process's stdin, or has died."""
-    tie = take_stdin()
+def when_untied(action: Callable[[], None]) -> threading.Event:
+    """Acts once the parent has closed this process's stdin, or has died. Returns an event that
+    the parent's `dismiss` sets."""
+    tie, dismissed = take_stdin(), threading.Event()
 
     def watch() -> None:
-        os.read(tie, 1)
+        while os.read(tie, 1):
+            dismissed.set()
         action()
 
     threading.Thread(target=watch, daemon=True).start()
+    return dismissed
+
+
+def dismiss(child: subprocess.Popen[bytes]) -> None:
+    """Lets a child end by itself, though it is `dying_with_parent`. It may have ended already."""
+    if child.stdin and not child.stdin.closed:
+        with suppress(OSError):
+            os.write(child.stdin.fileno(), b".")
 
 
 class Lines:
@@ -126,13 +136,17 @@ class Lines:
         self._lines.put(b"")
 
 
-def die_with_parent() -> None:
+@contextmanager
+def dying_with_parent() -> Iterator[None]:
     """For a process that was started `APART`. Its own children then die with it."""
     if sys.platform == "win32":
         windows.take_children_along()
-        when_untied(lambda: kill(os.getpid()))
+        dismissed = when_untied(lambda: kill(os.getpid()))
     else:
-        when_untied(lambda: os.killpg(0, signal.SIGKILL))
+        dismissed = when_untied(lambda: os.killpg(0, signal.SIGKILL))
+    yield
+    # The parent's death may be what ended the work. To exit now would spare the children.
+    dismissed.wait()
 
 
 def kill(pid: int) -> None:

@@ -24,8 +24,7 @@ from rlrun.spaces.structured import describe_actions
     ],
 )
 def test_a_slow_env_gets_a_replay_algorithm_that_takes_its_actions(space, steps_per_second, algo):
-    advice = first_choice(describe_actions(space), steps_per_second)
-    assert advice.startswith(f"algo={algo}, since")
+    assert first_choice(describe_actions(space), steps_per_second)[0] == algo
 
 
 def test_the_suggested_settings_pass_the_check(cli):

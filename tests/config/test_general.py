@@ -44,7 +44,13 @@ def test_an_env_without_a_preset_gets_the_general_one(algo):
 
 @pytest.mark.parametrize(
     ("settings", "is_learned"),
-    [("", False), ("env.kwargs.box=true", True), ("algo.target_entropy=0.3", True)],
+    [
+        ("", False),
+        ("preset=general", False),
+        ("preset=none", True),
+        ("env.kwargs.box=true", True),
+        ("algo.target_entropy=0.3", True),
+    ],
 )
 def test_sac_fixes_the_temperature_of_a_choice_unless_the_user_steers_it(settings, is_learned):
     plan = make_plan(configure("algo=sac", tiny("Counter"), settings))

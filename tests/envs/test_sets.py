@@ -223,9 +223,10 @@ def test_a_budget_is_kept_among_items():
     assert manifest(run.run_dir)["test"]["feasible"]
 
 
-def test_the_general_preset_is_gentler_with_sets():
-    plan = make_plan(configure("algo=ppo algo.n_epochs=7", PICKING))
-    assert (plan.algorithm.lr, plan.algorithm.n_epochs) == (1e-3, 7)
+@pytest.mark.parametrize("preset", ["", "preset=general"])
+def test_the_general_preset_is_gentler_with_sets(preset):
+    plan = make_plan(configure("algo=dqn algo.n_steps=7", PICKING, preset))
+    assert (plan.algorithm.lr, plan.algorithm.n_steps) == (5e-4, 7)
 
 
 def test_the_mask_shows_that_the_action_picks(cli):

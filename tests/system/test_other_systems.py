@@ -1,6 +1,7 @@
 """What macOS and Windows lack, taken away here, and what only Windows has."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from rlrun.envs.workers.link import STEP, ProcessLink
 from rlrun.system import cpu, files, limits
 from tests.processes import IN_A_TERMINAL, ON_WINDOWS, press_ctrl_c, windows_lacks
 from tests.support import (
@@ -110,6 +112,26 @@ def test_a_simulator_that_a_worker_started_dies_with_a_killed_trainer():
         finally:
             trainer.kill()
     wait_for(lambda: not any(map(_is_alive, below)), seconds=30)
+
+
+@pytest.mark.ci
+@windows_lacks("a group's signal")
+@pytest.mark.parametrize("is_dismissed", [False, True])
+def test_a_worker_whose_line_closes_ends_by_itself_only_if_it_was_dismissed(is_dismissed):
+    link = ProcessLink(1, 60, False, {})
+    try:
+        link.send(STEP, 60)  # which fails without envs, but shows that it is up
+        assert link.wait([link], True) and link.receive()
+        if is_dismissed:
+            link.hang_up()
+        else:  # as a killed trainer's pipes close, one after the other
+            link.connection.close()
+            with pytest.raises(subprocess.TimeoutExpired):
+                link._process.wait(2)
+            link._process.stdin.close()
+        assert link._process.wait(60) == (0 if is_dismissed else -signal.SIGKILL)
+    finally:
+        link.join(0)
 
 
 def _is_alive(process):

@@ -15,7 +15,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from rlrun.system.children import APART, cause_of_death, kill_with_children, poller, start_tied
+from rlrun.system.children import (
+    APART,
+    cause_of_death,
+    dismiss,
+    kill_with_children,
+    poller,
+    start_tied,
+)
 from rlrun.system.paths import ON_WINDOWS
 from rlrun.system.process import close_in_forks
 
@@ -126,6 +133,7 @@ class ProcessLink:
             self.send(REST, self._patience)
 
     def hang_up(self) -> None:
+        dismiss(self._process)
         self.connection.close()
 
     def join(self, deadline: float) -> None:

@@ -12,7 +12,7 @@ from rlrun.envs.workers.link import REST, STEP, Spinner
 from rlrun.envs.workers.parcel import pack
 from rlrun.envs.workers.stand_ins import Question
 from rlrun.errors import ConfigError, RunError
-from rlrun.system.children import die_with_parent, shared_connection, shared_file
+from rlrun.system.children import dying_with_parent, shared_connection, shared_file
 from rlrun.system.faults import noting_stacks, reporting_faults
 from rlrun.system.process import close_in_forks, handling_signals, hiding_arguments
 from rlrun.usercode.sandbox import lingering
@@ -83,11 +83,11 @@ class Station:
 def main() -> None:
     timeout, spins, line, memory, notes = sys.argv[1:]
     close_in_forks(connection := shared_connection(line))
-    die_with_parent()  # even if it hangs in the env
     station = Station(connection, mmap.mmap(shared_file(memory), 0), bool(int(spins)))
     Question.ask = station.ask
     # A scheduler signals every process of a job, and the trainer needs its envs to save them.
     with (
+        dying_with_parent(),  # even if it hangs in the env
         handling_signals(lambda *_: None),
         hiding_arguments([]),
         reporting_faults(owns_process=False),
