@@ -93,19 +93,19 @@ def take_stdin() -> int:
 
 def when_untied(action: Callable[[], None]) -> threading.Event:
     """Acts once the parent has closed this process's stdin, or has died. Returns an event that
-    the parent's `dismiss` sets."""
-    tie, dismissed = take_stdin(), threading.Event()
+    the parent's `release` sets."""
+    tie, released = take_stdin(), threading.Event()
 
     def watch() -> None:
         while os.read(tie, 1):
-            dismissed.set()
+            released.set()
         action()
 
     threading.Thread(target=watch, daemon=True).start()
-    return dismissed
+    return released
 
 
-def dismiss(child: subprocess.Popen[bytes]) -> None:
+def release(child: subprocess.Popen[bytes]) -> None:
     """Lets a child end by itself, though it is `dying_with_parent`. It may have ended already."""
     if child.stdin and not child.stdin.closed:
         with suppress(OSError):
@@ -141,12 +141,12 @@ def dying_with_parent() -> Iterator[None]:
     """For a process that was started `APART`. Its own children then die with it."""
     if sys.platform == "win32":
         windows.take_children_along()
-        dismissed = when_untied(lambda: kill(os.getpid()))
+        released = when_untied(lambda: kill(os.getpid()))
     else:
-        dismissed = when_untied(lambda: os.killpg(0, signal.SIGKILL))
+        released = when_untied(lambda: os.killpg(0, signal.SIGKILL))
     yield
     # The parent's death may be what ended the work. To exit now would spare the children.
-    dismissed.wait()
+    released.wait()
 
 
 def kill(pid: int) -> None:

@@ -116,20 +116,20 @@ def test_a_simulator_that_a_worker_started_dies_with_a_killed_trainer():
 
 @pytest.mark.ci
 @windows_lacks("a group's signal")
-@pytest.mark.parametrize("is_dismissed", [False, True])
-def test_a_worker_whose_line_closes_ends_by_itself_only_if_it_was_dismissed(is_dismissed):
+@pytest.mark.parametrize("is_released", [False, True])
+def test_a_worker_whose_line_closes_ends_by_itself_only_if_it_was_released(is_released):
     link = ProcessLink(1, 60, False, {})
     try:
         link.send(STEP, 60)  # which fails without envs, but shows that it is up
         assert link.wait([link], True) and link.receive()
-        if is_dismissed:
+        if is_released:
             link.hang_up()
         else:  # as a killed trainer's pipes close, one after the other
             link.connection.close()
             with pytest.raises(subprocess.TimeoutExpired):
                 link._process.wait(2)
             link._process.stdin.close()
-        assert link._process.wait(60) == (0 if is_dismissed else -signal.SIGKILL)
+        assert link._process.wait(60) == (0 if is_released else -signal.SIGKILL)
     finally:
         link.join(0)
 

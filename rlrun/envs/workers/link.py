@@ -18,9 +18,9 @@ from typing import Any, Protocol
 from rlrun.system.children import (
     APART,
     cause_of_death,
-    dismiss,
     kill_with_children,
     poller,
+    release,
     start_tied,
 )
 from rlrun.system.paths import ON_WINDOWS
@@ -133,7 +133,7 @@ class ProcessLink:
             self.send(REST, self._patience)
 
     def hang_up(self) -> None:
-        dismiss(self._process)
+        release(self._process)
         self.connection.close()
 
     def join(self, deadline: float) -> None:
