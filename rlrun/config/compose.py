@@ -169,9 +169,9 @@ class Composer:
         choices = config.hydra.runtime.choices
         if choices.get("preset") != "general" or "name" in config.get(PRESET_KEY, {}):
             return None
-        presets = (choice.partition("/") for choice in self.choices("preset"))
-        algos = [algo for algo, _, name in presets if name == "general"]
-        if choices.get("algo") not in algos:
+        if "general" not in self.loader.get_group_options(f"preset/{choices.get('algo')}"):
+            presets = (choice.partition("/") for choice in self.choices("preset"))
+            algos = [algo for algo, _, name in presets if name == "general"]
             raise ConfigError(
                 f"algo={choices.get('algo')} has no general preset. Leave out preset=general, "
                 f"or use one of {', '.join(algos)}."

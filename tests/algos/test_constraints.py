@@ -27,6 +27,7 @@ FINER = "algo.ent_coef=0.02 algo.lr=2e-3 total_steps=8000 callbacks.eval.episode
 ci = pytest.mark.ci
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("settings", "reward"),
     [

@@ -12,6 +12,7 @@ OBS = np.random.default_rng(0).normal(0, [0.7, 0.7, 3], (40, 3))
 TRAINED = "total_steps=200 callbacks=none algo.lr=0.01"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(("old", "new"), [("crossq", "sac"), ("sac", "crossq"), ("crossq",) * 2])
 def test_the_actor_is_held_in_the_first_fifth_of_the_warm_up(backend, old, new):

@@ -36,6 +36,7 @@ def test_a_time_limit_is_not_the_end_of_the_return(backend, kwargs, options, val
     assert q_values(trainer, [1]) == pytest.approx([value, value], rel=0.02)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_values_along_a_chain_with_a_polyak_target(backend):
     trainer = train(tiny("Chain"), FIT, f"backend={backend} n_envs=3 algo.tau=0.5")

@@ -138,6 +138,7 @@ def test_ties_are_broken_by_the_seeded_stream():
     assert arms(0) == arms(0) != arms(1)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("algo", BANDITS)
 def test_bandit_simple_is_solved_in_500_steps(cli, algo):
     assert cli(f"algo={algo}", "env=bandit-simple", "total_steps=500", "name=x")[0] == 0
@@ -199,6 +200,7 @@ def test_pauses_and_workers_change_nothing(algo):
     )
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("algo", BANDITS)
 @pytest.mark.parametrize(
     "env",
@@ -245,6 +247,7 @@ def test_a_standardised_fit_is_ridge_on_the_centred_rewards(kind):
         assert ridge.scores(x[0], np.zeros(0))[arm] == pytest.approx(estimate + bonus)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("algo", BANDITS)
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_the_rewards_offset_and_unit_do_not_matter(algo, seed):

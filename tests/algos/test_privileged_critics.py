@@ -52,6 +52,7 @@ def error_of(run):
     return float(((actions - targets) ** 2).mean())
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("backend", ["fast", in_ci("torch")])
 @pytest.mark.parametrize("algo", SETTINGS)
 def test_a_privileged_critic_helps(algo, backend):
@@ -63,6 +64,7 @@ def test_a_privileged_critic_helps(algo, backend):
     assert seeing < blind / 3
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("algo", ["a2c", "sac", "td3", in_ci("tqc"), in_ci("crossq")])
 def test_the_backends_agree_and_the_policy_ignores_what_critics_see(algo):
     settings = f"{PRIVILEGED} algo.hidden=[8] total_steps=64 normalize.obs=true env.frame_stack=2"

@@ -95,6 +95,7 @@ def test_a_lost_life_in_atari_keeps_the_memory():
     np.testing.assert_allclose(before[-1], run.parts.exploration.memory.acting[0], atol=1e-5)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(
     "more",
@@ -117,6 +118,7 @@ def test_the_ratio_is_1_on_the_first_minibatch_of_every_update(backend, more):
     assert len(first) >= 3 and all(gaps[0] < 1e-6 < 1e-4 < gaps[-1] for gaps in first.values())
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("longest", "batch_size"), [(16, 32), (5, 10), (1, 1), (None, 7)])
 @pytest.mark.parametrize("vector", [None, "NextStep"])
 def test_minibatches_are_whole_sequences_and_no_padding_counts(longest, batch_size, vector):
@@ -177,6 +179,7 @@ def test_without_memory_the_cue_is_a_coin_toss():
     assert answers[0] == answers[1]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_player_repeats_the_evaluation_and_act_says_how(backend):
     settings = "env=PendulumNoVel-v1 env.max_episode_steps=12 total_steps=32 normalize.obs=true"

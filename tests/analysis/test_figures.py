@@ -127,6 +127,7 @@ def test_aggregates_intervals_and_profiles_equal_rliables(monkeypatch):
     np.testing.assert_allclose(ours.profile[1], shares["x"])
 
 
+@pytest.mark.ci
 @given(st.text())
 def test_escaped_text_is_ascii_with_no_bare_special_character(text):
     bare = re.sub(r"\$\\\w+\$|\\[#$%&_{}^~]|\\[\w`'\"]+", "", escaped(text))

@@ -244,6 +244,7 @@ def test_sb3_reads_our_logs():
     assert ours["timesteps"].tolist() == theirs["timesteps"].tolist()
 
 
+@pytest.mark.ci
 def test_a_logged_tag_is_scored_and_lower_may_be_better(cli):
     for level in (1, 2):
         for seed in (0, 1):

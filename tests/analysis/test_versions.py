@@ -67,6 +67,7 @@ def groups(*paths):
     return sorted(group["seeds"] for group in report["groups"]), len(report["pairs"])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("change", "named"),
     [
@@ -98,6 +99,7 @@ def test_an_edit_of_what_learns_makes_another_group_of_the_same_task(run):
     assert groups() == ([1, 1], 1)
 
 
+@pytest.mark.ci
 def test_so_does_other_recorded_data(run):
     for seed, rows in enumerate([20, 20, 30]):
         np.savez("data.npz", **random_steps(Anything(), rows))

@@ -38,6 +38,7 @@ def forget(monkeypatch):
     return run
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "given",
     [
@@ -113,6 +114,7 @@ FORMS = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("form", FORMS)
 def test_a_resume_with_the_objects_passed_again_is_exact(forget, form):
     config, first, again = FORMS[form]()

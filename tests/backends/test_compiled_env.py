@@ -72,6 +72,7 @@ def test_the_manuals_shop_equals_its_gymnasium_original_and_learns(cli):
     assert np.mean(np.float64(rewards[-40:])) > np.mean(np.float64(rewards[:40])) + 5
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("backend", ["fast", "torch"])
 def test_it_resumes_exactly(cli, backend):
     common = f"{quick(f'dqn-{backend}')} {MASKED} n_envs=2 name=x schedule_steps=150"
@@ -160,6 +161,7 @@ def test_the_cache_notices_an_edit_to_a_helper_or_a_constant_and_none_to_a_comme
         assert compiles is None or ("Compiling" in done.stderr) == compiles
 
 
+@pytest.mark.ci
 def test_a_resume_with_other_params_is_not_exact(cli):
     assert cli(*write_env()[0])[0] == 0
     Path("params.txt").write_text("5")
@@ -214,6 +216,7 @@ def test_a_fault_is_named(cli, old, new, said):
     assert code != 0 and said in err and "Traceback" not in err
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("new", "said"),
     [(REWARD, "2,000 steps equal the Python"), ("reward = int(state[0] + 2) ** 50 % 7", "differ")],

@@ -71,6 +71,7 @@ def counts_of_an_update(settings):
         return counts() - before
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", ON_TORCH)
 def test_a_gradient_step_reads_nothing_and_uploads_once(monkeypatch, case):
     use_stand_in(monkeypatch)
@@ -87,6 +88,7 @@ def test_a_gradient_step_reads_nothing_and_uploads_once(monkeypatch, case):
     assert steps >= 1 and reads == 0 and uploads <= steps
 
 
+@pytest.mark.ci
 def test_no_observation_is_uploaded_unless_the_buffer_is_too_large(monkeypatch, cli):
     settings = f"{quick('dqn-torch', 'Spot')} env.kwargs.shape=[36,36,3] algo.buffer_size=50000"
     settings = settings.replace("algo.buffer_size=150 ", "")
@@ -125,6 +127,7 @@ class Counting(Reading):
         return self.layer(obs["vector"]) * (1 + self.passes % 2)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "network, why", [("Reading", "cannot be captured"), ("Counting", "other results")]
 )
@@ -140,6 +143,7 @@ def test_a_network_that_cannot_be_replayed_runs_eagerly_and_says_so(
         assert_same_policy(found, expected)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", ["ppo-torch", "sac-torch"])
 def test_a_checkpoint_moves_to_the_device_and_back(cli, monkeypatch, case):
     settings = f"{quick(case)} {SCALED} callbacks=none schedule_steps=120"

@@ -22,6 +22,7 @@ def test_auto_keeps_only_small_networks_off_a_gpu(monkeypatch, settings, device)
     assert make_plan(configure(settings)).backend.device == device
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", ["dqn-torch", "ppo-torch", "sac-torch", "td3-torch"])
 def test_a_users_network_with_dropout_is_seeded_by_the_run(case):
     common = quick(case), DROPOUT, "total_steps=64"

@@ -72,6 +72,7 @@ def test_a_policy_scores_the_same_on_either_env(name):
     )
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "extra",
     [

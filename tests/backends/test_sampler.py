@@ -20,6 +20,7 @@ CASES = [
 ]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("settings", "is_plain"), CASES)
 def test_the_same_batches_which_later_draws_leave_alone(settings, is_plain):
     algo = train(settings, "total_steps=200").parts.algorithm

@@ -45,6 +45,7 @@ def returns():
     return [reward for reward, _ in episodes("runs/x_1")]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("place", EVERYWHERE)
 def test_a_call_reaches_training_and_every_later_evaluation(cli, place):
     assert calls(cli, PLACES[place], where="all")[0] == 0
@@ -58,12 +59,14 @@ def test_where_picks_the_envs(cli, where, levels):
     assert calls(cli, PLACES["here"], where=where)[0] == 0 and FOUND["levels"] == levels
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("place", EVERYWHERE)
 def test_a_call_in_setup_comes_before_the_first_episode(cli, place):
     assert calls(cli, f"{PLACES[place]} env.info_keys=[level]", hook="setup")[0] == 0
     assert set(logged("runs/x_1", "rollout/info/level").values()) == {3}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("place", ["here", "workers", "vector"])
 def test_the_mask_follows_a_call_at_once(cli, place):
     """The env asserts that each action is legal, and level 0 leaves only one."""
@@ -86,6 +89,7 @@ def test_reading_the_evaluation_env_leaves_no_trace(cli):
     assert state["evaluator"]["changes"] == {"calls": [], "names": []}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("place", ["here", "workers", "vector"])
 @pytest.mark.parametrize(
     ("keys", "message"),

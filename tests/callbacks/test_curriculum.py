@@ -18,6 +18,7 @@ def train(cli, curriculum, more=""):
     return err, [reward for reward, _ in episodes("runs/x_1")]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("keys", "levels"),
     [

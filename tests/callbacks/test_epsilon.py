@@ -18,6 +18,7 @@ def test_the_schedule_is_logged(schedule, expected):
     assert list(logged(run, "train/eps").values()) == pytest.approx(expected)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_actions_are_random_as_often_as_epsilon_says(backend):
     trainer = train(

@@ -100,6 +100,7 @@ def test_an_episode_limit_is_exact(backend):
     assert len(lengths) == 9 and run.manifest["step"] == sum(lengths)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("env", ["env=CartPole-v1", tiny("Slow")])
 def test_a_time_limit_ends_a_run_that_has_no_other_pause(env):
     run = train(

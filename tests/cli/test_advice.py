@@ -66,6 +66,7 @@ class Lift(gym.Env):
 """
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("settings", "is_warned"),
     [

@@ -19,6 +19,7 @@ def split(cli):
     assert cli(*f"{SHORT} {applied('Series')} {data} {clip}".split())[0] == 0
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("override", "reward"),
     [
@@ -37,6 +38,7 @@ def test_an_override_wins_and_leaves_the_run_untouched(cli, split, override, rew
     assert files_of(RUN) == before
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("override", "message"),
     [

@@ -68,6 +68,7 @@ def test_a_stop_survives_a_kill_just_before_run_json_says_so(cli):
     assert (manifest(run)["status"], manifest(run)["step"]) == ("stopped", stopped["step"])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
@@ -256,6 +257,7 @@ def test_a_bug_in_the_users_load_state_dict_keeps_its_traceback(cli):
     assert code == 1 and "mine.py" in err and "KeyError" in err
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("final", "rate"), [(0.0, 0.002), (0.0001, 0.0001)])
 def test_added_steps_learn_at_a_quarter_of_a_rate_that_has_fallen_to_zero(cli, final, rate):
     run = train(*SMALL, f"algo={{lr:0.008,lr_schedule:linear,lr_final:{final}}}").run_dir
@@ -290,6 +292,7 @@ def test_a_move_names_the_keys_that_are_still_to_be_given(cli):
     assert "as in env.wrappers.0._target_=NEW/PATH/w.py:Wrapper." in err
 
 
+@pytest.mark.ci
 def test_init_from_lists_the_settings_of_the_task_that_it_leaves_behind(cli):
     Path("e.py").write_text("from tests.tiny_envs import Counter")
     old = train(

@@ -38,7 +38,7 @@ def test_the_preset_follows_algo_and_env_and_the_command_line_wins():
     assert configure("env=FrozenLake-v1 preset=dqn/CartPole-v1").algo["lr"] == PRESET["algo"]["lr"]
 
 
-@pytest.mark.sampled
+@pytest.mark.ci
 @pytest.mark.parametrize("algo", ["dqn", "ppo", "sac"])
 def test_general_means_the_algorithms_own_general_preset(algo):
     general = yaml.safe_load((BUILT_IN / f"preset/{algo}/general.yaml").read_text())
@@ -53,6 +53,7 @@ def test_general_means_the_algorithms_own_general_preset(algo):
         assert config.total_steps == general["total_steps"]
 
 
+@pytest.mark.ci
 def test_maskable_ppo_has_ppos_general_preset():
     masked, plain = (configure(f"algo={algo} preset=general") for algo in ("maskable_ppo", "ppo"))
     assert masked.algo == plain.algo | {"name": "maskable_ppo", "require_mask": True}
@@ -128,6 +129,7 @@ def test_algo_name_picks_the_algorithm_wherever_it_is_written():
     assert configure("algo=ppo algo.name=mine").name == "mine_CartPole-v1"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("how", ["--config-dir runs/1e5_1", "experiment=runs/1e5_1/config.yaml"])
 def test_a_runs_config_repeats_it(cli, how):
     settings = "name=1e5 seed=4 total_steps=1500 n_envs=2 ~callbacks.eval logger=csv algo.n_steps=2"

@@ -33,6 +33,7 @@ def stored(run="runs/x_1"):
     return yaml.safe_load(Path(run, "config.yaml").read_text())
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("algo", sorted(built_in_algorithms().keys() - {"linucb", "lints"}))
 def test_an_env_without_a_preset_gets_the_general_one(algo):
     settings = f"algo={algo} {tiny('Counter')}"
@@ -114,6 +115,7 @@ def test_a_value_in_the_users_file_stays_even_if_it_is_the_presets():
     assert configure("experiment=mine.yaml").algo["n_steps"] == 128 == PPO["algo"]["n_steps"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "settings",
     [

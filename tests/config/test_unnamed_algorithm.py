@@ -42,6 +42,7 @@ def test_it_trains(cli, env, algo):
     )
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("env", "algo"),
     [("Acrobot-v1", "dqn"), ("Pendulum-v1", "sac"), ("Blackjack-v1", "dqn")],

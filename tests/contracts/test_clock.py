@@ -42,6 +42,7 @@ def test_periods_that_n_envs_does_not_divide(case):
     assert manifest(run)["step"] == 102
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("n_envs", [1, 5, 20])
 def test_dqn_counts_syncs_and_updates_in_env_steps(backend, n_envs, monkeypatch):

@@ -72,6 +72,7 @@ PLACES = {
 KEEPS = f"{quick('dqn-fast')} algo._target_={__name__}:Keeps n_envs=2 algo.buffer_size=200"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("place", PLACES)
 def test_the_columns_hold_what_the_env_and_the_policy_gave(place):
     frozen = "algo.lr=1e-30 callbacks.epsilon={schedule:constant,start:0.5}"
@@ -121,6 +122,7 @@ class Recomputes(PPO):
         return {}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", ["fast", "torch"])
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
 def test_ppo_keeps_from_acting_what_it_would_compute_again(backend, env, monkeypatch):

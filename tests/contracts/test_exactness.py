@@ -54,6 +54,7 @@ def differences(run="runs/x_1"):
     return " ".join(found)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("file", "old", "new", "expected"),
     [
@@ -133,6 +134,7 @@ class Connects(rlrun.Callback):
 """
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("name", "expected"),
     [

@@ -179,6 +179,7 @@ def test_a_resume_replaces_that_policy_once_it_has_a_better_one(cli):
     np.testing.assert_equal(read_checkpoint(BEST), best)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("item", ["1 / 3", "np.float32([1 / 3])"])
 def test_a_long_state_stays_out_of_the_header(cli, item):
     more = (
@@ -221,6 +222,7 @@ def test_a_damaged_checkpoint_is_refused_and_what_is_left_is_named(cli, file, ve
     assert cli("eval", RUN, "--checkpoint", left.split()[0])[0] == 0
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("at", [24, 5], ids=["in training", "as it is timed"])
 def test_a_step_that_hangs_is_named_while_it_does(cli, monkeypatch, at):
     monkeypatch.setattr(faults, "STALL_SECONDS", 0.2)

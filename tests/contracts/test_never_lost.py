@@ -51,6 +51,7 @@ def test_a_final_evaluation_that_takes_the_process_down_costs_nothing():
     assert manifest(RUN)["checkpoint_step"] == 40
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("hook", "every", "code", "saved"),
     [
@@ -131,6 +132,7 @@ def test_a_log_that_was_saved_again_goes_on_as_a_clean_one(cli, name, resave):
     np.testing.assert_equal(records(run), records(clean))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["progress.csv", "progress.jsonl", "monitor.csv", "events.*"])
 @pytest.mark.parametrize(
     "damage",
@@ -183,6 +185,7 @@ def test_a_linked_folder_of_checkpoints_is_refused(cli):
     assert code == 2 and "checkpoints is a link" in err
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "change",
     ["algo.train_freq=4", "algo.train_freq=500", "log_every=7", "callbacks.eval.every=9"],

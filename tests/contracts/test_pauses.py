@@ -38,6 +38,7 @@ def test_logging_evaluating_and_saving_leave_the_weights_alone(case, extra):
     assert_same_run(quiet.run_dir, busy.run_dir)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("algo", ["bc", "iql", "dqn algo.learning_starts=10 n_envs=2"])
 def test_pauses_leave_learning_from_data_alone(algo):
     np.savez("data.npz", **random_steps(Anything(), 41))

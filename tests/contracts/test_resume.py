@@ -97,6 +97,7 @@ def test_five_signals_in_mid_episode_rollout_and_decay(cli, case):
     assert len(manifest(RUN)["resumes"]) == 5
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "settings",
     [
@@ -138,6 +139,7 @@ def test_sigkill_with_half_written_logs_and_a_resume_in_a_new_process(cli, case)
     assert len(list(RUN.glob("checkpoints/*"))) == 2
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("step", [45, 150])
 def test_a_signal_abandons_an_evaluation_and_the_resume_does_it(cli, step):
     arguments = f"{COMMON} {MATRIX['dqn-fast']} log_every=15".split()
@@ -149,6 +151,7 @@ def test_a_signal_abandons_an_evaluation_and_the_resume_does_it(cli, step):
     assert_exact()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("step", [48, 120])
 def test_an_exception_before_or_after_the_first_checkpoint_and_a_moved_directory(cli, step):
     arguments = f"{COMMON} {MATRIX['ppo-fast']}".split()
@@ -300,7 +303,7 @@ CHANGED_ENVS = {
 }
 
 
-@pytest.mark.sampled
+@pytest.mark.ci
 @pytest.mark.parametrize(
     "settings",
     [
@@ -320,7 +323,7 @@ def test_curricula_calls_and_info_keys_in_mid_episode(cli, settings):
 REMEMBERS = "algo.recurrent_size=6 algo.hidden=[8] n_envs=3 normalize={obs:true,reward:true}"
 
 
-@pytest.mark.sampled
+@pytest.mark.ci
 @pytest.mark.parametrize(
     "settings",
     [

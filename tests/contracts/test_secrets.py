@@ -53,6 +53,7 @@ def holders():
     return [path for path in files if SECRET.encode() in path.read_bytes()]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("setting", [FROM_A_VARIABLE, *TYPED])
 def test_a_secret_reaches_the_env_and_at_most_one_private_file(cli, monkeypatch, setting):
     if setting == FROM_A_VARIABLE:

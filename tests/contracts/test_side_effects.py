@@ -65,6 +65,7 @@ def orders_of_one_more_step(cli, settings, *changes):
     return len(Path("orders").read_text()), err
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "settings",
     [

@@ -27,6 +27,7 @@ def test_copies_that_share_a_simulator_are_refused(cli, command, disconnects):
     assert "env.workers=3" in refused(cli, command, f"{env} n_envs=3 env.workers=2")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("remedy", ["env.workers=1", "callbacks.eval=null"])
 def test_the_remedies_for_a_shared_simulator_work(remedy):
     settings = f"total_steps=90 callbacks.eval.every=20 {remedy}"

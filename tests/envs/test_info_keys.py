@@ -36,6 +36,7 @@ def monitor(run="runs/x_1"):
     return list(csv.DictReader(Path(run, "monitor.csv").read_text().splitlines()[1:]))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("place", PLACES)
 def test_each_reduction_reaches_every_record(cli, place):
     keeps = f"callbacks.keeps._target_={__name__}:Keeps logger=[console,csv,json,tensorboard]"

@@ -82,6 +82,7 @@ def test_items_share_their_statistics_and_padding_never_counts():
     np.testing.assert_allclose(scaler.scale**-2, [8 / 3, 5, 5, 5, 5, 1, 1, 1, 1], rtol=1e-6)
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_neither_order_nor_padding_changes_a_value(backend):
     common = f"algo=dqn backend={backend} {PICKING} {BRIEF} algo.attention_layers=2"
@@ -110,6 +111,7 @@ def test_neither_order_nor_padding_changes_a_value(backend):
         holds()
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     "case",
     [
@@ -128,6 +130,7 @@ def test_it_learns_to_pick_and_scales_up(case):
     assert larger.mean_reward > 2.8 > 1.6 > larger.against["random"]["mean_reward"]
 
 
+@pytest.mark.ci
 def test_it_hears_along_edges_and_only_with_attention():
     toll = "env=tests.set_envs:Toll env.picks=obs total_steps=1500"
     assert score(train(PPO, toll)) == 1
@@ -229,6 +232,7 @@ def test_the_general_preset_is_gentler_with_sets(preset):
     assert (plan.algorithm.lr, plan.algorithm.n_steps) == (5e-4, 7)
 
 
+@pytest.mark.ci
 def test_the_mask_shows_that_the_action_picks(cli):
     bids = "algo=ppo", "env=tests.set_envs:Bids"
     with closing(build(*bids, "env.kwargs={masks:true,wait:true}")) as run:

@@ -82,6 +82,7 @@ def test_a_million_atari_transitions_fit_in_8_gb(monkeypatch):
     assert 84 * 84 * 10**6 < plan.bytes_needed["algo.buffer_size"] < 7.2e9
 
 
+@pytest.mark.ci
 def test_check_reports_and_trains_nothing(cli, tmp_path):
     code, out, err = cli("check", "env=Taxi-v4", "algo.buffer_size=1000")
     assert code == 0 and "Warning" not in err and not list(tmp_path.iterdir())

@@ -122,7 +122,7 @@ def test_the_env_gets_only_legal_members_of_its_space(case, parts):
     assert policy.act_batch([0, 1, 2], masks)["gears"][0].tolist() == [3, 3, 3]
 
 
-@pytest.mark.sampled
+@pytest.mark.ci
 @pytest.mark.parametrize(
     "where",
     [
@@ -169,6 +169,7 @@ def test_every_part_is_learned(settings, best):
     assert rlrun.evaluate(run.run_dir, episodes=20).mean_reward > best - 0.5
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", [*CONTINUOUS_ONLY[::2], "dqn-fast"])
 def test_an_algorithm_that_cannot_take_them_says_which_can(cli, case):
     code, _, err = cli(*QUICK[case].split(), *env("Panel").split())

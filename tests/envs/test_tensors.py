@@ -58,6 +58,7 @@ def stored(run):
     return [(each[:, 0] if each.ndim > 1 else each).reshape(-1, 6) for each in arrays]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["Plain", "Isaac", "Mjlab", "ManiSkill", "Jax"])
 def test_each_convention_gives_the_true_transitions(name, where):
     run = train(PPO, where, simulator(name), "total_steps=48 callbacks=none")
@@ -111,6 +112,7 @@ def test_the_device_learns_what_the_host_does(monkeypatch, settings):
     np.testing.assert_allclose(episodes(found), episodes(expected), atol=1e-2)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("algo", [PPO, QUICK["td3-torch"], QUICK["dqn-torch"]])
 def test_a_step_reads_nothing_from_the_device(monkeypatch, algo):
     use_stand_in(monkeypatch)
@@ -146,6 +148,7 @@ def test_success_and_info_come_from_the_episode_that_ended(where):
     assert logged(run, "eval/info/elapsed_steps")[360] == 4
 
 
+@pytest.mark.sampled
 def test_first_episodes_begin_at_random_ages_and_are_not_logged_as_whole(where):
     run = train(PPO, where, simulator("Clocked"), "total_steps=600 callbacks=none").run_dir
     assert {length for _, length in episodes(run)} == {50}
@@ -153,6 +156,7 @@ def test_first_episodes_begin_at_random_ages_and_are_not_logged_as_whole(where):
     assert len(set(clock.parts.envs._simulator.core.episode_length_buf.tolist())) > 20
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("name", ["Isaac", "Mjlab", in_ci("Jax"), in_ci("Late")])
 def test_it_goes_from_check_to_a_verdict_and_a_resume(cli, name):
     settings = f"{PPO} {simulator(name, 48)} algo.lr=0.01 total_steps=9600 preset=none name=x"

@@ -60,6 +60,7 @@ def test_an_env_with_few_seeds_is_told_the_fix(cli):
     assert code == 2 and "e.py, line 4" in err and "seed % n" in err and "Traceback" not in err
 
 
+@pytest.mark.ci
 def test_check_waits_for_a_long_episode_before_it_advises_a_limit(cli):
     code, out, err = cli("check", tiny("Counter"), "env.kwargs.length=1034")
     assert code == 0 and "episodes, mean reward" in out and "limit" not in err

@@ -206,6 +206,7 @@ class C(rlrun.Callback):
 """
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "part", ["env=u.py:E env.kwargs", "callbacks.c._target_=u.py:C callbacks.c"]
 )

@@ -61,7 +61,7 @@ def assert_same_results(first, second):
     np.testing.assert_equal(records(first), records(second))
 
 
-@pytest.mark.sampled
+@pytest.mark.ci
 @pytest.mark.parametrize(
     "settings",
     [
@@ -95,6 +95,7 @@ def test_self_play_is_the_same_in_workers_and_resumes_without_them(cli):
     assert_same_run(alone, part.run_dir)
 
 
+@pytest.mark.ci
 def test_evaluation_is_shared_out_only_if_the_env_forgets_its_episodes():
     for name, is_shared in (("Walk", True), ("InTurn", False)):
         run = train(SMALL, f"env={FILE}:{name} n_envs=2 env.workers=2 total_steps=32")

@@ -71,6 +71,7 @@ def test_a_rules_reals_are_clipped_and_its_draws_repeat():
     assert first.rewards.tolist() == second.rewards.tolist() and first.std_reward > 0
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
@@ -180,6 +181,7 @@ def test_a_secret_in_a_case_is_stored_as_a_reference():
     assert "sk-12345678" not in json.dumps(config.to_dict())
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("settings", "sign", "name"),
     [

@@ -70,6 +70,7 @@ def test_it_is_the_best_checkpoint_that_plays_and_a_fall_is_named(cli):
     assert [each["code"] for each in found["findings"]] == ["fell_after_peak"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "settings",
     [

@@ -87,6 +87,7 @@ KNOWN_EARLY = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("fault", KNOWN_EARLY)
 def test_a_fault_of_the_env_is_named_by_check_and_by_the_run(cli, fault):
     code, text = KNOWN_EARLY[fault]
@@ -99,6 +100,7 @@ def test_a_healthy_env_gets_none(cli):
     assert codes(broken("none")) == codes(quiz("Coin")) == []
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("fault", ["huge", "tiny", "huge_obs", "tiny_obs"])
 def test_the_advised_key_mends_a_scale(fault):
     found = train(LEARNS, broken(fault), KNOWN_EARLY[fault][1]).manifest
@@ -106,6 +108,7 @@ def test_the_advised_key_mends_a_scale(fault):
     assert found["findings"] == [] and found["test"]["mean_reward"] > 3.6 * unit
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(("price", "is_a_failure"), [(8, True), (0, False)])
 def test_giving_up_is_told_from_reaching_a_goal(price, is_a_failure):
     found = codes(f"env={__name__}:Ledge env.kwargs.price={price} algo.gamma=0.99")
@@ -117,6 +120,7 @@ def test_a_fault_is_told_of_during_training(cli):
     assert err.count("Warning: The rewards are huge") == 1
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("settings", "code"),
     [

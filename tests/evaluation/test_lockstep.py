@@ -23,6 +23,7 @@ def both_ways(run, contestant, settings, **limits):
         return [play(contestant, env, cases, settings, **limits) for env in (batch, single)]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("setting", "way"),
     [
@@ -50,6 +51,7 @@ def test_a_worker_that_dies_in_an_evaluation_costs_no_episode():
         assert batch.identities() == single.identities() and len(run.parts.crew.restarts) == 1
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("settings", "steps"),
     [

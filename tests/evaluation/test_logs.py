@@ -27,6 +27,7 @@ def sign(obs, mask):
     return str(int(obs["x"] > 0))
 
 
+@pytest.mark.ci
 def test_a_log_gives_the_known_values(cli):
     rows = write_log(rows=20_000)
     run = train(LOG, "total_steps=16000").run_dir
@@ -44,6 +45,7 @@ def test_a_log_gives_the_known_values(cli):
     assert json.loads(cli("eval", run, "--json")[1])["low"] == test["low"]
 
 
+@pytest.mark.ci
 def test_the_estimate_is_unbiased_although_its_model_is_wrong():
     results = []
     for seed in range(20):
@@ -61,6 +63,7 @@ def test_actions_that_the_log_never_took_get_no_interval():
     assert half_right.low is None and half_right.figures["effective_sample_size"] == 0
 
 
+@pytest.mark.ci
 def test_a_labelled_table_is_scored_on_each_row_once():
     write_log(rows=500, usual=0.0)
     labels = "env=table env.kwargs={path:log.csv,label:arm,drop:[paid,p]} total_steps=400"

@@ -26,6 +26,7 @@ def sampler_after(*settings):
         yield lambda: sampler.sample(4000, 0.5, 1), run.parts.buffer
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("strategy", ["future", "final", "episode"])
 @pytest.mark.parametrize("where", ["n_envs=1", "n_envs=3", in_ci("n_envs=3 env.workers=2")])
 def test_each_goal_comes_from_the_rows_own_episode_in_a_buffer_that_has_wrapped(strategy, where):
@@ -143,6 +144,7 @@ def test_goals_are_normalised_after_relabelling_and_in_every_frame():
     )
 
 
+@pytest.mark.ci
 def test_discrete_goals_reach_the_env_as_numbers():
     with sampler_after(goal_env("Bits", n=11, as_number=True)) as (sample, buffer):
         batch = sample()
@@ -150,6 +152,7 @@ def test_discrete_goals_reach_the_env_as_numbers():
     assert buffer.packing and (batch.reward == (achieved * desired).sum(axis=1) - 1).all()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "case",
     ["qr_dqn-fast", "discrete_sac-fast", "sac-fast", "td3-torch", "tqc-fast", "crossq-fast"],
@@ -170,6 +173,7 @@ def test_it_solves_what_uniform_replay_does_not():
     assert success("hindsight") > 0.9 and success("uniform") < 0.1
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -206,6 +210,7 @@ def test_a_key_of_info_that_was_not_stored_is_never_guessed(cli):
     assert code == 1 and "has read info['late']" in err
 
 
+@pytest.mark.ci
 def test_check_suggests_it_for_a_goal_env(cli):
     assert "try algo.replay=hindsight" in cli("check", goal_env("Line"))[1]
     assert "try algo=dqn algo.replay=hindsight" in cli("check", "algo=ppo", goal_env("Line"))[1]
@@ -239,6 +244,7 @@ def test_envs_that_others_wrote(env, ends_on_success):
     assert not ends_on_success or (batch.discount[is_there] == 0).all()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("key", ["is_success", "arrived"])
 @pytest.mark.parametrize("says_it_never_ends", [True, False])
 def test_a_wrapper_that_ends_on_success_ends_relabelled_successes_too(key, says_it_never_ends):

@@ -17,6 +17,7 @@ def test_a_discrete_of_200000_takes_a_number_in_the_buffer():
     assert plan.bytes_needed["algo.buffer_size"] == 10**5 * (2 * 5 * 4 + 8 + 4 + 3)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", ["dqn-fast", "dqn-torch", "ppo-fast"])
 def test_learning_is_that_of_one_hot_rows(case):
     packed = train(QUICK[case], env("Catalogue", size=1500), SETTINGS).parts

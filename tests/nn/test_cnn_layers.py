@@ -17,6 +17,7 @@ def cnn_shapes(run):
     )
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_layers_hold_in_a_resume_and_a_warm_start(cli, backend):
     whole, half = (

@@ -55,6 +55,7 @@ def test_it_exports(cli, activation):
     assert code == 0, err
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("shape", [(6, 7, 2), (5, 5, 1)])
 def test_the_small_cnn_sees_every_cell_of_a_board(backend, shape):

@@ -87,7 +87,7 @@ class Odd(A2C):
     assert code == 0, err
 
 
-@pytest.mark.sampled
+@pytest.mark.ci
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("algo", [["algo=soft_q"], SURPRISED], ids=["soft_q", "sampler"])
 def test_it_resumes_exactly(run, cli, algo, backend):
@@ -99,6 +99,7 @@ def test_it_resumes_exactly(run, cli, algo, backend):
     assert_same_run("runs/x_1", "runs/x_2")
 
 
+@pytest.mark.ci
 def test_only_declared_keys_may_change_on_resume(run, cli):
     assert run("algo=soft_q", *SMALL, "total_steps=30")[0] == 0
     code, _, err = cli("resume", "runs/x_1", "total_steps=60", "algo.temperature=1")
@@ -170,6 +171,7 @@ def test_a_mistake_is_shown_at_the_users_line(run, old, new, said):
     assert re.search(rf"edited\.py, line {number}:", err) and new in err
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("new", "said"),
     [

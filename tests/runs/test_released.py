@@ -66,6 +66,7 @@ def test_a_stored_run_loads_scores_and_resumes(cli, name):
         assert_outcome("old", name)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["table", "env-values", "env-clock", "left-out", "lints", "iql"])
 def test_a_stored_config_repeats_its_run(cli, name):
     stored(name)

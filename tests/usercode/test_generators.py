@@ -89,6 +89,7 @@ def test_a_host_keeps_a_bit_generator_of_its_own_choice():
         np.random.set_bit_generator(before)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("source", ["numpy", "python"])
 def test_an_evaluation_that_seeds_the_generators_does_not_rewind_training(source):
     env = untidy("Global", source=source, seeds=True)
@@ -97,6 +98,7 @@ def test_an_evaluation_that_seeds_the_generators_does_not_rewind_training(source
     assert_same_run(run, train(A2C, env, "total_steps=1000 callbacks=none").run_dir)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("source", ["numpy", "python", "torch"])
 def test_an_env_that_only_draws_repeats_with_its_seed(source):
     settings = A2C, untidy("Global", source=source), "n_envs=2 total_steps=100"
@@ -105,11 +107,13 @@ def test_an_env_that_only_draws_repeats_with_its_seed(source):
     assert len({*episodes(first), *episodes(other)}) == 20
 
 
+@pytest.mark.ci
 def test_workers_draw_what_one_process_does():
     settings = A2C, untidy("Global"), "n_envs=3 total_steps=120"
     assert_same_run(train(*settings).run_dir, train(*settings, "env.workers=2").run_dir)
 
 
+@pytest.mark.ci
 def test_the_python_api_leaves_the_callers_generators_even_from_threads():
     class Draws(rlrun.Callback):
         def on_episode(self, run, episode):
