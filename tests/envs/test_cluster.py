@@ -32,6 +32,7 @@ CONNECTED = (
 )
 RLRUN = f'{sys.executable} -c "{CONNECTED}"'
 SETTINGS = "algo=a2c algo.hidden=[8] env=mine/here.py:Here n_envs=4 logger=csv log_every=40"
+SETTINGS += " preset=none"  # the general one fits its rollout to a short run's length
 ON_RAY = "env.cluster=ray env.workers=2"
 
 
