@@ -129,6 +129,7 @@ def cells(row: Row, runs: list[Path], scores: list[Scores]) -> list[str]:
     best, last = np.array(scores).T
     iqm = estimate_iqm(best)
     digits = 0 if abs(row.goal) > 400 else 1 + (0 < row.goal < 10)
+    value, interval = estimate_cells(iqm, f",.{digits}f")
     is_met = (
         iqm.value >= row.goal
         and (row.goal < 0 or best.min() >= WORST_SEEDS_SHARE * row.goal)
@@ -139,7 +140,7 @@ def cells(row: Row, runs: list[Path], scores: list[Scores]) -> list[str]:
         f"`{row.algo}`",
         f"{manifests[0]['total_steps']:,}",
         str(len(runs)),
-        "{} ({})".format(*estimate_cells(iqm, f",.{digits}f")),
+        value if iqm.low is None else f"{value} ({interval})",
         f"{best.min():,.{digits}f}",
         f"{estimate_iqm(last).value:,.{digits}f}",
         f"{statistics.median(each['wall_seconds'] for each in manifests):.0f}",
