@@ -1,3 +1,4 @@
-# For an env that has no preset. Targets that follow closely carry values back in fewer steps.
+# For an env that has no preset. As for BC, LayerNorm gives the network that SAC and TD3 go on from.
+# The search preferred tau=0.05, but on mostly random data that loses much of the score.
 algo:
-  tau: 0.05
+  layer_norm: true
