@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rlrun
-from tests.support import BACKENDS, build, configure, quick, tiny, train
+from tests.support import BACKENDS, build, quick, train
 
 OBS = np.random.default_rng(0).normal(0, [0.7, 0.7, 3], (40, 3))
 TRAINED = "total_steps=200 callbacks=none algo.lr=0.01"
@@ -34,14 +34,3 @@ def test_an_actor_from_sac_gets_statistics_under_which_it_acts_as_before():
     speeds = run.parts.buffer.columns.vector[:, 2]
     variance = run.parts.policy.get_weights()["actor.0.renorm.variance"][2]
     assert variance == pytest.approx(speeds.var(), 0.4) and speeds.var() > 2
-
-
-@pytest.mark.sampled
-@pytest.mark.parametrize(
-    ("settings", "expected"),
-    [("preset=general", 0.01), ("preset=none", 0.01), ("algo.ent_coef_init=0.1", 0.1)],
-)
-def test_a_warm_start_begins_at_a_low_temperature_unless_one_is_typed(settings, expected):
-    task = f"algo=sac {tiny('Counter')} env.kwargs.box=true"
-    source = train(task, "total_steps=10 callbacks=none").run_dir
-    assert configure(task, f"init_from={source}", settings).algo["ent_coef_init"] == expected

@@ -4,6 +4,7 @@ import math
 from contextlib import closing
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from hypothesis import given
@@ -15,7 +16,17 @@ from rlrun.algos.bc import _hold_out
 from rlrun.errors import ConfigError
 from rlrun.experience.data.reading import flattened
 from tests.data_envs import Anything, anything, random_steps, record_untrained
-from tests.support import BACKENDS, build, in_ci, logged, needs, replay_batch, train
+from tests.support import (
+    BACKENDS,
+    build,
+    configure,
+    in_ci,
+    logged,
+    needs,
+    replay_batch,
+    tiny,
+    train,
+)
 
 SMALL = "algo.hidden=[16] callbacks=none"
 
@@ -187,3 +198,21 @@ def test_every_verb_takes_an_offline_run(cli, algo, does):
         assert cli(verb, "runs/x_1")[0] == 0
     code, out, _ = cli("compare", "runs")
     assert code == 0 and "Anything" in out
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [("preset=general", 0.01), ("preset=none", 0.01), ("algo.ent_coef_init=0.1", 0.1)],
+)
+def test_a_warm_start_begins_at_a_low_temperature_unless_one_is_typed(settings, expected):
+    task = f"algo=sac {tiny('Counter')} env.kwargs.box=true"
+    source = train(task, "total_steps=10 callbacks=none").run_dir
+    assert configure(task, f"init_from={source}", settings).algo["ent_coef_init"] == expected
+
+
+@pytest.mark.ci
+def test_iql_swings_a_pendulum_up_from_random_steps_alone():
+    np.savez("data.npz", **random_steps(gym.make("Pendulum-v1"), 40_000))
+    run = train("algo=iql env=Pendulum-v1 data=data.npz preset=general")
+    assert run.manifest["test"]["mean_reward"] > -250  # random play scores about -1,200

@@ -230,6 +230,7 @@ def test_a_budget_is_kept_among_items():
 def test_the_general_preset_is_gentler_with_sets(preset):
     plan = make_plan(configure("algo=dqn algo.n_steps=7", PICKING, preset))
     assert (plan.algorithm.lr, plan.algorithm.n_steps) == (5e-4, 7)
+    assert make_plan(configure("algo=ppo", PICKING, preset)).algorithm.n_epochs == 3
 
 
 @pytest.mark.ci
