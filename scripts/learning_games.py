@@ -4,13 +4,13 @@ Each run's best checkpoint plays 1,000 games against each opponent, from both se
 """
 
 import argparse
-import json
 import statistics
 from pathlib import Path
 
 from learning import Row, train
 
 import rlrun
+from rlrun.runs.directory import RunDirectory
 
 OPPONENTS = Path(__file__).with_name("game_opponents.py")
 GAMES = {"tictactoe_v3": "perfect_tic_tac_toe", "connect_four_v3": "tactical_connect_four"}
@@ -28,7 +28,7 @@ def main() -> None:
     for game in options.games or GAMES:
         row = Row("ppo", f"pettingzoo.classic.{game}:env", published="none", goal=0, seeds=3)
         runs = train(row, options.root / game, ["env.workers=0"], options.workers)
-        manifests = [json.loads((run / "run.json").read_text()) for run in runs]
+        manifests = [RunDirectory(run).read_manifest() for run in runs]
         seconds = statistics.median(each["wall_seconds"] for each in manifests)
         for opponent in ("random", f"{OPPONENTS}:{GAMES[game]}"):
             results = [rlrun.evaluate(run, episodes=1000, opponent=opponent) for run in runs]

@@ -27,6 +27,7 @@ from search_general import recorded
 import rlrun
 from rlrun.analysis.statistics import estimate_iqm
 from rlrun.sb3.zoo import translate
+from rlrun.system.files import replace_text
 
 ENVS: dict[str, dict[str, Any]] = {
     "Flappy Bird": {
@@ -52,24 +53,24 @@ EITHER = ("Flappy Bird", "Space Invaders", "Pusher", "Walker2d")
 
 class Suite(NamedTuple):
     rival: str | None  # SB3's algorithm
-    steps: int
+    steps: int  # those of the preset
     envs: tuple[str, ...]
+    seeds: int = 10  # 3 will do where a run takes over two minutes
 
 
-# With Box actions and a replay buffer, the preset's own steps would take SB3's settings many hours.
 SUITES = {
     "ppo": Suite("ppo", 200_000, EITHER),
     "dqn": Suite("dqn", 100_000, DISCRETE),
-    "sac": Suite("sac", 20_000, BOX),
-    "td3": Suite("td3", 20_000, BOX),
-    "ddpg": Suite("ddpg", 20_000, BOX),
+    "sac": Suite("sac", 100_000, BOX, seeds=3),
+    "td3": Suite("td3", 100_000, BOX, seeds=3),
+    "ddpg": Suite("ddpg", 100_000, BOX, seeds=3),
     "a2c": Suite("a2c", 200_000, EITHER),
     "recurrent_ppo": Suite("ppo", 200_000, EITHER),
     "pg": Suite("a2c", 200_000, EITHER),
     "qr_dqn": Suite("dqn", 100_000, DISCRETE),
     "pqn": Suite("dqn", 200_000, DISCRETE),
-    "tqc": Suite("sac", 20_000, BOX),
-    "crossq": Suite("sac", 20_000, BOX),
+    "tqc": Suite("sac", 100_000, BOX, seeds=3),
+    "crossq": Suite("sac", 100_000, BOX, seeds=3),
     "bc": Suite(None, 20_000, EITHER),
     "iql": Suite(None, 30_000, EITHER),
 }
@@ -105,14 +106,14 @@ def train(config: rlrun.Config, folder: Path, limit: float = np.inf) -> Result:
         watch = Stopwatch(limit)
         with config.set(root=folder, logger="csv").build(callbacks=[watch]) as trainer:
             score = trainer.learn()["test/mean_reward"]
-        kept.write_text(json.dumps([score, watch.seconds]))
+        replace_text(kept, json.dumps([score, watch.seconds]))
     return Result(*json.loads(kept.read_text()))
 
 
 def race(algo: str, env: str, root: Path, seed: int) -> list[Result]:
     """The preset, SB3's defaults for the same seconds, and SB3's defaults for the same steps."""
     logging.getLogger("rlrun").setLevel(logging.ERROR)
-    rival, steps, _ = SUITES[algo]
+    rival, steps, *_ = SUITES[algo]
     shared = {"env": ENVS[env] | {"workers": 0}, "seed": seed, "total_steps": steps, "threads": 1}
     folder = root / env / str(seed)
     if rival:  # a section of the Zoo that says nothing gets all of SB3's defaults
@@ -140,7 +141,7 @@ def cell(scores: np.ndarray, ours: np.ndarray) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("algos", nargs="*", help=f"default: {', '.join(SUITES)}")
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, help="default: 10, or 3 where a run is long")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument("--root", type=Path, default=Path("runs/learning/general"))
     options = parser.parse_args()
@@ -148,7 +149,7 @@ def main() -> None:
     for algo in options.algos or SUITES:
         cells = []
         with ProcessPoolExecutor(options.workers) as pool:
-            seeds, envs = range(options.seeds), SUITES[algo].envs
+            seeds, envs = range(options.seeds or SUITES[algo].seeds), SUITES[algo].envs
             races = [pool.map(partial(race, algo, env, options.root), seeds) for env in envs]
             for results in races:
                 ours, *others = np.array(list(results))[:, :, 0].T

@@ -27,6 +27,8 @@ from learning import RLRUN, score
 from peers import train_sb3
 from workloads import WORKLOADS
 
+from rlrun.system.files import replace_text
+
 TIMED_SEEDS = 3
 COLUMNS = ["Env", "Steps", "Seeds", "Best (range)", "Last", "Seconds"]
 COLUMNS += ["Published (steps)", "SB3's seconds", "Lead"]
@@ -67,7 +69,7 @@ def measure(row: Row, seed: int, root: Path) -> dict[str, float]:
     subprocess.run([*RLRUN, *settings, f"root={folder}"], check=True, capture_output=True)
     figures["seconds"] = time.perf_counter() - began
     figures |= score(max(folder.glob("sac_*"), key=os.path.getmtime))._asdict()
-    kept.write_text(json.dumps(figures))
+    replace_text(kept, json.dumps(figures))
     return figures
 
 
