@@ -1,6 +1,6 @@
 # The first layer sees every line of four, wherever it lies, and the second sums up what it found.
 # A short horizon suits tactics, and much entropy keeps the games varied.
-total_steps: 1_800_000
+total_steps: 1_600_000
 n_envs: 32
 env:
   pool_share: 0.3
