@@ -48,7 +48,7 @@ def updates_to_learn(replay: str, seed: int, root: str) -> int:
         train_freq=1,
         target_update_interval=1,
     )
-    config = config.set(seed=seed, root=root, logger="none", log_every=50)
+    config = config.set(preset="none", seed=seed, root=root, logger="none", log_every=50)
     callbacks = {"eval": None, "epsilon": {"schedule": "constant"}}
     with config.set(total_steps=10**6, callbacks=callbacks).build(Cliffwalk) as trainer:
         trainer.learn(RANDOM_STEPS)
