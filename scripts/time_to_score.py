@@ -52,9 +52,10 @@ ROWS = [
 
 def sb3_seconds_per_step(env: str, folder: Path) -> float:
     """Its first 100 steps have no update, so the time is divided among the others."""
+    workload = replace(WORKLOADS["sac-cheetah"], env=env, steps=1100)
     with redirect_stdout(io.StringIO()):
-        seconds, updates = train_sb3(replace(WORKLOADS["sac-cheetah"], env=env, steps=1100), folder)
-    return seconds / updates
+        figures = train_sb3(workload, folder, device="cpu")
+    return figures["train_seconds"] / figures["n_updates"]
 
 
 def measure(row: Row, seed: int, root: Path) -> dict[str, float]:
