@@ -8,7 +8,6 @@ the best checkpoint. The last checkpoint then plays the same episodes.
 """
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
@@ -18,13 +17,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from results import kept, print_header, print_row
 
 import rlrun
 from rlrun.analysis.statistics import estimate_iqm
 from rlrun.analysis.tables import estimate_cells
 from rlrun.runs.directory import RunDirectory
 from rlrun.runs.sweep import SweepDirectory
-from rlrun.system.files import replace_text
 
 RLRUN = [sys.executable, "-m", "rlrun"]
 COLUMNS = ["Env", "Algorithm", "Steps", "Seeds", "Best (95% interval)", "Worst seed", "Last"]
@@ -118,10 +117,11 @@ def train(row: Row, root: Path, settings: list[str], workers: int) -> list[Path]
 
 def score(run: Path, metric: str = "mean_reward") -> Scores:
     test = RunDirectory(run).read_manifest()["test"]
-    if not (kept := run / "last_checkpoint.json").exists():
-        last = rlrun.evaluate(run, episodes=test["episodes"], checkpoint="last")
-        replace_text(kept, json.dumps(last.summary()))
-    return Scores(test[metric], json.loads(kept.read_text())[metric])
+    last = kept(
+        run / "last_checkpoint.json",
+        lambda: rlrun.evaluate(run, episodes=test["episodes"], checkpoint="last").summary(),
+    )
+    return Scores(test[metric], last[metric])
 
 
 def cells(row: Row, runs: list[Path], scores: list[Scores]) -> list[str]:
@@ -162,14 +162,13 @@ def main() -> None:
     if unknown := set(options.rows) - set(known):
         parser.error(f"unknown row {unknown.pop()}; choose from {', '.join(known)}")
 
-    print(f"| {' | '.join(COLUMNS)} |")
-    print("|---" * len(COLUMNS) + "|")
+    print_header(COLUMNS)
     for row in (known[name] for name in options.rows or known):
         root = options.root / options.backend / f"{row.algo}_{row.env}"
         runs = train(row, root, [f"backend={options.backend}"], options.workers)
         with ProcessPoolExecutor(options.workers) as pool:
             scores = list(pool.map(score, runs, [row.metric] * len(runs)))
-        print(f"| {' | '.join(cells(row, runs, scores))} |", flush=True)
+        print_row(cells(row, runs, scores))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import statistics
 from pathlib import Path
 
 from learning import Row, train
+from results import print_header, print_row
 
 import rlrun
 from rlrun.runs.directory import RunDirectory
@@ -23,8 +24,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=1)
     options = parser.parse_args()
 
-    print("| Game | Steps | Seconds | Opponent | Wins, by seed | Losses, by seed |")
-    print("|---" * 6 + "|")
+    print_header(["Game", "Steps", "Seconds", "Opponent", "Wins, by seed", "Losses, by seed"])
     for game in options.games or GAMES:
         row = Row("ppo", f"pettingzoo.classic.{game}:env", published="none", goal=0, seeds=3)
         runs = train(row, options.root / game, ["env.workers=0"], options.workers)
@@ -36,7 +36,7 @@ def main() -> None:
             cells.append(opponent.rpartition(":")[2].partition("_")[0])
             for rate in ("win_rate", "loss_rate"):
                 cells.append(", ".join(f"{each.summary()[rate]:.1%}" for each in results))
-            print(f"| {' | '.join(cells)} |", flush=True)
+            print_row(cells)
 
 
 if __name__ == "__main__":

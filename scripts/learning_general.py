@@ -12,9 +12,9 @@ Run it again to go on after an interruption.
 """
 
 import argparse
-import json
 import logging
 import os
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -22,12 +22,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from results import kept, print_header, print_row
 from search_general import recorded
 
 import rlrun
 from rlrun.analysis.statistics import estimate_iqm
 from rlrun.sb3.zoo import translate
-from rlrun.system.files import replace_text
+
+COLUMNS = ["Algorithm", "Rival", "Steps", "Seeds", "Env", "`general`"]
+COLUMNS += ["Rival, in equal time", "Rival, in equal steps"]
 
 ENVS: dict[str, dict[str, Any]] = {
     "Flappy Bird": {
@@ -53,26 +56,25 @@ EITHER = ("Flappy Bird", "Space Invaders", "Pusher", "Walker2d")
 
 class Suite(NamedTuple):
     rival: str | None  # SB3's algorithm
-    steps: int  # those of the preset
     envs: tuple[str, ...]
     seeds: int = 10  # 3 will do where a run takes over two minutes
 
 
 SUITES = {
-    "ppo": Suite("ppo", 200_000, EITHER),
-    "dqn": Suite("dqn", 100_000, DISCRETE),
-    "sac": Suite("sac", 100_000, BOX, seeds=3),
-    "td3": Suite("td3", 100_000, BOX, seeds=3),
-    "ddpg": Suite("ddpg", 100_000, BOX, seeds=3),
-    "a2c": Suite("a2c", 200_000, EITHER),
-    "recurrent_ppo": Suite("ppo", 200_000, EITHER),
-    "pg": Suite("a2c", 200_000, EITHER),
-    "qr_dqn": Suite("dqn", 100_000, DISCRETE),
-    "pqn": Suite("dqn", 200_000, DISCRETE),
-    "tqc": Suite("sac", 100_000, BOX, seeds=3),
-    "crossq": Suite("sac", 100_000, BOX, seeds=3),
-    "bc": Suite(None, 20_000, EITHER),
-    "iql": Suite(None, 30_000, EITHER),
+    "ppo": Suite("ppo", EITHER),
+    "dqn": Suite("dqn", DISCRETE),
+    "sac": Suite("sac", BOX, seeds=3),
+    "td3": Suite("td3", BOX, seeds=3),
+    "ddpg": Suite("ddpg", BOX, seeds=3),
+    "a2c": Suite("a2c", EITHER),
+    "recurrent_ppo": Suite("ppo", EITHER),
+    "pg": Suite("a2c", EITHER),
+    "qr_dqn": Suite("dqn", DISCRETE),
+    "pqn": Suite("dqn", DISCRETE),
+    "tqc": Suite("sac", BOX, seeds=3),
+    "crossq": Suite("sac", BOX, seeds=3),
+    "bc": Suite(None, EITHER),
+    "iql": Suite(None, EITHER),
 }
 
 
@@ -102,18 +104,28 @@ class Stopwatch(rlrun.Callback):
 
 
 def train(config: rlrun.Config, folder: Path, limit: float = np.inf) -> Result:
-    if not (kept := folder / "result.json").exists():
+    """Only the result is kept, since the runs' replay buffers would fill tens of gigabytes."""
+
+    def measure() -> Result:
         watch = Stopwatch(limit)
-        with config.set(root=folder, logger="csv").build(callbacks=[watch]) as trainer:
-            score = trainer.learn()["test/mean_reward"]
-        replace_text(kept, json.dumps([score, watch.seconds]))
-    return Result(*json.loads(kept.read_text()))
+        with (
+            tempfile.TemporaryDirectory() as root,
+            config.set(root=root, logger="csv").build(callbacks=[watch]) as trainer,
+        ):
+            return Result(trainer.learn()["test/mean_reward"], watch.seconds)
+
+    return Result(*kept(folder / "result.json", measure))
 
 
-def race(algo: str, env: str, root: Path, seed: int) -> list[Result]:
+def steps_of_preset(algo: str) -> int:
+    config = rlrun.Config(algo).set(preset="general", env=ENVS[SUITES[algo].envs[0]])
+    return config.to_dict()["total_steps"]
+
+
+def race(algo: str, env: str, steps: int, root: Path, seed: int) -> list[Result]:
     """The preset, SB3's defaults for the same seconds, and SB3's defaults for the same steps."""
     logging.getLogger("rlrun").setLevel(logging.ERROR)
-    rival, steps, *_ = SUITES[algo]
+    rival = SUITES[algo].rival
     shared = {"env": ENVS[env] | {"workers": 0}, "seed": seed, "total_steps": steps, "threads": 1}
     folder = root / env / str(seed)
     if rival:  # a section of the Zoo that says nothing gets all of SB3's defaults
@@ -146,15 +158,22 @@ def main() -> None:
     parser.add_argument("--root", type=Path, default=Path("runs/learning/general"))
     options = parser.parse_args()
 
+    print_header(COLUMNS)
     for algo in options.algos or SUITES:
-        cells = []
+        rival, envs, n_seeds = SUITES[algo]
+        steps, seeds = steps_of_preset(algo), range(options.seeds or n_seeds)
+        first_cells = [
+            f"`{algo}`",
+            rival.upper() if rival else "`preset=none`",
+            f"{steps:,}",
+            str(len(seeds)),
+        ]
         with ProcessPoolExecutor(options.workers) as pool:
-            seeds, envs = range(options.seeds or SUITES[algo].seeds), SUITES[algo].envs
-            races = [pool.map(partial(race, algo, env, options.root), seeds) for env in envs]
-            for results in races:
+            races = [pool.map(partial(race, algo, env, steps, options.root), seeds) for env in envs]
+            for env, results in zip(envs, races, strict=True):
                 ours, *others = np.array(list(results))[:, :, 0].T
-                cells.append(" / ".join(cell(each, ours) for each in (ours, *others)))
-        print(f"| `{algo}` | {' | '.join(cells)} |", flush=True)
+                print_row([*first_cells, env, *(cell(each, ours) for each in (ours, *others))])
+                first_cells = [""] * len(first_cells)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from learning import COLUMNS, RLRUN, Row, cells, score, train
+from results import print_header, print_row
 
 import rlrun
 
@@ -61,7 +62,7 @@ def main() -> None:
     lander, pendulum = teach("ppo", LANDER, 100, root), teach("sac", PENDULUM, 20, root)
     diluted = dilute(pendulum, PENDULUM)
 
-    print(f"| {' | '.join(COLUMNS)} |")
+    print_header(COLUMNS)
     for row, data in (
         (Row("bc", LANDER, "none", 250), lander),
         (Row("iql", PENDULUM, "none", -250), diluted),
@@ -69,7 +70,7 @@ def main() -> None:
     ):
         runs = train(row, root / f"{row.algo}_{row.env}", [f"data={data}"], workers=1)
         scores = [score(run, row.metric) for run in runs]
-        print(f"| {' | '.join(cells(row, runs, scores))} |", flush=True)
+        print_row(cells(row, runs, scores))
     draw_warm_starts("sac", PENDULUM, pendulum, 20_000, root)
     draw_warm_starts("ppo", LANDER, lander, 200_000, root)
 

@@ -5,12 +5,14 @@ Run it again to go on after an interruption.
 """
 
 import argparse
-import json
 import resource
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from statistics import fmean
+
+from results import kept
 
 from rlrun.runs.sweep import SweepDirectory
 
@@ -22,8 +24,6 @@ SEARCH = [
 
 
 def measure(pruner: str, seed: int, root: Path) -> dict[str, float]:
-    if (kept := root / "figures.json").exists():
-        return json.loads(kept.read_text())
     rlrun, sweep = [sys.executable, "-m", "rlrun"], SweepDirectory(root / ".sweeps/sweep_1")
     own = [f"hydra.sweeper.pruner={pruner}", f"hydra.sweeper.sampler.seed={seed}", f"root={root}"]
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
@@ -33,14 +33,12 @@ def measure(pruner: str, seed: int, root: Path) -> dict[str, float]:
     subprocess.run([*rlrun, *test], check=True, capture_output=True)
     jobs = sweep.jobs()
     steps = (sweep.run_of(job).read_manifest()["step"] for job in jobs if job.trial is not None)
-    figures = {
+    return {
         "CPU seconds": seconds,
         "million steps": sum(steps) / 1e6,
         "winner": fmean(job.score for job in jobs if job.tests and job.tests != "start"),
         "start": fmean(job.score for job in jobs if job.tests == "start"),
     }
-    kept.write_text(json.dumps(figures))
-    return figures
 
 
 def main() -> None:
@@ -51,7 +49,8 @@ def main() -> None:
     results: dict[str, list[dict[str, float]]] = {pruner: [] for pruner in options.pruners}
     for seed in range(5):  # the pruners take turns, so that a drift in speed meets them alike
         for pruner, found in results.items():
-            found.append(measure(pruner, seed, options.root / f"{pruner}_{seed}"))
+            root = options.root / f"{pruner}_{seed}"
+            found.append(kept(root / "figures.json", partial(measure, pruner, seed, root)))
     for pruner, found in results.items():
         for name in found[0]:
             values = [each[name] for each in found]

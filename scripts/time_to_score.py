@@ -11,7 +11,6 @@ ones give only scores, and run side by side. Run it again to go on after an inte
 
 import argparse
 import io
-import json
 import os
 import subprocess
 import time
@@ -25,9 +24,8 @@ from typing import NamedTuple
 from benchmark import use_cores
 from learning import RLRUN, score
 from peers import train_sb3
+from results import kept, print_header, print_row
 from workloads import WORKLOADS
-
-from rlrun.system.files import replace_text
 
 TIMED_SEEDS = 3
 COLUMNS = ["Env", "Steps", "Seeds", "Best (range)", "Last", "Seconds"]
@@ -58,10 +56,7 @@ def sb3_seconds_per_step(env: str, folder: Path) -> float:
     return figures["train_seconds"] / figures["n_updates"]
 
 
-def measure(row: Row, seed: int, root: Path) -> dict[str, float]:
-    folder = root / f"{row.env}_{row.steps}" / str(seed)
-    if (kept := folder / "figures.json").exists():
-        return json.loads(kept.read_text())
+def measure(row: Row, seed: int, folder: Path) -> dict[str, float]:
     figures = {}
     if seed < TIMED_SEEDS:
         figures["sb3_step_seconds"] = sb3_seconds_per_step(row.env, folder / "sb3")
@@ -69,12 +64,15 @@ def measure(row: Row, seed: int, root: Path) -> dict[str, float]:
     began = time.perf_counter()
     subprocess.run([*RLRUN, *settings, f"root={folder}"], check=True, capture_output=True)
     figures["seconds"] = time.perf_counter() - began
-    figures |= score(max(folder.glob("sac_*"), key=os.path.getmtime))._asdict()
-    replace_text(kept, json.dumps(figures))
-    return figures
+    return figures | score(max(folder.glob("sac_*"), key=os.path.getmtime))._asdict()
 
 
-def print_row(row: Row, results: list[dict[str, float]]) -> None:
+def figures_of(row: Row, seed: int, root: Path) -> dict[str, float]:
+    folder = root / f"{row.env}_{row.steps}" / str(seed)
+    return kept(folder / "figures.json", lambda: measure(row, seed, folder))
+
+
+def print_results(row: Row, results: list[dict[str, float]]) -> None:
     scores, timed = [each["best"] for each in results], results[:TIMED_SEEDS]
     seconds = median(each["seconds"] for each in timed)
     cells = [row.env, f"{row.steps:,}", str(row.seeds)]
@@ -84,7 +82,7 @@ def print_row(row: Row, results: list[dict[str, float]]) -> None:
         sb3_seconds = steps * median(each["sb3_step_seconds"] for each in timed)
         lead = f"{sb3_seconds / seconds:.0f}x" if fmean(scores) >= published else "**not reached**"
         cells += [f"{published:,} ({steps // 1000}k)", f"{sb3_seconds:,.0f}", lead]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        print_row(cells)
         cells = [""] * 6
 
 
@@ -99,16 +97,15 @@ def main() -> None:
     os.environ |= {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
     n_cores = os.cpu_count() or 1
 
-    print(f"| {' | '.join(COLUMNS)} |")
-    print("|---" * len(COLUMNS) + "|")
+    print_header(COLUMNS)
     for row in (row for row in ROWS if row.env in (options.envs or known)):
         use_cores(1)
-        results = [measure(row, seed, options.root) for seed in range(TIMED_SEEDS)]
+        results = [figures_of(row, seed, options.root) for seed in range(TIMED_SEEDS)]
         use_cores(n_cores)
         with ProcessPoolExecutor(n_cores) as pool:
             others = range(TIMED_SEEDS, row.seeds)
-            jobs = [pool.submit(measure, row, seed, options.root) for seed in others]
-            print_row(row, results + [job.result() for job in jobs])
+            jobs = [pool.submit(figures_of, row, seed, options.root) for seed in others]
+            print_results(row, results + [job.result() for job in jobs])
 
 
 if __name__ == "__main__":
