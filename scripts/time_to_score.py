@@ -29,7 +29,7 @@ from workloads import WORKLOADS
 
 TIMED_SEEDS = 3
 COLUMNS = ["Env", "Steps", "Seeds", "Best (range)", "Last", "Seconds"]
-COLUMNS += ["Published (steps)", "SB3's seconds", "Lead"]
+COLUMNS += ["Published (steps)", "SB3's seconds, extrapolated", "Lead"]
 
 
 class Row(NamedTuple):
