@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from rlrun.algos.base.algorithm import Algorithm
+from rlrun.config.general import ComposedConfig
 from rlrun.config.schema import RunConfig
 from rlrun.core.seeding import stream
 from rlrun.envs.checks.inspection import EnvInfo
@@ -41,7 +42,8 @@ def with_enough_episodes(config: RunConfig, env: EnvInfo) -> RunConfig:
     """The usual ten cannot tell whether a budget is kept, so short episodes get more."""
     spec = config.callbacks.get("eval", {})
     is_usual = spec.get("episodes") == EvalOptions.episodes and not config.env.eval_cases
-    if not (config.env.budgets and is_usual):
+    is_given = isinstance(config, ComposedConfig) and "callbacks.eval.episodes" in config.given
+    if is_given or not (config.env.budgets and is_usual):
         return config
     length = env.step_limit or _length_of_a_random_episode(env)
     if (count := min(_STEPS_OF_AN_EVALUATION // length, _MOST_EPISODES)) <= spec["episodes"]:

@@ -45,6 +45,7 @@ class ComposedConfig(RunConfig):
     """A config as the groups have just given it, before the env has been seen."""
 
     notices: list[str] = field(repr=False, compare=False)  # for the user, if this one is run
+    given: frozenset[str] = field(repr=False, compare=False)  # the keys that the user has set
     is_tuned: bool = field(repr=False, compare=False)  # by a preset, named or the env's own
     # None if the user has named the algorithm.
     with_algorithm: Callable[[str], RunConfig] | None = field(repr=False, compare=False)

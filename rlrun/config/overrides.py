@@ -9,6 +9,7 @@ from hydra.errors import HydraException
 
 from rlrun.config.files import GROUPS, picks
 from rlrun.core.secrets import is_secret_name, reference_for
+from rlrun.core.state import flatten
 from rlrun.errors import ConfigError
 from rlrun.system.paths import is_windows_path
 
@@ -43,6 +44,12 @@ def normalize(arguments: list[str], multirun: bool, shown_only: bool = False) ->
                 for spelling in (value, parsable):  # with escapes, neither holds the secret itself
                     reference_for(spelling, key.rpartition(".")[2])
     return overrides
+
+
+def keys_of(override: str) -> list[str]:
+    """The key that an override sets, and the dotted keys in its value, as in `algo={lr:0.1}`."""
+    key, _, value = override.lstrip("+").partition("=")
+    return [key, *flatten({key: parse(override).value()})] if value.startswith("{") else [key]
 
 
 def is_for_sweeps(override: str) -> bool:

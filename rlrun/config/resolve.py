@@ -27,7 +27,7 @@ from rlrun.config.general import (
 )
 from rlrun.config.inheritance import inherit, left_behind
 from rlrun.config.many_envs import fit_to_many_envs
-from rlrun.config.overrides import normalize, quoted
+from rlrun.config.overrides import keys_of, normalize, quoted
 from rlrun.config.validate import validate
 from rlrun.core.state import flatten, merged
 from rlrun.errors import ConfigError
@@ -37,7 +37,7 @@ def resolve(composer: Composer, overrides: list[str]) -> ComposedConfig:
     """The checked config that the overrides of a command give."""
     composed, choices = composer.compose(overrides)
     values = to_plain(composed)
-    given = {each.partition("=")[0].lstrip("+") for each in overrides}
+    given = {key for each in overrides for key in keys_of(each)}
 
     def again(key: str, value: Any) -> ComposedConfig:
         return resolve(composer, [*overrides, *normalize([f"{key}={value}"], False)])
@@ -110,6 +110,7 @@ def _checked(
         with suppress(ConfigError):
             own, now = flatten(again("preset", "none").to_dict()), flatten(values)
             given = given | {key for key in FITTED if key in now and own.get(key) == now[key]}
+    unseen["given"] = frozenset(given)
     if not is_unasked(values):
         config = validate(values, choices, folders)
         return ComposedConfig(**vars(config), **unseen, refits=refits(values, given))

@@ -9,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlrun
+from rlrun.assemble.plan import make_plan
 from rlrun.evaluation.results import Evaluation, Goal
 from rlrun.experience.buffer.prices import Prices
 from rlrun.runs.sweep import Job
 from rlrun.sweeps.search.trials import Trial, winner_of
-from tests.support import logged, manifest, needs, train
+from tests.support import configure, logged, manifest, needs, train
 
 OFFERS = "env=tests.budget_envs:Offers"
 COMMON = (
@@ -142,6 +143,12 @@ def test_a_sweep_over_budgets_draws_the_trade_off_with_the_feasible_first(cli):
 def test_short_episodes_get_a_larger_evaluation():
     run = train("algo=ppo total_steps=8", OFFERS, "env.constraints.cost=2").run_dir
     assert np.load(run / "evaluations.npz")["info/cost"].shape == (1, 200)
+
+
+@pytest.mark.parametrize("typed", ["callbacks.eval.episodes=10", "callbacks.eval={episodes:10}"])
+def test_the_usual_number_of_episodes_stays_if_it_is_typed(typed):
+    plan = make_plan(configure("algo=ppo", OFFERS, "env.constraints.cost=2", typed))
+    assert plan.config.callbacks["eval"]["episodes"] == 10
 
 
 @pytest.mark.parametrize(

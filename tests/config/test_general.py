@@ -51,6 +51,7 @@ def test_an_env_without_a_preset_gets_the_general_one(algo):
         ("preset=none", True),
         ("env.kwargs.box=true", True),
         ("algo.target_entropy=0.3", True),
+        ("algo={target_entropy:0.3}", True),
     ],
 )
 def test_sac_fixes_the_temperature_of_a_choice_unless_the_user_steers_it(settings, is_learned):
@@ -108,6 +109,11 @@ def test_an_env_whose_copies_cannot_be_vouched_for_gets_one(cli, step, orders):
     )
     assert cli("algo=ppo", "env=rig.py:Rig", "total_steps=16", "name=x", "callbacks=none")[0] == 0
     assert stored()["n_envs"] == 1 and len(Path("orders").read_text()) == orders
+
+
+@pytest.mark.parametrize("typed", ["algo.n_steps=128", "algo={n_steps:128}"])
+def test_a_typed_value_stays_even_if_it_is_the_presets(typed):
+    assert configure("algo=ppo env=FrozenLake-v1 n_envs=1", typed).algo["n_steps"] == 128
 
 
 def test_a_value_in_the_users_file_stays_even_if_it_is_the_presets():
