@@ -1,4 +1,4 @@
-"""Each script that measures a figure of the docs, on a case that takes seconds.
+"""Scripts that measure the figures of the docs, on cases that take seconds.
 
 The scripts themselves take hours, so one that the package has outgrown would go unnoticed.
 """
@@ -53,7 +53,7 @@ def test_a_general_preset_meets_its_rival_and_leaves_no_run(script, tmp_path, mo
     assert {run.parts[-3] for run in tmp_path.rglob("run.json")} <= {"teacher"}
 
 
-def test_every_choice_of_the_search_is_a_valid_setting(script):
+def test_every_key_of_the_search_is_a_valid_setting(script):
     search = script("search_general")
     for name, space in search.SPACES.items():
         config = rlrun.Config(name.removeprefix("discrete_")).set(preset="general")
