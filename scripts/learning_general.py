@@ -5,9 +5,9 @@
     .venv/bin/pip install --no-deps flappy-bird-gymnasium gymnasium-2048  # they pin an old pygame
     .venv/bin/python scripts/learning_general.py [ALGO ...]
 
-None of these envs is among those of search_general.py. SB3's settings run in rlrun, once for the
-same steps and once for the same processor time. An algorithm that SB3 lacks meets the nearest that
-it has, and one that learns from recorded data meets its own plain defaults.
+No algorithm plays an env on which search_general.py tried it. SB3's settings run in rlrun, once for
+the same steps and once for the same processor time. An algorithm that SB3 lacks meets the nearest
+that it has, and one that learns from recorded data meets its own plain defaults.
 Run it again to go on after an interruption.
 """
 
@@ -48,6 +48,8 @@ ENVS: dict[str, dict[str, Any]] = {
     "Walker2d": {"id": "Walker2d-v5"},
     "BipedalWalker": {"id": "BipedalWalker-v3"},
     "Swing-up": {"id": "shimmy:dm_control/cartpole-swingup-v0"},
+    "Ant": {"id": "Ant-v5"},
+    "Finger spin": {"id": "shimmy:dm_control/finger-spin-v0"},
 }
 DISCRETE = ("Flappy Bird", "Space Invaders", "FrozenLake 8x8", "2048")
 BOX = ("Pusher", "Walker2d", "BipedalWalker", "Swing-up")
@@ -72,7 +74,7 @@ SUITES = {
     "qr_dqn": Suite("dqn", DISCRETE),
     "pqn": Suite("dqn", DISCRETE),
     "tqc": Suite("sac", BOX, seeds=3),
-    "crossq": Suite("sac", BOX, seeds=3),
+    "crossq": Suite("sac", ("Ant", "Walker2d", "BipedalWalker", "Finger spin"), seeds=3),
     "bc": Suite(None, EITHER),
     "iql": Suite(None, EITHER),
 }

@@ -1,6 +1,7 @@
 """Searches for an algorithm's general preset, over unlike envs.
 
     scripts/setup box2d mujoco minatar popgym
+    .venv/bin/pip install "shimmy[dm-control]"
     .venv/bin/python scripts/search_general.py ALGO [--runs N]
 
 Each run draws one choice for every key, on top of the present preset, and trains on one env. Its
@@ -115,7 +116,13 @@ SPACES = {
         | {"algo.train_freq": [2, 4]},
     ),
     "tqc": Space(20_000, BOX, _RATE | {"algo.n_quantiles": [10, 25]}),
-    "crossq": Space(20_000, BOX, _RATE | {"algo.policy_delay": [1, 3], "algo.n_steps": [1, 3]}),
+    # Without target networks, a rate of 4e-3 does well on BOX and diverges on the last two envs.
+    "crossq": Space(
+        20_000,
+        [*BOX, "Pusher-v5", "shimmy:dm_control/cartpole-swingup-v0"],
+        {"algo.lr": [5e-4, 1e-3, 2e-3], "algo.batch_size": [64, 128], "algo.n_steps": [1, 3]}
+        | {"algo.policy_delay": [1, 3], "normalize.reward": [True, False]},
+    ),
     "td3": Space(20_000, BOX, _DETERMINISTIC | {"algo.policy_delay": [1, 2]}),
     "ddpg": Space(20_000, BOX, _DETERMINISTIC),
     "bc": Space(20_000, RECORDED, _CLONING, is_offline=True),
