@@ -20,10 +20,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlrun.config.files import PRESET_KEY, UNASKED
+from rlrun.config.files import PRESET_KEY, UNASKED, WRITTEN, as_text
 from rlrun.config.overrides import parse
 from rlrun.config.sources import BUILT_IN, FallbackSource, FolderSource, find_file
 from rlrun.core.secrets import map_arguments
+from rlrun.core.state import flatten
 from rlrun.core.yaml_checks import check_interpolations
 from rlrun.errors import ConfigError, missing_extra, suggest
 
@@ -89,6 +90,10 @@ class Composer:
         if key not in merges:
             whole = self.with_hydra(groups)
             job = OmegaConf.masked_copy(whole, [str(key) for key in whole if key != "hydra"])
+            # A complete config has every key, whether or not the user chose its value.
+            if whole.hydra.runtime.choices.get("experiment") and not _is_complete(job):
+                written = as_text(self._keys_of_experiment(groups))
+                OmegaConf.update(job, f"{PRESET_KEY}.{WRITTEN}", written, force_add=True)
             merges[key] = job, dict(whole.hydra.runtime.choices)
         config, choices = copy.deepcopy(merges[key][0]), merges[key][1]
         OmegaConf.set_struct(config, True)
@@ -150,6 +155,18 @@ class Composer:
         except (HydraException, OmegaConfBaseException, ValueError) as error:
             raise ConfigError(_one_line(error)) from None
 
+    def _keys_of_experiment(self, groups: list[str]) -> list[str]:
+        """The dotted keys that the experiment sets, with those of the experiments it includes."""
+        keys: list[str] = []
+        with _HYDRA:
+            files = self.loader.compute_defaults_list(self.config_name, groups, RunMode.RUN)
+            for file in files.defaults:
+                if (path := str(file.config_path)).startswith("experiment/"):
+                    content: Any = self.loader.repository.load_config(path)
+                    prefix = f"{file.package}." if file.package else ""
+                    keys += flatten(cast(Any, OmegaConf.to_container(content.config)), prefix)
+        return keys
+
     def _check_choices_took_effect(self, config: DictConfig, overrides: list[str]) -> None:
         choices, notes = config.hydra.runtime.choices, config.get(PRESET_KEY, {})
         for group in notes.get("complete", ()):
@@ -203,6 +220,10 @@ def to_plain(job: DictConfig) -> dict[str, Any]:
         )
     except OmegaConfBaseException as error:
         raise ConfigError(f"{error.full_key}: {_one_line(error)}") from None
+
+
+def _is_complete(job: DictConfig) -> bool:
+    return "complete" in job.get(PRESET_KEY, {})
 
 
 def _keeping_variables(key: str, value: Any) -> Any:

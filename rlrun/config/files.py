@@ -25,6 +25,7 @@ _PICKING_KEYS = {"env.id": {"env"}, "algo.name": {"algo", "algo._target_"}}
 PRESET_KEY = "_preset_"  # where files leave notes for the steps after composition
 UNASKED = "unasked"  # the note of a general preset that applies for want of another
 NAMES_ALGO = "names_algo"  # the note of an experiment that picks the algorithm
+WRITTEN = "written"  # the note of the keys that the user has written in an experiment
 _DEFAULT_CALLBACKS = ("epsilon", "eval", "checkpoint")
 
 

@@ -26,11 +26,6 @@ _REFITS = {"sets": _FOR_SETS, "discrete actions": _FOR_CHOICES}
 
 _OF_A_LEARNED_TEMPERATURE = {"algo.target_entropy", "algo.ent_coef_init"}
 
-FITTED = {"n_envs", "algo.n_steps", "algo.learning_starts", *_OF_A_LEARNED_TEMPERATURE} | {
-    f"algo.{key}" for refit in _REFITS.values() for keys in refit.values() for key in keys
-}
-"""The keys that are fitted to the run, unless the user has set them."""
-
 _OF_THE_NETWORK = {
     "algo.hidden",
     "algo.activation",

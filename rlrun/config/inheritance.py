@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from rlrun.config.files import PRESET_KEY, WRITTEN
 from rlrun.core.arguments import Count, convert
 from rlrun.core.state import flatten
 from rlrun.envs.recipe import Recipe
@@ -57,7 +58,8 @@ def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
         wanted["algo.critic_hidden"] = theirs.get("algo.critic_hidden", algo.get("critic_hidden"))
     elif algo.get("critic_warmup", 0) is None:
         wanted["algo.critic_warmup"] = _warmup(values)
-        if algo.get("ent_coef_init") in _USUAL_TEMPERATURES:
+        is_written = "algo.ent_coef_init" in values.get(PRESET_KEY, {}).get(WRITTEN, ())
+        if algo.get("ent_coef_init") in _USUAL_TEMPERATURES and not is_written:
             wanted["algo.ent_coef_init"] = _FIRST_TEMPERATURE
 
     changed = {}

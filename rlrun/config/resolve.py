@@ -3,7 +3,6 @@
 import functools
 import json
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +10,13 @@ from omegaconf import OmegaConf
 
 from rlrun.config.changes import refusal
 from rlrun.config.compose import Composer, to_plain
-from rlrun.config.files import GROUPS, NAMES_ALGO, PRESET_KEY, as_text, picking_key, picks
+from rlrun.config.files import GROUPS, NAMES_ALGO, PRESET_KEY, WRITTEN, as_text, picking_key, picks
 from rlrun.config.general import (
-    FITTED,
     ComposedConfig,
     GeneralConfig,
     fewest_envs,
     fit_rollout,
     fit_short_run,
-    is_general,
     is_unasked,
     refits,
     suits,
@@ -105,12 +102,9 @@ def _checked(
         "with_algorithm": functools.partial(again, "algo") if is_open else None,
     }
     folders = [Path.cwd(), *composer.folders]
-    fit_to_many_envs(values, given)
-    if is_general(values) and choices.get("experiment"):  # whose values may equal the preset's
-        with suppress(ConfigError):
-            own, now = flatten(again("preset", "none").to_dict()), flatten(values)
-            given = given | {key for key in FITTED if key in now and own.get(key) == now[key]}
+    given = given | {*notes.get(WRITTEN, ())}
     unseen["given"] = frozenset(given)
+    fit_to_many_envs(values, given)
     if not is_unasked(values):
         config = validate(values, choices, folders)
         return ComposedConfig(**vars(config), **unseen, refits=refits(values, given))

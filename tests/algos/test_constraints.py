@@ -145,8 +145,11 @@ def test_short_episodes_get_a_larger_evaluation():
     assert np.load(run / "evaluations.npz")["info/cost"].shape == (1, 200)
 
 
-@pytest.mark.parametrize("typed", ["callbacks.eval.episodes=10", "callbacks.eval={episodes:10}"])
+@pytest.mark.parametrize(
+    "typed", ["callbacks.eval.episodes=10", "callbacks.eval={episodes:10}", "experiment=mine.yaml"]
+)
 def test_the_usual_number_of_episodes_stays_if_it_is_typed(typed):
+    Path("mine.yaml").write_text("callbacks: {eval: {episodes: 10}}")
     plan = make_plan(configure("algo=ppo", OFFERS, "env.constraints.cost=2", typed))
     assert plan.config.callbacks["eval"]["episodes"] == 10
 

@@ -203,9 +203,13 @@ def test_every_verb_takes_an_offline_run(cli, algo, does):
 @pytest.mark.sampled
 @pytest.mark.parametrize(
     ("settings", "expected"),
-    [("preset=general", 0.01), ("preset=none", 0.01), ("algo.ent_coef_init=0.1", 0.1)],
+    [
+        *(("preset=general", 0.01), ("preset=none", 0.01)),
+        *(("algo.ent_coef_init=0.1", 0.1), ("experiment=mine.yaml", 0.1)),
+    ],
 )
 def test_a_warm_start_begins_at_a_low_temperature_unless_one_is_typed(settings, expected):
+    Path("mine.yaml").write_text("algo: {ent_coef_init: 0.1}")
     task = f"algo=sac {tiny('Counter')} env.kwargs.box=true"
     source = train(task, "total_steps=10 callbacks=none").run_dir
     assert configure(task, f"init_from={source}", settings).algo["ent_coef_init"] == expected

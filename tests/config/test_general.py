@@ -7,6 +7,8 @@ import yaml
 
 import rlrun
 from rlrun.assemble.plan import make_plan
+from rlrun.config.compose import Composer
+from rlrun.config.resolve import resolve
 from rlrun.config.sources import BUILT_IN, built_in_algorithms
 from tests.networks import DROPOUT
 from tests.support import configure, in_ci, manifest, tiny
@@ -119,6 +121,24 @@ def test_a_typed_value_stays_even_if_it_is_the_presets(typed):
 def test_a_value_in_the_users_file_stays_even_if_it_is_the_presets():
     Path("mine.yaml").write_text("algo: {name: ppo, n_steps: 128}\nenv: FrozenLake-v1\nn_envs: 1")
     assert configure("experiment=mine.yaml").algo["n_steps"] == 128 == PPO["algo"]["n_steps"]
+
+
+@pytest.mark.parametrize(
+    ("part", "entry"), [("algo: {n_steps: 128}", "part"), ("n_steps: 128", "part@algo")]
+)
+def test_so_does_one_in_a_file_that_the_experiment_includes(part, entry):
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/part.yaml").write_text(part)
+    Path("conf/experiment/mine.yaml").write_text(f"defaults: [{entry}, _self_]\nn_envs: 1")
+    settings = ["algo=ppo", "env=FrozenLake-v1", "experiment=mine"]
+    assert resolve(Composer(["conf"]), settings).algo["n_steps"] == 128
+
+
+@pytest.mark.parametrize("algo", ["sac", "ppo"])
+def test_a_file_is_fitted_to_the_run_as_the_same_command_is(algo):
+    Path("mine.yaml").write_text(f"algo: {algo}\nenv: FrozenLake-v1\ntotal_steps: 200")
+    typed = make_plan(configure(f"algo={algo} env=FrozenLake-v1 total_steps=200")).config
+    assert make_plan(configure("experiment=mine.yaml")).config.algo == typed.algo
 
 
 @pytest.mark.sampled
