@@ -33,7 +33,8 @@ def test_the_product_equals_numpys(rows, inner, vectors, transposed, relu, skipp
     out = np.full((stop + 1, columns), GUARD, np.float32)
     left, (down, across) = (a.T.ravel(), (1, stop)) if transposed else (a, (inner, 1))
     starts = np.arange(stop) * down, np.arange(inner) * across
-    run_instruction(tiles.product, out, left, b, bias, *starts, skipped, stop, inner, columns, relu)
+    sizes = skipped, stop, inner, columns
+    run_instruction(tiles.product, out, left, b, bias, *starts, *sizes, relu, 0)
 
     expected = np.full(out.shape, GUARD)
     expected[skipped:stop] = (a.astype(float) @ b + bias)[skipped:]
@@ -89,18 +90,22 @@ def test_exp_is_right_to_float32_keeps_nan_and_gives_no_denormals():
     rows=st.integers(1, 30) | st.just(400),
     inner=st.integers(1, 200),
     panels=st.integers(1, 3),
+    spare_vectors=st.integers(0, 3),
     density=st.sampled_from([0, 0.3, 1]),
     relu=st.booleans(),
 )
-def test_skipping_zeros_changes_no_number(rows, inner, panels, density, relu):
-    columns, width = panels * sparse.PANEL, tiles.padded(inner)
+def test_skipping_zeros_changes_no_number(rows, inner, panels, spare_vectors, density, relu):
+    columns, width = panels * sparse.PANEL + spare_vectors * tiles.LANES, tiles.padded(inner)
     a, b, bias = operands(rows, inner, columns)
     a *= np.random.default_rng(0).random(a.shape) < density
     a[-1, -1] = np.nan
     left = np.pad(a, [(0, 0), (0, width - inner)], constant_values=GUARD)
-    starts, results = (np.arange(rows) * width, np.arange(inner)), []
-    for instruction in (sparse.sparse_product, tiles.product):
-        results.append(out := np.full((rows + 1, columns), GUARD, np.float32))
-        run_instruction(instruction, out, left, b, bias, *starts, 0, rows, inner, columns, relu)
-    np.testing.assert_array_equal(*results)
-    assert np.isnan(out[-2]).all()
+    starts = np.arange(rows) * width, np.arange(inner)
+    arguments = left, b, bias, *starts, 0, rows, inner, columns, relu
+    dense, skipping = np.full((2, rows + 1, columns), GUARD, np.float32)
+    run_instruction(tiles.product, dense, *arguments, 0)
+    run_instruction(sparse.sparse_product, skipping, *arguments)
+    assert (skipping[:, panels * sparse.PANEL :] == GUARD).all()
+    run_instruction(tiles.product, skipping, *arguments, panels * sparse.PANEL)
+    np.testing.assert_array_equal(skipping, dense)
+    assert np.isnan(dense[-2]).all()

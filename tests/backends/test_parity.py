@@ -155,6 +155,15 @@ def test_the_actor_critics_with_targets(name, sizes, settings, fixed_temperature
 
 
 @pytest.mark.ci
+def test_layers_wide_enough_to_skip_zeros_in_some_of_their_columns():
+    settings = {"hidden": [400, 300], "activation": "relu", "layer_norm": False}
+    for pair, rng, floats in rounds("td3", 5, spaces.Box(-1, 1, (2,)), settings):
+        batch = transitions(rng, floats, 5, np.tanh(floats(70, 2)))
+        agree(pair, "critic_step", batch, floats(70, 2), 1e-4)
+        agree(pair, "actor_step", batch.obs, 1e-4)
+
+
+@pytest.mark.ci
 @given(
     st.tuples(st.integers(1, 18), st.integers(1, 9), st.integers(4, 21)),
     st.lists(st.sampled_from([3, 16, 21]), max_size=2),

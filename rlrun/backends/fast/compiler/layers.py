@@ -65,7 +65,7 @@ def _dense(x: Matrix, weights: Weights, layer: str, relu: bool) -> tuple[Matrix,
             found[bias_name] = padded.sum_to(1, padded.width)
         if x.width <= NARROW:
             return padded.dots(weight)
-        return grad.product(weight.transposed()).columns(0, x.width)
+        return padded.indexed(grad.width).product(weight.transposed()).columns(0, x.width)
 
     if block.is_transposed:
         return x.product(weight, bias, relu).columns(0, block.shape[0]), wide_backward

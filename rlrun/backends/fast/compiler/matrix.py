@@ -163,7 +163,9 @@ class Matrix:
         return out
 
     def padded(self) -> "Matrix":
-        return self.surrounded(0, tiles.padded(self.width))
+        out = self.surrounded(0, tiles.padded(self.width))
+        out.is_sparse = self.is_sparse
+        return out
 
     def sum_to(self, rows: int, width: int, divided_by: int = 1) -> "Matrix":
         """Adds up the rows if `rows` is 1, and the columns if `width` is."""
@@ -208,7 +210,7 @@ class Matrix:
         return self.indexed().transposed().product(right)
 
     def suits_sparse_product(self, right: "Matrix") -> bool:
-        return self.is_sparse and not (self.width % tiles.LANES or right.width % sparse.PANEL)
+        return self.is_sparse and self.width % tiles.LANES == 0 and right.width >= sparse.PANEL
 
     def indexed(self, width: int | None = None) -> "IndexedMatrix":
         """All its columns, or the first `width`."""
@@ -272,9 +274,13 @@ class IndexedMatrix(NamedTuple):
         factors = self.source, right, bias or writer.constant(0, 1, right.width)
         starts = self.row_starts, self.column_starts
         has_runs = self._run() == inner or self._run() % sparse.RUN == 0
-        is_sparse = has_runs and self.source.suits_sparse_product(right)
-        instruction = sparse.sparse_product if is_sparse else tiles.product
-        writer.emit(instruction, out, *factors, *starts, *rows, inner, right.width, relu)
+        arguments = out, *factors, *starts, *rows, inner, right.width, relu
+        columns_done = 0
+        if has_runs and self.source.suits_sparse_product(right):
+            writer.emit(sparse.sparse_product, *arguments)
+            columns_done = right.width - right.width % sparse.PANEL
+        if columns_done < right.width:
+            writer.emit(tiles.product, *arguments, columns_done)
 
     def _run(self) -> int:
         """How many of a row's elements lie side by side, wherever it is cut into such pieces."""

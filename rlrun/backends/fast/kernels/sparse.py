@@ -89,8 +89,8 @@ def sparse_product(
     columns: int,
     relu: int,
 ) -> None:
-    """As `tiles.product`. The terms lie side by side in runs of `RUN`, with any shorter one padded,
-    and `columns` is a multiple of `PANEL`."""
+    """As `tiles.product`, for the columns that fill whole panels. The terms lie side by side in
+    runs of `RUN`, with any shorter one padded."""
     panel, bits = room_for_a_panel(), _room_for_words()
     is_packed = stop - first >= FEW_ROWS and columns > PANEL
     for top in range(first, stop, ROWS_AT_ONCE):
@@ -101,7 +101,7 @@ def sparse_product(
             is_rectified = relu != 0 and term + depth == inner
             for row in range(top, bottom):
                 bits[row - top] = _nonzero_bits(a, row_starts[row] + offset, depth)
-            for column in range(0, columns, PANEL):
+            for column in range(0, columns - columns % PANEL, PANEL):
                 right = b, term * columns + column, columns
                 if is_packed:
                     right = pack(panel, right, depth, PANEL)

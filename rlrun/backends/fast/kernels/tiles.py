@@ -143,8 +143,10 @@ def product(
     inner: int,
     columns: int,
     relu: int,
+    first_column: int,
 ) -> None:
-    """The rows from `first` to `stop` of out = a @ b + bias, where `b` is (inner, columns).
+    """The rows from `first` to `stop` of out = a @ b + bias, where `b` is (inner, columns). The
+    columns before `first_column` are left as they are.
 
     Element (i, k) of `a` is at row_starts[i] + inner_starts[k]. So neither a transpose nor the
     patches of an image are ever copied out.
@@ -158,7 +160,7 @@ def product(
             left = a, row_starts, inner_starts, term, depth
             begun, begun_stride = (out, columns) if term else (bias, 0)
             is_rectified = relu != 0 and term + depth == inner
-            column = 0
+            column = first_column
             while column < columns:
                 width = _WIDE * LANES if columns - column >= _WIDE * LANES else LANES
                 right = b, term * columns + column, columns

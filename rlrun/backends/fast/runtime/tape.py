@@ -21,7 +21,7 @@ from rlrun.backends.fast.runtime.jit import (
     unchecked,
 )
 
-_ARGUMENTS = 11  # the most that an instruction takes
+_ARGUMENTS = 12  # the most that an instruction takes
 ROW_WIDTH = 1 + _ARGUMENTS
 
 
