@@ -1,11 +1,10 @@
-# For an env that has no preset. Small networks and batches make it quick, and a high learning rate
-# makes up for them.
+# For an env that has no preset. Small networks and batches make it quick. With no target networks
+# to steady them, the critics can diverge under scaled rewards or a higher learning rate.
 total_steps: 100_000
 normalize:
   obs: true
-  reward: true
 algo:
-  lr: 4.0e-3
+  lr: 2.0e-3
   lr_schedule: linear
   hidden: [128, 128]
   critic_hidden: [128, 128]
