@@ -33,13 +33,14 @@ def test_figures_are_measured_once(script):
 def test_a_row_of_the_presets_has_the_closing_tests_and_the_last_checkpoints(script, tmp_path):
     learning = script("learning")
     row = learning.Row("ppo", "CartPole-v1", "none", goal=501, seeds=2)
-    runs = learning.train(row, tmp_path, ["total_steps=1000"], workers=1)
+    worst_is_best = "callbacks.eval={every:1000,metric:mean_ep_length,lower_is_better:true}"
+    runs = learning.train(row, tmp_path, ["total_steps=20000", worst_is_best], workers=1)
     scores = [learning.score(run) for run in runs]
     cells = dict(zip(learning.COLUMNS, learning.cells(row, runs, scores), strict=True))
 
     tests = [manifest(run)["test"]["mean_reward"] for run in runs]
     assert [each.best for each in scores] == tests
-    assert [each.last for each in scores] == tests  # one evaluation, so the last is the best
+    assert all(each.last > each.best for each in scores)
     assert cells["Worst seed"] == f"{min(tests):.0f}" and cells["Goal"] == "501: **missed**"
     assert learning.train(row, tmp_path, [], workers=1) == runs
 
