@@ -116,7 +116,7 @@ SPACES = {
         | {"algo.train_freq": [2, 4]},
     ),
     "tqc": Space(20_000, BOX, _RATE | {"algo.n_quantiles": [10, 25]}),
-    # Without target networks, a rate of 4e-3 does well on BOX and diverges on the last two envs.
+    # A rate of 4e-3 with scaled rewards does well on BOX, and fails on the last two envs.
     "crossq": Space(
         20_000,
         [*BOX, "Pusher-v5", "shimmy:dm_control/cartpole-swingup-v0"],
