@@ -91,7 +91,8 @@ class Composer:
             whole = self.with_hydra(groups)
             job = OmegaConf.masked_copy(whole, [str(key) for key in whole if key != "hydra"])
             # A complete config has every key, whether or not the user chose its value.
-            if whole.hydra.runtime.choices.get("experiment") and not _is_complete(job):
+            is_complete = "complete" in job.get(PRESET_KEY, {})
+            if whole.hydra.runtime.choices.get("experiment") and not is_complete:
                 written = as_text(self._keys_of_experiment(groups))
                 OmegaConf.update(job, f"{PRESET_KEY}.{WRITTEN}", written, force_add=True)
             merges[key] = job, dict(whole.hydra.runtime.choices)
@@ -220,10 +221,6 @@ def to_plain(job: DictConfig) -> dict[str, Any]:
         )
     except OmegaConfBaseException as error:
         raise ConfigError(f"{error.full_key}: {_one_line(error)}") from None
-
-
-def _is_complete(job: DictConfig) -> bool:
-    return "complete" in job.get(PRESET_KEY, {})
 
 
 def _keeping_variables(key: str, value: Any) -> Any:

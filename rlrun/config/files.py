@@ -62,9 +62,12 @@ def load_file(path: Path, config_path: str, source: ConfigSource) -> ConfigResul
 
             read_secrets(path.parent)
             check_trust(code_of_experiment(content, path, is_complete(content)), path)
+        has_judged_budgets = is_complete(content) and _has_run_with_budgets(content, path)
         if is_complete(content):
             content = _as_it_was_written(content, path)
         _lift_choices(content)
+        if has_judged_budgets:  # so a repeat must not raise the episodes that the run settled on
+            content[PRESET_KEY][WRITTEN] = ["callbacks.eval.episodes"]
         if "/algo" in str(content.get("defaults")) or "_target_" in str(content.get("algo")):
             content.setdefault(PRESET_KEY, {})[NAMES_ALGO] = True
     return ConfigResult(source.provider, source.full_path(), OmegaConf.create(content), header)
@@ -137,6 +140,11 @@ def _as_it_was_written(config: dict[str, Any], path: Path) -> dict[str, Any]:
 
 def _is_stored(path: Path) -> bool:
     return any((path.parent / name).is_file() for name in ("run.json", "sweep.json"))
+
+
+def _has_run_with_budgets(config: dict[str, Any], path: Path) -> bool:
+    has_budgets = isinstance(env := config.get("env"), dict) and bool(env.get("constraints"))
+    return has_budgets and (path.parent / "run.json").is_file()
 
 
 def _check_spelling(content: dict[str, Any], path: Path) -> None:

@@ -58,6 +58,7 @@ def inherit(values: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
         wanted["algo.critic_hidden"] = theirs.get("algo.critic_hidden", algo.get("critic_hidden"))
     elif algo.get("critic_warmup", 0) is None:
         wanted["algo.critic_warmup"] = _warmup(values)
+        # An experiment's network must give way to the policy's, but its temperature need not.
         is_written = "algo.ent_coef_init" in values.get(PRESET_KEY, {}).get(WRITTEN, ())
         if algo.get("ent_coef_init") in _USUAL_TEMPERATURES and not is_written:
             wanted["algo.ent_coef_init"] = _FIRST_TEMPERATURE

@@ -154,6 +154,13 @@ def test_the_usual_number_of_episodes_stays_if_it_is_typed(typed):
     assert plan.config.callbacks["eval"]["episodes"] == 10
 
 
+@pytest.mark.parametrize(("budget", "episodes"), [("env.constraints.cost=2", 10), ("", 200)])
+def test_a_repeated_run_keeps_its_episodes_unless_its_budget_is_new(budget, episodes):
+    run = train("algo=ppo total_steps=8 callbacks.eval.episodes=10", OFFERS, budget).run_dir
+    plan = make_plan(configure(f"experiment={run}/config.yaml env.constraints.cost=2"))
+    assert plan.config.callbacks["eval"]["episodes"] == episodes
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
