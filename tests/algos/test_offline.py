@@ -220,3 +220,13 @@ def test_iql_swings_a_pendulum_up_from_random_steps_alone():
     np.savez("data.npz", **random_steps(gym.make("Pendulum-v1"), 40_000))
     run = train("algo=iql env=Pendulum-v1 data=data.npz preset=general")
     assert run.manifest["test"]["mean_reward"] > -250  # random play scores about -1,200
+
+
+@pytest.mark.ci
+def test_iql_keeps_a_teachers_skill_among_nine_times_as_many_random_steps():
+    teacher = train("algo=sac env=Pendulum-v1 preset=sac/Pendulum-v1").run_dir
+    rlrun.record_data(teacher, "taught.npz", episodes=20)
+    taught, random = dict(np.load("taught.npz")), random_steps(gym.make("Pendulum-v1"), 36_000)
+    np.savez("data.npz", **{key: np.concatenate([taught[key], random[key]]) for key in random})
+    run = train("algo=iql env=Pendulum-v1 data=data.npz preset=general")
+    assert run.manifest["test"]["mean_reward"] > -250  # the teacher scores about -150
